@@ -1,0 +1,77 @@
+//! Times the pipeline that real jobs use, with memory in place of files.
+
+use super::resident::inverted;
+use super::{Body, Speeds, check_round_trip, median_rate};
+use crate::codec::{Coding, CpuEngine};
+use crate::pipeline::{self, Activity, Engines, Feed, Slot, Work};
+use crate::{Codec, Result};
+
+pub(super) fn measure(
+    engines: &Engines,
+    block_size: usize,
+    originals: &[&[u8]],
+    bodies: &[Body],
+    codec: Codec,
+) -> Result<Speeds> {
+    let rate = |sources: Vec<Source>, expected: Vec<&[u8]>| -> Result<f64> {
+        let mut outputs: Vec<Vec<u8>> = expected.iter().map(|bytes| inverted(bytes)).collect();
+        let rate = median_rate(originals, || {
+            let mut jobs = sources.iter().zip(&mut outputs).map(|(&source, out)| Job { source, out });
+            let produce =
+                |feed: &mut Feed<_>| jobs.try_for_each(|job| feed.slot().and_then(|slot| feed.submit(job, slot)));
+            pipeline::run(engines, block_size, &Copying(std::marker::PhantomData), produce, |_, _| Ok(())).map(drop)
+        })?;
+        check_round_trip(outputs.iter().zip(expected).all(|(out, expected)| out.starts_with(expected))).map(|()| rate)
+    };
+    Ok(Speeds {
+        encode: rate(
+            originals.iter().map(|original| Source::Original(original, codec)).collect(),
+            bodies.iter().map(Body::bytes).collect(),
+        )?,
+        decode: rate(bodies.iter().map(Source::Body).collect(), originals.to_vec())?,
+    })
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Original(&'a [u8], Codec),
+    Body(&'a Body),
+}
+
+struct Job<'a> {
+    source: Source<'a>,
+    out: &'a mut [u8],
+}
+
+struct Copying<'a>(std::marker::PhantomData<&'a ()>);
+
+impl<'a> Work for Copying<'a> {
+    type Job = Job<'a>;
+
+    fn activities(&self) -> [Activity; 4] {
+        [Activity::Scan, Activity::Read, Activity::Write, Activity::Write]
+    }
+
+    fn load(&self, job: &mut Job, slot: &mut Slot, _: &mut CpuEngine) -> Result<()> {
+        match job.source {
+            Source::Original(original, codec) => {
+                slot.resize(original.len()).copy_from_slice(original);
+                slot.order_encode(Coding::plan(codec));
+            }
+            Source::Body(body) => {
+                slot.resize(body.size).copy_from_slice(body.bytes());
+                slot.order_decode(body.layout()?);
+            }
+        }
+        std::hint::black_box(crc32fast::hash(slot.bytes()));
+        Ok(())
+    }
+
+    fn unload(&self, job: &mut Job, slot: &Slot) -> Result<()> {
+        std::hint::black_box(crc32fast::hash(slot.bytes()));
+        let size = slot.bytes().len();
+        check_round_trip(size + crate::codec::SLACK == job.out.len())?;
+        job.out[..size].copy_from_slice(slot.bytes());
+        Ok(())
+    }
+}

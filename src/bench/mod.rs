@@ -1,0 +1,122 @@
+//! Measures the engines on data in memory, with no disk involved.
+
+mod host_to_host;
+mod resident;
+
+use std::time::{Duration, Instant};
+
+use crate::codec::{Coding, Layout};
+use crate::pipeline::Engines;
+use crate::{BlockSize, Codec, EngineOptions, Error, Result};
+
+/// Timed runs, after one that warms up.
+const RUNS: usize = 7;
+
+/// Rates in bytes of original data a second, each the median of several runs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Speeds {
+    /// From originals to bodies.
+    pub encode: f64,
+    /// From bodies to originals.
+    pub decode: f64,
+}
+
+/// How one engine did on some data.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Measurement {
+    /// The OpenCL device's name, or `None` for the CPU engine.
+    pub device: Option<String>,
+    /// The number of worker threads.
+    pub threads: usize,
+    /// The size of all the block frames.
+    pub compressed_size: u64,
+    /// With input and output in the engine's own memory. Planning and table building count.
+    pub resident: Speeds,
+    /// From host memory to host memory, through the same batches and checksums as real jobs.
+    pub host_to_host: Speeds,
+}
+
+/// Encodes and decodes `data` on one engine, and checks that it comes back. `auto` means the CPU here.
+pub fn bench(
+    data: &[u8],
+    codec: Codec,
+    block_size: Option<BlockSize>,
+    mut options: EngineOptions,
+) -> Result<Measurement> {
+    if data.is_empty() {
+        return Err(Error::Usage("there is nothing to measure in an empty file".into()));
+    }
+    if options.device == crate::DeviceChoice::Auto {
+        options.device = crate::DeviceChoice::Cpu;
+    }
+    let engines = Engines::open(options)?;
+    let block_size = block_size.unwrap_or_default().get();
+    let originals: Vec<&[u8]> = data.chunks(block_size).collect();
+    let (bodies, resident) = match engines.device.get() {
+        Some(device) => resident::on_device(device, &originals, codec)?,
+        None => resident::on_cpu(engines.threads, &originals, codec)?,
+    };
+    let host_to_host = host_to_host::measure(&engines, block_size, &originals, &bodies, codec)?;
+    let frame_overhead = crate::format::frame::HEADER_SIZE + crate::format::block::BLOCK_FRAME_PREFIX;
+    Ok(Measurement {
+        device: engines.device.get().map(|device| device.info().name.clone()),
+        threads: engines.threads,
+        compressed_size: bodies.iter().map(|body| (frame_overhead + body.size) as u64).sum(),
+        resident,
+        host_to_host,
+    })
+}
+
+/// An encoded block, in room enough for its original.
+struct Body {
+    coding: Coding,
+    room: Vec<u8>,
+    size: usize,
+    original_size: usize,
+}
+
+impl Body {
+    fn for_original(original: &[u8]) -> Self {
+        Self {
+            coding: Coding::STORED,
+            room: vec![0; original.len() + crate::codec::SLACK],
+            size: 0,
+            original_size: original.len(),
+        }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.room[..self.size]
+    }
+
+    /// Records what an engine answered to `planned`.
+    fn settle(&mut self, planned: Coding, size: Option<usize>) {
+        (self.coding, self.size) = size.map_or((Coding::STORED, self.original_size), |size| (planned, size));
+    }
+
+    fn layout(&self) -> Result<Option<Layout>> {
+        Layout::parse(self.coding, self.original_size, self.bytes()).map_err(|_| round_trip_failed())
+    }
+}
+
+fn round_trip_failed() -> Error {
+    Error::Device("the engine did not give the data back unchanged".into())
+}
+
+fn check_round_trip(holds: bool) -> Result<()> {
+    if holds { Ok(()) } else { Err(round_trip_failed()) }
+}
+
+fn median_rate(originals: &[&[u8]], mut run: impl FnMut() -> Result<()>) -> Result<f64> {
+    run()?;
+    let mut times: Vec<Duration> = Vec::new();
+    for _ in 0..RUNS {
+        let start = Instant::now();
+        run()?;
+        times.push(start.elapsed());
+    }
+    times.sort();
+    Ok(originals.iter().map(|original| original.len()).sum::<usize>() as f64 / times[RUNS / 2].as_secs_f64())
+}

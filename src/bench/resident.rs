@@ -1,0 +1,103 @@
+//! Times an engine alone, with its input and output already in its own memory.
+
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+use super::{Body, Speeds, check_round_trip, median_rate, round_trip_failed};
+use crate::codec::{Coding, CpuEngine, SLACK};
+use crate::opencl::{Device, Lane, Place, Side};
+use crate::{Codec, Error, Result};
+
+pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], codec: Codec) -> Result<(Vec<Body>, Speeds)> {
+    let mut engines: Vec<CpuEngine> = (0..threads).map(|_| CpuEngine::default()).collect();
+    let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
+    let encode = median_rate(originals, || {
+        share_out(&mut engines, originals.iter().zip(&mut bodies), |engine, (original, body)| {
+            let planned = Coding::plan(codec);
+            let size = engine.encode(planned, original, &mut body.room);
+            if size.is_none() {
+                body.room[..original.len()].copy_from_slice(original);
+            }
+            body.settle(planned, size);
+            Ok(())
+        })
+    })?;
+
+    let mut decoded: Vec<Vec<u8>> = originals.iter().map(|original| inverted(original)).collect();
+    let decode = median_rate(originals, || {
+        share_out(&mut engines, bodies.iter().zip(&mut decoded), |engine, (body, out)| match body.layout()? {
+            Some(layout) => engine.decode(&layout, body.bytes(), out).map_err(|_| round_trip_failed()),
+            None => {
+                out[..body.size].copy_from_slice(body.bytes());
+                Ok(())
+            }
+        })
+    })?;
+    check_round_trip(decoded.iter().zip(originals).all(|(out, original)| out.starts_with(original)))?;
+    Ok((bodies, Speeds { encode, decode }))
+}
+
+/// Room for a decoded block in which every byte is wrong, so that one left unwritten shows.
+pub(super) fn inverted(original: &[u8]) -> Vec<u8> {
+    original.iter().map(|byte| !byte).chain([0; SLACK]).collect()
+}
+
+fn share_out<Item>(
+    engines: &mut [CpuEngine],
+    items: impl Iterator<Item = Item> + Send,
+    code: impl Fn(&mut CpuEngine, Item) -> Result<()> + Sync,
+) -> Result<()> {
+    let items = Mutex::new(items);
+    let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+    thread::scope(|scope| {
+        let spawn = |engine| {
+            scope.spawn(|| {
+                std::iter::from_fn(next)
+                    .try_fold(engine, |engine: &mut CpuEngine, item| code(engine, item).map(|()| engine))
+            })
+        };
+        let workers: Vec<_> = engines.iter_mut().map(spawn).collect();
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(drop))
+    })
+}
+
+pub(super) fn on_device(device: &Device, originals: &[&[u8]], codec: Codec) -> Result<(Vec<Body>, Speeds)> {
+    if originals.iter().map(|original| original.len()).sum::<usize>() > device.largest_batch() {
+        let (name, most) = (&device.info().name, device.largest_batch() >> 20);
+        return Err(Error::Device(format!("{name} holds at most {most} MiB at once; measure a smaller file")));
+    }
+    let mut lane = Lane::new(device)?;
+    let places = lane.arrange(originals.iter().map(|original| original.len()))?;
+    let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
+    places.iter().zip(originals).try_for_each(|(&place, original)| lane.upload(Side::Original, place, original))?;
+    let encode = median_rate(originals, || {
+        let blocks: Vec<(Place, Coding)> = places.iter().map(|&place| (place, Coding::plan(codec))).collect();
+        let sizes = lane.encode(&blocks)?;
+        bodies.iter_mut().zip(&blocks).zip(sizes).for_each(|((body, block), size)| body.settle(block.1, size));
+        lane.copy_stored(Side::Body, stored_places(&places, &bodies))
+    })?;
+
+    for ((&place, body), original) in places.iter().zip(&mut bodies).zip(originals) {
+        lane.download(Side::Body, place, &mut body.room[..body.size])?;
+        lane.upload(Side::Original, place, &inverted(original)[..original.len()])?;
+    }
+    let decode = median_rate(originals, || {
+        let layouts = bodies.iter().map(Body::layout).collect::<Result<Vec<_>>>()?;
+        let blocks: Vec<_> =
+            places.iter().zip(&layouts).filter_map(|(&place, layout)| Some((place, layout.as_ref()?))).collect();
+        check_round_trip(lane.decode(&blocks)?.iter().all(Result::is_ok))?;
+        lane.copy_stored(Side::Original, stored_places(&places, &bodies))
+    })?;
+    for (&place, original) in places.iter().zip(originals) {
+        let mut decoded = vec![0; original.len()];
+        lane.download(Side::Original, place, &mut decoded)?;
+        check_round_trip(decoded == *original)?;
+    }
+    Ok((bodies, Speeds { encode, decode }))
+}
+
+fn stored_places(places: &[Place], bodies: &[Body]) -> impl Iterator<Item = Place> {
+    places.iter().zip(bodies).filter(|(_, body)| body.coding == Coding::STORED).map(|(&place, _)| place)
+}

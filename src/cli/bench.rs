@@ -1,0 +1,75 @@
+//! The output of `bench`.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use warpack::{DeviceChoice, EngineOptions, Error, Measurement, Result, escaped};
+
+use super::arguments::Compression;
+use super::report::check_printed;
+
+const MOST_BYTES: u64 = 1 << 30;
+
+/// Under `auto`, measures the CPU engine and then the best OpenCL device, if there is one.
+pub fn print(files: &[PathBuf], compression: Compression, mut engine: EngineOptions, json: bool) -> Result<()> {
+    let choices = match engine.device {
+        DeviceChoice::Auto if warpack::devices().iter().any(|device| device.unusable.is_none()) => {
+            vec![DeviceChoice::Cpu, DeviceChoice::OpenCl]
+        }
+        choice => vec![choice],
+    };
+    let print_line = |line: String| check_printed(writeln!(io::stdout(), "{line}"));
+    for (number, file) in files.iter().enumerate() {
+        let data = read_start(file).map_err(|source| Error::Io { path: file.clone(), action: "read", source })?;
+        if data.is_empty() {
+            return Err(Error::Usage(format!("{}: there is nothing to measure in an empty file", escaped(file))));
+        }
+        if number == 0 && !json {
+            print_line(format!("{:>7} {:>17} {:>17}", "", "resident GB/s", "host-to-host GB/s"))?;
+            print_line(format!(
+                "{:>7} {:>8} {:>8} {:>8} {:>8}  file, engine",
+                "ratio", "encode", "decode", "encode", "decode"
+            ))?;
+        }
+        for &choice in &choices {
+            engine.device = choice;
+            let measured = warpack::bench(&data, compression.codec, compression.block_size, engine)?;
+            print_line(if json {
+                json_line(file, data.len(), &measured)
+            } else {
+                table_line(file, data.len(), &measured)
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn read_start(path: &Path) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let mut data = Vec::with_capacity(file.metadata()?.len().min(MOST_BYTES) as usize);
+    file.take(MOST_BYTES).read_to_end(&mut data).map(|_| data)
+}
+
+fn table_line(file: &Path, size: usize, measured: &Measurement) -> String {
+    let (resident, host) = (measured.resident, measured.host_to_host);
+    let rates = [resident.encode, resident.decode, host.encode, host.decode].map(|rate| format!("{:>8.2}", rate / 1e9));
+    let engine = measured.device.clone().unwrap_or_else(|| format!("cpu -j{}", measured.threads));
+    format!("{:>7.3} {}  {}, {engine}", size as f64 / measured.compressed_size as f64, rates.join(" "), escaped(file))
+}
+
+fn json_line(file: &Path, size: usize, measured: &Measurement) -> String {
+    let speeds = |speeds: warpack::Speeds| serde_json::json!({ "encode_gbps": speeds.encode / 1e9, "decode_gbps": speeds.decode / 1e9 });
+    let object = serde_json::json!({
+        "file": escaped(file).to_string(),
+        "engine": if measured.device.is_some() { "opencl" } else { "cpu" },
+        "device": measured.device,
+        "threads": measured.threads,
+        "size": size,
+        "compressed_size": measured.compressed_size,
+        "ratio": size as f64 / measured.compressed_size as f64,
+        "resident": speeds(measured.resident),
+        "host_to_host": speeds(measured.host_to_host),
+    });
+    object.to_string()
+}

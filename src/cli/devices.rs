@@ -1,0 +1,43 @@
+//! The output of `devices`.
+
+use std::io::{self, Write};
+use std::thread;
+
+use warpack::{DeviceKind, EngineOptions, Result};
+
+use super::report::{check_printed, decimal_size};
+
+const HOW_TO_INSTALL: &str = "\
+No OpenCL GPU was found, so `auto` uses the CPU. To use a GPU, install an OpenCL loader
+(Debian and Ubuntu: ocl-icd-libopencl1) and the GPU's driver: nvidia-opencl-icd,
+intel-opencl-icd or mesa-opencl-icd. pocl-opencl-icd runs the kernels on the CPU, for testing.";
+
+pub fn print(engine: EngineOptions) -> Result<()> {
+    check_printed(write_table(&mut io::stdout().lock(), engine))
+}
+
+fn write_table(out: &mut impl Write, engine: EngineOptions) -> io::Result<()> {
+    let threads = engine.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
+    writeln!(out, "{:<10}the native engine, {threads} {}", "cpu", if threads == 1 { "thread" } else { "threads" })?;
+    for (number, device) in warpack::devices().iter().enumerate() {
+        let kind = match device.kind {
+            DeviceKind::Gpu => "GPU",
+            DeviceKind::Cpu => "CPU",
+            _ => "accelerator",
+        };
+        let (choice, memory) = (format!("opencl:{number}"), decimal_size(device.memory as f64));
+        write!(
+            out,
+            "{choice:<10}{}: {kind}, {} compute units, {memory}, {}",
+            device.name, device.compute_units, device.platform
+        )?;
+        match device.unusable {
+            Some(reason) => writeln!(out, " (unusable: {reason})")?,
+            None => writeln!(out)?,
+        }
+    }
+    if !warpack::devices().iter().any(|device| device.kind == DeviceKind::Gpu && device.unusable.is_none()) {
+        writeln!(out, "\n{HOW_TO_INSTALL}")?;
+    }
+    Ok(())
+}

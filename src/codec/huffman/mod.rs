@@ -1,0 +1,100 @@
+//! The entropy stage: byte streams are cut into segments, each raw, constant or Huffman-coded.
+//! `spec/huffman.md` defines the bytes, and `kernels/huffman_*.cl` write and read the same ones.
+
+mod code;
+mod decode;
+mod encode;
+mod pack;
+#[cfg(target_arch = "x86_64")]
+mod pack_avx2;
+#[cfg(test)]
+pub(crate) mod reference;
+#[cfg(test)]
+mod tests;
+mod unpack;
+
+use std::ops::{Range, RangeInclusive};
+
+use super::Corrupt;
+pub(crate) use decode::Decoder;
+pub(crate) use encode::encode;
+
+/// Short enough for one table look-up a symbol, and five symbols from one 64-bit load.
+pub(crate) const MAX_CODE_BITS: usize = 11;
+/// Bytes that a segment's size takes in the directory.
+pub(crate) const DIRECTORY_ENTRY: usize = 4;
+/// A segment stays raw, which decodes fastest, unless coding saves over `1 >> RAW_MARGIN_LOG` of it.
+pub(crate) const RAW_MARGIN_LOG: usize = 7;
+
+/// How a stream is cut: a segment has one code table, and a split is decoded by one lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Geometry {
+    split_log: u8,
+    segment_log: u8,
+}
+
+impl Geometry {
+    pub const DEFAULT: Self = Self { split_log: 10, segment_log: 17 };
+    /// The largest split's bit count still fits 16 bits.
+    pub const SPLIT_LOGS: RangeInclusive<u8> = 8..=12;
+    pub const SEGMENT_LOGS: RangeInclusive<u8> = 12..=20;
+
+    pub fn new(split_log: u8, segment_log: u8) -> Option<Self> {
+        (Self::SPLIT_LOGS.contains(&split_log) && Self::SEGMENT_LOGS.contains(&segment_log))
+            .then_some(Self { split_log, segment_log })
+    }
+
+    pub fn split_log(self) -> u8 {
+        self.split_log
+    }
+
+    pub fn segment_log(self) -> u8 {
+        self.segment_log
+    }
+
+    pub fn split_size(self) -> usize {
+        1 << self.split_log
+    }
+
+    pub fn segment_size(self) -> usize {
+        1 << self.segment_log
+    }
+
+    /// The segments of the stream that lies at `stream`.
+    pub fn cut(self, stream: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let (size, end) = (self.segment_size(), stream.end);
+        stream.step_by(size).map(move |start| start..end.min(start + size))
+    }
+}
+
+/// One segment of a body: `1 <= coded.len() <= plain.len()`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Segment {
+    /// Its bytes in the body.
+    pub coded: Range<usize>,
+    /// Where it decodes to.
+    pub plain: Range<usize>,
+}
+
+/// Reads the directory at `start`, for streams that decode to the places in `streams`.
+/// The segments must fill the rest of the body exactly.
+pub(crate) fn read_directory(
+    body: &[u8],
+    start: usize,
+    streams: &[Range<usize>],
+    geometry: Geometry,
+) -> Result<Vec<Segment>, Corrupt> {
+    let count: usize = streams.iter().map(|stream| stream.len().div_ceil(geometry.segment_size())).sum();
+    let mut next = start + count * DIRECTORY_ENTRY;
+    let (sizes, _) = body.get(start..next).ok_or(Corrupt)?.as_chunks::<DIRECTORY_ENTRY>();
+    let mut segments = Vec::with_capacity(count);
+    for (plain, size) in streams.iter().flat_map(|stream| geometry.cut(stream.clone())).zip(sizes) {
+        let size = u32::from_le_bytes(*size) as usize;
+        if size == 0 || size > plain.len() {
+            return Err(Corrupt);
+        }
+        segments.push(Segment { coded: next..next + size, plain });
+        next += size;
+    }
+    if next == body.len() { Ok(segments) } else { Err(Corrupt) }
+}

@@ -1,0 +1,106 @@
+use proptest::prelude::*;
+
+use super::code::Code;
+use super::encode::histogram;
+use super::unpack::{self, Table};
+use super::*;
+use crate::codec::SLACK;
+use crate::testing::{self, Shape};
+
+fn fast_encode(streams: &[&[u8]], geometry: Geometry) -> Vec<u8> {
+    let limit = streams.iter().map(|stream| 5 * stream.len()).sum();
+    let mut out = vec![0xa5; limit + SLACK];
+    let size = encode(streams, geometry, &mut out, limit).unwrap();
+    out[..size].to_vec()
+}
+
+fn fast_decode(coded: &[u8], size: usize, geometry: Geometry, filler: u8) -> Option<Vec<u8>> {
+    let stream = 0..size;
+    let segments = read_directory(coded, 0, &[stream], geometry).ok()?;
+    let mut out = vec![filler; size];
+    Decoder::default().decode(coded, &segments, geometry, &mut out).ok()?;
+    Some(out)
+}
+
+#[test]
+fn a_small_segment_has_the_bytes_that_the_spec_gives() {
+    let symbols = [[0u8, 0, 1, 2]; 4].concat();
+    let expected = [8, 0, 0, 0, 2, 0x21, 0x02, 24, 0, 0b0010_1100, 0b1011_0010, 0b1100_1011];
+    assert_eq!(fast_encode(&[&symbols], Geometry::DEFAULT), expected);
+}
+
+#[test]
+fn every_shape_matches_the_reference_at_every_boundary() {
+    let geometry = Geometry::new(8, 12).unwrap();
+    for shape in Shape::ALL {
+        for size in testing::sizes_around(&[0, 32, 256, 8 * 256, 9 * 256, 4096, 2 * 4096]) {
+            let data = shape.bytes(size, 1);
+            let coded = fast_encode(&[&data], geometry);
+            assert_eq!(coded, reference::encode(&[&data], geometry), "{shape:?} {size}");
+            assert_eq!(fast_decode(&coded, size, geometry, 0xff), Some(data), "{shape:?} {size}");
+        }
+    }
+}
+
+#[test]
+fn skewed_counts_reach_the_length_limit_and_no_further() {
+    let code = Code::optimal(&histogram(&Shape::Skewed.bytes(100_000, 3))).unwrap();
+    assert_eq!(code.lengths.iter().max(), Some(&(MAX_CODE_BITS as u8)));
+}
+
+#[test]
+fn splits_made_only_of_the_longest_words_decode() {
+    let lengths = std::array::from_fn(|symbol| if symbol < 12 { (symbol as u8 + 1).min(11) } else { 0 });
+    let geometry = Geometry::new(12, 17).unwrap();
+    let data = [vec![0; 20 * 4096], [10, 11].repeat(4 * 4096)].concat();
+    let segment = reference::encode_with_lengths(&data, &lengths, geometry);
+    let coded = [&(segment.len() as u32).to_le_bytes()[..], &segment].concat();
+    assert_eq!(fast_decode(&coded, data.len(), geometry, 7), Some(data));
+}
+
+#[test]
+fn encoding_gives_up_exactly_past_the_limit() {
+    for shape in Shape::ALL {
+        let data = shape.bytes(9000, 2);
+        let geometry = Geometry::new(9, 12).unwrap();
+        let size = fast_encode(&[&data], geometry).len();
+        assert_eq!(encode(&[&data], geometry, &mut vec![0; size + pack::OVERRUN], size), Some(size));
+        assert_eq!(encode(&[&data], geometry, &mut vec![0; size + pack::OVERRUN], size - 1), None);
+    }
+}
+
+proptest! {
+    #![proptest_config(testing::seeded(96))]
+
+    #[test]
+    fn several_streams_match_the_reference(a in testing::data(30_000), b in testing::data(5000), geometry in testing::geometry()) {
+        let coded = fast_encode(&[&a, &[], &b], geometry);
+        prop_assert_eq!(&coded, &reference::encode(&[&a, &[], &b], geometry));
+        prop_assert_eq!(reference::decode(&coded, &[a.len(), 0, b.len()], geometry), Some([a, b].concat()));
+    }
+
+    #[test]
+    fn the_portable_loops_match_the_detected_ones(data in testing::data(20_000)) {
+        let Some(code) = Code::optimal(&histogram(&data)) else { return Ok(()) };
+        let [portable, detected] = [pack::pack_portable, pack::pack].map(|pack| {
+            let (mut sizes, mut bits) = (vec![0; 2 * data.len().div_ceil(512)], vec![0; 2 * data.len() + 16]);
+            pack(&code, &data, 512, &mut sizes, &mut bits);
+            (sizes, bits)
+        });
+        prop_assert_eq!(&portable, &detected);
+        let (mut table, mut out) = (Table::default(), vec![0x55; data.len()]);
+        table.fill(&code);
+        unpack::unpack_portable(&table, &portable.1, [0], &mut out);
+        prop_assert_eq!(out, data);
+    }
+
+    #[test]
+    fn damage_is_judged_as_the_reference_judges_it(data in testing::data(12_000), geometry in testing::geometry(), seed: u64) {
+        let coded = fast_encode(&[&data], geometry);
+        for damaged in testing::mutations(&coded, seed).take(12) {
+            let expected = reference::decode(&damaged, &[data.len()], geometry);
+            prop_assert_eq!(&fast_decode(&damaged, data.len(), geometry, 0), &expected);
+            prop_assert_eq!(&fast_decode(&damaged, data.len(), geometry, 0xff), &expected);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The envelope around everything that follows the header.
+
+use super::fields::Fields;
+use super::{Flaw, require};
+
+pub(crate) const HEADER_SIZE: usize = 24;
+/// No payload is longer, so a reader may refuse before it allocates.
+pub(crate) const MAX_PAYLOAD: usize = 64 << 20;
+const MARKER: [u8; 3] = *b"\xf7wf";
+const OPTIONAL_BIT: u8 = 0x80;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Entries,
+    Block,
+    Closing,
+    EntryPage,
+    BlockPage,
+    Directory,
+    Trailer,
+    /// A later release's frame, which this one may skip.
+    Optional(u8),
+}
+
+impl Kind {
+    fn to_byte(self) -> u8 {
+        match self {
+            Self::Entries => 1,
+            Self::Block => 2,
+            Self::Closing => 3,
+            Self::EntryPage => 4,
+            Self::BlockPage => 5,
+            Self::Directory => 6,
+            Self::Trailer => 7,
+            Self::Optional(byte) => byte,
+        }
+    }
+
+    fn from_byte(byte: u8) -> Result<Self, Flaw> {
+        use Kind::*;
+        if byte & OPTIONAL_BIT != 0 {
+            return Ok(Optional(byte));
+        }
+        let known = [Entries, Block, Closing, EntryPage, BlockPage, Directory, Trailer];
+        known.into_iter().find(|kind| kind.to_byte() == byte).ok_or(Flaw("a frame is of an unknown kind"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FrameHeader {
+    pub kind: Kind,
+    pub payload_size: usize,
+    /// Its own place, which tells it from the frames of an archive stored inside this one.
+    pub offset: u64,
+    pub payload_crc: u32,
+}
+
+impl FrameHeader {
+    pub fn to_bytes(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(HEADER_SIZE);
+        bytes.extend(MARKER);
+        bytes.push(self.kind.to_byte());
+        bytes.extend((self.payload_size as u32).to_le_bytes());
+        bytes.extend(self.offset.to_le_bytes());
+        bytes.extend(self.payload_crc.to_le_bytes());
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    /// Reads the header that was found at `offset`.
+    pub fn from_bytes(bytes: &[u8; HEADER_SIZE], offset: u64) -> Result<Self, Flaw> {
+        let mut fields = Fields(bytes);
+        require(fields.bytes(MARKER.len())? == MARKER, "no frame starts here")?;
+        let (kind, payload_size, place, payload_crc) =
+            (fields.u8()?, fields.u32()? as usize, fields.u64()?, fields.u32()?);
+        require(fields.u32()? == crc32fast::hash(&bytes[..HEADER_SIZE - 4]), "a frame header fails its checksum")?;
+        require(place == offset, "a frame is out of place")?;
+        require(payload_size <= MAX_PAYLOAD, "a frame is too long")?;
+        Ok(Self { kind: Kind::from_byte(kind)?, payload_size, offset, payload_crc })
+    }
+
+    /// Checks the payload, given in consecutive parts.
+    pub fn check_payload(&self, parts: &[&[u8]]) -> Result<(), Flaw> {
+        let mut crc = crc32fast::Hasher::new();
+        parts.iter().for_each(|part| crc.update(part));
+        require(crc.finalize() == self.payload_crc, "a frame fails its checksum")
+    }
+
+    pub fn end(&self) -> u64 {
+        self.offset + (HEADER_SIZE + self.payload_size) as u64
+    }
+}

@@ -1,0 +1,38 @@
+//! Tables of entries and of block places are compressed like file data, always by the CPU.
+
+use super::Flaw;
+use super::block::BlockHeader;
+use super::fields::Fields;
+use crate::codec::{Coding, CpuEngine, Layout, SLACK};
+use crate::options::Codec;
+
+const MAX_TABLE_SIZE: usize = 8 << 20;
+
+/// Returns a block header and its body. `table` is not empty.
+pub(super) fn compress(table: &[u8], engine: &mut CpuEngine) -> Vec<u8> {
+    let planned = Coding::plan(Codec::Auto);
+    let mut room = vec![0; table.len() + SLACK];
+    let (coding, body) = match engine.encode(planned, table, &mut room) {
+        Some(size) => (planned, &room[..size]),
+        None => (Coding::STORED, table),
+    };
+    let mut compressed = Vec::new();
+    BlockHeader { original_size: table.len(), original_crc: crc32fast::hash(table), coding }.put(&mut compressed);
+    compressed.extend(body);
+    compressed
+}
+
+pub(super) fn decompress(mut fields: Fields, engine: &mut CpuEngine) -> Result<Vec<u8>, Flaw> {
+    let header = BlockHeader::read(&mut fields, MAX_TABLE_SIZE)?;
+    let body = fields.0;
+    let table = match Layout::parse(header.coding, header.original_size, body)? {
+        None => body.to_vec(),
+        Some(layout) => {
+            let mut table = vec![0; header.original_size + SLACK];
+            engine.decode(&layout, body, &mut table)?;
+            table.truncate(header.original_size);
+            table
+        }
+    };
+    header.check_original(&table).map(|()| table)
+}

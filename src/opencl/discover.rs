@@ -1,0 +1,116 @@
+//! Finds the OpenCL devices of every platform, and picks one.
+
+use std::sync::LazyLock;
+
+use ocl::core::{
+    self, DeviceId, DeviceInfo as Query, DeviceInfoResult as Answer, DeviceType, PlatformId, PlatformInfo,
+};
+
+use crate::{DeviceChoice, Error, Result};
+
+/// What kind of processor a device is, from least to most preferred.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The host's own cores, or a simulator.
+    Cpu,
+    /// Neither a CPU nor a GPU.
+    Accelerator,
+    /// A graphics processor.
+    Gpu,
+}
+
+/// One OpenCL device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The device's own name.
+    pub name: String,
+    /// The name of its driver.
+    pub platform: String,
+    /// What kind of processor it is.
+    pub kind: DeviceKind,
+    /// Its memory in bytes.
+    pub memory: u64,
+    /// How many compute units it has.
+    pub compute_units: u32,
+    /// Why the kernels cannot run on it, if they cannot.
+    pub unusable: Option<&'static str>,
+    pub(super) handles: (PlatformId, DeviceId),
+    pub(super) largest_group: usize,
+    pub(super) largest_buffer: u64,
+    pub(super) is_nvidia_driver: bool,
+    shares_host_memory: bool,
+}
+
+const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
+
+/// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver.
+pub fn devices() -> &'static [DeviceInfo] {
+    // Once, under a lock: PoCL fails when two threads discover it together.
+    static DEVICES: LazyLock<Vec<DeviceInfo>> = LazyLock::new(|| {
+        let on_platform = |platform| {
+            let found = core::get_device_ids(platform, Some(DeviceType::ALL), None).unwrap_or_default();
+            found.into_iter().filter_map(move |device| describe(platform, device))
+        };
+        core::get_platform_ids().unwrap_or_default().into_iter().flat_map(on_platform).collect()
+    });
+    &DEVICES
+}
+
+/// `None` for a device that does not answer.
+fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
+    macro_rules! ask {
+        ($query:ident) => {
+            match core::get_device_info(device, Query::$query) {
+                Ok(Answer::$query(value)) => value,
+                _ => return None,
+            }
+        };
+    }
+    let device_type = ask!(Type);
+    let requirements = [
+        (ask!(Available), "it is not available"),
+        (ask!(CompilerAvailable), "its driver has no compiler"),
+        (ask!(EndianLittle), "it is big-endian"),
+        (ask!(Version).to_raw() >= (1, 2), "its driver is older than OpenCL 1.2"),
+        (ask!(LocalMemSize) >= LOCAL_MEMORY_NEEDED, "it has under 32 KiB of local memory"),
+    ];
+    let platform_name = core::get_platform_info(platform, PlatformInfo::Name).ok()?.to_string();
+    Some(DeviceInfo {
+        name: ask!(Name).trim().to_owned(),
+        // Simulators claim every type, so CPU is tested first.
+        kind: match device_type {
+            _ if device_type.contains(DeviceType::CPU) => DeviceKind::Cpu,
+            _ if device_type.contains(DeviceType::GPU) => DeviceKind::Gpu,
+            _ => DeviceKind::Accelerator,
+        },
+        memory: ask!(GlobalMemSize),
+        compute_units: ask!(MaxComputeUnits),
+        unusable: requirements.into_iter().find(|(met, _)| !met).map(|(_, reason)| reason),
+        handles: (platform, device),
+        largest_group: ask!(MaxWorkGroupSize).min(*ask!(MaxWorkItemSizes).first()?),
+        largest_buffer: ask!(MaxMemAllocSize),
+        is_nvidia_driver: platform_name == "NVIDIA CUDA",
+        shares_host_memory: ask!(HostUnifiedMemory),
+        platform: platform_name,
+    })
+}
+
+/// The device that `choice` names; for any choice but `opencl`, only a GPU will do.
+pub(super) fn choose(choice: DeviceChoice) -> Result<&'static DeviceInfo> {
+    let missing = |reason: &str| Error::Device(format!("--device {choice}: {reason}; see `warpack devices`"));
+    if let DeviceChoice::OpenClNumber(number) = choice {
+        let device = devices().get(number).ok_or_else(|| missing("there is no such OpenCL device"))?;
+        return device.unusable.map_or(Ok(device), |reason| Err(missing(reason)));
+    }
+    let any_kind = choice == DeviceChoice::OpenCl;
+    devices()
+        .iter()
+        .rev()
+        .filter(|device| device.unusable.is_none() && (any_kind || device.kind == DeviceKind::Gpu))
+        .max_by_key(|device| (device.kind, !device.shares_host_memory, device.compute_units, device.memory))
+        .ok_or_else(|| {
+            missing(if any_kind { "no usable OpenCL device was found" } else { "no usable OpenCL GPU was found" })
+        })
+}

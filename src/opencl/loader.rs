@@ -1,0 +1,92 @@
+//! Supplies the OpenCL functions that this crate reaches through `ocl`, by opening the system's
+//! library on first use. A machine without that library then simply has no platforms.
+#![allow(unsafe_code, non_snake_case, clippy::too_many_arguments)]
+
+use std::ffi::c_void;
+use std::sync::{LazyLock, OnceLock};
+
+use libloading::Library;
+
+type Pointer = *mut c_void;
+
+const INVALID_OPERATION: i32 = -59;
+const NO_PLATFORM: i32 = -1001;
+
+/// # Safety
+/// `Function` is the type that OpenCL gives to `name`.
+unsafe fn look_up<Function: Copy>(name: &str) -> Option<Function> {
+    // SAFETY: loading this library asks nothing of the caller, and a static is never unloaded.
+    static SYSTEM: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::new("libOpenCL.so.1") }.ok());
+    // SAFETY: the caller vouches for the type.
+    unsafe { SYSTEM.as_ref()?.get::<Function>(name) }.ok().as_deref().copied()
+}
+
+/// `ocl` answers `NO_PLATFORM` by sleeping for ten seconds, so it is given an empty list instead.
+#[unsafe(no_mangle)]
+unsafe extern "system" fn clGetPlatformIDs(room: u32, platforms: Pointer, count: Option<&mut u32>) -> i32 {
+    type Function = unsafe extern "system" fn(u32, Pointer, *mut u32) -> i32;
+    let mut found = 0;
+    // SAFETY: the type is OpenCL's, and the caller vouches for `platforms`.
+    let status =
+        unsafe { look_up::<Function>("clGetPlatformIDs").map(|function| function(room, platforms, &mut found)) };
+    if let Some(count) = count {
+        *count = found;
+    }
+    status.filter(|&status| status != NO_PLATFORM).unwrap_or(0)
+}
+
+/// Defines functions that hand their arguments to the system's function of the same name.
+macro_rules! pass_on {
+    (returning $result:ty, or $missing:expr; $(fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "system" fn $name($($argument: $type),*) -> $result {
+            static FUNCTION: OnceLock<Option<unsafe extern "system" fn($($type),*) -> $result>> = OnceLock::new();
+            // SAFETY: the type is OpenCL's, and the caller keeps that function's contract.
+            unsafe { FUNCTION.get_or_init(|| look_up(stringify!($name))).map_or($missing, |function| function($($argument),*)) }
+        }
+    )*};
+}
+
+pass_on! {
+    returning Pointer, or std::ptr::null_mut();
+    fn clCreateContext(properties: Pointer, count: u32, devices: Pointer, callback: Pointer, data: Pointer, status: Pointer);
+    fn clCreateCommandQueue(context: Pointer, device: Pointer, properties: u64, status: Pointer);
+    fn clCreateBuffer(context: Pointer, flags: u64, size: usize, host: Pointer, status: Pointer);
+    fn clCreateProgramWithSource(context: Pointer, count: u32, sources: Pointer, sizes: Pointer, status: Pointer);
+    fn clCreateKernel(program: Pointer, name: Pointer, status: Pointer);
+    fn clEnqueueMapBuffer(queue: Pointer, buffer: Pointer, blocking: u32, flags: u64, start: usize, size: usize,
+        waits: u32, wait_list: Pointer, event: Pointer, status: Pointer);
+}
+
+pass_on! {
+    returning i32, or INVALID_OPERATION;
+    fn clGetDeviceIDs(platform: Pointer, types: u64, room: u32, devices: Pointer, count: Pointer);
+    fn clGetPlatformInfo(platform: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
+    fn clGetDeviceInfo(device: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
+    fn clGetContextInfo(context: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
+    fn clGetProgramInfo(program: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
+    fn clGetKernelInfo(kernel: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
+    fn clGetProgramBuildInfo(program: Pointer, device: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
+    fn clBuildProgram(program: Pointer, count: u32, devices: Pointer, options: Pointer, callback: Pointer, data: Pointer);
+    fn clSetKernelArg(kernel: Pointer, number: u32, size: usize, value: Pointer);
+    fn clEnqueueReadBuffer(queue: Pointer, buffer: Pointer, blocking: u32, start: usize, size: usize, host: Pointer,
+        waits: u32, wait_list: Pointer, event: Pointer);
+    fn clEnqueueWriteBuffer(queue: Pointer, buffer: Pointer, blocking: u32, start: usize, size: usize, host: Pointer,
+        waits: u32, wait_list: Pointer, event: Pointer);
+    fn clEnqueueCopyBuffer(queue: Pointer, from: Pointer, to: Pointer, from_start: usize, to_start: usize, size: usize,
+        waits: u32, wait_list: Pointer, event: Pointer);
+    fn clEnqueueUnmapMemObject(queue: Pointer, buffer: Pointer, host: Pointer, waits: u32, wait_list: Pointer, event: Pointer);
+    fn clEnqueueNDRangeKernel(queue: Pointer, kernel: Pointer, dimensions: u32, first: Pointer, global: Pointer,
+        local: Pointer, waits: u32, wait_list: Pointer, event: Pointer);
+    fn clFinish(queue: Pointer);
+    fn clRetainContext(context: Pointer);
+    fn clRetainCommandQueue(queue: Pointer);
+    fn clRetainMemObject(buffer: Pointer);
+    fn clRetainProgram(program: Pointer);
+    fn clRetainKernel(kernel: Pointer);
+    fn clReleaseContext(context: Pointer);
+    fn clReleaseCommandQueue(queue: Pointer);
+    fn clReleaseMemObject(buffer: Pointer);
+    fn clReleaseProgram(program: Pointer);
+    fn clReleaseKernel(kernel: Pointer);
+}

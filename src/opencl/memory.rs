@@ -1,0 +1,95 @@
+//! Memory on the device, and host memory that the device reaches at full speed.
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+
+use ocl::core::{self, Context, MapFlags, Mem, MemFlags, MemMap};
+
+use super::DeviceContext;
+use super::queue::{NO_EVENT, NO_WAIT, Queue};
+use crate::Result;
+use crate::codec::SLACK;
+
+fn allocate(context: &Context, flags: MemFlags, size: usize) -> Result<Mem> {
+    // SAFETY: no host pointer is given.
+    unsafe { core::create_buffer::<_, u8>(context, flags, size, None) }.or_failed("allocate memory")
+}
+
+/// Device memory that grows on demand, and always has `SLACK` spare bytes.
+pub(super) struct DeviceBuffer {
+    context: Context,
+    memory: Mem,
+    capacity: usize,
+}
+
+impl DeviceBuffer {
+    pub fn new(context: &Context) -> Result<Self> {
+        Ok(Self { context: context.clone(), memory: allocate(context, MemFlags::READ_WRITE, SLACK)?, capacity: 0 })
+    }
+
+    /// Growing loses the content.
+    pub fn reserve(&mut self, size: usize) -> Result<()> {
+        if size > self.capacity {
+            // Batches vary a little; rounding up saves allocating for each new largest one.
+            let capacity = size.next_multiple_of(size.next_power_of_two().div_ceil(8));
+            self.memory = allocate(&self.context, MemFlags::READ_WRITE, capacity + SLACK)?;
+            self.capacity = capacity;
+        }
+        Ok(())
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn memory(&self) -> &Mem {
+        &self.memory
+    }
+}
+
+/// Page-locked host memory. It stays mapped, and serves only as the host end of transfers.
+pub(crate) struct PinnedBuffer {
+    queue: Queue,
+    memory: Mem,
+    mapping: MemMap<u8>,
+    size: usize,
+}
+
+impl PinnedBuffer {
+    pub(super) fn new(context: &Context, queue: &Queue, size: usize) -> Result<Self> {
+        let memory = allocate(context, MemFlags::READ_WRITE | MemFlags::ALLOC_HOST_PTR, size)?;
+        let access = MapFlags::READ | MapFlags::WRITE;
+        // SAFETY: the call blocks, and the mapping is used only until `drop` ends it.
+        let mapped = unsafe {
+            core::enqueue_map_buffer::<u8, _, _, _>(&queue.0, &memory, true, access, 0, size, NO_WAIT, NO_EVENT)
+        };
+        let mut mapping = mapped.or_failed("pin host memory")?;
+        // SAFETY: the mapping has `size` bytes, which must be initialised before a slice names them.
+        unsafe { mapping.as_mut_ptr().write_bytes(0, size) };
+        Ok(Self { queue: queue.clone(), memory, mapping, size })
+    }
+}
+
+impl Deref for PinnedBuffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the mapping has `size` initialised bytes, and the borrow of `self` guards them.
+        unsafe { self.mapping.as_slice(self.size) }
+    }
+}
+
+impl DerefMut for PinnedBuffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { self.mapping.as_slice_mut(self.size) }
+    }
+}
+
+impl Drop for PinnedBuffer {
+    fn drop(&mut self) {
+        // Only a failed device refuses, and its memory goes with the context.
+        let _ = core::enqueue_unmap_mem_object(&self.queue.0, &self.memory, &self.mapping, NO_WAIT, NO_EVENT);
+        let _ = self.queue.finish();
+    }
+}

@@ -1,0 +1,41 @@
+//! The OpenCL engine. This is the only module that names the `ocl` crate.
+
+mod device;
+mod discover;
+mod huffman;
+mod lane;
+#[cfg(feature = "opencl-loader")]
+mod loader;
+mod memory;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use device::Device;
+pub use discover::{DeviceInfo, DeviceKind, devices};
+pub(crate) use lane::{Lane, Place, Side};
+pub(crate) use memory::PinnedBuffer;
+
+use crate::{Error, Result};
+
+/// Names the action behind an OpenCL error, on one line.
+trait DeviceContext<T> {
+    fn or_failed(self, action: &str) -> Result<T>;
+}
+
+impl<T> DeviceContext<T> for ocl::core::Result<T> {
+    fn or_failed(self, action: &str) -> Result<T> {
+        self.map_err(|error| {
+            let reason = match error.api_status() {
+                Some(status) => format!("{status:?}"),
+                None => error
+                    .to_string()
+                    .split_whitespace()
+                    .filter(|word| !word.starts_with("###"))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            };
+            Error::Device(format!("the OpenCL device failed to {action}: {reason}; --device cpu needs no OpenCL"))
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! An in-order command queue. No call leaves the driver holding a pointer to host memory.
+#![allow(unsafe_code)]
+
+use ocl::OclPrm;
+use ocl::core::{self, ArgVal, CommandQueue, Context, DeviceId, Event, Kernel};
+
+use super::DeviceContext;
+use super::memory::DeviceBuffer;
+use crate::Result;
+
+pub(super) const NO_WAIT: Option<&Event> = None;
+pub(super) const NO_EVENT: Option<&mut Event> = None;
+
+#[derive(Clone)]
+pub(super) struct Queue(pub CommandQueue);
+
+impl Queue {
+    pub fn new(context: &Context, device: DeviceId) -> Result<Self> {
+        core::create_command_queue(context, device, None).map(Self).or_failed("create a queue")
+    }
+
+    /// `start` counts elements.
+    pub fn write<T: OclPrm>(&self, buffer: &DeviceBuffer, start: usize, data: &[T]) -> Result<()> {
+        // SAFETY: the call blocks, so `data` outlives it; the driver checks the range.
+        unsafe { core::enqueue_write_buffer(&self.0, buffer.memory(), true, start, data, NO_WAIT, NO_EVENT) }
+            .or_failed("take data")
+    }
+
+    /// `start` counts elements.
+    pub fn read<T: OclPrm>(&self, buffer: &DeviceBuffer, start: usize, data: &mut [T]) -> Result<()> {
+        // SAFETY: the call blocks, so `data` outlives it; the driver checks the range.
+        unsafe { core::enqueue_read_buffer(&self.0, buffer.memory(), true, start, data, NO_WAIT, NO_EVENT) }
+            .or_failed("return data")
+    }
+
+    pub fn read_words(&self, buffer: &DeviceBuffer, count: usize) -> Result<Vec<u32>> {
+        let mut words = vec![0; count];
+        self.read(buffer, 0, &mut words).map(|()| words)
+    }
+
+    /// Makes `buffer` hold exactly these words at its start.
+    pub fn replace(&self, buffer: &mut DeviceBuffer, words: &[u32]) -> Result<()> {
+        buffer.reserve(size_of_val(words))?;
+        self.write(buffer, 0, words)
+    }
+
+    pub fn copy(&self, from: &DeviceBuffer, to: &DeviceBuffer, start: usize, size: usize) -> Result<()> {
+        core::enqueue_copy_buffer::<u8, _, _, _>(
+            &self.0,
+            from.memory(),
+            to.memory(),
+            start,
+            start,
+            size,
+            NO_WAIT,
+            NO_EVENT,
+        )
+        .or_failed("copy data")
+    }
+
+    /// Runs `groups` work-groups.
+    ///
+    /// # Safety
+    /// The buffers are the kernel's parameters in order, and hold all that their descriptors name.
+    pub unsafe fn launch(
+        &self,
+        kernel: &Kernel,
+        groups: usize,
+        group_size: usize,
+        buffers: &[&DeviceBuffer],
+    ) -> Result<()> {
+        for (number, buffer) in (0..).zip(buffers) {
+            core::set_kernel_arg(kernel, number, ArgVal::mem(buffer.memory())).or_failed("set up a kernel")?;
+        }
+        let (global, local) = ([groups * group_size, 1, 1], [group_size, 1, 1]);
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { core::enqueue_kernel(&self.0, kernel, 1, None, &global, Some(local), NO_WAIT, NO_EVENT) }
+            .or_failed("run a kernel")
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        core::finish(&self.0).or_failed("finish its work")
+    }
+}

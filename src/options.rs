@@ -1,0 +1,154 @@
+//! What a caller can choose.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use crate::format::BLOCK_SIZES;
+use crate::{Error, Result};
+
+/// Where file data is coded. The archive's bytes are the same everywhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceChoice {
+    /// The CPU, joined by a GPU when the job is long enough to repay starting one.
+    #[default]
+    Auto,
+    /// The native engine.
+    Cpu,
+    /// The best OpenCL GPU.
+    Gpu,
+    /// The best OpenCL device of any kind.
+    OpenCl,
+    /// The OpenCL device at this place in [`devices`](crate::devices).
+    OpenClNumber(usize),
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "gpu" => Ok(Self::Gpu),
+            "opencl" => Ok(Self::OpenCl),
+            _ => text
+                .strip_prefix("opencl:")
+                .and_then(|number| number.parse().ok())
+                .map(Self::OpenClNumber)
+                .ok_or_else(|| Error::Usage("a device is auto, cpu, gpu, opencl or opencl:N".into())),
+        }
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto => out.write_str("auto"),
+            Self::Cpu => out.write_str("cpu"),
+            Self::Gpu => out.write_str("gpu"),
+            Self::OpenCl => out.write_str("opencl"),
+            Self::OpenClNumber(number) => write!(out, "opencl:{number}"),
+        }
+    }
+}
+
+/// The hardware that a job may use.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct EngineOptions {
+    /// Where file data is coded.
+    pub device: DeviceChoice,
+    /// Threads that read, code and write; by default, one for each core.
+    pub threads: Option<NonZeroUsize>,
+}
+
+/// How blocks are compressed. A block that would not shrink is always stored as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Codec {
+    /// The best general choice.
+    #[default]
+    Auto,
+    /// No compression.
+    Store,
+    /// Huffman codes alone.
+    Huffman,
+}
+
+impl FromStr for Codec {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "store" => Ok(Self::Store),
+            "huffman" => Ok(Self::Huffman),
+            _ => Err(Error::Usage("a codec is auto, store or huffman".into())),
+        }
+    }
+}
+
+/// The most file data that one block holds: 4 KiB to 16 MiB.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockSize(usize);
+
+impl BlockSize {
+    /// Checks the range.
+    pub fn new(bytes: u64) -> Result<Self> {
+        let size = usize::try_from(bytes).ok().filter(|size| BLOCK_SIZES.contains(size));
+        size.map(Self).ok_or_else(|| Error::Usage("a block size is from 4K to 16M".into()))
+    }
+
+    /// The size in bytes.
+    pub fn get(self) -> usize {
+        self.0
+    }
+}
+
+impl Default for BlockSize {
+    fn default() -> Self {
+        Self(2 << 20)
+    }
+}
+
+/// Options of [`create`](crate::create).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CreateOptions {
+    /// The hardware to use.
+    pub engine: EngineOptions,
+    /// How blocks are compressed.
+    pub codec: Codec,
+    /// The block size, if not the default.
+    pub block_size: Option<BlockSize>,
+    /// The directory that the paths are relative to, if not the current one.
+    pub directory: Option<PathBuf>,
+    /// Whether the archive may replace a file.
+    pub overwrite: bool,
+}
+
+/// What extraction does where a file already exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Existing {
+    /// Keeps the file, and gives a notice.
+    #[default]
+    Report,
+    /// Keeps the file silently.
+    Skip,
+    /// Replaces the file once its successor is whole.
+    Overwrite,
+}
+
+/// Options of [`extract`](crate::extract).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExtractOptions {
+    /// The hardware to use.
+    pub engine: EngineOptions,
+    /// What to do where a file already exists.
+    pub existing: Existing,
+}

@@ -1,0 +1,105 @@
+//! A buffer with one block in it, and what an engine is to do with that block.
+
+use std::mem;
+
+use super::pool::Buffer;
+use crate::codec::{Coding, CpuEngine, Layout, Stages};
+
+pub(crate) enum Order {
+    Encode(Coding),
+    Decode(Layout),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// The slot holds what was loaded: there was no order, or encoding would have gained nothing.
+    Unchanged,
+    /// The slot holds the result of its order.
+    Coded,
+    Corrupt,
+}
+
+pub(crate) struct Slot {
+    pub(super) buffer: Buffer,
+    size: usize,
+    pub(super) order: Option<Order>,
+    outcome: Outcome,
+}
+
+impl Slot {
+    pub(super) fn new(buffer: Buffer) -> Self {
+        Self { buffer, size: 0, order: None, outcome: Outcome::Unchanged }
+    }
+
+    pub(super) fn into_buffer(self) -> Buffer {
+        self.buffer
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.size]
+    }
+
+    /// Sets the content's size, at most the block size, and returns the content to be filled in.
+    pub fn resize(&mut self, size: usize) -> &mut [u8] {
+        self.size = size;
+        &mut self.buffer[..size]
+    }
+
+    pub fn order_encode(&mut self, coding: Coding) {
+        self.order = (coding.stages != Stages::Stored && self.size > 0).then_some(Order::Encode(coding));
+    }
+
+    /// `None` is the layout of a stored block.
+    pub fn order_decode(&mut self, layout: Option<Layout>) {
+        self.order = layout.map(Order::Decode);
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    pub(super) fn has_order(&self) -> bool {
+        self.order.is_some()
+    }
+
+    pub(super) fn wants_device(&self) -> bool {
+        self.has_order() && matches!(self.buffer, Buffer::Pinned(_))
+    }
+
+    pub(super) fn settle(&mut self, outcome: Outcome) {
+        (self.order, self.outcome) = (None, outcome);
+    }
+}
+
+/// Carries out orders on the CPU.
+#[derive(Default)]
+pub(super) struct Coder {
+    pub engine: CpuEngine,
+    spare: Vec<u8>,
+}
+
+impl Coder {
+    pub fn carry_out(&mut self, slot: &mut Slot) {
+        if self.spare.len() != slot.buffer.len() {
+            self.spare = vec![0; slot.buffer.len()];
+        }
+        let result = match &slot.order {
+            None => return,
+            Some(Order::Encode(coding)) => {
+                self.engine.encode(*coding, slot.bytes(), &mut self.spare).ok_or(Outcome::Unchanged)
+            }
+            Some(Order::Decode(layout)) => {
+                let decoded = self.engine.decode(layout, slot.bytes(), &mut self.spare);
+                decoded.map(|()| layout.original_size).map_err(|_| Outcome::Corrupt)
+            }
+        };
+        if let Ok(size) = result {
+            match &mut slot.buffer {
+                Buffer::Heap(bytes) => mem::swap(bytes, &mut self.spare),
+                Buffer::Pinned(bytes) => bytes[..size].copy_from_slice(&self.spare[..size]),
+            }
+            slot.resize(size);
+        }
+        slot.settle(result.err().unwrap_or(Outcome::Coded));
+    }
+}
