@@ -18,14 +18,20 @@ impl Avx2 {
     }
 }
 
-#[inline(always)]
-pub(crate) fn load_32(bytes: &[u8; 32]) -> __m256i {
-    // SAFETY: both types are 32 bytes of plain data.
-    unsafe { std::mem::transmute(*bytes) }
+macro_rules! casts {
+    ($($name:ident: $from:ty => $to:ty;)*) => {$(
+        #[inline(always)]
+        pub(crate) fn $name(value: $from) -> $to {
+            // SAFETY: both types are 32 bytes of plain data.
+            unsafe { std::mem::transmute(value) }
+        }
+    )*};
 }
 
-#[inline(always)]
-pub(crate) fn to_u64s(vector: __m256i) -> [u64; 4] {
-    // SAFETY: both types are 32 bytes of plain data.
-    unsafe { std::mem::transmute(vector) }
+casts! {
+    from_u8s: [u8; 32] => __m256i;
+    from_u16s: [u16; 16] => __m256i;
+    to_u16s: __m256i => [u16; 16];
+    to_u64s: __m256i => [u64; 4];
+    to_halves: __m256i => [[u8; 16]; 2];
 }

@@ -1,17 +1,15 @@
-//! Checks each segment's structure and hands its splits to the interleaved decoder.
+//! Checks each segment's structure and deals its splits to the widest decoder that they fill.
 
 use super::code::Code;
-use super::unpack::{self, LANES, Table};
-use super::{Geometry, Segment};
+use super::unpack::{self, Table};
+use super::{Geometry, MAX_CODE_BITS, Segment};
 use crate::codec::Corrupt;
 
 /// Working memory that is kept from one segment to the next.
 #[derive(Default)]
 pub(crate) struct Decoder {
     table: Box<Table>,
-    /// The bit at which each split starts, then the end of the last.
-    starts: Vec<usize>,
-    padded: Vec<u8>,
+    splits: Splits,
 }
 
 impl Decoder {
@@ -28,51 +26,97 @@ impl Decoder {
                 raw if raw.len() == plain.len() => plain.copy_from_slice(raw),
                 [constant] => plain.fill(*constant),
                 _ => {
-                    let bits_start = self.read_head(coded, plain.len().div_ceil(geometry.split_size()))?;
-                    self.decode_splits(&body[segment.coded.start + bits_start..], geometry, plain)?;
+                    let code = Code::read(coded)?;
+                    let bits_size =
+                        self.splits.read(&coded[code.stored_size()..], plain.len(), geometry.split_size())?;
+                    self.decode_splits(&code, &body[segment.coded.end - bits_size..], plain)?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Reads the code and the split sizes, and returns where the bit stream starts.
-    fn read_head(&mut self, coded: &[u8], splits: usize) -> Result<usize, Corrupt> {
-        let code = Code::read(coded)?;
-        let (sizes, bits) = coded[code.stored_size()..].split_at_checked(2 * splits).ok_or(Corrupt)?;
-        let mut end = 0;
+    /// `bits` runs on to the end of the body, so that few lanes need a padded copy.
+    fn decode_splits(&mut self, code: &Code, bits: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
+        let Self { table, splits } = self;
+        #[cfg(target_arch = "x86_64")]
+        {
+            use super::unpack_avx2::{LANES, LARGEST_SPLIT, VectorCode};
+            let suits = out.len() >= LANES * splits.size && splits.size <= LARGEST_SPLIT;
+            if let Some(avx2) = crate::simd::Avx2::detect().filter(|_| suits) {
+                let code = VectorCode::new(avx2, code);
+                splits.decode_in_groups(bits, out, |bits, starts, out| code.unpack(bits, starts, out))?;
+            }
+        }
+        if splits.done * splits.size < out.len() {
+            table.fill(code);
+            splits.decode_in_groups::<{ unpack::LANES }>(bits, out, |bits, starts, out| {
+                unpack::unpack(table, bits, starts, out)
+            })?;
+            for (split, out) in out.chunks_mut(splits.size).enumerate().skip(splits.done) {
+                splits.decode_group::<1>(bits, split, out, |bits, starts, out| {
+                    unpack::unpack(table, bits, starts, out)
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The splits of one segment.
+#[derive(Default)]
+struct Splits {
+    size: usize,
+    /// The bit at which each starts, then the end of the last.
+    starts: Vec<usize>,
+    done: usize,
+    padded: Vec<u8>,
+}
+
+impl Splits {
+    /// Reads the split sizes, checks them against the bit stream behind them, and returns its size in bytes.
+    fn read(&mut self, coded: &[u8], symbols: usize, size: usize) -> Result<usize, Corrupt> {
+        let (sizes, bits) = coded.split_at_checked(2 * symbols.div_ceil(size)).ok_or(Corrupt)?;
+        (self.size, self.done) = (size, 0);
         self.starts.clear();
         self.starts.push(0);
-        self.starts.extend(sizes.as_chunks::<2>().0.iter().map(|size| {
-            end += usize::from(u16::from_le_bytes(*size));
-            end
-        }));
-        let padding_mask = (1 << (end.wrapping_neg() % 8)) - 1;
-        if end.div_ceil(8) != bits.len() || bits.last().is_none_or(|last| last & padding_mask != 0) {
-            return Err(Corrupt);
+        let mut end = 0;
+        for bit_count in sizes.as_chunks::<2>().0.iter().map(|bytes| usize::from(u16::from_le_bytes(*bytes))) {
+            if bit_count > size * MAX_CODE_BITS {
+                return Err(Corrupt);
+            }
+            end += bit_count;
+            self.starts.push(end);
         }
-        self.table.fill(&code);
-        Ok(coded.len() - bits.len())
+        let padding_mask = (1 << (end.wrapping_neg() % 8)) - 1;
+        let fits = end.div_ceil(8) == bits.len() && bits.last().is_some_and(|last| last & padding_mask == 0);
+        if fits { Ok(bits.len()) } else { Err(Corrupt) }
     }
 
-    /// `bits` runs on to the end of the body, so that few lanes need a padded copy.
-    fn decode_splits(&mut self, bits: &[u8], geometry: Geometry, out: &mut [u8]) -> Result<(), Corrupt> {
-        let size = geometry.split_size();
-        let whole_splits = out.len() / size;
-        let mut done = 0;
-        while whole_splits >= LANES && done < whole_splits {
-            // A last group that overlaps the one before it is quicker than single lanes.
-            let first = done.min(whole_splits - LANES);
-            self.decode_group::<LANES>(bits, first, &mut out[first * size..][..LANES * size])?;
-            done = first + LANES;
-        }
-        for (split, out) in out.chunks_mut(size).enumerate().skip(done) {
-            self.decode_group::<1>(bits, split, out)?;
+    /// Decodes whole splits `N` at a time, for as long as that beats a narrower decoder.
+    fn decode_in_groups<const N: usize>(
+        &mut self,
+        bits: &[u8],
+        out: &mut [u8],
+        unpack: impl Fn(&[u8], [usize; N], &mut [u8]) -> [usize; N],
+    ) -> Result<(), Corrupt> {
+        let whole_splits = out.len() / self.size;
+        while whole_splits >= N && whole_splits - self.done > N / 4 {
+            // The last group overlaps the one before it.
+            let first = self.done.min(whole_splits - N);
+            self.decode_group(bits, first, &mut out[first * self.size..][..N * self.size], &unpack)?;
+            self.done = first + N;
         }
         Ok(())
     }
 
-    fn decode_group<const N: usize>(&mut self, bits: &[u8], first: usize, out: &mut [u8]) -> Result<(), Corrupt> {
+    fn decode_group<const N: usize>(
+        &mut self,
+        bits: &[u8],
+        first: usize,
+        out: &mut [u8],
+        unpack: impl Fn(&[u8], [usize; N], &mut [u8]) -> [usize; N],
+    ) -> Result<(), Corrupt> {
         let skipped = self.starts[first] / 8;
         let start = |lane: usize| self.starts[first + lane] - skipped * 8;
         let mut bits = &bits[skipped..];
@@ -83,7 +127,7 @@ impl Decoder {
             self.padded.resize(reach, 0);
             bits = &self.padded;
         }
-        let ends = unpack::unpack::<N>(&self.table, bits, std::array::from_fn(start), out);
+        let ends = unpack(bits, std::array::from_fn(start), out);
         if ends == std::array::from_fn(|lane| start(lane + 1)) { Ok(()) } else { Err(Corrupt) }
     }
 }

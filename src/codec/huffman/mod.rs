@@ -12,6 +12,8 @@ pub(crate) mod reference;
 #[cfg(test)]
 mod tests;
 mod unpack;
+#[cfg(target_arch = "x86_64")]
+mod unpack_avx2;
 
 use std::ops::{Range, RangeInclusive};
 

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use super::code::Code;
 use super::pack::{BitWriter, for_each_split, put_symbols};
-use crate::simd::{Avx2, load_32, to_u64s};
+use crate::simd::{Avx2, from_u8s, to_u64s};
 
 /// The entries (`word << 4 | length`) of 16 symbols that share their high nibble.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ fn pack_splits(code: &Code, symbols: &[u8], split_size: usize, split_sizes: &mut
     for_each_split(symbols, split_size, split_sizes, bits, |split, writer| {
         let (vectors, tail) = split.as_chunks::<32>();
         for vector in vectors {
-            put_vector(&rows, load_32(vector), writer);
+            put_vector(&rows, from_u8s(*vector), writer);
         }
         put_symbols(code, &words, tail, writer);
     });
@@ -46,8 +46,8 @@ fn used_rows(code: &Code, words: &[u16; 256]) -> Vec<Row> {
         let entry = |lane: usize| words[row * 16 + lane % 16] << 4 | u16::from(code.lengths[row * 16 + lane % 16]);
         Row {
             high_nibble: _mm256_set1_epi8((row << 4) as i8),
-            low_bytes: load_32(&std::array::from_fn(|lane| entry(lane) as u8)),
-            high_bytes: load_32(&std::array::from_fn(|lane| (entry(lane) >> 8) as u8)),
+            low_bytes: from_u8s(std::array::from_fn(|lane| entry(lane) as u8)),
+            high_bytes: from_u8s(std::array::from_fn(|lane| (entry(lane) >> 8) as u8)),
         }
     };
     (0..16).filter(used).map(row).collect()

@@ -5,7 +5,7 @@ use super::encode::histogram;
 use super::unpack::{self, Table};
 use super::*;
 use crate::codec::SLACK;
-use crate::testing::{self, Shape};
+use crate::testing::{self, Random, Shape};
 
 fn fast_encode(streams: &[&[u8]], geometry: Geometry) -> Vec<u8> {
     let limit = streams.iter().map(|stream| 5 * stream.len()).sum();
@@ -31,9 +31,9 @@ fn a_small_segment_has_the_bytes_that_the_spec_gives() {
 
 #[test]
 fn every_shape_matches_the_reference_at_every_boundary() {
-    let geometry = Geometry::new(8, 12).unwrap();
+    let geometry = Geometry::new(8, 15).unwrap();
     for shape in Shape::ALL {
-        for size in testing::sizes_around(&[0, 32, 256, 8 * 256, 9 * 256, 4096, 2 * 4096]) {
+        for size in testing::sizes_around(&[0, 32, 256, 8 * 256, 11 * 256, 64 * 256, 81 * 256, 1 << 15, 2 << 15]) {
             let data = shape.bytes(size, 1);
             let coded = fast_encode(&[&data], geometry);
             assert_eq!(coded, reference::encode(&[&data], geometry), "{shape:?} {size}");
@@ -56,6 +56,44 @@ fn splits_made_only_of_the_longest_words_decode() {
     let segment = reference::encode_with_lengths(&data, &lengths, geometry);
     let coded = [&(segment.len() as u32).to_le_bytes()[..], &segment].concat();
     assert_eq!(fast_decode(&coded, data.len(), geometry, 7), Some(data));
+}
+
+/// A random complete code of up to 256 words, most of which an encoder would never choose.
+fn random_lengths(random: &mut Random) -> [u8; 256] {
+    let (mut lengths, count, bias) = (vec![1, 1], (2 + random.below(300)).min(256), random.below(3));
+    while lengths.len() < count {
+        let first = lengths.partition_point(|&length| usize::from(length) >= MAX_CODE_BITS);
+        let parent = [first, lengths.len() - 1, first + random.below(lengths.len() - first)][bias.max(random.below(3))];
+        lengths[parent] += 1;
+        lengths.push(lengths[parent]);
+        lengths.sort_by(|a, b| b.cmp(a));
+    }
+    let mut shuffled = [0; 256];
+    let (stride, start) = (2 * random.below(128) + 1, random.below(256));
+    lengths.iter().enumerate().for_each(|(place, &length)| shuffled[(start + place * stride) % 256] = length);
+    shuffled
+}
+
+#[test]
+fn a_damaged_split_in_the_widest_path_is_judged_as_the_reference_judges_it() {
+    let data = Shape::Text.bytes(70_000, 4);
+    for damaged in testing::mutations(&fast_encode(&[&data], Geometry::DEFAULT), 1).take(40) {
+        let expected = reference::decode(&damaged, &[data.len()], Geometry::DEFAULT);
+        assert!(fast_decode(&damaged, data.len(), Geometry::DEFAULT, 9) == expected);
+    }
+}
+
+#[test]
+fn every_word_of_any_complete_code_decodes_on_the_widest_path() {
+    let (mut random, geometry) = (Random::new(1), Geometry::new(8, 17).unwrap());
+    for lengths in (0..200).map(|_| random_lengths(&mut random)).chain([[8; 256]]).collect::<Vec<_>>() {
+        let symbols: Vec<u8> = (0..=255).filter(|&symbol| lengths[usize::from(symbol)] != 0).collect();
+        let data: Vec<u8> = (0..21_000).map(|_| symbols[random.below(symbols.len())]).collect();
+        let body = reference::encode_with_lengths(&data, &lengths, geometry);
+        let (segment, mut out) = (Segment { coded: 0..body.len(), plain: 0..data.len() }, vec![0; data.len()]);
+        Decoder::default().decode(&body, &[segment], geometry, &mut out).unwrap();
+        assert!(out == data, "{lengths:?}");
+    }
 }
 
 #[test]
@@ -95,7 +133,7 @@ proptest! {
     }
 
     #[test]
-    fn damage_is_judged_as_the_reference_judges_it(data in testing::data(12_000), geometry in testing::geometry(), seed: u64) {
+    fn damage_is_judged_as_the_reference_judges_it(data in testing::data(40_000), geometry in testing::geometry(), seed: u64) {
         let coded = fast_encode(&[&data], geometry);
         for damaged in testing::mutations(&coded, seed).take(12) {
             let expected = reference::decode(&damaged, &[data.len()], geometry);
