@@ -1,13 +1,13 @@
 //! An opened device: its context and the built kernels, shared by all its lanes.
 
 use std::ffi::CString;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ocl::core::{self, Context, ContextProperties, Kernel, Program};
 
 use super::memory::PinnedBuffer;
 use super::queue::Queue;
-use super::{DeviceContext, DeviceInfo, discover};
+use super::{DeviceContext, DeviceInfo, DeviceKind, discover};
 use crate::codec::huffman;
 use crate::{DeviceChoice, Error, Result};
 
@@ -28,6 +28,9 @@ pub(crate) struct Device {
     program: Program,
     /// Maps and unmaps pinned buffers.
     pinning: Queue,
+    /// Pinning is slow, so buffers are kept from one job to the next.
+    idle_pinned: Mutex<Vec<PinnedBuffer>>,
+    turn: Mutex<()>,
 }
 
 impl Device {
@@ -42,7 +45,15 @@ impl Device {
         let group_size = 1 << PREFERRED_GROUP.min(limit).min(info.largest_group).max(1).ilog2();
         let program = build(&context, info, group_size)?;
         let pinning = Queue::new(&context, id)?;
-        Ok(Arc::new(Self { info, context, group_size, program, pinning }))
+        Ok(Arc::new(Self {
+            info,
+            context,
+            group_size,
+            program,
+            pinning,
+            idle_pinned: Mutex::default(),
+            turn: Mutex::default(),
+        }))
     }
 
     pub fn info(&self) -> &'static DeviceInfo {
@@ -55,7 +66,18 @@ impl Device {
     }
 
     pub fn pin(&self, size: usize) -> Result<PinnedBuffer> {
-        PinnedBuffer::new(&self.context, &self.pinning, size)
+        let idle = locked(&self.idle_pinned).pop().filter(|buffer| buffer.len() == size);
+        idle.map_or_else(|| PinnedBuffer::new(&self.context, &self.pinning, size), Ok)
+    }
+
+    pub fn keep(&self, buffer: PinnedBuffer) {
+        locked(&self.idle_pinned).push(buffer);
+    }
+
+    /// On a CPU device, lanes run their kernels in turn. Overlap gains nothing there, and PoCL can
+    /// abort when two queues run one kernel at once.
+    pub(super) fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        (self.info.kind == DeviceKind::Cpu).then(|| locked(&self.turn))
     }
 
     pub(super) fn new_queue(&self) -> Result<Queue> {
@@ -65,6 +87,10 @@ impl Device {
     pub(super) fn new_kernel(&self, name: &str) -> Result<Kernel> {
         core::create_kernel(&self.program, name).or_failed("create a kernel")
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn build(context: &Context, info: &DeviceInfo, group_size: usize) -> Result<Program> {

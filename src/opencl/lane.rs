@@ -24,7 +24,8 @@ pub(crate) struct Place {
     pub original_size: usize,
 }
 
-pub(crate) struct Lane {
+pub(crate) struct Lane<'a> {
+    device: &'a Device,
     transfers: Queue,
     compute: Queue,
     originals: DeviceBuffer,
@@ -32,9 +33,10 @@ pub(crate) struct Lane {
     huffman: HuffmanKernels,
 }
 
-impl Lane {
-    pub fn new(device: &Device) -> Result<Self> {
+impl<'a> Lane<'a> {
+    pub fn new(device: &'a Device) -> Result<Self> {
         Ok(Self {
+            device,
             transfers: device.new_queue()?,
             compute: device.new_queue()?,
             originals: DeviceBuffer::new(&device.context)?,
@@ -89,6 +91,7 @@ impl Lane {
     pub fn encode(&mut self, blocks: &[(Place, Coding)]) -> Result<Vec<Option<usize>>> {
         // A blocking write may return before the data is on the device.
         self.transfers.finish()?;
+        let _turn = self.device.take_turn();
         let is_coded = |coding: &Coding| coding.stages != Stages::Stored;
         let sections: Vec<Section> = blocks
             .iter()
@@ -107,6 +110,7 @@ impl Lane {
     /// Turns uploaded bodies into originals.
     pub fn decode(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<Result<(), Corrupt>>> {
         self.transfers.finish()?;
+        let _turn = self.device.take_turn();
         let sections = blocks.iter().map(|&(place, layout)| (place.start, place.start, layout));
         let faults = self.huffman.decode(&self.compute, &self.bodies, sections, &self.originals)?;
         Ok(faults.into_iter().map(|fault| if fault == 0 { Ok(()) } else { Err(Corrupt) }).collect())

@@ -98,13 +98,13 @@ fn drive_lane<Job>(shared: &Shared, device: &Device, incoming: &Mutex<Receiver<T
     }
 }
 
-struct Driver {
-    lane: Lane,
+struct Driver<'a> {
+    lane: Lane<'a>,
     /// Results are downloaded here and swapped in, so a failed transfer spoils no block.
     spare: Buffer,
 }
 
-impl Driver {
+impl Driver<'_> {
     fn carry_out(&mut self, meter: &Meter, slots: &mut [&mut Slot]) -> Result<()> {
         let original_size = |slot: &&mut Slot| match &slot.order {
             Some(Order::Decode(layout)) => layout.original_size,

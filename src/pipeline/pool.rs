@@ -138,3 +138,14 @@ impl Pool {
         self.closed.load(Ordering::Relaxed)
     }
 }
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        let stock = std::mem::take(&mut *self.stock());
+        for buffer in stock.pinned {
+            if let (Buffer::Pinned(buffer), Some(device)) = (buffer, &stock.device) {
+                device.keep(buffer);
+            }
+        }
+    }
+}

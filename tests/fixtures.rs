@@ -1,0 +1,21 @@
+//! Archives kept in the repository still open.
+
+mod common;
+
+use common::{Sandbox, has_opencl};
+
+const ARCHIVES: [&[u8]; 1] = [include_bytes!("../fixtures/huffman.wpk")];
+
+#[test]
+fn every_fixture_extracts_on_every_engine() {
+    for device in if has_opencl() { &["cpu", "opencl"][..] } else { &["cpu"] } {
+        for archive in ARCHIVES {
+            let sandbox = Sandbox::new();
+            sandbox.pipe(&format!("extract - --device {device}"), archive).exits(0);
+            assert_eq!(sandbox.names("."), ["data", "data/squares.csv", "empty", "link", "note.txt"]);
+            assert_eq!(sandbox.read("link"), include_bytes!("../fixtures/sample/data/squares.csv"));
+            assert_eq!(sandbox.read("note.txt"), include_bytes!("../fixtures/sample/note.txt"));
+            assert_eq!(sandbox.read("empty"), b"");
+        }
+    }
+}
