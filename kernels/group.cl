@@ -6,6 +6,9 @@
 // Shares the indexes below `count` among the group's work-items.
 #define FOR_EACH(index, count) for (uint index = ITEM; index < (count); index += GROUP)
 #define LOCAL_BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+#define FULL_BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+// The place of something that is not to be written.
+#define NOWHERE 0xffffffffu
 
 uint ceil_shift(uint value, uint shift) { return (value + (1u << shift) - 1) >> shift; }
 
@@ -22,21 +25,53 @@ uint funnel_left(uint high, uint low, uint shift) {
 #endif
 }
 
+// The lower word of the pair (high, low) shifted right by `shift` modulo 32.
+uint funnel_right(uint high, uint low, uint shift) {
+#ifdef NVIDIA
+  uint shifted;
+  asm("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(shifted) : "r"(low), "r"(high), "r"(shift));
+  return shifted;
+#else
+  return (uint)(upsample(high, low) >> (shift & 31));
+#endif
+}
+
+uint trailing_zeros(uint word) { return popcount(~word & (word - 1)); }
+
+// The four bytes at any place in a word-aligned buffer that has a spare word at its end.
+uint load_word(global const uchar *buffer, uint at) {
+  global const uint *words = (global const uint *)buffer + at / 4;
+  return funnel_right(words[1], words[0], at * 8);
+}
+
+// With WIDE_SUMS, one scan adds up several fields.
+#ifdef WIDE_SUMS
+typedef ulong Sum;
+#else
+typedef uint Sum;
+#endif
+
 // Returns the sum of `value` over the earlier work-items, and sets `total` to the sum over all.
 // Every work-item must call it. It is a barrier, and another must pass before `room` is used again.
 #if defined(NVIDIA) && GROUP >= 32
 #define SCAN_ROOM (GROUP / 32)
-uint group_scan(uint value, local uint *room, uint *total) {
-  uint sum = value;
+uint read_earlier(uint value, uint distance) {
+  uint earlier;
+  asm volatile("shfl.sync.up.b32 %0, %1, %2, 0, 0xffffffff;" : "=r"(earlier) : "r"(value), "r"(distance));
+  return earlier;
+}
+
+Sum group_scan(Sum value, local Sum *room, Sum *total) {
+  Sum sum = value;
 #pragma unroll
   for (uint distance = 1; distance < 32; distance *= 2) {
-    uint earlier;
-    asm volatile("shfl.sync.up.b32 %0, %1, %2, 0, 0xffffffff;" : "=r"(earlier) : "r"(sum), "r"(distance));
+    Sum earlier = read_earlier((uint)sum, distance);
+    if (sizeof(Sum) == 8) earlier |= (ulong)read_earlier((ulong)sum >> 32, distance) << 32;
     if (ITEM % 32 >= distance) sum += earlier;
   }
   if (ITEM % 32 == 31) room[ITEM / 32] = sum;
   LOCAL_BARRIER;
-  uint all = 0;
+  Sum all = 0;
 #pragma unroll
   for (uint warp = 0; warp < GROUP / 32; warp++) {
     if (warp == ITEM / 32) sum += all;
@@ -48,14 +83,14 @@ uint group_scan(uint value, local uint *room, uint *total) {
 #else
 #define SCAN_ROW (GROUP < 16 ? GROUP : 16)
 #define SCAN_ROOM (GROUP + GROUP / SCAN_ROW)
-uint group_scan(uint value, local uint *room, uint *total) {
+Sum group_scan(Sum value, local Sum *room, Sum *total) {
   room[ITEM] = value;
   LOCAL_BARRIER;
-  uint sum = 0;
+  Sum sum = 0;
   for (uint item = ITEM - ITEM % SCAN_ROW; item < ITEM; item++) sum += room[item];
   if (ITEM % SCAN_ROW == SCAN_ROW - 1) room[GROUP + ITEM / SCAN_ROW] = sum + value;
   LOCAL_BARRIER;
-  uint all = 0;
+  Sum all = 0;
   for (uint row = 0; row < GROUP / SCAN_ROW; row++) {
     if (row == ITEM / SCAN_ROW) sum += all;
     all += room[GROUP + row];
@@ -65,13 +100,45 @@ uint group_scan(uint value, local uint *room, uint *total) {
 }
 #endif
 
+// For groups of at most 32: a bit for each work-item whose `holds` is true, and the `value` of the work-item
+// `item` modulo GROUP. Every work-item must call them. `room` has GROUP words.
+#if defined(NVIDIA) && GROUP == 32
+uint group_vote(bool holds, local uint *room) {
+  uint votes;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
+               : "=r"(votes) : "r"((uint)holds));
+  return votes;
+}
+
+uint group_read(uint value, uint item, local uint *room) {
+  uint read;
+  asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(read) : "r"(value), "r"(item));
+  return read;
+}
+#elif GROUP <= 32
+uint group_vote(bool holds, local uint *room) {
+  room[ITEM] = (uint)holds << ITEM;
+  LOCAL_BARRIER;
+  uint votes = 0;
+  for (uint item = 0; item < GROUP; item++) votes |= room[item];
+  LOCAL_BARRIER;
+  return votes;
+}
+
+uint group_read(uint value, uint item, local uint *room) {
+  room[ITEM] = value;
+  LOCAL_BARRIER;
+  uint read = room[item % GROUP];
+  LOCAL_BARRIER;
+  return read;
+}
+#endif
+
 // Copies `size` bytes between any two places. Buffers are word-aligned, and `from` has a spare word at its end.
 void group_copy(global uchar *to, uint to_start, global const uchar *from, uint from_start, uint size) {
   uint head = min(-to_start & 3, size), words = (size - head) / 4, tail = head + words * 4;
   FOR_EACH(byte, head) to[to_start + byte] = from[from_start + byte];
   global uint *to_words = (global uint *)to + (to_start + head) / 4;
-  global const uint *from_words = (global const uint *)from + (from_start + head) / 4;
-  uint skew = (from_start + head) % 4 * 8;
-  FOR_EACH(word, words) to_words[word] = (uint)(upsample(from_words[word + 1], from_words[word]) >> skew);
+  FOR_EACH(word, words) to_words[word] = load_word(from, from_start + head + 4 * word);
   FOR_EACH(byte, size - tail) to[to_start + tail + byte] = from[from_start + tail + byte];
 }

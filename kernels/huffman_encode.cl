@@ -5,7 +5,6 @@ typedef struct { uint start, size, split_log; } PlainSegment;
 // The segments of one block, which go to `start` behind their directory if they fit in `limit` bytes.
 typedef struct { uint first_segment, segments, start, limit; } Section;
 
-#define NOWHERE 0xffffffffu
 #define SUB_HISTOGRAMS 8
 
 void count_word(local uint *counts, uint word) {

@@ -37,5 +37,7 @@ pub use error::{Error, Result};
 pub use escape::escaped;
 pub use notice::{Notice, NoticeKind, Severity};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
-pub use options::{BlockSize, Codec, CreateOptions, DeviceChoice, EngineOptions, Existing, ExtractOptions};
+pub use options::{
+    BlockSize, Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Existing, ExtractOptions, Level,
+};
 pub use pipeline::{Activity, Usage};

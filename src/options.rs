@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use crate::codec::lz;
 use crate::format::BLOCK_SIZES;
 use crate::{Error, Result};
 
@@ -76,6 +77,8 @@ pub enum Codec {
     Store,
     /// Huffman codes alone.
     Huffman,
+    /// Matches, then Huffman codes.
+    Lz,
 }
 
 impl FromStr for Codec {
@@ -86,7 +89,8 @@ impl FromStr for Codec {
             "auto" => Ok(Self::Auto),
             "store" => Ok(Self::Store),
             "huffman" => Ok(Self::Huffman),
-            _ => Err(Error::Usage("a codec is auto, store or huffman".into())),
+            "lz" => Ok(Self::Lz),
+            _ => Err(Error::Usage("a codec is auto, store, huffman or lz".into())),
         }
     }
 }
@@ -108,9 +112,51 @@ impl BlockSize {
     }
 }
 
-impl Default for BlockSize {
+/// How hard to look for matches, from 1 to 9. Level N gives about the size of zstd's level N.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Level(u8);
+
+impl Level {
+    /// Checks the range.
+    pub fn new(level: u8) -> Result<Self> {
+        if (1..=9).contains(&level) { Ok(Self(level)) } else { Err(Error::Usage("a level is from 1 to 9".into())) }
+    }
+
+    /// The level's number.
+    pub fn get(self) -> u8 {
+        self.0
+    }
+}
+
+impl Default for Level {
     fn default() -> Self {
-        Self(2 << 20)
+        Self(3)
+    }
+}
+
+impl FromStr for Level {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::new(text.parse().unwrap_or(0))
+    }
+}
+
+/// All that decides how data is compressed.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Compression {
+    /// Which stages blocks go through.
+    pub codec: Codec,
+    /// How hard to look for matches.
+    pub level: Level,
+    /// The block size, if not the level's.
+    pub block_size: Option<BlockSize>,
+}
+
+impl Compression {
+    pub(crate) fn block_bytes(self) -> usize {
+        self.block_size.map_or(lz::Parameters::of(self.level).block_size, BlockSize::get)
     }
 }
 
@@ -121,9 +167,7 @@ pub struct CreateOptions {
     /// The hardware to use.
     pub engine: EngineOptions,
     /// How blocks are compressed.
-    pub codec: Codec,
-    /// The block size, if not the default.
-    pub block_size: Option<BlockSize>,
+    pub compression: Compression,
     /// The directory that the paths are relative to, if not the current one.
     pub directory: Option<PathBuf>,
     /// Whether the archive may replace a file.

@@ -31,6 +31,9 @@ macro_rules! casts {
 casts! {
     from_u8s: [u8; 32] => __m256i;
     from_u16s: [u16; 16] => __m256i;
+    from_u32s: [u32; 8] => __m256i;
+    from_u64s: [u64; 4] => __m256i;
+    to_u32s: __m256i => [u32; 8];
     to_u16s: __m256i => [u16; 16];
     to_u64s: __m256i => [u64; 4];
     to_halves: __m256i => [[u8; 16]; 2];

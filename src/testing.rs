@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::Level;
 use crate::codec::huffman::Geometry;
 
 #[path = "../tests/common/opencl.rs"]
@@ -32,6 +33,14 @@ pub fn data(most: usize) -> impl Strategy<Value = Vec<u8>> {
 
 pub fn geometry() -> impl Strategy<Value = Geometry> {
     (Geometry::SPLIT_LOGS, Geometry::SEGMENT_LOGS).prop_map(|(split, segment)| Geometry::new(split, segment).unwrap())
+}
+
+pub fn levels() -> impl Iterator<Item = Level> {
+    (1..=9).map(|level| Level::new(level).unwrap())
+}
+
+pub fn level() -> impl Strategy<Value = Level> {
+    prop::sample::select(levels().collect::<Vec<_>>())
 }
 
 /// Copies of `bytes` with one byte changed, mostly near the ends, where the structure is.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::plan::{Group, Plan, Planner};
 use super::writer::ArchiveWriter;
 use super::{Output, Summary};
-use crate::codec::{Coding, CpuEngine};
+use crate::codec::{self, Coding, CpuEngine};
 use crate::error::IoContext;
 use crate::format::block::BlockHeader;
 use crate::format::entries::EntryTable;
@@ -16,7 +16,7 @@ use crate::fs::target::Target;
 use crate::fs::walk::Found;
 use crate::fs::{roots, walk};
 use crate::pipeline::{self, Activity, Engines, Outcome, Slot, Work};
-use crate::{Codec, CreateOptions, FileState, Notice, NoticeKind, Result};
+use crate::{Compression, CreateOptions, FileState, Notice, NoticeKind, Result};
 
 /// Archives `paths`, each with everything under it.
 ///
@@ -33,14 +33,14 @@ pub fn create(
         Output::StandardOutput => Target::standard_output()?,
     };
     let engines = Engines::open(options.engine)?;
-    let block_size = options.block_size.unwrap_or_default().get();
+    let block_size = options.compression.block_bytes();
     let writer = ArchiveWriter::new(BufWriter::with_capacity(64 << 10, &target.file), block_size);
     let mut collector = Collector { writer: writer.or_cannot("write", &target.name)?, open_trouble: None, notify };
 
     let usage = pipeline::run(
         &engines,
         block_size,
-        &Encoding { codec: options.codec },
+        &Encoding(options.compression),
         |feed| {
             let mut planner = Planner::new(feed, block_size);
             roots.iter().try_for_each(|root| walk::walk(root, &target.exclusions, |found| planner.add(found)))?;
@@ -83,9 +83,7 @@ impl Trouble {
     }
 }
 
-struct Encoding {
-    codec: Codec,
-}
+struct Encoding(Compression);
 
 impl Work for Encoding {
     type Job = Job;
@@ -114,19 +112,20 @@ impl Work for Encoding {
         }
         let original = slot.bytes();
         if !original.is_empty() {
-            let coding = Coding::plan(self.codec);
-            job.block =
-                Some(BlockHeader { original_size: original.len(), original_crc: crc32fast::hash(original), coding });
-            slot.order_encode(coding);
+            let original_crc = crc32fast::hash(original);
+            job.block = Some(BlockHeader { original_size: original.len(), original_crc, coding: Coding::STORED });
+            slot.order_encode(codec::Plan::new(self.0, original));
         }
         Ok(())
     }
 
     fn unload(&self, job: &mut Job, slot: &Slot) -> Result<()> {
-        match &mut job.block {
-            Some(_) if slot.outcome() == Outcome::Coded => job.body_crc = crc32fast::hash(slot.bytes()),
-            Some(block) => (block.coding, job.body_crc) = (Coding::STORED, block.original_crc),
-            None => {}
+        match (&mut job.block, slot.outcome()) {
+            (Some(block), Outcome::Encoded(coding)) => {
+                (block.coding, job.body_crc) = (coding, crc32fast::hash(slot.bytes()))
+            }
+            (Some(block), _) => job.body_crc = block.original_crc,
+            (None, _) => {}
         }
         Ok(())
     }

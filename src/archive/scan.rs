@@ -50,7 +50,7 @@ impl Block {
     pub fn check_decoded(&self, archive: &Archive, slot: &Slot) -> Result<()> {
         let verdict = match slot.outcome() {
             Outcome::Corrupt => Err(crate::codec::Corrupt.into()),
-            Outcome::Coded | Outcome::Unchanged => self.header.check_original(slot.bytes()),
+            _ => self.header.check_original(slot.bytes()),
         };
         archive.check(self.frame.offset, verdict)
     }

@@ -2,16 +2,16 @@
 
 use super::resident::inverted;
 use super::{Body, Speeds, check_round_trip, median_rate};
-use crate::codec::{Coding, CpuEngine};
+use crate::codec::{CpuEngine, Plan};
 use crate::pipeline::{self, Activity, Engines, Feed, Slot, Work};
-use crate::{Codec, Result};
+use crate::{Compression, Result};
 
 pub(super) fn measure(
     engines: &Engines,
     block_size: usize,
     originals: &[&[u8]],
     bodies: &[Body],
-    codec: Codec,
+    compression: Compression,
 ) -> Result<Speeds> {
     let rate = |sources: Vec<Source>, expected: Vec<&[u8]>| -> Result<f64> {
         let mut outputs: Vec<Vec<u8>> = expected.iter().map(|bytes| inverted(bytes)).collect();
@@ -25,7 +25,7 @@ pub(super) fn measure(
     };
     Ok(Speeds {
         encode: rate(
-            originals.iter().map(|original| Source::Original(original, codec)).collect(),
+            originals.iter().map(|original| Source::Original(original, compression)).collect(),
             bodies.iter().map(Body::bytes).collect(),
         )?,
         decode: rate(bodies.iter().map(Source::Body).collect(), originals.to_vec())?,
@@ -34,7 +34,7 @@ pub(super) fn measure(
 
 #[derive(Clone, Copy)]
 enum Source<'a> {
-    Original(&'a [u8], Codec),
+    Original(&'a [u8], Compression),
     Body(&'a Body),
 }
 
@@ -54,9 +54,9 @@ impl<'a> Work for Copying<'a> {
 
     fn load(&self, job: &mut Job, slot: &mut Slot, _: &mut CpuEngine) -> Result<()> {
         match job.source {
-            Source::Original(original, codec) => {
+            Source::Original(original, compression) => {
                 slot.resize(original.len()).copy_from_slice(original);
-                slot.order_encode(Coding::plan(codec));
+                slot.order_encode(Plan::new(compression, original));
             }
             Source::Body(body) => {
                 slot.resize(body.size).copy_from_slice(body.bytes());

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::codec::{Coding, Layout};
 use crate::pipeline::Engines;
-use crate::{BlockSize, Codec, EngineOptions, Error, Result};
+use crate::{Compression, EngineOptions, Error, Result};
 
 /// Timed runs, after one that warms up.
 const RUNS: usize = 7;
@@ -36,15 +36,12 @@ pub struct Measurement {
     pub resident: Speeds,
     /// From host memory to host memory, through the same batches and checksums as real jobs.
     pub host_to_host: Speeds,
+    /// The device memory that decoding needed besides its input and output; `None` for the CPU engine.
+    pub decoding_scratch: Option<u64>,
 }
 
 /// Encodes and decodes `data` on one engine, and checks that it comes back. `auto` means the CPU here.
-pub fn bench(
-    data: &[u8],
-    codec: Codec,
-    block_size: Option<BlockSize>,
-    mut options: EngineOptions,
-) -> Result<Measurement> {
+pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) -> Result<Measurement> {
     if data.is_empty() {
         return Err(Error::Usage("there is nothing to measure in an empty file".into()));
     }
@@ -52,13 +49,13 @@ pub fn bench(
         options.device = crate::DeviceChoice::Cpu;
     }
     let engines = Engines::open(options)?;
-    let block_size = block_size.unwrap_or_default().get();
+    let block_size = compression.block_bytes();
     let originals: Vec<&[u8]> = data.chunks(block_size).collect();
-    let (bodies, resident) = match engines.device.get() {
-        Some(device) => resident::on_device(device, &originals, codec)?,
-        None => resident::on_cpu(engines.threads, &originals, codec)?,
+    let resident::Measured { bodies, speeds: resident, decoding_scratch } = match engines.device.get() {
+        Some(device) => resident::on_device(device, &originals, compression)?,
+        None => resident::on_cpu(engines.threads, &originals, compression)?,
     };
-    let host_to_host = host_to_host::measure(&engines, block_size, &originals, &bodies, codec)?;
+    let host_to_host = host_to_host::measure(&engines, block_size, &originals, &bodies, compression)?;
     let frame_overhead = crate::format::frame::HEADER_SIZE + crate::format::block::BLOCK_FRAME_PREFIX;
     Ok(Measurement {
         device: engines.device.get().map(|device| device.info().name.clone()),
@@ -66,6 +63,7 @@ pub fn bench(
         compressed_size: bodies.iter().map(|body| (frame_overhead + body.size) as u64).sum(),
         resident,
         host_to_host,
+        decoding_scratch,
     })
 }
 
@@ -91,9 +89,9 @@ impl Body {
         &self.room[..self.size]
     }
 
-    /// Records what an engine answered to `planned`.
-    fn settle(&mut self, planned: Coding, size: Option<usize>) {
-        (self.coding, self.size) = size.map_or((Coding::STORED, self.original_size), |size| (planned, size));
+    /// Records an engine's answer.
+    fn settle(&mut self, encoded: Option<(Coding, usize)>) {
+        (self.coding, self.size) = encoded.unwrap_or((Coding::STORED, self.original_size));
     }
 
     fn layout(&self) -> Result<Option<Layout>> {

@@ -4,21 +4,26 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use super::{Body, Speeds, check_round_trip, median_rate, round_trip_failed};
-use crate::codec::{Coding, CpuEngine, SLACK};
+use crate::codec::{Coding, CpuEngine, Plan, SLACK};
 use crate::opencl::{Device, Lane, Place, Side};
-use crate::{Codec, Error, Result};
+use crate::{Compression, Error, Result};
 
-pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], codec: Codec) -> Result<(Vec<Body>, Speeds)> {
+pub(super) struct Measured {
+    pub bodies: Vec<Body>,
+    pub speeds: Speeds,
+    pub decoding_scratch: Option<u64>,
+}
+
+pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], compression: Compression) -> Result<Measured> {
     let mut engines: Vec<CpuEngine> = (0..threads).map(|_| CpuEngine::default()).collect();
     let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
     let encode = median_rate(originals, || {
         share_out(&mut engines, originals.iter().zip(&mut bodies), |engine, (original, body)| {
-            let planned = Coding::plan(codec);
-            let size = engine.encode(planned, original, &mut body.room);
-            if size.is_none() {
+            let encoded = engine.encode(Plan::new(compression, original), original, &mut body.room);
+            if encoded.is_none() {
                 body.room[..original.len()].copy_from_slice(original);
             }
-            body.settle(planned, size);
+            body.settle(encoded);
             Ok(())
         })
     })?;
@@ -34,7 +39,7 @@ pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], codec: Codec) -> Resul
         })
     })?;
     check_round_trip(decoded.iter().zip(originals).all(|(out, original)| out.starts_with(original)))?;
-    Ok((bodies, Speeds { encode, decode }))
+    Ok(Measured { bodies, speeds: Speeds { encode, decode }, decoding_scratch: None })
 }
 
 /// Room for a decoded block in which every byte is wrong, so that one left unwritten shows.
@@ -63,7 +68,7 @@ fn share_out<Item>(
     })
 }
 
-pub(super) fn on_device(device: &Device, originals: &[&[u8]], codec: Codec) -> Result<(Vec<Body>, Speeds)> {
+pub(super) fn on_device(device: &Device, originals: &[&[u8]], compression: Compression) -> Result<Measured> {
     if originals.iter().map(|original| original.len()).sum::<usize>() > device.largest_batch() {
         let (name, most) = (&device.info().name, device.largest_batch() >> 20);
         return Err(Error::Device(format!("{name} holds at most {most} MiB at once; measure a smaller file")));
@@ -73,14 +78,20 @@ pub(super) fn on_device(device: &Device, originals: &[&[u8]], codec: Codec) -> R
     let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
     places.iter().zip(originals).try_for_each(|(&place, original)| lane.upload(Side::Original, place, original))?;
     let encode = median_rate(originals, || {
-        let blocks: Vec<(Place, Coding)> = places.iter().map(|&place| (place, Coding::plan(codec))).collect();
-        let sizes = lane.encode(&blocks)?;
-        bodies.iter_mut().zip(&blocks).zip(sizes).for_each(|((body, block), size)| body.settle(block.1, size));
+        let blocks: Vec<_> =
+            places.iter().zip(originals).map(|(&place, original)| (place, Plan::new(compression, original))).collect();
+        bodies.iter_mut().zip(lane.encode(&blocks)?).for_each(|(body, encoded)| body.settle(encoded));
         lane.copy_stored(Side::Body, stored_places(&places, &bodies))
     })?;
 
-    for ((&place, body), original) in places.iter().zip(&mut bodies).zip(originals) {
+    for (&place, body) in places.iter().zip(&mut bodies) {
         lane.download(Side::Body, place, &mut body.room[..body.size])?;
+    }
+    // A new lane has nothing left from encoding, and shows how much memory decoding takes.
+    lane = Lane::new(device)?;
+    lane.arrange(originals.iter().map(|original| original.len()))?;
+    for ((&place, body), original) in places.iter().zip(&bodies).zip(originals) {
+        lane.upload(Side::Body, place, body.bytes())?;
         lane.upload(Side::Original, place, &inverted(original)[..original.len()])?;
     }
     let decode = median_rate(originals, || {
@@ -95,7 +106,11 @@ pub(super) fn on_device(device: &Device, originals: &[&[u8]], codec: Codec) -> R
         lane.download(Side::Original, place, &mut decoded)?;
         check_round_trip(decoded == *original)?;
     }
-    Ok((bodies, Speeds { encode, decode }))
+    Ok(Measured {
+        bodies,
+        speeds: Speeds { encode, decode },
+        decoding_scratch: Some(lane.decoding_scratch_size() as u64),
+    })
 }
 
 fn stored_places(places: &[Place], bodies: &[Body]) -> impl Iterator<Item = Place> {

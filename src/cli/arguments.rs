@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use warpack::{BlockSize, Codec, DeviceChoice};
+use warpack::{BlockSize, Codec, Compression, DeviceChoice, Level};
 
 const EXIT_STATUS: &str = "\
 Exit status:
@@ -47,7 +47,7 @@ pub enum Command {
         #[arg(short = 'C', long, value_name = "DIR")]
         directory: Option<PathBuf>,
         #[command(flatten)]
-        compression: Compression,
+        compression: CompressionArguments,
         /// Replace an existing archive
         #[arg(long)]
         overwrite: bool,
@@ -87,7 +87,7 @@ pub enum Command {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         #[command(flatten)]
-        compression: Compression,
+        compression: CompressionArguments,
         /// Print one JSON object a line
         #[arg(long)]
         json: bool,
@@ -95,13 +95,25 @@ pub enum Command {
 }
 
 #[derive(Args, Clone, Copy)]
-pub struct Compression {
-    /// How blocks are compressed: auto, store or huffman
+pub struct CompressionArguments {
+    /// How blocks are compressed: auto, store, huffman or lz
     #[arg(long, default_value = "auto")]
-    pub codec: Codec,
-    /// The most file data in one block, 4K to 16M [default: 2M]
+    codec: Codec,
+    /// From 1, fastest, to 9, smallest; about the size of zstd at that level
+    #[arg(long, default_value = "3", value_name = "N")]
+    level: Level,
+    /// The most file data in one block, 4K to 16M [default: by level]
     #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
-    pub block_size: Option<BlockSize>,
+    block_size: Option<BlockSize>,
+}
+
+impl From<CompressionArguments> for Compression {
+    fn from(arguments: CompressionArguments) -> Self {
+        let mut compression = Self::default();
+        (compression.codec, compression.level) = (arguments.codec, arguments.level);
+        compression.block_size = arguments.block_size;
+        compression
+    }
 }
 
 fn parse_block_size(text: &str) -> Result<BlockSize, String> {

@@ -4,9 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use warpack::{DeviceChoice, EngineOptions, Error, Measurement, Result, escaped};
+use warpack::{Compression, DeviceChoice, EngineOptions, Error, Measurement, Result, escaped};
 
-use super::arguments::Compression;
 use super::report::check_printed;
 
 const MOST_BYTES: u64 = 1 << 30;
@@ -34,7 +33,7 @@ pub fn print(files: &[PathBuf], compression: Compression, mut engine: EngineOpti
         }
         for &choice in &choices {
             engine.device = choice;
-            let measured = warpack::bench(&data, compression.codec, compression.block_size, engine)?;
+            let measured = warpack::bench(&data, compression, engine)?;
             print_line(if json {
                 json_line(file, data.len(), &measured)
             } else {
@@ -68,6 +67,7 @@ fn json_line(file: &Path, size: usize, measured: &Measurement) -> String {
         "size": size,
         "compressed_size": measured.compressed_size,
         "ratio": size as f64 / measured.compressed_size as f64,
+        "decoding_scratch": measured.decoding_scratch,
         "resident": speeds(measured.resident),
         "host_to_host": speeds(measured.host_to_host),
     });

@@ -29,7 +29,7 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         Command::Create { archive, paths, directory, compression, overwrite } => {
             let mut options = CreateOptions::default();
             (options.engine, options.directory, options.overwrite) = (engine, directory, overwrite);
-            (options.codec, options.block_size) = (compression.codec, compression.block_size);
+            options.compression = compression.into();
             let output = if is_dash(&archive) { Output::StandardOutput } else { Output::Path(&archive) };
             ("archived", warpack::create(output, &paths, &options, notify)?)
         }
@@ -46,7 +46,7 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         Command::Verify { archive } => ("verified", warpack::verify(input(&archive), engine, notify)?),
         Command::List { archive, long } => return listing::print(input(&archive), long),
         Command::Devices => return devices::print(engine),
-        Command::Bench { files, compression, json } => return bench::print(&files, compression, engine, json),
+        Command::Bench { files, compression, json } => return bench::print(&files, compression.into(), engine, json),
     };
     reporter.summary(verb, &summary);
     Ok(())

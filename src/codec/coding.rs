@@ -2,13 +2,14 @@
 
 use super::Corrupt;
 use super::huffman::Geometry;
-use crate::options::Codec;
 
 /// The stages of a block. The values are those of the `stages` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stages {
     Stored = 0,
     Huffman = 1,
+    /// lz, then Huffman.
+    Lz = 3,
 }
 
 /// What a block's header says about its body.
@@ -20,14 +21,8 @@ pub(crate) struct Coding {
 
 impl Coding {
     pub const STORED: Self = Self { stages: Stages::Stored, geometry: Geometry::DEFAULT };
-
-    /// The coding to try on a block. Both engines follow it, and store the block if it gains nothing.
-    pub fn plan(codec: Codec) -> Self {
-        match codec {
-            Codec::Store => Self::STORED,
-            Codec::Auto | Codec::Huffman => Self { stages: Stages::Huffman, geometry: Geometry::DEFAULT },
-        }
-    }
+    pub const HUFFMAN: Self = Self { stages: Stages::Huffman, geometry: Geometry::DEFAULT };
+    pub const LZ: Self = Self { stages: Stages::Lz, geometry: Geometry::FOR_STREAMS };
 
     pub fn to_bytes(self) -> [u8; 3] {
         match self.stages {
@@ -40,6 +35,7 @@ impl Coding {
         let stages = match bytes {
             [0, 0, 0] => return Ok(Self::STORED),
             [1, ..] => Stages::Huffman,
+            [3, ..] => Stages::Lz,
             _ => return Err(Corrupt),
         };
         Ok(Self { stages, geometry: Geometry::new(bytes[1], bytes[2]).ok_or(Corrupt)? })

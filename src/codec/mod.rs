@@ -4,10 +4,14 @@ mod coding;
 mod cpu;
 pub(crate) mod huffman;
 mod layout;
+pub(crate) mod lz;
+mod plan;
+mod randomness;
 
 pub(crate) use coding::{Coding, Stages};
 pub(crate) use cpu::CpuEngine;
 pub(crate) use layout::Layout;
+pub(crate) use plan::Plan;
 
 /// Spare bytes that every block buffer has after its content, for wide loads and stores.
 pub(crate) const SLACK: usize = 64;

@@ -1,31 +1,20 @@
 //! An opened device: its context and the built kernels, shared by all its lanes.
 
-use std::ffi::CString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ocl::core::{self, Context, ContextProperties, Kernel, Program};
+use ocl::core::{self, Context, ContextProperties, Program};
 
 use super::memory::PinnedBuffer;
-use super::queue::Queue;
-use super::{DeviceContext, DeviceInfo, DeviceKind, discover};
-use crate::codec::huffman;
-use crate::{DeviceChoice, Error, Result};
-
-const SOURCES: [&str; 4] = [
-    include_str!("../../kernels/group.cl"),
-    include_str!("../../kernels/huffman_code.cl"),
-    include_str!("../../kernels/huffman_encode.cl"),
-    include_str!("../../kernels/huffman_decode.cl"),
-];
-
-/// One work-item for each split of a default segment.
-const PREFERRED_GROUP: usize = 128;
+use super::program::Source;
+use super::queue::{Kernel, Queue};
+use super::{DeviceContext, DeviceInfo, DeviceKind, discover, get_or_try};
+use crate::{DeviceChoice, Result};
 
 pub(crate) struct Device {
     info: &'static DeviceInfo,
     pub(super) context: Context,
-    pub(super) group_size: usize,
-    program: Program,
+    group_limit: usize,
+    programs: [Mutex<Option<Program>>; Source::COUNT],
     /// Maps and unmaps pinned buffers.
     pinning: Queue,
     /// Pinning is slow, so buffers are kept from one job to the next.
@@ -38,18 +27,16 @@ impl Device {
         Self::open_with_group_limit(discover::choose(choice)?, usize::MAX)
     }
 
-    pub(super) fn open_with_group_limit(info: &'static DeviceInfo, limit: usize) -> Result<Arc<Self>> {
+    pub(super) fn open_with_group_limit(info: &'static DeviceInfo, group_limit: usize) -> Result<Arc<Self>> {
         let (platform, id) = info.handles;
         let properties = ContextProperties::new().platform(platform);
         let context = core::create_context(Some(&properties), &[id], None, None).or_failed("start")?;
-        let group_size = 1 << PREFERRED_GROUP.min(limit).min(info.largest_group).max(1).ilog2();
-        let program = build(&context, info, group_size)?;
         let pinning = Queue::new(&context, id)?;
         Ok(Arc::new(Self {
             info,
             context,
-            group_size,
-            program,
+            group_limit,
+            programs: Default::default(),
             pinning,
             idle_pinned: Mutex::default(),
             turn: Mutex::default(),
@@ -60,9 +47,10 @@ impl Device {
         self.info
     }
 
-    /// The most block data that one launch may take, with room left for its other buffers.
+    /// The most block data that one launch may take. Encoding needs ten times as much memory, four
+    /// tenths of it in one buffer.
     pub fn largest_batch(&self) -> usize {
-        (self.info.largest_buffer / 2).min(self.info.memory / 8).min(1 << 30) as usize
+        (self.info.largest_buffer / 5).min(self.info.memory / 16).min(1 << 30) as usize
     }
 
     pub fn pin(&self, size: usize) -> Result<PinnedBuffer> {
@@ -84,32 +72,14 @@ impl Device {
         Queue::new(&self.context, self.info.handles.1)
     }
 
-    pub(super) fn new_kernel(&self, name: &str) -> Result<Kernel> {
-        core::create_kernel(&self.program, name).or_failed("create a kernel")
+    pub(super) fn new_kernel(&self, source: Source, name: &str) -> Result<Kernel> {
+        let group_size = source.group_size(self.info, self.group_limit);
+        let mut program = locked(&self.programs[source as usize]);
+        let program = get_or_try(&mut program, || source.build(&self.context, self.info, group_size))?;
+        Ok(Kernel { handle: core::create_kernel(program, name).or_failed("create a kernel")?, group_size })
     }
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn build(context: &Context, info: &DeviceInfo, group_size: usize) -> Result<Program> {
-    let constants = [
-        ("GROUP", group_size),
-        ("MAX_CODE_BITS", huffman::MAX_CODE_BITS),
-        ("DIRECTORY_ENTRY", huffman::DIRECTORY_ENTRY),
-        ("RAW_MARGIN_LOG", huffman::RAW_MARGIN_LOG),
-    ];
-    // Without -w, some drivers print their compiler's remarks on standard error.
-    let mut options = String::from("-cl-std=CL1.2 -w");
-    options.extend(constants.map(|(name, value)| format!(" -D{name}={value}u")));
-    if info.is_nvidia_driver {
-        options += " -DNVIDIA";
-    }
-    let c_string = |text: String| CString::new(text).map_err(|error| Error::Device(error.to_string()));
-    let program =
-        core::create_program_with_source(context, &[c_string(SOURCES.concat())?]).or_failed("load the kernels")?;
-    core::build_program(&program, Some(&[info.handles.1]), &c_string(options)?, None, None)
-        .or_failed("build the kernels")?;
-    Ok(program)
 }

@@ -43,6 +43,7 @@ pub struct DeviceInfo {
     shares_host_memory: bool,
 }
 
+const SMALLEST_GROUP: usize = 8;
 const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
 
 /// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver.
@@ -74,6 +75,7 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
         (ask!(CompilerAvailable), "its driver has no compiler"),
         (ask!(EndianLittle), "it is big-endian"),
         (ask!(Version).to_raw() >= (1, 2), "its driver is older than OpenCL 1.2"),
+        (ask!(MaxWorkGroupSize) >= SMALLEST_GROUP, "its work-groups are smaller than 8"),
         (ask!(LocalMemSize) >= LOCAL_MEMORY_NEEDED, "it has under 32 KiB of local memory"),
     ];
     let platform_name = core::get_platform_info(platform, PlatformInfo::Name).ok()?.to_string();

@@ -3,17 +3,13 @@
 
 use std::ops::Range;
 
-use ocl::core::Kernel;
-
 use super::Device;
 use super::memory::DeviceBuffer;
-use super::queue::Queue;
+use super::program::Source;
+use super::queue::{Kernel, Queue};
 use crate::Result;
 use crate::codec::Layout;
-use crate::codec::huffman::Geometry;
-
-/// The kernels load and store 32 bytes at a time.
-pub(super) const STREAM_ALIGNMENT: usize = 32;
+use crate::codec::huffman::{Geometry, STREAM_ALIGNMENT};
 
 /// One block's streams, and where their directory and segments go.
 pub(super) struct Section {
@@ -24,7 +20,6 @@ pub(super) struct Section {
 }
 
 pub(super) struct HuffmanKernels {
-    group_size: usize,
     histogram: Kernel,
     code: Kernel,
     place: Kernel,
@@ -36,7 +31,7 @@ pub(super) struct HuffmanKernels {
     lengths: DeviceBuffer,
     sizes: DeviceBuffer,
     places: DeviceBuffer,
-    /// A word for each block: its section's size, or its fault flag.
+    /// A word for each block: its section's size.
     results: DeviceBuffer,
 }
 
@@ -44,12 +39,11 @@ impl HuffmanKernels {
     pub fn new(device: &Device) -> Result<Self> {
         let buffer = || DeviceBuffer::new(&device.context);
         Ok(Self {
-            group_size: device.group_size,
-            histogram: device.new_kernel("huffman_histogram")?,
-            code: device.new_kernel("huffman_code")?,
-            place: device.new_kernel("huffman_place")?,
-            pack: device.new_kernel("huffman_pack")?,
-            decode: device.new_kernel("huffman_decode")?,
+            histogram: device.new_kernel(Source::Huffman, "huffman_histogram")?,
+            code: device.new_kernel(Source::Huffman, "huffman_code")?,
+            place: device.new_kernel(Source::Huffman, "huffman_place")?,
+            pack: device.new_kernel(Source::Huffman, "huffman_pack")?,
+            decode: device.new_kernel(Source::Huffman, "huffman_decode")?,
             segments: buffer()?,
             sections: buffer()?,
             histograms: buffer()?,
@@ -91,13 +85,13 @@ impl HuffmanKernels {
         self.places.reserve(count * 4)?;
         self.results.reserve(sections.len() * 4)?;
 
-        let Self { group_size, segments, histograms, lengths, sizes, places, results, .. } = &*self;
+        let Self { segments, histograms, lengths, sizes, places, results, .. } = &*self;
         // SAFETY: the descriptors were asserted to lie in `plain` and `coded`, and the rest was just reserved.
         unsafe {
-            queue.launch(&self.histogram, count, *group_size, &[plain, segments, histograms])?;
-            queue.launch(&self.code, count, *group_size, &[segments, histograms, lengths, sizes])?;
-            queue.launch(&self.place, sections.len(), *group_size, &[&self.sections, sizes, places, results, coded])?;
-            queue.launch(&self.pack, count, *group_size, &[plain, segments, lengths, sizes, places, coded])?;
+            queue.launch(&self.histogram, count, &[plain, segments, histograms], &[])?;
+            queue.launch(&self.code, count, &[segments, histograms, lengths, sizes], &[])?;
+            queue.launch(&self.place, sections.len(), &[&self.sections, sizes, places, results, coded], &[])?;
+            queue.launch(&self.pack, count, &[plain, segments, lengths, sizes, places, coded], &[])?;
         }
         let sizes = queue.read_words(results, sections.len())?;
         Ok(sizes
@@ -107,16 +101,17 @@ impl HuffmanKernels {
             .collect())
     }
 
-    /// Each block is the start of its body in `coded`, the start of its streams in `plain`, and its layout.
-    /// Gives a word for each, which is 0 if it decoded.
+    /// Each block is the start of its body in `coded`, the start of its streams in `plain`, and its layout;
+    /// there is at least one. Sets `faults` to a word for each, which is 0 if it decodes.
     pub fn decode<'a>(
         &mut self,
         queue: &Queue,
         coded: &DeviceBuffer,
         blocks: impl ExactSizeIterator<Item = (usize, usize, &'a Layout)>,
         plain: &DeviceBuffer,
-    ) -> Result<Vec<u32>> {
-        let no_faults = vec![0; blocks.len()];
+        faults: &mut DeviceBuffer,
+    ) -> Result<()> {
+        queue.replace(faults, &vec![0; blocks.len()])?;
         let mut segment_words = Vec::new();
         for (block, (body_start, streams_start, layout)) in blocks.enumerate() {
             let split_log = layout.coding.geometry.split_log().into();
@@ -131,20 +126,15 @@ impl HuffmanKernels {
                 segment_words.push([from, coded_size, to, plain_size, split_log, block].map(|word| word as u32));
             }
         }
-        if segment_words.is_empty() {
-            return Ok(no_faults);
-        }
         queue.replace(&mut self.segments, segment_words.as_flattened())?;
-        queue.replace(&mut self.results, &no_faults)?;
         // SAFETY: the descriptors were asserted to lie in `coded` and `plain`, and the kernel checks the rest.
-        unsafe {
-            queue.launch(
-                &self.decode,
-                segment_words.len(),
-                self.group_size,
-                &[coded, &self.segments, plain, &self.results],
-            )
-        }?;
-        queue.read_words(&self.results, no_faults.len())
+        unsafe { queue.launch(&self.decode, segment_words.len(), &[coded, &self.segments, plain, faults], &[]) }
+    }
+
+    pub fn scratch_size(&self) -> usize {
+        [&self.segments, &self.sections, &self.histograms, &self.lengths, &self.sizes, &self.places, &self.results]
+            .map(DeviceBuffer::capacity)
+            .iter()
+            .sum()
     }
 }

@@ -1,11 +1,13 @@
 //! One batch's worth of device memory, with its own queues. Several lanes overlap on one device.
 
-use super::Device;
 use super::huffman::{HuffmanKernels, Section};
+use super::lz_encode::{BlockStreams, LzEncoder};
+use super::lz_replay::LzReplayer;
 use super::memory::DeviceBuffer;
 use super::queue::Queue;
+use super::{Device, get_or_try};
 use crate::Result;
-use crate::codec::{Coding, Corrupt, Layout, Stages};
+use crate::codec::{Coding, Corrupt, Layout, Plan, Stages};
 
 /// Blocks start at multiples of this, for the kernels' vector loads and stores.
 const BLOCK_ALIGNMENT: usize = 256;
@@ -20,8 +22,14 @@ pub(crate) enum Side {
 /// A block's room in a lane.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
-    start: usize,
+    pub(super) start: usize,
     pub original_size: usize,
+}
+
+impl Place {
+    pub(super) fn end(self) -> usize {
+        self.start + self.original_size.next_multiple_of(BLOCK_ALIGNMENT)
+    }
 }
 
 pub(crate) struct Lane<'a> {
@@ -30,7 +38,12 @@ pub(crate) struct Lane<'a> {
     compute: Queue,
     originals: DeviceBuffer,
     bodies: DeviceBuffer,
+    /// What passes between the lz and the entropy stage.
+    streams: DeviceBuffer,
+    faults: DeviceBuffer,
     huffman: HuffmanKernels,
+    lz_encoder: Option<LzEncoder>,
+    lz_replayer: Option<LzReplayer>,
 }
 
 impl<'a> Lane<'a> {
@@ -41,7 +54,11 @@ impl<'a> Lane<'a> {
             compute: device.new_queue()?,
             originals: DeviceBuffer::new(&device.context)?,
             bodies: DeviceBuffer::new(&device.context)?,
+            streams: DeviceBuffer::new(&device.context)?,
+            faults: DeviceBuffer::new(&device.context)?,
             huffman: HuffmanKernels::new(device)?,
+            lz_encoder: None,
+            lz_replayer: None,
         })
     }
 
@@ -50,9 +67,9 @@ impl<'a> Lane<'a> {
         let mut end = 0;
         let places = original_sizes
             .map(|original_size| {
-                let start = end;
-                end += original_size.next_multiple_of(BLOCK_ALIGNMENT);
-                Place { start, original_size }
+                let place = Place { start: end, original_size };
+                end = place.end();
+                place
             })
             .collect();
         self.originals.reserve(end)?;
@@ -87,32 +104,98 @@ impl<'a> Lane<'a> {
         self.compute.finish()
     }
 
-    /// Turns uploaded originals into bodies. Gives each body's size, or `None` if the block is to be stored.
-    pub fn encode(&mut self, blocks: &[(Place, Coding)]) -> Result<Vec<Option<usize>>> {
+    /// Turns uploaded originals into bodies. Gives each body's coding and size, or `None` if the block is to be stored.
+    pub fn encode(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<Option<(Coding, usize)>>> {
         // A blocking write may return before the data is on the device.
         self.transfers.finish()?;
         let _turn = self.device.take_turn();
-        let is_coded = |coding: &Coding| coding.stages != Stages::Stored;
-        let sections: Vec<Section> = blocks
+        let mut lz_streams = self.encode_lz(blocks)?.into_iter();
+
+        // The entropy stage reads the originals of some blocks, and the streams of the others.
+        let (mut of_originals, mut of_streams) = (Vec::new(), Vec::new());
+        for (number, &(place, plan)) in blocks.iter().enumerate() {
+            let whole_block = place.start..place.start + place.original_size;
+            let (list, coding, streams, head_size) = match plan.coding.stages {
+                Stages::Stored => continue,
+                Stages::Huffman => (&mut of_originals, plan.coding, vec![whole_block], 0),
+                Stages::Lz => match lz_streams.next().flatten() {
+                    None => (&mut of_originals, Coding::HUFFMAN, vec![whole_block], 0),
+                    Some(BlockStreams { start, sizes }) => {
+                        let streams = sizes
+                            .stream_places(place.original_size)
+                            .map(|stream| start + stream.start..start + stream.end);
+                        (&mut of_streams, plan.coding, streams.into(), sizes.offset_bits().end)
+                    }
+                },
+            };
+            let (start, limit) = (place.start + head_size, place.original_size - 1 - head_size);
+            list.push(((number, coding, head_size), Section { streams, geometry: coding.geometry, start, limit }));
+        }
+        let mut results = vec![None; blocks.len()];
+        for (plain, list) in [(&self.originals, of_originals), (&self.streams, of_streams)] {
+            let (heads, sections): (Vec<_>, Vec<_>) = list.into_iter().unzip();
+            for ((number, coding, head_size), size) in
+                heads.into_iter().zip(self.huffman.encode(&self.compute, plain, &sections, &self.bodies)?)
+            {
+                results[number] = size.map(|size| (coding, head_size + size));
+            }
+        }
+        self.compute.finish().map(|()| results)
+    }
+
+    /// Gives an answer for each block whose plan is lz.
+    fn encode_lz(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<Option<BlockStreams>>> {
+        let blocks: Vec<_> = blocks
             .iter()
-            .filter(|(_, coding)| is_coded(coding))
-            .map(|(place, coding)| Section {
-                streams: std::iter::once(place.start..place.start + place.original_size).collect(),
-                geometry: coding.geometry,
-                start: place.start,
-                limit: place.original_size - 1,
-            })
+            .filter(|(_, plan)| plan.coding.stages == Stages::Lz)
+            .map(|&(place, plan)| (place, plan.lz))
             .collect();
-        let mut sizes = self.huffman.encode(&self.compute, &self.originals, &sections, &self.bodies)?.into_iter();
-        Ok(blocks.iter().map(|(_, coding)| if is_coded(coding) { sizes.next().flatten() } else { None }).collect())
+        if blocks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let encoder = get_or_try(&mut self.lz_encoder, || LzEncoder::new(self.device))?;
+        encoder.encode(&self.compute, &self.originals, &blocks, &mut self.streams, &self.bodies)
     }
 
     /// Turns uploaded bodies into originals.
     pub fn decode(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<Result<(), Corrupt>>> {
         self.transfers.finish()?;
         let _turn = self.device.take_turn();
+        let (with_lz, without): (Vec<_>, Vec<_>) = blocks.iter().copied().partition(|(_, layout)| layout.lz.is_some());
+        let mut faults = [self.decode_huffman(&without)?.into_iter(), self.decode_lz(&with_lz)?.into_iter()];
+        let verdict = |(_, layout): &(Place, &Layout)| match faults[usize::from(layout.lz.is_some())].next() {
+            Some(0) => Ok(()),
+            _ => Err(Corrupt),
+        };
+        Ok(blocks.iter().map(verdict).collect())
+    }
+
+    fn decode_huffman(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<u32>> {
+        if blocks.is_empty() {
+            return Ok(Vec::new());
+        }
         let sections = blocks.iter().map(|&(place, layout)| (place.start, place.start, layout));
-        let faults = self.huffman.decode(&self.compute, &self.bodies, sections, &self.originals)?;
-        Ok(faults.into_iter().map(|fault| if fault == 0 { Ok(()) } else { Err(Corrupt) }).collect())
+        self.huffman.decode(&self.compute, &self.bodies, sections, &self.originals, &mut self.faults)?;
+        self.compute.read_words(&self.faults, blocks.len())
+    }
+
+    fn decode_lz(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<u32>> {
+        if blocks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let arranged =
+            BlockStreams::arrange(blocks.iter().map(|&(place, layout)| (place, layout.lz)), &mut self.streams)?;
+        let placed: Vec<_> = blocks.iter().map(|block| block.0).zip(arranged.into_iter().flatten()).collect();
+        let sections = placed.iter().zip(blocks).map(|((place, streams), block)| (place.start, streams.start, block.1));
+        self.huffman.decode(&self.compute, &self.bodies, sections, &self.streams, &mut self.faults)?;
+        let replayer = get_or_try(&mut self.lz_replayer, || LzReplayer::new(self.device))?;
+        replayer.replay(&self.compute, &placed, [&self.streams, &self.bodies, &self.originals], &self.faults)?;
+        self.compute.read_words(&self.faults, blocks.len())
+    }
+
+    /// The device memory that a lane which has only decoded holds besides originals and bodies.
+    pub fn decoding_scratch_size(&self) -> usize {
+        let lz = self.lz_replayer.as_ref().map_or(0, LzReplayer::scratch_size);
+        self.streams.capacity() + self.faults.capacity() + self.huffman.scratch_size() + lz
     }
 }

@@ -6,7 +6,10 @@ mod huffman;
 mod lane;
 #[cfg(feature = "opencl-loader")]
 mod loader;
+mod lz_encode;
+mod lz_replay;
 mod memory;
+mod program;
 mod queue;
 #[cfg(test)]
 mod tests;
@@ -17,6 +20,13 @@ pub(crate) use lane::{Lane, Place, Side};
 pub(crate) use memory::PinnedBuffer;
 
 use crate::{Error, Result};
+
+fn get_or_try<T>(place: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
+    match place {
+        Some(value) => Ok(value),
+        None => Ok(place.insert(make()?)),
+    }
+}
 
 /// Names the action behind an OpenCL error, on one line.
 trait DeviceContext<T> {

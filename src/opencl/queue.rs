@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use ocl::OclPrm;
-use ocl::core::{self, ArgVal, CommandQueue, Context, DeviceId, Event, Kernel};
+use ocl::core::{self, ArgVal, CommandQueue, Context, DeviceId, Event};
 
 use super::DeviceContext;
 use super::memory::DeviceBuffer;
@@ -10,6 +10,11 @@ use crate::Result;
 
 pub(super) const NO_WAIT: Option<&Event> = None;
 pub(super) const NO_EVENT: Option<&mut Event> = None;
+
+pub(super) struct Kernel {
+    pub handle: core::Kernel,
+    pub group_size: usize,
+}
 
 #[derive(Clone)]
 pub(super) struct Queue(pub CommandQueue);
@@ -61,18 +66,22 @@ impl Queue {
     /// Runs `groups` work-groups.
     ///
     /// # Safety
-    /// The buffers are the kernel's parameters in order, and hold all that their descriptors name.
+    /// The buffers and then the numbers are the kernel's parameters, and the buffers hold all that they name.
     pub unsafe fn launch(
         &self,
         kernel: &Kernel,
         groups: usize,
-        group_size: usize,
         buffers: &[&DeviceBuffer],
+        numbers: &[usize],
     ) -> Result<()> {
-        for (number, buffer) in (0..).zip(buffers) {
-            core::set_kernel_arg(kernel, number, ArgVal::mem(buffer.memory())).or_failed("set up a kernel")?;
+        let Kernel { handle: kernel, group_size } = kernel;
+        let numbers: Vec<u32> = numbers.iter().map(|&number| number as u32).collect();
+        let arguments =
+            buffers.iter().map(|buffer| ArgVal::mem(buffer.memory())).chain(numbers.iter().map(ArgVal::scalar));
+        for (index, argument) in (0..).zip(arguments) {
+            core::set_kernel_arg(kernel, index, argument).or_failed("set up a kernel")?;
         }
-        let (global, local) = ([groups * group_size, 1, 1], [group_size, 1, 1]);
+        let (global, local) = ([groups * group_size, 1, 1], [*group_size, 1, 1]);
         // SAFETY: the caller vouches for the arguments.
         unsafe { core::enqueue_kernel(&self.0, kernel, 1, None, &global, Some(local), NO_WAIT, NO_EVENT) }
             .or_failed("run a kernel")

@@ -5,10 +5,11 @@ use std::sync::{Arc, LazyLock};
 use proptest::prelude::*;
 
 use super::{Device, Lane, Side, discover};
-use crate::DeviceChoice;
 use crate::codec::huffman::Geometry;
-use crate::codec::{Coding, CpuEngine, Layout, SLACK, Stages};
+use crate::codec::lz::{Parameters, SPLIT_SIZE, samples};
+use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK, Stages};
 use crate::testing::{self, Shape};
+use crate::{DeviceChoice, Level};
 
 fn open(group_limit: usize) -> Option<Arc<Device>> {
     match discover::choose(DeviceChoice::OpenCl) {
@@ -22,13 +23,17 @@ fn open(group_limit: usize) -> Option<Arc<Device>> {
 
 static DEVICE: LazyLock<Option<Arc<Device>>> = LazyLock::new(|| open(usize::MAX));
 
-fn huffman(geometry: Geometry) -> Coding {
-    Coding { stages: Stages::Huffman, geometry }
+fn huffman(geometry: Geometry) -> Plan {
+    Plan { coding: Coding { stages: Stages::Huffman, geometry }, ..lz(Level::default()) }
 }
 
-fn cpu_encode(coding: Coding, original: &[u8]) -> Option<Vec<u8>> {
+fn lz(level: Level) -> Plan {
+    Plan { coding: Coding::LZ, lz: Parameters::of(level) }
+}
+
+fn cpu_encode(plan: Plan, original: &[u8]) -> Option<(Coding, Vec<u8>)> {
     let mut body = vec![0; original.len() + SLACK];
-    CpuEngine::default().encode(coding, original, &mut body).map(|size| body[..size].to_vec())
+    CpuEngine::default().encode(plan, original, &mut body).map(|(coding, size)| (coding, body[..size].to_vec()))
 }
 
 fn cpu_decode(layout: &Layout, body: &[u8]) -> Option<Vec<u8>> {
@@ -37,7 +42,7 @@ fn cpu_decode(layout: &Layout, body: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// Outputs start out filled, so a byte that a kernel leaves unwritten shows.
-fn device_encode(lane: &mut Lane, blocks: &[(Coding, Vec<u8>)]) -> Vec<Option<Vec<u8>>> {
+fn device_encode(lane: &mut Lane, blocks: &[(Plan, Vec<u8>)]) -> Vec<Option<(Coding, Vec<u8>)>> {
     let places = lane.arrange(blocks.iter().map(|block| block.1.len())).unwrap();
     for (&place, (_, original)) in places.iter().zip(blocks) {
         lane.upload(Side::Original, place, original).unwrap();
@@ -45,7 +50,11 @@ fn device_encode(lane: &mut Lane, blocks: &[(Coding, Vec<u8>)]) -> Vec<Option<Ve
     }
     let orders: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, block.0)).collect();
     let sizes = lane.encode(&orders).unwrap();
-    places.iter().zip(sizes).map(|(&place, size)| size.map(|size| download(lane, Side::Body, place, size))).collect()
+    places
+        .iter()
+        .zip(sizes)
+        .map(|(&place, size)| size.map(|(coding, size)| (coding, download(lane, Side::Body, place, size))))
+        .collect()
 }
 
 fn device_decode(lane: &mut Lane, blocks: &[(Layout, Vec<u8>)]) -> Vec<Option<Vec<u8>>> {
@@ -70,13 +79,13 @@ fn download(lane: &Lane, side: Side, place: super::Place, size: usize) -> Vec<u8
 }
 
 /// Sends the blocks through the device as one batch, there and back.
-fn assert_engines_agree(device: &Device, mut blocks: Vec<(Coding, Vec<u8>)>) {
+fn assert_engines_agree(device: &Device, mut blocks: Vec<(Plan, Vec<u8>)>) {
     blocks.retain(|block| !block.1.is_empty());
     let mut lane = Lane::new(device).unwrap();
     let (mut coded, mut originals) = (Vec::new(), Vec::new());
-    for (body, (coding, original)) in device_encode(&mut lane, &blocks).into_iter().zip(blocks) {
-        assert!(body == cpu_encode(coding, &original), "bodies differ for {coding:?}, {} bytes", original.len());
-        if let Some(body) = body {
+    for (body, (plan, original)) in device_encode(&mut lane, &blocks).into_iter().zip(blocks) {
+        assert!(body == cpu_encode(plan, &original), "bodies differ for {plan:?}, {} bytes", original.len());
+        if let Some((coding, body)) = body {
             coded.push((Layout::parse(coding, original.len(), &body).unwrap().unwrap(), body));
             originals.push(Some(original));
         }
@@ -93,22 +102,30 @@ fn assert_engines_agree(device: &Device, mut blocks: Vec<(Coding, Vec<u8>)>) {
     }
 }
 
-fn assert_engines_judge_alike(device: &Device, coding: Coding, original: &[u8], seed: u64, count: usize) {
-    let Some(body) = cpu_encode(coding, original) else { return };
-    let parse = |body: Vec<u8>| Some((Layout::parse(coding, original.len(), &body).ok()??, body));
-    let blocks: Vec<_> = testing::mutations(&body, seed).take(count).filter_map(parse).collect();
-    for (decoded, (layout, body)) in device_decode(&mut Lane::new(device).unwrap(), &blocks).into_iter().zip(&blocks) {
+fn assert_engines_judge_alike(device: &Device, coding: Coding, size: usize, bodies: impl Iterator<Item = Vec<u8>>) {
+    let blocks: Vec<_> = bodies.filter_map(|body| Some((Layout::parse(coding, size, &body).ok()??, body))).collect();
+    let decoded = device_decode(&mut Lane::new(device).unwrap(), &blocks);
+    for (decoded, (layout, body)) in decoded.into_iter().zip(&blocks) {
         let expected = cpu_decode(layout, body);
-        assert_eq!(decoded.is_some(), expected.is_some(), "only one engine accepts a damaged {coding:?}");
+        assert_eq!(decoded.is_some(), expected.is_some(), "only one engine accepts a body of {coding:?}");
         assert!(decoded == expected);
     }
 }
 
-fn every_shape(coding: Coding, sizes: &[usize]) -> Vec<(Coding, Vec<u8>)> {
-    Shape::ALL
-        .iter()
-        .flat_map(|shape| sizes.iter().map(move |&size| (coding, shape.bytes(size, size as u64))))
-        .collect()
+fn assert_damaged_bodies_fare_alike(device: &Device, plan: Plan, original: &[u8], seed: u64, count: usize) {
+    let Some((coding, body)) = cpu_encode(plan, original) else { return };
+    assert_engines_judge_alike(device, coding, original.len(), testing::mutations(&body, seed).take(count));
+}
+
+/// Random valid sequences, and `count` damaged forms of them.
+fn assert_sequences_fare_alike(device: &Device, size: usize, seed: u64, count: usize) {
+    let parts = samples::random_block(size, seed).1;
+    let all = std::iter::once(parts.clone()).chain(samples::damaged_parts(&parts, seed).take(count));
+    assert_engines_judge_alike(device, Coding::LZ, size, all.map(|parts| parts.to_body(Coding::LZ.geometry)));
+}
+
+fn every_shape(plan: Plan, sizes: &[usize]) -> Vec<(Plan, Vec<u8>)> {
+    Shape::ALL.iter().flat_map(|shape| sizes.iter().map(move |&size| (plan, shape.bytes(size, size as u64)))).collect()
 }
 
 #[test]
@@ -132,36 +149,80 @@ fn engines_agree_at_the_default_and_the_largest_boundaries() {
 }
 
 #[test]
-fn small_work_groups_give_the_same_bytes() {
-    let Some(device) = open(8) else { return };
-    assert_engines_agree(&device, every_shape(huffman(Geometry::DEFAULT), &[1, 700, 5000, 140_000]));
+fn engines_agree_at_every_level() {
+    let Some(device) = &*DEVICE else { return };
+    let sizes = testing::sizes_around(&[2, 256, SPLIT_SIZE, SPLIT_SIZE + 6, 2 * SPLIT_SIZE + 32]);
+    let mut blocks: Vec<_> = testing::levels().flat_map(|level| every_shape(lz(level), &sizes)).collect();
+    blocks.extend(testing::levels().flat_map(|level| every_shape(lz(level), &[200_000 + usize::from(level.get())])));
+    assert_engines_agree(device, blocks);
 }
 
-/// Small enough to run under Oclgrind.
 #[test]
-fn a_few_splits_take_every_path_of_the_kernels() {
+fn engines_agree_on_matches_across_the_largest_block() {
     let Some(device) = &*DEVICE else { return };
-    let coding = huffman(Geometry::new(8, 13).unwrap());
+    let ends = Shape::Copies.bytes(40_000, 1);
+    let block = [&ends[..], &vec![0; (16 << 20) - 2 * ends.len()], &ends].concat();
+    assert_engines_agree(device, vec![(lz(Level::default()), block)]);
+}
+
+#[test]
+fn small_work_groups_give_the_same_bytes() {
+    let Some(device) = open(8) else { return };
+    let plans = [huffman(Geometry::DEFAULT), lz(Level::default()), lz(Level::new(9).unwrap())];
+    assert_engines_agree(
+        &device,
+        plans.into_iter().flat_map(|plan| every_shape(plan, &[1, 700, 5000, 140_000])).collect(),
+    );
+}
+
+// The two tests named `a_few_splits` are small enough to run under Oclgrind.
+
+#[test]
+fn a_few_splits_take_every_path_of_the_huffman_kernels() {
+    let Some(device) = &*DEVICE else { return };
+    let plan = huffman(Geometry::new(8, 13).unwrap());
     let mixed = [Shape::Text.bytes(8192, 1), Shape::OneSymbol.bytes(8192, 1), Shape::Random.bytes(777, 1)].concat();
     assert_engines_agree(
         device,
-        vec![(coding, mixed), (coding, Shape::Skewed.bytes(1001, 1)), (coding, Shape::Random.bytes(99, 1))],
+        vec![(plan, mixed), (plan, Shape::Skewed.bytes(1001, 1)), (plan, Shape::Random.bytes(99, 1))],
     );
-    assert_engines_judge_alike(device, coding, &Shape::Text.bytes(900, 2), 1, 12);
+    assert_damaged_bodies_fare_alike(device, plan, &Shape::Text.bytes(900, 2), 1, 12);
+}
+
+#[test]
+fn a_few_splits_take_every_path_of_the_lz_kernels() {
+    let Some(device) = &*DEVICE else { return };
+    let mixed =
+        [Shape::Text, Shape::Copies, Shape::OneSymbol, Shape::Records].map(|shape| shape.bytes(4501, 3)).concat();
+    let levels = [1, 3, 9].map(|level| lz(Level::new(level).unwrap()));
+    let blocks = [Shape::Random.bytes(300, 1), mixed, Shape::Skewed.bytes(SPLIT_SIZE + 2, 1)];
+    assert_engines_agree(device, levels.into_iter().zip(blocks).collect());
+    (0..3).for_each(|seed| assert_sequences_fare_alike(device, SPLIT_SIZE + 999, seed, 8));
+}
+
+fn plan() -> impl Strategy<Value = Plan> {
+    let with_streams = |(level, geometry)| Plan { coding: Coding { geometry, ..Coding::LZ }, ..lz(level) };
+    prop_oneof![testing::geometry().prop_map(huffman), (testing::level(), testing::geometry()).prop_map(with_streams)]
 }
 
 proptest! {
-    #![proptest_config(testing::seeded(32))]
+    #![proptest_config(testing::seeded(40))]
 
     #[test]
-    fn engines_agree_on_mixed_batches(blocks in prop::collection::vec((testing::geometry(), testing::data(300_000)), 0..6)) {
+    fn engines_agree_on_mixed_batches(blocks in prop::collection::vec((plan(), testing::data(200_000)), 0..6)) {
         let Some(device) = &*DEVICE else { return Ok(()) };
-        assert_engines_agree(device, blocks.into_iter().map(|(geometry, data)| (huffman(geometry), data)).collect());
+        assert_engines_agree(device, blocks);
     }
 
     #[test]
-    fn engines_accept_and_reject_the_same_bodies(geometry in testing::geometry(), data in testing::data(20_000), seed: u64) {
+    fn engines_accept_and_reject_the_same_bodies(plan in plan(), data in testing::data(20_000), seed: u64) {
         let Some(device) = &*DEVICE else { return Ok(()) };
-        assert_engines_judge_alike(device, huffman(geometry), &data, seed, 100);
+        assert_damaged_bodies_fare_alike(device, plan, &data, seed, 100);
+    }
+
+    #[test]
+    fn engines_accept_and_reject_the_same_sequences(size in 1..40_000usize, seed: u64) {
+        let Some(device) = &*DEVICE else { return Ok(()) };
+        assert_sequences_fare_alike(device, size, seed, 40);
     }
 }

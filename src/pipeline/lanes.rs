@@ -10,6 +10,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use super::pool::Buffer;
 use super::usage::Meter;
 use super::{Activity, Order, Outcome, Shared, Slot, StopOnPanic, Task};
+use crate::codec::Corrupt;
 use crate::opencl::{Device, Lane, Side};
 use crate::{DeviceChoice, Result};
 
@@ -114,8 +115,8 @@ impl Driver<'_> {
         let (mut encodes, mut decodes) = (Vec::new(), Vec::new());
         for (slot, &place) in slots.iter().zip(&places) {
             let side = match &slot.order {
-                Some(Order::Encode(coding)) => {
-                    encodes.push((place, *coding));
+                Some(Order::Encode(plan)) => {
+                    encodes.push((place, *plan));
                     Side::Original
                 }
                 Some(Order::Decode(layout)) => {
@@ -127,26 +128,22 @@ impl Driver<'_> {
             meter.time(Activity::Upload, || self.lane.upload(side, place, slot.bytes()))?;
         }
 
-        let mut body_sizes = meter.time(Activity::Kernels, || self.lane.encode(&encodes))?.into_iter();
+        let mut bodies = meter.time(Activity::Kernels, || self.lane.encode(&encodes))?.into_iter();
         let mut verdicts = meter.time(Activity::Kernels, || self.lane.decode(&decodes))?.into_iter();
         for (slot, place) in slots.iter_mut().zip(places) {
-            let result = match slot.order {
-                Some(Order::Encode(_)) => {
-                    body_sizes.next().flatten().map(|size| (Side::Body, size)).ok_or(Outcome::Unchanged)
+            let (side, (outcome, size)) = match &slot.order {
+                Some(Order::Encode(_)) => (Side::Body, Outcome::of_encoding(bodies.next().flatten())),
+                Some(Order::Decode(layout)) => {
+                    (Side::Original, Outcome::of_decoding(verdicts.next().unwrap_or(Err(Corrupt)), layout))
                 }
-                Some(Order::Decode(_)) => verdicts
-                    .next()
-                    .and_then(Result::ok)
-                    .map(|()| (Side::Original, place.original_size))
-                    .ok_or(Outcome::Corrupt),
                 None => continue,
             };
-            if let Ok((side, size)) = result {
+            if let Some(size) = size {
                 meter.time(Activity::Download, || self.lane.download(side, place, &mut self.spare[..size]))?;
                 mem::swap(&mut slot.buffer, &mut self.spare);
                 slot.resize(size);
             }
-            slot.settle(result.err().unwrap_or(Outcome::Coded));
+            slot.settle(outcome);
         }
         Ok(())
     }

@@ -3,10 +3,10 @@
 use std::mem;
 
 use super::pool::Buffer;
-use crate::codec::{Coding, CpuEngine, Layout, Stages};
+use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan};
 
 pub(crate) enum Order {
-    Encode(Coding),
+    Encode(Plan),
     Decode(Layout),
 }
 
@@ -14,9 +14,20 @@ pub(crate) enum Order {
 pub(crate) enum Outcome {
     /// The slot holds what was loaded: there was no order, or encoding would have gained nothing.
     Unchanged,
-    /// The slot holds the result of its order.
-    Coded,
+    Encoded(Coding),
+    Decoded,
     Corrupt,
+}
+
+/// These also give the size of the engine's output, if there is any.
+impl Outcome {
+    pub(super) fn of_encoding(body: Option<(Coding, usize)>) -> (Self, Option<usize>) {
+        body.map_or((Self::Unchanged, None), |(coding, size)| (Self::Encoded(coding), Some(size)))
+    }
+
+    pub(super) fn of_decoding(verdict: Result<(), Corrupt>, layout: &Layout) -> (Self, Option<usize>) {
+        verdict.map_or((Self::Corrupt, None), |()| (Self::Decoded, Some(layout.original_size)))
+    }
 }
 
 pub(crate) struct Slot {
@@ -45,8 +56,8 @@ impl Slot {
         &mut self.buffer[..size]
     }
 
-    pub fn order_encode(&mut self, coding: Coding) {
-        self.order = (coding.stages != Stages::Stored && self.size > 0).then_some(Order::Encode(coding));
+    pub fn order_encode(&mut self, plan: Plan) {
+        self.order = (!plan.stores() && self.size > 0).then_some(Order::Encode(plan));
     }
 
     /// `None` is the layout of a stored block.
@@ -83,23 +94,20 @@ impl Coder {
         if self.spare.len() != slot.buffer.len() {
             self.spare = vec![0; slot.buffer.len()];
         }
-        let result = match &slot.order {
+        let (outcome, size) = match &slot.order {
             None => return,
-            Some(Order::Encode(coding)) => {
-                self.engine.encode(*coding, slot.bytes(), &mut self.spare).ok_or(Outcome::Unchanged)
-            }
+            Some(Order::Encode(plan)) => Outcome::of_encoding(self.engine.encode(*plan, slot.bytes(), &mut self.spare)),
             Some(Order::Decode(layout)) => {
-                let decoded = self.engine.decode(layout, slot.bytes(), &mut self.spare);
-                decoded.map(|()| layout.original_size).map_err(|_| Outcome::Corrupt)
+                Outcome::of_decoding(self.engine.decode(layout, slot.bytes(), &mut self.spare), layout)
             }
         };
-        if let Ok(size) = result {
+        if let Some(size) = size {
             match &mut slot.buffer {
                 Buffer::Heap(bytes) => mem::swap(bytes, &mut self.spare),
                 Buffer::Pinned(bytes) => bytes[..size].copy_from_slice(&self.spare[..size]),
             }
             slot.resize(size);
         }
-        slot.settle(result.err().unwrap_or(Outcome::Coded));
+        slot.settle(outcome);
     }
 }

@@ -30,11 +30,24 @@ pub enum Shape {
     /// All 256 symbols, some far more often than others.
     Wide,
     Text,
+    /// Records of one size, each a slightly changed copy of the one before.
+    Records,
+    /// Literals, and copies of every length from every distance.
+    Copies,
     Random,
 }
 
 impl Shape {
-    pub const ALL: [Self; 6] = [Self::OneSymbol, Self::OneStray, Self::Skewed, Self::Wide, Self::Text, Self::Random];
+    pub const ALL: [Self; 8] = [
+        Self::OneSymbol,
+        Self::OneStray,
+        Self::Skewed,
+        Self::Wide,
+        Self::Text,
+        Self::Records,
+        Self::Copies,
+        Self::Random,
+    ];
 
     pub fn bytes(self, size: usize, seed: u64) -> Vec<u8> {
         let mut random = Random::new(seed);
@@ -45,10 +58,12 @@ impl Shape {
             Self::OneStray => base ^ u8::from(place == stray),
             Self::Skewed => base.wrapping_add((random.word().trailing_zeros() * 37) as u8),
             Self::Wide => (random.word() as u8 >> random.below(7)).wrapping_mul(91),
-            Self::Text | Self::Random => random.word() as u8,
+            _ => random.word() as u8,
         };
         match self {
             Self::Text => text(size, &mut Random::new(seed)),
+            Self::Records => records(size, &mut Random::new(seed)),
+            Self::Copies => copies(size, &mut Random::new(seed)),
             _ => (0..size).map(byte).collect(),
         }
     }
@@ -64,6 +79,33 @@ fn text(size: usize, random: &mut Random) -> Vec<u8> {
     }
     text.truncate(size);
     text
+}
+
+fn records(size: usize, random: &mut Random) -> Vec<u8> {
+    let (period, steadiness) = (2 + random.below(70), 4 << random.below(10));
+    let mut bytes = Vec::with_capacity(size);
+    for place in 0..size {
+        bytes.push(if place < period || random.below(steadiness) == 0 {
+            random.word() as u8
+        } else {
+            bytes[place - period]
+        });
+    }
+    bytes
+}
+
+fn copies(size: usize, random: &mut Random) -> Vec<u8> {
+    let mut bytes = vec![0];
+    while bytes.len() < size {
+        let [literals, length, distance] = [10, 11, 24].map(|bits| 1 << random.below(bits).min(random.below(bits + 4)));
+        bytes.extend((0..random.below(literals)).map(|_| random.word() as u8));
+        let offset = 1 + random.below(bytes.len().min(distance));
+        for _ in 0..3 + random.below(length) {
+            bytes.push(bytes[bytes.len() - offset]);
+        }
+    }
+    bytes.truncate(size);
+    bytes
 }
 
 /// Each boundary, and the sizes on either side of it.

@@ -28,6 +28,9 @@ pub(crate) const DIRECTORY_ENTRY: usize = 4;
 /// A segment stays raw, which decodes fastest, unless coding saves over `1 >> RAW_MARGIN_LOG` of it.
 pub(crate) const RAW_MARGIN_LOG: usize = 7;
 
+/// Streams start at multiples of this in an engine's memory, for the kernels' vector loads and stores.
+pub(crate) const STREAM_ALIGNMENT: usize = 32;
+
 /// How a stream is cut: a segment has one code table, and a split is decoded by one lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Geometry {
@@ -37,6 +40,8 @@ pub(crate) struct Geometry {
 
 impl Geometry {
     pub const DEFAULT: Self = Self { split_log: 10, segment_log: 17 };
+    /// Streams made by another stage are shorter, and change faster.
+    pub const FOR_STREAMS: Self = Self { split_log: 10, segment_log: 16 };
     /// The largest split's bit count still fits 16 bits.
     pub const SPLIT_LOGS: RangeInclusive<u8> = 8..=12;
     pub const SEGMENT_LOGS: RangeInclusive<u8> = 12..=20;

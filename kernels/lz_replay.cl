@@ -1,0 +1,168 @@
+// Rebuilds blocks from their streams. The host has checked that the streams lie inside their buffers;
+// every length and offset is checked here before it is used.
+
+typedef struct { uint start, size; Places places; Sizes sizes; } CodedBlock;
+
+// Sequences that the group expands at once, two to a work-item.
+#define ROUND (2 * GROUP)
+// A cell holds a finished byte with this bit set, or else the place in the split of an equal, earlier byte.
+#define FINISHED 0x8000u
+// Cells that the group finishes at once, four to a work-item. It bounds how far a work-item follows them.
+#define STRIPE (4 * GROUP)
+
+typedef struct {
+  ushort cells[SPLIT_SIZE] __attribute__((aligned(8)));
+  // For each 32 bytes of the split: a bit where a sequence starts, and the sequence of the byte before them.
+  uint starts[SPLIT_SIZE / 32];
+  short before[SPLIT_SIZE / 32 + 1];
+  // For each sequence of the round: where its match starts and the matched bytes before it, 16 bits each; and its offset.
+  uint2 sequences[ROUND];
+  // The round's new offsets, after the last one of the rounds before.
+  uint offsets[ROUND + 1];
+  Sum scan_rooms[2][SCAN_ROOM];
+  uint faulty;
+} Room;
+
+// How much of each stream has been used, and of the split.
+typedef struct { uint literals, sequences, extensions, offset_bits, bytes, matched, last_offset; } Progress;
+
+uint field_length(uint value, uint direct, uint extension) {
+  return min(value, direct) + low_bits(extension, 8 * extension_size(value, direct));
+}
+
+// Expands the split's sequences from `first` on, and sets `room->faulty` if any breaks a rule.
+// The literals after the last match count as one more sequence. Ends with a barrier.
+void expand_round(local Room *room, global const uchar *streams, global const uchar *bodies, const CodedBlock *block,
+                  uint split_start, uint split_size, uint first, uint count, Progress *progress) {
+  uint index = first + 2 * ITEM, tokens[2], codes[2];
+  bool faulty = false;
+  Sum mine = 0, all;
+  for (uint k = 0; k < 2; k++) {
+    tokens[k] = index + k < count ? streams[block->places.tokens + progress->sequences + index + k] : 0;
+    codes[k] = index + k < count ? streams[block->places.offset_codes + progress->sequences + index + k] : 0;
+    faulty |= codes[k] > LAST_OFFSET_CODE;
+    mine += extensions_size(tokens[k]) | raw_bit_count(codes[k]) << 16 | (Sum)(codes[k] != 0) << 32;
+  }
+  ushort4 before = as_ushort4(group_scan(mine, room->scan_rooms[0], &all));
+  uint extension_at = progress->extensions + before.s0, bit_at = progress->offset_bits + before.s1, fresh = before.s2;
+  progress->extensions += as_ushort4(all).s0, progress->offset_bits += as_ushort4(all).s1;
+  uint fresh_count = as_ushort4(all).s2;
+  faulty |= progress->extensions > block->sizes.extensions || progress->offset_bits > block->sizes.offset_bytes * 8;
+
+  uint runs[2] = {0, 0}, lengths[2] = {0, 0}, offset_numbers[2];
+  if (ITEM == 0) room->offsets[0] = progress->last_offset;
+  for (uint k = 0; k < 2; k++) {
+    if (index + k < count && !faulty) {
+      uint size = extensions_size(tokens[k]);
+      uint extension = size ? load_word(streams, block->places.extensions + extension_at) : 0;
+      runs[k] = field_length(literal_field(tokens[k]), DIRECT_LITERALS, extension);
+      extension >>= 8 * literal_extension_size(tokens[k]);
+      lengths[k] = field_length(match_field(tokens[k]), DIRECT_LENGTHS, extension) + MIN_MATCH;
+      extension_at += size;
+      uint raw = load_word(bodies, block->places.body + LZ_HEADER_SIZE + bit_at / 8) >> bit_at % 8;
+      if (codes[k]) room->offsets[++fresh] = offset_of(codes[k], low_bits(raw, raw_bit_count(codes[k])));
+      bit_at += raw_bit_count(codes[k]);
+    }
+    offset_numbers[k] = fresh;
+  }
+  mine = upsample(lengths[0] + lengths[1], runs[0] + runs[1] + lengths[0] + lengths[1]);
+  uint2 place = as_uint2(group_scan(mine, room->scan_rooms[1], &all)) + (uint2)(progress->bytes, progress->matched);
+  progress->bytes += as_uint2(all).lo, progress->matched += as_uint2(all).hi;
+  progress->last_offset = room->offsets[fresh_count];
+  faulty |= progress->bytes > split_size;
+  if (first + ROUND > count) progress->bytes = split_size;
+  faulty |= progress->literals + progress->bytes - progress->matched > block->sizes.literals;
+
+  for (uint k = 0; k < 2 && index + k <= count && !faulty; k++) {
+    uint match_start = index + k < count ? place.lo + runs[k] : split_size, next = match_start + lengths[k];
+    uint offset = room->offsets[offset_numbers[k]];
+    faulty |= index + k < count && offset > split_start + match_start;
+    room->sequences[2 * ITEM + k] = (uint2)(match_start | place.hi << 16, offset);
+    if (place.lo < next) atomic_or(room->starts + place.lo / 32, 1u << place.lo % 32);
+    for (uint word = place.lo / 32 + 1; word <= next / 32; word++) room->before[word] = index + k;
+    place = (uint2)(next, place.hi + lengths[k]);
+  }
+  if (faulty) atomic_or(&room->faulty, 1);
+  LOCAL_BARRIER;
+}
+
+#define LOADS_IN_FLIGHT 4
+
+// Sets the cells from `from` to `to`: literals and bytes of earlier splits at once, and the rest to pointers.
+void fill_cells(local Room *room, global const uchar *literals, global const uchar *split, uint from, uint to) {
+  for (uint first = from + ITEM; first < to; first += LOADS_IN_FLIGHT * GROUP) {
+    uint cells[LOADS_IN_FLIGHT];
+#pragma unroll
+    for (uint k = 0; k < LOADS_IN_FLIGHT; k++) {
+      uint at = first + k * GROUP;
+      if (at >= to) break;
+      uint number = room->before[at / 32] + popcount(room->starts[at / 32] << (31 - at % 32));
+      uint2 sequence = room->sequences[number % ROUND];
+      int into_match = at - (sequence.lo & 0xffff), source = at - sequence.hi;
+      // A match that overlaps itself points at its first period, so that runs make no long chains.
+      if (into_match >= (int)sequence.hi) source -= into_match / sequence.hi * sequence.hi;
+      global const uchar *byte = into_match < 0 ? literals + (at - (sequence.lo >> 16)) : split + source;
+      cells[k] = into_match < 0 || source < 0 ? FINISHED | *byte : source;
+    }
+#pragma unroll
+    for (uint k = 0; k < LOADS_IN_FLIGHT; k++)
+      if (first + k * GROUP < to) room->cells[first + k * GROUP] = cells[k];
+  }
+}
+
+// Follows the pointers and writes the split. Each stripe is read, then written back finished. Ends with a barrier.
+void finish_cells(local Room *room, global uchar *split, uint size) {
+  for (uint stripe = 0; stripe < size; stripe += STRIPE) {
+    uint at = stripe + 4 * ITEM;
+    uint4 cells = at < size ? convert_uint4(*(local ushort4 *)(room->cells + at)) : (uint4)FINISHED;
+    cells = select(cells, (uint4)FINISHED, at + (uint4)(0, 1, 2, 3) >= size);
+    while (!(cells.s0 & cells.s1 & cells.s2 & cells.s3 & FINISHED)) {
+      if (cells.s0 < FINISHED) cells.s0 = room->cells[cells.s0];
+      if (cells.s1 < FINISHED) cells.s1 = room->cells[cells.s1];
+      if (cells.s2 < FINISHED) cells.s2 = room->cells[cells.s2];
+      if (cells.s3 < FINISHED) cells.s3 = room->cells[cells.s3];
+    }
+    // A block's room is rounded up, so its last word is its own.
+    if (at < size) *(global uchar4 *)(split + at) = convert_uchar4(cells & 255);
+    LOCAL_BARRIER;
+    if (at < size) *(local ushort4 *)(room->cells + at) = convert_ushort4(cells);
+    FULL_BARRIER;
+  }
+}
+
+// A work-group owns a block and takes its splits in order. Work-items own sequences while those are expanded,
+// and then bytes. Sets the fault flag of a block that breaks a rule, and skips one whose flag is already set.
+GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, global const CodedBlock *blocks,
+                       global uchar *originals, global uint *faults) {
+  local Room room;
+  CodedBlock block = blocks[get_group_id(0)];
+  Progress progress = {0, 0, 0, 0, 0, 0, 0};
+  bool faulty = faults[get_group_id(0)];
+  if (ITEM == 0) room.faulty = 0, room.before[0] = -1;
+  FULL_BARRIER;
+
+  for (uint start = 0; start < block.size && !faulty; start += SPLIT_SIZE) {
+    uint size = min(block.size - start, SPLIT_SIZE);
+    uint count = ((global const ushort *)(streams + block.places.split_counts))[start / SPLIT_SIZE];
+    global uchar *split = originals + block.start + start;
+    faulty = count > min(block.sizes.sequences - progress.sequences, MOST_SPLIT_SEQUENCES);
+    FOR_EACH(word, SPLIT_SIZE / 32) room.starts[word] = 0;
+    progress.bytes = progress.matched = 0, progress.last_offset = 1;
+    for (uint first = 0; first <= count && !faulty; first += ROUND) {
+      uint from = progress.bytes;
+      expand_round(&room, streams, bodies, &block, start, size, first, count, &progress);
+      faulty = room.faulty;
+      fill_cells(&room, streams + block.places.literals + progress.literals, split, from, faulty ? from : progress.bytes);
+    }
+    LOCAL_BARRIER;
+    finish_cells(&room, split, faulty ? 0 : size);
+
+    uint used_bits = progress.offset_bits % 8;
+    faulty = faulty || (used_bits && bodies[block.places.body + LZ_HEADER_SIZE + progress.offset_bits / 8] >> used_bits);
+    progress.offset_bits = ceil_shift(progress.offset_bits, 3) * 8;
+    progress.sequences += count, progress.literals += size - progress.matched;
+  }
+  bool all_used = progress.literals == block.sizes.literals && progress.sequences == block.sizes.sequences &&
+                  progress.extensions == block.sizes.extensions && progress.offset_bits == block.sizes.offset_bytes * 8;
+  if (ITEM == 0 && (faulty || !all_used)) faults[get_group_id(0)] = 1;
+}

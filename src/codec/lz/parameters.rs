@@ -1,0 +1,56 @@
+//! What each level does, on both engines.
+//!
+//! Every position is hashed, and its candidates are the latest `depth` earlier positions in the same
+//! slot. The parser takes the first position with a match, unless the next one's is clearly better.
+
+use crate::options::Level;
+
+/// The bytes that are hashed, and so the shortest match at a new offset.
+pub(crate) const HASHED_BYTES: usize = 6;
+/// The hash is the sum of the first four and the last four of those bytes, each times its factor.
+pub(crate) const HASH_FACTORS: [u32; 2] = [0x9e37_79b1, 0x85eb_ca77];
+/// The finding kernel is laid out for this many.
+pub(crate) const MOST_SLOT_BITS: u32 = 18;
+/// A match's gain is this for each byte, less the bits of a new offset.
+pub(crate) const GAIN_PER_BYTE: usize = 4;
+/// A match one byte later must gain more than this over the one in hand.
+pub(crate) const LAZY_MARGIN: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Parameters {
+    pub block_size: usize,
+    slot_bits: u32,
+    pub depth: usize,
+    /// Candidates are compared this far. Only the chosen one is followed to its end.
+    pub compared_bytes: usize,
+    /// How many times in a row the parser may put off a match.
+    pub lazy_steps: usize,
+}
+
+const fn level(block_mib: usize, slot_bits: u32, depth: usize, compared_bytes: usize, lazy_steps: usize) -> Parameters {
+    assert!(slot_bits <= MOST_SLOT_BITS && compared_bytes.is_multiple_of(32));
+    Parameters { block_size: block_mib << 20, slot_bits, depth, compared_bytes, lazy_steps }
+}
+
+const LEVELS: [Parameters; 9] = [
+    level(1, 15, 1, 32, 1),
+    level(2, 16, 1, 64, 1),
+    level(2, 16, 2, 128, 1),
+    level(2, 16, 3, 128, 1),
+    level(4, 17, 4, 128, 2),
+    level(4, 17, 8, 128, 2),
+    level(4, 17, 16, 256, 3),
+    level(4, 17, 24, 256, 3),
+    level(8, 17, 32, 256, 3),
+];
+
+impl Parameters {
+    pub fn of(level: Level) -> Self {
+        LEVELS[usize::from(level.get()) - 1]
+    }
+
+    /// A small block gets a small table, which is quicker to clear.
+    pub fn slot_bits(self, original_size: usize) -> u32 {
+        self.slot_bits.min(original_size.max(128).ilog2() + 2)
+    }
+}

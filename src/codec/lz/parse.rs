@@ -1,0 +1,79 @@
+//! Chooses a split's matches from the candidates that a finder offers.
+
+use super::choice::{Choice, Comparer};
+use super::sequence::{MIN_MATCH, Match};
+use super::vector::Vector;
+use super::{Parameters, SPLIT_SIZE};
+
+/// The candidates of a position are the latest `depth` earlier positions in its slot.
+pub(super) trait Finder {
+    fn begin_block(&mut self, parameters: Parameters, block_size: usize);
+    fn begin_split(&mut self, vector: impl Vector, block: &[u8], start: usize);
+    /// Appends the split's matches, which are not yet extended backwards.
+    fn parse(
+        &mut self,
+        comparer: Comparer<impl Vector>,
+        parameters: Parameters,
+        start: usize,
+        matches: &mut Vec<Match>,
+    );
+    /// The best match at a new offset. Within a block, each call is for a later position.
+    fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice;
+}
+
+/// How far a split has been parsed.
+pub(super) struct Progress {
+    pub position: usize,
+    pub last_offset: usize,
+}
+
+impl Progress {
+    pub fn new(start: usize) -> Self {
+        Self { position: start.max(1), last_offset: 1 }
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self, data: &[u8]) -> bool {
+        self.position + MIN_MATCH <= data.len()
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, length: usize, offset: usize, matches: &mut Vec<Match>) {
+        matches.push(Match {
+            start: self.position as u32,
+            end: (self.position + length) as u32,
+            offset: offset as u32,
+        });
+        (self.position, self.last_offset) = (self.position + length, offset);
+    }
+
+    /// Passes one literal, or takes one match.
+    #[inline(always)]
+    pub fn step(
+        &mut self,
+        finder: &mut impl Finder,
+        comparer: Comparer<impl Vector>,
+        parameters: Parameters,
+        matches: &mut Vec<Match>,
+    ) {
+        let (limit, mut choice) = (parameters.compared_bytes, Choice::NONE);
+        for position in self.position..self.position + parameters.lazy_steps + 1 {
+            let repeat =
+                Choice::repeat(comparer.common(position, position - self.last_offset, limit), self.last_offset);
+            let next = finder.best(comparer, position, limit).max(repeat);
+            if next == Choice::NONE || (choice != Choice::NONE && !choice.is_beaten_by(next)) {
+                break;
+            }
+            (choice, self.position) = (next, position);
+        }
+        if choice == Choice::NONE {
+            self.position += 1;
+            return;
+        }
+        let mut length = choice.length();
+        if length == limit {
+            length += comparer.common(self.position + length, self.position + length - choice.offset(), SPLIT_SIZE);
+        }
+        self.take(length, choice.offset(), matches);
+    }
+}

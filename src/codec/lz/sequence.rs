@@ -1,0 +1,64 @@
+//! How one sequence, a run of literals and a match, is written as a token and an offset code.
+
+use super::SPLIT_SIZE;
+
+pub(crate) const MIN_MATCH: usize = 3;
+pub(crate) const MOST_SPLIT_SEQUENCES: usize = SPLIT_SIZE / MIN_MATCH;
+/// The code of the largest offsets in a block of 16 MiB.
+pub(crate) const LAST_OFFSET_CODE: usize = 176;
+/// The offset code that repeats the last offset. A split starts with 1 as its last offset.
+pub(super) const REPEAT: u8 = 0;
+
+/// A match in a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Match {
+    pub start: u32,
+    pub end: u32,
+    pub offset: u32,
+}
+
+/// One of a token's two fields. Its last two values mean that one or two extension bytes follow.
+#[derive(Clone, Copy)]
+pub(crate) struct LengthField {
+    pub direct_values: usize,
+}
+
+pub(crate) const LITERAL_FIELD: LengthField = LengthField { direct_values: 6 };
+pub(crate) const MATCH_FIELD: LengthField = LengthField { direct_values: 30 };
+/// A token has the literal field in its low bits, and the match field above them.
+pub(crate) const LITERAL_FIELD_BITS: u32 = 3;
+
+impl LengthField {
+    /// The field's value and the extension, which has `extension_size` bytes.
+    #[inline(always)]
+    pub fn encode(self, length: usize) -> (usize, u16) {
+        let is_long = length >= self.direct_values + 256;
+        (length.min(self.direct_values) + usize::from(is_long), length.wrapping_sub(self.direct_values) as u16)
+    }
+
+    #[inline(always)]
+    pub const fn extension_size(self, value: usize) -> usize {
+        (value + 1).saturating_sub(self.direct_values)
+    }
+
+    /// The length, before the extension is added.
+    pub const fn base(self, value: usize) -> usize {
+        if value < self.direct_values { value } else { self.direct_values }
+    }
+}
+
+/// The code, the raw bits and their count. A code holds the size of `offset + 7`, its second-highest
+/// bit, and its two lowest bits, which are far from random in aligned data.
+#[inline(always)]
+pub(super) fn encode_offset(offset: u32) -> (u8, u32, u32) {
+    let biased = offset + 7;
+    let count = (biased | 8).ilog2() - 3;
+    let code = 1 + count * 8 + (biased >> count & 4) + (biased & 3);
+    (code as u8, biased >> 2 & ((1 << count) - 1), count)
+}
+
+/// For a code from 1 on: the offset when its raw bits are 0, and their count. Each raw unit adds 4.
+pub(super) const fn decode_offset(code: u32) -> (u32, u32) {
+    let (count, low) = ((code - 1) / 8, (code - 1) % 8);
+    (((8 + (low & 4)) << count) + (low & 3) - 7, count)
+}

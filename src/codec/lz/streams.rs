@@ -1,0 +1,135 @@
+//! Writes each split's matches into the streams.
+
+use super::sequence::{self, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MIN_MATCH, Match, REPEAT};
+use super::{SPLIT_SIZE, Sizes};
+
+/// Bytes that are written with wide stores, so its buffer is longer than its content.
+#[derive(Default)]
+struct Stream {
+    buffer: Vec<u8>,
+    size: usize,
+}
+
+impl Stream {
+    /// The free part, with room for all that one split can add.
+    fn room(&mut self) -> &mut [u8; 2 * SPLIT_SIZE] {
+        if self.buffer.len() < self.size + 2 * SPLIT_SIZE {
+            self.buffer.resize(self.size + 2 * SPLIT_SIZE, 0);
+        }
+        &mut self.buffer[self.size..].as_chunks_mut().0[0]
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.size]
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Streams {
+    literals: Stream,
+    tokens: Stream,
+    extensions: Stream,
+    offset_codes: Stream,
+    offset_bits: Stream,
+    split_counts: Vec<u8>,
+}
+
+impl Streams {
+    pub(super) fn clear(&mut self) {
+        for stream in
+            [&mut self.literals, &mut self.tokens, &mut self.extensions, &mut self.offset_codes, &mut self.offset_bits]
+        {
+            stream.size = 0;
+        }
+        self.split_counts.clear();
+    }
+
+    pub fn sizes(&self) -> Sizes {
+        Sizes {
+            literals: self.literals.size,
+            sequences: self.tokens.size,
+            extensions: self.extensions.size,
+            offset_bytes: self.offset_bits.size,
+        }
+    }
+
+    /// The streams for the entropy stage.
+    pub fn coded(&self) -> [&[u8]; 5] {
+        [
+            self.literals.bytes(),
+            self.tokens.bytes(),
+            self.extensions.bytes(),
+            self.offset_codes.bytes(),
+            &self.split_counts,
+        ]
+    }
+
+    pub fn offset_bits(&self) -> &[u8] {
+        self.offset_bits.bytes()
+    }
+
+    /// Adds the split that runs from `start` to the end of `data`.
+    #[inline(always)]
+    pub(super) fn add_split(&mut self, data: &[u8], start: usize, matches: &[Match]) {
+        let (literals, extensions, offset_bits) =
+            (self.literals.room(), self.extensions.room(), self.offset_bits.room());
+        let (mut literal_count, mut extension_count, mut bit_count) = (0, 0, 0);
+        let (mut anchor, mut last_offset, mut unfinished_bits) = (start, 1, 0u32);
+        // No count reaches the split size before the last write; the remainders only spare bounds checks.
+        for ((found, token), offset_code) in matches.iter().zip(self.tokens.room()).zip(self.offset_codes.room()) {
+            let match_start = extend_backwards(data, found.start as usize, found.offset as usize, anchor);
+            let run = match_start - anchor;
+            match data[anchor..].first_chunk::<32>().filter(|_| run <= 32) {
+                Some(wide) => literals[literal_count % SPLIT_SIZE..][..32].copy_from_slice(wide),
+                None => literals[literal_count..][..run].copy_from_slice(&data[anchor..match_start]),
+            }
+            literal_count += run;
+            anchor = found.end as usize;
+
+            let mut put_length = |field: sequence::LengthField, length| {
+                let (value, extension) = field.encode(length);
+                extensions[extension_count % SPLIT_SIZE..][..2].copy_from_slice(&extension.to_le_bytes());
+                extension_count += field.extension_size(value);
+                value as u8
+            };
+            *token = put_length(LITERAL_FIELD, run)
+                | put_length(MATCH_FIELD, anchor - match_start - MIN_MATCH) << LITERAL_FIELD_BITS;
+
+            let (code, bits, count) = std::hint::select_unpredictable(
+                found.offset == last_offset,
+                (REPEAT, 0, 0),
+                sequence::encode_offset(found.offset),
+            );
+            (*offset_code, last_offset) = (code, found.offset);
+            let pending = unfinished_bits | bits << (bit_count % 8);
+            offset_bits[bit_count / 8 % SPLIT_SIZE..][..4].copy_from_slice(&pending.to_le_bytes());
+            unfinished_bits = pending >> ((bit_count % 8 + count as usize) & !7);
+            bit_count += count as usize;
+        }
+        literals[literal_count..][..data.len() - anchor].copy_from_slice(&data[anchor..]);
+        self.literals.size += literal_count + data.len() - anchor;
+        self.tokens.size += matches.len();
+        self.offset_codes.size += matches.len();
+        self.extensions.size += extension_count;
+        self.offset_bits.size += bit_count.div_ceil(8);
+        self.split_counts.extend((matches.len() as u16).to_le_bytes());
+    }
+}
+
+/// Where a match starts once it has taken all it can from the literals after `anchor`.
+#[inline(always)]
+fn extend_backwards(data: &[u8], mut start: usize, offset: usize, anchor: usize) -> usize {
+    while start >= offset + 8 {
+        let word_before = |end: usize| u64::from_le_bytes(data[end - 8..end].as_chunks().0[0]);
+        let equal = (word_before(start) ^ word_before(start - offset)).leading_zeros() as usize / 8;
+        let taken = equal.min(start - anchor);
+        start -= taken;
+        if taken < 8 {
+            return start;
+        }
+    }
+    while start > anchor.max(offset) && data[start - 1] == data[start - 1 - offset] {
+        start -= 1;
+    }
+    start
+}

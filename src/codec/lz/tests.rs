@@ -1,0 +1,135 @@
+use proptest::prelude::*;
+
+use super::reference::{Parts, Sequence};
+use super::samples::{damaged_parts, random_block};
+use super::vector::Portable;
+use super::*;
+use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
+use crate::testing::{self, Shape};
+use crate::{Compression, Level};
+
+fn parts_of(streams: &streams::Streams) -> Parts {
+    Parts { streams: streams.coded().map(<[u8]>::to_vec), offset_bits: streams.offset_bits().to_vec() }
+}
+
+/// Replays with both instruction sets, between differently filled buffers, and insists on one answer.
+fn fast_decode(parts: &Parts, size: usize) -> Option<Vec<u8>> {
+    let sizes = parts.sizes();
+    let [first, second] = [0, 0xff].map(|filler| {
+        let mut streams = vec![filler; sizes.scratch_size(size) + SLACK];
+        for (place, stream) in sizes.stream_places(size).into_iter().zip(&parts.streams) {
+            streams[place].copy_from_slice(stream);
+        }
+        let body = [&[filler; HEADER_SIZE][..], &parts.offset_bits, &[filler; 4]].concat();
+        let mut out = vec![filler; size + SLACK];
+        let verdict = match filler {
+            0 => replay(sizes, &streams, &body, &mut out),
+            _ => replay::replay_with(Portable, sizes, &streams, &body, &mut out),
+        };
+        verdict.ok().map(|()| out[..size].to_vec())
+    });
+    assert!(first == second);
+    first
+}
+
+fn assert_matches_reference(encoder: &mut Encoder, block: &[u8], parameters: Parameters) {
+    let expected = reference::encode(block, parameters);
+    assert!(parts_of(encoder.encode(block, parameters)) == expected, "{parameters:?}, {} bytes", block.len());
+    assert!(parts_of(encoder.encode_with(Portable, block, parameters)) == expected);
+    assert!(expected.decode(block.len()).as_deref() == Some(block));
+    assert!(fast_decode(&expected, block.len()).as_deref() == Some(block));
+}
+
+#[test]
+fn a_small_block_has_the_streams_that_the_spec_gives() {
+    let block = b"one two three, one two three, one two THREE, one";
+    let parts = parts_of(Encoder::default().encode(block, Parameters::of(Level::default())));
+    assert_eq!(parts.streams, [&b"one two three, THREE"[..], &[0xa6, 0x15], &[9], &[0x0b, 0], &[2, 0]]);
+    assert_eq!(parts.offset_bits, [1]);
+}
+
+#[test]
+fn every_level_matches_the_reference_at_every_boundary() {
+    let mut encoder = Encoder::default();
+    for (level, shape) in testing::levels().flat_map(|level| Shape::ALL.map(|shape| (level, shape))) {
+        for size in testing::sizes_around(&[2, 7, 33, 65, SPLIT_SIZE, SPLIT_SIZE + 6, 2 * SPLIT_SIZE + 64]) {
+            assert_matches_reference(&mut encoder, &shape.bytes(size, size as u64), Parameters::of(level));
+        }
+    }
+}
+
+#[test]
+fn the_farthest_offset_of_the_largest_block_decodes() {
+    let (size, mut parts) = (16 << 20, Parts::default());
+    let block = [&b"far"[..], &vec![b'r'; size - 6], b"far"].concat();
+    for (number, split) in block.chunks(SPLIT_SIZE).enumerate() {
+        let run = |literals, length| Sequence { literals, length, offset: 1 };
+        match number {
+            0 => parts.add_split(split, &[run(3, SPLIT_SIZE - 3)]),
+            2047 => parts.add_split(split, &[run(0, SPLIT_SIZE - 3), Sequence { offset: size - 3, ..run(0, 3) }]),
+            _ => parts.add_split(split, &[run(0, SPLIT_SIZE)]),
+        }
+    }
+    assert!(fast_decode(&parts, size) == Some(block));
+}
+
+#[test]
+fn matches_that_leave_the_block_or_the_split_are_refused() {
+    let decode = |literals, length, offset| {
+        let mut parts = Parts::default();
+        parts.add_split(&[7; SPLIT_SIZE], &[Sequence { literals, length, offset }]);
+        parts.add_split(&[7; 50], &[]);
+        fast_decode(&parts, SPLIT_SIZE + 50)
+    };
+    assert_eq!(decode(5, SPLIT_SIZE - 5, 5), Some(vec![7; SPLIT_SIZE + 50]));
+    assert_eq!([decode(5, 9, 6), decode(0, 9, 1), decode(5, SPLIT_SIZE - 4, 5)], [None, None, None]);
+}
+
+#[test]
+fn streams_larger_than_the_original_are_refused_before_decoding() {
+    let mut parts = Parts::default();
+    parts.add_split(&[7; 100], &[]);
+    let body = parts.to_body(Coding::LZ.geometry);
+    assert!(Layout::parse(Coding::LZ, 102, &body).is_ok());
+    assert!(Layout::parse(Coding::LZ, 101, &body).is_err());
+}
+
+#[test]
+fn a_block_with_no_useful_matches_gets_huffman_codes_alone() {
+    let coding = |block: Vec<u8>| {
+        let encoded = CpuEngine::default().encode(
+            Plan::new(Compression::default(), &block),
+            &block,
+            &mut vec![0; block.len() + SLACK],
+        );
+        encoded.map(|(coding, _)| coding)
+    };
+    let random = Shape::Random.bytes(200_000, 1);
+    assert_eq!(coding(random.iter().map(|byte| byte % 64).collect()), Some(Coding::HUFFMAN));
+    assert_eq!(coding(random[..100_000].repeat(2)), Some(Coding::LZ));
+    assert_eq!(coding(random), None);
+}
+
+proptest! {
+    #![proptest_config(testing::seeded(90))]
+
+    #[test]
+    fn mixed_data_matches_the_reference(block in testing::data(150_000), level in testing::level()) {
+        prop_assume!(!block.is_empty());
+        assert_matches_reference(&mut Encoder::default(), &block, Parameters::of(level));
+    }
+
+    #[test]
+    fn any_valid_sequences_decode(size in 1..60_000usize, seed: u64) {
+        let (block, parts) = random_block(size, seed);
+        prop_assert!(parts.decode(size).as_ref() == Some(&block));
+        prop_assert!(fast_decode(&parts, size) == Some(block));
+    }
+
+    #[test]
+    fn damage_is_judged_as_the_reference_judges_it(size in 1..20_000usize, seed: u64) {
+        for damaged in damaged_parts(&random_block(size, seed).1, seed).take(60) {
+            prop_assert!(fast_decode(&damaged, size) == damaged.decode(size));
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The few wide operations that the encoder is built on, in a portable and an AVX2 form.
+#![allow(unsafe_code)]
+
+use super::{HASH_FACTORS, HASHED_BYTES};
+
+/// The slot and the entry of the position that has these bytes.
+#[inline(always)]
+pub(super) fn slot_and_entry(bytes: [u8; HASHED_BYTES], position: usize, slot_bits: u32) -> (u32, u32) {
+    let word = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
+    let hash = word(0).wrapping_mul(HASH_FACTORS[0]).wrapping_add(word(2).wrapping_mul(HASH_FACTORS[1]));
+    (hash >> (32 - slot_bits), (position as u32) << 8 | hash >> (24 - slot_bits) & 255)
+}
+
+pub(super) trait Vector: Copy {
+    /// Runs `work`, compiled as a function of its own with this instruction set.
+    fn run<T>(self, work: impl FnOnce() -> T) -> T;
+    /// A bit for each byte in which the two agree.
+    fn equal_bytes(self, a: &[u8; 32], b: &[u8; 32]) -> u32;
+    /// `slot_and_entry` for the first eight positions of `bytes`.
+    fn hash_eight(self, bytes: &[u8; 16], position: usize, slot_bits: u32) -> ([u32; 8], [u32; 8]);
+    /// A bit for each entry that has the tag of the one found for it.
+    fn same_tags(self, entries: &[u32; 8], found: &[u32; 8]) -> u8;
+    /// The same, for two found entries in each word.
+    fn same_tags_in_pairs(self, entries: &[u32; 8], found: &[u64; 8]) -> u8;
+    fn prefetch<T>(self, place: *const T);
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Portable;
+
+impl Vector for Portable {
+    fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    #[inline(always)]
+    fn equal_bytes(self, a: &[u8; 32], b: &[u8; 32]) -> u32 {
+        (0..32).fold(0, |mask, byte| mask | u32::from(a[byte] == b[byte]) << byte)
+    }
+
+    #[inline(always)]
+    fn hash_eight(self, bytes: &[u8; 16], position: usize, slot_bits: u32) -> ([u32; 8], [u32; 8]) {
+        let both: [_; 8] = std::array::from_fn(|at| {
+            slot_and_entry(std::array::from_fn(|byte| bytes[at + byte]), position + at, slot_bits)
+        });
+        (both.map(|both| both.0), both.map(|both| both.1))
+    }
+
+    #[inline(always)]
+    fn same_tags(self, entries: &[u32; 8], found: &[u32; 8]) -> u8 {
+        (0..8).fold(0, |mask, at| mask | u8::from(entries[at] as u8 == found[at] as u8) << at)
+    }
+
+    #[inline(always)]
+    fn same_tags_in_pairs(self, entries: &[u32; 8], found: &[u64; 8]) -> u8 {
+        self.same_tags(entries, &found.map(|pair| pair as u32))
+            | self.same_tags(entries, &found.map(|pair| (pair >> 32) as u32))
+    }
+
+    #[inline(always)]
+    fn prefetch<T>(self, _: *const T) {}
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+    use std::array::from_fn;
+
+    use super::{HASH_FACTORS, Vector};
+    use crate::simd::{Avx2, from_u8s, from_u32s, from_u64s, to_u32s};
+
+    impl Vector for Avx2 {
+        fn run<T>(self, work: impl FnOnce() -> T) -> T {
+            #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+            fn with_features<T>(work: impl FnOnce() -> T) -> T {
+                work()
+            }
+            // SAFETY: `self` is proof of these features.
+            unsafe { with_features(work) }
+        }
+
+        #[inline(always)]
+        fn equal_bytes(self, a: &[u8; 32], b: &[u8; 32]) -> u32 {
+            // SAFETY: `self` is proof of AVX2.
+            unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi8(from_u8s(*a), from_u8s(*b))) as u32 }
+        }
+
+        #[inline(always)]
+        fn hash_eight(self, bytes: &[u8; 16], position: usize, slot_bits: u32) -> ([u32; 8], [u32; 8]) {
+            let words_from = |first: usize| from_u8s(from_fn(|byte| (first + byte / 4 + byte % 4) as u8));
+            // SAFETY: `self` is proof of AVX2.
+            unsafe {
+                let bytes = _mm256_broadcastsi128_si256(_mm_loadu_si128(bytes.as_ptr().cast()));
+                let front =
+                    _mm256_mullo_epi32(_mm256_shuffle_epi8(bytes, words_from(0)), from_u32s([HASH_FACTORS[0]; 8]));
+                let back =
+                    _mm256_mullo_epi32(_mm256_shuffle_epi8(bytes, words_from(2)), from_u32s([HASH_FACTORS[1]; 8]));
+                let kept = _mm256_srlv_epi32(_mm256_add_epi32(front, back), from_u32s([24 - slot_bits; 8]));
+                let positions =
+                    _mm256_add_epi32(from_u32s([(position as u32) << 8; 8]), from_u32s(from_fn(|at| (at as u32) << 8)));
+                let entries = _mm256_or_si256(positions, _mm256_and_si256(kept, _mm256_set1_epi32(255)));
+                (to_u32s(_mm256_srli_epi32::<8>(kept)), to_u32s(entries))
+            }
+        }
+
+        #[inline(always)]
+        fn same_tags(self, entries: &[u32; 8], found: &[u32; 8]) -> u8 {
+            // SAFETY: `self` is proof of AVX2.
+            unsafe {
+                let same = _mm256_slli_epi32::<24>(_mm256_cmpeq_epi8(from_u32s(*entries), from_u32s(*found)));
+                _mm256_movemask_ps(_mm256_castsi256_ps(same)) as u8
+            }
+        }
+
+        #[inline(always)]
+        fn same_tags_in_pairs(self, entries: &[u32; 8], found: &[u64; 8]) -> u8 {
+            // SAFETY: `self` is proof of AVX2.
+            unsafe {
+                let front = _mm256_castsi256_ps(from_u64s([found[0], found[1], found[4], found[5]]));
+                let back = _mm256_castsi256_ps(from_u64s([found[2], found[3], found[6], found[7]]));
+                let newer =
+                    _mm256_cmpeq_epi8(from_u32s(*entries), _mm256_castps_si256(_mm256_shuffle_ps::<0x88>(front, back)));
+                let older =
+                    _mm256_cmpeq_epi8(from_u32s(*entries), _mm256_castps_si256(_mm256_shuffle_ps::<0xdd>(front, back)));
+                _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32::<24>(_mm256_or_si256(newer, older)))) as u8
+            }
+        }
+
+        #[inline(always)]
+        fn prefetch<T>(self, place: *const T) {
+            // SAFETY: every x86-64 processor has this hint, and it accepts any address.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(place.cast()) }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Drives the lz stage's decoding kernel.
+#![allow(unsafe_code)]
+
+use super::Device;
+use super::lane::Place;
+use super::lz_encode::BlockStreams;
+use super::memory::DeviceBuffer;
+use super::program::Source;
+use super::queue::{Kernel, Queue};
+use crate::Result;
+
+pub(super) struct LzReplayer {
+    replay: Kernel,
+    blocks: DeviceBuffer,
+}
+
+impl LzReplayer {
+    pub fn new(device: &Device) -> Result<Self> {
+        Ok(Self {
+            replay: device.new_kernel(Source::LzReplay, "lz_replay")?,
+            blocks: DeviceBuffer::new(&device.context)?,
+        })
+    }
+
+    /// `faults` has a word for each block, which is not 0 if its streams did not decode, or if it breaks a rule here.
+    pub fn replay(
+        &mut self,
+        queue: &Queue,
+        blocks: &[(Place, BlockStreams)],
+        [streams, bodies, originals]: [&DeviceBuffer; 3],
+        faults: &DeviceBuffer,
+    ) -> Result<()> {
+        let mut words = Vec::new();
+        for &(place, own) in blocks {
+            assert!(
+                place.end() <= originals.capacity() && place.start + own.sizes.offset_bits().end <= bodies.capacity()
+            );
+            assert!(own.start + own.sizes.scratch_size(place.original_size) <= streams.capacity());
+            words.extend([place.start as u32, place.original_size as u32]);
+            words.extend(own.places(place));
+            words.extend(own.sizes.to_words());
+        }
+        assert!(blocks.len() * 4 <= faults.capacity());
+        queue.replace(&mut self.blocks, &words)?;
+        // SAFETY: the descriptors were asserted to lie in their buffers, and the kernel checks the rest.
+        unsafe { queue.launch(&self.replay, blocks.len(), &[streams, bodies, &self.blocks, originals, faults], &[]) }
+    }
+
+    pub fn scratch_size(&self) -> usize {
+        self.blocks.capacity()
+    }
+}

@@ -1,0 +1,89 @@
+//! The kernels' sources. Each program has the work-group size that suits it, and is built on first use.
+
+use std::ffi::CString;
+
+use ocl::core::{self, Context, Program};
+
+use super::{DeviceContext, DeviceInfo, DeviceKind};
+use crate::codec::{huffman, lz};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Huffman,
+    LzFind,
+    LzParse,
+    LzEmit,
+    LzReplay,
+}
+
+macro_rules! sources {
+    ($($name:literal),*) => { concat!($(include_str!(concat!("../../kernels/", $name, ".cl"))),*) };
+}
+
+const CONSTANTS: [(&str, usize); 17] = [
+    ("MAX_CODE_BITS", huffman::MAX_CODE_BITS),
+    ("DIRECTORY_ENTRY", huffman::DIRECTORY_ENTRY),
+    ("RAW_MARGIN_LOG", huffman::RAW_MARGIN_LOG),
+    ("SPLIT_SIZE", lz::SPLIT_SIZE),
+    ("LZ_HEADER_SIZE", lz::HEADER_SIZE),
+    ("MIN_MATCH", lz::MIN_MATCH),
+    ("MOST_SPLIT_SEQUENCES", lz::MOST_SPLIT_SEQUENCES),
+    ("LAST_OFFSET_CODE", lz::LAST_OFFSET_CODE),
+    ("LITERAL_FIELD_BITS", lz::LITERAL_FIELD_BITS as usize),
+    ("DIRECT_LITERALS", lz::LITERAL_FIELD.direct_values),
+    ("DIRECT_LENGTHS", lz::MATCH_FIELD.direct_values),
+    ("HASHED_BYTES", lz::HASHED_BYTES),
+    ("HASH_FACTOR_0", lz::HASH_FACTORS[0] as usize),
+    ("HASH_FACTOR_1", lz::HASH_FACTORS[1] as usize),
+    ("MOST_SLOT_BITS", lz::MOST_SLOT_BITS as usize),
+    ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
+    ("LAZY_MARGIN", lz::LAZY_MARGIN),
+];
+
+impl Source {
+    pub const COUNT: usize = Self::LzReplay as usize + 1;
+
+    fn text(self) -> &'static str {
+        match self {
+            Self::Huffman => sources!("group", "huffman_code", "huffman_encode", "huffman_decode"),
+            Self::LzFind => sources!("group", "lz_sequence", "lz_find"),
+            Self::LzParse => sources!("group", "lz_sequence", "lz_parse"),
+            Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
+            Self::LzReplay => sources!("group", "lz_sequence", "lz_replay"),
+        }
+    }
+
+    /// A power of two, at most `limit`.
+    pub fn group_size(self, info: &DeviceInfo, limit: usize) -> usize {
+        let preferred = match self {
+            Self::Huffman | Self::LzEmit => 128,
+            // A CPU runs the work-items one after another, so a wide group only repeats work.
+            Self::LzFind if info.kind == DeviceKind::Cpu => 64,
+            Self::LzFind => 256,
+            Self::LzParse => 32,
+            // The portable scan needs more local memory than the larger group has to spare.
+            Self::LzReplay if info.is_nvidia_driver => 512,
+            Self::LzReplay => 256,
+        };
+        1 << limit.min(info.largest_group).min(preferred).ilog2()
+    }
+
+    pub fn build(self, context: &Context, info: &DeviceInfo, group_size: usize) -> Result<Program> {
+        // Without -w, some drivers print their compiler's remarks on standard error.
+        let mut options = format!("-cl-std=CL1.2 -w -DGROUP={group_size}u");
+        options.extend(CONSTANTS.map(|(name, value)| format!(" -D{name}={value}u")));
+        if info.is_nvidia_driver {
+            options += " -DNVIDIA";
+        }
+        if matches!(self, Self::LzEmit | Self::LzReplay) {
+            options += " -DWIDE_SUMS";
+        }
+        let c_string = |text: &str| CString::new(text).map_err(|error| Error::Device(error.to_string()));
+        let program =
+            core::create_program_with_source(context, &[c_string(self.text())?]).or_failed("load the kernels")?;
+        core::build_program(&program, Some(&[info.handles.1]), &c_string(&options)?, None, None)
+            .or_failed("build the kernels")?;
+        Ok(program)
+    }
+}
