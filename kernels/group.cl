@@ -36,7 +36,24 @@ uint funnel_right(uint high, uint low, uint shift) {
 #endif
 }
 
-uint trailing_zeros(uint word) { return popcount(~word & (word - 1)); }
+uint trailing_zeros(uint word) {
+#ifdef NVIDIA
+  uint reversed;
+  asm("brev.b32 %0, %1;" : "=r"(reversed) : "r"(word));
+  return clz(reversed);
+#else
+  return popcount(~word & (word - 1));
+#endif
+}
+
+// A store whose word is not read again soon, and so should not push others out of the cache.
+void store_streaming(global uint *place, uint word) {
+#if defined(NVIDIA) && !defined(NO_CS)
+  asm volatile("st.global.cs.u32 [%0], %1;" ::"l"(place), "r"(word));
+#else
+  *place = word;
+#endif
+}
 
 // The four bytes at any place in a word-aligned buffer that has a spare word at its end.
 uint load_word(global const uchar *buffer, uint at) {
@@ -131,6 +148,14 @@ uint group_read(uint value, uint item, local uint *room) {
   uint read = room[item % GROUP];
   LOCAL_BARRIER;
   return read;
+}
+#endif
+
+#if GROUP <= 32
+uint group_max(uint value, local uint *room) {
+#pragma unroll
+  for (uint distance = 1; distance < GROUP; distance *= 2) value = max(value, group_read(value, ITEM ^ distance, room));
+  return value;
 }
 #endif
 

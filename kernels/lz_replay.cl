@@ -5,16 +5,17 @@ typedef struct { uint start, size; Places places; Sizes sizes; } CodedBlock;
 
 // Sequences that the group expands at once, two to a work-item.
 #define ROUND (2 * GROUP)
-// A cell holds a finished byte with this bit set, or else the place in the split of an equal, earlier byte.
-#define FINISHED 0x8000u
-// Cells that the group finishes at once, four to a work-item. It bounds how far a work-item follows them.
-#define STRIPE (4 * GROUP)
+// A cell holds a finished byte, or this plus the place in the split of an equal, earlier byte.
+#define POINTER 0x8000u
+// Cells that the group finishes at once, eight to a work-item. It bounds how far a work-item follows them.
+#define STRIPE (8 * GROUP)
+
+// 32 bytes of the split: a bit where a sequence starts, and the sequence of the byte before them.
+typedef struct { uint starts, before; } __attribute__((aligned(8))) Stretch;
 
 typedef struct {
-  ushort cells[SPLIT_SIZE] __attribute__((aligned(8)));
-  // For each 32 bytes of the split: a bit where a sequence starts, and the sequence of the byte before them.
-  uint starts[SPLIT_SIZE / 32];
-  short before[SPLIT_SIZE / 32 + 1];
+  ushort cells[SPLIT_SIZE] __attribute__((aligned(16)));
+  Stretch stretches[SPLIT_SIZE / 32 + 1];
   // For each sequence of the round: where its match starts and the matched bytes before it, 16 bits each; and its offset.
   uint2 sequences[ROUND];
   // The round's new offsets, after the last one of the rounds before.
@@ -78,54 +79,57 @@ void expand_round(local Room *room, global const uchar *streams, global const uc
     uint offset = room->offsets[offset_numbers[k]];
     faulty |= index + k < count && offset > split_start + match_start;
     room->sequences[2 * ITEM + k] = (uint2)(match_start | place.hi << 16, offset);
-    if (place.lo < next) atomic_or(room->starts + place.lo / 32, 1u << place.lo % 32);
-    for (uint word = place.lo / 32 + 1; word <= next / 32; word++) room->before[word] = index + k;
+    if (place.lo < next) atomic_or(&room->stretches[place.lo / 32].starts, 1u << place.lo % 32);
+    for (uint word = place.lo / 32 + 1; word <= next / 32; word++) room->stretches[word].before = index + k;
     place = (uint2)(next, place.hi + lengths[k]);
   }
   if (faulty) atomic_or(&room->faulty, 1);
   LOCAL_BARRIER;
 }
 
+#ifndef LOADS_IN_FLIGHT
 #define LOADS_IN_FLIGHT 4
+#endif
 
-// Sets the cells from `from` to `to`: literals and bytes of earlier splits at once, and the rest to pointers.
+// Literals and bytes of earlier splits are finished at once, and the rest point to their source.
+uint cell_at(local const Room *room, global const uchar *literals, global const uchar *split, uint at) {
+  uint2 stretch = ((local const uint2 *)room->stretches)[at / 32];
+  uint2 sequence = room->sequences[(stretch.hi + popcount(stretch.lo << (31 - at % 32))) % ROUND];
+  int into_match = at - (sequence.lo & 0xffff), source = at - sequence.hi;
+  // A match that overlaps itself points at its first period, so that runs make no long chains.
+  if (into_match >= (int)sequence.hi) source -= into_match / sequence.hi * sequence.hi;
+  global const uchar *byte = into_match < 0 ? literals + (at - (sequence.lo >> 16)) : split + source;
+  return (into_match | source) < 0 ? *byte : source + POINTER;
+}
+
 void fill_cells(local Room *room, global const uchar *literals, global const uchar *split, uint from, uint to) {
-  for (uint first = from + ITEM; first < to; first += LOADS_IN_FLIGHT * GROUP) {
+  uint at = from + ITEM;
+  for (; at + (LOADS_IN_FLIGHT - 1) * GROUP < to; at += LOADS_IN_FLIGHT * GROUP) {
     uint cells[LOADS_IN_FLIGHT];
 #pragma unroll
-    for (uint k = 0; k < LOADS_IN_FLIGHT; k++) {
-      uint at = first + k * GROUP;
-      if (at >= to) break;
-      uint number = room->before[at / 32] + popcount(room->starts[at / 32] << (31 - at % 32));
-      uint2 sequence = room->sequences[number % ROUND];
-      int into_match = at - (sequence.lo & 0xffff), source = at - sequence.hi;
-      // A match that overlaps itself points at its first period, so that runs make no long chains.
-      if (into_match >= (int)sequence.hi) source -= into_match / sequence.hi * sequence.hi;
-      global const uchar *byte = into_match < 0 ? literals + (at - (sequence.lo >> 16)) : split + source;
-      cells[k] = into_match < 0 || source < 0 ? FINISHED | *byte : source;
-    }
+    for (uint k = 0; k < LOADS_IN_FLIGHT; k++) cells[k] = cell_at(room, literals, split, at + k * GROUP);
 #pragma unroll
-    for (uint k = 0; k < LOADS_IN_FLIGHT; k++)
-      if (first + k * GROUP < to) room->cells[first + k * GROUP] = cells[k];
+    for (uint k = 0; k < LOADS_IN_FLIGHT; k++) room->cells[at + k * GROUP] = cells[k];
   }
+  for (; at < to; at += GROUP) room->cells[at] = cell_at(room, literals, split, at);
 }
+
+uint follow(local const Room *room, uint cell) { return cell & POINTER ? room->cells[cell - POINTER] : cell; }
+uint follow_pair(local const Room *room, uint pair) { return follow(room, pair & 0xffff) | follow(room, pair >> 16) << 16; }
 
 // Follows the pointers and writes the split. Each stripe is read, then written back finished. Ends with a barrier.
 void finish_cells(local Room *room, global uchar *split, uint size) {
+  // A block's room is rounded up, so the rest of its last eight bytes is its own.
+  FOR_EACH(spare, -size % 8) room->cells[size + spare] = 0;
+  LOCAL_BARRIER;
   for (uint stripe = 0; stripe < size; stripe += STRIPE) {
-    uint at = stripe + 4 * ITEM;
-    uint4 cells = at < size ? convert_uint4(*(local ushort4 *)(room->cells + at)) : (uint4)FINISHED;
-    cells = select(cells, (uint4)FINISHED, at + (uint4)(0, 1, 2, 3) >= size);
-    while (!(cells.s0 & cells.s1 & cells.s2 & cells.s3 & FINISHED)) {
-      if (cells.s0 < FINISHED) cells.s0 = room->cells[cells.s0];
-      if (cells.s1 < FINISHED) cells.s1 = room->cells[cells.s1];
-      if (cells.s2 < FINISHED) cells.s2 = room->cells[cells.s2];
-      if (cells.s3 < FINISHED) cells.s3 = room->cells[cells.s3];
-    }
-    // A block's room is rounded up, so its last word is its own.
-    if (at < size) *(global uchar4 *)(split + at) = convert_uchar4(cells & 255);
+    uint at = stripe + 8 * ITEM;
+    uint4 pairs = at < size ? *(local uint4 *)(room->cells + at) : (uint4)0;
+    while ((pairs.s0 | pairs.s1 | pairs.s2 | pairs.s3) & (POINTER | POINTER << 16))
+      pairs = (uint4)(follow_pair(room, pairs.s0), follow_pair(room, pairs.s1), follow_pair(room, pairs.s2), follow_pair(room, pairs.s3));
+    if (at < size) *(global uint2 *)(split + at) = as_uint2(as_uchar16(pairs).even);
     LOCAL_BARRIER;
-    if (at < size) *(local ushort4 *)(room->cells + at) = convert_ushort4(cells);
+    if (at < size) *(local uint4 *)(room->cells + at) = pairs;
     FULL_BARRIER;
   }
 }
@@ -138,7 +142,7 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
   CodedBlock block = blocks[get_group_id(0)];
   Progress progress = {0, 0, 0, 0, 0, 0, 0};
   bool faulty = faults[get_group_id(0)];
-  if (ITEM == 0) room.faulty = 0, room.before[0] = -1;
+  if (ITEM == 0) room.faulty = 0, room.stretches[0].before = -1;
   FULL_BARRIER;
 
   for (uint start = 0; start < block.size && !faulty; start += SPLIT_SIZE) {
@@ -146,7 +150,7 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
     uint count = ((global const ushort *)(streams + block.places.split_counts))[start / SPLIT_SIZE];
     global uchar *split = originals + block.start + start;
     faulty = count > min(block.sizes.sequences - progress.sequences, MOST_SPLIT_SEQUENCES);
-    FOR_EACH(word, SPLIT_SIZE / 32) room.starts[word] = 0;
+    FOR_EACH(word, SPLIT_SIZE / 32) room.stretches[word].starts = 0;
     progress.bytes = progress.matched = 0, progress.last_offset = 1;
     for (uint first = 0; first <= count && !faulty; first += ROUND) {
       uint from = progress.bytes;
@@ -154,7 +158,6 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
       faulty = room.faulty;
       fill_cells(&room, streams + block.places.literals + progress.literals, split, from, faulty ? from : progress.bytes);
     }
-    LOCAL_BARRIER;
     finish_cells(&room, split, faulty ? 0 : size);
 
     uint used_bits = progress.offset_bits % 8;

@@ -1,7 +1,7 @@
 // What the lz kernels share: blocks, matches, and how a sequence is written. spec/lz.md defines the bytes.
 
 // A block to encode, with its level's parameters. Splits are numbered through the whole batch.
-typedef struct { uint start, size, first_split, slot_bits, depth, compared_bytes, lazy_steps; } Block;
+typedef struct { uint start, size, first_split, table_start, slot_bits, depth, compared_bytes, lazy_steps; } Block;
 // `start` and `end` count from the start of the split.
 typedef struct { ushort start, end; uint offset; } __attribute__((aligned(8))) Match;
 // The lengths of the parts of a body, or of one split's share of them.
@@ -14,6 +14,14 @@ uint block_of_split(global const Block *blocks, uint block_count, uint split) {
   for (uint step = 1u << (31 - clz(block_count)); step; step /= 2)
     if (number + step < block_count && blocks[number + step].first_split <= split) number += step;
   return number;
+}
+
+// A deep search reads its candidates from a list sorted by slot; a shallow one follows links.
+bool is_deep(Block block) { return block.depth >= SHALLOWEST_SORTED; }
+
+// Gives `slot << 8 | tag` from a position's first eight bytes. The tag is eight more bits of the hash.
+uint hash_of(uint front, uint back, Block block) {
+  return (front * HASH_FACTOR_0 + funnel_right(back, front, 16) * HASH_FACTOR_1) >> (24 - block.slot_bits);
 }
 
 // A token's field holds a length below `direct`, or says that one or two extension bytes follow.

@@ -47,10 +47,10 @@ impl Device {
         self.info
     }
 
-    /// The most block data that one launch may take. Encoding needs ten times as much memory, four
-    /// tenths of it in one buffer.
+    /// The most block data that one launch may take. Encoding needs up to 16 times as much memory,
+    /// and 4 times as much in one buffer.
     pub fn largest_batch(&self) -> usize {
-        (self.info.largest_buffer / 5).min(self.info.memory / 16).min(1 << 30) as usize
+        (self.info.largest_buffer / 5).min(self.info.memory / 24).min(1 << 30) as usize
     }
 
     pub fn pin(&self, size: usize) -> Result<PinnedBuffer> {

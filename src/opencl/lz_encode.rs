@@ -1,19 +1,21 @@
 //! Drives the lz stage's encoding kernels.
 #![allow(unsafe_code)]
 
-use super::Device;
 use super::lane::Place;
 use super::memory::DeviceBuffer;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
+use super::{Device, DeviceKind};
 use crate::Result;
 use crate::codec::lz::{MOST_SPLIT_SEQUENCES, Parameters, SPLIT_SIZE, Sizes};
 
 const MATCH_BYTES: usize = 8;
 const SIZES_BYTES: usize = 16;
 const NOWHERE: u32 = u32::MAX;
-/// More hash tables at once would only fall out of the device's cache.
-const TABLES_PER_COMPUTE_UNIT: usize = 1;
+/// From this depth on, sorting the candidates costs less than following links to them.
+pub(super) const SHALLOWEST_SORTED: usize = 8;
+/// More hash tables at once would fall out of the device's cache, whose size OpenCL does not tell.
+const TABLE_BYTES_PER_COMPUTE_UNIT: usize = 160 << 10;
 
 /// A block's streams, in the lane's stream buffer.
 #[derive(Clone, Copy)]
@@ -46,14 +48,18 @@ impl BlockStreams {
 }
 
 pub(super) struct LzEncoder {
-    most_tables: usize,
-    find: Kernel,
-    parse: Kernel,
+    table_budget: usize,
+    link: Kernel,
+    count: Kernel,
+    sort: Kernel,
+    parse_shallow: Kernel,
+    parse_deep: Kernel,
     place: Kernel,
     emit: Kernel,
     blocks: DeviceBuffer,
     tables: DeviceBuffer,
     links: DeviceBuffer,
+    sorted: DeviceBuffer,
     matches: DeviceBuffer,
     split_sizes: DeviceBuffer,
     split_starts: DeviceBuffer,
@@ -65,14 +71,21 @@ impl LzEncoder {
     pub fn new(device: &Device) -> Result<Self> {
         let buffer = || DeviceBuffer::new(&device.context);
         Ok(Self {
-            most_tables: TABLES_PER_COMPUTE_UNIT * device.info().compute_units.max(1) as usize,
-            find: device.new_kernel(Source::LzFind, "lz_find")?,
-            parse: device.new_kernel(Source::LzParse, "lz_parse")?,
+            table_budget: match device.info() {
+                info if info.kind == DeviceKind::Cpu => usize::MAX,
+                info => TABLE_BYTES_PER_COMPUTE_UNIT * info.compute_units as usize,
+            },
+            link: device.new_kernel(Source::LzFind, "lz_link")?,
+            count: device.new_kernel(Source::LzFind, "lz_count")?,
+            sort: device.new_kernel(Source::LzFind, "lz_sort")?,
+            parse_shallow: device.new_kernel(Source::LzParse, "lz_parse_shallow")?,
+            parse_deep: device.new_kernel(Source::LzParse, "lz_parse_deep")?,
             place: device.new_kernel(Source::LzEmit, "lz_place")?,
             emit: device.new_kernel(Source::LzEmit, "lz_emit")?,
             blocks: buffer()?,
             tables: buffer()?,
             links: buffer()?,
+            sorted: buffer()?,
             matches: buffer()?,
             split_sizes: buffer()?,
             split_starts: buffer()?,
@@ -90,40 +103,10 @@ impl LzEncoder {
         streams: &mut DeviceBuffer,
         bodies: &DeviceBuffer,
     ) -> Result<Vec<Option<BlockStreams>>> {
-        let (mut words, mut splits, mut table_size, mut end) = (Vec::new(), 0, 0, 0);
-        for &(place, level) in blocks {
-            let slot_bits = level.slot_bits(place.original_size) as usize;
-            let block = [
-                place.start,
-                place.original_size,
-                splits,
-                slot_bits,
-                level.depth,
-                level.compared_bytes,
-                level.lazy_steps,
-            ];
-            words.extend(block.map(|word| word as u32));
-            splits += place.original_size.div_ceil(SPLIT_SIZE);
-            (table_size, end) = (table_size.max(1 << slot_bits), end.max(place.end()));
-        }
-        assert!(end <= originals.capacity().min(bodies.capacity()));
-        let (count, tables) = (blocks.len(), blocks.len().min(self.most_tables));
-        queue.replace(&mut self.blocks, &words)?;
-        self.tables.reserve(tables * table_size * 4)?;
-        self.links.reserve(end * 4)?;
-        self.matches.reserve(splits * MOST_SPLIT_SEQUENCES * MATCH_BYTES)?;
-        self.split_sizes.reserve(splits * SIZES_BYTES)?;
-        self.split_starts.reserve(splits * SIZES_BYTES)?;
-        self.block_sizes.reserve(count * SIZES_BYTES)?;
-
-        let Self { blocks: descriptors, links, matches, split_sizes, split_starts, block_sizes, .. } = &*self;
-        // SAFETY: the blocks were asserted to lie in `originals`, and the rest was just reserved.
-        unsafe {
-            queue.launch(&self.find, tables, &[originals, descriptors, &self.tables, links], &[count, table_size])?;
-            queue.launch(&self.parse, splits, &[originals, descriptors, links, matches, split_sizes], &[count])?;
-            queue.launch(&self.place, count, &[descriptors, split_sizes, split_starts, block_sizes], &[])?;
-        }
-        let sizes = queue.read_words(block_sizes, 4 * count)?;
+        let splits = self.choose_matches(queue, originals, blocks)?;
+        let count = blocks.len();
+        assert!(blocks.iter().all(|(place, _)| place.end() <= bodies.capacity()));
+        let sizes = queue.read_words(&self.block_sizes, 4 * count)?;
         let sizes = sizes.as_chunks().0.iter().map(|&words| Sizes::from_words(words));
         let paying = blocks
             .iter()
@@ -142,5 +125,61 @@ impl LzEncoder {
         // SAFETY: the streams have room for the sizes just measured, and where lz pays, the body's head fits its block.
         unsafe { queue.launch(&self.emit, splits, &buffers, &[count]) }?;
         Ok(arranged)
+    }
+
+    /// Finds, parses and measures. Returns the number of splits.
+    fn choose_matches(
+        &mut self,
+        queue: &Queue,
+        originals: &DeviceBuffer,
+        blocks: &[(Place, Parameters)],
+    ) -> Result<usize> {
+        let (mut words, mut splits, mut slots, mut end) = (Vec::new(), 0, 0, 0);
+        for &(place, level) in blocks {
+            let slot_bits = level.slot_bits(place.original_size) as usize;
+            words.extend([place.start, place.original_size, splits, slots].map(|word| word as u32));
+            words.extend([slot_bits, level.depth, level.compared_bytes, level.lazy_steps].map(|word| word as u32));
+            splits += place.original_size.div_ceil(SPLIT_SIZE);
+            (slots, end) = (slots + (1 << slot_bits), end.max(place.end()));
+        }
+        assert!(end <= originals.capacity());
+        let count = blocks.len();
+        let deep_count = blocks.iter().filter(|(_, level)| level.depth >= SHALLOWEST_SORTED).count();
+        let rounds = (slots * 4).div_ceil(self.table_budget.max(1));
+        let finders = count.div_ceil(rounds);
+        queue.replace(&mut self.blocks, &words)?;
+        self.tables.reserve(slots * 4)?;
+        self.links.reserve(end * 4)?;
+        self.sorted.reserve(if deep_count > 0 { end * 4 } else { 0 })?;
+        self.matches.reserve(splits * MOST_SPLIT_SEQUENCES * MATCH_BYTES)?;
+        self.split_sizes.reserve(splits * SIZES_BYTES)?;
+        self.split_starts.reserve(splits * SIZES_BYTES)?;
+        self.block_sizes.reserve(count * SIZES_BYTES)?;
+
+        let Self { blocks, tables, links, sorted, matches, split_sizes, .. } = &*self;
+        // SAFETY: the blocks were asserted to lie in `originals`, and the rest was just reserved.
+        unsafe {
+            if deep_count < count {
+                queue.launch(&self.link, finders, &[originals, blocks, tables, links], &[count])?;
+                queue.launch(
+                    &self.parse_shallow,
+                    splits,
+                    &[originals, blocks, links, matches, split_sizes],
+                    &[count],
+                )?;
+            }
+            if deep_count > 0 {
+                queue.launch(&self.count, finders, &[originals, blocks, tables, links], &[count])?;
+                queue.launch(&self.sort, splits, &[originals, blocks, tables, links, sorted], &[count])?;
+                queue.launch(
+                    &self.parse_deep,
+                    splits,
+                    &[originals, blocks, links, sorted, matches, split_sizes],
+                    &[count],
+                )?;
+            }
+            queue.launch(&self.place, count, &[blocks, split_sizes, &self.split_starts, &self.block_sizes], &[])?;
+        }
+        Ok(splits)
     }
 }

@@ -21,7 +21,7 @@ macro_rules! sources {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../kernels/", $name, ".cl"))),*) };
 }
 
-const CONSTANTS: [(&str, usize); 17] = [
+const CONSTANTS: [(&str, usize); 18] = [
     ("MAX_CODE_BITS", huffman::MAX_CODE_BITS),
     ("DIRECTORY_ENTRY", huffman::DIRECTORY_ENTRY),
     ("RAW_MARGIN_LOG", huffman::RAW_MARGIN_LOG),
@@ -38,6 +38,7 @@ const CONSTANTS: [(&str, usize); 17] = [
     ("HASH_FACTOR_1", lz::HASH_FACTORS[1] as usize),
     ("MOST_SLOT_BITS", lz::MOST_SLOT_BITS as usize),
     ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
+    ("SHALLOWEST_SORTED", super::lz_encode::SHALLOWEST_SORTED),
     ("LAZY_MARGIN", lz::LAZY_MARGIN),
 ];
 
@@ -48,7 +49,7 @@ impl Source {
         match self {
             Self::Huffman => sources!("group", "huffman_code", "huffman_encode", "huffman_decode"),
             Self::LzFind => sources!("group", "lz_sequence", "lz_find"),
-            Self::LzParse => sources!("group", "lz_sequence", "lz_parse"),
+            Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
             Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
             Self::LzReplay => sources!("group", "lz_sequence", "lz_replay"),
         }
@@ -62,8 +63,6 @@ impl Source {
             Self::LzFind if info.kind == DeviceKind::Cpu => 64,
             Self::LzFind => 256,
             Self::LzParse => 32,
-            // The portable scan needs more local memory than the larger group has to spare.
-            Self::LzReplay if info.is_nvidia_driver => 512,
             Self::LzReplay => 256,
         };
         1 << limit.min(info.largest_group).min(preferred).ilog2()

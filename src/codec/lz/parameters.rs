@@ -51,6 +51,6 @@ impl Parameters {
 
     /// A small block gets a small table, which is quicker to clear.
     pub fn slot_bits(self, original_size: usize) -> u32 {
-        self.slot_bits.min(original_size.max(128).ilog2() + 2)
+        self.slot_bits.min(original_size.max(128).ilog2() + 1)
     }
 }

@@ -1,0 +1,91 @@
+// What the two parsers share: measuring and ranking matches, and finishing a split.
+
+// One split, as its work-group sees it. Positions count from the start of the block.
+typedef struct {
+  Block block;
+  global const uchar *data;
+  global Match *matches;
+  uint start, end, count;
+} Split;
+
+Split split_of_group(global const uchar *originals, global const Block *blocks, uint block_count, global Match *matches) {
+  Split split;
+  split.block = blocks[block_of_split(blocks, block_count, get_group_id(0))];
+  split.data = originals + split.block.start;
+  split.matches = matches + get_group_id(0) * MOST_SPLIT_SEQUENCES;
+  split.start = (get_group_id(0) - split.block.first_split) * SPLIT_SIZE;
+  split.end = min(split.start + SPLIT_SIZE, split.block.size);
+  split.count = 0;
+  return split;
+}
+
+// A rank is `gain << 20 | length << 8`, or 0 for no match. The low byte is the caller's.
+uint rank_of(uint length, uint offset_cost) { return length * (GAIN_PER_BYTE << 20 | 1 << 8) - (offset_cost << 20); }
+uint ranked_length(uint rank) { return rank >> 8 & 0xfff; }
+bool is_beaten(uint rank, uint next_rank) { return next_rank >> 20 > (rank >> 20) + LAZY_MARGIN; }
+
+// The 16 bytes at any place.
+uint4 load_sixteen(global const uchar *data, uint at) {
+  global const uint *words = (global const uint *)data + at / 4;
+  uint a = words[0], b = words[1], c = words[2], d = words[3], e = words[4];
+  return (uint4)(funnel_right(b, a, at * 8), funnel_right(c, b, at * 8), funnel_right(d, c, at * 8), funnel_right(e, d, at * 8));
+}
+
+uint equal_bytes(uint4 a, uint4 b) {
+  uint4 differences = a ^ b;
+  bool in_front = differences.s0 | differences.s1;
+  uint2 half_with_it = in_front ? differences.lo : differences.hi;
+  return (in_front ? 0 : 8) + (half_with_it.lo ? 0 : 4) + trailing_zeros(half_with_it.lo ? half_with_it.lo : half_with_it.hi) / 8;
+}
+
+// How many bytes from `position` equal those from `source`, up to `limit`. `head` has the first 16 of them.
+uint common_length(global const uchar *data, uint4 head, uint position, uint source, uint limit) {
+  uint length = equal_bytes(head, load_sixteen(data, source));
+  for (uint compared = 16; length == compared && compared < limit; compared += 16)
+    length += equal_bytes(load_sixteen(data, position + compared), load_sixteen(data, source + compared));
+  return min(length, limit);
+}
+
+// Where a match that reaches `position` ends, but at most at `end`. Every work-item must call it.
+uint match_end(global const uchar *data, uint position, uint offset, uint end, local uint *room) {
+  uint stops, length;
+  do {
+    uint mine = min(position + ITEM * 4, end);
+    length = min(trailing_zeros(load_word(data, mine) ^ load_word(data, mine - offset)) / 8, end - mine);
+    stops = group_vote(length < 4, room);
+    position += min(trailing_zeros(stops), GROUP) * 4;
+  } while (!stops);
+  return position + group_read(length, trailing_zeros(stops), room);
+}
+
+// Records a match, followed to its end if it was compared only so far, and returns that end. Every work-item must call it.
+uint take_match(Split *split, uint position, uint length, uint offset, local uint *room) {
+  uint end = position + length;
+  if (length == split->block.compared_bytes) end = match_end(split->data, end, offset, split->end, room);
+  if (ITEM == 0) ((global uint2 *)split->matches)[split->count] = (uint2)((position - split->start) | (end - split->start) << 16, offset);
+  split->count++;
+  return end;
+}
+
+// Extends the matches backwards, a work-item to each, and adds up what they will take in the streams.
+void finish_split(const Split *split, local uint *sums, global Sizes *split_sizes) {
+  FOR_EACH(index, 3) sums[index] = 0;
+  FULL_BARRIER;
+  global Match *matches = split->matches;
+  global const uchar *data = split->data;
+  uint matched = 0, extensions = 0, raw_bits = 0;
+  FOR_EACH(index, split->count) {
+    uint anchor = index ? matches[index - 1].end : 0, last_offset = index ? matches[index - 1].offset : 1;
+    Match match = matches[index];
+    uint first = split->start + match.start;
+    while (first > max(split->start + anchor, match.offset) && data[first - 1] == data[first - 1 - match.offset]) first--;
+    first -= split->start;
+    matches[index].start = first;
+    matched += match.end - first;
+    extensions += extensions_size(token_of(first - anchor, match.end - first));
+    raw_bits += raw_bit_count(offset_code(match.offset, last_offset));
+  }
+  atomic_add(sums, matched), atomic_add(sums + 1, extensions), atomic_add(sums + 2, raw_bits);
+  LOCAL_BARRIER;
+  if (ITEM == 0) split_sizes[get_group_id(0)] = (Sizes){split->end - split->start - sums[0], split->count, sums[1], ceil_shift(sums[2], 3)};
+}
