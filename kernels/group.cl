@@ -48,7 +48,7 @@ uint trailing_zeros(uint word) {
 
 // A store whose word is not read again soon, and so should not push others out of the cache.
 void store_streaming(global uint *place, uint word) {
-#if defined(NVIDIA) && !defined(NO_CS)
+#ifdef NVIDIA
   asm volatile("st.global.cs.u32 [%0], %1;" ::"l"(place), "r"(word));
 #else
   *place = word;

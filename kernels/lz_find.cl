@@ -2,22 +2,22 @@
 // An entry is `position << 8 | tag`. For a shallow search, a position's link is the entry of the latest earlier
 // position in its slot. For a deep one, the entries are sorted by slot, and a link is a place in that list.
 
-#define MASK_WORDS ((GROUP + 31) / 32)
+// A tile has one position for each work-item of a team. The group's teams take consecutive tiles, TILES_EACH times over.
+#define TILE (GROUP < 64 ? GROUP : 64)
+#define TILES_EACH 2
+#define TEAMS (GROUP / TILE)
+#define MEMBER (ITEM % TILE)
+#define ROUND (GROUP * TILES_EACH)
+#define MASK_WORDS ((TILE + 31) / 32)
 #define DIGIT_BITS 6
 #define DIGITS ((MOST_SLOT_BITS + DIGIT_BITS - 1) / DIGIT_BITS)
 #define MASKS_SIZE (MASK_WORDS * DIGITS << DIGIT_BITS)
-// One set of masks is written while the one before it is read, and the third is cleared.
-#define MASK_SETS 3
-// Tiles whose loads are in flight at once, since one tile takes less time than a load.
-#ifndef TILES_AHEAD
-#define TILES_AHEAD 4
-#endif
-// Marks a count that starts from that of an earlier work-item of the tile, which is named in bits 16 to 30.
+// Marks a count that starts from that of an earlier work-item, which is named in bits 16 to 30.
 #define RELATIVE 0x80000000u
 
 typedef struct {
-  uint masks[MASK_SETS][MASKS_SIZE] __attribute__((aligned(16)));
-  uint entries[MASK_SETS][GROUP];
+  uint masks[TILES_EACH * TEAMS][MASKS_SIZE] __attribute__((aligned(16)));
+  uint entries[ROUND];
 } Tiles;
 
 uint mask_index(uint word, uint digit, uint slot) {
@@ -32,61 +32,86 @@ uint hash_of_words(uint3 words, uint position, Block block) {
   return hash_of(funnel_right(words.y, words.x, position * 8), funnel_right(words.z, words.y, position * 8), block);
 }
 
-// Enters one tile into the table. Each value of each digit of a slot number has a mask of the work-items with that
-// value, so ANDing a work-item's masks gives all the others in its slot. Only the first of them touches the table.
-// Returns the link, or if `counts`, the number of earlier positions in the slot.
-uint enter_tile(local Tiles *tiles, uint set, global uint *table, uint position, bool in_block, uint hash, bool counts) {
-  local uint *masks = tiles->masks[set], *entries = tiles->entries[set];
-  uint slot = hash >> 8;
-  entries[ITEM] = position << 8 | (hash & 255);
-#pragma unroll
-  for (uint digit = 0; digit < DIGITS; digit++) atomic_or(masks + mask_index(ITEM / 32, digit, slot), (uint)in_block << ITEM % 32);
-  FULL_BARRIER;
-  FOR_EACH(index, MASKS_SIZE / 4)((local uint4 *)tiles->masks[set ? set - 1 : MASK_SETS - 1])[index] = 0;
+// What a position does to the table. Only the first of a tile's positions in a slot touches it.
+typedef struct {
+  bool is_first;
+  // For the first, what it adds or stores; for the others, their result.
+  uint value;
+} Visit;
 
-  uint earlier_word = 0, earlier_mask = 0, end_word = 0, end_mask = 0, earlier_count = 0, count = 0;
+// Each value of each digit of a slot number has a mask of the tile's positions with that value,
+// so ANDing a position's masks gives all the others in its slot.
+Visit plan_visit(local const uint *masks, local const uint *entries, uint slot, bool counts) {
+  uint earlier = 0, end = 0, earlier_count = 0, count = 0, earlier_mask = 0, end_mask = 0;
 #pragma unroll
   for (uint word = 0; word < MASK_WORDS; word++) {
     uint same = masks[mask_index(word, 0, slot)];
 #pragma unroll
     for (uint digit = 1; digit < DIGITS; digit++) same &= masks[mask_index(word, digit, slot)];
-    uint earlier = same & (word < ITEM / 32 ? ~0u : word == ITEM / 32 ? low_bits(~0u, ITEM % 32) : 0);
-    // Counting needs the first of the slot's work-items, and linking the last.
-    if (counts ? !end_mask : same != 0) end_word = word, end_mask = same;
-    if (earlier) earlier_word = word, earlier_mask = earlier;
-    count += popcount(same), earlier_count += popcount(earlier);
+    uint before = same & (word < MEMBER / 32 ? ~0u : word == MEMBER / 32 ? low_bits(~0u, MEMBER % 32) : 0);
+    // Counting needs the first of the slot's positions, and linking the last.
+    if (counts ? !end_mask : same != 0) end = word * 32, end_mask = same;
+    if (before) earlier = word * 32, earlier_mask = before;
+    count += popcount(same), earlier_count += popcount(before);
   }
-  if (!in_block) return 0;
-  if (counts) return earlier_count ? RELATIVE | (end_word * 32 + trailing_zeros(end_mask)) << 16 | earlier_count : atomic_add(table + slot, count);
-  if (earlier_mask) return entries[earlier_word * 32 + 31 - clz(earlier_mask)];
-  uint link = table[slot];
-  table[slot] = entries[end_word * 32 + 31 - clz(end_mask)];
-  return link;
+  Visit visit = {!earlier_mask, count};
+  if (!counts) visit.value = entries[(earlier_mask ? earlier + 31 - clz(earlier_mask) : end + 31 - clz(end_mask)) % TILE];
+  else if (earlier_mask) visit.value = RELATIVE | (ITEM - MEMBER + end + trailing_zeros(end_mask)) << 16 | earlier_count;
+  return visit;
 }
 
-// Ends with a barrier.
+void clear_masks(local Tiles *tiles) {
+  FOR_EACH(index, TILES_EACH * TEAMS * MASKS_SIZE / 4)((local uint4 *)tiles->masks)[index] = 0;
+}
+
+// Gives each position its link, or if `counts`, the number of earlier positions in its slot. Ends with a barrier.
 void enter_block(local Tiles *tiles, global const uchar *data, Block block, global uint *table, global uint *links, bool counts) {
   FOR_EACH(slot, 1u << block.slot_bits) table[slot] = 0;
-  FOR_EACH(index, MASK_SETS * MASKS_SIZE) tiles->masks[index / MASKS_SIZE][index % MASKS_SIZE] = 0;
-  uint3 upcoming[TILES_AHEAD];
-  uint found[TILES_AHEAD], set = 0, position = ITEM;
+  clear_masks(tiles);
+  uint3 upcoming[TILES_EACH];
+  uint found[TILES_EACH], position = ITEM;
 #pragma unroll
-  for (uint k = 0; k < TILES_AHEAD; k++) upcoming[k] = words_at(data, k * GROUP + ITEM, block.size);
+  for (uint k = 0; k < TILES_EACH; k++) upcoming[k] = words_at(data, position + k * GROUP, block.size);
   FULL_BARRIER;
-  for (uint first = 0; first < block.size; first += TILES_AHEAD * GROUP) {
+  for (uint first = 0; first < block.size; first += ROUND, position += ROUND) {
+    uint slots[TILES_EACH];
 #pragma unroll
-    for (uint k = 0; k < TILES_AHEAD; k++, position += GROUP) {
-      uint hash = hash_of_words(upcoming[k], position, block);
-      upcoming[k] = words_at(data, position + TILES_AHEAD * GROUP, block.size);
-      if (first) store_streaming(links + (position - TILES_AHEAD * GROUP), found[k]);
-      found[k] = enter_tile(tiles, set, table, position, position < block.size, hash, counts);
-      set = set + 1 == MASK_SETS ? 0 : set + 1;
+    for (uint k = 0; k < TILES_EACH; k++) {
+      uint mine = position + k * GROUP, hash = hash_of_words(upcoming[k], mine, block);
+      slots[k] = hash >> 8;
+      tiles->entries[k * GROUP + ITEM] = mine << 8 | (hash & 255);
+#pragma unroll
+      for (uint digit = 0; digit < DIGITS; digit++)
+        atomic_or(tiles->masks[k * TEAMS + ITEM / TILE] + mask_index(MEMBER / 32, digit, slots[k]), (uint)(mine < block.size) << MEMBER % 32);
+    }
+#pragma unroll
+    for (uint k = 0; k < TILES_EACH; k++) upcoming[k] = words_at(data, position + k * GROUP + ROUND, block.size);
+    LOCAL_BARRIER;
+
+    Visit visits[TILES_EACH];
+#pragma unroll
+    for (uint k = 0; k < TILES_EACH; k++)
+      visits[k] = plan_visit(tiles->masks[k * TEAMS + ITEM / TILE], tiles->entries + k * GROUP + ITEM - MEMBER, slots[k], counts);
+    // Storing a round late hides the table's latency.
+#pragma unroll
+    for (uint k = 0; k < TILES_EACH; k++) {
+      if (first) store_streaming(links + (position + k * GROUP - ROUND), found[k]);
+      found[k] = visits[k].value;
+    }
+    LOCAL_BARRIER;
+    clear_masks(tiles);
+#pragma unroll
+    for (uint tile = 0; tile < TILES_EACH * TEAMS; tile++) {
+      uint k = tile / TEAMS;
+      if (ITEM / TILE == tile % TEAMS && visits[k].is_first && position + k * GROUP < block.size) {
+        found[k] = counts ? atomic_add(table + slots[k], visits[k].value) : atomic_xchg(table + slots[k], visits[k].value);
+      }
+      FULL_BARRIER;
     }
   }
 #pragma unroll
-  for (uint k = 0; k < TILES_AHEAD; k++, position += GROUP)
-    if (position - TILES_AHEAD * GROUP < block.size) links[position - TILES_AHEAD * GROUP] = found[k];
-  FULL_BARRIER;
+  for (uint k = 0; k < TILES_EACH; k++)
+    if (position + k * GROUP - ROUND < block.size) links[position + k * GROUP - ROUND] = found[k];
 }
 
 // A work-group takes shallow blocks in turn; a work-item owns one position of each tile.

@@ -7,7 +7,7 @@ typedef struct { uint start, size; Places places; Sizes sizes; } CodedBlock;
 #define ROUND (2 * GROUP)
 // A cell holds a finished byte, or this plus the place in the split of an equal, earlier byte.
 #define POINTER 0x8000u
-// Cells that the group finishes at once, eight to a work-item. It bounds how far a work-item follows them.
+// Cells that the group finishes at once, eight to a work-item.
 #define STRIPE (8 * GROUP)
 
 // 32 bytes of the split: a bit where a sequence starts, and the sequence of the byte before them.
@@ -21,7 +21,7 @@ typedef struct {
   // The round's new offsets, after the last one of the rounds before.
   uint offsets[ROUND + 1];
   Sum scan_rooms[2][SCAN_ROOM];
-  uint faulty;
+  uint faulty, last_unfinished_pass;
 } Room;
 
 // How much of each stream has been used, and of the split.
@@ -87,9 +87,7 @@ void expand_round(local Room *room, global const uchar *streams, global const uc
   LOCAL_BARRIER;
 }
 
-#ifndef LOADS_IN_FLIGHT
 #define LOADS_IN_FLIGHT 4
-#endif
 
 // Literals and bytes of earlier splits are finished at once, and the rest point to their source.
 uint cell_at(local const Room *room, global const uchar *literals, global const uchar *split, uint at) {
@@ -117,21 +115,30 @@ void fill_cells(local Room *room, global const uchar *literals, global const uch
 uint follow(local const Room *room, uint cell) { return cell & POINTER ? room->cells[cell - POINTER] : cell; }
 uint follow_pair(local const Room *room, uint pair) { return follow(room, pair & 0xffff) | follow(room, pair >> 16) << 16; }
 
-// Follows the pointers and writes the split. Each stripe is read, then written back finished. Ends with a barrier.
-void finish_cells(local Room *room, global uchar *split, uint size) {
+#define HOPS 2
+bool has_pointer(uint4 pairs) { return (pairs.s0 | pairs.s1 | pairs.s2 | pairs.s3) & (POINTER | POINTER << 16); }
+
+// Follows the pointers and writes the split. A pass over a stripe takes a few hops and writes back where they led,
+// so each pass goes several times as far as the one before. Ends with a barrier.
+void finish_cells(local Room *room, global uchar *split, uint size, uint *pass) {
   // A block's room is rounded up, so the rest of its last eight bytes is its own.
   FOR_EACH(spare, -size % 8) room->cells[size + spare] = 0;
   LOCAL_BARRIER;
   for (uint stripe = 0; stripe < size; stripe += STRIPE) {
     uint at = stripe + 8 * ITEM;
     uint4 pairs = at < size ? *(local uint4 *)(room->cells + at) : (uint4)0;
-    while ((pairs.s0 | pairs.s1 | pairs.s2 | pairs.s3) & (POINTER | POINTER << 16))
-      pairs = (uint4)(follow_pair(room, pairs.s0), follow_pair(room, pairs.s1), follow_pair(room, pairs.s2), follow_pair(room, pairs.s3));
+    do {
+      for (uint hop = 0; hop < HOPS && has_pointer(pairs); hop++)
+        pairs = (uint4)(follow_pair(room, pairs.s0), follow_pair(room, pairs.s1), follow_pair(room, pairs.s2), follow_pair(room, pairs.s3));
+      LOCAL_BARRIER;
+      ++*pass;
+      if (has_pointer(pairs)) atomic_max(&room->last_unfinished_pass, *pass);
+      if (at < size) *(local uint4 *)(room->cells + at) = pairs;
+      LOCAL_BARRIER;
+    } while (room->last_unfinished_pass == *pass);
     if (at < size) *(global uint2 *)(split + at) = as_uint2(as_uchar16(pairs).even);
-    LOCAL_BARRIER;
-    if (at < size) *(local uint4 *)(room->cells + at) = pairs;
-    FULL_BARRIER;
   }
+  FULL_BARRIER;
 }
 
 // A work-group owns a block and takes its splits in order. Work-items own sequences while those are expanded,
@@ -141,8 +148,9 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
   local Room room;
   CodedBlock block = blocks[get_group_id(0)];
   Progress progress = {0, 0, 0, 0, 0, 0, 0};
+  uint pass = 0;
   bool faulty = faults[get_group_id(0)];
-  if (ITEM == 0) room.faulty = 0, room.stretches[0].before = -1;
+  if (ITEM == 0) room.faulty = room.last_unfinished_pass = 0, room.stretches[0].before = -1;
   FULL_BARRIER;
 
   for (uint start = 0; start < block.size && !faulty; start += SPLIT_SIZE) {
@@ -158,7 +166,7 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
       faulty = room.faulty;
       fill_cells(&room, streams + block.places.literals + progress.literals, split, from, faulty ? from : progress.bytes);
     }
-    finish_cells(&room, split, faulty ? 0 : size);
+    finish_cells(&room, split, faulty ? 0 : size, &pass);
 
     uint used_bits = progress.offset_bits % 8;
     faulty = faulty || (used_bits && bodies[block.places.body + LZ_HEADER_SIZE + progress.offset_bits / 8] >> used_bits);

@@ -15,7 +15,7 @@ const NOWHERE: u32 = u32::MAX;
 /// From this depth on, sorting the candidates costs less than following links to them.
 pub(super) const SHALLOWEST_SORTED: usize = 8;
 /// More hash tables at once would fall out of the device's cache, whose size OpenCL does not tell.
-const TABLE_BYTES_PER_COMPUTE_UNIT: usize = 160 << 10;
+const TABLE_BYTES_PER_COMPUTE_UNIT: usize = 200 << 10;
 
 /// A block's streams, in the lane's stream buffer.
 #[derive(Clone, Copy)]

@@ -61,7 +61,7 @@ impl Source {
             Self::Huffman | Self::LzEmit => 128,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
             Self::LzFind if info.kind == DeviceKind::Cpu => 64,
-            Self::LzFind => 256,
+            Self::LzFind => 512,
             Self::LzParse => 32,
             Self::LzReplay => 256,
         };
