@@ -86,6 +86,27 @@ fn text_shrinks_and_random_data_is_stored() {
 }
 
 #[test]
+fn levels_set_the_block_size_and_never_grow_the_archive() {
+    let sandbox = Sandbox::new();
+    sandbox.write("text", Shape::Text.bytes(1 << 20, 1));
+    let archive = |options: &str| sandbox.run(&format!("create - text {options}")).exits(0).stdout;
+    let block_mib = |archive: &Vec<u8>| u32::from_le_bytes(archive[16..20].try_into().unwrap()) >> 20;
+    let archives: Vec<_> = (1..=9).map(|level| archive(&format!("--level {level}"))).collect();
+    assert_eq!(Vec::from_iter(archives.iter().map(block_mib)), [1, 2, 2, 2, 4, 4, 4, 4, 8]);
+    assert_eq!(block_mib(&archive("--level 9 --block-size 3M")), 3);
+    assert!(archives.is_sorted_by(|lower, higher| lower.len() >= higher.len()));
+    assert!(archives[2] == archive("") && archives[2] == archive("--codec lz"));
+    archives.iter().for_each(|archive| drop(sandbox.pipe("verify -", archive).exits(0)));
+}
+
+#[test]
+fn random_data_grows_by_under_a_hundredth_of_a_percent() {
+    let sandbox = Sandbox::new();
+    sandbox.write("random", Shape::Random.bytes(16 << 20, 2));
+    assert!(sandbox.run("create - random --level 1").exits(0).stdout.len() < (16 << 20) + (16 << 20) / 10_000);
+}
+
+#[test]
 fn thread_counts_give_identical_archives() {
     let sandbox = Sandbox::new();
     sandbox.make_tree(70_000);

@@ -6,7 +6,7 @@ use super::hash::{Hashes, STEP};
 use super::parse::{Finder, Progress};
 use super::sequence::Match;
 use super::vector::Vector;
-use super::{Parameters, SPLIT_SIZE};
+use super::{HASHED_BYTES, Parameters, SPLIT_SIZE};
 
 /// How many positions ahead a ring is fetched.
 const LEAD: usize = 16;
@@ -79,6 +79,9 @@ impl Finder for DeepFinder {
         let mut progress = Progress::new(start);
         while progress.has_room(comparer.data) {
             progress.step(self, comparer, parameters, matches);
+            // In a match that repeats itself, the last periods push all earlier ones out of their rings.
+            let overwritten_end = progress.position.saturating_sub(HASHED_BYTES + self.depth * progress.last_offset);
+            self.inserted = self.inserted.max(overwritten_end);
         }
     }
 

@@ -34,9 +34,9 @@ impl Encoder {
     }
 
     pub(super) fn encode_with(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters) -> &Streams {
-        match (parameters.depth, parameters.lazy_steps) {
-            (1, 1) => self.output.fill(vector, &mut **self.one_way.get_or_insert_default(), block, parameters),
-            (2, 1) => self.output.fill(vector, &mut **self.two_way.get_or_insert_default(), block, parameters),
+        match parameters.depth {
+            1 => self.output.fill(vector, &mut **self.one_way.get_or_insert_default(), block, parameters),
+            2 => self.output.fill(vector, &mut **self.two_way.get_or_insert_default(), block, parameters),
             _ => self.output.fill(vector, &mut self.deep, block, parameters),
         }
         &self.output.streams

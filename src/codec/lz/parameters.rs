@@ -33,10 +33,10 @@ const fn level(block_mib: usize, slot_bits: u32, depth: usize, compared_bytes: u
 }
 
 const LEVELS: [Parameters; 9] = [
-    level(1, 15, 1, 32, 1),
+    level(1, 14, 1, 32, 1),
     level(2, 16, 1, 64, 1),
-    level(2, 16, 2, 128, 1),
-    level(2, 16, 3, 128, 1),
+    level(2, 16, 2, 64, 1),
+    level(2, 16, 3, 64, 1),
     level(4, 17, 4, 128, 2),
     level(4, 17, 8, 128, 2),
     level(4, 17, 16, 256, 3),

@@ -37,14 +37,15 @@ impl Progress {
         self.position + MIN_MATCH <= data.len()
     }
 
+    /// Takes a match here, followed to its end if it was compared only up to `limit`.
     #[inline(always)]
-    pub fn take(&mut self, length: usize, offset: usize, matches: &mut Vec<Match>) {
-        matches.push(Match {
-            start: self.position as u32,
-            end: (self.position + length) as u32,
-            offset: offset as u32,
-        });
-        (self.position, self.last_offset) = (self.position + length, offset);
+    pub fn take(&mut self, choice: Choice, comparer: Comparer<impl Vector>, limit: usize, matches: &mut Vec<Match>) {
+        let (mut end, offset) = (self.position + choice.length(), choice.offset());
+        if choice.length() == limit {
+            end += comparer.common(end, end - offset, SPLIT_SIZE);
+        }
+        matches.push(Match { start: self.position as u32, end: end as u32, offset: offset as u32 });
+        (self.position, self.last_offset) = (end, offset);
     }
 
     /// Passes one literal, or takes one match.
@@ -68,12 +69,8 @@ impl Progress {
         }
         if choice == Choice::NONE {
             self.position += 1;
-            return;
+        } else {
+            self.take(choice, comparer, limit, matches);
         }
-        let mut length = choice.length();
-        if length == limit {
-            length += comparer.common(self.position + length, self.position + length - choice.offset(), SPLIT_SIZE);
-        }
-        self.take(length, choice.offset(), matches);
     }
 }

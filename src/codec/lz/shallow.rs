@@ -111,15 +111,15 @@ impl<S: Slot> Finder for ShallowFinder<S> {
         start: usize,
         matches: &mut Vec<Match>,
     ) {
-        assert!(parameters.lazy_steps == 1 && comparer.data.len() <= start + SPLIT_SIZE);
+        let limit = parameters.compared_bytes;
+        assert!(parameters.lazy_steps == 1 && limit <= 2 * WIDTH && comparer.data.len() <= start + SPLIT_SIZE);
         let mut progress = Progress::new(start);
-        while progress.has_room(comparer.data) {
-            let has_vectors = progress.position + 2 * WIDTH <= comparer.data.len();
+        while progress.position + 3 * WIDTH <= comparer.data.len() {
             // SAFETY: there is room, and `found` is this split's.
-            let is_done = has_vectors && unsafe { self.step_quickly(comparer, &mut progress, matches) };
-            if !is_done {
-                progress.step(self, comparer, parameters, matches);
-            }
+            unsafe { self.step_quickly(comparer, limit, &mut progress, matches) };
+        }
+        while progress.has_room(comparer.data) {
+            progress.step(self, comparer, parameters, matches);
         }
     }
 
@@ -136,19 +136,19 @@ impl<S: Slot> Finder for ShallowFinder<S> {
 
 impl<S: Slot> ShallowFinder<S> {
     /// Skips what cannot match, then does what `Progress::step` does, with hardly a branch.
-    /// False, after the skip, if a candidate may be longer than a vector.
     ///
     /// # Safety
-    /// The split has `2 * WIDTH` bytes left, and `begin_split` was called for it.
+    /// The split has `3 * WIDTH` bytes left, and `begin_split` was called for it.
     #[inline(always)]
     unsafe fn step_quickly(
         &self,
         comparer: Comparer<impl Vector>,
+        limit: usize,
         progress: &mut Progress,
         matches: &mut Vec<Match>,
-    ) -> bool {
+    ) {
         const FARTHEST_SKIP: u32 = (WIDTH - MIN_MATCH - 1) as u32;
-        // SAFETY: every position below is under `WIDTH` bytes on, and every source is before its position.
+        // SAFETY: every position below is under `2 * WIDTH` bytes on, and every source is before its position.
         let equal_bytes = |position: usize, source: usize| unsafe { comparer.equal_bytes(position, source) };
         let (first, last_offset) = (progress.position, progress.last_offset);
         let marks = u64::from_le_bytes(self.promising[first % SPLIT_SIZE / 8..][..8].as_chunks().0[0]) >> (first % 8);
@@ -165,14 +165,6 @@ impl<S: Slot> ShallowFinder<S> {
             (best, all_lengths) =
                 ([Choice::repeat(lengths[0], last_offset), Choice::repeat(lengths[1], last_offset)], lengths[1] + 1);
         }
-        for way in 0..S::WAYS {
-            comparer
-                .vector
-                .prefetch(comparer.data.as_ptr().wrapping_add(self.found[(position + PF) % SPLIT_SIZE].candidate(way)));
-            comparer.vector.prefetch(
-                comparer.data.as_ptr().wrapping_add(self.found[(position + PF + 5) % SPLIT_SIZE].candidate(way)),
-            );
-        }
         for (position, best) in (position..).zip(&mut best) {
             for way in 0..S::WAYS {
                 let candidate = self.found[position % SPLIT_SIZE].candidate(way);
@@ -181,19 +173,27 @@ impl<S: Slot> ShallowFinder<S> {
                 *best = Choice::fresh(length, position, candidate).max(*best);
             }
         }
-        progress.position = position;
         if all_lengths >= WIDTH {
-            return false;
+            // Some match fills a vector, so all are measured again, with two.
+            let length = |position: usize, source: usize| {
+                let equal = u64::from(equal_bytes(position, source))
+                    | u64::from(equal_bytes(position + WIDTH, source + WIDTH)) << 32;
+                limit.min(equal.trailing_ones() as usize)
+            };
+            for (position, best) in (position..).zip(&mut best) {
+                *best = Choice::repeat(length(position, position - last_offset), last_offset);
+                for way in 0..S::WAYS {
+                    let candidate = self.found[position % SPLIT_SIZE].candidate(way);
+                    *best = Choice::fresh(length(position, candidate), position, candidate).max(*best);
+                }
+            }
         }
         if best[0] == Choice::NONE {
-            progress.position += 1;
-            return true;
+            progress.position = position + 1;
+            return;
         }
         let is_delayed = best[0].is_beaten_by(best[1]);
-        let choice = select_unpredictable(is_delayed, best[1], best[0]);
-        progress.position += usize::from(is_delayed);
-        progress.take(choice.length(), choice.offset(), matches);
-        true
+        progress.position = position + usize::from(is_delayed);
+        progress.take(select_unpredictable(is_delayed, best[1], best[0]), comparer, limit, matches);
     }
 }
-const PF: usize = 24;
