@@ -13,6 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod analyze;
 mod archive;
 mod bench;
 mod codec;
@@ -30,7 +31,8 @@ mod simd;
 #[cfg(test)]
 mod testing;
 
-pub use archive::{Input, Output, Summary, create, extract, list, verify};
+pub use analyze::{Analysis, analyze};
+pub use archive::{ArchiveInfo, BlockInfo, Input, Output, Summary, create, extract, info, list, verify};
 pub use bench::{Measurement, Speeds, bench};
 pub use entry::{Entry, EntryKind, FileState, Timestamp};
 pub use error::{Error, Result};

@@ -70,7 +70,7 @@ pub struct EngineOptions {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Codec {
-    /// The best general choice.
+    /// Chooses for each block, by its content.
     #[default]
     Auto,
     /// No compression.
@@ -79,19 +79,40 @@ pub enum Codec {
     Huffman,
     /// Matches, then Huffman codes.
     Lz,
+    /// Indexes into a dictionary of up to 256 numbers, then lz. A block with too many values gets lz alone.
+    Bitpack,
+    /// Byte planes of 2-, 4- or 8-byte numbers, with a delta where that helps.
+    Planes,
+}
+
+impl Codec {
+    /// Every codec.
+    pub const ALL: &[Self] = &[Self::Auto, Self::Store, Self::Huffman, Self::Lz, Self::Bitpack, Self::Planes];
+
+    /// The name that `--codec` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Store => "store",
+            Self::Huffman => "huffman",
+            Self::Lz => "lz",
+            Self::Bitpack => "bitpack",
+            Self::Planes => "planes",
+        }
+    }
 }
 
 impl FromStr for Codec {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "auto" => Ok(Self::Auto),
-            "store" => Ok(Self::Store),
-            "huffman" => Ok(Self::Huffman),
-            "lz" => Ok(Self::Lz),
-            _ => Err(Error::Usage("a codec is auto, store, huffman or lz".into())),
-        }
+        let unknown = || {
+            Error::Usage(format!(
+                "the codecs are {}",
+                Vec::from_iter(Self::ALL.iter().map(|codec| codec.name())).join(", ")
+            ))
+        };
+        Self::ALL.iter().copied().find(|codec| codec.name() == text).ok_or_else(unknown)
     }
 }
 

@@ -16,6 +16,16 @@ impl Avx2 {
             && is_x86_feature_detected!("movbe");
         present.then_some(Self(()))
     }
+
+    /// Runs `work`, compiled as a function of its own with these features.
+    pub fn enable<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+        fn with_features<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: `self` is proof of these features.
+        unsafe { with_features(work) }
+    }
 }
 
 macro_rules! casts {

@@ -5,6 +5,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::Level;
 use crate::codec::huffman::Geometry;
+use crate::codec::transform::{Array, Mapping, Proposal, SPLIT_ELEMENTS};
 
 #[path = "../tests/common/opencl.rs"]
 mod opencl;
@@ -41,6 +42,26 @@ pub fn levels() -> impl Iterator<Item = Level> {
 
 pub fn level() -> impl Strategy<Value = Level> {
     prop::sample::select(levels().collect::<Vec<_>>())
+}
+
+/// A block of numbers drawn from few or many values, with strays, and a transform of any form to try on it.
+pub fn proposal_and_block(most: usize) -> impl Strategy<Value = (Proposal, Vec<u8>)> {
+    (0..4usize, 0..5usize, any::<u64>()).prop_map(move |(width_log, form, seed)| {
+        let (mut random, width) = (Random::new(seed), 1 << width_log);
+        let near_a_split = (1 + random.below(2)) * SPLIT_ELEMENTS * width + random.below(19) - 9;
+        let size = [1024 + random.below(most - 1024), near_a_split.min(most)][random.below(2)];
+        let array = Array::new(width, random.below(width) * random.below(2), size).unwrap();
+        let distinct = [1, 2, 3, 4, 5, 16, 17, 256, 260, 1020, 1 << 30][random.below(11)];
+        let (rarity, step) = (1 << (7 + random.below(14)), [0, 0, 1][random.below(3)]);
+        let mut value = |number: usize| {
+            let pick = if random.below(rarity) == 0 { random.word() } else { random.below(distinct) as u64 };
+            Random::new(pick ^ seed).word() >> (56 * step) ^ (number * step) as u64
+        };
+        let block =
+            (0..).flat_map(|number| value(number).to_le_bytes().into_iter().take(width)).skip(array.padding).take(size);
+        let mapping = Mapping::ALL.get(form).filter(|_| width > 1);
+        (mapping.map_or(Proposal::Bitpack(array), |&mapping| Proposal::Planes(array, mapping)), block.collect())
+    })
 }
 
 /// Copies of `bytes` with one byte changed, mostly near the ends, where the structure is.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::plan::{Group, Plan, Planner};
 use super::writer::ArchiveWriter;
 use super::{Output, Summary};
-use crate::codec::{self, Coding, CpuEngine};
+use crate::codec::{Coding, CpuEngine};
 use crate::error::IoContext;
 use crate::format::block::BlockHeader;
 use crate::format::entries::EntryTable;
@@ -114,7 +114,7 @@ impl Work for Encoding {
         if !original.is_empty() {
             let original_crc = crc32fast::hash(original);
             job.block = Some(BlockHeader { original_size: original.len(), original_crc, coding: Coding::STORED });
-            slot.order_encode(codec::Plan::new(self.0, original));
+            slot.order_encode(engine.plan(self.0, original));
         }
         Ok(())
     }

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use super::Input;
 use super::index_check::{INDEX_DISAGREES, read_entry_page};
 use super::input::Archive;
-use super::scan::{Record, Scanner};
-use crate::codec::CpuEngine;
+use super::scan::{Block, Record, Scanner};
+use crate::codec::{CpuEngine, Layout};
 use crate::format::entries::Position;
 use crate::format::frame::{self, Kind};
 use crate::format::header::{HEADER_SIZE, TRAILER_SIZE, Trailer};
@@ -21,7 +21,7 @@ pub fn list(input: Input, visit: &mut dyn FnMut(&Entry) -> ControlFlow<()>) -> R
     let archive = Archive::open(input)?;
     match archive.size() {
         Some(size) => list_index(&archive, size, visit),
-        None => list_stream(&archive, visit),
+        None => visit_records(&archive, visit, |_, _| {}).map(drop),
     }
 }
 
@@ -57,22 +57,27 @@ fn read_trailer(archive: &Archive, size: u64) -> Result<Trailer> {
     archive.check(offset, require(agrees, "the trailer does not match the archive")).map(|()| trailer)
 }
 
-fn list_stream(archive: &Archive, visit: &mut dyn FnMut(&Entry) -> ControlFlow<()>) -> Result<()> {
+/// Reads to the end and checks every frame, but decodes no file data.
+pub(super) fn visit_records<Stop>(
+    archive: &Archive,
+    mut visit_entry: impl FnMut(&Entry) -> ControlFlow<Stop>,
+    mut visit_block: impl FnMut(&Block, Option<Layout>),
+) -> Result<ControlFlow<Stop, Trailer>> {
     let (mut scanner, mut body) = (Scanner::new(archive), Vec::new());
     loop {
         let (entries, block) = match scanner.next()? {
             Record::Group(table, block) => (table.closed, block),
             Record::Piece(block, _) => (Vec::new(), Some(block)),
             Record::Closed(entry) => (vec![entry], None),
-            Record::End(_) => return Ok(()),
+            Record::End(trailer) => return Ok(ControlFlow::Continue(trailer)),
         };
-        if entries.iter().try_for_each(&mut *visit).is_break() {
-            return Ok(());
+        if let ControlFlow::Break(stop) = entries.iter().try_for_each(&mut visit_entry) {
+            return Ok(ControlFlow::Break(stop));
         }
         if let Some(block) = block {
             body.resize(block.body_size(), 0);
             block.read_body(archive, &mut body)?;
-            block.layout(archive, &body)?;
+            visit_block(&block, block.layout(archive, &body)?);
         }
     }
 }

@@ -1,8 +1,9 @@
-//! The four jobs: create, extract, list and verify.
+//! The jobs on an archive: create, extract, list, verify and info.
 
 mod create;
 mod extract;
 mod index_check;
+mod info;
 mod input;
 mod list;
 mod plan;
@@ -15,6 +16,7 @@ use std::path::Path;
 
 pub use create::create;
 pub use extract::extract;
+pub use info::{ArchiveInfo, BlockInfo, info};
 pub use list::list;
 pub use verify::verify;
 

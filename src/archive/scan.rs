@@ -26,9 +26,9 @@ pub(super) enum Record {
 
 /// A block frame of which only the prefix has been read, and nothing yet checked against its checksum.
 pub(super) struct Block {
-    frame: FrameHeader,
+    pub frame: FrameHeader,
     prefix: [u8; BLOCK_FRAME_PREFIX],
-    header: BlockHeader,
+    pub header: BlockHeader,
 }
 
 impl Block {

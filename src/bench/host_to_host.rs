@@ -2,7 +2,7 @@
 
 use super::resident::inverted;
 use super::{Body, Speeds, check_round_trip, median_rate};
-use crate::codec::{CpuEngine, Plan};
+use crate::codec::CpuEngine;
 use crate::pipeline::{self, Activity, Engines, Feed, Slot, Work};
 use crate::{Compression, Result};
 
@@ -52,11 +52,11 @@ impl<'a> Work for Copying<'a> {
         [Activity::Scan, Activity::Read, Activity::Write, Activity::Write]
     }
 
-    fn load(&self, job: &mut Job, slot: &mut Slot, _: &mut CpuEngine) -> Result<()> {
+    fn load(&self, job: &mut Job, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
         match job.source {
             Source::Original(original, compression) => {
                 slot.resize(original.len()).copy_from_slice(original);
-                slot.order_encode(Plan::new(compression, original));
+                slot.order_encode(engine.plan(compression, original));
             }
             Source::Body(body) => {
                 slot.resize(body.size).copy_from_slice(body.bytes());

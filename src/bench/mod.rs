@@ -52,7 +52,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     let block_size = compression.block_bytes();
     let originals: Vec<&[u8]> = data.chunks(block_size).collect();
     let resident::Measured { bodies, speeds: resident, decoding_scratch } = match engines.device.get() {
-        Some(device) => resident::on_device(device, &originals, compression)?,
+        Some(device) => resident::on_device(device, engines.threads, &originals, compression)?,
         None => resident::on_cpu(engines.threads, &originals, compression)?,
     };
     let host_to_host = host_to_host::measure(&engines, block_size, &originals, &bodies, compression)?;

@@ -6,7 +6,7 @@ use std::thread;
 use super::{Body, Speeds, check_round_trip, median_rate, round_trip_failed};
 use crate::codec::{Coding, CpuEngine, Plan, SLACK};
 use crate::opencl::{Device, Lane, Place, Side};
-use crate::{Compression, Error, Result};
+use crate::{Codec, Compression, Error, Result};
 
 pub(super) struct Measured {
     pub bodies: Vec<Body>,
@@ -19,7 +19,8 @@ pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], compression: Compressi
     let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
     let encode = median_rate(originals, || {
         share_out(&mut engines, originals.iter().zip(&mut bodies), |engine, (original, body)| {
-            let encoded = engine.encode(Plan::new(compression, original), original, &mut body.room);
+            let plan = engine.plan(compression, original);
+            let encoded = engine.encode(plan, original, &mut body.room);
             if encoded.is_none() {
                 body.room[..original.len()].copy_from_slice(original);
             }
@@ -68,7 +69,12 @@ fn share_out<Item>(
     })
 }
 
-pub(super) fn on_device(device: &Device, originals: &[&[u8]], compression: Compression) -> Result<Measured> {
+pub(super) fn on_device(
+    device: &Device,
+    threads: usize,
+    originals: &[&[u8]],
+    compression: Compression,
+) -> Result<Measured> {
     if originals.iter().map(|original| original.len()).sum::<usize>() > device.largest_batch() {
         let (name, most) = (&device.info().name, device.largest_batch() >> 20);
         return Err(Error::Device(format!("{name} holds at most {most} MiB at once; measure a smaller file")));
@@ -77,9 +83,16 @@ pub(super) fn on_device(device: &Device, originals: &[&[u8]], compression: Compr
     let places = lane.arrange(originals.iter().map(|original| original.len()))?;
     let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
     places.iter().zip(originals).try_for_each(|(&place, original)| lane.upload(Side::Original, place, original))?;
+    let mut planners: Vec<CpuEngine> = (0..threads).map(|_| CpuEngine::default()).collect();
     let encode = median_rate(originals, || {
-        let blocks: Vec<_> =
-            places.iter().zip(originals).map(|(&place, original)| (place, Plan::new(compression, original))).collect();
+        // As in a real job, the host's threads share the planning.
+        let mut plans: Vec<Option<Plan>> = vec![None; originals.len()];
+        let threads = if matches!(compression.codec, Codec::Store | Codec::Huffman) { 1 } else { threads };
+        share_out(&mut planners[..threads], originals.iter().zip(&mut plans), |planner, (original, plan)| {
+            *plan = Some(planner.plan(compression, original));
+            Ok(())
+        })?;
+        let blocks: Vec<_> = places.iter().copied().zip(plans.into_iter().flatten()).collect();
         bodies.iter_mut().zip(lane.encode(&blocks)?).for_each(|(body, encoded)| body.settle(encoded));
         lane.copy_stored(Side::Body, stored_places(&places, &bodies))
     })?;

@@ -79,6 +79,26 @@ pub enum Command {
         /// The archive to read, or - for standard input
         archive: PathBuf,
     },
+    /// Show an archive's sizes, and how its data is coded
+    Info {
+        /// The archive to read, or - for standard input
+        archive: PathBuf,
+        /// Also show each block
+        #[arg(long)]
+        blocks: bool,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Predict from a sample how files will compress
+    Analyze {
+        /// The files and directories to sample
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
     /// Show the engines that this machine has
     Devices,
     /// Measure ratio and speed in memory, on the first GiB of each file
@@ -96,7 +116,7 @@ pub enum Command {
 
 #[derive(Args, Clone, Copy)]
 pub struct CompressionArguments {
-    /// How blocks are compressed: auto, store, huffman or lz
+    /// How blocks are compressed: auto, store, huffman, lz, bitpack or planes
     #[arg(long, default_value = "auto")]
     codec: Codec,
     /// From 1, fastest, to 9, smallest; about the size of zstd at that level

@@ -1,8 +1,10 @@
 //! Turns arguments into library calls, and their results into text and an exit status.
 
+mod analyze;
 mod arguments;
 mod bench;
 mod devices;
+mod info;
 mod listing;
 mod report;
 
@@ -45,6 +47,8 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         }
         Command::Verify { archive } => ("verified", warpack::verify(input(&archive), engine, notify)?),
         Command::List { archive, long } => return listing::print(input(&archive), long),
+        Command::Info { archive, blocks, json } => return info::print(input(&archive), blocks, json),
+        Command::Analyze { paths, json } => return analyze::print(&warpack::analyze(&paths, notify)?, json),
         Command::Devices => return devices::print(engine),
         Command::Bench { files, compression, json } => return bench::print(&files, compression.into(), engine, json),
     };

@@ -52,7 +52,7 @@ impl Reporter {
             if summary.entries == 1 { "entry" } else { "entries" },
             decimal_size(summary.data_size as f64),
             decimal_size(summary.archive_size as f64),
-            summary.data_size as f64 / summary.archive_size as f64,
+            ratio(summary.data_size, summary.archive_size),
             decimal_size(summary.data_size as f64 / wall),
         ));
         if self.verbose {
@@ -90,6 +90,11 @@ pub fn check_printed(printed: io::Result<()>) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// 1 where there is nothing at all.
+pub fn ratio(size: u64, compressed_size: u64) -> f64 {
+    if compressed_size == 0 { 1.0 } else { size as f64 / compressed_size as f64 }
 }
 
 pub fn decimal_size(bytes: f64) -> String {

@@ -2,8 +2,9 @@
 
 use super::Corrupt;
 use super::huffman::Geometry;
+use super::transform::Kind;
 
-/// The stages of a block. The values are those of the `stages` field.
+/// The stages after any transform. The values are the low bits of the `stages` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stages {
     Stored = 0,
@@ -15,29 +16,33 @@ pub(crate) enum Stages {
 /// What a block's header says about its body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Coding {
+    pub transform: Option<Kind>,
     pub stages: Stages,
     pub geometry: Geometry,
 }
 
 impl Coding {
-    pub const STORED: Self = Self { stages: Stages::Stored, geometry: Geometry::DEFAULT };
-    pub const HUFFMAN: Self = Self { stages: Stages::Huffman, geometry: Geometry::DEFAULT };
-    pub const LZ: Self = Self { stages: Stages::Lz, geometry: Geometry::FOR_STREAMS };
+    pub const STORED: Self = Self { transform: None, stages: Stages::Stored, geometry: Geometry::DEFAULT };
+    pub const HUFFMAN: Self = Self { transform: None, stages: Stages::Huffman, geometry: Geometry::DEFAULT };
+    pub const LZ: Self = Self { transform: None, stages: Stages::Lz, geometry: Geometry::FOR_STREAMS };
 
     pub fn to_bytes(self) -> [u8; 3] {
+        let stages = self.stages as u8 | self.transform.map_or(0, |kind| kind as u8);
         match self.stages {
-            Stages::Stored => [0; 3],
-            stages => [stages as u8, self.geometry.split_log(), self.geometry.segment_log()],
+            Stages::Stored => [stages, 0, 0],
+            _ => [stages, self.geometry.split_log(), self.geometry.segment_log()],
         }
     }
 
-    pub fn from_bytes(bytes: [u8; 3]) -> Result<Self, Corrupt> {
-        let stages = match bytes {
-            [0, 0, 0] => return Ok(Self::STORED),
-            [1, ..] => Stages::Huffman,
-            [3, ..] => Stages::Lz,
+    pub fn from_bytes([stages, split_log, segment_log]: [u8; 3]) -> Result<Self, Corrupt> {
+        let transform =
+            *[None, Some(Kind::Bitpack), Some(Kind::Planes)].get(usize::from(stages >> 2)).ok_or(Corrupt)?;
+        let stages = match stages & 3 {
+            0 if [split_log, segment_log] == [0, 0] => return Ok(Self { transform, ..Self::STORED }),
+            1 => Stages::Huffman,
+            3 => Stages::Lz,
             _ => return Err(Corrupt),
         };
-        Ok(Self { stages, geometry: Geometry::new(bytes[1], bytes[2]).ok_or(Corrupt)? })
+        Ok(Self { transform, stages, geometry: Geometry::new(split_log, segment_log).ok_or(Corrupt)? })
     }
 }

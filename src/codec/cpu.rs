@@ -1,6 +1,10 @@
 //! The native engine: codes one block at a time on the calling thread.
 
-use super::{Coding, Corrupt, Layout, Plan, SLACK, Stages, huffman, lz};
+use std::mem;
+
+use super::transform::Transform;
+use super::{Coding, Corrupt, InnerLayout, Layout, Plan, SLACK, Stages, huffman, lz};
+use crate::options::Compression;
 
 /// One thread's working memory.
 #[derive(Default)]
@@ -8,41 +12,80 @@ pub(crate) struct CpuEngine {
     huffman: huffman::Decoder,
     lz: lz::Encoder,
     decoded_streams: Vec<u8>,
+    inner: Vec<u8>,
 }
 
 impl CpuEngine {
+    /// The plan for either engine.
+    pub fn plan(&mut self, compression: Compression, block: &[u8]) -> Plan {
+        Plan::new(compression, block, &mut self.lz)
+    }
+
     /// Writes the body and returns its coding and size, or `None` if the block is to be stored.
     /// `body` holds at least `original.len() + SLACK` bytes.
     pub fn encode(&mut self, plan: Plan, original: &[u8], body: &mut [u8]) -> Option<(Coding, usize)> {
-        let body = &mut body[..original.len() + SLACK];
         let largest_useful = original.len().checked_sub(1)?;
+        let Some(transform) = plan.transform.and_then(|proposal| Transform::apply(proposal, original, &mut self.inner))
+        else {
+            return self.encode_inner(plan, original, body, largest_useful);
+        };
+        let (head, body) = body.split_at_mut(transform.head_size());
+        head.copy_from_slice(&transform.to_head());
+        let (inner, room) = (mem::take(&mut self.inner), largest_useful - head.len());
+        let encoded = self.encode_inner(plan, &inner, body, room).or_else(|| {
+            body[..room].get_mut(..inner.len())?.copy_from_slice(&inner);
+            Some((Coding::STORED, inner.len()))
+        });
+        self.inner = inner;
+        encoded.map(|(coding, size)| (Coding { transform: Some(transform.kind()), ..coding }, head.len() + size))
+    }
+
+    fn encode_inner(&mut self, plan: Plan, inner: &[u8], body: &mut [u8], room: usize) -> Option<(Coding, usize)> {
+        let limit = room.min(inner.len().checked_sub(1)?);
         let coding = match plan.coding.stages {
             Stages::Stored => return None,
             Stages::Huffman => plan.coding,
+            Stages::Lz if inner.len() > lz::LARGEST_INPUT => Coding::HUFFMAN,
             Stages::Lz => {
-                let streams = self.lz.encode(original, plan.lz);
+                let streams = self.lz.encode(inner, plan.lz);
                 let sizes = streams.sizes();
-                if sizes.pays(original.len()) {
+                if sizes.pays(inner.len()) {
                     let (head, section) = body.split_at_mut(sizes.offset_bits().end);
                     head[..lz::HEADER_SIZE].copy_from_slice(sizes.to_words().map(u32::to_le_bytes).as_flattened());
                     head[sizes.offset_bits()].copy_from_slice(streams.offset_bits());
-                    let size =
-                        huffman::encode(&streams.coded(), plan.coding.geometry, section, largest_useful - head.len())?;
+                    let size = huffman::encode(&streams.coded(), plan.coding.geometry, section, limit - head.len())?;
                     return Some((plan.coding, head.len() + size));
                 }
                 Coding::HUFFMAN
             }
         };
-        huffman::encode(&[original], coding.geometry, body, largest_useful).map(|size| (coding, size))
+        huffman::encode(&[inner], coding.geometry, body, limit).map(|size| (coding, size))
     }
 
     /// `original` holds at least `layout.original_size + SLACK` bytes.
     pub fn decode(&mut self, layout: &Layout, body: &[u8], original: &mut [u8]) -> Result<(), Corrupt> {
-        let geometry = layout.coding.geometry;
-        let Some(sizes) = layout.lz else { return self.huffman.decode(body, &layout.segments, geometry, original) };
+        let (body, size) = (&body[layout.head_size()..], layout.inner_size());
+        match (&layout.transform, &layout.inner) {
+            (None, None) => original[..size].copy_from_slice(body),
+            (None, Some(coded)) => self.decode_inner(coded, body, &mut original[..size + SLACK])?,
+            (Some(transform), None) => transform.undo(body, original),
+            (Some(transform), Some(coded)) => {
+                let mut inner = mem::take(&mut self.inner);
+                inner.resize(size + SLACK, 0);
+                self.decode_inner(coded, body, &mut inner)?;
+                transform.undo(&inner, original);
+                self.inner = inner;
+            }
+        }
+        Ok(())
+    }
+
+    /// `out` has exactly `SLACK` spare bytes.
+    fn decode_inner(&mut self, layout: &InnerLayout, body: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
+        let Some(sizes) = layout.lz else { return self.huffman.decode(body, &layout.segments, layout.geometry, out) };
         let streams = &mut self.decoded_streams;
-        streams.resize(streams.len().max(sizes.scratch_size(layout.original_size) + SLACK), 0);
-        self.huffman.decode(body, &layout.segments, geometry, streams)?;
-        lz::replay(sizes, streams, body, &mut original[..layout.original_size + SLACK])
+        streams.resize(streams.len().max(sizes.scratch_size(out.len() - SLACK) + SLACK), 0);
+        self.huffman.decode(body, &layout.segments, layout.geometry, streams)?;
+        lz::replay(sizes, streams, body, out)
     }
 }

@@ -1,14 +1,24 @@
-//! Validates a body's header and directory into flat descriptors, once, for both engines.
+//! Validates a body's heads and directory into flat descriptors, once, for both engines.
 
-use super::huffman::{self, Segment};
+use super::huffman::{self, Geometry, Segment};
+use super::transform::Transform;
 use super::{Coding, Corrupt, Stages, lz};
 
-/// Where the parts of a coded body lie. Every range is inside the body.
+/// The parts of a body that is not just the original.
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
-    pub coding: Coding,
     pub original_size: usize,
-    /// With lz, the segments decode to its streams; without, to the original.
+    pub transform: Option<Transform>,
+    /// `None` if the inner bytes follow the transform's head as they are.
+    pub inner: Option<InnerLayout>,
+}
+
+/// How the inner bytes are coded; without a transform, they are the original. Every range lies
+/// inside the body, and counts from the end of the transform's head.
+#[derive(Clone, Debug)]
+pub(crate) struct InnerLayout {
+    pub geometry: Geometry,
+    /// With lz, the segments decode to its streams; without, to the inner bytes.
     pub lz: Option<lz::Sizes>,
     pub segments: Vec<Segment>,
 }
@@ -16,19 +26,40 @@ pub(crate) struct Layout {
 impl Layout {
     /// Returns `None` for a stored block, whose body is the original.
     pub fn parse(coding: Coding, original_size: usize, body: &[u8]) -> Result<Option<Self>, Corrupt> {
-        let whole_block = 0..original_size;
-        let (lz, segments) = match coding.stages {
-            Stages::Stored if body.len() == original_size => return Ok(None),
-            Stages::Huffman if body.len() < original_size => {
-                (None, huffman::read_directory(body, 0, &[whole_block], coding.geometry)?)
-            }
-            Stages::Lz if body.len() < original_size => {
-                let sizes = lz::Sizes::read(body, original_size)?;
-                let streams = sizes.stream_places(original_size);
-                (Some(sizes), huffman::read_directory(body, sizes.offset_bits().end, &streams, coding.geometry)?)
+        let transform = coding.transform.map(|kind| Transform::read(kind, original_size, body)).transpose()?;
+        let mut layout = Self { original_size, transform, inner: None };
+        layout.inner = InnerLayout::parse(coding, layout.inner_size(), &body[layout.head_size()..])?;
+        match coding {
+            Coding::STORED => Ok(None),
+            _ if body.len() < original_size => Ok(Some(layout)),
+            _ => Err(Corrupt),
+        }
+    }
+
+    pub fn head_size(&self) -> usize {
+        self.transform.as_ref().map_or(0, Transform::head_size)
+    }
+
+    pub fn inner_size(&self) -> usize {
+        self.transform.as_ref().map_or(self.original_size, Transform::inner_size)
+    }
+}
+
+impl InnerLayout {
+    fn parse(Coding { stages, geometry, .. }: Coding, size: usize, body: &[u8]) -> Result<Option<Self>, Corrupt> {
+        let whole = 0..size;
+        let (lz, segments) = match stages {
+            Stages::Stored if body.len() == size => return Ok(None),
+            Stages::Huffman if body.len() < size => (None, huffman::read_directory(body, 0, &[whole], geometry)?),
+            Stages::Lz if body.len() < size && size <= lz::LARGEST_INPUT => {
+                let sizes = lz::Sizes::read(body, size)?;
+                (
+                    Some(sizes),
+                    huffman::read_directory(body, sizes.offset_bits().end, &sizes.stream_places(size), geometry)?,
+                )
             }
             _ => return Err(Corrupt),
         };
-        Ok(Some(Self { coding, original_size, lz, segments }))
+        Ok(Some(Self { geometry, lz, segments }))
     }
 }

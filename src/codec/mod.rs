@@ -2,15 +2,17 @@
 
 mod coding;
 mod cpu;
+mod entropy;
 pub(crate) mod huffman;
 mod layout;
 pub(crate) mod lz;
 mod plan;
 mod randomness;
+pub(crate) mod transform;
 
 pub(crate) use coding::{Coding, Stages};
 pub(crate) use cpu::CpuEngine;
-pub(crate) use layout::Layout;
+pub(crate) use layout::{InnerLayout, Layout};
 pub(crate) use plan::Plan;
 
 /// Spare bytes that every block buffer has after its content, for wide loads and stores.
@@ -19,3 +21,13 @@ pub(crate) const SLACK: usize = 64;
 /// A body that no valid encoder wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Corrupt;
+
+/// Runs `work`, compiled for the best instruction set that this processor has.
+#[inline(always)]
+fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = crate::simd::Avx2::detect() {
+        return avx2.enable(work);
+    }
+    work()
+}

@@ -1,28 +1,76 @@
 //! Decides what to try on a block. This runs on the host, so both engines follow one plan.
 
-use super::lz::Parameters;
-use super::{Coding, Stages, randomness};
-use crate::options::{Codec, Compression};
+use super::lz::{self, Parameters};
+use super::transform::{Mapping, PlanesChoice, Proposal, Sample};
+use super::{Coding, Stages, entropy, randomness};
+use crate::options::{Codec, Compression, Level};
 
-/// An engine falls back from lz to Huffman codes alone, and from those to storing, where a stage gains nothing.
+/// `auto` packs only to this many bits a byte. Text can look packable at 4, and would lose its matches.
+const WORTHWHILE_PACKING: usize = 2;
+
+/// An engine leaves out a stage that cannot represent the block or gains nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
+    pub transform: Option<Proposal>,
+    /// The stages after the transform.
     pub coding: Coding,
     pub lz: Parameters,
 }
 
 impl Plan {
-    pub fn new(compression: Compression, block: &[u8]) -> Self {
-        let coding = match compression.codec {
-            Codec::Store => Coding::STORED,
-            Codec::Huffman => Coding::HUFFMAN,
-            Codec::Auto | Codec::Lz if randomness::looks_random(block) => Coding::STORED,
-            Codec::Auto | Codec::Lz => Coding::LZ,
+    pub(super) fn new(compression: Compression, block: &[u8], trial: &mut lz::Encoder) -> Self {
+        let plain = |coding| Self { transform: None, coding, lz: Parameters::of(compression.level) };
+        let sample = match compression.codec {
+            Codec::Store => return plain(Coding::STORED),
+            Codec::Huffman => return plain(Coding::HUFFMAN),
+            Codec::Auto | Codec::Lz if randomness::looks_random(block) => return plain(Coding::STORED),
+            Codec::Lz => None,
+            Codec::Auto | Codec::Bitpack | Codec::Planes => Sample::of(block),
         };
-        Self { coding, lz: Parameters::of(compression.level) }
+        let lz = plain(Coding::LZ);
+        let transformed = sample.and_then(|sample| match compression.codec {
+            Codec::Bitpack => lz.packed(&sample, 4),
+            Codec::Planes => lz.in_planes(&sample, |_| true),
+            _ => lz.packed(&sample, WORTHWHILE_PACKING).or_else(|| lz.in_planes_if_better(&sample, trial)),
+        });
+        transformed.unwrap_or(lz)
     }
 
     pub fn stores(self) -> bool {
-        self.coding.stages == Stages::Stored
+        self.transform.is_none() && self.coding.stages == Stages::Stored
+    }
+
+    fn packed(self, sample: &Sample, most_bits: usize) -> Option<Self> {
+        Some(Self { transform: Some(Proposal::Bitpack(sample.best_packing(most_bits)?)), ..self })
+    }
+
+    fn in_planes(self, sample: &Sample, is_cheap: impl FnOnce(&PlanesChoice) -> bool) -> Option<Self> {
+        let choice = sample.best_planes().filter(|choice| is_cheap(choice))?;
+        // Short planes get short segments, so that few segments mix two planes.
+        let coding = if choice.has_runs { Coding::LZ } else { Coding::HUFFMAN };
+        let geometry = coding.geometry.with_segments_up_to(choice.array.count() / 4);
+        Some(Self {
+            transform: Some(Proposal::Planes(choice.array, choice.mapping)),
+            coding: Coding { geometry, ..coding },
+            ..self
+        })
+    }
+
+    fn in_planes_if_better(self, sample: &Sample, trial: &mut lz::Encoder) -> Option<Self> {
+        let plain_cost = entropy::cost(sample.bytes.iter().copied());
+        // In text and code, a byte's place says nothing about it.
+        if sample.cost_by_place() * 100 > plain_cost * 97 {
+            return None;
+        }
+        self.in_planes(sample, |choice| {
+            if !sample.has_repeats() {
+                return choice.cost * 100 < plain_cost * 98;
+            }
+            let streams = trial.encode(&sample.bytes, Parameters::of(Level::default()));
+            let coded: u64 = streams.coded().iter().map(|stream| entropy::cost(stream.iter().copied())).sum();
+            let lz_cost = coded + 8 * entropy::UNIT * streams.offset_bits().len() as u64;
+            // Where even a sample has matches, the whole block has far more, unless its values drift.
+            choice.cost * 100 < lz_cost * if choice.mapping == Mapping::Delta { 85 } else { 60 }
+        })
     }
 }

@@ -3,15 +3,16 @@
 use super::Flaw;
 use super::block::BlockHeader;
 use super::fields::Fields;
-use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
-use crate::options::Compression;
+use crate::codec::{Coding, CpuEngine, Layout, SLACK};
+use crate::options::{Codec, Compression};
 
 const MAX_TABLE_SIZE: usize = 8 << 20;
 
 /// Returns a block header and its body. `table` is not empty.
 pub(super) fn compress(table: &[u8], engine: &mut CpuEngine) -> Vec<u8> {
+    let plan = engine.plan(Compression { codec: Codec::Lz, ..Compression::default() }, table);
     let mut room = vec![0; table.len() + SLACK];
-    let (coding, body) = match engine.encode(Plan::new(Compression::default(), table), table, &mut room) {
+    let (coding, body) = match engine.encode(plan, table, &mut room) {
         Some((coding, size)) => (coding, &room[..size]),
         None => (Coding::STORED, table),
     };

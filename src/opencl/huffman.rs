@@ -8,7 +8,7 @@ use super::memory::DeviceBuffer;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
 use crate::Result;
-use crate::codec::Layout;
+use crate::codec::InnerLayout;
 use crate::codec::huffman::{Geometry, STREAM_ALIGNMENT};
 
 /// One block's streams, and where their directory and segments go.
@@ -74,9 +74,6 @@ impl HuffmanKernels {
                 .push([first, segment_words.len() - first, section.start, section.limit].map(|word| word as u32));
         }
         let count = segment_words.len();
-        if count == 0 {
-            return Ok(vec![Some(0); sections.len()]);
-        }
         queue.replace(&mut self.segments, segment_words.as_flattened())?;
         queue.replace(&mut self.sections, section_words.as_flattened())?;
         self.histograms.reserve(count * 256 * 4)?;
@@ -101,20 +98,20 @@ impl HuffmanKernels {
             .collect())
     }
 
-    /// Each block is the start of its body in `coded`, the start of its streams in `plain`, and its layout;
-    /// there is at least one. Sets `faults` to a word for each, which is 0 if it decodes.
+    /// Each block is the start of its body in `coded`, the start of its streams in `plain`, and its layout.
+    /// Sets `faults` to a word for each, which is 0 if it decodes.
     pub fn decode<'a>(
         &mut self,
         queue: &Queue,
         coded: &DeviceBuffer,
-        blocks: impl ExactSizeIterator<Item = (usize, usize, &'a Layout)>,
+        blocks: impl ExactSizeIterator<Item = (usize, usize, &'a InnerLayout)>,
         plain: &DeviceBuffer,
         faults: &mut DeviceBuffer,
     ) -> Result<()> {
         queue.replace(faults, &vec![0; blocks.len()])?;
         let mut segment_words = Vec::new();
         for (block, (body_start, streams_start, layout)) in blocks.enumerate() {
-            let split_log = layout.coding.geometry.split_log().into();
+            let split_log = layout.geometry.split_log().into();
             for segment in &layout.segments {
                 let (from, to) = (body_start + segment.coded.start, streams_start + segment.plain.start);
                 let (coded_size, plain_size) = (segment.coded.len(), segment.plain.len());

@@ -1,13 +1,13 @@
 //! One batch's worth of device memory, with its own queues. Several lanes overlap on one device.
 
-use super::huffman::{HuffmanKernels, Section};
-use super::lz_encode::{BlockStreams, LzEncoder};
-use super::lz_replay::LzReplayer;
+use super::inner::InnerCoder;
 use super::memory::DeviceBuffer;
 use super::queue::Queue;
+use super::transform::{TransformKernels, Transformed};
 use super::{Device, get_or_try};
 use crate::Result;
-use crate::codec::{Coding, Corrupt, Layout, Plan, Stages};
+use crate::codec::transform::Transform;
+use crate::codec::{Coding, Corrupt, Layout, Plan};
 
 /// Blocks start at multiples of this, for the kernels' vector loads and stores.
 const BLOCK_ALIGNMENT: usize = 256;
@@ -19,11 +19,14 @@ pub(crate) enum Side {
     Body,
 }
 
-/// A block's room in a lane.
+/// Where a block, or a transformed block's inner bytes, lie in a lane.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
     pub(super) start: usize,
     pub original_size: usize,
+    /// Where its coded form starts, and how long that may be.
+    pub(super) body: usize,
+    pub(super) room: usize,
 }
 
 impl Place {
@@ -38,12 +41,10 @@ pub(crate) struct Lane<'a> {
     compute: Queue,
     originals: DeviceBuffer,
     bodies: DeviceBuffer,
-    /// What passes between the lz and the entropy stage.
-    streams: DeviceBuffer,
-    faults: DeviceBuffer,
-    huffman: HuffmanKernels,
-    lz_encoder: Option<LzEncoder>,
-    lz_replayer: Option<LzReplayer>,
+    /// The inner bytes of transformed blocks.
+    inner: DeviceBuffer,
+    coder: InnerCoder<'a>,
+    transforms: Option<TransformKernels>,
 }
 
 impl<'a> Lane<'a> {
@@ -54,11 +55,9 @@ impl<'a> Lane<'a> {
             compute: device.new_queue()?,
             originals: DeviceBuffer::new(&device.context)?,
             bodies: DeviceBuffer::new(&device.context)?,
-            streams: DeviceBuffer::new(&device.context)?,
-            faults: DeviceBuffer::new(&device.context)?,
-            huffman: HuffmanKernels::new(device)?,
-            lz_encoder: None,
-            lz_replayer: None,
+            inner: DeviceBuffer::new(&device.context)?,
+            coder: InnerCoder::new(device)?,
+            transforms: None,
         })
     }
 
@@ -67,7 +66,7 @@ impl<'a> Lane<'a> {
         let mut end = 0;
         let places = original_sizes
             .map(|original_size| {
-                let place = Place { start: end, original_size };
+                let place = Place { start: end, original_size, body: end, room: original_size - 1 };
                 end = place.end();
                 place
             })
@@ -109,93 +108,112 @@ impl<'a> Lane<'a> {
         // A blocking write may return before the data is on the device.
         self.transfers.finish()?;
         let _turn = self.device.take_turn();
-        let mut lz_streams = self.encode_lz(blocks)?.into_iter();
-
-        // The entropy stage reads the originals of some blocks, and the streams of the others.
-        let (mut of_originals, mut of_streams) = (Vec::new(), Vec::new());
-        for (number, &(place, plan)) in blocks.iter().enumerate() {
-            let whole_block = place.start..place.start + place.original_size;
-            let (list, coding, streams, head_size) = match plan.coding.stages {
-                Stages::Stored => continue,
-                Stages::Huffman => (&mut of_originals, plan.coding, vec![whole_block], 0),
-                Stages::Lz => match lz_streams.next().flatten() {
-                    None => (&mut of_originals, Coding::HUFFMAN, vec![whole_block], 0),
-                    Some(BlockStreams { start, sizes }) => {
-                        let streams = sizes
-                            .stream_places(place.original_size)
-                            .map(|stream| start + stream.start..start + stream.end);
-                        (&mut of_streams, plan.coding, streams.into(), sizes.offset_bits().end)
-                    }
-                },
-            };
-            let (start, limit) = (place.start + head_size, place.original_size - 1 - head_size);
-            list.push(((number, coding, head_size), Section { streams, geometry: coding.geometry, start, limit }));
+        let mut transforms = vec![None; blocks.len()];
+        if blocks.iter().any(|(_, plan)| plan.transform.is_some()) {
+            let proposals: Vec<_> = blocks.iter().map(|&(place, plan)| (place, plan.transform)).collect();
+            let kernels = get_or_try(&mut self.transforms, || TransformKernels::new(self.device))?;
+            transforms = kernels.decide(&self.compute, &self.originals, &proposals)?;
         }
-        let mut results = vec![None; blocks.len()];
-        for (plain, list) in [(&self.originals, of_originals), (&self.streams, of_streams)] {
-            let (heads, sections): (Vec<_>, Vec<_>) = list.into_iter().unzip();
-            for ((number, coding, head_size), size) in
-                heads.into_iter().zip(self.huffman.encode(&self.compute, plain, &sections, &self.bodies)?)
-            {
-                results[number] = size.map(|size| (coding, head_size + size));
+        let (mut plain, mut transformed, mut plans) = (Vec::new(), Vec::new(), Vec::new());
+        for (&(place, plan), transform) in blocks.iter().zip(&transforms) {
+            match transform {
+                None => plain.push((place, plan)),
+                Some(transform) => {
+                    transformed.push((place, transform));
+                    plans.push(plan);
+                }
             }
         }
-        self.compute.finish().map(|()| results)
+        let plain = self.coder.encode(&self.compute, &self.originals, &plain, &self.bodies)?;
+        let mut results = [plain.into_iter(), self.encode_transformed(&transformed, plans)?.into_iter()];
+        self.compute.finish()?;
+        Ok(transforms.iter().map(|transform| results[usize::from(transform.is_some())].next().flatten()).collect())
     }
 
-    /// Gives an answer for each block whose plan is lz.
-    fn encode_lz(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<Option<BlockStreams>>> {
-        let blocks: Vec<_> = blocks
-            .iter()
-            .filter(|(_, plan)| plan.coding.stages == Stages::Lz)
-            .map(|&(place, plan)| (place, plan.lz))
-            .collect();
-        if blocks.is_empty() {
-            return Ok(Vec::new());
+    fn encode_transformed(
+        &mut self,
+        blocks: &[(Place, &Transform)],
+        plans: Vec<Plan>,
+    ) -> Result<Vec<Option<(Coding, usize)>>> {
+        let blocks = self.arrange_inner(blocks)?;
+        let Some(kernels) = self.transforms.as_mut().filter(|_| !blocks.is_empty()) else { return Ok(Vec::new()) };
+        kernels.apply(&self.compute, &blocks, [&self.originals, &self.inner, &self.bodies])?;
+        let inner_blocks: Vec<_> = blocks.iter().map(|block| block.2).zip(plans).collect();
+        let (mut results, mut copies) =
+            (self.coder.encode(&self.compute, &self.inner, &inner_blocks, &self.bodies)?, Vec::new());
+        for (result, &(_, transform, inner)) in results.iter_mut().zip(&blocks) {
+            if result.is_none() && inner.original_size <= inner.room {
+                copies.push([inner.start, inner.body, inner.original_size]);
+                *result = Some((Coding::STORED, inner.original_size));
+            }
+            *result = result.map(|(coding, size)| {
+                (Coding { transform: Some(transform.kind()), ..coding }, transform.head_size() + size)
+            });
         }
-        let encoder = get_or_try(&mut self.lz_encoder, || LzEncoder::new(self.device))?;
-        encoder.encode(&self.compute, &self.originals, &blocks, &mut self.streams, &self.bodies)
+        kernels.copy(&self.compute, &self.inner, &copies, &self.bodies).map(|()| results)
+    }
+
+    fn arrange_inner<'t>(&mut self, blocks: &[(Place, &'t Transform)]) -> Result<Vec<Transformed<'t>>> {
+        let mut end = 0;
+        let mut next = |place: Place, transform: &Transform| {
+            let head_size = transform.head_size();
+            let inner = Place {
+                start: end,
+                original_size: transform.inner_size(),
+                body: place.body + head_size,
+                room: place.room - head_size,
+            };
+            end = inner.end();
+            inner
+        };
+        let arranged = blocks.iter().map(|&(place, transform)| (place, transform, next(place, transform))).collect();
+        self.inner.reserve(end).map(|()| arranged)
     }
 
     /// Turns uploaded bodies into originals.
     pub fn decode(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<Result<(), Corrupt>>> {
         self.transfers.finish()?;
         let _turn = self.device.take_turn();
-        let (with_lz, without): (Vec<_>, Vec<_>) = blocks.iter().copied().partition(|(_, layout)| layout.lz.is_some());
-        let mut faults = [self.decode_huffman(&without)?.into_iter(), self.decode_lz(&with_lz)?.into_iter()];
-        let verdict = |(_, layout): &(Place, &Layout)| match faults[usize::from(layout.lz.is_some())].next() {
-            Some(0) => Ok(()),
-            _ => Err(Corrupt),
+        let (transformed, plain): (Vec<_>, Vec<_>) =
+            blocks.iter().copied().partition(|(_, layout)| layout.transform.is_some());
+        let plain: Vec<_> = plain.iter().filter_map(|&(place, layout)| Some((place, layout.inner.as_ref()?))).collect();
+        let plain = self.coder.decode(&self.compute, &self.bodies, &plain, &self.originals)?;
+        let mut decoded = [plain.into_iter(), self.decode_transformed(&transformed)?.into_iter()];
+        self.compute.finish()?;
+        let verdict = |layout: &Layout| {
+            decoded[usize::from(layout.transform.is_some())].next().filter(|&decoded| decoded).map(drop).ok_or(Corrupt)
         };
-        Ok(blocks.iter().map(verdict).collect())
+        Ok(blocks.iter().map(|block| block.1).map(verdict).collect())
     }
 
-    fn decode_huffman(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<u32>> {
+    fn decode_transformed(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<bool>> {
         if blocks.is_empty() {
             return Ok(Vec::new());
         }
-        let sections = blocks.iter().map(|&(place, layout)| (place.start, place.start, layout));
-        self.huffman.decode(&self.compute, &self.bodies, sections, &self.originals, &mut self.faults)?;
-        self.compute.read_words(&self.faults, blocks.len())
-    }
-
-    fn decode_lz(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<u32>> {
-        if blocks.is_empty() {
-            return Ok(Vec::new());
+        let transforms: Vec<_> =
+            blocks.iter().filter_map(|&(place, layout)| Some((place, layout.transform.as_ref()?))).collect();
+        let arranged = self.arrange_inner(&transforms)?;
+        let (mut coded, mut copies) = (Vec::new(), Vec::new());
+        for (&(_, _, inner), (_, layout)) in arranged.iter().zip(blocks) {
+            match &layout.inner {
+                Some(layout) => coded.push((inner, layout)),
+                None => copies.push([inner.body, inner.start, inner.original_size]),
+            }
         }
-        let arranged =
-            BlockStreams::arrange(blocks.iter().map(|&(place, layout)| (place, layout.lz)), &mut self.streams)?;
-        let placed: Vec<_> = blocks.iter().map(|block| block.0).zip(arranged.into_iter().flatten()).collect();
-        let sections = placed.iter().zip(blocks).map(|((place, streams), block)| (place.start, streams.start, block.1));
-        self.huffman.decode(&self.compute, &self.bodies, sections, &self.streams, &mut self.faults)?;
-        let replayer = get_or_try(&mut self.lz_replayer, || LzReplayer::new(self.device))?;
-        replayer.replay(&self.compute, &placed, [&self.streams, &self.bodies, &self.originals], &self.faults)?;
-        self.compute.read_words(&self.faults, blocks.len())
+        let kernels = get_or_try(&mut self.transforms, || TransformKernels::new(self.device))?;
+        kernels.copy(&self.compute, &self.bodies, &copies, &self.inner)?;
+        let mut decoded = self.coder.decode(&self.compute, &self.bodies, &coded, &self.inner)?.into_iter();
+        let verdicts: Vec<bool> =
+            blocks.iter().map(|(_, layout)| layout.inner.is_none() || decoded.next() == Some(true)).collect();
+        let whole: Vec<_> =
+            arranged.into_iter().zip(&verdicts).filter_map(|(block, &is_whole)| is_whole.then_some(block)).collect();
+        kernels.undo(&self.compute, &whole, &self.inner, &self.originals).map(|()| verdicts)
     }
 
     /// The device memory that a lane which has only decoded holds besides originals and bodies.
     pub fn decoding_scratch_size(&self) -> usize {
-        let lz = self.lz_replayer.as_ref().map_or(0, LzReplayer::scratch_size);
-        self.streams.capacity() + self.faults.capacity() + self.huffman.scratch_size() + lz
+        self.inner.capacity()
+            + self.coder.scratch_size()
+            + self.transforms.as_ref().map_or(0, TransformKernels::scratch_size)
     }
 }

@@ -28,7 +28,7 @@ impl BlockStreams {
     /// The kernels' `Places`.
     pub fn places(self, place: Place) -> [u32; 6] {
         let [a, b, c, d, e] = self.sizes.stream_places(place.original_size).map(|stream| self.start + stream.start);
-        [a, b, c, d, e, place.start].map(|start| start as u32)
+        [a, b, c, d, e, place.body].map(|start| start as u32)
     }
 
     /// Puts the streams of each block that has any one after another, and makes room for them.
@@ -105,7 +105,7 @@ impl LzEncoder {
     ) -> Result<Vec<Option<BlockStreams>>> {
         let splits = self.choose_matches(queue, originals, blocks)?;
         let count = blocks.len();
-        assert!(blocks.iter().all(|(place, _)| place.end() <= bodies.capacity()));
+        assert!(blocks.iter().all(|(place, _)| place.body + place.room <= bodies.capacity()));
         let sizes = queue.read_words(&self.block_sizes, 4 * count)?;
         let sizes = sizes.as_chunks().0.iter().map(|&words| Sizes::from_words(words));
         let paying = blocks
@@ -122,7 +122,7 @@ impl LzEncoder {
         let Self { blocks: descriptors, matches, split_sizes, split_starts, block_sizes, places, .. } = &*self;
         let buffers =
             [originals, descriptors, matches, split_sizes, split_starts, block_sizes, places, streams, bodies];
-        // SAFETY: the streams have room for the sizes just measured, and where lz pays, the body's head fits its block.
+        // SAFETY: the streams have room for the sizes just measured, and where lz pays, the body's head fits its room.
         unsafe { queue.launch(&self.emit, splits, &buffers, &[count]) }?;
         Ok(arranged)
     }

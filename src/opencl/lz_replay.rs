@@ -33,7 +33,7 @@ impl LzReplayer {
         let mut words = Vec::new();
         for &(place, own) in blocks {
             assert!(
-                place.end() <= originals.capacity() && place.start + own.sizes.offset_bits().end <= bodies.capacity()
+                place.end() <= originals.capacity() && place.body + own.sizes.offset_bits().end <= bodies.capacity()
             );
             assert!(own.start + own.sizes.scratch_size(place.original_size) <= streams.capacity());
             words.extend([place.start as u32, place.original_size as u32]);

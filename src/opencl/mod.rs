@@ -3,6 +3,7 @@
 mod device;
 mod discover;
 mod huffman;
+mod inner;
 mod lane;
 #[cfg(feature = "opencl-loader")]
 mod loader;
@@ -13,6 +14,7 @@ mod program;
 mod queue;
 #[cfg(test)]
 mod tests;
+mod transform;
 
 pub(crate) use device::Device;
 pub use discover::{DeviceInfo, DeviceKind, devices};
@@ -20,6 +22,9 @@ pub(crate) use lane::{Lane, Place, Side};
 pub(crate) use memory::PinnedBuffer;
 
 use crate::{Error, Result};
+
+/// A compiler's log can be very long, and its first error says most.
+const MOST_REASON_WORDS: usize = 40;
 
 fn get_or_try<T>(place: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
     match place {
@@ -42,6 +47,7 @@ impl<T> DeviceContext<T> for ocl::core::Result<T> {
                     .to_string()
                     .split_whitespace()
                     .filter(|word| !word.starts_with("###"))
+                    .take(MOST_REASON_WORDS)
                     .collect::<Vec<_>>()
                     .join(" "),
             };

@@ -5,7 +5,7 @@ use std::ffi::CString;
 use ocl::core::{self, Context, Program};
 
 use super::{DeviceContext, DeviceInfo, DeviceKind};
-use crate::codec::{huffman, lz};
+use crate::codec::{huffman, lz, transform};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -15,13 +15,14 @@ pub(super) enum Source {
     LzParse,
     LzEmit,
     LzReplay,
+    Transform,
 }
 
 macro_rules! sources {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../kernels/", $name, ".cl"))),*) };
 }
 
-const CONSTANTS: [(&str, usize); 18] = [
+const CONSTANTS: [(&str, usize); 20] = [
     ("MAX_CODE_BITS", huffman::MAX_CODE_BITS),
     ("DIRECTORY_ENTRY", huffman::DIRECTORY_ENTRY),
     ("RAW_MARGIN_LOG", huffman::RAW_MARGIN_LOG),
@@ -39,11 +40,13 @@ const CONSTANTS: [(&str, usize); 18] = [
     ("MOST_SLOT_BITS", lz::MOST_SLOT_BITS as usize),
     ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
     ("SHALLOWEST_SORTED", super::lz_encode::SHALLOWEST_SORTED),
+    ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
+    ("MOST_DISTINCT", transform::MOST_DISTINCT),
     ("LAZY_MARGIN", lz::LAZY_MARGIN),
 ];
 
 impl Source {
-    pub const COUNT: usize = Self::LzReplay as usize + 1;
+    pub const COUNT: usize = Self::Transform as usize + 1;
 
     fn text(self) -> &'static str {
         match self {
@@ -52,6 +55,7 @@ impl Source {
             Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
             Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
             Self::LzReplay => sources!("group", "lz_sequence", "lz_replay"),
+            Self::Transform => sources!("group", "grouping", "transform"),
         }
     }
 
@@ -63,7 +67,7 @@ impl Source {
             Self::LzFind if info.kind == DeviceKind::Cpu => 64,
             Self::LzFind => 512,
             Self::LzParse => 32,
-            Self::LzReplay => 256,
+            Self::LzReplay | Self::Transform => 256,
         };
         1 << limit.min(info.largest_group).min(preferred).ilog2()
     }
@@ -75,7 +79,7 @@ impl Source {
         if info.is_nvidia_driver {
             options += " -DNVIDIA";
         }
-        if matches!(self, Self::LzEmit | Self::LzReplay) {
+        if matches!(self, Self::LzEmit | Self::LzReplay | Self::Transform) {
             options += " -DWIDE_SUMS";
         }
         let c_string = |text: &str| CString::new(text).map_err(|error| Error::Device(error.to_string()));

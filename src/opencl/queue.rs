@@ -1,4 +1,5 @@
 //! An in-order command queue. No call leaves the driver holding a pointer to host memory.
+//! OpenCL refuses empty commands, so here they do nothing.
 #![allow(unsafe_code)]
 
 use ocl::OclPrm;
@@ -26,6 +27,9 @@ impl Queue {
 
     /// `start` counts elements.
     pub fn write<T: OclPrm>(&self, buffer: &DeviceBuffer, start: usize, data: &[T]) -> Result<()> {
+        if data.is_empty() {
+            return Ok(());
+        }
         // SAFETY: the call blocks, so `data` outlives it; the driver checks the range.
         unsafe { core::enqueue_write_buffer(&self.0, buffer.memory(), true, start, data, NO_WAIT, NO_EVENT) }
             .or_failed("take data")
@@ -33,6 +37,9 @@ impl Queue {
 
     /// `start` counts elements.
     pub fn read<T: OclPrm>(&self, buffer: &DeviceBuffer, start: usize, data: &mut [T]) -> Result<()> {
+        if data.is_empty() {
+            return Ok(());
+        }
         // SAFETY: the call blocks, so `data` outlives it; the driver checks the range.
         unsafe { core::enqueue_read_buffer(&self.0, buffer.memory(), true, start, data, NO_WAIT, NO_EVENT) }
             .or_failed("return data")
@@ -74,6 +81,9 @@ impl Queue {
         buffers: &[&DeviceBuffer],
         numbers: &[usize],
     ) -> Result<()> {
+        if groups == 0 {
+            return Ok(());
+        }
         let Kernel { handle: kernel, group_size } = kernel;
         let numbers: Vec<u32> = numbers.iter().map(|&number| number as u32).collect();
         let arguments =

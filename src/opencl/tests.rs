@@ -3,11 +3,13 @@
 use std::sync::{Arc, LazyLock};
 
 use proptest::prelude::*;
+use proptest::strategy::ValueTree;
 
 use super::{Device, Lane, Side, discover};
 use crate::codec::huffman::Geometry;
 use crate::codec::lz::{Parameters, SPLIT_SIZE, samples};
-use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK, Stages};
+use crate::codec::transform::{Array, MOST_DISTINCT, Mapping, Proposal};
+use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
 use crate::testing::{self, Shape};
 use crate::{DeviceChoice, Level};
 
@@ -24,11 +26,11 @@ fn open(group_limit: usize) -> Option<Arc<Device>> {
 static DEVICE: LazyLock<Option<Arc<Device>>> = LazyLock::new(|| open(usize::MAX));
 
 fn huffman(geometry: Geometry) -> Plan {
-    Plan { coding: Coding { stages: Stages::Huffman, geometry }, ..lz(Level::default()) }
+    Plan { coding: Coding { geometry, ..Coding::HUFFMAN }, ..lz(Level::default()) }
 }
 
 fn lz(level: Level) -> Plan {
-    Plan { coding: Coding::LZ, lz: Parameters::of(level) }
+    Plan { transform: None, coding: Coding::LZ, lz: Parameters::of(level) }
 }
 
 fn cpu_encode(plan: Plan, original: &[u8]) -> Option<(Coding, Vec<u8>)> {
@@ -95,7 +97,7 @@ fn assert_engines_agree(device: &Device, mut blocks: Vec<(Plan, Vec<u8>)>) {
         assert!(
             decoded == original,
             "the device decodes wrongly for {:?}, {} bytes",
-            layout.coding,
+            layout.transform,
             layout.original_size
         );
         assert!(cpu_decode(layout, body) == original);
@@ -175,7 +177,7 @@ fn small_work_groups_give_the_same_bytes() {
     );
 }
 
-// The two tests named `a_few_splits` are small enough to run under Oclgrind.
+// The tests named `a_few_splits` are small enough to run under Oclgrind.
 
 #[test]
 fn a_few_splits_take_every_path_of_the_huffman_kernels() {
@@ -200,6 +202,34 @@ fn a_few_splits_take_every_path_of_the_lz_kernels() {
     (0..3).for_each(|seed| assert_sequences_fare_alike(device, SPLIT_SIZE + 999, seed, 8));
 }
 
+#[test]
+fn a_few_splits_take_every_path_of_the_transform_kernels() {
+    let Some(device) = &*DEVICE else { return };
+    let mut runner = proptest::test_runner::TestRunner::new(testing::seeded(1));
+    let blocks = (0..14).map(|_| transformed(3000).new_tree(&mut runner).unwrap().current());
+    assert_engines_agree(device, blocks.collect());
+}
+
+#[test]
+fn engines_agree_where_a_census_overflows_and_where_planes_outgrow_lz() {
+    let Some(device) = &*DEVICE else { return };
+    let with = |proposal| Plan { transform: Some(proposal), ..lz(Level::default()) };
+    let mut blocks =
+        vec![(with(Proposal::Planes(Array::new(8, 3, 16 << 20).unwrap(), Mapping::Delta)), vec![9; 16 << 20])];
+    for distinct in [MOST_DISTINCT, MOST_DISTINCT + 1] {
+        let block: Vec<u8> = (0..100_000).flat_map(|number| (number.min(distinct - 1) as u16).to_le_bytes()).collect();
+        let plan = with(Proposal::Bitpack(Array::new(2, 0, block.len()).unwrap()));
+        assert_eq!(cpu_encode(plan, &block).unwrap().0.transform.is_some(), distinct == MOST_DISTINCT);
+        blocks.push((plan, block));
+    }
+    assert_engines_agree(device, blocks);
+}
+
+fn transformed(most: usize) -> impl Strategy<Value = (Plan, Vec<u8>)> {
+    (plan(), testing::proposal_and_block(most))
+        .prop_map(|(plan, (proposal, block))| (Plan { transform: Some(proposal), ..plan }, block))
+}
+
 fn plan() -> impl Strategy<Value = Plan> {
     let with_streams = |(level, geometry)| Plan { coding: Coding { geometry, ..Coding::LZ }, ..lz(level) };
     prop_oneof![testing::geometry().prop_map(huffman), (testing::level(), testing::geometry()).prop_map(with_streams)]
@@ -218,6 +248,19 @@ proptest! {
     fn engines_accept_and_reject_the_same_bodies(plan in plan(), data in testing::data(20_000), seed: u64) {
         let Some(device) = &*DEVICE else { return Ok(()) };
         assert_damaged_bodies_fare_alike(device, plan, &data, seed, 100);
+    }
+
+    #[test]
+    fn engines_agree_on_transforms(mut blocks in prop::collection::vec(transformed(150_000), 1..12), plain in (plan(), testing::data(9000))) {
+        let Some(device) = &*DEVICE else { return Ok(()) };
+        blocks.insert(blocks.len() / 2, plain);
+        assert_engines_agree(device, blocks);
+    }
+
+    #[test]
+    fn engines_accept_and_reject_the_same_transformed_bodies((plan, block) in transformed(20_000), seed: u64) {
+        let Some(device) = &*DEVICE else { return Ok(()) };
+        assert_damaged_bodies_fare_alike(device, plan, &block, seed, 60);
     }
 
     #[test]

@@ -51,6 +51,11 @@ impl Geometry {
             .then_some(Self { split_log, segment_log })
     }
 
+    /// The same, with segments no larger than `size` where the format allows.
+    pub fn with_segments_up_to(self, size: usize) -> Self {
+        Self { segment_log: (size.max(1).ilog2() as u8).clamp(*Self::SEGMENT_LOGS.start(), self.segment_log), ..self }
+    }
+
     pub fn split_log(self) -> u8 {
         self.split_log
     }

@@ -32,6 +32,8 @@ pub(crate) use sequence::{
 
 /// No match crosses a multiple of this, so each split is parsed on its own.
 pub(crate) const SPLIT_SIZE: usize = 8192;
+/// Positions have 24 bits.
+pub(crate) const LARGEST_INPUT: usize = 1 << 24;
 pub(crate) const HEADER_SIZE: usize = 16;
 
 /// The header of a body: how long its parts are.

@@ -4,7 +4,7 @@ use super::reference::{Parts, Sequence};
 use super::samples::{damaged_parts, random_block};
 use super::vector::Portable;
 use super::*;
-use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
+use crate::codec::{Coding, CpuEngine, Layout, SLACK};
 use crate::testing::{self, Shape};
 use crate::{Compression, Level};
 
@@ -98,7 +98,7 @@ fn streams_larger_than_the_original_are_refused_before_decoding() {
 fn a_block_with_no_useful_matches_gets_huffman_codes_alone() {
     let coding = |block: Vec<u8>| {
         let encoded = CpuEngine::default().encode(
-            Plan::new(Compression::default(), &block),
+            CpuEngine::default().plan(Compression::default(), &block),
             &block,
             &mut vec![0; block.len() + SLACK],
         );

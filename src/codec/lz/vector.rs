@@ -71,12 +71,7 @@ mod avx2 {
 
     impl Vector for Avx2 {
         fn run<T>(self, work: impl FnOnce() -> T) -> T {
-            #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
-            fn with_features<T>(work: impl FnOnce() -> T) -> T {
-                work()
-            }
-            // SAFETY: `self` is proof of these features.
-            unsafe { with_features(work) }
+            self.enable(work)
         }
 
         #[inline(always)]

@@ -1,0 +1,94 @@
+//! Predicts how files will compress, from a sample of them.
+
+use std::path::Path;
+
+use crate::codec::{CpuEngine, SLACK};
+use crate::fs::roots;
+use crate::fs::source::SourceFile;
+use crate::fs::walk::{self, Exclusions, Found};
+use crate::{Codec, Compression, Notice, NoticeKind, Result};
+
+/// The most blocks that are read, evenly spread over all the data.
+const SAMPLE_BLOCKS: u64 = 16;
+
+/// What a sample of some files looks like.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Analysis {
+    /// The files that have any content.
+    pub files: u64,
+    /// Their total size.
+    pub data_size: u64,
+    /// How often each byte value occurs in the sample.
+    pub histogram: [u64; 256],
+    /// The size that each codec gives the sample, at the default level.
+    pub compressed_sizes: Vec<(Codec, u64)>,
+}
+
+impl Analysis {
+    /// The bytes that were read.
+    pub fn sample_size(&self) -> u64 {
+        self.histogram.iter().sum()
+    }
+
+    /// The bits that a byte of the sample needs, taken alone.
+    pub fn entropy(&self) -> f64 {
+        let total = self.sample_size() as f64;
+        self.histogram
+            .iter()
+            .filter(|&&count| count != 0)
+            .fold(0.0, |sum, &count| sum + count as f64 / total * (total / count as f64).log2())
+    }
+}
+
+/// Samples the files under `paths`. What cannot be read is passed to `notify`.
+pub fn analyze(paths: &[impl AsRef<Path>], notify: &mut dyn FnMut(Notice)) -> Result<Analysis> {
+    let mut files = Vec::new();
+    for path in paths {
+        for root in roots::resolve(None, &[path.as_ref()])? {
+            walk::walk(&root, &Exclusions::default(), |found| {
+                match found {
+                    Ok(found) => files.extend((found.entry.size > 0).then_some(found)),
+                    Err(notice) => notify(notice),
+                }
+                Ok(())
+            })?;
+        }
+    }
+    let block_size = Compression::default().block_bytes() as u64;
+    let data_size = files.iter().fold(0u64, |sum, file| sum.saturating_add(file.entry.size));
+    let compressed_sizes = Codec::ALL.iter().map(|&codec| (codec, 0)).collect();
+    let mut analysis = Analysis { files: files.len() as u64, data_size, histogram: [0; 256], compressed_sizes };
+
+    let (mut engine, mut body) = (CpuEngine::default(), vec![0; block_size as usize + SLACK]);
+    let blocks = data_size.div_ceil(block_size);
+    let sampled = blocks.min(SAMPLE_BLOCKS);
+    for number in 0..sampled {
+        let block = read_block(&files, (2 * number + 1) * blocks / (2 * sampled) * block_size, block_size, notify);
+        block.iter().for_each(|&byte| analysis.histogram[usize::from(byte)] += 1);
+        for (codec, size) in &mut analysis.compressed_sizes {
+            let plan = engine.plan(Compression { codec: *codec, ..Compression::default() }, &block);
+            *size += engine.encode(plan, &block, &mut body).map_or(block.len(), |(_, size)| size) as u64;
+        }
+    }
+    Ok(analysis)
+}
+
+/// Reads `size` bytes from `start` in the files' joined contents.
+fn read_block(files: &[Found], mut start: u64, mut size: u64, notify: &mut dyn FnMut(Notice)) -> Vec<u8> {
+    let mut block = Vec::new();
+    for file in files {
+        let (filled, wanted) = (block.len(), file.entry.size.saturating_sub(start).min(size));
+        if wanted > 0 {
+            block.resize(filled + wanted as usize, 0);
+            let read =
+                SourceFile::open(&file.source, file.fingerprint).map(|source| source.read(start, &mut block[filled..]));
+            block.truncate(filled + read.as_ref().map_or(0, |reading| reading.size));
+            if let Some(error) = read.map_or_else(Some, |reading| reading.error) {
+                notify(Notice::new(&file.source, NoticeKind::Unreadable(error)));
+            }
+        }
+        (start, size) = (start.saturating_sub(file.entry.size), size - wanted);
+    }
+    block
+}

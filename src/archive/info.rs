@@ -1,0 +1,93 @@
+//! Describes how an archive's data is coded, without decoding it.
+
+use std::ops::ControlFlow;
+
+use super::Input;
+use super::input::Archive;
+use super::list::visit_records;
+use super::scan::Block;
+use crate::codec::transform::Transform;
+use crate::codec::{Layout, Stages, lz};
+use crate::{Codec, Result};
+
+/// One block of an archive.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BlockInfo {
+    /// Where its frame starts.
+    pub offset: u64,
+    /// The bytes of file data that it holds.
+    pub original_size: u64,
+    /// The size of its body.
+    pub compressed_size: u64,
+    /// The CRC-32 of its file data.
+    pub checksum: u32,
+    /// The codecs that it went through, in order; just `Store` if there were none.
+    pub stages: Vec<Codec>,
+    /// The size of its elements, if it was read as an array.
+    pub element_width: Option<usize>,
+    /// How many splits its first stage cut it into.
+    pub splits: usize,
+}
+
+/// An archive as a whole.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ArchiveInfo {
+    /// The version of its format.
+    pub format_version: u32,
+    /// The most file data in one block.
+    pub block_size: u64,
+    /// Its entries.
+    pub entries: u64,
+    /// The bytes in its files.
+    pub data_size: u64,
+    /// Its own size.
+    pub archive_size: u64,
+}
+
+/// Reads the whole archive, checks its frames, and passes each block to `visit`.
+pub fn info(input: Input, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
+    let archive = Archive::open(input)?;
+    let visit_block = |block: &Block, layout: Option<Layout>| visit(&describe(block, layout));
+    let ControlFlow::Continue(trailer) =
+        visit_records::<std::convert::Infallible>(&archive, |_| ControlFlow::Continue(()), visit_block)?;
+    Ok(ArchiveInfo {
+        format_version: trailer.header.version,
+        block_size: trailer.header.block_size as u64,
+        entries: trailer.entry_count,
+        data_size: trailer.data_size,
+        archive_size: trailer.archive_size,
+    })
+}
+
+fn describe(block: &Block, layout: Option<Layout>) -> BlockInfo {
+    let transform = layout.as_ref().and_then(|layout| layout.transform.as_ref());
+    let mut stages = Vec::from_iter(transform.map(|transform| match transform {
+        Transform::Bitpack(..) => Codec::Bitpack,
+        Transform::Planes(..) => Codec::Planes,
+    }));
+    stages.extend(match block.header.coding.stages {
+        Stages::Stored if transform.is_none() => &[Codec::Store][..],
+        Stages::Stored => &[],
+        Stages::Huffman => &[Codec::Huffman],
+        Stages::Lz => &[Codec::Lz, Codec::Huffman],
+    });
+    BlockInfo {
+        offset: block.frame.offset,
+        original_size: block.header.original_size as u64,
+        compressed_size: block.body_size() as u64,
+        checksum: block.header.original_crc,
+        stages,
+        element_width: transform.map(|transform| transform.array().width),
+        splits: layout.as_ref().map_or(1, splits_of),
+    }
+}
+
+fn splits_of(layout: &Layout) -> usize {
+    match (&layout.transform, &layout.inner) {
+        (Some(transform), _) => transform.array().count().div_ceil(crate::codec::transform::SPLIT_ELEMENTS),
+        (None, Some(inner)) if inner.lz.is_none() => layout.original_size.div_ceil(inner.geometry.split_size()),
+        _ => layout.original_size.div_ceil(lz::SPLIT_SIZE),
+    }
+}

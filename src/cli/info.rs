@@ -1,0 +1,102 @@
+//! The output of `info`.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+
+use serde_json::{Value, json};
+use warpack::{ArchiveInfo, BlockInfo, Input, Result};
+
+use super::report::{check_printed, ratio};
+
+#[derive(Default)]
+struct Totals {
+    blocks: u64,
+    original_size: u64,
+    compressed_size: u64,
+}
+
+/// By the stages that blocks went through.
+type Codecs = BTreeMap<String, Totals>;
+
+pub fn print(input: Input, with_blocks: bool, json: bool) -> Result<()> {
+    let (mut codecs, mut blocks) = (Codecs::new(), Vec::new());
+    let archive = warpack::info(input, &mut |block| {
+        let totals = codecs.entry(stage_names(block).join("+")).or_default();
+        totals.blocks += 1;
+        totals.original_size += block.original_size;
+        totals.compressed_size += block.compressed_size;
+        blocks.extend(with_blocks.then(|| block.clone()));
+    })?;
+    let (mut out, blocks) = (BufWriter::new(io::stdout().lock()), with_blocks.then_some(&blocks[..]));
+    let printed = if json {
+        writeln!(out, "{}", to_json(archive, &codecs, blocks))
+    } else {
+        write_text(&mut out, archive, &codecs, blocks)
+    };
+    check_printed(printed.and_then(|()| out.flush()))
+}
+
+fn stage_names(block: &BlockInfo) -> Vec<&'static str> {
+    block.stages.iter().map(|stage| stage.name()).collect()
+}
+
+fn to_json(archive: ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>) -> Value {
+    let codec = |(name, totals): (&String, &Totals)| json!({ "codec": name, "blocks": totals.blocks, "size": totals.original_size, "compressed_size": totals.compressed_size });
+    let block = |block: &BlockInfo| {
+        json!({
+            "offset": block.offset,
+            "size": block.original_size,
+            "compressed_size": block.compressed_size,
+            "stages": stage_names(block),
+            "element_width": block.element_width,
+            "splits": block.splits,
+            "crc32": format!("{:08x}", block.checksum),
+        })
+    };
+    let mut object = json!({
+        "format_version": archive.format_version,
+        "block_size": archive.block_size,
+        "entries": archive.entries,
+        "size": archive.data_size,
+        "archive_size": archive.archive_size,
+        "ratio": ratio(archive.data_size, archive.archive_size),
+        "codecs": Vec::from_iter(codecs.iter().map(codec)),
+    });
+    if let Some(blocks) = blocks {
+        object["blocks"] = blocks.iter().map(block).collect();
+    }
+    object
+}
+
+fn write_text(
+    out: &mut impl Write,
+    archive: ArchiveInfo,
+    codecs: &Codecs,
+    blocks: Option<&[BlockInfo]>,
+) -> io::Result<()> {
+    writeln!(out, "format version  {}", archive.format_version)?;
+    writeln!(out, "block size      {}", archive.block_size)?;
+    writeln!(out, "entries         {}", archive.entries)?;
+    writeln!(out, "size            {}", archive.data_size)?;
+    writeln!(out, "archive size    {}", archive.archive_size)?;
+    writeln!(out, "ratio           {:.3}", ratio(archive.data_size, archive.archive_size))?;
+    writeln!(out, "\n{:>8} {:>14} {:>14} {:>9}  codec", "blocks", "size", "compressed", "ratio")?;
+    for (name, &Totals { blocks, original_size, compressed_size }) in codecs {
+        writeln!(
+            out,
+            "{blocks:>8} {original_size:>14} {compressed_size:>14} {:>9.3}  {name}",
+            ratio(original_size, compressed_size)
+        )?;
+    }
+    let Some(blocks) = blocks else { return Ok(()) };
+    writeln!(out, "\n{:>14} {:>10} {:>10} {:>6} {:>8}  stages", "offset", "size", "compressed", "splits", "crc32")?;
+    for block @ BlockInfo { offset, original_size, compressed_size, splits, checksum, .. } in blocks {
+        let width = block.element_width.map_or(String::new(), |width| format!(" ({width}-byte elements)"));
+        writeln!(
+            out,
+            "{offset:>14} {original_size:>10} {compressed_size:>10} {splits:>6} {checksum:08x}  {}{width}",
+            stage_names(block).join("+")
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Picks a transform and its element width from a sample of a block.
+
+use super::bitpack::INDEX_BITS;
+use super::{Array, Mapping, census, planes};
+use crate::codec::entropy::{self, MOST_SAMPLED, UNIT};
+
+const WINDOW: usize = 256;
+/// In a smaller block, a transform's head and padding would eat its gain.
+const SMALLEST_BLOCK: usize = 1024;
+
+/// Windows from all over a block, each starting at a multiple of 8.
+pub(crate) struct Sample {
+    pub bytes: Vec<u8>,
+    block_size: usize,
+    /// The cost of the bytes at each place modulo 8.
+    columns: [u64; 8],
+}
+
+/// The best way found to split a block into planes.
+pub(crate) struct PlanesChoice {
+    pub array: Array,
+    pub mapping: Mapping,
+    /// Of the sample, in `entropy::UNIT`s.
+    pub cost: u64,
+    /// Whether a plane is under a bit a byte, where Huffman codes alone are wasteful.
+    pub has_runs: bool,
+}
+
+impl Sample {
+    pub fn of(block: &[u8]) -> Option<Self> {
+        if block.len() < SMALLEST_BLOCK {
+            return None;
+        }
+        let windows = block.len().min(MOST_SAMPLED) / WINDOW;
+        let (stride, mut bytes) = (block.len() / windows / 8 * 8, Vec::with_capacity(MOST_SAMPLED));
+        for window in 0..windows {
+            // The place varies, so that no one field of large records is all that is seen.
+            let shift = (window + 1) * 40_503 * 8 % (stride - WINDOW + 8);
+            bytes.extend(&block[window * stride + shift..][..WINDOW]);
+        }
+        let columns =
+            std::array::from_fn(|column| entropy::cost(bytes.as_chunks::<8>().0.iter().map(|row| row[column])));
+        Some(Self { bytes, block_size: block.len(), columns })
+    }
+
+    /// The sample's whole elements, for an array with this padding.
+    fn elements(&self, width: usize, padding: usize) -> (Array, &[u8]) {
+        let bytes = &self.bytes[(width - padding) % width..][..self.bytes.len() - 8];
+        (Array { width, padding: 0, size: bytes.len() }, bytes)
+    }
+
+    /// The array that packs into the fewest bits a byte, if that is at most `most_bits`. Ties go to
+    /// narrow elements, whose values a sample is less likely to miss.
+    pub fn best_packing(&self, most_bits: usize) -> Option<Array> {
+        // So few values cannot fill several bytes of an element with noise.
+        if self.columns.iter().filter(|&&cost| 4 * cost > 31 * self.bit_a_row()).count() >= 3 {
+            return None;
+        }
+        let (mut best, mut eighths_to_beat) = (None, 8 * most_bits + 1);
+        for width in [1, 2, 4, 8] {
+            for padding in 0..width {
+                let Some(bits) = INDEX_BITS[1..].iter().rfind(|&&bits| 8 * bits / width < eighths_to_beat) else {
+                    break;
+                };
+                let (array, bytes) = self.elements(width, padding);
+                // A value seen once is a stray, unless there are so many that more must be unseen.
+                let most_strays = array.count() / 32;
+                let Some(counts) = census::count(array, bytes, (1 << bits) + most_strays) else { continue };
+                let strays = counts.iter().filter(|&&(_, count)| count == 1).count();
+                let needed =
+                    INDEX_BITS[1..].iter().find(|&&needed| needed <= *bits && 1 << needed >= counts.len() - strays);
+                if let Some(needed) = needed.filter(|_| strays <= most_strays) {
+                    (best, eighths_to_beat) = (Array::new(width, padding, self.block_size), 8 * needed / width);
+                }
+            }
+        }
+        best
+    }
+
+    fn bit_a_row(&self) -> u64 {
+        self.bytes.len() as u64 / 8 * UNIT
+    }
+
+    /// The cost if each byte's place modulo 8 is known.
+    pub fn cost_by_place(&self) -> u64 {
+        self.columns.iter().sum()
+    }
+
+    /// Whether any fair share of the sample's even places repeat six bytes from an earlier one.
+    pub fn has_repeats(&self) -> bool {
+        let mut seen = [0u16; 4096];
+        let repeats = self.bytes.array_windows::<8>().step_by(2).filter(|&&bytes| {
+            let hash = (u64::from_le_bytes(bytes) << 16 | 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            std::mem::replace(&mut seen[(hash >> 52) as usize], (hash >> 36) as u16) == (hash >> 36) as u16
+        });
+        repeats.count() > self.bytes.len() / 128
+    }
+
+    pub fn best_planes(&self) -> Option<PlanesChoice> {
+        let columns = self.columns;
+        // Elements repeat their pattern of costs, so a width whose columns differ is too narrow. And a
+        // clear pattern that repeats rules out every wider one.
+        let repeats = |width: usize| {
+            (width..8).all(|place| 2 * columns[place].abs_diff(columns[place - width]) < self.bit_a_row())
+        };
+        let narrowest = [2, 4].into_iter().find(|&width| repeats(width)).unwrap_or(8);
+        let widths = [2, 4, 8].into_iter().filter(|&width| width == narrowest || repeats(1));
+        let mut planes = vec![0; self.bytes.len()];
+        let choices = widths.flat_map(|width| Mapping::ALL.map(|mapping| (width, mapping))).map(|(width, mapping)| {
+            // A number's low byte is its least predictable, and follows the high byte of the one before.
+            let column = |place: usize| columns.iter().skip(place % width).step_by(width).sum::<u64>() as i64;
+            let rise = |start: usize| {
+                column(start) - column(start + width - 1) + if start == 0 { column(start) / 16 } else { 0 }
+            };
+            let padding = (width - (0..width).rev().max_by_key(|&start| rise(start)).unwrap_or(0)) % width;
+            let (array, bytes) = self.elements(width, padding);
+            planes::split(array, mapping, bytes, &mut planes);
+            let (mut cost, mut has_runs) = (0, false);
+            for plane in planes.chunks(array.eights() * 8).take(width) {
+                // The first and the last element of a window are spoilt by the jump between windows.
+                let plane_cost = entropy::cost(
+                    plane.chunks_exact(WINDOW / width).flat_map(|window| &window[1..window.len() - 1]).copied(),
+                );
+                let plane_cost =
+                    plane_cost * plane.len() as u64 / (plane.len() / (WINDOW / width) * (WINDOW / width - 2)) as u64;
+                (cost, has_runs) = (cost + plane_cost, has_runs || plane_cost < plane.len() as u64 * UNIT);
+            }
+            PlanesChoice { array: Array { width, padding, size: self.block_size }, mapping, cost, has_runs }
+        });
+        // A later, more elaborate choice must win by more than chance.
+        choices.reduce(|best, choice| if choice.cost * 200 < best.cost * 199 { choice } else { best })
+    }
+}

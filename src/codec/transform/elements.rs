@@ -1,0 +1,134 @@
+//! Reads and writes a block as an array of little-endian numbers, a split at a time.
+
+use std::ops::{BitAnd, BitOr, BitXor, Range, Shl, Shr};
+
+/// A delta starts afresh this often, so splits are independent.
+pub(crate) const SPLIT_ELEMENTS: usize = 8192;
+
+/// How a block's bytes fall into elements. The array is the block with `padding` zero bytes in
+/// front, so that elements line up after a header of any size, and with zeros behind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Array {
+    pub width: usize,
+    pub padding: usize,
+    pub size: usize,
+}
+
+impl Array {
+    pub fn new(width: usize, padding: usize, size: usize) -> Option<Self> {
+        (matches!(width, 1 | 2 | 4 | 8) && padding < width).then_some(Self { width, padding, size })
+    }
+
+    /// The elements that hold any of the block.
+    pub fn count(self) -> usize {
+        (self.padding + self.size).div_ceil(self.width)
+    }
+
+    /// Elements are stored in whole groups of eight.
+    pub fn eights(self) -> usize {
+        self.count().div_ceil(8)
+    }
+
+    /// The elements of each split, in whole eights.
+    pub(super) fn splits(self) -> impl Iterator<Item = Range<usize>> {
+        let end = self.eights() * 8;
+        (0..end).step_by(SPLIT_ELEMENTS).map(move |first| first..end.min(first + SPLIT_ELEMENTS))
+    }
+
+    /// The part of the block that `elements` hold, and how far into them it starts.
+    pub(super) fn bytes_of(self, elements: &Range<usize>) -> (Range<usize>, usize) {
+        let place = |element: usize| (element * self.width).saturating_sub(self.padding).min(self.size);
+        (place(elements.start)..place(elements.end), if elements.start == 0 { self.padding } else { 0 })
+    }
+
+    /// The bytes of `elements`: straight from the block, or from `edge` where they reach past it.
+    #[inline(always)]
+    pub(super) fn read<'a>(self, block: &'a [u8], elements: &Range<usize>, edge: &'a mut Vec<u8>) -> &'a [u8] {
+        let (bytes, lead) = self.bytes_of(elements);
+        if bytes.len() == elements.len() * self.width {
+            return &block[bytes];
+        }
+        edge.clear();
+        edge.resize(elements.len() * self.width, 0);
+        edge[lead..][..bytes.len()].copy_from_slice(&block[bytes]);
+        edge
+    }
+
+    /// Has `fill` write the bytes of `elements`, and keeps those that belong to the block.
+    #[inline(always)]
+    pub(super) fn write(self, block: &mut [u8], elements: &Range<usize>, fill: impl FnOnce(&mut [u8])) {
+        let ((bytes, lead), size) = (self.bytes_of(elements), elements.len() * self.width);
+        let mut edge = vec![0; if bytes.len() == size { 0 } else { size }];
+        fill(if edge.is_empty() { &mut block[bytes.clone()] } else { &mut edge });
+        if !edge.is_empty() {
+            block[bytes.clone()].copy_from_slice(&edge[lead..][..bytes.len()]);
+        }
+    }
+}
+
+/// An unsigned integer. Loops over these are written so that the compiler vectorises them.
+pub(super) trait Element:
+    Copy
+    + Ord
+    + From<u8>
+    + Into<u64>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Shl<usize, Output = Self>
+    + Shr<usize, Output = Self>
+{
+    const WIDTH: usize = size_of::<Self>();
+    fn truncated(value: u64) -> Self;
+    fn all_in(bytes: &[u8]) -> impl ExactSizeIterator<Item = Self>;
+    fn fill(bytes: &mut [u8], values: impl Iterator<Item = Self>);
+    fn plus(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
+}
+
+macro_rules! elements {
+    ($($type:ty),*) => {$(
+        impl Element for $type {
+            #[inline(always)]
+            fn truncated(value: u64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn all_in(bytes: &[u8]) -> impl ExactSizeIterator<Item = Self> {
+                bytes.as_chunks().0.iter().map(|&bytes| Self::from_le_bytes(bytes))
+            }
+
+            #[inline(always)]
+            fn fill(bytes: &mut [u8], values: impl Iterator<Item = Self>) {
+                for (bytes, value) in bytes.as_chunks_mut().0.iter_mut().zip(values) {
+                    *bytes = value.to_le_bytes();
+                }
+            }
+
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                self.wrapping_add(other)
+            }
+
+            #[inline(always)]
+            fn minus(self, other: Self) -> Self {
+                self.wrapping_sub(other)
+            }
+        }
+    )*};
+}
+elements!(u8, u16, u32, u64);
+
+/// Calls a function that is generic over `Element` with the array's type, on the best instruction set.
+macro_rules! by_width {
+    ($array:expr, $function:ident($($argument:expr),*)) => {
+        match $array.width {
+            1 => $crate::codec::vectorised(#[inline(always)] || $function::<u8>($($argument),*)),
+            2 => $crate::codec::vectorised(#[inline(always)] || $function::<u16>($($argument),*)),
+            4 => $crate::codec::vectorised(#[inline(always)] || $function::<u32>($($argument),*)),
+            _ => $crate::codec::vectorised(#[inline(always)] || $function::<u64>($($argument),*)),
+        }
+    };
+}
+pub(super) use by_width;

@@ -1,0 +1,140 @@
+//! The stages that read a block as an array of numbers: byte planes and bit-packing. Each turns the
+//! original into inner bytes, which the other stages code. `spec/transforms.md` defines them.
+
+pub(crate) mod bitpack;
+mod census;
+mod choose;
+mod elements;
+pub(crate) mod planes;
+#[cfg(test)]
+pub(crate) mod reference;
+#[cfg(test)]
+mod tests;
+
+use super::Corrupt;
+pub(crate) use bitpack::Dictionary;
+pub(crate) use census::MOST_DISTINCT;
+pub(crate) use choose::{PlanesChoice, Sample};
+pub(crate) use elements::{Array, SPLIT_ELEMENTS};
+pub(crate) use planes::Mapping;
+
+/// The values are bits of the `stages` field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Bitpack = 4,
+    Planes = 8,
+}
+
+/// What to try on a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Proposal {
+    Bitpack(Array),
+    Planes(Array, Mapping),
+}
+
+/// All that the head of a body says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Transform {
+    Bitpack(Array, Dictionary),
+    Planes(Array, Mapping),
+}
+
+impl Transform {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Bitpack(..) => Kind::Bitpack,
+            Self::Planes(..) => Kind::Planes,
+        }
+    }
+
+    pub fn array(&self) -> Array {
+        match self {
+            Self::Bitpack(array, _) | Self::Planes(array, _) => *array,
+        }
+    }
+
+    pub fn inner_size(&self) -> usize {
+        match self {
+            Self::Bitpack(array, dictionary) => array.eights() * dictionary.bits,
+            Self::Planes(array, _) => array.eights() * 8 * array.width,
+        }
+    }
+
+    pub fn head_size(&self) -> usize {
+        match self {
+            Self::Bitpack(array, dictionary) => dictionary.head_size(*array),
+            Self::Planes(..) => 4,
+        }
+    }
+
+    pub fn to_head(&self) -> Vec<u8> {
+        let Array { width, padding, .. } = self.array();
+        let mut head = vec![width as u8, padding as u8];
+        match self {
+            Self::Planes(_, mapping) => head.push(*mapping as u8),
+            Self::Bitpack(_, Dictionary { bits, values, exceptions }) => {
+                head.extend([*bits as u8, (values.len() - 1) as u8]);
+                head.extend((exceptions.len() as u32).to_le_bytes());
+                values.iter().for_each(|value| head.extend(&value.to_le_bytes()[..width]));
+                for (number, value) in exceptions {
+                    head.extend(number.to_le_bytes());
+                    head.extend(&value.to_le_bytes()[..width]);
+                }
+            }
+        }
+        head.resize(self.head_size(), 0);
+        head
+    }
+
+    /// Reads the head at the start of `body`, which takes `head_size` bytes.
+    pub fn read(kind: Kind, original_size: usize, body: &[u8]) -> Result<Self, Corrupt> {
+        let mut rest = body;
+        let mut number = |size: usize| {
+            let bytes = rest.split_off(..size).ok_or(Corrupt)?;
+            Ok(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        };
+        let array = Array::new(number(1)? as usize, number(1)? as usize, original_size).ok_or(Corrupt)?;
+        let transform = match kind {
+            Kind::Planes if array.width == 1 => return Err(Corrupt),
+            Kind::Planes => Self::Planes(array, *Mapping::ALL.get(number(1)? as usize).ok_or(Corrupt)?),
+            Kind::Bitpack => {
+                let (bits, value_count, exception_count) = (number(1)? as usize, number(1)? + 1, number(4)?);
+                let values = (0..value_count).map(|_| number(array.width)).collect::<Result<_, _>>()?;
+                let exceptions = (0..exception_count)
+                    .map(|_| Ok((number(4)? as u32, number(array.width)?)))
+                    .collect::<Result<_, _>>()?;
+                Self::Bitpack(
+                    array,
+                    Some(Dictionary { bits, values, exceptions })
+                        .filter(|dictionary| dictionary.is_valid(array))
+                        .ok_or(Corrupt)?,
+                )
+            }
+        };
+        let spare = body.get(body.len() - rest.len()..transform.head_size()).ok_or(Corrupt)?;
+        if spare.iter().all(|&byte| byte == 0) { Ok(transform) } else { Err(Corrupt) }
+    }
+
+    /// Makes `inner` the inner bytes. `None` if the block has too many different values to be packed.
+    pub fn apply(proposal: Proposal, original: &[u8], inner: &mut Vec<u8>) -> Option<Self> {
+        let mut transform = match proposal {
+            Proposal::Planes(array, mapping) => Self::Planes(array, mapping),
+            Proposal::Bitpack(array) => {
+                Self::Bitpack(array, Dictionary::choose(array, census::count(array, original, MOST_DISTINCT)?)?)
+            }
+        };
+        inner.resize(transform.inner_size(), 0);
+        match &mut transform {
+            Self::Planes(array, mapping) => planes::split(*array, *mapping, original, inner),
+            Self::Bitpack(array, dictionary) => bitpack::pack(*array, dictionary, original, inner),
+        }
+        Some(transform)
+    }
+
+    pub fn undo(&self, inner: &[u8], original: &mut [u8]) {
+        match self {
+            Self::Planes(array, mapping) => planes::join(*array, *mapping, inner, original),
+            Self::Bitpack(array, dictionary) => bitpack::unpack(*array, dictionary, inner, original),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::Compression;
+use crate::codec::CpuEngine;
+use crate::testing::{self, Random, Shape};
+
+/// An array of `count` numbers behind a header of `lead` bytes, with a ragged tail.
+fn numbers(lead: usize, width: usize, count: usize, mut value: impl FnMut(&mut Random) -> u64) -> Vec<u8> {
+    let mut random = Random::new(1);
+    let body = (0..count).flat_map(|_| value(&mut random).to_le_bytes().into_iter().take(width));
+    Shape::Text.bytes(lead, 1).into_iter().chain(body).chain([0xee]).collect()
+}
+
+fn proposal_for(block: &[u8]) -> Option<Proposal> {
+    CpuEngine::default().plan(Compression::default(), block).transform
+}
+
+#[test]
+fn auto_finds_the_width_the_alignment_and_the_mapping() {
+    let normal = |random: &mut Random| (0..6).map(|_| random.below(1 << 24) as f32 / 3e8).sum::<f32>() - 0.1678;
+    for lead in [128usize, 131] {
+        let array = |width: usize, block: &[u8]| Array {
+            width,
+            padding: lead.next_multiple_of(width) - lead,
+            size: block.len(),
+        };
+        let floats = numbers(lead, 4, 100_000, |random| normal(random).to_bits().into());
+        assert_eq!(proposal_for(&floats), Some(Proposal::Planes(array(4, &floats), Mapping::Rotated)));
+        let mut time = 1 << 60;
+        let times = numbers(lead, 8, 50_000, |random| {
+            time += random.below(5000) as u64;
+            time
+        });
+        assert_eq!(proposal_for(&times), Some(Proposal::Planes(array(8, &times), Mapping::Delta)));
+        let levels = numbers(lead, 4, 100_000, |random| Random::new(random.below(12) as u64).word());
+        assert_eq!(proposal_for(&levels), Some(Proposal::Bitpack(array(4, &levels))));
+    }
+    assert_eq!(proposal_for(&Shape::Text.bytes(400_000, 1)), None);
+}
+
+#[test]
+fn odd_floats_and_strays_are_packed_to_the_bit() {
+    let mut floats = numbers(128, 4, 50_000, |random| [0, 0x8000_0000, 0x7fc0_0001, 0xffc1_2345][random.below(4)]);
+    floats[77_777] = 0x55;
+    let mut inner = Vec::new();
+    let transform = Transform::apply(proposal_for(&floats).unwrap(), &floats, &mut inner).unwrap();
+    let Transform::Bitpack(_, dictionary) = &transform else { panic!("{transform:?}") };
+    assert_eq!((dictionary.bits, dictionary.exceptions.len()), (2, 32 + 1 + 1));
+    assert!(reference::undo(&transform, &inner) == floats);
+}
+
+#[test]
+fn a_census_overflows_exactly_past_its_limit() {
+    let census = |distinct: usize| {
+        let block: Vec<u8> = (0..5000).flat_map(|number| ((number % distinct) as u16).to_le_bytes()).collect();
+        census::count(Array::new(2, 0, block.len()).unwrap(), &block, MOST_DISTINCT).map(|counts| counts.len())
+    };
+    assert_eq!([census(MOST_DISTINCT), census(MOST_DISTINCT + 1)], [Some(MOST_DISTINCT), None]);
+}
+
+#[test]
+fn heads_that_break_a_rule_are_refused() {
+    let read = |kind, head: &[u8]| Transform::read(kind, 100, head).is_ok();
+    assert!(read(Kind::Planes, &[4, 3, 2, 0]));
+    assert!(
+        [[1, 0, 0, 0], [3, 0, 0, 0], [4, 4, 0, 0], [4, 0, 3, 0], [4, 0, 0, 1]]
+            .iter()
+            .all(|head| !read(Kind::Planes, head))
+    );
+    let head = [1, 0, 1, 1, 2, 0, 0, 0, 7, 9, 5, 0, 0, 0, 1, 99, 0, 0, 0, 2];
+    assert!(read(Kind::Bitpack, &head));
+    for (place, value) in [(2, 3), (2, 0), (7, 1), (15, 5), (15, 100)] {
+        let mut broken = head;
+        broken[place] = value;
+        assert!(!read(Kind::Bitpack, &broken), "{place}");
+    }
+}
+
+proptest! {
+    #![proptest_config(testing::seeded(200))]
+
+    #[test]
+    fn every_transform_comes_back_as_the_reference_says((proposal, block) in testing::proposal_and_block(150_000)) {
+        let mut inner = vec![0xaa; 999];
+        let Some(transform) = Transform::apply(proposal, &block, &mut inner) else { return Ok(()) };
+        prop_assert_eq!(Transform::read(transform.kind(), block.len(), &transform.to_head()), Ok(transform.clone()));
+        prop_assert!(reference::undo(&transform, &inner) == block);
+        // Any inner bytes are valid.
+        for inner in [Shape::Random.bytes(inner.len(), 1), inner] {
+            let mut out = vec![0x77; block.len()];
+            transform.undo(&inner, &mut out);
+            prop_assert!(out == reference::undo(&transform, &inner));
+        }
+    }
+
+    #[test]
+    fn a_census_counts_every_element((proposal, block) in testing::proposal_and_block(40_000)) {
+        let (Proposal::Bitpack(array) | Proposal::Planes(array, _)) = proposal;
+        let mut expected = BTreeMap::new();
+        reference::elements(array, &block)[..array.count()].iter().for_each(|&value| *expected.entry(value).or_insert(0) += 1);
+        let counted = census::count(array, &block, MOST_DISTINCT).map(BTreeMap::from_iter);
+        prop_assert_eq!(counted, Some(expected).filter(|expected| expected.len() <= MOST_DISTINCT));
+    }
+}
