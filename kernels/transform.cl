@@ -136,14 +136,27 @@ SPECIALISED void count_values(uint width, Array array, global const uchar *origi
     FOR_EIGHT(k) {
       if (eight * 8 + k >= count) break;
       if (values[k] != newer && values[k] != older) {
-        if (older_count && !add_to_group(grouping, older, older_count, &spare)) return;
+        if (older_count && !add_to_group(grouping, older, 0, older_count, &spare)) return;
         older = newer, older_count = newer_count, newer = values[k], newer_count = 0;
       }
       newer_count += values[k] == newer, older_count += values[k] != newer;
     }
   }
-  if (older_count) add_to_group(grouping, older, older_count, &spare);
-  if (newer_count) add_to_group(grouping, newer, newer_count, &spare);
+  if (older_count) add_to_group(grouping, older, 0, older_count, &spare);
+  if (newer_count) add_to_group(grouping, newer, 0, newer_count, &spare);
+}
+
+// Begins with a barrier. Appends the nodes to `out`, whose length is `*out_size`, and returns where they start
+// and how many there are, or NOWHERE for both if there were too many keys. Only work-item 0 gets the answer.
+uint2 finish_grouping(local Grouping *grouping, global Node *out, global uint *out_size) {
+  LOCAL_BARRIER;
+  uint distinct = grouping->distinct, start = NOWHERE;
+  bool fits = distinct <= MOST_KEYS;
+  if (ITEM == 0 && fits) grouping->allocated = start = atomic_add(out_size, distinct);
+  LOCAL_BARRIER;
+  FOR_EACH(node, fits ? GROUPING_NODES : 0)
+    if (grouping->nodes[node].count) out[atomic_inc(&grouping->allocated)] = grouping->nodes[node];
+  return (uint2)(start, fits ? distinct : NOWHERE);
 }
 
 // A work-group owns a whole array. `results` has the length of `nodes`, and then each array's start and count in it.

@@ -79,6 +79,8 @@ pub enum Codec {
     Huffman,
     /// Matches, then Huffman codes.
     Lz,
+    /// A table of short strings for each block: larger than lz, but the fastest to decode.
+    Symbols,
     /// Indexes into a dictionary of up to 256 numbers, then lz. A block with too many values gets lz alone.
     Bitpack,
     /// Byte planes of 2-, 4- or 8-byte numbers, with a delta where that helps.
@@ -87,7 +89,8 @@ pub enum Codec {
 
 impl Codec {
     /// Every codec.
-    pub const ALL: &[Self] = &[Self::Auto, Self::Store, Self::Huffman, Self::Lz, Self::Bitpack, Self::Planes];
+    pub const ALL: &[Self] =
+        &[Self::Auto, Self::Store, Self::Huffman, Self::Lz, Self::Symbols, Self::Bitpack, Self::Planes];
 
     /// The name that `--codec` takes.
     pub fn name(self) -> &'static str {
@@ -96,6 +99,7 @@ impl Codec {
             Self::Store => "store",
             Self::Huffman => "huffman",
             Self::Lz => "lz",
+            Self::Symbols => "symbols",
             Self::Bitpack => "bitpack",
             Self::Planes => "planes",
         }

@@ -4,9 +4,10 @@ mod common;
 
 use common::{Sandbox, has_opencl};
 
-const ARCHIVES: [&[u8]; 4] = [
+const ARCHIVES: [&[u8]; 5] = [
     include_bytes!("../fixtures/huffman.wpk"),
     include_bytes!("../fixtures/lz.wpk"),
+    include_bytes!("../fixtures/symbols.wpk"),
     include_bytes!("../fixtures/bitpack.wpk"),
     include_bytes!("../fixtures/planes.wpk"),
 ];

@@ -20,7 +20,7 @@ fn a_tree_comes_back_through_a_file() {
 fn a_tree_comes_back_through_a_pipe_with_every_codec() {
     let sandbox = Sandbox::new();
     sandbox.make_tree(20_000);
-    for codec in ["auto", "store", "huffman", "lz", "bitpack", "planes"] {
+    for codec in ["auto", "store", "huffman", "lz", "symbols", "bitpack", "planes"] {
         sandbox
             .shell(&format!(
                 "warpack create - -C tree . --block-size 20000 --codec {codec} | warpack extract - -C {codec}"

@@ -7,7 +7,7 @@ use super::input::Archive;
 use super::list::visit_records;
 use super::scan::Block;
 use crate::codec::transform::Transform;
-use crate::codec::{Layout, Stages, lz};
+use crate::codec::{Layout, Stages, lz, symbols};
 use crate::{Codec, Result};
 
 /// One block of an archive.
@@ -70,6 +70,7 @@ fn describe(block: &Block, layout: Option<Layout>) -> BlockInfo {
     stages.extend(match block.header.coding.stages {
         Stages::Stored if transform.is_none() => &[Codec::Store][..],
         Stages::Stored => &[],
+        Stages::Symbols => &[Codec::Symbols],
         Stages::Huffman => &[Codec::Huffman],
         Stages::Lz => &[Codec::Lz, Codec::Huffman],
     });
@@ -88,6 +89,7 @@ fn splits_of(layout: &Layout) -> usize {
     match (&layout.transform, &layout.inner) {
         (Some(transform), _) => transform.array().count().div_ceil(crate::codec::transform::SPLIT_ELEMENTS),
         (None, Some(inner)) if inner.lz.is_none() => layout.original_size.div_ceil(inner.geometry.split_size()),
+        (None, None) => layout.original_size.div_ceil(symbols::SPLIT_SIZE),
         _ => layout.original_size.div_ceil(lz::SPLIT_SIZE),
     }
 }

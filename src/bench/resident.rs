@@ -87,7 +87,8 @@ pub(super) fn on_device(
     let encode = median_rate(originals, || {
         // As in a real job, the host's threads share the planning.
         let mut plans: Vec<Option<Plan>> = vec![None; originals.len()];
-        let threads = if matches!(compression.codec, Codec::Store | Codec::Huffman) { 1 } else { threads };
+        let threads =
+            if matches!(compression.codec, Codec::Store | Codec::Huffman | Codec::Symbols) { 1 } else { threads };
         share_out(&mut planners[..threads], originals.iter().zip(&mut plans), |planner, (original, plan)| {
             *plan = Some(planner.plan(compression, original));
             Ok(())

@@ -116,7 +116,7 @@ pub enum Command {
 
 #[derive(Args, Clone, Copy)]
 pub struct CompressionArguments {
-    /// How blocks are compressed: auto, store, huffman, lz, bitpack or planes
+    /// How blocks are compressed: auto, store, huffman, lz, symbols, bitpack or planes
     #[arg(long, default_value = "auto")]
     codec: Codec,
     /// From 1, fastest, to 9, smallest; about the size of zstd at that level

@@ -4,13 +4,15 @@ use super::Corrupt;
 use super::huffman::Geometry;
 use super::transform::Kind;
 
-/// The stages after any transform. The values are the low bits of the `stages` field.
+/// The stages after any transform. The values are bits of the `stages` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stages {
     Stored = 0,
     Huffman = 1,
     /// lz, then Huffman.
     Lz = 3,
+    /// Takes no transform.
+    Symbols = 16,
 }
 
 /// What a block's header says about its body.
@@ -24,17 +26,21 @@ pub(crate) struct Coding {
 impl Coding {
     pub const STORED: Self = Self { transform: None, stages: Stages::Stored, geometry: Geometry::DEFAULT };
     pub const HUFFMAN: Self = Self { transform: None, stages: Stages::Huffman, geometry: Geometry::DEFAULT };
+    pub const SYMBOLS: Self = Self { stages: Stages::Symbols, ..Self::STORED };
     pub const LZ: Self = Self { transform: None, stages: Stages::Lz, geometry: Geometry::FOR_STREAMS };
 
     pub fn to_bytes(self) -> [u8; 3] {
         let stages = self.stages as u8 | self.transform.map_or(0, |kind| kind as u8);
         match self.stages {
-            Stages::Stored => [stages, 0, 0],
+            Stages::Stored | Stages::Symbols => [stages, 0, 0],
             _ => [stages, self.geometry.split_log(), self.geometry.segment_log()],
         }
     }
 
     pub fn from_bytes([stages, split_log, segment_log]: [u8; 3]) -> Result<Self, Corrupt> {
+        if [stages, split_log, segment_log] == Self::SYMBOLS.to_bytes() {
+            return Ok(Self::SYMBOLS);
+        }
         let transform =
             *[None, Some(Kind::Bitpack), Some(Kind::Planes)].get(usize::from(stages >> 2)).ok_or(Corrupt)?;
         let stages = match stages & 3 {

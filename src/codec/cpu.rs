@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::transform::Transform;
-use super::{Coding, Corrupt, InnerLayout, Layout, Plan, SLACK, Stages, huffman, lz};
+use super::{Coding, Corrupt, InnerLayout, Layout, Plan, SLACK, Stages, huffman, lz, symbols};
 use crate::options::Compression;
 
 /// One thread's working memory.
@@ -44,6 +44,7 @@ impl CpuEngine {
         let limit = room.min(inner.len().checked_sub(1)?);
         let coding = match plan.coding.stages {
             Stages::Stored => return None,
+            Stages::Symbols => return symbols::encode(inner, &mut body[..limit]).map(|size| (plan.coding, size)),
             Stages::Huffman => plan.coding,
             Stages::Lz if inner.len() > lz::LARGEST_INPUT => Coding::HUFFMAN,
             Stages::Lz => {
@@ -66,7 +67,7 @@ impl CpuEngine {
     pub fn decode(&mut self, layout: &Layout, body: &[u8], original: &mut [u8]) -> Result<(), Corrupt> {
         let (body, size) = (&body[layout.head_size()..], layout.inner_size());
         match (&layout.transform, &layout.inner) {
-            (None, None) => original[..size].copy_from_slice(body),
+            (None, None) => symbols::decode(body, &mut original[..size + SLACK])?,
             (None, Some(coded)) => self.decode_inner(coded, body, &mut original[..size + SLACK])?,
             (Some(transform), None) => transform.undo(body, original),
             (Some(transform), Some(coded)) => {

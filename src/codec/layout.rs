@@ -1,6 +1,7 @@
 //! Validates a body's heads and directory into flat descriptors, once, for both engines.
 
 use super::huffman::{self, Geometry, Segment};
+use super::symbols::SymbolsLayout;
 use super::transform::Transform;
 use super::{Coding, Corrupt, Stages, lz};
 
@@ -11,6 +12,8 @@ pub(crate) struct Layout {
     pub transform: Option<Transform>,
     /// `None` if the inner bytes follow the transform's head as they are.
     pub inner: Option<InnerLayout>,
+    /// If this is set, neither of the others is.
+    pub symbols: Option<SymbolsLayout>,
 }
 
 /// How the inner bytes are coded; without a transform, they are the original. Every range lies
@@ -27,8 +30,11 @@ impl Layout {
     /// Returns `None` for a stored block, whose body is the original.
     pub fn parse(coding: Coding, original_size: usize, body: &[u8]) -> Result<Option<Self>, Corrupt> {
         let transform = coding.transform.map(|kind| Transform::read(kind, original_size, body)).transpose()?;
-        let mut layout = Self { original_size, transform, inner: None };
-        layout.inner = InnerLayout::parse(coding, layout.inner_size(), &body[layout.head_size()..])?;
+        let mut layout = Self { original_size, transform, inner: None, symbols: None };
+        match coding.stages {
+            Stages::Symbols => layout.symbols = Some(SymbolsLayout::parse(original_size, body)?),
+            _ => layout.inner = InnerLayout::parse(coding, layout.inner_size(), &body[layout.head_size()..])?,
+        }
         match coding {
             Coding::STORED => Ok(None),
             _ if body.len() < original_size => Ok(Some(layout)),

@@ -8,6 +8,7 @@ mod layout;
 pub(crate) mod lz;
 mod plan;
 mod randomness;
+pub(crate) mod symbols;
 pub(crate) mod transform;
 
 pub(crate) use coding::{Coding, Stages};

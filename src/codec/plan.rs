@@ -23,6 +23,7 @@ impl Plan {
         let sample = match compression.codec {
             Codec::Store => return plain(Coding::STORED),
             Codec::Huffman => return plain(Coding::HUFFMAN),
+            Codec::Symbols => return plain(Coding::SYMBOLS),
             Codec::Auto | Codec::Lz if randomness::looks_random(block) => return plain(Coding::STORED),
             Codec::Lz => None,
             Codec::Auto | Codec::Bitpack | Codec::Planes => Sample::of(block),

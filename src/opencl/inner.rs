@@ -52,7 +52,7 @@ impl<'a> InnerCoder<'a> {
             let whole = place.start..place.start + place.original_size;
             let (list, coding, streams, head_size) =
                 match (plan.coding.stages, tries_lz(block).then(|| lz_streams.next()?).flatten()) {
-                    (Stages::Stored, _) => continue,
+                    (Stages::Stored | Stages::Symbols, _) => continue,
                     (Stages::Huffman, _) => (&mut of_plain, plan.coding, vec![whole], 0),
                     (Stages::Lz, None) => (&mut of_plain, Coding::HUFFMAN, vec![whole], 0),
                     (Stages::Lz, Some(BlockStreams { start, sizes })) => {

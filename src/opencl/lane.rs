@@ -3,6 +3,7 @@
 use super::inner::InnerCoder;
 use super::memory::DeviceBuffer;
 use super::queue::Queue;
+use super::symbols::SymbolsKernels;
 use super::transform::{TransformKernels, Transformed};
 use super::{Device, get_or_try};
 use crate::Result;
@@ -35,6 +36,11 @@ impl Place {
     }
 }
 
+/// A batch is dealt into plain, transformed and symbols blocks. This says in which list a block's result is.
+fn route(is_transformed: bool, has_symbols: bool) -> usize {
+    if is_transformed { 1 } else { 2 * usize::from(has_symbols) }
+}
+
 pub(crate) struct Lane<'a> {
     device: &'a Device,
     transfers: Queue,
@@ -45,6 +51,7 @@ pub(crate) struct Lane<'a> {
     inner: DeviceBuffer,
     coder: InnerCoder<'a>,
     transforms: Option<TransformKernels>,
+    symbols: Option<SymbolsKernels>,
 }
 
 impl<'a> Lane<'a> {
@@ -58,6 +65,7 @@ impl<'a> Lane<'a> {
             inner: DeviceBuffer::new(&device.context)?,
             coder: InnerCoder::new(device)?,
             transforms: None,
+            symbols: None,
         })
     }
 
@@ -124,10 +132,31 @@ impl<'a> Lane<'a> {
                 }
             }
         }
-        let plain = self.coder.encode(&self.compute, &self.originals, &plain, &self.bodies)?;
-        let mut results = [plain.into_iter(), self.encode_transformed(&transformed, plans)?.into_iter()];
+        let (with_symbols, plain): (Vec<_>, Vec<_>) =
+            plain.into_iter().partition(|(_, plan)| plan.coding == Coding::SYMBOLS);
+        let mut results = [
+            self.coder.encode(&self.compute, &self.originals, &plain, &self.bodies)?.into_iter(),
+            self.encode_transformed(&transformed, plans)?.into_iter(),
+            self.encode_symbols(&Vec::from_iter(with_symbols.iter().map(|block| block.0)))?.into_iter(),
+        ];
         self.compute.finish()?;
-        Ok(transforms.iter().map(|transform| results[usize::from(transform.is_some())].next().flatten()).collect())
+        let routes = blocks
+            .iter()
+            .zip(&transforms)
+            .map(|((_, plan), transform)| route(transform.is_some(), plan.coding == Coding::SYMBOLS));
+        Ok(routes.map(|route| results[route].next().flatten()).collect())
+    }
+
+    fn encode_symbols(&mut self, places: &[Place]) -> Result<Vec<Option<(Coding, usize)>>> {
+        if places.is_empty() {
+            return Ok(Vec::new());
+        }
+        get_or_try(&mut self.symbols, || SymbolsKernels::new(self.device))?.encode(
+            &self.compute,
+            &self.originals,
+            places,
+            &self.bodies,
+        )
     }
 
     fn encode_transformed(
@@ -178,12 +207,29 @@ impl<'a> Lane<'a> {
             blocks.iter().copied().partition(|(_, layout)| layout.transform.is_some());
         let plain: Vec<_> = plain.iter().filter_map(|&(place, layout)| Some((place, layout.inner.as_ref()?))).collect();
         let plain = self.coder.decode(&self.compute, &self.bodies, &plain, &self.originals)?;
-        let mut decoded = [plain.into_iter(), self.decode_transformed(&transformed)?.into_iter()];
+        let mut decoded = [
+            plain.into_iter(),
+            self.decode_transformed(&transformed)?.into_iter(),
+            self.decode_symbols(blocks)?.into_iter(),
+        ];
         self.compute.finish()?;
-        let verdict = |layout: &Layout| {
-            decoded[usize::from(layout.transform.is_some())].next().filter(|&decoded| decoded).map(drop).ok_or(Corrupt)
-        };
-        Ok(blocks.iter().map(|block| block.1).map(verdict).collect())
+        let routes = blocks.iter().map(|(_, layout)| route(layout.transform.is_some(), layout.symbols.is_some()));
+        Ok(routes.map(|route| if decoded[route].next() == Some(true) { Ok(()) } else { Err(Corrupt) }).collect())
+    }
+
+    /// Answers for those of the blocks that have symbols.
+    fn decode_symbols(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<bool>> {
+        let blocks: Vec<_> =
+            blocks.iter().filter_map(|&(place, layout)| Some((place, layout.symbols.as_ref()?))).collect();
+        if blocks.is_empty() {
+            return Ok(Vec::new());
+        }
+        get_or_try(&mut self.symbols, || SymbolsKernels::new(self.device))?.decode(
+            &self.compute,
+            &self.bodies,
+            &blocks,
+            &self.originals,
+        )
     }
 
     fn decode_transformed(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<bool>> {
@@ -214,6 +260,7 @@ impl<'a> Lane<'a> {
     pub fn decoding_scratch_size(&self) -> usize {
         self.inner.capacity()
             + self.coder.scratch_size()
+            + self.symbols.as_ref().map_or(0, SymbolsKernels::scratch_size)
             + self.transforms.as_ref().map_or(0, TransformKernels::scratch_size)
     }
 }

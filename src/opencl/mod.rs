@@ -12,6 +12,7 @@ mod lz_replay;
 mod memory;
 mod program;
 mod queue;
+mod symbols;
 #[cfg(test)]
 mod tests;
 mod transform;

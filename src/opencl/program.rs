@@ -5,7 +5,7 @@ use std::ffi::CString;
 use ocl::core::{self, Context, Program};
 
 use super::{DeviceContext, DeviceInfo, DeviceKind};
-use crate::codec::{huffman, lz, transform};
+use crate::codec::{huffman, lz, symbols, transform};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -15,6 +15,8 @@ pub(super) enum Source {
     LzParse,
     LzEmit,
     LzReplay,
+    SymbolsEncode,
+    SymbolsDecode,
     Transform,
 }
 
@@ -22,7 +24,7 @@ macro_rules! sources {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../kernels/", $name, ".cl"))),*) };
 }
 
-const CONSTANTS: [(&str, usize); 20] = [
+const CONSTANTS: [(&str, usize); 27] = [
     ("MAX_CODE_BITS", huffman::MAX_CODE_BITS),
     ("DIRECTORY_ENTRY", huffman::DIRECTORY_ENTRY),
     ("RAW_MARGIN_LOG", huffman::RAW_MARGIN_LOG),
@@ -41,7 +43,14 @@ const CONSTANTS: [(&str, usize); 20] = [
     ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
     ("SHALLOWEST_SORTED", super::lz_encode::SHALLOWEST_SORTED),
     ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
-    ("MOST_DISTINCT", transform::MOST_DISTINCT),
+    ("SYMBOLS_SPLIT_SIZE", symbols::SPLIT_SIZE),
+    ("PIECE_SIZE", symbols::PIECE_SIZE),
+    ("ESCAPE", symbols::ESCAPE as usize),
+    ("BUCKET_FACTOR", symbols::BUCKET_FACTOR as usize),
+    ("ROUNDS", symbols::ROUNDS),
+    ("SAMPLE_WINDOW", symbols::SAMPLE_WINDOW),
+    ("SAMPLE_WINDOWS", symbols::SAMPLE_WINDOWS),
+    ("SINGLE_BYTE_WEIGHT", symbols::SINGLE_BYTE_WEIGHT),
     ("LAZY_MARGIN", lz::LAZY_MARGIN),
 ];
 
@@ -55,6 +64,8 @@ impl Source {
             Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
             Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
             Self::LzReplay => sources!("group", "lz_sequence", "lz_replay"),
+            Self::SymbolsEncode => sources!("group", "grouping", "symbols_encode"),
+            Self::SymbolsDecode => sources!("group", "symbols_decode"),
             Self::Transform => sources!("group", "grouping", "transform"),
         }
     }
@@ -62,12 +73,12 @@ impl Source {
     /// A power of two, at most `limit`.
     pub fn group_size(self, info: &DeviceInfo, limit: usize) -> usize {
         let preferred = match self {
-            Self::Huffman | Self::LzEmit => 128,
+            Self::Huffman | Self::LzEmit | Self::SymbolsDecode => 128,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
             Self::LzFind if info.kind == DeviceKind::Cpu => 64,
             Self::LzFind => 512,
             Self::LzParse => 32,
-            Self::LzReplay | Self::Transform => 256,
+            Self::LzReplay | Self::SymbolsEncode | Self::Transform => 256,
         };
         1 << limit.min(info.largest_group).min(preferred).ilog2()
     }
@@ -79,9 +90,13 @@ impl Source {
         if info.is_nvidia_driver {
             options += " -DNVIDIA";
         }
-        if matches!(self, Self::LzEmit | Self::LzReplay | Self::Transform) {
-            options += " -DWIDE_SUMS";
-        }
+        let grouping = |space, keys| format!(" -DWIDE_SUMS -DGROUPING_SPACE={space} -DMOST_KEYS={keys}u");
+        options += &match self {
+            Self::Huffman | Self::LzFind | Self::LzParse => String::new(),
+            Self::LzEmit | Self::LzReplay | Self::SymbolsDecode => " -DWIDE_SUMS".into(),
+            Self::SymbolsEncode => grouping("global", super::symbols::MOST_CANDIDATES),
+            Self::Transform => grouping("local", transform::MOST_DISTINCT),
+        };
         let c_string = |text: &str| CString::new(text).map_err(|error| Error::Device(error.to_string()));
         let program =
             core::create_program_with_source(context, &[c_string(self.text())?]).or_failed("load the kernels")?;

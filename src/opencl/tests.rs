@@ -33,6 +33,10 @@ fn lz(level: Level) -> Plan {
     Plan { transform: None, coding: Coding::LZ, lz: Parameters::of(level) }
 }
 
+fn symbols() -> Plan {
+    Plan { coding: Coding::SYMBOLS, ..lz(Level::default()) }
+}
+
 fn cpu_encode(plan: Plan, original: &[u8]) -> Option<(Coding, Vec<u8>)> {
     let mut body = vec![0; original.len() + SLACK];
     CpuEngine::default().encode(plan, original, &mut body).map(|(coding, size)| (coding, body[..size].to_vec()))
@@ -168,9 +172,18 @@ fn engines_agree_on_matches_across_the_largest_block() {
 }
 
 #[test]
+fn engines_agree_on_symbols_at_every_boundary() {
+    let Some(device) = &*DEVICE else { return };
+    assert_engines_agree(
+        device,
+        every_shape(symbols(), &testing::sizes_around(&[2, 512, 4096, 1 << 14, 1 << 16, 1 << 17])),
+    );
+}
+
+#[test]
 fn small_work_groups_give_the_same_bytes() {
     let Some(device) = open(8) else { return };
-    let plans = [huffman(Geometry::DEFAULT), lz(Level::default()), lz(Level::new(9).unwrap())];
+    let plans = [huffman(Geometry::DEFAULT), symbols(), lz(Level::default()), lz(Level::new(9).unwrap())];
     assert_engines_agree(
         &device,
         plans.into_iter().flat_map(|plan| every_shape(plan, &[1, 700, 5000, 140_000])).collect(),
@@ -200,6 +213,14 @@ fn a_few_splits_take_every_path_of_the_lz_kernels() {
     let blocks = [Shape::Random.bytes(300, 1), mixed, Shape::Skewed.bytes(SPLIT_SIZE + 2, 1)];
     assert_engines_agree(device, levels.into_iter().zip(blocks).collect());
     (0..3).for_each(|seed| assert_sequences_fare_alike(device, SPLIT_SIZE + 999, seed, 8));
+}
+
+#[test]
+fn a_few_splits_take_every_path_of_the_symbols_kernels() {
+    let Some(device) = &*DEVICE else { return };
+    let block = [Shape::Records.bytes(4500, 2), Shape::Random.bytes(90, 1)].concat();
+    assert_engines_agree(device, vec![(symbols(), block.clone())]);
+    assert_damaged_bodies_fare_alike(device, symbols(), &block, 1, 12);
 }
 
 #[test]
@@ -248,6 +269,13 @@ proptest! {
     fn engines_accept_and_reject_the_same_bodies(plan in plan(), data in testing::data(20_000), seed: u64) {
         let Some(device) = &*DEVICE else { return Ok(()) };
         assert_damaged_bodies_fare_alike(device, plan, &data, seed, 100);
+    }
+
+    #[test]
+    fn engines_agree_on_symbols_and_on_damage_to_them(block in testing::data(40_000), other in transformed(9000), seed: u64) {
+        let Some(device) = &*DEVICE else { return Ok(()) };
+        assert_damaged_bodies_fare_alike(device, symbols(), &block, seed, 60);
+        assert_engines_agree(device, vec![(symbols(), block.clone()), other, (lz(Level::default()), block)]);
     }
 
     #[test]

@@ -128,16 +128,16 @@ impl TransformKernels {
         let count = descriptors.arrays.len();
         queue.replace(&mut self.descriptors, descriptors.arrays.as_flattened())?;
         queue.replace(&mut self.results, &vec![0; 1 + 2 * count])?;
-        self.records.reserve(count * MOST_DISTINCT * 12)?;
+        self.records.reserve(count * MOST_DISTINCT * 16)?;
         // SAFETY: the arrays were asserted to lie in `originals`, and the rest was just reserved.
         unsafe {
             queue.launch(&self.census, count, &[originals, &self.descriptors, &self.records, &self.results], &[])
         }?;
         let results = queue.read_words(&self.results, 1 + 2 * count)?;
-        let nodes = queue.read_words(&self.records, 3 * results[0] as usize)?;
+        let nodes = queue.read_words(&self.records, 4 * results[0] as usize)?;
         let mut censuses = results[1..].as_chunks().0.iter().map(|&[start, count]| {
             let nodes = nodes.as_chunks().0.get(start as usize..)?.get(..count as usize)?;
-            Some(nodes.iter().map(|&[low, high, count]| (joined(low, high), count)).collect::<Vec<_>>())
+            Some(nodes.iter().map(|&[low, high, _, count]| (joined(low, high), count)).collect::<Vec<_>>())
                 .filter(|counts| !counts.is_empty())
         });
         let decide = |&(_, proposal): &(Place, Option<Proposal>)| match proposal? {
