@@ -27,6 +27,10 @@ static LOGARITHMS: [u16; MOST_SAMPLED + 1] = {
 pub(crate) fn cost(bytes: impl Iterator<Item = u8>) -> u64 {
     let mut counts = [0u16; 256];
     bytes.for_each(|byte| counts[usize::from(byte)] += 1);
+    cost_of_counts(counts)
+}
+
+pub(crate) fn cost_of_counts(counts: [u16; 256]) -> u64 {
     let weighted = |count: u16| u64::from(count) * u64::from(LOGARITHMS[usize::from(count)]);
     let used = counts.iter().filter(|&&count| count != 0).count() as u64;
     weighted(counts.iter().sum()) - counts.into_iter().map(weighted).sum::<u64>() + used * UNIT

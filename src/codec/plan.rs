@@ -7,6 +7,7 @@ use crate::options::{Codec, Compression, Level};
 
 /// `auto` packs only to this many bits a byte. Text can look packable at 4, and would lose its matches.
 const WORTHWHILE_PACKING: usize = 2;
+const WIDTHS: [usize; 4] = [1, 2, 4, 8];
 
 /// An engine leaves out a stage that cannot represent the block or gains nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,25 +25,29 @@ impl Plan {
             Codec::Store => return plain(Coding::STORED),
             Codec::Huffman => return plain(Coding::HUFFMAN),
             Codec::Symbols => return plain(Coding::SYMBOLS),
-            Codec::Auto | Codec::Lz if randomness::looks_random(block) => return plain(Coding::STORED),
+            Codec::Lz if randomness::looks_random(block) => return plain(Coding::STORED),
             Codec::Lz => None,
             Codec::Auto | Codec::Bitpack | Codec::Planes => Sample::of(block),
         };
         let lz = plain(Coding::LZ);
-        let transformed = sample.and_then(|sample| match compression.codec {
-            Codec::Bitpack => lz.packed(&sample, 4),
+        let chosen = sample.and_then(|sample| match compression.codec {
+            Codec::Bitpack => lz.packed(&sample, 4, &WIDTHS),
             Codec::Planes => lz.in_planes(&sample, |_| true),
-            _ => lz.packed(&sample, WORTHWHILE_PACKING).or_else(|| lz.in_planes_if_better(&sample, trial)),
+            _ if sample.has_columns() => {
+                lz.packed(&sample, WORTHWHILE_PACKING, &WIDTHS).or_else(|| lz.in_planes_if_better(&sample, trial))
+            }
+            _ if sample.is_nearly_flat() => randomness::looks_random(block).then(|| plain(Coding::STORED)),
+            _ => lz.packed(&sample, WORTHWHILE_PACKING, &[1]),
         });
-        transformed.unwrap_or(lz)
+        chosen.unwrap_or(lz)
     }
 
     pub fn stores(self) -> bool {
         self.transform.is_none() && self.coding.stages == Stages::Stored
     }
 
-    fn packed(self, sample: &Sample, most_bits: usize) -> Option<Self> {
-        Some(Self { transform: Some(Proposal::Bitpack(sample.best_packing(most_bits)?)), ..self })
+    fn packed(self, sample: &Sample, most_bits: usize, widths: &[usize]) -> Option<Self> {
+        Some(Self { transform: Some(Proposal::Bitpack(sample.best_packing(most_bits, widths)?)), ..self })
     }
 
     fn in_planes(self, sample: &Sample, is_cheap: impl FnOnce(&PlanesChoice) -> bool) -> Option<Self> {
@@ -58,14 +63,9 @@ impl Plan {
     }
 
     fn in_planes_if_better(self, sample: &Sample, trial: &mut lz::Encoder) -> Option<Self> {
-        let plain_cost = entropy::cost(sample.bytes.iter().copied());
-        // In text and code, a byte's place says nothing about it.
-        if sample.cost_by_place() * 100 > plain_cost * 97 {
-            return None;
-        }
         self.in_planes(sample, |choice| {
             if !sample.has_repeats() {
-                return choice.cost * 100 < plain_cost * 98;
+                return choice.cost * 100 < sample.plain_cost * 98;
             }
             let streams = trial.encode(&sample.bytes, Parameters::of(Level::default()));
             let coded: u64 = streams.coded().iter().map(|stream| entropy::cost(stream.iter().copied())).sum();

@@ -14,6 +14,8 @@ pub(crate) struct Sample {
     block_size: usize,
     /// The cost of the bytes at each place modulo 8.
     columns: [u64; 8],
+    /// The cost of all the bytes with one code.
+    pub plain_cost: u64,
 }
 
 /// The best way found to split a block into planes.
@@ -38,9 +40,13 @@ impl Sample {
             let shift = (window + 1) * 40_503 * 8 % (stride - WINDOW + 8);
             bytes.extend(&block[window * stride + shift..][..WINDOW]);
         }
-        let columns =
-            std::array::from_fn(|column| entropy::cost(bytes.as_chunks::<8>().0.iter().map(|row| row[column])));
-        Some(Self { bytes, block_size: block.len(), columns })
+        let mut counts = [[0u16; 256]; 8];
+        for row in bytes.as_chunks::<8>().0 {
+            counts.iter_mut().zip(row).for_each(|(counts, &byte)| counts[usize::from(byte)] += 1);
+        }
+        let plain_cost =
+            entropy::cost_of_counts(std::array::from_fn(|byte| counts.iter().map(|counts| counts[byte]).sum()));
+        Some(Self { bytes, block_size: block.len(), columns: counts.map(entropy::cost_of_counts), plain_cost })
     }
 
     /// The sample's whole elements, for an array with this padding.
@@ -51,13 +57,13 @@ impl Sample {
 
     /// The array that packs into the fewest bits a byte, if that is at most `most_bits`. Ties go to
     /// narrow elements, whose values a sample is less likely to miss.
-    pub fn best_packing(&self, most_bits: usize) -> Option<Array> {
+    pub fn best_packing(&self, most_bits: usize, widths: &[usize]) -> Option<Array> {
         // So few values cannot fill several bytes of an element with noise.
         if self.columns.iter().filter(|&&cost| 4 * cost > 31 * self.bit_a_row()).count() >= 3 {
             return None;
         }
         let (mut best, mut eighths_to_beat) = (None, 8 * most_bits + 1);
-        for width in [1, 2, 4, 8] {
+        for &width in widths {
             for padding in 0..width {
                 let Some(bits) = INDEX_BITS[1..].iter().rfind(|&&bits| 8 * bits / width < eighths_to_beat) else {
                     break;
@@ -81,19 +87,23 @@ impl Sample {
         self.bytes.len() as u64 / 8 * UNIT
     }
 
-    /// The cost if each byte's place modulo 8 is known.
-    pub fn cost_by_place(&self) -> u64 {
-        self.columns.iter().sum()
+    /// Whether a byte's place modulo 8 says anything about it. In text and code it does not.
+    pub fn has_columns(&self) -> bool {
+        self.columns.iter().sum::<u64>() * 100 <= self.plain_cost * 97
     }
 
-    /// Whether any fair share of the sample's even places repeat six bytes from an earlier one.
+    pub fn is_nearly_flat(&self) -> bool {
+        4 * self.plain_cost > 31 * 8 * self.bit_a_row()
+    }
+
+    /// Whether any fair share of every fourth place repeats six bytes from an earlier one.
     pub fn has_repeats(&self) -> bool {
         let mut seen = [0u16; 4096];
-        let repeats = self.bytes.array_windows::<8>().step_by(2).filter(|&&bytes| {
+        let repeats = self.bytes.array_windows::<8>().step_by(4).filter(|&&bytes| {
             let hash = (u64::from_le_bytes(bytes) << 16 | 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             std::mem::replace(&mut seen[(hash >> 52) as usize], (hash >> 36) as u16) == (hash >> 36) as u16
         });
-        repeats.count() > self.bytes.len() / 128
+        repeats.count() > self.bytes.len() / 256
     }
 
     pub fn best_planes(&self) -> Option<PlanesChoice> {
