@@ -123,7 +123,8 @@ Sum group_scan(Sum value, local Sum *room, Sum *total) {
 uint group_vote(bool holds, local uint *room) {
   uint votes;
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
-               : "=r"(votes) : "r"((uint)holds));
+               : "=r"(votes)
+               : "r"((uint)holds));
   return votes;
 }
 

@@ -7,7 +7,9 @@
 #define GROUPING_NODES (MOST_KEYS + GROUP)
 #define GROUPING_SLOTS (2 * MOST_KEYS)
 
-typedef struct { uint key_low, key_high, tag, count; } Node;
+typedef struct {
+  uint key_low, key_high, tag, count;
+} Node;
 typedef struct {
   // 1 plus a node's number, or 0.
   uint slots[GROUPING_SLOTS];
@@ -26,7 +28,8 @@ void begin_grouping(GROUPING_SPACE Grouping *grouping) {
 // OpenCL 1.2 has no atomic load.
 uint read_shared(GROUPING_SPACE uint *word) { return atomic_or(word, 0); }
 
-// `spare` starts as 0, and keeps a node that lost its race for the next call. Returns false once there are too many keys.
+// `spare` starts as 0, and keeps a node that lost its race for the next call. Returns false once there are too many
+// keys.
 bool add_to_group(GROUPING_SPACE Grouping *grouping, ulong key, uint tag, uint count, uint *spare) {
   uint2 halves = as_uint2(key);
   for (uint slot = (halves.lo * 0x9e3779b1u + halves.hi * 0x85ebca77u + tag * 0xc2b2ae3du) >> 16;; slot++) {

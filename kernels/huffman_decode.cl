@@ -2,7 +2,9 @@
 // everything that a segment says about itself is checked here.
 
 // `plain_start` is a multiple of 32, and 1 <= coded_size <= plain_size.
-typedef struct { uint coded_start, coded_size, plain_start, plain_size, split_log, block; } CodedSegment;
+typedef struct {
+  uint coded_start, coded_size, plain_start, plain_size, split_log, block;
+} CodedSegment;
 
 // Each work-item keeps this many words of its split in local memory, in a bank of its own.
 #define LANE_WORDS 16
@@ -106,7 +108,7 @@ GROUP_KERNEL huffman_decode(global const uchar *coded, global const CodedSegment
     return;
   }
   if (segment.coded_size == 1) {
-    FOR_EACH(vector, segment.plain_size / 16)((global uchar16 *)out)[vector] = (uchar16)head[0];
+    FOR_EACH(vector, segment.plain_size / 16) ((global uchar16 *)out)[vector] = (uchar16)head[0];
     FOR_EACH(byte, segment.plain_size % 16) out[segment.plain_size - 1 - byte] = head[0];
     return;
   }
@@ -115,7 +117,7 @@ GROUP_KERNEL huffman_decode(global const uchar *coded, global const CodedSegment
   uint head_size = stored_code_size(last_symbol) + 2 * splits;
   bool has_bits = head_size < segment.coded_size;
   FOR_EACH(symbol, 256)
-  code.lengths[symbol] = has_bits && symbol <= (last_symbol | 1) ? head[1 + symbol / 2] >> (symbol % 2 * 4) & 15 : 0;
+    code.lengths[symbol] = has_bits && symbol <= (last_symbol | 1) ? head[1 + symbol / 2] >> (symbol % 2 * 4) & 15 : 0;
   index_code(&code);
   if (!is_complete(&code) || !code.lengths[last_symbol] || (last_symbol % 2 == 0 && code.lengths[last_symbol + 1])) {
     if (ITEM == 0) atomic_or(faults + segment.block, 1);

@@ -1,9 +1,13 @@
 // The entropy stage's encoder: histogram, code, place, pack. spec/huffman.md defines the bytes.
 
 // A segment's bytes; `start` is a multiple of 32.
-typedef struct { uint start, size, split_log; } PlainSegment;
+typedef struct {
+  uint start, size, split_log;
+} PlainSegment;
 // The segments of one block, which go to `start` behind their directory if they fit in `limit` bytes.
-typedef struct { uint first_segment, segments, start, limit; } Section;
+typedef struct {
+  uint first_segment, segments, start, limit;
+} Section;
 
 #define SUB_HISTOGRAMS 8
 
@@ -13,7 +17,8 @@ void count_word(local uint *counts, uint word) {
 }
 
 // A work-group owns a segment. Neighbouring work-items count into different sub-histograms, which are then merged.
-GROUP_KERNEL huffman_histogram(global const uchar *plain, global const PlainSegment *segments, global uint *histograms) {
+GROUP_KERNEL huffman_histogram(global const uchar *plain, global const PlainSegment *segments,
+                               global uint *histograms) {
   local uint counts[256 * SUB_HISTOGRAMS];
   PlainSegment segment = segments[get_group_id(0)];
   FOR_EACH(bin, 256 * SUB_HISTOGRAMS) counts[bin] = 0;
@@ -31,18 +36,19 @@ GROUP_KERNEL huffman_histogram(global const uchar *plain, global const PlainSegm
 
   FOR_EACH(symbol, 256) {
     uint count = 0;
-    for (uint sub = 0; sub < SUB_HISTOGRAMS; sub++) count += counts[symbol * SUB_HISTOGRAMS + (sub + symbol / 4) % SUB_HISTOGRAMS];
+    for (uint sub = 0; sub < SUB_HISTOGRAMS; sub++)
+      count += counts[symbol * SUB_HISTOGRAMS + (sub + symbol / 4) % SUB_HISTOGRAMS];
     histograms[get_group_id(0) * 256 + symbol] = count;
   }
 }
 
 // How many of the `count` ascending values are below `bound`.
-#define DEFINE_COUNT_BELOW(name, type)                              \
-  uint name(local const type *values, uint count, uint bound) {     \
-    uint below = 0;                                                 \
-    for (uint step = 256; step; step /= 2)                          \
+#define DEFINE_COUNT_BELOW(name, type)                                              \
+  uint name(local const type *values, uint count, uint bound) {                     \
+    uint below = 0;                                                                 \
+    for (uint step = 256; step; step /= 2)                                          \
       if (below + step <= count && values[below + step - 1] < bound) below += step; \
-    return below;                                                   \
+    return below;                                                                   \
   }
 DEFINE_COUNT_BELOW(weights_below, uint)
 DEFINE_COUNT_BELOW(places_below, ushort)
@@ -86,7 +92,8 @@ GROUP_KERNEL huffman_code(global const PlainSegment *segments, global const uint
       merged[place] = leaves[leaf];
       leaf_places[level][leaf] = place;
     }
-    FOR_EACH(package, package_count) merged[package + weights_below(leaves, used, packages[package] + 1)] = packages[package];
+    FOR_EACH(package, package_count)
+      merged[package + weights_below(leaves, used, packages[package] + 1)] = packages[package];
     LOCAL_BARRIER;
     package_count = (used + package_count) / 2;
     FOR_EACH(package, package_count) packages[package] = merged[2 * package] + merged[2 * package + 1];
@@ -171,12 +178,16 @@ GROUP_KERNEL huffman_pack(global const uchar *plain, global const PlainSegment *
   index_code(&code);
   FOR_EACH(symbol, 256) {
     uint length = code.lengths[symbol];
-    entries[symbol] = length ? ((code.first_slot[length] >> (MAX_CODE_BITS - length)) + members_below(&code, length, symbol)) << 5 | length : 0;
+    entries[symbol] =
+        length ? ((code.first_slot[length] >> (MAX_CODE_BITS - length)) + members_below(&code, length, symbol)) << 5 |
+                     length
+               : 0;
   }
   uint last_symbol = 255;
   while (!code.lengths[last_symbol]) last_symbol--;
   if (ITEM == 0) coded[place] = last_symbol;
-  FOR_EACH(pair, last_symbol / 2 + 1) coded[place + 1 + pair] = code.lengths[2 * pair] | code.lengths[2 * pair + 1] << 4;
+  FOR_EACH(pair, last_symbol / 2 + 1)
+    coded[place + 1 + pair] = code.lengths[2 * pair] | code.lengths[2 * pair + 1] << 4;
   LOCAL_BARRIER;
 
   uint split_sizes = place + stored_code_size(last_symbol);
@@ -188,7 +199,8 @@ GROUP_KERNEL huffman_pack(global const uchar *plain, global const PlainSegment *
   uint8 upcoming = ITEM * 32 < segment.size ? vectors[ITEM] : (uint8)0;
   for (uint tile = 0; tile < segment.size; tile += TILE) {
     uint first = tile + ITEM * 32, pairs[16], my_bits = 0, tile_bits;
-    uint words[8] = {upcoming.s0, upcoming.s1, upcoming.s2, upcoming.s3, upcoming.s4, upcoming.s5, upcoming.s6, upcoming.s7};
+    uint words[8] = {upcoming.s0, upcoming.s1, upcoming.s2, upcoming.s3,
+                     upcoming.s4, upcoming.s5, upcoming.s6, upcoming.s7};
     if (first + TILE < segment.size) upcoming = vectors[(first + TILE) / 32];
     if (first + 32 <= segment.size) {
 #pragma unroll
@@ -200,7 +212,8 @@ GROUP_KERNEL huffman_pack(global const uchar *plain, global const PlainSegment *
 #pragma unroll
       for (uint pair = 0; pair < 16; pair++) {
         uint two = words[pair / 2] >> (pair % 2 * 16), at = first + 2 * pair;
-        pairs[pair] = join_entries(at < segment.size ? entries[two & 255] : 0, at + 1 < segment.size ? entries[two >> 8 & 255] : 0);
+        pairs[pair] = join_entries(at < segment.size ? entries[two & 255] : 0,
+                                   at + 1 < segment.size ? entries[two >> 8 & 255] : 0);
       }
     }
 #pragma unroll

@@ -30,7 +30,8 @@ void put_extension(global uchar *extensions, uint size, uint extension) {
   if (size >= 2) extensions[1] = extension >> 8;
 }
 
-// A work-group owns a split, and a work-item one sequence of each round. The literals after the last match count as one more.
+// A work-group owns a split, and a work-item one sequence of each round. The literals after the last match count as one
+// more.
 GROUP_KERNEL lz_emit(global const uchar *originals, global const Block *blocks, global const Match *all_matches,
                      global const Sizes *split_sizes, global const Sizes *split_starts, global const Sizes *block_sizes,
                      global const Places *all_places, global uchar *streams, global uchar *bodies, uint block_count) {
@@ -64,11 +65,15 @@ GROUP_KERNEL lz_emit(global const uchar *originals, global const Block *blocks, 
     uint run = match.start - previous.end, length = match.end - match.start;
     uint token = length ? token_of(run, length) : 0, code = length ? offset_code(match.offset, previous.offset) : 0;
     Sum round;
-    ushort4 before = as_ushort4(done + group_scan(as_ulong((ushort4)((ushort)run, (ushort)extensions_size(token), (ushort)raw_bit_count(code), (ushort)0)), scan_room, &round));
+    ushort4 before = as_ushort4(done + group_scan(as_ulong((ushort4)((ushort)run, (ushort)extensions_size(token),
+                                                                     (ushort)raw_bit_count(code), (ushort)0)),
+                                                  scan_room, &round));
     done += round;
 
-    if (run > SHORT_RUN) long_runs[atomic_inc(&long_run_count)] = (ushort4)(previous.end, before.s0, (ushort)run, (ushort)0);
-    else for (uint byte = 0; byte < run; byte++) literals[before.s0 + byte] = data[previous.end + byte];
+    if (run > SHORT_RUN)
+      long_runs[atomic_inc(&long_run_count)] = (ushort4)(previous.end, before.s0, (ushort)run, (ushort)0);
+    else
+      for (uint byte = 0; byte < run; byte++) literals[before.s0 + byte] = data[previous.end + byte];
     if (length) {
       streams[places.tokens + starts.sequences + index] = token;
       streams[places.offset_codes + starts.sequences + index] = code;
@@ -87,5 +92,6 @@ GROUP_KERNEL lz_emit(global const uchar *originals, global const Block *blocks, 
     ushort4 run = long_runs[index];
     for (uint byte = ITEM % TEAM; byte < run.s2; byte += TEAM) literals[run.s1 + byte] = data[run.s0 + byte];
   }
-  FOR_EACH(byte, sizes.offset_bytes) bodies[places.body + LZ_HEADER_SIZE + starts.offset_bytes + byte] = ((local uchar *)raw_words)[byte];
+  FOR_EACH(byte, sizes.offset_bytes)
+    bodies[places.body + LZ_HEADER_SIZE + starts.offset_bytes + byte] = ((local uchar *)raw_words)[byte];
 }

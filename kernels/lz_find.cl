@@ -2,7 +2,8 @@
 // An entry is `position << 8 | tag`. For a shallow search, a position's link is the entry of the latest earlier
 // position in its slot. For a deep one, the entries are sorted by slot, and a link is a place in that list.
 
-// A tile has one position for each work-item of a team. The group's teams take consecutive tiles, TILES_EACH times over.
+// A tile has one position for each work-item of a team. The group's teams take consecutive tiles, TILES_EACH times
+// over.
 #define TILE (GROUP < 64 ? GROUP : 64)
 #define TILES_EACH 2
 #define TEAMS (GROUP / TILE)
@@ -55,17 +56,20 @@ Visit plan_visit(local const uint *masks, local const uint *entries, uint slot, 
     count += popcount(same), earlier_count += popcount(before);
   }
   Visit visit = {!earlier_mask, count};
-  if (!counts) visit.value = entries[(earlier_mask ? earlier + 31 - clz(earlier_mask) : end + 31 - clz(end_mask)) % TILE];
-  else if (earlier_mask) visit.value = RELATIVE | (ITEM - MEMBER + end + trailing_zeros(end_mask)) << 16 | earlier_count;
+  if (!counts)
+    visit.value = entries[(earlier_mask ? earlier + 31 - clz(earlier_mask) : end + 31 - clz(end_mask)) % TILE];
+  else if (earlier_mask)
+    visit.value = RELATIVE | (ITEM - MEMBER + end + trailing_zeros(end_mask)) << 16 | earlier_count;
   return visit;
 }
 
 void clear_masks(local Tiles *tiles) {
-  FOR_EACH(index, TILES_EACH * TEAMS * MASKS_SIZE / 4)((local uint4 *)tiles->masks)[index] = 0;
+  FOR_EACH(index, TILES_EACH * TEAMS * MASKS_SIZE / 4) ((local uint4 *)tiles->masks)[index] = 0;
 }
 
 // Gives each position its link, or if `counts`, the number of earlier positions in its slot. Ends with a barrier.
-void enter_block(local Tiles *tiles, global const uchar *data, Block block, global uint *table, global uint *links, bool counts) {
+void enter_block(local Tiles *tiles, global const uchar *data, Block block, global uint *table, global uint *links,
+                 bool counts) {
   FOR_EACH(slot, 1u << block.slot_bits) table[slot] = 0;
   clear_masks(tiles);
   uint3 upcoming[TILES_EACH];
@@ -82,7 +86,8 @@ void enter_block(local Tiles *tiles, global const uchar *data, Block block, glob
       tiles->entries[k * GROUP + ITEM] = mine << 8 | (hash & 255);
 #pragma unroll
       for (uint digit = 0; digit < DIGITS; digit++)
-        atomic_or(tiles->masks[k * TEAMS + ITEM / TILE] + mask_index(MEMBER / 32, digit, slots[k]), (uint)(mine < block.size) << MEMBER % 32);
+        atomic_or(tiles->masks[k * TEAMS + ITEM / TILE] + mask_index(MEMBER / 32, digit, slots[k]),
+                  (uint)(mine < block.size) << MEMBER % 32);
     }
 #pragma unroll
     for (uint k = 0; k < TILES_EACH; k++) upcoming[k] = words_at(data, position + k * GROUP + ROUND, block.size);
@@ -91,7 +96,8 @@ void enter_block(local Tiles *tiles, global const uchar *data, Block block, glob
     Visit visits[TILES_EACH];
 #pragma unroll
     for (uint k = 0; k < TILES_EACH; k++)
-      visits[k] = plan_visit(tiles->masks[k * TEAMS + ITEM / TILE], tiles->entries + k * GROUP + ITEM - MEMBER, slots[k], counts);
+      visits[k] = plan_visit(tiles->masks[k * TEAMS + ITEM / TILE], tiles->entries + k * GROUP + ITEM - MEMBER,
+                             slots[k], counts);
     // Storing a round late hides the table's latency.
 #pragma unroll
     for (uint k = 0; k < TILES_EACH; k++) {
@@ -104,7 +110,8 @@ void enter_block(local Tiles *tiles, global const uchar *data, Block block, glob
     for (uint tile = 0; tile < TILES_EACH * TEAMS; tile++) {
       uint k = tile / TEAMS;
       if (ITEM / TILE == tile % TEAMS && visits[k].is_first && position + k * GROUP < block.size) {
-        found[k] = counts ? atomic_add(table + slots[k], visits[k].value) : atomic_xchg(table + slots[k], visits[k].value);
+        found[k] =
+            counts ? atomic_add(table + slots[k], visits[k].value) : atomic_xchg(table + slots[k], visits[k].value);
       }
       FULL_BARRIER;
     }
@@ -115,16 +122,19 @@ void enter_block(local Tiles *tiles, global const uchar *data, Block block, glob
 }
 
 // A work-group takes shallow blocks in turn; a work-item owns one position of each tile.
-GROUP_KERNEL lz_link(global const uchar *originals, global const Block *blocks, global uint *tables, global uint *links, uint block_count) {
+GROUP_KERNEL lz_link(global const uchar *originals, global const Block *blocks, global uint *tables, global uint *links,
+                     uint block_count) {
   local Tiles tiles;
   for (uint number = get_group_id(0); number < block_count; number += get_num_groups(0)) {
     Block block = blocks[number];
-    if (!is_deep(block)) enter_block(&tiles, originals + block.start, block, tables + block.table_start, links + block.start, false);
+    if (!is_deep(block))
+      enter_block(&tiles, originals + block.start, block, tables + block.table_start, links + block.start, false);
   }
 }
 
 // The same for deep blocks, as the first half of a counting sort. It leaves each slot's place in the table.
-GROUP_KERNEL lz_count(global const uchar *originals, global const Block *blocks, global uint *tables, global uint *links, uint block_count) {
+GROUP_KERNEL lz_count(global const uchar *originals, global const Block *blocks, global uint *tables,
+                      global uint *links, uint block_count) {
   local Tiles tiles;
   local Sum scan_room[SCAN_ROOM];
   for (uint number = get_group_id(0); number < block_count; number += get_num_groups(0)) {
@@ -145,8 +155,8 @@ GROUP_KERNEL lz_count(global const uchar *originals, global const Block *blocks,
 
 // A work-group owns a split of a deep block, and a work-item one position of each tile. Puts each entry in its place,
 // and makes its link that place, with the number of its candidates in the top byte.
-GROUP_KERNEL lz_sort(global const uchar *originals, global const Block *blocks, global const uint *tables, global uint *all_links,
-                     global uint *sorted, uint block_count) {
+GROUP_KERNEL lz_sort(global const uchar *originals, global const Block *blocks, global const uint *tables,
+                     global uint *all_links, global uint *sorted, uint block_count) {
   local uint counts[2][GROUP];
   Block block = blocks[block_of_split(blocks, block_count, get_group_id(0))];
   if (!is_deep(block)) return;

@@ -8,7 +8,8 @@ typedef struct {
   uint start, end, count;
 } Split;
 
-Split split_of_group(global const uchar *originals, global const Block *blocks, uint block_count, global Match *matches) {
+Split split_of_group(global const uchar *originals, global const Block *blocks, uint block_count,
+                     global Match *matches) {
   Split split;
   split.block = blocks[block_of_split(blocks, block_count, get_group_id(0))];
   split.data = originals + split.block.start;
@@ -28,14 +29,16 @@ bool is_beaten(uint rank, uint next_rank) { return next_rank >> 20 > (rank >> 20
 uint4 load_sixteen(global const uchar *data, uint at) {
   global const uint *words = (global const uint *)data + at / 4;
   uint a = words[0], b = words[1], c = words[2], d = words[3], e = words[4];
-  return (uint4)(funnel_right(b, a, at * 8), funnel_right(c, b, at * 8), funnel_right(d, c, at * 8), funnel_right(e, d, at * 8));
+  return (uint4)(funnel_right(b, a, at * 8), funnel_right(c, b, at * 8), funnel_right(d, c, at * 8),
+                 funnel_right(e, d, at * 8));
 }
 
 uint equal_bytes(uint4 a, uint4 b) {
   uint4 differences = a ^ b;
   bool in_front = differences.s0 | differences.s1;
   uint2 half_with_it = in_front ? differences.lo : differences.hi;
-  return (in_front ? 0 : 8) + (half_with_it.lo ? 0 : 4) + trailing_zeros(half_with_it.lo ? half_with_it.lo : half_with_it.hi) / 8;
+  return (in_front ? 0 : 8) + (half_with_it.lo ? 0 : 4) +
+         trailing_zeros(half_with_it.lo ? half_with_it.lo : half_with_it.hi) / 8;
 }
 
 // How many bytes from `position` equal those from `source`, up to `limit`. `head` has the first 16 of them.
@@ -58,11 +61,14 @@ uint match_end(global const uchar *data, uint position, uint offset, uint end, l
   return position + group_read(length, trailing_zeros(stops), room);
 }
 
-// Records a match, followed to its end if it was compared only so far, and returns that end. Every work-item must call it.
+// Records a match, followed to its end if it was compared only so far, and returns that end. Every work-item must call
+// it.
 uint take_match(Split *split, uint position, uint length, uint offset, local uint *room) {
   uint end = position + length;
   if (length == split->block.compared_bytes) end = match_end(split->data, end, offset, split->end, room);
-  if (ITEM == 0) ((global uint2 *)split->matches)[split->count] = (uint2)((position - split->start) | (end - split->start) << 16, offset);
+  if (ITEM == 0)
+    ((global uint2 *)split->matches)[split->count] =
+        (uint2)((position - split->start) | (end - split->start) << 16, offset);
   split->count++;
   return end;
 }
@@ -78,7 +84,8 @@ void finish_split(const Split *split, local uint *sums, global Sizes *split_size
     uint anchor = index ? matches[index - 1].end : 0, last_offset = index ? matches[index - 1].offset : 1;
     Match match = matches[index];
     uint first = split->start + match.start;
-    while (first > max(split->start + anchor, match.offset) && data[first - 1] == data[first - 1 - match.offset]) first--;
+    while (first > max(split->start + anchor, match.offset) && data[first - 1] == data[first - 1 - match.offset])
+      first--;
     first -= split->start;
     matches[index].start = first;
     matched += match.end - first;
@@ -87,5 +94,7 @@ void finish_split(const Split *split, local uint *sums, global Sizes *split_size
   }
   atomic_add(sums, matched), atomic_add(sums + 1, extensions), atomic_add(sums + 2, raw_bits);
   LOCAL_BARRIER;
-  if (ITEM == 0) split_sizes[get_group_id(0)] = (Sizes){split->end - split->start - sums[0], split->count, sums[1], ceil_shift(sums[2], 3)};
+  if (ITEM == 0)
+    split_sizes[get_group_id(0)] =
+        (Sizes){split->end - split->start - sums[0], split->count, sums[1], ceil_shift(sums[2], 3)};
 }

@@ -1,7 +1,9 @@
 // Chooses each split's matches. A shallow search ranks every position at once; a deep one ranks all the candidates
 // of one position at once, and so spends nothing on positions inside matches.
 
-typedef struct { uint rank, offset; } Choice;
+typedef struct {
+  uint rank, offset;
+} Choice;
 
 Choice best_link(const Split *split, global const uint *links, uint4 head, uint position, uint limit) {
   Choice best = {0, 0};
@@ -31,8 +33,8 @@ Choice settle(Choice mine, uint lazy_steps, local uint *room) {
   return settled;
 }
 
-// A work-group owns a split of a shallow block and slides a window over it; a work-item owns one position of the window.
-// The choices are settled once for each window, and again only where the last offset repeats.
+// A work-group owns a split of a shallow block and slides a window over it; a work-item owns one position of the
+// window. The choices are settled once for each window, and again only where the last offset repeats.
 GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block *blocks, global const uint *links,
                               global Match *matches, global Sizes *split_sizes, uint block_count) {
   local uint room[GROUP], sums[3];
@@ -52,7 +54,8 @@ GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block 
       // A repeat counts up to the position after the chosen one, which it might have beaten.
       if (group_vote(repeats && (!rank || ITEM <= (rank & 255) + 1), room)) {
         Choice mine = fresh;
-        uint repeat_rank = repeats ? rank_of(common_length(split.data, head, position, position - last_offset, limit), 0) : 0;
+        uint repeat_rank =
+            repeats ? rank_of(common_length(split.data, head, position, position - last_offset, limit), 0) : 0;
         if (repeat_rank > mine.rank) mine.rank = repeat_rank, mine.offset = last_offset;
         Choice settled = settle(mine, split.block.lazy_steps, room);
         rank = group_read(settled.rank, passed, room), offset = group_read(settled.offset, passed, room);
@@ -66,8 +69,10 @@ GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block 
 }
 
 // The best match at one position, for the whole group. Every work-item must call it.
-Choice best_sorted(const Split *split, global const uint *links, global const uint *sorted, uint position, uint last_offset, local uint *room) {
-  uint limit = min(split->end - position, split->block.compared_bytes), link = limit >= HASHED_BYTES ? links[position] : 0;
+Choice best_sorted(const Split *split, global const uint *links, global const uint *sorted, uint position,
+                   uint last_offset, local uint *room) {
+  uint limit = min(split->end - position, split->block.compared_bytes),
+       link = limit >= HASHED_BYTES ? links[position] : 0;
   uint4 head = load_sixteen(split->data, position);
   uint tag = hash_of(head.s0, head.s1, split->block) & 255;
   Choice mine = {0, 0};
@@ -89,7 +94,8 @@ Choice best_sorted(const Split *split, global const uint *links, global const ui
 
 // A work-group owns a split of a deep block, and a work-item some candidates of the position in hand.
 GROUP_KERNEL lz_parse_deep(global const uchar *originals, global const Block *blocks, global const uint *links,
-                           global const uint *sorted, global Match *matches, global Sizes *split_sizes, uint block_count) {
+                           global const uint *sorted, global Match *matches, global Sizes *split_sizes,
+                           uint block_count) {
   local uint room[GROUP], sums[3];
   Split split = split_of_group(originals, blocks, block_count, matches);
   if (!is_deep(split.block)) return;

@@ -1,7 +1,11 @@
 // Rebuilds blocks from their streams. The host has checked that the streams lie inside their buffers;
 // every length and offset is checked here before it is used.
 
-typedef struct { uint start, size; Places places; Sizes sizes; } CodedBlock;
+typedef struct {
+  uint start, size;
+  Places places;
+  Sizes sizes;
+} CodedBlock;
 
 // Sequences that the group expands at once, two to a work-item.
 #define ROUND (2 * GROUP)
@@ -11,12 +15,15 @@ typedef struct { uint start, size; Places places; Sizes sizes; } CodedBlock;
 #define STRIPE (8 * GROUP)
 
 // 32 bytes of the split: a bit where a sequence starts, and the sequence of the byte before them.
-typedef struct { uint starts, before; } __attribute__((aligned(8))) Stretch;
+typedef struct {
+  uint starts, before;
+} __attribute__((aligned(8))) Stretch;
 
 typedef struct {
   ushort cells[SPLIT_SIZE] __attribute__((aligned(16)));
   Stretch stretches[SPLIT_SIZE / 32 + 1];
-  // For each sequence of the round: where its match starts and the matched bytes before it, 16 bits each; and its offset.
+  // For each sequence of the round: where its match starts and the matched bytes before it, 16 bits each; and its
+  // offset.
   uint2 sequences[ROUND];
   // The round's new offsets, after the last one of the rounds before.
   uint offsets[ROUND + 1];
@@ -25,7 +32,9 @@ typedef struct {
 } Room;
 
 // How much of each stream has been used, and of the split.
-typedef struct { uint literals, sequences, extensions, offset_bits, bytes, matched, last_offset; } Progress;
+typedef struct {
+  uint literals, sequences, extensions, offset_bits, bytes, matched, last_offset;
+} Progress;
 
 uint field_length(uint value, uint direct, uint extension) {
   return min(value, direct) + low_bits(extension, 8 * extension_size(value, direct));
@@ -113,7 +122,9 @@ void fill_cells(local Room *room, global const uchar *literals, global const uch
 }
 
 uint follow(local const Room *room, uint cell) { return cell & POINTER ? room->cells[cell - POINTER] : cell; }
-uint follow_pair(local const Room *room, uint pair) { return follow(room, pair & 0xffff) | follow(room, pair >> 16) << 16; }
+uint follow_pair(local const Room *room, uint pair) {
+  return follow(room, pair & 0xffff) | follow(room, pair >> 16) << 16;
+}
 
 #define HOPS 2
 bool has_pointer(uint4 pairs) { return (pairs.s0 | pairs.s1 | pairs.s2 | pairs.s3) & (POINTER | POINTER << 16); }
@@ -129,7 +140,8 @@ void finish_cells(local Room *room, global uchar *split, uint size, uint *pass) 
     uint4 pairs = at < size ? *(local uint4 *)(room->cells + at) : (uint4)0;
     do {
       for (uint hop = 0; hop < HOPS && has_pointer(pairs); hop++)
-        pairs = (uint4)(follow_pair(room, pairs.s0), follow_pair(room, pairs.s1), follow_pair(room, pairs.s2), follow_pair(room, pairs.s3));
+        pairs = (uint4)(follow_pair(room, pairs.s0), follow_pair(room, pairs.s1), follow_pair(room, pairs.s2),
+                        follow_pair(room, pairs.s3));
       LOCAL_BARRIER;
       ++*pass;
       if (has_pointer(pairs)) atomic_max(&room->last_unfinished_pass, *pass);
@@ -164,12 +176,14 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
       uint from = progress.bytes;
       expand_round(&room, streams, bodies, &block, start, size, first, count, &progress);
       faulty = room.faulty;
-      fill_cells(&room, streams + block.places.literals + progress.literals, split, from, faulty ? from : progress.bytes);
+      fill_cells(&room, streams + block.places.literals + progress.literals, split, from,
+                 faulty ? from : progress.bytes);
     }
     finish_cells(&room, split, faulty ? 0 : size, &pass);
 
     uint used_bits = progress.offset_bits % 8;
-    faulty = faulty || (used_bits && bodies[block.places.body + LZ_HEADER_SIZE + progress.offset_bits / 8] >> used_bits);
+    faulty =
+        faulty || (used_bits && bodies[block.places.body + LZ_HEADER_SIZE + progress.offset_bits / 8] >> used_bits);
     progress.offset_bits = ceil_shift(progress.offset_bits, 3) * 8;
     progress.sequences += count, progress.literals += size - progress.matched;
   }

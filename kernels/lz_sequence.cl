@@ -1,13 +1,22 @@
 // What the lz kernels share: blocks, matches, and how a sequence is written. spec/lz.md defines the bytes.
 
 // A block to encode, with its level's parameters. Splits are numbered through the whole batch.
-typedef struct { uint start, size, first_split, table_start, slot_bits, depth, compared_bytes, lazy_steps; } Block;
+typedef struct {
+  uint start, size, first_split, table_start, slot_bits, depth, compared_bytes, lazy_steps;
+} Block;
 // `start` and `end` count from the start of the split.
-typedef struct { ushort start, end; uint offset; } __attribute__((aligned(8))) Match;
+typedef struct {
+  ushort start, end;
+  uint offset;
+} __attribute__((aligned(8))) Match;
 // The lengths of the parts of a body, or of one split's share of them.
-typedef struct { uint literals, sequences, extensions, offset_bytes; } Sizes;
+typedef struct {
+  uint literals, sequences, extensions, offset_bytes;
+} Sizes;
 // Where a block's streams start, and its body.
-typedef struct { uint literals, tokens, extensions, offset_codes, split_counts, body; } Places;
+typedef struct {
+  uint literals, tokens, extensions, offset_codes, split_counts, body;
+} Places;
 
 uint block_of_split(global const Block *blocks, uint block_count, uint split) {
   uint number = 0;

@@ -2,14 +2,17 @@
 // and the directory; the codes are checked here.
 
 // Consecutive splits of one block: where its body, their codes and their output start, and their size.
-typedef struct { uint body, coded_start, plain_start, plain_size, first_split, block; } Run;
+typedef struct {
+  uint body, coded_start, plain_start, plain_size, first_split, block;
+} Run;
 
 // A code that is not in the table makes its split too long.
 #define UNKNOWN_LENGTH (2 * SYMBOLS_SPLIT_SIZE)
 
 // A work-group owns a run of splits and takes them in turn; a work-item owns a stretch of a split's codes.
 // A prefix sum of their lengths tells it where to write.
-GROUP_KERNEL symbols_decode(global const uchar *bodies, global const Run *runs, global uchar *originals, global uint *faults) {
+GROUP_KERNEL symbols_decode(global const uchar *bodies, global const Run *runs, global uchar *originals,
+                            global uint *faults) {
   local uint2 symbols[256];
   local ushort lengths[256];
   local uint input[2 * SYMBOLS_SPLIT_SIZE / 4 + 2], output[SYMBOLS_SPLIT_SIZE / 4 + 4] __attribute__((aligned(16)));
@@ -17,9 +20,15 @@ GROUP_KERNEL symbols_decode(global const uchar *bodies, global const Run *runs, 
   Run run = runs[get_group_id(0)];
   uint count = bodies[run.body];
   FOR_EACH(code, 256) {
-    uint length = code < count ? bodies[run.body + 1 + code] : code == ESCAPE ? 1 : UNKNOWN_LENGTH, at = run.body + 1 + count + 8 * code;
+    uint length = code < count     ? bodies[run.body + 1 + code]
+                  : code == ESCAPE ? 1
+                                   : UNKNOWN_LENGTH,
+         at = run.body + 1 + count + 8 * code;
     lengths[code] = length;
-    symbols[code] = code < count ? as_uint2(upsample(load_word(bodies, at + 4), load_word(bodies, at)) & (~0ul >> (64 - 8 * length))) : (uint2)0;
+    symbols[code] =
+        code < count
+            ? as_uint2(upsample(load_word(bodies, at + 4), load_word(bodies, at)) & (~0ul >> (64 - 8 * length)))
+            : (uint2)0;
   }
   FOR_EACH(word, SYMBOLS_SPLIT_SIZE / 4 + 4) output[word] = 0;
 
@@ -28,7 +37,8 @@ GROUP_KERNEL symbols_decode(global const uchar *bodies, global const Run *runs, 
   for (uint done = 0; done < run.plain_size && !faulty; done += SYMBOLS_SPLIT_SIZE, directory += 4) {
     uint entry = load_word(bodies, directory), codes = entry & 0xffff, escapes = entry >> 16;
     uint size = min(run.plain_size - done, SYMBOLS_SPLIT_SIZE);
-    FOR_EACH(word, ceil_shift(start % 4 + codes + escapes, 2)) input[word] = ((global const uint *)bodies)[start / 4 + word];
+    FOR_EACH(word, ceil_shift(start % 4 + codes + escapes, 2))
+      input[word] = ((global const uint *)bodies)[start / 4 + word];
     local const uchar *bytes = (local const uchar *)input + start % 4;
     start += codes + escapes;
     LOCAL_BARRIER;

@@ -1,6 +1,8 @@
 // Trains a table for each block and codes the block with it. spec/symbols.md defines the bytes.
 
-typedef struct { uint start, size, body, room; } Block;
+typedef struct {
+  uint start, size, body, room;
+} Block;
 
 #define SINGLES 256
 #define PIECES_PER_SPLIT (SYMBOLS_SPLIT_SIZE / PIECE_SIZE)
@@ -54,8 +56,10 @@ void arrange_table(local Table *table, local const Kept *kept) {
 }
 
 // Maps each window of the sample to the symbols that code it and their pairs, and groups those.
-void count_candidates(local const Table *table, global Grouping *grouping, global const uchar *data, uint size, uint round) {
-  uint windows = min((size + SAMPLE_WINDOW - 1) / SAMPLE_WINDOW, SAMPLE_WINDOWS), stride = max(size / windows, SAMPLE_WINDOW), spare = 0;
+void count_candidates(local const Table *table, global Grouping *grouping, global const uchar *data, uint size,
+                      uint round) {
+  uint windows = min((size + SAMPLE_WINDOW - 1) / SAMPLE_WINDOW, SAMPLE_WINDOWS),
+       stride = max(size / windows, SAMPLE_WINDOW), spare = 0;
   FOR_EACH(window, windows) {
     uint position = window * stride + (round + window) * SAMPLE_WINDOW % (stride - SAMPLE_WINDOW + 1), previous = 8;
     for (uint end = min(size, position + SAMPLE_WINDOW); position < end; position += previous) {
@@ -63,7 +67,8 @@ void count_candidates(local const Table *table, global Grouping *grouping, globa
       uint length = longest(table, word, size - position).hi;
       add_to_group(grouping, first_bytes(word, length), length, 1, &spare);
       if (previous + length <= 8 && round + 1 < ROUNDS)
-        add_to_group(grouping, first_bytes(word_at(data, position - previous), previous + length), previous + length, 1, &spare);
+        add_to_group(grouping, first_bytes(word_at(data, position - previous), previous + length), previous + length, 1,
+                     &spare);
       previous = length;
     }
   }
@@ -78,7 +83,8 @@ uint score(Node node) {
 void keep_best(global Grouping *grouping, local Kept *kept, local Sum *scan_room) {
   FULL_BARRIER;
   uint nodes = grouping->allocated, best_dropped = 0;
-  FOR_EACH(node, nodes) if (grouping->nodes[node].count) grouping->nodes[node].count = score(grouping->nodes[node]);
+  FOR_EACH(node, nodes)
+    if (grouping->nodes[node].count) grouping->nodes[node].count = score(grouping->nodes[node]);
   if (ITEM == 0) kept->count = 0;
   for (uint bit = 1u << 29; bit; bit /= 2) {
     Sum mine = 0, reaching;
@@ -98,7 +104,8 @@ void keep_best(global Grouping *grouping, local Kept *kept, local Sum *scan_room
 }
 
 // Codes a piece, and returns its counts of codes and of escapes. Writes only if `writes`.
-uint2 code_piece(local const Table *table, global const uchar *data, uint position, uint end, bool writes, global uchar *body, uint2 places) {
+uint2 code_piece(local const Table *table, global const uchar *data, uint position, uint end, bool writes,
+                 global uchar *body, uint2 places) {
   uint2 counts = 0;
   while (position < end) {
     ulong word = word_at(data, position);
@@ -112,11 +119,15 @@ uint2 code_piece(local const Table *table, global const uchar *data, uint positi
 }
 
 // Count, prefix sum, write. Returns the body's size; once that is past its room, nothing more is written.
-uint code_block(local const Table *table, global const uchar *data, Block block, global uchar *body, local uint2 *before, local Sum *scan_room) {
-  uint directory = 1 + 9 * table->count, end = directory + 4 * ((block.size + SYMBOLS_SPLIT_SIZE - 1) / SYMBOLS_SPLIT_SIZE);
+uint code_block(local const Table *table, global const uchar *data, Block block, global uchar *body,
+                local uint2 *before, local Sum *scan_room) {
+  uint directory = 1 + 9 * table->count,
+       end = directory + 4 * ((block.size + SYMBOLS_SPLIT_SIZE - 1) / SYMBOLS_SPLIT_SIZE);
   FOR_EACH(byte, end <= block.room ? directory : 0) {
     uint at = byte - 1 - table->count;
-    body[byte] = !byte ? table->count : byte <= table->count ? table->lengths[byte - 1] : table->symbols[at / 8] >> at % 8 * 8;
+    body[byte] = !byte                  ? table->count
+                 : byte <= table->count ? table->lengths[byte - 1]
+                                        : table->symbols[at / 8] >> at % 8 * 8;
   }
   for (uint first = 0; first < block.size && end <= block.room; first += GROUP * PIECE_SIZE) {
     uint start = min(first + ITEM * PIECE_SIZE, block.size), stop = min(start + PIECE_SIZE, block.size);
@@ -129,7 +140,8 @@ uint code_block(local const Table *table, global const uchar *data, Block block,
     uint leader = ITEM - ITEM % PIECES_PER_SPLIT, round_end = end + as_uint2(all).lo + as_uint2(all).hi;
     uint2 split_start = before[leader], split_end = before[leader + PIECES_PER_SPLIT];
     if (round_end <= block.room && start < stop) {
-      if (ITEM == leader) vstore4(as_uchar4(convert_ushort2(split_end - split_start)), start / SYMBOLS_SPLIT_SIZE, body + directory);
+      if (ITEM == leader)
+        vstore4(as_uchar4(convert_ushort2(split_end - split_start)), start / SYMBOLS_SPLIT_SIZE, body + directory);
       code_piece(table, data, start, stop, true, body, end + mine + (uint2)(split_start.hi, split_end.lo));
     }
     end = round_end;

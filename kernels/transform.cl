@@ -2,15 +2,23 @@
 // Unless a kernel says otherwise, a work-group owns a split of an array, and a work-item eight elements at a time.
 
 // `form` is the mapping for planes, and the bits of an index for bit-packing. The last four fields are bit-packing's.
-typedef struct { uint start, size, width, padding, inner_start, form, first_value, values, first_exception, exceptions; } Array;
+typedef struct {
+  uint start, size, width, padding, inner_start, form, first_value, values, first_exception, exceptions;
+} Array;
 // The number of an element and its value.
-typedef struct { uint number, low, high; } Exception;
+typedef struct {
+  uint number, low, high;
+} Exception;
 
 #define ROTATED 1
 #define DELTA 2
 
 // A constant width lets the compiler narrow and unroll a function.
-#define AT_WIDTH(constant, statement) case constant: { const uint width = constant; statement; } break;
+#define AT_WIDTH(constant, statement) \
+  case constant: {                    \
+    const uint width = constant;      \
+    statement;                        \
+  } break;
 #define BY_WIDTH(statement) \
   switch (array.width) { AT_WIDTH(1, statement) AT_WIDTH(2, statement) AT_WIDTH(4, statement) AT_WIDTH(8, statement) }
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -38,7 +46,9 @@ void store_element(Array array, global uchar *originals, uint number, ulong valu
     if (at < array.size) originals[array.start + at] = value >> 8 * byte;
 }
 
-bool is_aligned_inside(Array array, uint eight) { return !array.padding && (eight + 1) * 8 * array.width <= array.size; }
+bool is_aligned_inside(Array array, uint eight) {
+  return !array.padding && (eight + 1) * 8 * array.width <= array.size;
+}
 
 SPECIALISED void load_eight(uint width, Array array, global const uchar *originals, uint eight, ulong *values) {
   global const uchar *at = originals + array.start + eight * 8 * width;
@@ -59,20 +69,28 @@ SPECIALISED void store_eight(uint width, Array array, global uchar *originals, u
   ulong8 all = (ulong8)(values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]);
   if (!is_aligned_inside(array, eight)) {
     FOR_EIGHT(k) store_element(array, originals, eight * 8 + k, values[k]);
-  } else if (width == 1) *(global uchar8 *)at = convert_uchar8(all);
-  else if (width == 2) *(global ushort8 *)at = convert_ushort8(all);
-  else if (width == 4) *(global uint8 *)at = convert_uint8(all);
-  else *(global ulong8 *)at = all;
+  } else if (width == 1)
+    *(global uchar8 *)at = convert_uchar8(all);
+  else if (width == 2)
+    *(global ushort8 *)at = convert_ushort8(all);
+  else if (width == 4)
+    *(global uint8 *)at = convert_uint8(all);
+  else
+    *(global ulong8 *)at = all;
 }
 
-SPECIALISED void split_planes(uint width, Array array, global const uchar *originals, global uchar *inner, uint2 eights) {
+SPECIALISED void split_planes(uint width, Array array, global const uchar *originals, global uchar *inner,
+                              uint2 eights) {
   uint top_bit = 8 * width - 1, plane_eights = eights_of(array);
   for (uint eight = eights.lo + ITEM; eight < eights.hi; eight += GROUP) {
-    ulong values[8], previous = array.form == DELTA && eight != eights.lo ? load_element(array, originals, eight * 8 - 1) : 0;
+    ulong values[8],
+        previous = array.form == DELTA && eight != eights.lo ? load_element(array, originals, eight * 8 - 1) : 0;
     load_eight(width, array, originals, eight, values);
     FOR_EIGHT(k) {
       ulong value = values[k], difference = value - previous;
-      values[k] = array.form == DELTA ? difference << 1 ^ -(difference >> top_bit & 1) : array.form == ROTATED ? value << 1 | value >> top_bit : value;
+      values[k] = array.form == DELTA     ? difference << 1 ^ -(difference >> top_bit & 1)
+                  : array.form == ROTATED ? value << 1 | value >> top_bit
+                                          : value;
       previous = value;
     }
 #pragma unroll
@@ -97,11 +115,13 @@ SPECIALISED void gather_planes(uint width, Array array, global const uchar *inne
   }
 }
 
-SPECIALISED void join_planes(uint width, Array array, global const uchar *inner, global uchar *originals, uint2 eights) {
+SPECIALISED void join_planes(uint width, Array array, global const uchar *inner, global uchar *originals,
+                             uint2 eights) {
   for (uint eight = eights.lo + ITEM; eight < eights.hi; eight += GROUP) {
     ulong values[8] = {0};
     gather_planes(width, array, inner, eight, values);
-    if (array.form == ROTATED) FOR_EIGHT(k) values[k] = values[k] >> 1 | values[k] << (8 * width - 1);
+    if (array.form == ROTATED)
+      FOR_EIGHT(k) values[k] = values[k] >> 1 | values[k] << (8 * width - 1);
     store_eight(width, array, originals, eight, values);
   }
 }
@@ -117,11 +137,15 @@ GROUP_KERNEL planes_join(global const uchar *inner, global const Array *arrays, 
   Sum carried = 0, round;
   for (uint first = eights.lo; first < eights.hi; first += GROUP, carried += round) {
     ulong values[8] = {0}, sum = 0;
-    if (first + ITEM < eights.hi) { BY_WIDTH(gather_planes(width, array, inner, first + ITEM, values)); }
+    if (first + ITEM < eights.hi) {
+      BY_WIDTH(gather_planes(width, array, inner, first + ITEM, values));
+    }
     FOR_EIGHT(k) values[k] = sum += values[k] >> 1 ^ -(values[k] & 1);
     sum = carried + group_scan(sum, scan_room, &round);
     FOR_EIGHT(k) values[k] += sum;
-    if (first + ITEM < eights.hi) { BY_WIDTH(store_eight(width, array, originals, first + ITEM, values)); }
+    if (first + ITEM < eights.hi) {
+      BY_WIDTH(store_eight(width, array, originals, first + ITEM, values));
+    }
     LOCAL_BARRIER;
   }
 }
@@ -160,7 +184,8 @@ uint2 finish_grouping(local Grouping *grouping, global Node *out, global uint *o
 }
 
 // A work-group owns a whole array. `results` has the length of `nodes`, and then each array's start and count in it.
-GROUP_KERNEL bitpack_census(global const uchar *originals, global const Array *arrays, global Node *nodes, global uint *results) {
+GROUP_KERNEL bitpack_census(global const uchar *originals, global const Array *arrays, global Node *nodes,
+                            global uint *results) {
   local Grouping grouping;
   Array array = arrays[get_group_id(0)];
   begin_grouping(&grouping);
@@ -171,19 +196,23 @@ GROUP_KERNEL bitpack_census(global const uchar *originals, global const Array *a
 
 // Indexes past the dictionary's end stand for 0. Ends with a barrier.
 void load_dictionary(Array array, global const ulong *all_values, local ulong *dictionary) {
-  FOR_EACH(index, 1u << array.form) dictionary[index] = index < array.values ? all_values[array.first_value + index] : 0;
+  FOR_EACH(index, 1u << array.form)
+    dictionary[index] = index < array.values ? all_values[array.first_value + index] : 0;
   LOCAL_BARRIER;
 }
 
-SPECIALISED void pack_indexes(uint width, Array array, global const uchar *originals, local const ulong *dictionary, global uchar *inner,
-                              global Exception *exceptions, global uint *exception_count, uint2 eights) {
+SPECIALISED void pack_indexes(uint width, Array array, global const uchar *originals, local const ulong *dictionary,
+                              global uchar *inner, global Exception *exceptions, global uint *exception_count,
+                              uint2 eights) {
   uint count = element_count(array);
   for (uint eight = eights.lo + ITEM; eight < eights.hi; eight += GROUP) {
     ulong values[8], packed = 0;
     uint indexes[8] = {0};
     load_eight(width, array, originals, eight, values);
     for (uint step = 1u << array.form >> 1; step; step /= 2)
-      FOR_EIGHT(k) if (indexes[k] + step < array.values && low_bytes(dictionary[indexes[k] + step], width) <= values[k]) indexes[k] += step;
+      FOR_EIGHT(k)
+        if (indexes[k] + step < array.values && low_bytes(dictionary[indexes[k] + step], width) <= values[k])
+          indexes[k] += step;
     FOR_EIGHT(k) {
       if (eight * 8 + k >= count) break;
       if (low_bytes(dictionary[indexes[k]], width) == values[k]) {
@@ -193,21 +222,25 @@ SPECIALISED void pack_indexes(uint width, Array array, global const uchar *origi
         if (place < array.exceptions) exceptions[place] = (Exception){eight * 8 + k, values[k], values[k] >> 32};
       }
     }
-    for (uint byte = 0; byte < array.form; byte++) inner[array.inner_start + eight * array.form + byte] = packed >> 8 * byte;
+    for (uint byte = 0; byte < array.form; byte++)
+      inner[array.inner_start + eight * array.form + byte] = packed >> 8 * byte;
   }
 }
 
 // The dictionary is in rising order. Exceptions arrive in any order, and the host sorts them.
-GROUP_KERNEL bitpack_pack(global const uchar *originals, global const Array *arrays, global const ulong *values, global uchar *inner,
-                          global Exception *exceptions, global uint *exception_counts, uint splits) {
+GROUP_KERNEL bitpack_pack(global const uchar *originals, global const Array *arrays, global const ulong *values,
+                          global uchar *inner, global Exception *exceptions, global uint *exception_counts,
+                          uint splits) {
   local ulong dictionary[256];
   uint number = get_group_id(0) / splits;
   Array array = arrays[number];
   load_dictionary(array, values, dictionary);
-  BY_WIDTH(pack_indexes(width, array, originals, dictionary, inner, exceptions + array.first_exception, exception_counts + number, split_eights(array, splits)));
+  BY_WIDTH(pack_indexes(width, array, originals, dictionary, inner, exceptions + array.first_exception,
+                        exception_counts + number, split_eights(array, splits)));
 }
 
-SPECIALISED void unpack_indexes(uint width, Array array, global const uchar *inner, local const ulong *dictionary, global uchar *originals, uint2 eights) {
+SPECIALISED void unpack_indexes(uint width, Array array, global const uchar *inner, local const ulong *dictionary,
+                                global uchar *originals, uint2 eights) {
   for (uint eight = eights.lo + ITEM; eight < eights.hi; eight += GROUP) {
     uint at = eight * array.form;
     ulong values[8], packed = ((global const ulong *)(inner + array.inner_start))[at / 8] >> at % 8 * 8;
