@@ -30,6 +30,8 @@ pub struct Measurement {
     pub device: Option<String>,
     /// The number of worker threads.
     pub threads: usize,
+    /// The bytes measured: all the data, or as much of its start as the device holds at once.
+    pub size: u64,
     /// The size of all the block frames.
     pub compressed_size: u64,
     /// With input and output in the engine's own memory. Planning and table building count.
@@ -50,6 +52,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     }
     let engines = Engines::open(options)?;
     let block_size = compression.block_bytes();
+    let data = &data[..engines.device.get().map_or(usize::MAX, |device| device.largest_batch()).min(data.len())];
     let originals: Vec<&[u8]> = data.chunks(block_size).collect();
     let resident::Measured { bodies, speeds: resident, decoding_scratch } = match engines.device.get() {
         Some(device) => resident::on_device(device, engines.threads, &originals, compression)?,
@@ -60,6 +63,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     Ok(Measurement {
         device: engines.device.get().map(|device| device.info().name.clone()),
         threads: engines.threads,
+        size: data.len() as u64,
         compressed_size: bodies.iter().map(|body| (frame_overhead + body.size) as u64).sum(),
         resident,
         host_to_host,

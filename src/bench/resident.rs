@@ -6,7 +6,7 @@ use std::thread;
 use super::{Body, Speeds, check_round_trip, median_rate, round_trip_failed};
 use crate::codec::{Coding, CpuEngine, Plan, SLACK};
 use crate::opencl::{Device, Lane, Place, Side};
-use crate::{Codec, Compression, Error, Result};
+use crate::{Codec, Compression, Result};
 
 pub(super) struct Measured {
     pub bodies: Vec<Body>,
@@ -75,10 +75,6 @@ pub(super) fn on_device(
     originals: &[&[u8]],
     compression: Compression,
 ) -> Result<Measured> {
-    if originals.iter().map(|original| original.len()).sum::<usize>() > device.largest_batch() {
-        let (name, most) = (&device.info().name, device.largest_batch() >> 20);
-        return Err(Error::Device(format!("{name} holds at most {most} MiB at once; measure a smaller file")));
-    }
     let mut lane = Lane::new(device)?;
     let places = lane.arrange(originals.iter().map(|original| original.len()))?;
     let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();

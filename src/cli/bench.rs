@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use warpack::{Compression, DeviceChoice, EngineOptions, Error, Measurement, Result, escaped};
 
-use super::report::check_printed;
+use super::report::{check_printed, ratio};
 
 const MOST_BYTES: u64 = 1 << 30;
 
@@ -34,11 +34,7 @@ pub fn print(files: &[PathBuf], compression: Compression, mut engine: EngineOpti
         for &choice in &choices {
             engine.device = choice;
             let measured = warpack::bench(&data, compression, engine)?;
-            print_line(if json {
-                json_line(file, data.len(), &measured)
-            } else {
-                table_line(file, data.len(), &measured)
-            })?;
+            print_line(if json { json_line(file, &measured) } else { table_line(file, &measured) })?;
         }
     }
     Ok(())
@@ -50,23 +46,23 @@ fn read_start(path: &Path) -> io::Result<Vec<u8>> {
     file.take(MOST_BYTES).read_to_end(&mut data).map(|_| data)
 }
 
-fn table_line(file: &Path, size: usize, measured: &Measurement) -> String {
+fn table_line(file: &Path, measured: &Measurement) -> String {
     let (resident, host) = (measured.resident, measured.host_to_host);
     let rates = [resident.encode, resident.decode, host.encode, host.decode].map(|rate| format!("{:>8.2}", rate / 1e9));
     let engine = measured.device.clone().unwrap_or_else(|| format!("cpu -j{}", measured.threads));
-    format!("{:>7.3} {}  {}, {engine}", size as f64 / measured.compressed_size as f64, rates.join(" "), escaped(file))
+    format!("{:>7.3} {}  {}, {engine}", ratio(measured.size, measured.compressed_size), rates.join(" "), escaped(file))
 }
 
-fn json_line(file: &Path, size: usize, measured: &Measurement) -> String {
+fn json_line(file: &Path, measured: &Measurement) -> String {
     let speeds = |speeds: warpack::Speeds| serde_json::json!({ "encode_gbps": speeds.encode / 1e9, "decode_gbps": speeds.decode / 1e9 });
     let object = serde_json::json!({
         "file": escaped(file).to_string(),
         "engine": if measured.device.is_some() { "opencl" } else { "cpu" },
         "device": measured.device,
         "threads": measured.threads,
-        "size": size,
+        "size": measured.size,
         "compressed_size": measured.compressed_size,
-        "ratio": size as f64 / measured.compressed_size as f64,
+        "ratio": ratio(measured.size, measured.compressed_size),
         "decoding_scratch": measured.decoding_scratch,
         "resident": speeds(measured.resident),
         "host_to_host": speeds(measured.host_to_host),
