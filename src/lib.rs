@@ -22,6 +22,8 @@ mod error;
 mod escape;
 mod format;
 mod fs;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod notice;
 mod opencl;
 mod options;
