@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use crate::codec::{CpuEngine, SLACK};
+use crate::fs::item::{Item, Opener};
 use crate::fs::roots;
 use crate::fs::source::SourceFile;
-use crate::fs::walk::{self, Exclusions, Found};
-use crate::{Codec, Compression, Notice, NoticeKind, Result};
+use crate::fs::walk::{Exclusions, Walker};
+use crate::patterns::Patterns;
+use crate::pipeline::Engines;
+use crate::{Codec, Compression, Control, EngineOptions, Notice, NoticeKind, Result, WalkOptions};
 
 /// The most blocks that are read, evenly spread over all the data.
 const SAMPLE_BLOCKS: u64 = 16;
@@ -43,20 +46,18 @@ impl Analysis {
 
 /// Samples the files under `paths`. What cannot be read is passed to `notify`.
 pub fn analyze(paths: &[impl AsRef<Path>], notify: &mut dyn FnMut(Notice)) -> Result<Analysis> {
+    let (options, control) = (&WalkOptions::default(), &Control::default());
+    let threads = Engines::open(EngineOptions::default(), control)?.threads;
+    let (excludes, exclusions) = (Patterns::new(&[])?, Exclusions::default());
+    let walker = Walker { options, excludes, exclusions, with_attributes: false, threads, control };
     let mut files = Vec::new();
     for path in paths {
-        for root in roots::resolve(None, &[path.as_ref()])? {
-            walk::walk(&root, &Exclusions::default(), |found| {
-                match found {
-                    Ok(found) => files.extend((found.entry.size > 0).then_some(found)),
-                    Err(notice) => notify(notice),
-                }
-                Ok(())
-            })?;
-        }
+        let tree = roots::gather(&walker, &[path.as_ref()])?;
+        tree.notices.into_iter().for_each(&mut *notify);
+        files.extend(tree.items.into_iter().filter(|item| item.is_file() && item.status.size > 0));
     }
     let block_size = Compression::default().block_bytes() as u64;
-    let data_size = files.iter().fold(0u64, |sum, file| sum.saturating_add(file.entry.size));
+    let data_size = files.iter().fold(0u64, |sum, file| sum.saturating_add(file.status.size));
     let compressed_sizes = Codec::ALL.iter().map(|&codec| (codec, 0)).collect();
     let mut analysis = Analysis { files: files.len() as u64, data_size, histogram: [0; 256], compressed_sizes };
 
@@ -75,20 +76,19 @@ pub fn analyze(paths: &[impl AsRef<Path>], notify: &mut dyn FnMut(Notice)) -> Re
 }
 
 /// Reads `size` bytes from `start` in the files' joined contents.
-fn read_block(files: &[Found], mut start: u64, mut size: u64, notify: &mut dyn FnMut(Notice)) -> Vec<u8> {
-    let mut block = Vec::new();
+fn read_block(files: &[Item], mut start: u64, mut size: u64, notify: &mut dyn FnMut(Notice)) -> Vec<u8> {
+    let (mut block, mut opener) = (Vec::new(), Opener::default());
     for file in files {
-        let (filled, wanted) = (block.len(), file.entry.size.saturating_sub(start).min(size));
+        let (filled, wanted) = (block.len(), file.status.size.saturating_sub(start).min(size));
         if wanted > 0 {
             block.resize(filled + wanted as usize, 0);
-            let read =
-                SourceFile::open(&file.source, file.fingerprint).map(|source| source.read(start, &mut block[filled..]));
+            let read = SourceFile::open(&mut opener, file, true).map(|source| source.read(start, &mut block[filled..]));
             block.truncate(filled + read.as_ref().map_or(0, |reading| reading.size));
             if let Some(error) = read.map_or_else(Some, |reading| reading.error) {
-                notify(Notice::new(&file.source, NoticeKind::Unreadable(error)));
+                notify(file.notice(NoticeKind::Unreadable(error)));
             }
         }
-        (start, size) = (start.saturating_sub(file.entry.size), size - wanted);
+        (start, size) = (start.saturating_sub(file.status.size), size - wanted);
     }
     block
 }

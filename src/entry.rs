@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-/// A file, directory or symbolic link, as the archive records it.
+/// A file, directory, link or special file, as the archive records it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Entry {
@@ -20,12 +21,37 @@ pub struct Entry {
     pub size: u64,
     /// How well a file's content was captured.
     pub state: FileState,
+    /// Whose it was, if the archive says.
+    pub owner: Option<Arc<Owner>>,
+    /// Its extended attributes, POSIX ACLs among them, sorted by name.
+    pub attributes: Vec<Attribute>,
+    pub(crate) hard_link: Option<Arc<Path>>,
 }
 
 impl Entry {
+    /// An entry with mode 644 or 755, a time of 0, and no owner.
+    pub fn new(path: impl Into<PathBuf>, kind: EntryKind) -> Self {
+        Self {
+            name: path.into().into(),
+            mode: if matches!(kind, EntryKind::Directory | EntryKind::Symlink(_)) { 0o755 } else { 0o644 },
+            kind,
+            modified: Timestamp::default(),
+            size: 0,
+            state: FileState::Whole,
+            owner: None,
+            attributes: Vec::new(),
+            hard_link: None,
+        }
+    }
+
     /// The stored path. It comes from the archive, so it may be absolute or hold `..`.
     pub fn path(&self) -> &Path {
         Path::new(&self.name)
+    }
+
+    /// If this is a further name of an earlier entry, that entry's path.
+    pub fn hard_link(&self) -> Option<&Path> {
+        self.hard_link.as_deref()
     }
 
     pub(crate) fn name_bytes(&self) -> &[u8] {
@@ -39,9 +65,19 @@ impl Entry {
         }
     }
 
-    /// The bytes of its path and link target, which limit how many entries share a table.
-    pub(crate) fn text_size(&self) -> usize {
-        self.name.len() + self.link_target().map_or(0, <[u8]>::len)
+    pub(crate) fn is_file(&self) -> bool {
+        self.kind == EntryKind::File
+    }
+
+    pub(crate) fn is_directory(&self) -> bool {
+        self.kind == EntryKind::Directory
+    }
+
+    /// Drops all that differs between two checkouts of one commit.
+    pub(crate) fn normalise(&mut self, latest_seconds: i64) {
+        self.mode = if self.is_directory() || self.mode & 0o100 != 0 { 0o755 } else { 0o644 };
+        self.modified = self.modified.min(Timestamp { seconds: latest_seconds, nanoseconds: 0 });
+        (self.owner, self.attributes) = (None, Vec::new());
     }
 }
 
@@ -55,13 +91,61 @@ pub enum EntryKind {
     Directory,
     /// A symbolic link, with its target.
     Symlink(PathBuf),
+    /// A named pipe.
+    Fifo,
+    /// A character device node.
+    CharacterDevice(DeviceNumber),
+    /// A block device node.
+    BlockDevice(DeviceNumber),
+}
+
+/// Which device a device node stands for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct DeviceNumber {
+    /// The driver.
+    pub major: u32,
+    /// The unit.
+    pub minor: u32,
+}
+
+/// A user and a group.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// The user's number.
+    pub uid: u32,
+    /// The group's number.
+    pub gid: u32,
+    /// The user's name; empty if there was none.
+    pub user: OsString,
+    /// The group's name; empty if there was none.
+    pub group: OsString,
+}
+
+/// An extended attribute.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Attribute {
+    /// Its name, with its namespace: `user.comment`.
+    pub name: OsString,
+    /// Its value.
+    pub value: Vec<u8>,
+}
+
+impl Attribute {
+    pub(crate) const ACCESS_ACL: &str = "system.posix_acl_access";
+    pub(crate) const DEFAULT_ACL: &str = "system.posix_acl_default";
+
+    /// Whether restoring it could hand out rights.
+    pub(crate) fn is_privileged(&self) -> bool {
+        [&b"security."[..], b"trusted."].iter().any(|namespace| self.name.as_bytes().starts_with(namespace))
+    }
 }
 
 /// How well a file's content was captured, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum FileState {
     /// As it was on disk.
+    #[default]
     Whole = 0,
     /// It changed while it was read, so the content may mix two versions.
     Changed = 1,
@@ -70,10 +154,30 @@ pub enum FileState {
 }
 
 /// A time since the start of 1970, UTC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp {
     /// Whole seconds, rounded down.
     pub seconds: i64,
     /// Under one billion.
     pub nanoseconds: u32,
+}
+
+/// Stands for a path in sets too large to hold the paths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NameHash([u8; 16]);
+
+impl NameHash {
+    pub fn of(name: &[u8]) -> Self {
+        let hash = blake3::hash(name);
+        Self(std::array::from_fn(|place| hash.as_bytes()[place]))
+    }
+}
+
+/// The path of each directory above `name`, deepest first.
+pub(crate) fn parents_of(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    memchr::memrchr_iter(b'/', name).map(|slash| &name[..slash])
+}
+
+pub(crate) fn as_path(name: &[u8]) -> &Path {
+    Path::new(std::ffi::OsStr::from_bytes(name))
 }

@@ -32,8 +32,16 @@ pub enum Error {
     #[error("{0}")]
     Device(String),
     /// The input does not begin like an archive.
-    #[error("{}: not a warpack archive", escaped(.0))]
-    NotAnArchive(PathBuf),
+    #[error("{}: not a {expected} archive{}", escaped(path), found.map_or(String::new(), |kind| format!("; it is {kind}")))]
+    #[non_exhaustive]
+    NotAnArchive {
+        /// The input.
+        path: PathBuf,
+        /// What it should have been.
+        expected: &'static str,
+        /// What it is instead, if that is a well-known format.
+        found: Option<&'static str>,
+    },
     /// The archive needs a later release.
     #[error("{}: needs {needs}, which this release cannot read; use a newer warpack", escaped(path))]
     Unsupported {
@@ -42,16 +50,55 @@ pub enum Error {
         /// The format version or feature.
         needs: String,
     },
-    /// The archive is damaged or cut short.
-    #[error("{}: damaged at byte {offset}: {reason}", escaped(path))]
+    /// The archive is damaged or cut short, first at this place. The job has still done all that it could.
+    #[error("{}: {damage}", escaped(path))]
     Damaged {
         /// The archive.
         path: PathBuf,
-        /// Where the damaged part starts.
-        offset: u64,
-        /// The rule that it breaks.
-        reason: &'static str,
+        /// The first damage found.
+        damage: Damage,
     },
+    /// The files add up to more than [`max_size`](crate::ExtractOptions::max_size).
+    #[error("{}: stopped here, as the output would exceed the --max-size of {limit} bytes", escaped(path))]
+    TooLarge {
+        /// The first entry that does not fit.
+        path: PathBuf,
+        /// The limit.
+        limit: u64,
+    },
+    /// The job was stopped through its [`Control`](crate::Control).
+    #[error("cancelled")]
+    Cancelled,
+}
+
+/// A place where an archive breaks the format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("damaged at byte {offset}: {reason}")]
+#[non_exhaustive]
+pub struct Damage {
+    /// Where the damaged part starts.
+    pub offset: u64,
+    /// The rule that it breaks.
+    pub reason: &'static str,
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match &error {
+            Error::Io { source, .. } => source.kind(),
+            Error::Damaged { .. } => io::ErrorKind::InvalidData,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}
+
+/// Parts the damage that a reader may get past from the failures that end it.
+pub(crate) fn survive<T>(result: Result<T>) -> Result<Result<T, Damage>> {
+    match result {
+        Err(Error::Damaged { damage, .. }) => Ok(Err(damage)),
+        other => other.map(Ok),
+    }
 }
 
 /// Names the file and the action behind a system error.
@@ -61,6 +108,9 @@ pub(crate) trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn or_cannot(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|source| Error::Io { path: path.to_owned(), action, source: source.into() })
+        // An error of ours that has come through `Read` or `Write` already says it all.
+        self.map_err(|error| {
+            error.into().downcast().unwrap_or_else(|source| Error::Io { path: path.to_owned(), action, source })
+        })
     }
 }

@@ -1,15 +1,19 @@
-//! What a job reports about single entries while it goes on.
+//! What a job reports while it goes on.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use crate::escaped;
+use crate::{Damage, escaped};
+
+/// More lost ranges than this are only counted in a message.
+const MOST_RANGES_SHOWN: usize = 8;
 
 /// Something that happened to one path.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Notice {
-    /// The source path when creating, and the stored path otherwise.
+    /// The source path when creating, and the stored path otherwise; or the archive, or a selector.
     pub path: PathBuf,
     /// What happened.
     pub kind: NoticeKind,
@@ -25,20 +29,26 @@ pub enum Severity {
     Inexact,
     /// An entry could not be written.
     Failure,
+    /// The archive is damaged.
+    Damage,
 }
 
 /// What happened to a path.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum NoticeKind {
-    /// It could not be read, and is not in the archive.
+    /// It could not be read, and is left out.
     Unreadable(io::Error),
     /// It is a directory whose contents could not be listed.
     Unlistable(io::Error),
     /// Reading it failed part of the way.
     ReadFailed(io::Error),
-    /// It is of a type that archives do not hold.
-    UnsupportedType(&'static str),
+    /// It is stored without its extended attributes, which could not be read or are too large.
+    AttributesLeftOut(io::Error),
+    /// It is left out, for this reason.
+    Skipped(&'static str),
+    /// It is a socket, which means nothing without its process, so it was left out.
+    Socket,
     /// It is the archive itself, so it was left out.
     IsTheArchive,
     /// It changed while it was read.
@@ -47,12 +57,24 @@ pub enum NoticeKind {
     Incomplete,
     /// Something else has its name at the destination.
     Exists,
-    /// Writing it could reach outside the destination, or remove a directory.
+    /// It is not extracted, for this reason.
     Refused(&'static str),
-    /// It was restored without its setuid and setgid bits.
-    PrivilegeDropped,
+    /// It is the first entry restored without something that takes `preserve_all`.
+    NotPreserved,
+    /// It is the first entry with something that the destination cannot hold.
+    NotHeld(&'static str, io::Error),
     /// It could not be written.
     WriteFailed(io::Error),
+    /// This selector matches no entry.
+    NoMatch,
+    /// This archive is damaged here.
+    Damaged(Damage),
+    /// Damage has cost it these ranges of bytes. An empty range means that its end is unknown.
+    Lost(Vec<Range<u64>>),
+    /// What is left of it was written under this name.
+    Salvaged(PathBuf),
+    /// This tar file has data after its end.
+    TrailingData,
 }
 
 impl Notice {
@@ -62,9 +84,11 @@ impl Notice {
 
     /// How much it matters.
     pub fn severity(&self) -> Severity {
+        use NoticeKind::*;
         match self.kind {
-            NoticeKind::IsTheArchive | NoticeKind::PrivilegeDropped => Severity::Remark,
-            NoticeKind::WriteFailed(_) => Severity::Failure,
+            IsTheArchive | Socket | NotPreserved | Salvaged(_) => Severity::Remark,
+            WriteFailed(_) => Severity::Failure,
+            Damaged(_) | Lost(_) => Severity::Damage,
             _ => Severity::Inexact,
         }
     }
@@ -72,19 +96,44 @@ impl Notice {
 
 impl fmt::Display for Notice {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        use NoticeKind::*;
         write!(out, "{}: ", escaped(&self.path))?;
         match &self.kind {
-            NoticeKind::Unreadable(cause) => write!(out, "skipped, cannot read: {cause}"),
-            NoticeKind::Unlistable(cause) => write!(out, "contents skipped, cannot list: {cause}"),
-            NoticeKind::ReadFailed(cause) => write!(out, "incomplete, cannot read all of it: {cause}"),
-            NoticeKind::UnsupportedType(kind) => write!(out, "skipped, it is a {kind}"),
-            NoticeKind::IsTheArchive => out.write_str("left out, it is the archive itself"),
-            NoticeKind::Changed => out.write_str("changed while it was being archived"),
-            NoticeKind::Incomplete => out.write_str("incomplete, it could not all be read when it was archived"),
-            NoticeKind::Exists => out.write_str("already exists, kept; use --overwrite or --skip-existing"),
-            NoticeKind::Refused(reason) => write!(out, "refused, {reason}"),
-            NoticeKind::PrivilegeDropped => out.write_str("restored without its setuid and setgid bits"),
-            NoticeKind::WriteFailed(cause) => write!(out, "cannot write: {cause}"),
+            Unreadable(cause) => write!(out, "skipped, cannot read: {cause}"),
+            Unlistable(cause) => write!(out, "contents skipped, cannot list: {cause}"),
+            ReadFailed(cause) => write!(out, "incomplete, cannot read all of it: {cause}"),
+            AttributesLeftOut(cause) => write!(out, "stored without its extended attributes: {cause}"),
+            Skipped(reason) => write!(out, "skipped, {reason}"),
+            Socket => out.write_str("left out, it is a socket"),
+            IsTheArchive => out.write_str("left out, it is the archive itself"),
+            Changed => out.write_str("changed while it was being archived"),
+            Incomplete => out.write_str("incomplete, it could not all be read when it was archived"),
+            Exists => out.write_str("already exists, kept; use --overwrite or --skip-existing"),
+            Refused(reason) => write!(out, "refused, {reason}"),
+            NotPreserved => out.write_str(
+                "owners, setuid and setgid bits and privileged attributes are restored only with --preserve-all",
+            ),
+            NotHeld(part, cause) => write!(out, "cannot restore {part}, here and perhaps later: {cause}"),
+            WriteFailed(cause) => write!(out, "cannot write: {cause}"),
+            NoMatch => out.write_str("not found in the archive"),
+            Damaged(damage) => damage.fmt(out),
+            Lost(ranges) => write_losses(out, ranges),
+            Salvaged(name) => write!(out, "what is left of it is in {}", escaped(name)),
+            TrailingData => out.write_str("data after the end of the tar is left out"),
         }
+    }
+}
+
+fn write_losses(out: &mut fmt::Formatter, ranges: &[Range<u64>]) -> fmt::Result {
+    out.write_str("damaged")?;
+    for range in ranges.iter().take(MOST_RANGES_SHOWN) {
+        match range.end.checked_sub(1).filter(|_| !range.is_empty()) {
+            Some(last) => write!(out, ", bytes {}-{last} lost", range.start)?,
+            None => write!(out, ", its end is unknown after {} bytes", range.start)?,
+        }
+    }
+    match ranges.len().saturating_sub(MOST_RANGES_SHOWN) {
+        0 => Ok(()),
+        more => write!(out, ", and {more} more ranges"),
     }
 }

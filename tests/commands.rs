@@ -21,6 +21,14 @@ fn wrong_usage_gives_status_2() {
         "verify a.wpk --device opencl:x",
         "extract a.wpk --overwrite --skip-existing",
         "bench f",
+        "t a.wpk",
+        "create a.wpk -",
+        "create a.wpk f --stdin-name x",
+        "create a.wpk f - --stdin-name f",
+        "create a.wpk - --stdin-name x --files-from -",
+        "create a.wpk f --exclude [z-a]",
+        "list - --exclude-from -",
+        "cat a.wpk f --offset x",
     ] {
         sandbox.run(arguments).exits(2);
     }
@@ -47,10 +55,13 @@ fn a_long_listing_has_one_line_an_entry() {
     sandbox.link("link", "\x1b[2J");
     sandbox.touch("link", -1, 0);
     assert_eq!(
-        sandbox.shell("warpack create - . | warpack list -l -").exits(0).lines(),
+        sandbox
+            .shell("warpack create - . | warpack list -l - | sed \"s| $(id -un)/$(id -gn) | OWNER |\"")
+            .exits(0)
+            .lines(),
         [
-            r"lrwxrwxrwx            0 1969-12-31 23:59:59 link -> \x1b[2J",
-            r"-rw-r-----            5 2023-11-14 22:13:20 new\nline"
+            r"lrwxrwxrwx OWNER            0 1969-12-31 23:59:59 link -> \x1b[2J",
+            r"-rw-r----- OWNER            5 2023-11-14 22:13:20 new\nline"
         ]
     );
 }
@@ -87,7 +98,7 @@ fn bench_reports_each_engine() {
     for (line, engine) in lines.iter().zip(["cpu", "opencl"]) {
         let report: serde_json::Value = serde_json::from_str(line).unwrap();
         assert_eq!((report["engine"].as_str(), report["size"].as_u64()), (Some(engine), Some(300_000)));
-        assert!((archive_size - 600..archive_size).contains(&report["compressed_size"].as_u64().unwrap()));
+        assert!((archive_size - 700..archive_size).contains(&report["compressed_size"].as_u64().unwrap()));
         for (mode, rate) in [("resident", "encode_gbps"), ("host_to_host", "decode_gbps")] {
             assert!(report[mode][rate].as_f64().unwrap() > 0.0);
         }

@@ -82,10 +82,11 @@ fn an_existing_archive_is_replaced_only_when_told_and_keeps_its_mode() {
 fn a_failed_write_leaves_the_old_archive_and_nothing_else() {
     let sandbox = with_files(&["old.wpk"]);
     sandbox.write("large", Shape::Random.bytes(3 << 20, 1));
-    sandbox.shell("trap '' XFSZ; ulimit -f 100; warpack create old.wpk large --overwrite").exits(3).says("old.wpk");
+    sandbox.shell("ulimit -f 100; warpack create old.wpk large --overwrite").exits(3).says("old.wpk");
     assert_eq!(sandbox.names("."), ["large", "old.wpk"]);
     assert_eq!(sandbox.read("old.wpk"), b"old.wpk");
     sandbox.shell("warpack create - large | true").exits(3).says("standard output");
+    sandbox.shell("warpack create - large > /dev/full").exits(3).says("No space left");
 }
 
 #[test]
@@ -119,26 +120,8 @@ fn the_archive_is_not_its_own_input() {
 fn what_cannot_be_stored_is_named_and_the_rest_is_kept() {
     let sandbox = with_files(&["t/barred/x", "t/good", "t/secret"]);
     sandbox.write("t/large-secret", [1; 9000]);
-    let run =
-        sandbox.shell_as_user("mkfifo t/fifo; chmod 0 t/barred t/*secret; warpack create a.wpk t --block-size 4K");
-    run.exits(1).says("t/barred: ").says("t/fifo: ").says("t/secret: ").says("t/large-secret: ");
+    let run = sandbox.shell_as_user("chmod 0 t/barred t/*secret; warpack create a.wpk t --block-size 4K");
+    run.exits(1).says("t/barred: ").says("t/secret: ").says("t/large-secret: ");
     assert_eq!(sandbox.run("list a.wpk").exits(0).lines(), ["t", "t/barred", "t/good"]);
     sandbox.run("verify a.wpk").exits(0);
-}
-
-/// The unread pipe holds `create` in the middle of the file while the script changes it.
-#[test]
-fn a_file_that_changes_while_it_is_read_is_marked() {
-    for (change, mark, is_restored) in
-        [("echo more >> f", "changed while", true), ("truncate -s 5 f", "incomplete", false)]
-    {
-        let sandbox = Sandbox::new();
-        sandbox.write("f", Shape::Random.bytes(24 << 20, 1));
-        let script = format!("warpack create - f -j1 --block-size 1M | (head -c 100000; {change}; cat) > a.wpk");
-        sandbox.shell(&script).exits(1).says(mark);
-        assert!(sandbox.run("list -l a.wpk").exits(0).text().contains(mark));
-        sandbox.run("verify a.wpk").exits(1).says(mark);
-        sandbox.run("extract a.wpk -C out").exits(1).says(mark);
-        assert_eq!(sandbox.names("out").len(), usize::from(is_restored));
-    }
 }

@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{Sandbox, has_opencl};
+use common::{Sandbox, devices};
 
 const ARCHIVES: [&[u8]; 5] = [
     include_bytes!("../fixtures/huffman.wpk"),
@@ -14,7 +14,7 @@ const ARCHIVES: [&[u8]; 5] = [
 
 #[test]
 fn every_fixture_extracts_on_every_engine() {
-    for device in if has_opencl() { &["cpu", "opencl"][..] } else { &["cpu"] } {
+    for device in devices() {
         for archive in ARCHIVES {
             let sandbox = Sandbox::new();
             sandbox.pipe(&format!("extract - --device {device}"), archive).exits(0);

@@ -1,14 +1,12 @@
 //! Describes how an archive's data is coded, without decoding it.
 
-use std::ops::ControlFlow;
-
-use super::Input;
-use super::input::Archive;
-use super::list::visit_records;
-use super::scan::Block;
 use crate::codec::transform::Transform;
 use crate::codec::{Layout, Stages, lz, symbols};
-use crate::{Codec, Result};
+use crate::read::block::Head;
+use crate::read::record::Record;
+use crate::read::records::Records;
+use crate::read::source::Source;
+use crate::{Codec, Control, Error, Input, Result};
 
 /// One block of an archive.
 #[derive(Clone, Debug)]
@@ -40,7 +38,7 @@ pub struct ArchiveInfo {
     pub block_size: u64,
     /// Its entries.
     pub entries: u64,
-    /// The bytes in its files.
+    /// The sizes of its files, links and duplicates included.
     pub data_size: u64,
     /// Its own size.
     pub archive_size: u64,
@@ -48,20 +46,26 @@ pub struct ArchiveInfo {
 
 /// Reads the whole archive, checks its frames, and passes each block to `visit`.
 pub fn info(input: Input, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
-    let archive = Archive::open(input)?;
-    let visit_block = |block: &Block, layout: Option<Layout>| visit(&describe(block, layout));
-    let ControlFlow::Continue(trailer) =
-        visit_records::<std::convert::Infallible>(&archive, |_| ControlFlow::Continue(()), visit_block)?;
-    Ok(ArchiveInfo {
-        format_version: trailer.header.version,
-        block_size: trailer.header.block_size as u64,
-        entries: trailer.entry_count,
-        data_size: trailer.data_size,
-        archive_size: trailer.archive_size,
-    })
+    let source = Source::open(input, &Control::default())?;
+    let (mut records, mut body, mut entries, mut data_size) = (Records::new(&source, None), Vec::new(), 0, 0u64);
+    while let Some(mut record) = records.next()? {
+        if let Record::Damage(damage) = record {
+            return Err(Error::Damaged { path: source.name.clone(), damage });
+        }
+        if let Some(head) = record.block().and_then(|block| block.head) {
+            body.resize(head.body_size(), 0);
+            head.read_body(&source, &mut body)?;
+            visit(&describe(&head, head.layout(&source, &body)?));
+        }
+        for member in record.closed() {
+            (entries, data_size) = (entries + 1, data_size.saturating_add(member.entry().size));
+        }
+    }
+    let (format_version, block_size) = (source.header.version, source.header.block_size as u64);
+    Ok(ArchiveInfo { format_version, block_size, entries, data_size, archive_size: source.known_size() })
 }
 
-fn describe(block: &Block, layout: Option<Layout>) -> BlockInfo {
+fn describe(block: &Head, layout: Option<Layout>) -> BlockInfo {
     let transform = layout.as_ref().and_then(|layout| layout.transform.as_ref());
     let mut stages = Vec::from_iter(transform.map(|transform| match transform {
         Transform::Bitpack(..) => Codec::Bitpack,
@@ -75,7 +79,7 @@ fn describe(block: &Block, layout: Option<Layout>) -> BlockInfo {
         Stages::Lz => &[Codec::Lz, Codec::Huffman],
     });
     BlockInfo {
-        offset: block.frame.offset,
+        offset: block.place.offset,
         original_size: block.header.original_size as u64,
         compressed_size: block.body_size() as u64,
         checksum: block.header.original_crc,

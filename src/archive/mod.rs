@@ -1,26 +1,27 @@
-//! The jobs on an archive: create, extract, list, verify and info.
+//! The jobs that read an archive, and the types that all jobs share.
 
-mod create;
+pub(crate) mod cat;
+mod compare;
 mod extract;
-mod index_check;
 mod info;
-mod input;
 mod list;
-mod plan;
-mod scan;
+mod member;
 mod verify;
-mod writer;
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 
-pub use create::create;
+pub use cat::cat;
+pub use compare::{Difference, DifferenceKind, compare};
 pub use extract::extract;
 pub use info::{ArchiveInfo, BlockInfo, info};
 pub use list::list;
+pub use member::{Archive, MemberReader};
 pub use verify::verify;
 
-use crate::Usage;
+use crate::read::decode::Reading;
+use crate::read::select::Selection;
+use crate::{Entries, Notice, ReadOptions, Result, Usage};
 
 /// Where an archive is read from.
 #[non_exhaustive]
@@ -30,7 +31,19 @@ pub enum Input<'a> {
     /// This process's standard input.
     StandardInput,
     /// Any stream.
-    Reader(Box<dyn Read + Send>),
+    Reader(Box<dyn Read + Send + 'a>),
+}
+
+impl<'a> Input<'a> {
+    /// Short for [`Input::Path`].
+    pub fn path(path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
+        Self::Path(path.as_ref())
+    }
+
+    /// Short for [`Input::Reader`].
+    pub fn reader(reader: impl Read + Send + 'a) -> Self {
+        Self::Reader(Box::new(reader))
+    }
 }
 
 /// Where an archive is written to.
@@ -40,24 +53,61 @@ pub enum Output<'a> {
     Path(&'a Path),
     /// This process's standard output, unless that is a terminal.
     StandardOutput,
+    /// Any stream.
+    Writer(Box<dyn Write + 'a>),
+}
+
+impl<'a> Output<'a> {
+    /// Short for [`Output::Path`].
+    pub fn path(path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
+        Self::Path(path.as_ref())
+    }
+
+    /// Short for [`Output::Writer`].
+    pub fn writer(writer: impl Write + 'a) -> Self {
+        Self::Writer(Box::new(writer))
+    }
 }
 
 /// What a finished job handled.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Summary {
-    /// The entries in the archive.
+    /// The entries written or selected.
     pub entries: u64,
-    /// The bytes in its files.
+    /// The sizes of their files, links and duplicates included.
     pub data_size: u64,
-    /// Its own size.
+    /// The archive's own size.
     pub archive_size: u64,
     /// The hardware used.
     pub usage: Usage,
 }
 
-impl Summary {
-    fn new(trailer: crate::format::header::Trailer, usage: Usage) -> Self {
-        Self { entries: trailer.entry_count, data_size: trailer.data_size, archive_size: trailer.archive_size, usage }
-    }
+/// Lets `visit` go through the selected entries in order, while later blocks are decoded on other threads.
+///
+/// Of a path that occurs twice, both entries come, and the last is the one that counts.
+///
+/// ```
+/// use warpack::{CreateOptions, Input, Output, ReadOptions};
+///
+/// let mut archive = Vec::new();
+/// warpack::create(Output::writer(&mut archive), &["Cargo.toml"], &CreateOptions::default(), &mut |_| {})?;
+/// warpack::read(Input::reader(&archive[..]), &ReadOptions::default(), &mut |_| {}, |entries| {
+///     while let Some(entry) = entries.next_entry()? {
+///         let text = std::io::read_to_string(&mut *entries).unwrap();
+///         assert_eq!(text, std::fs::read_to_string(entry.path()).unwrap());
+///     }
+///     Ok(())
+/// })?;
+/// # Ok::<(), warpack::Error>(())
+/// ```
+pub fn read<T>(
+    input: Input,
+    options: &ReadOptions,
+    notify: &mut dyn FnMut(Notice),
+    visit: impl FnOnce(&mut Entries) -> Result<T>,
+) -> Result<T> {
+    let mut reading = Reading::open(input, options, Selection::new(options)?)?;
+    reading.use_index()?;
+    reading.in_order(notify, visit).map(|(visited, _)| visited)
 }

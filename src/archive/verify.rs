@@ -1,101 +1,35 @@
-//! Decodes and checks a whole archive. Extraction is the same, with somewhere to put the result.
+//! Decodes and checks an archive, and writes nothing.
 
-use super::input::Archive;
-use super::scan::{Block, Record, Scanner};
-use super::{Input, Summary};
-use crate::codec::CpuEngine;
-use crate::format::header::Trailer;
-use crate::pipeline::{self, Activity, Engines, Feed, Slot, Work};
-use crate::{EngineOptions, Entry, FileState, Notice, NoticeKind, Result};
+use std::collections::HashSet;
 
-/// Decodes every block, checks every checksum, and checks the index against the stream.
+use crate::entry::NameHash;
+use crate::format::header::{HEADER_SIZE, Header};
+use crate::read::decode::{Reading, Rereads};
+use crate::read::select::Selection;
+use crate::{Damage, Input, Notice, ReadOptions, Result, Summary};
+
+/// Decodes every block, checks every checksum, and checks the index against the stream. With a selection,
+/// it checks what the selected entries need.
 ///
-/// Files that were not whole when they were archived are passed to `notify`.
-pub fn verify(input: Input, options: EngineOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
-    let archive = Archive::open(input)?;
-    let prepare = |record: &mut Record| match record {
-        Record::Group(table, _) => table.closed.iter().filter_map(state_notice).collect(),
-        Record::Closed(entry) => Vec::from_iter(state_notice(entry)),
-        Record::Piece(..) | Record::End(_) => Vec::new(),
-    };
-    let collect = |notices: Vec<Notice>| {
-        notices.into_iter().for_each(&mut *notify);
-        Ok(())
-    };
-    decode_all(&archive, &Engines::open(options)?, Activity::Check, prepare, |_, _| {}, collect)
-}
-
-pub(super) fn state_notice(entry: &Entry) -> Option<Notice> {
-    match entry.state {
-        FileState::Whole => None,
-        FileState::Changed => Some(Notice::new(entry.path(), NoticeKind::Changed)),
-        FileState::Incomplete => Some(Notice::new(entry.path(), NoticeKind::Incomplete)),
+/// Each place of damage goes to `notify`, and so does each file that is not whole.
+pub fn verify(input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
+    let mut reading = Reading::open(input, options, Selection::new(options)?)?;
+    // Otherwise the data of a link or a copy has been checked with its origin.
+    let rereads = reading.selection.is_partial();
+    if !rereads {
+        reading.rereads = Rereads::Nothing;
     }
-}
-
-/// Makes a job of each record, in order. `consume` gets the job with its block's checked content,
-/// on any thread; `collect` gets it afterwards, in order again.
-pub(super) fn decode_all<Job: Send>(
-    archive: &Archive,
-    engines: &Engines,
-    consuming: Activity,
-    mut prepare: impl FnMut(&mut Record) -> Job + Send,
-    consume: impl Fn(&mut Job, &[u8]) + Sync,
-    mut collect: impl FnMut(Job) -> Result<()>,
-) -> Result<Summary> {
-    let mut end: Option<Trailer> = None;
-    let produce = |feed: &mut Feed<(Option<Block>, Job)>| {
-        let mut scanner = Scanner::new(archive);
-        loop {
-            let mut slot = feed.slot()?;
-            let mut record = scanner.next()?;
-            let job = prepare(&mut record);
-            let block = match record {
-                Record::Group(_, block) => block,
-                Record::Piece(block, _) => Some(block),
-                Record::Closed(_) => None,
-                Record::End(trailer) => {
-                    end = Some(trailer);
-                    return Ok(());
-                }
-            };
-            if let Some(block) = block.as_ref().filter(|_| archive.size().is_none()) {
-                block.read_body(archive, slot.resize(block.body_size()))?;
+    let mut names = (!reading.source.header.has(Header::NAMES_MAY_REPEAT)).then(HashSet::new);
+    let checked = reading.in_order(notify, |entries| {
+        while let Some(member) = entries.advance()? {
+            let (name, has_origin) = (NameHash::of(member.entry().name_bytes()), member.row.origin.is_some());
+            if names.take_if(|names| !names.insert(name)).is_some() {
+                let reason = "a name is repeated, though the header says that none is";
+                entries.decoded.ledger.damage(Damage { offset: HEADER_SIZE as u64, reason });
             }
-            feed.submit((block, job), slot)?;
+            while rereads && has_origin && entries.chunk(u64::MAX)?.is_some() {}
         }
-    };
-    let work = Decoding { archive, consuming, consume, job: std::marker::PhantomData };
-    let usage = pipeline::run(engines, archive.header.block_size, &work, produce, |(_, job), _| collect(job))?;
-    archive.check(0, end.ok_or(super::input::CUT_SHORT)).map(|trailer| Summary::new(trailer, usage))
-}
-
-struct Decoding<'a, Job, Consume> {
-    archive: &'a Archive,
-    consuming: Activity,
-    consume: Consume,
-    job: std::marker::PhantomData<fn(Job)>,
-}
-
-impl<Job: Send, Consume: Fn(&mut Job, &[u8]) + Sync> Work for Decoding<'_, Job, Consume> {
-    type Job = (Option<Block>, Job);
-
-    fn activities(&self) -> [Activity; 4] {
-        [Activity::Scan, Activity::Read, self.consuming, self.consuming]
-    }
-
-    fn load(&self, (block, _): &mut Self::Job, slot: &mut Slot, _: &mut CpuEngine) -> Result<()> {
-        let Some(block) = block else { return Ok(()) };
-        if self.archive.size().is_some() {
-            block.read_body(self.archive, slot.resize(block.body_size()))?;
-        }
-        slot.order_decode(block.layout(self.archive, slot.bytes())?);
         Ok(())
-    }
-
-    fn unload(&self, (block, job): &mut Self::Job, slot: &Slot) -> Result<()> {
-        block.iter().try_for_each(|block| block.check_decoded(self.archive, slot))?;
-        (self.consume)(job, slot.bytes());
-        Ok(())
-    }
+    });
+    checked.map(|((), summary)| summary)
 }

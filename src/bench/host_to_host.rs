@@ -3,7 +3,7 @@
 use super::resident::inverted;
 use super::{Body, Speeds, check_round_trip, median_rate};
 use crate::codec::CpuEngine;
-use crate::pipeline::{self, Activity, Engines, Feed, Slot, Work};
+use crate::pipeline::{self, Activity, Coder, Engines, Feed, Results, Slot, Work};
 use crate::{Compression, Result};
 
 pub(super) fn measure(
@@ -18,8 +18,12 @@ pub(super) fn measure(
         let rate = median_rate(originals, || {
             let mut jobs = sources.iter().zip(&mut outputs).map(|(&source, out)| Job { source, out });
             let produce =
-                |feed: &mut Feed<_>| jobs.try_for_each(|job| feed.slot().and_then(|slot| feed.submit(job, slot)));
-            pipeline::run(engines, block_size, &Copying(std::marker::PhantomData), produce, |_, _| Ok(())).map(drop)
+                |mut feed: Feed<_>| jobs.try_for_each(|job| feed.slot().and_then(|slot| feed.submit(job, slot)));
+            let collect = |mut results: Results<_>| {
+                while results.next()?.is_some() {}
+                Ok(())
+            };
+            pipeline::run(engines, block_size, &Copying(std::marker::PhantomData), produce, collect).map(drop)
         })?;
         check_round_trip(outputs.iter().zip(expected).all(|(out, expected)| out.starts_with(expected))).map(|()| rate)
     };
@@ -67,7 +71,7 @@ impl<'a> Work for Copying<'a> {
         Ok(())
     }
 
-    fn unload(&self, job: &mut Job, slot: &Slot) -> Result<()> {
+    fn unload(&self, job: &mut Job, slot: &Slot, _: &mut Coder) -> Result<()> {
         std::hint::black_box(crc32fast::hash(slot.bytes()));
         let size = slot.bytes().len();
         check_round_trip(size + crate::codec::SLACK == job.out.len())?;

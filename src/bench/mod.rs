@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::codec::{Coding, Layout};
 use crate::pipeline::Engines;
-use crate::{Compression, EngineOptions, Error, Result};
+use crate::{Compression, Control, EngineOptions, Error, Result};
 
 /// Timed runs, after one that warms up.
 const RUNS: usize = 7;
@@ -50,7 +50,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     if options.device == crate::DeviceChoice::Auto {
         options.device = crate::DeviceChoice::Cpu;
     }
-    let engines = Engines::open(options)?;
+    let engines = Engines::open(options, &Control::default())?;
     let block_size = compression.block_bytes();
     let data = &data[..engines.device.get().map_or(usize::MAX, |device| device.largest_batch()).min(data.len())];
     let originals: Vec<&[u8]> = data.chunks(block_size).collect();

@@ -1,28 +1,39 @@
-//! The command line.
+//! The commands and their arguments.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
-use warpack::{BlockSize, Codec, Compression, DeviceChoice, Level};
+use clap::{Parser, Subcommand};
+use warpack::DeviceChoice;
 
-const EXIT_STATUS: &str = "\
+use super::options::{
+    CompressionArguments, RestoreArguments, SelectArguments, SourceArguments, SpoolArguments, TargetArguments,
+    WriteArguments, parse_size,
+};
+
+const AFTER_HELP: &str = "\
+Examples:
+  warpack create backup.wpk project/      archive a directory
+  warpack list -l backup.wpk              see what is in it
+  warpack compare backup.wpk              check it against the originals
+  warpack extract backup.wpk -C restored  get it back
+
 Exit status:
   0  done exactly
-  1  finished, but some entries were skipped, refused or changed while read
+  1  finished, but some entries were skipped, refused, changed while read, or differ
   2  wrong usage
   3  input, output or device failure, or an existing archive in the way
   4  damaged, truncated or not an archive";
 
 /// A streaming file archiver that codes blocks on a GPU or a CPU, with identical bytes
 #[derive(Parser)]
-#[command(version, after_help = EXIT_STATUS)]
+#[command(version, after_help = AFTER_HELP)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
-    /// Where file data is coded: auto, cpu, gpu, opencl or opencl:N
-    #[arg(long, global = true, default_value = "auto", display_order = 100)]
-    pub device: DeviceChoice,
+    /// Where file data is coded: auto, cpu, gpu, opencl or opencl:N [default: $WARPACK_DEVICE, or auto]
+    #[arg(long, global = true, display_order = 100)]
+    pub device: Option<DeviceChoice>,
     /// Threads that read, code and write [default: one for each core]
     #[arg(short = 'j', long, global = true, value_name = "N", display_order = 100)]
     pub threads: Option<NonZeroUsize>,
@@ -37,47 +48,139 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Archive files and directories
+    #[command(
+        visible_alias = "c",
+        after_help = "\
+Examples:
+  warpack create src.wpk project/ --gitignore --exclude '*.log'
+  warpack create data.wpk -C /srv/data . --level 9
+  pg_dump shop | warpack create dump.wpk - --stdin-name shop.sql
+  warpack create - project/ | ssh host warpack extract -"
+    )]
     Create {
         /// The archive to write, or - for standard output
         archive: PathBuf,
-        /// What to store; . stores a directory's contents
-        #[arg(required = true, value_name = "PATH")]
-        paths: Vec<PathBuf>,
-        /// Read the paths relative to DIR
-        #[arg(short = 'C', long, value_name = "DIR")]
-        directory: Option<PathBuf>,
         #[command(flatten)]
-        compression: CompressionArguments,
-        /// Replace an existing archive
-        #[arg(long)]
-        overwrite: bool,
+        sources: SourceArguments,
+        #[command(flatten)]
+        write: WriteArguments,
     },
     /// Restore an archive's entries
+    #[command(
+        visible_alias = "x",
+        after_help = "\
+Examples:
+  warpack extract backup.wpk -C restored
+  warpack extract src.wpk 'project/*/README.md' project/docs --strip-components 1
+  sudo warpack extract system.wpk -C /mnt --preserve-all"
+    )]
     Extract {
         /// The archive to read, or - for standard input
         archive: PathBuf,
+        #[command(flatten)]
+        select: SelectArguments,
         /// Write into DIR, which is made if missing
         #[arg(short = 'C', long, value_name = "DIR", default_value = ".")]
         directory: PathBuf,
-        /// Replace existing files
-        #[arg(long)]
-        overwrite: bool,
-        /// Keep existing files without a warning
-        #[arg(long, conflicts_with = "overwrite")]
-        skip_existing: bool,
+        #[command(flatten)]
+        restore: RestoreArguments,
+        #[command(flatten)]
+        spool: SpoolArguments,
     },
     /// Print an archive's paths, one a line
+    #[command(
+        visible_alias = "l",
+        after_help = "\
+Examples:
+  warpack list -l backup.wpk project/src
+  warpack list --json backup.wpk | jq 'select(.size > 1e6).path'"
+    )]
     List {
         /// The archive to read, or - for standard input
         archive: PathBuf,
-        /// Also show type, mode, size and time (UTC)
+        #[command(flatten)]
+        select: SelectArguments,
+        /// Also show type, mode, owner, size and time (UTC)
         #[arg(short, long)]
         long: bool,
+        /// Print one JSON object a line
+        #[arg(long)]
+        json: bool,
     },
-    /// Decode a whole archive and check every checksum
+    /// Write one file of an archive to standard output
+    #[command(after_help = "\
+Examples:
+  warpack cat src.wpk project/README.md
+  warpack cat data.wpk table.csv --offset 1G --length 4K")]
+    Cat {
+        /// The archive to read, or - for standard input
+        archive: PathBuf,
+        /// The file's path in the archive
+        path: PathBuf,
+        /// Start at this byte
+        #[arg(long, value_name = "N", default_value = "0", value_parser = parse_size)]
+        offset: u64,
+        /// Write at most this many bytes
+        #[arg(long, value_name = "N", value_parser = parse_size)]
+        length: Option<u64>,
+        #[command(flatten)]
+        spool: SpoolArguments,
+    },
+    /// Decode an archive and check every checksum
+    #[command(after_help = "Examples:\n  warpack verify backup.wpk\n  warpack verify --json backup.wpk | jq .files")]
     Verify {
         /// The archive to read, or - for standard input
         archive: PathBuf,
+        #[command(flatten)]
+        select: SelectArguments,
+        /// Print the damage as one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        spool: SpoolArguments,
+    },
+    /// Name what differs between an archive and the disk
+    #[command(
+        after_help = "Examples:\n  warpack compare backup.wpk && rm -r project/\n  warpack compare data.wpk -C /srv/data"
+    )]
+    Compare {
+        /// The archive to read, or - for standard input
+        archive: PathBuf,
+        #[command(flatten)]
+        select: SelectArguments,
+        /// Look for the entries in DIR
+        #[arg(short = 'C', long, value_name = "DIR", default_value = ".")]
+        directory: PathBuf,
+        #[command(flatten)]
+        spool: SpoolArguments,
+    },
+    /// Convert a tar, plain or compressed with gzip or zstd, to an archive
+    #[command(
+        after_help = "Examples:\n  warpack from-tar old.tar.gz new.wpk\n  xz -dc old.tar.xz | warpack from-tar - new.wpk"
+    )]
+    FromTar {
+        /// The tar to read, or - for standard input
+        tar: PathBuf,
+        /// The archive to write, or - for standard output
+        archive: PathBuf,
+        #[command(flatten)]
+        write: WriteArguments,
+    },
+    /// Convert an archive to a PAX tar
+    #[command(
+        after_help = "Examples:\n  warpack to-tar backup.wpk backup.tar\n  warpack to-tar backup.wpk - | gzip > backup.tar.gz"
+    )]
+    ToTar {
+        /// The archive to read, or - for standard input
+        archive: PathBuf,
+        /// The tar to write, or - for standard output
+        tar: PathBuf,
+        #[command(flatten)]
+        select: SelectArguments,
+        #[command(flatten)]
+        target: TargetArguments,
+        #[command(flatten)]
+        spool: SpoolArguments,
     },
     /// Show an archive's sizes, and how its data is coded
     Info {
@@ -112,54 +215,15 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-}
-
-#[derive(Args, Clone, Copy)]
-pub struct CompressionArguments {
-    /// How blocks are compressed: auto, store, huffman, lz, symbols, bitpack or planes
-    #[arg(long, default_value = "auto")]
-    codec: Codec,
-    /// From 1, fastest, to 9, smallest; about the size of zstd at that level
-    #[arg(long, default_value = "3", value_name = "N")]
-    level: Level,
-    /// The most file data in one block, 4K to 16M [default: by level]
-    #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
-    block_size: Option<BlockSize>,
-}
-
-impl From<CompressionArguments> for Compression {
-    fn from(arguments: CompressionArguments) -> Self {
-        let mut compression = Self::default();
-        (compression.codec, compression.level) = (arguments.codec, arguments.level);
-        compression.block_size = arguments.block_size;
-        compression
-    }
-}
-
-fn parse_block_size(text: &str) -> Result<BlockSize, String> {
-    let bytes = parse_size(text).ok_or("a size is a whole number, with K, M or G for powers of 1024")?;
-    BlockSize::new(bytes).map_err(|error| error.to_string())
-}
-
-fn parse_size(text: &str) -> Option<u64> {
-    let (digits, unit) = text.split_at(text.find(|character: char| !character.is_ascii_digit()).unwrap_or(text.len()));
-    let shift = match unit.to_ascii_lowercase().as_str() {
-        "" | "b" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        _ => return None,
-    };
-    digits.parse::<u64>().ok()?.checked_mul(1 << shift)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::parse_size;
-
-    #[test]
-    fn sizes_read_as_people_write_them() {
-        assert_eq!(["4M", "4MiB", "4m", "4096k", "4194304"].map(parse_size), [Some(4 << 20); 5]);
-        assert_eq!(["", "M", "-1", "1.5M", "4X", "99999999999999G"].map(parse_size), [None; 6]);
-    }
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Examples:\n  warpack completions bash > ~/.local/share/bash-completion/completions/warpack"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    #[command(after_help = "Examples:\n  warpack manpage | man -l -")]
+    Manpage,
 }

@@ -1,28 +1,94 @@
 //! The output of `list`.
 
+use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 
-use warpack::{Entry, EntryKind, FileState, Input, Result, Timestamp, escaped};
+use serde_json::{Value, json};
+use warpack::{Entry, EntryKind, FileState, Input, Notice, ReadOptions, Result, Timestamp, escaped};
 
+use super::json::{put_name, to_line};
 use super::report::check_printed;
 
-pub fn print(input: Input, long: bool) -> Result<()> {
+pub fn print(
+    input: Input,
+    options: &ReadOptions,
+    long: bool,
+    json: bool,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    let mut printed = Ok(());
-    let listed = warpack::list(input, &mut |entry| {
-        printed = if long { print_long(&mut out, entry) } else { writeln!(out, "{}", escaped(entry.path())) };
+    let (mut printed, mut owner_width) = (Ok(()), 0);
+    let listed = warpack::list(input, options, notify, &mut |entry| {
+        printed = match (json, long) {
+            (true, _) => writeln!(out, "{}", to_line(&to_json(entry))),
+            (_, true) => print_long(&mut out, entry, &mut owner_width),
+            _ => writeln!(out, "{}", escaped(entry.path())),
+        };
         if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     listed.and(check_printed(printed.and_then(|()| out.flush())))
 }
 
-fn print_long(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
-    write!(out, "{} {:>12} {} {}", type_and_mode(entry), entry.size, utc(entry.modified), escaped(entry.path()))?;
-    match (&entry.kind, entry.state) {
-        (EntryKind::Symlink(target), _) => writeln!(out, " -> {}", escaped(target)),
-        (_, FileState::Changed) => writeln!(out, " (changed while read)"),
-        (_, FileState::Incomplete) => writeln!(out, " (incomplete)"),
+fn to_json(entry: &Entry) -> Value {
+    let (kind, target, device) = match &entry.kind {
+        EntryKind::Directory => ("directory", None, None),
+        EntryKind::Symlink(target) => ("symlink", Some(target), None),
+        EntryKind::Fifo => ("fifo", None, None),
+        EntryKind::CharacterDevice(device) => ("char", None, Some(device)),
+        EntryKind::BlockDevice(device) => ("block", None, Some(device)),
+        _ => ("file", None, None),
+    };
+    let state = match entry.state {
+        FileState::Whole => "whole",
+        FileState::Changed => "changed",
+        _ => "incomplete",
+    };
+    let Timestamp { seconds, nanoseconds } = entry.modified;
+    let mut object = json!({ "type": kind, "size": entry.size, "mode": entry.mode, "mtime": seconds, "mtime_nsec": nanoseconds, "state": state });
+    put_name(&mut object, "path", entry.path());
+    target.into_iter().for_each(|target| put_name(&mut object, "target", target));
+    entry.hard_link().into_iter().for_each(|first| put_name(&mut object, "hard_link", first));
+    device.into_iter().for_each(|device| object["device"] = json!([device.major, device.minor]));
+    if let Some(owner) = &entry.owner {
+        (object["uid"], object["gid"]) = (owner.uid.into(), owner.gid.into());
+        put_name(&mut object, "user", owner.user.as_ref());
+        put_name(&mut object, "group", owner.group.as_ref());
+    }
+    object
+}
+
+/// The owner's column grows as needed, since later entries are not known yet.
+fn print_long(out: &mut impl Write, entry: &Entry, owner_width: &mut usize) -> io::Result<()> {
+    let account =
+        |name: &OsStr, id: u32| if name.is_empty() { id.to_string() } else { escaped(name.as_ref()).to_string() };
+    let owner = entry
+        .owner
+        .as_ref()
+        .map_or("-".into(), |owner| account(&owner.user, owner.uid) + "/" + &account(&owner.group, owner.gid));
+    *owner_width = owner.chars().count().max(*owner_width);
+    let size = match entry.kind {
+        EntryKind::CharacterDevice(device) | EntryKind::BlockDevice(device) => {
+            format!("{},{}", device.major, device.minor)
+        }
+        _ => entry.size.to_string(),
+    };
+    write!(
+        out,
+        "{} {owner:<owner_width$} {size:>12} {} {}",
+        type_and_mode(entry),
+        utc(entry.modified),
+        escaped(entry.path())
+    )?;
+    if let EntryKind::Symlink(target) = &entry.kind {
+        write!(out, " -> {}", escaped(target))?;
+    }
+    if let Some(first) = entry.hard_link() {
+        write!(out, " link to {}", escaped(first))?;
+    }
+    match entry.state {
+        FileState::Changed => writeln!(out, " (changed while read)"),
+        FileState::Incomplete => writeln!(out, " (incomplete)"),
         _ => writeln!(out),
     }
 }
@@ -32,6 +98,9 @@ fn type_and_mode(entry: &Entry) -> String {
     let mut text = String::from(match entry.kind {
         EntryKind::Directory => 'd',
         EntryKind::Symlink(_) => 'l',
+        EntryKind::Fifo => 'p',
+        EntryKind::CharacterDevice(_) => 'c',
+        EntryKind::BlockDevice(_) => 'b',
         _ => '-',
     });
     for (shift, special_bit, execute_letters) in [(6, 0o4000, b"-xSs"), (3, 0o2000, b"-xSs"), (0, 0o1000, b"-xTt")] {

@@ -5,7 +5,10 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use warpack::{Error, Notice, Result, Severity, Summary};
+use console::style;
+use warpack::{Control, Error, Notice, NoticeKind, Result, Severity, Summary, escaped};
+
+use super::{progress, signals};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
@@ -17,15 +20,30 @@ enum Status {
 }
 
 pub struct Reporter {
+    pub control: Control,
     quiet: bool,
     verbose: bool,
     start: Instant,
     status: Status,
+    /// How many entries damage has cost, once any damage has been reported.
+    lost: Option<u64>,
 }
 
 impl Reporter {
     pub fn new(quiet: bool, verbose: bool) -> Self {
-        Self { quiet, verbose, start: Instant::now(), status: Status::Exact }
+        Self { control: Control::default(), quiet, verbose, start: Instant::now(), status: Status::Exact, lost: None }
+    }
+
+    /// Runs a job that may be long: it shows its progress, and signals stop it cleanly.
+    pub fn job(&mut self, verb: &str, run: impl FnOnce(&mut dyn FnMut(Notice)) -> Result<Summary>) -> Result<()> {
+        signals::watch(&self.control);
+        if !self.quiet {
+            progress::start(&self.control);
+        }
+        let result = run(&mut |notice| self.notice(&notice));
+        progress::end();
+        self.summary(verb, &result.inspect_err(|_| signals::die_if_received())?);
+        Ok(())
     }
 
     pub fn notice(&mut self, notice: &Notice) {
@@ -33,14 +51,25 @@ impl Reporter {
             Severity::Remark if self.quiet => return,
             Severity::Remark => Status::Exact,
             Severity::Inexact => Status::Inexact,
+            Severity::Damage => Status::Damaged,
             _ => Status::Failure,
         };
+        if status == Status::Damaged {
+            *self.lost.get_or_insert(0) += u64::from(matches!(notice.kind, NoticeKind::Lost(_)));
+        }
         self.status = self.status.max(status);
-        say(format_args!("warpack: {notice}"));
+        progress::around(|| tell(status, notice));
+    }
+
+    pub fn note_inexact(&mut self) {
+        self.status = self.status.max(Status::Inexact);
     }
 
     /// Scripts get no closing line unless they ask for one.
-    pub fn summary(&self, verb: &str, summary: &Summary) {
+    fn summary(&self, verb: &str, summary: &Summary) {
+        if let Some(reason) = summary.usage.device_failure.as_ref().filter(|_| !self.quiet) {
+            tell(Status::Exact, format_args!("the CPU took over, because {reason}"));
+        }
         if !self.verbose && (self.quiet || !io::stderr().is_terminal()) {
             return;
         }
@@ -67,14 +96,36 @@ impl Reporter {
         let status = match &result {
             Ok(()) => Status::Exact,
             Err(Error::Usage(_)) => Status::Usage,
-            Err(Error::NotAnArchive(_) | Error::Unsupported { .. } | Error::Damaged { .. }) => Status::Damaged,
+            Err(Error::NotAnArchive { .. } | Error::Unsupported { .. } | Error::Damaged { .. }) => Status::Damaged,
             Err(_) => Status::Failure,
         };
-        if let Err(error) = result {
-            say(format_args!("warpack: {error}"));
+        match (result, self.lost) {
+            (Err(Error::Damaged { path, .. }), Some(0)) => {
+                tell(status, format_args!("{}: the archive is damaged", escaped(&path)))
+            }
+            (Err(Error::Damaged { path, .. }), Some(lost)) => {
+                tell(status, format_args!("{}: the archive is damaged; entries affected: {lost}", escaped(&path)))
+            }
+            (Err(error), _) => tell(status, error),
+            (Ok(()), _) => {}
         }
         ExitCode::from(self.status.max(status) as u8)
     }
+}
+
+pub fn say_last(message: impl Display) {
+    progress::end();
+    tell(Status::Failure, message);
+}
+
+fn tell(status: Status, message: impl Display) {
+    let name = style("warpack:").for_stderr();
+    let name = match status {
+        Status::Exact => name,
+        Status::Inexact => name.yellow(),
+        _ => name.red(),
+    };
+    say(format_args!("{name} {message}"));
 }
 
 /// With standard error closed there is nobody to tell, and the exit status still holds.

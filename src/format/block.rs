@@ -1,12 +1,13 @@
 //! The fields in front of a block's body.
 
 use super::fields::Fields;
-use super::{Flaw, require};
+use super::{Flaw, MAX_DATA_SIZE, require};
 use crate::codec::Coding;
 
 pub(crate) const BLOCK_HEADER_SIZE: usize = 11;
-/// A block frame's payload starts with its data offset, then the block header.
-pub(crate) const BLOCK_FRAME_PREFIX: usize = 8 + BLOCK_HEADER_SIZE;
+/// A block frame's payload starts with its data offset, the block header, and a CRC of both, so that
+/// a reader knows which data a damaged body held.
+pub(crate) const BLOCK_FRAME_PREFIX: usize = 8 + BLOCK_HEADER_SIZE + 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BlockHeader {
@@ -32,13 +33,18 @@ impl BlockHeader {
     pub fn to_frame_prefix(self, data_offset: u64) -> Vec<u8> {
         let mut prefix = data_offset.to_le_bytes().to_vec();
         self.put(&mut prefix);
+        prefix.extend(crc32fast::hash(&prefix).to_le_bytes());
         prefix
     }
 
     /// Returns the data offset too.
     pub fn from_frame_prefix(prefix: &[u8; BLOCK_FRAME_PREFIX], block_size: usize) -> Result<(u64, Self), Flaw> {
-        let mut fields = Fields(prefix);
-        Ok((fields.u64()?, Self::read(&mut fields, block_size)?))
+        let (covered, crc) = prefix.split_at(BLOCK_FRAME_PREFIX - 4);
+        require(crc == crc32fast::hash(covered).to_le_bytes(), "a block's header fails its checksum")?;
+        let mut fields = Fields(covered);
+        let (data_offset, header) = (fields.u64()?, Self::read(&mut fields, block_size)?);
+        require(data_offset <= MAX_DATA_SIZE - header.original_size as u64, "a block's data offset is out of range")?;
+        Ok((data_offset, header))
     }
 
     pub fn check_original(&self, original: &[u8]) -> Result<(), Flaw> {

@@ -1,22 +1,20 @@
-//! Entry tables, which entries frames and index pages share, and the closing of an open file.
+//! Entry tables, which entries frames and index pages share.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
 
 use super::fields::{Fields, put_signed_varint, put_string, put_varint};
-use super::{Flaw, require, table};
+use super::row::{self, MAX_ACCOUNT_NAME, MAX_PATH_SIZE, Row};
+use super::{Flaw, MAX_DATA_SIZE, require, table};
 use crate::codec::CpuEngine;
-use crate::{Entry, EntryKind, FileState, Timestamp};
+use crate::{FileState, Owner};
 
 pub(crate) const MAX_TABLE_ENTRIES: usize = 4096;
-pub(crate) const MAX_PATH_SIZE: usize = 65_535;
-/// Bounds what prefix-coded paths and link targets expand to.
+/// Bounds what prefix-coded paths, link targets and attributes expand to.
 const MAX_TABLE_TEXT: usize = 4 << 20;
-const MAX_DATA_SIZE: u64 = i64::MAX as u64;
-const MODE_BITS: usize = 0o7777;
-const OPEN_STATE: u8 = 3;
-const END_OF_FIELDS: u64 = 0;
-const LINK_TARGET_FIELD: u64 = 1;
+const TOO_MUCH_TEXT: &str = "a table has too much text";
 
 /// Whether a writer ends a table that has this many entries and this much text.
 pub(crate) fn table_is_full(entries: usize, text_size: usize) -> bool {
@@ -31,122 +29,164 @@ pub(crate) struct Position {
 }
 
 impl Position {
-    pub fn pass(&mut self, entry: &Entry) -> Result<(), Flaw> {
-        let data = self.data.checked_add(entry.size).filter(|&data| data <= MAX_DATA_SIZE);
-        *self = Self { entry: self.entry + 1, data: data.ok_or(Flaw("the files' sizes overflow"))? };
-        Ok(())
-    }
-
-    pub fn to_bytes(self) -> Vec<u8> {
-        [self.entry, self.data].map(u64::to_le_bytes).concat()
+    pub fn after(self, row: &Row) -> Result<Self, Flaw> {
+        let data = self.data.saturating_add(row.data_size());
+        require(data.max(row.entry.size).max(self.entry) <= MAX_DATA_SIZE, "the files' sizes overflow")?;
+        Ok(Self { entry: self.entry + 1, data })
     }
 }
 
 /// Consecutive entries.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct EntryTable {
-    pub closed: Vec<Entry>,
+    pub start: Position,
+    pub closed: Vec<Row>,
     /// A last file whose own blocks and closing follow. Its size is what was announced, or 0.
-    pub open: Option<Entry>,
+    pub open: Option<Row>,
 }
 
 impl EntryTable {
-    pub fn is_empty(&self) -> bool {
-        self.closed.is_empty() && self.open.is_none()
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.closed.iter().chain(&self.open)
     }
 
-    /// The part of the payload that follows the position.
-    pub fn compress(&self, engine: &mut CpuEngine) -> Vec<u8> {
-        table::compress(&self.to_columns(), engine)
+    /// The position after the closed entries.
+    pub fn end(&self) -> Result<Position, Flaw> {
+        self.closed.iter().try_fold(self.start, Position::after)
     }
 
-    pub fn from_payload(payload: &[u8], engine: &mut CpuEngine) -> Result<(Position, Self), Flaw> {
+    pub fn check_text_size(&self) -> Result<(), Flaw> {
+        require(self.rows().map(|row| row::text_size(&row.entry)).sum::<usize>() <= MAX_TABLE_TEXT, TOO_MUCH_TEXT)
+    }
+
+    /// The table is not empty.
+    pub fn to_payload(&self, engine: &mut CpuEngine) -> Vec<u8> {
+        let start = [self.start.entry, self.start.data].map(u64::to_le_bytes);
+        [start.as_flattened(), &table::compress(&self.to_columns(), engine)].concat()
+    }
+
+    pub fn from_payload(payload: &[u8], engine: &mut CpuEngine) -> Result<Self, Flaw> {
         let mut fields = Fields(payload);
-        let position = Position { entry: fields.u64()?, data: fields.u64()? };
-        Ok((position, Self::from_columns(&table::decompress(fields, engine)?)?))
+        let start = Position { entry: fields.u64()?, data: fields.u64()? };
+        Self::from_columns(start, &table::decompress(fields, engine)?)
     }
 
-    fn to_columns(&self) -> Vec<u8> {
-        let entries = || self.closed.iter().chain(&self.open);
+    pub fn to_columns(&self) -> Vec<u8> {
+        let entries = || self.rows().map(|row| &row.entry);
         let mut out = Vec::new();
         put_varint(&mut out, entries().count() as u64);
-        out.extend(self.closed.iter().map(|entry| type_number(&entry.kind) | (entry.state as u8) << 4));
-        out.extend(self.open.iter().map(|_| OPEN_STATE << 4));
-
-        let (mut previous, mut suffixes) = (&b""[..], Vec::new());
-        for name in entries().map(Entry::name_bytes) {
-            let shared = name.iter().zip(previous).take_while(|(new, old)| new == old).count();
-            put_varint(&mut out, shared as u64);
-            suffixes.extend(&name[shared..]);
-            suffixes.push(0);
-            previous = name;
-        }
-        out.extend(suffixes);
-
+        out.extend(self.closed.iter().map(|row| row.type_byte(false)));
+        out.extend(self.open.iter().map(|row| row.type_byte(true)));
+        put_names(&mut out, entries().map(|entry| entry.name_bytes()));
         entries().for_each(|entry| put_varint(&mut out, entry.mode.into()));
+        put_owners(&mut out, entries().map(|entry| entry.owner.as_deref()));
         put_differences(&mut out, entries().map(|entry| entry.modified.seconds));
         put_differences(&mut out, entries().map(|entry| entry.modified.nanoseconds.into()));
-        entries().filter(|entry| entry.kind == EntryKind::File).for_each(|file| put_varint(&mut out, file.size));
-        for entry in entries() {
-            if let Some(target) = entry.link_target() {
-                put_varint(&mut out, LINK_TARGET_FIELD);
-                put_string(&mut out, target);
-            }
-            put_varint(&mut out, END_OF_FIELDS);
-        }
+        entries().filter(|entry| entry.is_file()).for_each(|file| put_varint(&mut out, file.size));
+        self.rows().zip(self.start.entry..).for_each(|(row, number)| row.put_fields(number, &mut out));
         out
     }
 
-    fn from_columns(columns: &[u8]) -> Result<Self, Flaw> {
+    pub fn from_columns(start: Position, columns: &[u8]) -> Result<Self, Flaw> {
         let mut fields = Fields(columns);
         let count = fields.varint_up_to(MAX_TABLE_ENTRIES, "a table has too many entries")?;
-        let types = fields.bytes(count)?;
-        let last_is_open = *types.last().ok_or(Flaw("a table has no entries"))? == OPEN_STATE << 4;
-        let mut entries = Vec::with_capacity(count);
-        for (number, &byte) in types.iter().enumerate() {
-            entries.push(blank_entry(if last_is_open && number + 1 == count { 0 } else { byte })?);
+        require(count > 0, "a table has no entries")?;
+        require(start.entry <= MAX_DATA_SIZE, "a table's position is out of range")?;
+        let (mut rows, mut last_is_open) = (Vec::with_capacity(count), false);
+        for &byte in fields.bytes(count)? {
+            require(!last_is_open, "an open file is not the last of its table")?;
+            let row;
+            (row, last_is_open) = Row::from_type_byte(byte)?;
+            rows.push(row);
         }
 
-        read_names(&mut fields, &mut entries)?;
-        for entry in &mut entries {
-            entry.mode = fields.varint_up_to(MODE_BITS, "a mode has unknown bits")? as u32;
+        read_names(&mut fields, &mut rows)?;
+        for row in &mut rows {
+            row.entry.mode = fields.varint_u32()?;
         }
-        read_times(&mut fields, &mut entries)?;
-        for file in entries.iter_mut().filter(|entry| entry.kind == EntryKind::File) {
-            file.size = fields.varint()?;
+        read_owners(&mut fields, &mut rows)?;
+        read_times(&mut fields, &mut rows)?;
+        for row in rows.iter_mut().filter(|row| row.entry.is_file()) {
+            row.entry.size = fields.varint()?;
         }
-        for entry in &mut entries {
-            read_tagged_fields(&mut fields, entry)?;
+        let (mut text_size, mut position) = (0, start);
+        for row in &mut rows {
+            row.read_fields(position.entry, &mut fields)?;
+            text_size += row::text_size(&row.entry);
+            require(text_size <= MAX_TABLE_TEXT, TOO_MUCH_TEXT)?;
+            position = position.after(row)?;
         }
         fields.finish()?;
-        require(entries.iter().map(Entry::text_size).sum::<usize>() <= MAX_TABLE_TEXT, "a table has too much text")?;
-        let open = entries.pop_if(|_| last_is_open);
-        Ok(Self { closed: entries, open })
+        let open = rows.pop_if(|_| last_is_open);
+        let is_plain = |row: &Row| row.origin.is_none() && row.entry.state == FileState::Whole;
+        require(open.as_ref().is_none_or(is_plain), "an open file has an origin or a state")?;
+        Ok(Self { start, closed: rows, open })
     }
 }
 
-fn type_number(kind: &EntryKind) -> u8 {
-    match kind {
-        EntryKind::File => 0,
-        EntryKind::Directory => 1,
-        EntryKind::Symlink(_) => 2,
+fn put_names<'a>(out: &mut Vec<u8>, names: impl Iterator<Item = &'a [u8]>) {
+    let (mut previous, mut suffixes) = (&b""[..], Vec::new());
+    for name in names {
+        let shared = name.iter().zip(previous).take_while(|(new, old)| new == old).count();
+        put_varint(out, shared as u64);
+        suffixes.extend(&name[shared..]);
+        suffixes.push(0);
+        previous = name;
     }
+    out.extend(suffixes);
 }
 
-fn state_from_number(number: u8) -> Result<FileState, Flaw> {
-    let states = [FileState::Whole, FileState::Changed, FileState::Incomplete];
-    states.get(usize::from(number)).copied().ok_or(Flaw("a file has an unknown state"))
+fn read_names(fields: &mut Fields, rows: &mut [Row]) -> Result<(), Flaw> {
+    let shared_sizes: Vec<u64> = rows.iter().map(|_| fields.varint()).collect::<Result<_, _>>()?;
+    let (mut name, mut text_size) = (Vec::new(), 0);
+    for (row, shared) in rows.iter_mut().zip(shared_sizes) {
+        require(shared <= name.len() as u64, "a path shares more than the one before it has")?;
+        name.truncate(shared as usize);
+        let suffix = fields.until_nul()?;
+        require(name.len() + suffix.len() <= MAX_PATH_SIZE, "a path is too long")?;
+        name.extend(suffix);
+        text_size += name.len();
+        require(text_size <= MAX_TABLE_TEXT, TOO_MUCH_TEXT)?;
+        row.entry.name = OsStr::from_bytes(&name).into();
+    }
+    Ok(())
 }
 
-fn blank_entry(type_byte: u8) -> Result<Entry, Flaw> {
-    let kind = match type_byte {
-        1 => EntryKind::Directory,
-        2 => EntryKind::Symlink("".into()),
-        _ if type_byte & 15 == 0 => EntryKind::File,
-        _ => return Err(Flaw("an entry is of an unknown type")),
+fn put_owners<'a>(out: &mut Vec<u8>, owners: impl Iterator<Item = Option<&'a Owner>>) {
+    let (mut numbers, mut list, mut column) = (HashMap::new(), Vec::new(), Vec::new());
+    let mut previous = (None, 0);
+    for owner in owners {
+        if owner != previous.0 {
+            let next = numbers.len() as u64 + 1;
+            let number = owner.map_or(0, |owner| {
+                *numbers.entry(owner).or_insert_with(|| {
+                    [owner.uid, owner.gid].into_iter().for_each(|id| put_varint(&mut list, id.into()));
+                    [&owner.user, &owner.group].into_iter().for_each(|name| put_string(&mut list, name.as_bytes()));
+                    next
+                })
+            });
+            previous = (owner, number);
+        }
+        put_varint(&mut column, previous.1);
+    }
+    put_varint(out, numbers.len() as u64);
+    out.extend([list, column].concat());
+}
+
+fn read_owners(fields: &mut Fields, rows: &mut [Row]) -> Result<(), Flaw> {
+    let name = |fields: &mut Fields| {
+        let name = fields.string()?;
+        require(name.len() <= MAX_ACCOUNT_NAME, "an owner's name is too long").map(|()| OsStr::from_bytes(name).into())
     };
-    let state = state_from_number(type_byte >> 4)?;
-    Ok(Entry { name: "".into(), kind, mode: 0, modified: Timestamp::default(), size: 0, state })
+    let mut owners = vec![None];
+    for _ in 0..fields.varint_up_to(rows.len(), "a table has more owners than entries")? {
+        let (uid, gid) = (fields.varint_u32()?, fields.varint_u32()?);
+        owners.push(Some(Arc::new(Owner { uid, gid, user: name(fields)?, group: name(fields)? })));
+    }
+    for row in rows {
+        row.entry.owner.clone_from(&owners[fields.varint_up_to(owners.len() - 1, "an entry's owner is not listed")?]);
+    }
+    Ok(())
 }
 
 fn put_differences(out: &mut Vec<u8>, values: impl Iterator<Item = i64>) {
@@ -157,124 +197,69 @@ fn put_differences(out: &mut Vec<u8>, values: impl Iterator<Item = i64>) {
     }
 }
 
-fn read_names(fields: &mut Fields, entries: &mut [Entry]) -> Result<(), Flaw> {
-    let shared_sizes: Vec<u64> = entries.iter().map(|_| fields.varint()).collect::<Result<_, _>>()?;
-    let (mut name, mut text_size) = (Vec::new(), 0);
-    for (entry, shared) in entries.iter_mut().zip(shared_sizes) {
-        require(shared <= name.len() as u64, "a path shares more than the one before it has")?;
-        name.truncate(shared as usize);
-        name.extend(fields.until_nul()?);
-        text_size += name.len();
-        require((1..=MAX_PATH_SIZE).contains(&name.len()), "a path is empty or too long")?;
-        require(text_size <= MAX_TABLE_TEXT, "a table has too much text")?;
-        entry.name = OsStr::from_bytes(&name).into();
-    }
-    Ok(())
-}
-
-fn read_times(fields: &mut Fields, entries: &mut [Entry]) -> Result<(), Flaw> {
+fn read_times(fields: &mut Fields, rows: &mut [Row]) -> Result<(), Flaw> {
     let (mut seconds, mut nanoseconds) = (0i64, 0i64);
-    for entry in entries.iter_mut() {
+    for row in rows.iter_mut() {
         seconds = seconds.wrapping_add(fields.signed_varint()?);
-        entry.modified.seconds = seconds;
+        row.entry.modified.seconds = seconds;
     }
-    for entry in entries {
+    for row in rows {
         nanoseconds = nanoseconds.wrapping_add(fields.signed_varint()?);
-        require((0..1_000_000_000).contains(&nanoseconds), "a time's nanoseconds are out of range")?;
-        entry.modified.nanoseconds = nanoseconds as u32;
+        row.entry.modified.nanoseconds = u32::try_from(nanoseconds).unwrap_or(u32::MAX);
     }
     Ok(())
-}
-
-fn read_tagged_fields(fields: &mut Fields, entry: &mut Entry) -> Result<(), Flaw> {
-    let mut previous_tag = END_OF_FIELDS;
-    loop {
-        let tag = fields.varint()?;
-        if tag == END_OF_FIELDS {
-            return require(entry.link_target().is_none_or(|target| !target.is_empty()), "a link has no target");
-        }
-        require(tag > previous_tag, "an entry's fields are out of order")?;
-        previous_tag = tag;
-        let value = fields.string()?;
-        if tag == LINK_TARGET_FIELD {
-            require(entry.link_target().is_some(), "an entry that is no link has a target")?;
-            require(value.len() <= MAX_PATH_SIZE && !value.contains(&0), "a link's target is not a path")?;
-            entry.kind = EntryKind::Symlink(OsStr::from_bytes(value).into());
-        }
-    }
-}
-
-/// What is known of an open file only once it has been read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Closing {
-    pub entry: u64,
-    pub size: u64,
-    pub state: FileState,
-}
-
-impl Closing {
-    pub fn to_payload(self) -> Vec<u8> {
-        [&self.entry.to_le_bytes()[..], &self.size.to_le_bytes(), &[self.state as u8]].concat()
-    }
-
-    pub fn from_payload(payload: &[u8]) -> Result<Self, Flaw> {
-        let mut fields = Fields(payload);
-        let closing = Self { entry: fields.u64()?, size: fields.u64()?, state: state_from_number(fields.u8()?)? };
-        fields.finish().map(|()| closing)
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing;
-
-    fn entry(name: &[u8], kind: EntryKind, seconds: i64, size: u64, state: FileState) -> Entry {
-        let modified = Timestamp { seconds, nanoseconds: (seconds as u32) % 1_000_000_000 };
-        Entry { name: OsStr::from_bytes(name).into(), kind, mode: 0o4751, modified, size, state }
-    }
-
-    fn sample() -> EntryTable {
-        EntryTable {
-            closed: vec![
-                entry(b"dir", EntryKind::Directory, i64::MIN, 0, FileState::Whole),
-                entry(b"dir/\xff\n", EntryKind::File, i64::MAX, u64::MAX, FileState::Changed),
-                entry(b"dir", EntryKind::Symlink("../x".into()), -1, 0, FileState::Whole),
-                entry(b"e", EntryKind::File, 0, 0, FileState::Incomplete),
-            ],
-            open: Some(entry(b"e/large", EntryKind::File, 7, 1 << 40, FileState::Whole)),
-        }
-    }
+    use crate::fuzzing::sample_table;
+    use crate::{Attribute, Entry, EntryKind, testing};
 
     #[test]
-    fn a_table_comes_back_from_its_payload() {
-        let (position, mut engine) = (Position { entry: 9, data: 1 << 50 }, CpuEngine::default());
-        let payload = [position.to_bytes(), sample().compress(&mut engine)].concat();
-        assert_eq!(EntryTable::from_payload(&payload, &mut engine), Ok((position, sample())));
+    fn tables_come_back_from_their_payloads() {
+        let mut engine = CpuEngine::default();
+        for table in (0..200).map(sample_table) {
+            assert_eq!(EntryTable::from_payload(&table.to_payload(&mut engine), &mut engine), Ok(table));
+        }
     }
 
     #[test]
     fn an_unknown_tagged_field_is_skipped() {
-        let mut columns = sample().to_columns();
+        let table = sample_table(1);
+        let mut columns = table.to_columns();
         columns.splice(columns.len() - 1.., [40, 2, b'h', b'i', 0]);
-        assert_eq!(EntryTable::from_columns(&columns), Ok(sample()));
+        assert_eq!(EntryTable::from_columns(table.start, &columns), Ok(table));
     }
 
     #[test]
-    fn damaged_columns_never_read_as_the_original() {
-        let columns = sample().to_columns();
-        let cuts = (0..columns.len()).map(|size| columns[..size].to_vec());
-        for damaged in cuts.chain(testing::mutations(&columns, 5).take(5000)) {
-            let read = EntryTable::from_columns(&damaged);
-            assert!(read.is_err() || damaged.len() == columns.len());
-            assert_ne!(read, Ok(sample()));
+    fn cut_columns_are_refused_and_changed_ones_stay_within_the_limits() {
+        for table in (0..10).map(sample_table) {
+            let columns = table.to_columns();
+            assert!((0..columns.len()).all(|size| EntryTable::from_columns(table.start, &columns[..size]).is_err()));
+            testing::mutations(&columns, 5).take(500).for_each(|changed| crate::fuzzing::read_tables(&changed));
         }
     }
 
+    fn refusal(entry: Entry, copies: usize) -> Option<&'static str> {
+        let table = EntryTable { closed: vec![entry.into(); copies], ..EntryTable::default() };
+        EntryTable::from_columns(table.start, &table.to_columns()).err().map(|flaw| flaw.0)
+    }
+
     #[test]
-    fn shared_prefixes_cannot_expand_without_limit() {
-        let long = entry(&[b'a'; MAX_PATH_SIZE], EntryKind::Directory, 0, 0, FileState::Whole);
-        let columns = EntryTable { closed: vec![long; 100], open: None }.to_columns();
-        assert_eq!(EntryTable::from_columns(&columns), Err(Flaw("a table has too much text")));
+    fn each_limit_admits_its_bound_and_no_more() {
+        let named = |size| Entry::new("a".repeat(size), EntryKind::Directory);
+        assert_eq!(refusal(named(MAX_PATH_SIZE), 64), None);
+        assert_eq!(refusal(named(MAX_PATH_SIZE), 65), Some(TOO_MUCH_TEXT));
+        assert_eq!(refusal(named(MAX_PATH_SIZE + 1), 1), Some("a path is too long"));
+        assert_eq!(refusal(named(1), MAX_TABLE_ENTRIES + 1), Some("a table has too many entries"));
+        let with = |count, size| {
+            let attribute = |number| Attribute { name: format!("user.{number:06}").into(), value: vec![0; size] };
+            Entry { attributes: (0..count).map(attribute).collect(), ..named(1) }
+        };
+        assert_eq!(refusal(with(15, 65_536), 1), None);
+        assert_eq!(refusal(with(1, 65_537), 1), Some("an extended attribute exceeds 64 KiB"));
+        assert_eq!(refusal(with(16, 65_536), 1), Some("an entry's extended attributes exceed 1 MiB"));
+        assert_eq!(refusal(with(15_000, 0), 1), Some("an entry's extended attributes exceed 1 MiB"));
     }
 }

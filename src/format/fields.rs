@@ -44,6 +44,10 @@ impl<'a> Fields<'a> {
         usize::try_from(self.varint()?).ok().filter(|&value| value <= most).ok_or(Flaw(otherwise))
     }
 
+    pub fn varint_u32(&mut self) -> Result<u32, Flaw> {
+        u32::try_from(self.varint()?).map_err(|_| Flaw("a number exceeds 32 bits"))
+    }
+
     pub fn signed_varint(&mut self) -> Result<i64, Flaw> {
         self.varint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
     }

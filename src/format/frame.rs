@@ -4,9 +4,7 @@ use super::fields::Fields;
 use super::{Flaw, require};
 
 pub(crate) const HEADER_SIZE: usize = 24;
-/// No payload is longer, so a reader may refuse before it allocates.
-pub(crate) const MAX_PAYLOAD: usize = 64 << 20;
-const MARKER: [u8; 3] = *b"\xf7wf";
+pub(crate) const MARKER: [u8; 3] = *b"\xf7wf";
 const OPTIONAL_BIT: u8 = 0x80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +21,16 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    /// No payload is longer, so a reader may refuse before it allocates.
+    pub fn largest_payload(self) -> usize {
+        match self {
+            Self::Closing | Self::Trailer => 64,
+            Self::Entries | Self::EntryPage | Self::BlockPage => 9 << 20,
+            Self::Block => 17 << 20,
+            Self::Directory | Self::Optional(_) => 64 << 20,
+        }
+    }
+
     fn to_byte(self) -> u8 {
         match self {
             Self::Entries => 1,
@@ -75,8 +83,9 @@ impl FrameHeader {
             (fields.u8()?, fields.u32()? as usize, fields.u64()?, fields.u32()?);
         require(fields.u32()? == crc32fast::hash(&bytes[..HEADER_SIZE - 4]), "a frame header fails its checksum")?;
         require(place == offset, "a frame is out of place")?;
-        require(payload_size <= MAX_PAYLOAD, "a frame is too long")?;
-        Ok(Self { kind: Kind::from_byte(kind)?, payload_size, offset, payload_crc })
+        let kind = Kind::from_byte(kind)?;
+        require(payload_size <= kind.largest_payload(), "a frame is too long")?;
+        Ok(Self { kind, payload_size, offset, payload_crc })
     }
 
     /// Checks the payload, given in consecutive parts.

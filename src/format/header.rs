@@ -5,8 +5,8 @@ use super::{BLOCK_SIZES, Flaw, frame, require};
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89WPK\r\n\x1a\n";
 pub(crate) const VERSION: u32 = 1;
-pub(crate) const HEADER_SIZE: usize = 24;
-pub(crate) const TRAILER_PAYLOAD_SIZE: usize = 52;
+pub(crate) const HEADER_SIZE: usize = 28;
+pub(crate) const TRAILER_PAYLOAD_SIZE: usize = 56;
 pub(crate) const TRAILER_SIZE: usize = frame::HEADER_SIZE + TRAILER_PAYLOAD_SIZE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,11 +14,25 @@ pub(crate) struct Header {
     pub version: u32,
     pub required_features: u32,
     pub block_size: usize,
+    /// Bits that tell how the archive was made. A reader ignores those it does not know.
+    pub traits: u32,
 }
 
 impl Header {
-    pub fn new(block_size: usize) -> Self {
-        Self { version: VERSION, required_features: 0, block_size }
+    pub const NAMES_MAY_REPEAT: u32 = 1;
+    /// The top-level entries are all that one directory held.
+    pub const HOLDS_ITS_ROOT: u32 = 2;
+    /// Modes and times are not those of the sources.
+    pub const NORMALISED: u32 = 4;
+    /// Symbolic links were stored as what they lead to.
+    pub const DEREFERENCED: u32 = 8;
+
+    pub fn new(block_size: usize, traits: u32) -> Self {
+        Self { version: VERSION, required_features: 0, block_size, traits }
+    }
+
+    pub fn has(self, bit: u32) -> bool {
+        self.traits & bit != 0
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
@@ -29,12 +43,10 @@ impl Header {
     }
 
     pub fn from_bytes(bytes: &[u8; HEADER_SIZE]) -> Result<Self, Flaw> {
-        let mut fields = Fields(&bytes[MAGIC.len()..]);
+        let mut fields = Fields(bytes);
+        require(fields.bytes(MAGIC.len())? == MAGIC, "the header has the wrong magic number")?;
         let header = Self::read_fields(&mut fields)?;
         require(fields.u32()? == crc32fast::hash(&bytes[..HEADER_SIZE - 4]), "the header fails its checksum")?;
-        if header.missing_support().is_none() {
-            require(BLOCK_SIZES.contains(&header.block_size), "the block size is out of range")?;
-        }
         Ok(header)
     }
 
@@ -47,11 +59,15 @@ impl Header {
     }
 
     fn put_fields(self, out: &mut Vec<u8>) {
-        out.extend([self.version, self.required_features, self.block_size as u32].map(u32::to_le_bytes).as_flattened());
+        let numbers = [self.version, self.required_features, self.block_size as u32, self.traits];
+        out.extend(numbers.map(u32::to_le_bytes).as_flattened());
     }
 
     fn read_fields(fields: &mut Fields) -> Result<Self, Flaw> {
-        Ok(Self { version: fields.u32()?, required_features: fields.u32()?, block_size: fields.u32()? as usize })
+        let (version, required_features) = (fields.u32()?, fields.u32()?);
+        let header = Self { version, required_features, block_size: fields.u32()? as usize, traits: fields.u32()? };
+        let is_plausible = header.missing_support().is_some() || BLOCK_SIZES.contains(&header.block_size);
+        require(is_plausible, "the block size is out of range").map(|()| header)
     }
 }
 

@@ -1,49 +1,64 @@
 //! The index's block pages, and the directory of all its pages.
 
+use std::ops::Range;
+
 use super::entries::Position;
 use super::fields::{Fields, put_string, put_varint};
-use super::{BLOCK_SIZES, Flaw, require, table};
-use crate::Entry;
+use super::row::Row;
+use super::{BLOCK_SIZES, Flaw, MAX_DATA_SIZE, require, table};
 use crate::codec::CpuEngine;
 
 pub(crate) const MAX_PAGE_BLOCKS: usize = 16_384;
+pub(crate) const MAX_PAGES: usize = 1 << 20;
 const MAX_KEY_SIZE: usize = 255;
 
-/// Where a block frame is, and how much file data it holds.
+/// Where a block frame is, and which file data it holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct BlockPlace {
     pub offset: u64,
+    pub data_offset: u64,
     pub original_size: usize,
 }
 
-pub(crate) fn block_page_to_payload(data_offset: u64, blocks: &[BlockPlace], engine: &mut CpuEngine) -> Vec<u8> {
-    let (mut columns, mut previous) = (Vec::new(), 0);
-    put_varint(&mut columns, blocks.len() as u64);
-    for block in blocks {
-        put_varint(&mut columns, block.offset - previous);
-        previous = block.offset;
+impl BlockPlace {
+    pub fn data(&self) -> Range<u64> {
+        self.data_offset..self.data_offset + self.original_size as u64
     }
-    blocks.iter().for_each(|block| put_varint(&mut columns, block.original_size as u64));
-    [&data_offset.to_le_bytes()[..], &table::compress(&columns, engine)].concat()
 }
 
-/// Returns the first block's data offset, and the blocks.
-pub(crate) fn block_page_from_payload(payload: &[u8], engine: &mut CpuEngine) -> Result<(u64, Vec<BlockPlace>), Flaw> {
-    let mut fields = Fields(payload);
-    let data_offset = fields.u64()?;
-    let columns = table::decompress(fields, engine)?;
+/// Those of the ordered `blocks` that hold any of `data`.
+pub(crate) fn blocks_holding<'a>(blocks: &'a [BlockPlace], data: &Range<u64>) -> &'a [BlockPlace] {
+    let rest = &blocks[blocks.partition_point(|block| block.data().end <= data.start)..];
+    &rest[..rest.partition_point(|block| block.data_offset < data.end && !data.is_empty())]
+}
+
+pub(crate) fn block_page_to_payload(blocks: &[BlockPlace], engine: &mut CpuEngine) -> Vec<u8> {
+    let (mut columns, mut offset, mut data_end) = (Vec::new(), 0, 0);
+    put_varint(&mut columns, blocks.len() as u64);
+    for block in blocks {
+        for number in [block.offset - offset, block.data_offset - data_end, block.original_size as u64] {
+            put_varint(&mut columns, number);
+        }
+        (offset, data_end) = (block.offset, block.data().end);
+    }
+    table::compress(&columns, engine)
+}
+
+pub(crate) fn block_page_from_payload(payload: &[u8], engine: &mut CpuEngine) -> Result<Vec<BlockPlace>, Flaw> {
+    let columns = table::decompress(Fields(payload), engine)?;
     let mut fields = Fields(&columns);
     let count = fields.varint_up_to(MAX_PAGE_BLOCKS, "an index page has too many blocks")?;
     require(count > 0, "an index page has no blocks")?;
-    let (mut blocks, mut offset) = (Vec::with_capacity(count), 0u64);
+    let (mut blocks, mut offset, mut data_end) = (Vec::with_capacity(count), 0u64, 0u64);
     for _ in 0..count {
-        offset = offset.checked_add(fields.varint()?).ok_or(Flaw("a block's offset overflows"))?;
-        blocks.push(BlockPlace { offset, original_size: 0 });
+        offset = offset.saturating_add(fields.varint()?);
+        let data_offset = data_end.saturating_add(fields.varint()?);
+        let original_size = fields.varint_up_to(*BLOCK_SIZES.end(), "a block's size is out of range")?;
+        data_end = data_offset.saturating_add(original_size as u64);
+        require(original_size > 0 && offset.max(data_end) <= MAX_DATA_SIZE, "a block's place is out of range")?;
+        blocks.push(BlockPlace { offset, data_offset, original_size });
     }
-    for block in &mut blocks {
-        block.original_size = fields.varint_up_to(*BLOCK_SIZES.end(), "a block's size is out of range")?;
-    }
-    fields.finish().map(|()| (data_offset, blocks))
+    fields.finish().map(|()| blocks)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,14 +71,19 @@ pub(crate) struct EntryPagePlace {
 }
 
 impl EntryPagePlace {
-    pub fn new(offset: u64, position: Position, entries: &[Entry]) -> Self {
-        let keys = || entries.iter().map(|entry| entry.name_bytes());
+    pub fn new(offset: u64, position: Position, rows: &[Row]) -> Self {
+        let keys = || rows.iter().map(|row| row.entry.name_bytes());
         let order = |a: &&[u8], b: &&[u8]| {
             let shared = a.iter().zip(*b).take_while(|(a, b)| a == b).count();
             key_of(&a[shared..]).next().cmp(&key_of(&b[shared..]).next())
         };
         let stored = |path: Option<&[u8]>| key_of(path.unwrap_or_default()).take(MAX_KEY_SIZE).collect();
         Self { offset, position, lowest_key: stored(keys().min_by(order)), highest_key: stored(keys().max_by(order)) }
+    }
+
+    pub fn may_hold(&self, path: &[u8]) -> bool {
+        let key: Vec<u8> = key_of(path).take(MAX_KEY_SIZE).collect();
+        self.lowest_key <= key && key <= self.highest_key
     }
 }
 
@@ -106,6 +126,7 @@ impl Directory {
     /// `most_pages` is how many frames the index has room for, which bounds the allocation.
     pub fn from_payload(payload: &[u8], most_pages: usize) -> Result<Self, Flaw> {
         const TOO_MANY: &str = "the index directory has too many pages";
+        let most_pages = most_pages.min(MAX_PAGES);
         let (mut fields, mut directory) = (Fields(payload), Self::default());
         for _ in 0..fields.varint_up_to(most_pages, TOO_MANY)? {
             directory.entry_pages.push(EntryPagePlace {

@@ -1,16 +1,21 @@
 //! The bytes of an archive, as `spec/container.md` defines them. Nothing here touches a file.
 
 pub(crate) mod block;
+pub(crate) mod closing;
 pub(crate) mod entries;
 mod fields;
+pub(crate) mod foreign;
 pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod index;
+pub(crate) mod row;
 mod table;
 
 use std::ops::RangeInclusive;
 
 pub(crate) const BLOCK_SIZES: RangeInclusive<usize> = 4 << 10..=16 << 20;
+
+pub(crate) const MAX_DATA_SIZE: u64 = i64::MAX as u64;
 
 /// The rule that some bytes break.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

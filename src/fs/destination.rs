@@ -1,17 +1,25 @@
-//! Finds places inside the destination. Every step goes from one directory handle to the next and
-//! follows no link, so neither the archive nor what is already on disk can lead outside.
+//! The directory that an extraction writes into, as all its threads share it.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry::Vacant;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::sync::Mutex;
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::claims::{self, Claims};
+use super::metadata::{Handle, Metadata};
+use super::navigate::Navigator;
+use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY};
 use crate::error::IoContext;
-use crate::{NoticeKind, Result};
+use crate::sync::locked;
+use crate::{Control, Entry, Existing, ExtractOptions, Notice, NoticeKind, Result};
 
-const DIRECTORY_HANDLE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+/// How restoring one entry went.
+pub(crate) type Restored<T = ()> = Result<T, NoticeKind>;
 
 impl From<Errno> for NoticeKind {
     fn from(errno: Errno) -> Self {
@@ -25,84 +33,99 @@ impl From<io::Error> for NoticeKind {
     }
 }
 
-pub(crate) struct Destination(OwnedFd);
+pub(crate) struct Destination {
+    pub(super) root: OwnedFd,
+    pub(super) existing: Existing,
+    pub(super) preserve_all: bool,
+    pub(super) sync: bool,
+    pub(super) metadata: Metadata,
+    pub(super) claims: Claims,
+    pub(super) control: Control,
+    /// A directory on each file system that is to be synced.
+    file_systems: Mutex<HashMap<u64, OwnedFd>>,
+}
 
 impl Destination {
     /// Makes the directory if it is missing. This path is the user's own, so its links are followed.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, options: &ExtractOptions, control: &Control) -> Result<Self> {
         let missing: Vec<&Path> =
             path.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()).collect();
         for directory in missing.into_iter().rev() {
-            make_directory(CWD, directory.as_os_str().as_encoded_bytes(), 0o777).or_cannot("create", directory)?;
+            claims::make_directory(CWD, directory.as_os_str().as_encoded_bytes(), 0o777)
+                .or_cannot("create", directory)?;
         }
-        rustix::fs::open(path, DIRECTORY_HANDLE, Mode::empty()).map(Self).or_cannot("enter", path)
-    }
-
-    pub fn navigator(&self) -> Navigator<'_> {
-        Navigator { root: self.0.as_fd(), current: None }
-    }
-}
-
-/// Makes a directory that its owner can fill, whatever the umask. False if the name was taken.
-pub(super) fn make_directory(parent: BorrowedFd, name: &[u8], mode: u32) -> Result<bool, Errno> {
-    match rustix::fs::mkdirat(parent, name, Mode::from_raw_mode(mode)) {
-        Err(Errno::EXIST) => return Ok(false),
-        made => made?,
-    }
-    let stat = rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?;
-    let mode = Mode::from_raw_mode(stat.st_mode);
-    if FileType::from_raw_mode(stat.st_mode).is_dir() && !mode.contains(Mode::RWXU) {
-        rustix::fs::chmodat(parent, name, mode | Mode::RWXU, AtFlags::empty())?;
-    }
-    Ok(true)
-}
-
-/// Keeps the last directory open, since entries come directory by directory.
-pub(crate) struct Navigator<'a> {
-    root: BorrowedFd<'a>,
-    /// A directory's path, ending in `/`, and its handle.
-    current: Option<(Vec<u8>, OwnedFd)>,
-}
-
-impl Navigator<'_> {
-    /// Returns the directory that holds `path`, made if missing, and the name within it.
-    pub(super) fn parent_of<'p>(&mut self, path: &'p [u8]) -> Result<(BorrowedFd<'_>, &'p [u8]), NoticeKind> {
-        check_relative(path)?;
-        let (parent, name) = path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1));
-        let (mut reached, mut handle) = match self.current.take() {
-            Some((reached, handle)) if parent.starts_with(&reached) => (reached, Some(handle)),
-            _ => (Vec::new(), None),
+        let destination = Self {
+            root: rustix::fs::open(path, DIRECTORY_HANDLE, Mode::empty()).or_cannot("enter", path)?,
+            existing: options.existing,
+            preserve_all: options.preserve_all,
+            sync: options.sync,
+            metadata: Metadata::new(options),
+            claims: Claims::default(),
+            control: control.clone(),
+            file_systems: Mutex::default(),
         };
-        for step in parent[reached.len()..].split_inclusive(|&byte| byte == b'/') {
-            handle = Some(enter(handle.as_ref().map_or(self.root, AsFd::as_fd), &step[..step.len() - 1])?);
-            reached.extend(step);
-        }
-        self.current = handle.map(|handle| (reached, handle));
-        Ok((self.current.as_ref().map_or(self.root, |(_, handle)| handle.as_fd()), name))
+        destination.note_file_system(destination.root.as_fd()).or_cannot("sync", path)?;
+        Ok(destination)
     }
-}
 
-fn check_relative(path: &[u8]) -> Result<(), NoticeKind> {
-    if path.starts_with(b"/") {
-        return Err(NoticeKind::Refused("its path is absolute"));
+    pub fn may_go_on(&self) -> bool {
+        self.control.check().is_ok()
     }
-    path.split(|&byte| byte == b'/').try_for_each(|part| match part {
-        b".." => Err(NoticeKind::Refused("its path contains `..`")),
-        b"" | b"." => Err(NoticeKind::Refused("its path has an empty or `.` part")),
-        _ => Ok(()),
-    })
-}
 
-fn enter(parent: BorrowedFd, name: &[u8]) -> Result<OwnedFd, NoticeKind> {
-    let open = || rustix::fs::openat(parent, name, DIRECTORY_HANDLE | OFlags::NOFOLLOW, Mode::empty());
-    let opened = match open() {
-        Err(Errno::NOENT) => make_directory(parent, name, 0o777).and_then(|_| open()),
-        opened => opened,
-    };
-    opened.map_err(|errno| match errno {
-        Errno::NOTDIR | Errno::LOOP => {
-            NoticeKind::Refused("a file or a symbolic link stands where its directory should be")
+    pub(super) fn note_file_system(&self, directory: BorrowedFd) -> Result<(), Errno> {
+        if self.sync
+            && let Vacant(place) = locked(&self.file_systems).entry(FileId::of_open(directory)?.device)
+        {
+            place.insert(rustix::fs::openat(directory, ".", READABLE_DIRECTORY, Mode::empty())?);
         }
-        other => other.into(),
-    })
+        Ok(())
+    }
+
+    /// Gives the directories their metadata, once nothing more is written into them, and syncs if asked to.
+    pub fn finish(&self, notify: &mut dyn FnMut(Notice)) -> Result<(), Errno> {
+        let directories = std::mem::take(&mut *locked(&self.claims.directories));
+        let mut claimed: Vec<_> = directories
+            .into_iter()
+            .filter_map(|(id, directory)| Some((directory.claim?, id, directory.old_mode)))
+            .collect();
+        // Deepest first, since a parent's mode may bar the way to its children.
+        claimed.sort_unstable_by(|(a, ..), (b, ..)| b.0.cmp(&a.0));
+        let (mut navigator, mut notices) = (Navigator::new(self), Vec::new());
+        for (claim, id, old_mode) in claimed {
+            let (path, entry) = &*claim;
+            let finished =
+                navigator.parent_of(path).and_then(|at| self.finish_directory(at, id, old_mode, entry, &mut notices));
+            notices.extend(finished.err().map(|kind| Notice::new(entry.path(), kind)));
+            notices.drain(..).for_each(&mut *notify);
+        }
+        locked(&self.file_systems).values().try_for_each(rustix::fs::syncfs)
+    }
+
+    fn finish_directory(
+        &self,
+        (parent, name): (BorrowedFd, &[u8]),
+        id: FileId,
+        old_mode: Option<u32>,
+        entry: &Entry,
+        notices: &mut Vec<Notice>,
+    ) -> Restored {
+        let directory = match rustix::fs::openat(parent, name, READABLE_DIRECTORY | OFlags::NOFOLLOW, Mode::empty()) {
+            // Another user's, and so not ours to change.
+            Err(Errno::ACCESS) if old_mode.is_some() => return Ok(()),
+            opened => opened?,
+        };
+        if FileId::of_open(&directory)? != id {
+            return Err(NoticeKind::Refused("another directory has taken its place"));
+        }
+        let handle = Handle::Open(directory.as_fd());
+        let Some(old_mode) = old_mode else {
+            self.metadata.apply(handle, entry, notices);
+            return Ok(());
+        };
+        self.metadata.apply_to_existing(handle, entry, notices);
+        if rustix::fs::fstat(&directory)?.st_mode != old_mode && claims::is_locked(old_mode) {
+            handle.set_mode(old_mode & 0o7777)?;
+        }
+        Ok(())
+    }
 }

@@ -1,206 +1,177 @@
-//! Writes single entries into the destination. A name never holds a partly written file for long:
-//! small files are removed if writing fails, and all others are finished under a temporary name.
+//! Writes single entries into the destination. Nothing partial stays under its own name: a small file
+//! is removed if writing fails, and a large one, or one that replaces another, is named when it is whole.
 
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
+use std::io;
+use std::os::fd::AsFd;
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RenameFlags, Timespec, Timestamps, UTIME_OMIT};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::destination::{Destination, Navigator, make_directory};
-use crate::{Entry, NoticeKind};
+use super::claims::{self, Directory};
+use super::destination::{Destination, Restored};
+use super::metadata::Handle;
+use super::navigate::Navigator;
+use super::site::{COLLISION, Site, Spot, is_directory};
+use super::temporary::{self, Temporary};
+use super::{FileId, holes, path_of, stat_in};
+use crate::sync::locked;
+use crate::{Entry, EntryKind, Notice, NoticeKind};
 
-/// Restoring these for the extracting user would hand out that user's rights.
-pub(crate) const PRIVILEGE_BITS: u32 = 0o6000;
-
-type Restored<T = ()> = Result<T, NoticeKind>;
+const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
 
 /// Restores entries on one thread.
 pub(crate) struct Restorer<'a> {
     destination: &'a Destination,
     navigator: Navigator<'a>,
-    overwrite: bool,
+    /// For the files that links and copies are made from.
+    origins: Navigator<'a>,
+    /// About entries that were restored, but not exactly.
+    pub notices: Vec<Notice>,
 }
 
 impl<'a> Restorer<'a> {
-    pub fn new(destination: &'a Destination, overwrite: bool) -> Self {
-        Self { destination, navigator: destination.navigator(), overwrite }
+    pub fn new(destination: &'a Destination) -> Self {
+        let (navigator, origins) = (Navigator::new(destination), Navigator::new(destination));
+        Self { destination, navigator, origins, notices: Vec::new() }
     }
 
-    /// Makes the directory, private until it is finished. False if it was already there.
-    pub fn begin_directory(&mut self, entry: &Entry) -> Restored<bool> {
-        let (parent, name) = self.navigator.parent_of(entry.name_bytes())?;
-        if make_directory(parent, name, 0o700)? {
-            return Ok(true);
+    /// Makes the directory, private until the destination is finished, or merges into the one that is there.
+    pub fn directory(&mut self, spot: Spot, entry: &Entry) -> Restored {
+        let (site, claims) = (Site::find(self.destination, &mut self.navigator, spot)?, &self.destination.claims);
+        let _names = site.lock_names()?;
+        let mut stat = claims.make_directory(site.parent, site.name, 0o700)?;
+        if !is_directory(&stat) {
+            site.judge(&stat)?;
+            fs::unlinkat(site.parent, site.name, AtFlags::empty())?;
+            locked(&claims.others).remove(&FileId::of(&stat));
+            stat = claims.make_directory(site.parent, site.name, 0o700)?;
         }
-        match occupant(parent, name)? {
-            Some(FileType::Directory) => Ok(false),
-            _ if !self.overwrite => Err(NoticeKind::Exists),
-            _ => {
-                rustix::fs::unlinkat(parent, name, AtFlags::empty())?;
-                Ok(make_directory(parent, name, 0o700)?)
-            }
+        let mut directories = locked(&claims.directories);
+        let directory = directories.entry(FileId::of(&stat)).or_insert_with(|| {
+            // If it is another user's, the entries that cannot be written will say so.
+            let _ = claims::unlock(site.parent, site.name, &stat);
+            Directory { old_mode: Some(stat.st_mode), claim: None }
+        });
+        if directory.claim.as_ref().is_some_and(|claim| claim.0 != spot.path) {
+            return Err(COLLISION);
         }
-    }
-
-    /// Call this after everything inside is finished. A directory that was already there keeps its mode.
-    pub fn finish_directory(&mut self, entry: &Entry, is_new: bool) -> Restored {
-        let (parent, name) = self.navigator.parent_of(entry.name_bytes())?;
-        if !is_new {
-            return match rustix::fs::utimensat(parent, name, &times(entry), AtFlags::SYMLINK_NOFOLLOW) {
-                // Another user's directory may be merged into, but its time is not ours to set.
-                Err(Errno::PERM) => Ok(()),
-                set => Ok(set?),
-            };
-        }
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let directory = rustix::fs::openat(parent, name, flags, Mode::empty())?;
-        // On a directory, setgid only passes its group on.
-        set_mode_and_time(directory.as_fd(), entry.mode, entry)
-    }
-
-    pub fn symlink(&mut self, entry: &Entry, target: &[u8]) -> Restored {
-        let (parent, name) = self.navigator.parent_of(entry.name_bytes())?;
-        let make = |name: &[u8]| {
-            rustix::fs::symlinkat(target, parent, name)?;
-            rustix::fs::utimensat(parent, name, &times(entry), AtFlags::SYMLINK_NOFOLLOW)
-        };
-        make_or_replace(parent, name, self.overwrite, make)
-    }
-
-    pub fn small_file(&mut self, entry: &Entry, content: &[u8]) -> Restored {
-        let (parent, name) = self.navigator.parent_of(entry.name_bytes())?;
-        let make = |name: &[u8]| {
-            let mut file = create_private(parent, name)?;
-            let written = file.write_all(content).map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO));
-            written.and_then(|()| set_file_attributes(&file, entry)).inspect_err(|_| remove(parent, name))
-        };
-        make_or_replace(parent, name, self.overwrite, make)
-    }
-
-    pub fn begin_large_file(&mut self, entry: &Entry) -> Restored<LargeFile<'a>> {
-        let (parent, name) = self.navigator.parent_of(entry.name_bytes())?;
-        match occupant(parent, name)? {
-            Some(_) if !self.overwrite => return Err(NoticeKind::Exists),
-            Some(FileType::Directory) => return Err(IS_A_DIRECTORY),
-            _ => {}
-        }
-        let temporary = temporary_name();
-        let file = create_private(parent, temporary.as_bytes())?;
-        Ok(LargeFile {
-            destination: self.destination,
-            path: entry.name_bytes().to_vec(),
-            temporary,
-            file,
-            is_named: false.into(),
-        })
-    }
-
-    pub fn finish_large_file(&mut self, large: &LargeFile, entry: &Entry) -> Restored {
-        set_file_attributes(&large.file, entry)?;
-        let (parent, name) = self.navigator.parent_of(&large.path)?;
-        rename(parent, large.temporary.as_bytes(), name, self.overwrite)?;
-        large.is_named.store(true, std::sync::atomic::Ordering::Relaxed);
+        directory.claim = Some(Box::new((spot.path.to_vec(), entry.clone())));
         Ok(())
     }
-}
 
-/// A file that many threads fill under a temporary name. Dropping it unfinished removes it.
-pub(crate) struct LargeFile<'a> {
-    destination: &'a Destination,
-    path: Vec<u8>,
-    temporary: String,
-    file: File,
-    is_named: std::sync::atomic::AtomicBool,
-}
-
-impl LargeFile<'_> {
-    pub fn write(&self, offset: u64, bytes: &[u8]) -> Restored {
-        Ok(self.file.write_all_at(bytes, offset)?)
-    }
-}
-
-impl Drop for LargeFile<'_> {
-    fn drop(&mut self) {
-        if !*self.is_named.get_mut()
-            && let Ok((parent, _)) = self.destination.navigator().parent_of(&self.path)
-        {
-            remove(parent, self.temporary.as_bytes());
+    /// A symbolic link, FIFO or device node.
+    pub fn node(&mut self, spot: Spot, entry: &Entry) -> Restored {
+        let (file_type, device) = match entry.kind {
+            EntryKind::CharacterDevice(device) => (FileType::CharacterDevice, Some(device)),
+            EntryKind::BlockDevice(device) => (FileType::BlockDevice, Some(device)),
+            _ => (FileType::Fifo, None),
+        };
+        if device.is_some() && !self.destination.preserve_all {
+            return Err(NoticeKind::Skipped("a device node is restored only with --preserve-all"));
+        }
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        let number = device.map_or(0, |device| fs::makedev(device.major, device.minor));
+        let make = |name: &[u8]| match entry.link_target() {
+            Some(target) => fs::symlinkat(target, site.parent, name),
+            None => fs::mknodat(site.parent, name, file_type, PRIVATE, number),
+        };
+        let placed = site.place(make, |(), name| {
+            self.destination.metadata.apply(Handle::Named(site.parent, name), entry, &mut self.notices);
+            Ok(())
+        });
+        match placed {
+            Err(NoticeKind::WriteFailed(error)) if Errno::from_io_error(&error) == Some(Errno::PERM) => {
+                Err(NoticeKind::Skipped("the destination does not let this user make its type of file"))
+            }
+            placed => placed,
         }
     }
-}
 
-const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
+    pub fn small_file(&mut self, spot: Spot, entry: &Entry, content: &[u8]) -> Restored {
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        let fill = |file: File, name: &[u8]| {
+            if !holes::write_sparsely(&file, 0, content)? {
+                file.set_len(content.len() as u64)?;
+            }
+            self.destination.metadata.apply(Handle::Open(file.as_fd()), entry, &mut self.notices);
+            if self.destination.sync && name != site.name {
+                file.sync_all()?;
+            }
+            Ok(temporary::close(file)?)
+        };
+        site.place(|name| temporary::create_new(site.parent, name, PRIVATE), fill)
+    }
 
-/// `make` fails with `EXIST` if its name is taken.
-fn make_or_replace(
-    parent: BorrowedFd,
-    name: &[u8],
-    overwrite: bool,
-    make: impl Fn(&[u8]) -> Result<(), Errno>,
-) -> Restored {
-    match make(name) {
-        Err(Errno::EXIST) if overwrite => {
-            let temporary = temporary_name();
-            make(temporary.as_bytes())?;
-            rename(parent, temporary.as_bytes(), name, true).inspect_err(|_| remove(parent, temporary.as_bytes()))
+    pub fn begin_large_file(&mut self, spot: Spot) -> Restored<LargeFile> {
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        site.occupant()?.map_or(Ok(()), |occupant| site.judge(&occupant))?;
+        Ok(LargeFile(Temporary::create(site.parent, PRIVATE, &self.destination.control)?))
+    }
+
+    /// The spot is in the directory where the file was begun.
+    pub fn finish_large_file(&mut self, LargeFile(large): &LargeFile, spot: Spot, entry: &Entry) -> Restored {
+        large.file.set_len(entry.size)?;
+        self.destination.metadata.apply(Handle::Open(large.file.as_fd()), entry, &mut self.notices);
+        large.flush(self.destination.sync)?;
+        let name = super::split(spot.path).1;
+        let site = Site { destination: self.destination, parent: large.parent(), name, supersedes: spot.supersedes };
+        site.place(|name| large.take_name(name), |(), _| Ok(()))
+    }
+
+    pub fn identify(&mut self, path: &[u8]) -> Option<FileId> {
+        let (parent, name) = self.navigator.parent_of(path).ok()?;
+        stat_in(parent, name).ok().map(|stat| FileId::of(&stat))
+    }
+
+    /// Gives the file `id` another name. `None` if it is no longer at `origin`, and false if the
+    /// destination cannot link it.
+    pub fn hard_link(&mut self, spot: Spot, entry: &Entry, origin: &[u8], id: FileId) -> Restored<Option<bool>> {
+        let Ok((origin_parent, origin_name)) = self.origins.parent_of(origin) else { return Ok(None) };
+        let is_ours = |stat: Stat| FileId::of(&stat) == id;
+        if !stat_in(origin_parent, origin_name).is_ok_and(is_ours) {
+            return Ok(None);
         }
-        Err(Errno::EXIST) => Err(NoticeKind::Exists),
-        made => Ok(made?),
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        if spot.supersedes && site.occupant()?.is_some_and(is_ours) {
+            // Renaming one name of a file onto another would leave both.
+            return Ok(Some(true));
+        }
+        let link = |name: &[u8]| fs::linkat(origin_parent, origin_name, site.parent, name, AtFlags::empty());
+        match site.place(link, |(), _| Ok(())) {
+            Err(NoticeKind::WriteFailed(error)) => match Errno::from_io_error(&error) {
+                Some(errno @ (Errno::XDEV | Errno::MLINK | Errno::PERM | Errno::NOTSUP | Errno::NOSYS)) => {
+                    Ok(Some(self.destination.metadata.note("hard links", Err(errno), entry, &mut self.notices)))
+                }
+                _ => Err(error.into()),
+            },
+            linked => linked.map(|()| Some(true)),
+        }
+    }
+
+    /// Opens the file `id` for reading, if it is still at `path`, even if its mode does not let its owner.
+    pub fn reopen(&mut self, path: &[u8], id: FileId) -> Option<File> {
+        let (parent, name) = self.origins.parent_of(path).ok()?;
+        let open = |flags| {
+            let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
+            fs::openat(parent, name, flags, Mode::empty()).ok().filter(|file| FileId::of_open(file) == Ok(id))
+        };
+        let file = open(OFlags::RDONLY).or_else(|| {
+            let handle = open(OFlags::PATH)?;
+            let mode = Mode::from_raw_mode(fs::fstat(&handle).ok()?.st_mode);
+            fs::chmod(path_of(&handle), mode | Mode::RUSR).ok()?;
+            let file = open(OFlags::RDONLY);
+            fs::chmod(path_of(&handle), mode).ok().and(file)
+        });
+        file.map(File::from)
     }
 }
 
-fn rename(parent: BorrowedFd, from: &[u8], to: &[u8], overwrite: bool) -> Restored {
-    let flags = if overwrite { RenameFlags::empty() } else { RenameFlags::NOREPLACE };
-    let renamed = match rustix::fs::renameat_with(parent, from, parent, to, flags) {
-        // Some network file systems lack the flag.
-        Err(Errno::INVAL | Errno::NOSYS) if !overwrite && occupant(parent, to)?.is_some() => Err(Errno::EXIST),
-        Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::renameat(parent, from, parent, to),
-        renamed => renamed,
-    };
-    renamed.map_err(|errno| match errno {
-        Errno::EXIST if !overwrite => NoticeKind::Exists,
-        Errno::ISDIR | Errno::EXIST | Errno::NOTEMPTY => IS_A_DIRECTORY,
-        other => other.into(),
-    })
-}
+/// A file that many threads may fill before it has a name. Dropping it unfinished removes it.
+pub(crate) struct LargeFile(Temporary);
 
-fn occupant(parent: BorrowedFd, name: &[u8]) -> Result<Option<FileType>, Errno> {
-    match rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW) {
-        Err(Errno::NOENT) => Ok(None),
-        found => Ok(Some(FileType::from_raw_mode(found?.st_mode))),
-    }
-}
-
-fn temporary_name() -> String {
-    format!(".warpack-{:016x}.part", RandomState::new().hash_one(0))
-}
-
-fn create_private(parent: BorrowedFd, name: &[u8]) -> Result<File, Errno> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    rustix::fs::openat(parent, name, flags, Mode::RUSR | Mode::WUSR).map(File::from)
-}
-
-/// Cleans up after another failure, which is the one to report.
-fn remove(parent: BorrowedFd, name: &[u8]) {
-    let _ = rustix::fs::unlinkat(parent, name, AtFlags::empty());
-}
-
-fn set_file_attributes(file: &File, entry: &Entry) -> Result<(), Errno> {
-    set_mode_and_time(file.as_fd(), entry.mode & !PRIVILEGE_BITS, entry)
-}
-
-fn set_mode_and_time<E: From<Errno>>(handle: BorrowedFd, mode: u32, entry: &Entry) -> Result<(), E> {
-    rustix::fs::fchmod(handle, Mode::from_raw_mode(mode))?;
-    Ok(rustix::fs::futimens(handle, &times(entry))?)
-}
-
-fn times(entry: &Entry) -> Timestamps {
-    Timestamps {
-        last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-        last_modification: Timespec { tv_sec: entry.modified.seconds, tv_nsec: entry.modified.nanoseconds.into() },
+impl LargeFile {
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        holes::write_sparsely(&self.0.file, offset, bytes).map(drop)
     }
 }

@@ -1,68 +1,132 @@
-//! Decides under which name each given path is stored.
+//! Decides under which name each given path is stored, and stores what several of them cover only once.
 
 use std::collections::HashMap;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
-use rustix::fs::FileType;
+use rustix::io::Errno;
 
-use super::FileId;
+use super::item::{Folder, Item, Opener};
+use super::walk::{Tree, Visit, Walker};
+use super::{DIRECTORY_HANDLE, FileId, split};
+use crate::entry::{NameHash, parents_of};
 use crate::error::IoContext;
 use crate::{Error, Result, escaped};
 
-/// A tree to walk.
-#[derive(Clone, Debug)]
-pub(crate) struct Root {
-    pub source: PathBuf,
+struct Root {
+    source: PathBuf,
     /// Empty for a directory of which only the contents are stored.
-    pub name: PathBuf,
-    id: FileId,
-    is_directory: bool,
+    name: Vec<u8>,
+    tree: Tree,
+    /// That of the directory to enter, if any.
+    directory: Option<FileId>,
 }
 
-/// Checks that every path exists, drops those that another already covers, and refuses a name
-/// that two sources would share.
-pub(crate) fn resolve(directory: Option<&Path>, paths: &[&Path]) -> Result<Vec<Root>> {
-    if let Some(directory) = directory {
+/// The items so far by name, each as the number of its root and its number there.
+type Names = HashMap<NameHash, (u32, u32)>;
+
+/// Everything to store, in order. A missing path is an error, and so is a name that two sources would share.
+pub(crate) fn gather(walker: &Walker, paths: &[&Path]) -> Result<Tree> {
+    if let Some(directory) = &walker.options.directory {
         rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
     }
-    let mut roots = Vec::new();
-    for path in paths {
-        if path.as_os_str().is_empty() {
-            return Err(Error::Usage("a path is empty".into()));
+    let mut recent = Recent::default();
+    let mut roots: Vec<Root> = paths.iter().map(|path| find_root(walker, path, &mut recent)).collect::<Result<_>>()?;
+
+    // Outer roots go first, so that those inside them need no walk of their own.
+    let depth = |root: &Root| parents_of(&root.name).count() + usize::from(!root.name.is_empty());
+    let mut order: Vec<(usize, usize)> = roots.iter().map(depth).zip(0..).collect();
+    order.sort_unstable();
+    let (mut names, mut entered) = (Names::new(), HashMap::<NameHash, Vec<FileId>>::new());
+    for wave in order.chunk_by(|a, b| a.0 == b.0) {
+        let (mut walked, mut visits) = (Vec::new(), Vec::<Visit>::new());
+        for &(_, number) in wave {
+            register(&mut roots, number, 0, &mut names)?;
+            let Root { source, name, directory: Some(id), .. } = &roots[number] else { continue };
+            let namesakes = entered.entry(NameHash::of(name)).or_default();
+            if !namesakes.contains(id) {
+                namesakes.push(*id);
+                visits.push(walker.visit_root(Folder { source: source.clone(), name: name.clone(), id: None }, *id));
+                walked.push(number);
+            }
         }
-        let source = directory.map_or_else(|| path.to_path_buf(), |directory| directory.join(path));
-        let stat = rustix::fs::lstat(&source).or_cannot("read", &source)?;
-        let is_directory = FileType::from_raw_mode(stat.st_mode).is_dir();
-        roots.push(Root { source, name: stored_name(path), id: FileId::of(&stat), is_directory });
+        for (number, contents) in walked.into_iter().zip(walker.walk(visits)?) {
+            let first = roots[number].tree.items.len();
+            if roots.len() > 1 {
+                for folder in
+                    contents.items.chunk_by(|a, b| Arc::ptr_eq(&a.folder, &b.folder)).map(|run| &run[0].folder)
+                {
+                    entered.entry(NameHash::of(&folder.name)).or_insert_with(|| Vec::from_iter(folder.id));
+                }
+            }
+            append(&mut roots[number].tree, contents);
+            register(&mut roots, number, first, &mut names)?;
+        }
+    }
+    Ok(roots.into_iter().fold(Tree::default(), |mut all, root| {
+        append(&mut all, root.tree);
+        all
+    }))
+}
+
+/// Whether the archive will hold all that one directory holds at its own top level.
+pub(crate) fn has_nameless(paths: &[&Path]) -> bool {
+    paths.iter().any(|path| stored_name(path).is_empty())
+}
+
+fn append(tree: &mut Tree, mut more: Tree) {
+    if tree.items.len() < more.items.len() {
+        // Reuses the larger allocation.
+        more.items.splice(..0, tree.items.drain(..));
+        tree.items = more.items;
+    } else {
+        tree.items.extend(more.items);
+    }
+    tree.notices.extend(more.notices);
+}
+
+#[derive(Default)]
+struct Recent {
+    folder: Option<Arc<Folder>>,
+    opener: Opener,
+}
+
+fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> {
+    walker.control.check()?;
+    if path.as_os_str().is_empty() {
+        return Err(Error::Usage("a path is empty".into()));
+    }
+    let source = walker.options.directory.as_ref().map_or_else(|| path.to_owned(), |directory| directory.join(path));
+    let (name, mut tree, recurses) = (stored_name(path), Tree::default(), !walker.options.no_recursion);
+    if name.is_empty() {
+        let handle = Folder { source: source.clone(), name: Vec::new(), id: None }.open(DIRECTORY_HANDLE);
+        let id = handle.and_then(|handle| Ok(FileId::of_open(handle)?)).or_cannot("read", &source)?;
+        return Ok(Root { source, name, tree, directory: recurses.then_some(id) });
     }
 
-    let mut by_name: HashMap<&Path, Vec<usize>> = HashMap::new();
-    let mut distinct = Vec::new();
-    for (number, root) in roots.iter().enumerate() {
-        let namesakes = by_name.entry(&root.name).or_default();
-        if namesakes.iter().all(|&other| roots[other].id != root.id) {
-            namesakes.push(number);
-            distinct.push(number);
-        }
+    let ((folder_name, leaf), folder_source) = (split(&name), source.parent().unwrap_or(&source));
+    let kept = recent.folder.take().filter(|folder| folder.source == folder_source && folder.name == folder_name);
+    let folder =
+        kept.unwrap_or_else(|| Arc::new(Folder { source: folder_source.into(), name: folder_name.into(), id: None }));
+    let folder = &*recent.folder.insert(folder);
+    let parent = recent.opener.enter(folder).or_cannot("read", &source)?;
+    let text = path.as_os_str().as_bytes();
+    let means_directory = text.ends_with(b"/") || text.ends_with(b"/.");
+    let item =
+        Item::find(parent, folder, leaf, means_directory || walker.options.dereference).or_cannot("read", &source)?;
+    if means_directory && !item.is_directory() {
+        return Err(Errno::NOTDIR).or_cannot("read", &source);
     }
-    let mut kept = Vec::new();
-    for number in distinct {
-        let root = &roots[number];
-        let outer =
-            root.name.ancestors().filter_map(|name| by_name.get(name)).flatten().filter(|&&other| other != number);
-        let mut covered = false;
-        for &other in outer {
-            covered |= is_covered(root, &roots[other])?;
-        }
-        if !covered {
-            kept.push(root.clone());
-        }
-    }
-    Ok(kept)
+    let admitted =
+        if walker.excludes.exclude(&name, item.is_directory()) { None } else { walker.admit(item, parent, &mut tree) };
+    let directory = admitted.filter(|item| recurses && item.is_directory()).map(|item| item.status.id);
+    walker.control.count_entries(tree.items.len());
+    Ok(Root { source, name, tree, directory })
 }
 
 /// The path without `.`, a leading `/`, or anything up to its last `..`.
-fn stored_name(path: &Path) -> PathBuf {
+pub(crate) fn stored_name(path: &Path) -> Vec<u8> {
     let mut name = PathBuf::new();
     for component in path.components() {
         match component {
@@ -71,38 +135,36 @@ fn stored_name(path: &Path) -> PathBuf {
             _ => {}
         }
     }
-    name
+    name.into_os_string().into_vec()
 }
 
-/// Whether walking `outer`, whose name begins `inner`'s, stores `inner` too.
-fn is_covered(inner: &Root, outer: &Root) -> Result<bool> {
-    if inner.name.as_os_str().is_empty() {
-        // Neither has an entry of its own, so only their children can clash.
-        for child in std::fs::read_dir(&inner.source).into_iter().flatten().flatten() {
-            let rival = outer.source.join(child.file_name());
-            if rival.symlink_metadata().is_ok() {
-                return Err(clash(&child.path(), &rival, child.file_name().as_ref()));
+/// Enters a root's items from `first` on under their names, and drops those that are there already.
+fn register(roots: &mut [Root], number: usize, first: usize, names: &mut Names) -> Result<()> {
+    if roots.len() == 1 {
+        return Ok(());
+    }
+    for (place, item) in roots[number].tree.items.split_off(first).into_iter().enumerate() {
+        let name = item.name();
+        let holder = |name: &[u8]| {
+            names.get(&NameHash::of(name)).map(|&(root, place)| &roots[root as usize].tree.items[place as usize])
+        };
+        // Within one walk, parents are directories.
+        let mut parents = parents_of(&name).take_while(|_| place == 0).filter_map(holder);
+        match parents.find(|parent| !parent.is_directory()).or_else(|| holder(&name)) {
+            Some(rival) if rival.status.id == item.status.id && rival.name() == name => {}
+            Some(rival) => return Err(clash(rival, &item.source())),
+            None => {
+                names.insert(NameHash::of(&name), (number as u32, roots[number].tree.items.len() as u32));
+                roots[number].tree.items.push(item);
             }
         }
-        return Ok(false);
     }
-    let (mut rival, mut rival_name) = (outer.source.clone(), outer.name.clone());
-    let (mut id, mut is_directory) = (outer.id, outer.is_directory);
-    for part in inner.name.components().skip(outer.name.components().count()) {
-        if !is_directory {
-            // The name is a file or a link for one source, and a directory for the other.
-            return Err(clash(&rival, &inner.source, &rival_name));
-        }
-        rival.push(part);
-        rival_name.push(part);
-        let Ok(stat) = rustix::fs::lstat(&rival) else { return Ok(false) };
-        (id, is_directory) = (FileId::of(&stat), FileType::from_raw_mode(stat.st_mode).is_dir());
-    }
-    if id == inner.id { Ok(true) } else { Err(clash(&inner.source, &rival, &inner.name)) }
+    Ok(())
 }
 
-fn clash(first: &Path, second: &Path, name: &Path) -> Error {
-    let (first, second, name) = (escaped(first), escaped(second), escaped(name));
+pub(crate) fn clash(first: &Item, second: &Path) -> Error {
+    let (source, name) = (first.source(), first.name());
+    let (first, second, name) = (escaped(&source), escaped(second), escaped(crate::entry::as_path(&name)));
     Error::Usage(format!(
         "{first} and {second} would both be stored under the name {name}; archive them apart, or from a common parent"
     ))

@@ -3,57 +3,71 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
-use rustix::fs::{FileType, Mode, OFlags, Stat};
+use rustix::fs::{Mode, OFlags, SeekFrom};
+use rustix::io::Errno;
 
-use super::{FileId, mapping};
+use super::item::{Item, Opener, Status};
+use super::mapping;
 
 /// Below this, setting up a mapping costs more than it saves.
 const SMALLEST_MAPPED: usize = 1 << 20;
 
-/// What a change to a file's content would alter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fingerprint {
-    id: FileId,
-    size: u64,
-    times: [i64; 4],
-}
-
-impl Fingerprint {
-    pub fn of(stat: &Stat) -> Self {
-        let times = [stat.st_mtime, stat.st_mtime_nsec as i64, stat.st_ctime, stat.st_ctime_nsec as i64];
-        Self { id: FileId::of(stat), size: stat.st_size as u64, times }
-    }
-}
-
 pub(crate) struct SourceFile {
     file: File,
-    /// The file as the walk saw it, which is what its entry describes.
-    expected: Fingerprint,
+    /// The file as its entry describes it.
+    pub expected: Status,
+    /// How much of its size the file system says that it has no blocks for.
+    pub unallocated: u64,
+    may_map: bool,
 }
 
 /// How reading one range went.
 #[derive(Default)]
 pub(crate) struct Reading {
     pub size: usize,
-    pub changed: bool,
     pub error: Option<io::Error>,
 }
 
 impl SourceFile {
-    pub fn open(path: &Path, expected: Fingerprint) -> io::Result<Self> {
-        // The file may have become a link, a FIFO or a terminal since the walk saw it.
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
-        Ok(Self { file: rustix::fs::open(path, flags, Mode::empty())?.into(), expected })
+    /// Expects the file to be as the walk saw it.
+    pub fn open(opener: &mut Opener, item: &Item, may_map: bool) -> io::Result<Self> {
+        // The file may have become a link, a FIFO or a terminal since then.
+        let mut flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        flags.set(OFlags::NOFOLLOW, !item.is_followed);
+        let file = rustix::fs::openat(opener.enter(&item.folder)?, &*item.leaf, flags, Mode::empty())?.into();
+        Ok(Self { file, expected: item.status, unallocated: 0, may_map })
+    }
+
+    /// Expects the file to stay as it is now.
+    pub fn open_afresh(opener: &mut Opener, item: &Item, may_map: bool) -> io::Result<Self> {
+        let source = Self::open(opener, item, may_map)?;
+        let stat = rustix::fs::fstat(&source.file)?;
+        let expected = Status::of(&stat);
+        if !expected.file_type().is_file() {
+            return Err(io::Error::other("it is no longer a regular file"));
+        }
+        let unallocated = expected.size.saturating_sub((stat.st_blocks as u64).saturating_mul(512));
+        Ok(Self { expected, unallocated, ..source })
+    }
+
+    /// Files under `/sys` claim a size that is only a bound.
+    pub fn overstates_size(&self) -> bool {
+        const SYSFS: rustix::fs::FsWord = 0x6265_6572;
+        self.unallocated > 0 && rustix::fs::fstatfs(&self.file).is_ok_and(|system| system.f_type == SYSFS)
     }
 
     /// Fills as much of `out` as the file has from `offset`.
     pub fn read(&self, offset: u64, out: &mut [u8]) -> Reading {
-        let may_map = out.len() >= SMALLEST_MAPPED && offset + out.len() as u64 <= self.expected.size;
+        // Mapping a hole in tmpfs would fill it in.
+        let may_map = self.may_map && out.len() >= SMALLEST_MAPPED && self.unallocated == 0;
         // A mapping shows zeros, not an error, from a new end to the end of its page.
-        if may_map && mapping::copy(&self.file, offset, out) && !self.has_changed() {
-            return Reading { size: out.len(), ..Reading::default() };
+        if may_map
+            && offset + out.len() as u64 <= self.expected.size
+            && mapping::copy(&self.file, offset, out)
+            && !self.has_changed()
+        {
+            return Reading { size: out.len(), error: None };
         }
         let mut reading = Reading::default();
         while reading.size < out.len() && reading.error.is_none() {
@@ -64,13 +78,32 @@ impl SourceFile {
                 Err(error) => reading.error = Some(error),
             }
         }
-        Reading { changed: self.has_changed(), ..reading }
+        reading
     }
 
-    fn has_changed(&self) -> bool {
-        let same =
-            |stat: Stat| FileType::from_raw_mode(stat.st_mode).is_file() && Fingerprint::of(&stat) == self.expected;
-        !rustix::fs::fstat(&self.file).is_ok_and(same)
+    /// The file has only zeros from `offset` up to the result, which is at most its expected size.
+    pub fn skip_hole(&self, offset: u64) -> u64 {
+        match (self.unallocated > 0).then(|| rustix::fs::seek(&self.file, SeekFrom::Data(offset))) {
+            Some(Ok(data)) => data.max(offset).min(self.expected.size),
+            Some(Err(Errno::NXIO)) => self.expected.size,
+            _ => offset,
+        }
+    }
+
+    /// The offsets of the pieces that may hold anything but zeros.
+    pub fn piece_offsets(&self, piece_size: usize) -> impl Iterator<Item = u64> {
+        let (size, step) = (self.expected.size, piece_size as u64);
+        let from =
+            move |offset| Some(self.skip_hole(offset)).filter(|&data| data < size).map(|data| data - data % step);
+        std::iter::successors(from(0), move |offset| from(offset + step))
+    }
+
+    pub fn has_changed(&self) -> bool {
+        !rustix::fs::fstat(&self.file).is_ok_and(|stat| Status::of(&stat) == self.expected)
+    }
+
+    pub fn has_shrunk(&self) -> bool {
+        rustix::fs::fstat(&self.file).is_ok_and(|stat| (stat.st_size as u64) < self.expected.size)
     }
 }
 
@@ -82,14 +115,13 @@ mod tests {
     fn a_file_cut_short_gives_only_what_it_still_has() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, vec![7; 3 << 20]).unwrap();
-        let source = SourceFile::open(file.path(), Fingerprint::of(&rustix::fs::fstat(&file).unwrap())).unwrap();
+        let expected = Status::of(&rustix::fs::fstat(&file).unwrap());
+        let source = SourceFile { file: file.reopen().unwrap(), expected, unallocated: 0, may_map: true };
         let mut out = vec![0; 2 << 20];
-        let whole = source.read(0, &mut out);
-        assert_eq!((whole.size, whole.changed), (2 << 20, false));
+        assert_eq!((source.read(0, &mut out).size, source.has_changed()), (2 << 20, false));
         for size in [(2 << 20) - 10, 5000] {
             file.as_file().set_len(size as u64).unwrap();
-            let short = source.read(0, &mut out);
-            assert_eq!((short.size, short.changed), (size, true));
+            assert_eq!((source.read(0, &mut out).size, source.has_changed()), (size, true));
         }
     }
 }

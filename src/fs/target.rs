@@ -1,101 +1,143 @@
-//! The file that an archive is written to. It gets its name only when it is whole.
+//! Where an archive is written. A file gets its name only when it is whole.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, IsTerminal};
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+use rustix::fs::Mode;
+use rustix::io::Errno;
 
-use super::FileId;
+use super::temporary::{self, Temporary};
 use super::walk::Exclusions;
+use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY, open_directory, pipe};
 use crate::error::IoContext;
-use crate::{Error, Result, escaped};
+use crate::{Control, Error, Output, Result};
 
 /// As many as the kernel follows.
 const MOST_LINKS: usize = 40;
 
-pub(crate) struct Target {
-    pub file: File,
+pub(crate) struct Target<'a> {
+    sink: Sink<'a>,
     /// How messages name it.
     pub name: PathBuf,
     pub exclusions: Exclusions,
-    pending: Option<Rename>,
+    control: Control,
 }
 
-struct Rename {
-    from: TempPath,
-    to: PathBuf,
-    overwrite: bool,
-    replaces: bool,
+enum Sink<'a> {
+    Pending { temporary: Temporary, leaf: Vec<u8>, overwrite: bool },
+    Direct(File),
+    Writer(Box<dyn Write + 'a>),
 }
 
-impl Target {
-    pub fn standard_output() -> Result<Self> {
-        let name = Path::new("standard output");
-        Self::direct(io::stdout().as_fd().try_clone_to_owned().or_cannot("write", name)?.into(), name)
-    }
-
-    pub fn at(path: &Path, overwrite: bool) -> Result<Self> {
-        let open_directly = || Self::direct(File::options().write(true).open(path).or_cannot("write", path)?, path);
-        match fs::metadata(path) {
-            Ok(old) if old.file_type().is_char_device() || old.file_type().is_fifo() => open_directly(),
-            Ok(old) if old.is_dir() => Err(io::Error::from(rustix::io::Errno::ISDIR)).or_cannot("write", path),
-            Ok(_) if !overwrite => Err(Error::Exists(path.to_owned())),
-            Ok(old) if old.is_file() => Self::beside(path, overwrite, Some(old.permissions())),
-            Ok(_) => open_directly(),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).or_cannot("write", path),
-            Err(_) if !overwrite && path.is_symlink() => Err(Error::Exists(path.to_owned())),
-            Err(_) => Self::beside(path, overwrite, None),
-        }
-    }
-
-    fn direct(file: File, name: &Path) -> Result<Self> {
-        if file.is_terminal() {
-            return Err(Error::Usage(format!("{} is a terminal; send the archive to a file or a pipe", escaped(name))));
-        }
-        // A wider pipe needs fewer wake-ups. Other files refuse, which is harmless.
-        let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
-        let exclusions = Exclusions { temporary: None, archive: Some(id_of(&file, name)?) };
-        Ok(Self { file, name: name.to_owned(), exclusions, pending: None })
-    }
-
-    fn beside(path: &Path, overwrite: bool, old_mode: Option<Permissions>) -> Result<Self> {
-        let to = follow_links(path);
-        let directory = to.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let first_mode = if old_mode.is_some() { 0o600 } else { 0o666 };
-        let create = |name: &Path| {
-            use std::os::unix::fs::OpenOptionsExt;
-            File::options().write(true).create_new(true).mode(first_mode).open(name)
+impl<'a> Target<'a> {
+    pub fn open(output: Output<'a>, overwrite: bool, control: &Control) -> Result<Self> {
+        let (name, (sink, exclusions)) = match output {
+            Output::Path(path) => (path, at(path, overwrite, control)?),
+            Output::StandardOutput => {
+                let name = Path::new("standard output");
+                (name, direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), name)?)
+            }
+            Output::Writer(writer) => (Path::new("output"), (Sink::Writer(writer), Exclusions::default())),
         };
-        let temporary = tempfile::Builder::new().prefix(".warpack-").suffix(".part").make_in(directory, create);
-        let (file, from) = temporary.or_cannot("write", path)?.into_parts();
-        if let Some(mode) = &old_mode {
-            file.set_permissions(Permissions::from_mode(mode.mode() & 0o777)).or_cannot("write", path)?;
+        Ok(Self { sink, name: name.to_owned(), exclusions, control: control.clone() })
+    }
+
+    pub fn writer(&mut self) -> &mut (dyn Write + 'a) {
+        match &mut self.sink {
+            Sink::Pending { temporary, .. } => &mut temporary.file,
+            Sink::Direct(file) => file,
+            Sink::Writer(writer) => writer,
         }
-        let archive = rustix::fs::stat(&to).ok().map(|stat| FileId::of(&stat));
-        let exclusions = Exclusions { temporary: Some(id_of(&file, path)?), archive };
-        let pending = Some(Rename { from, to, overwrite, replaces: old_mode.is_some() });
-        Ok(Self { file, name: path.to_owned(), exclusions, pending })
     }
 
     /// Gives the finished archive its name. Dropping the target instead removes it.
-    pub fn commit(self) -> Result<()> {
-        let Some(Rename { from, to, overwrite, replaces }) = self.pending else { return Ok(()) };
-        if replaces {
-            // Or a crash soon after could lose both archives.
-            self.file.sync_all().or_cannot("write", &self.name)?;
+    pub fn commit(self, sync: bool) -> Result<()> {
+        let committed = match &self.sink {
+            Sink::Pending { temporary, leaf, overwrite } => self.give_name(temporary, leaf, *overwrite, sync),
+            // Pipes have nothing to sync.
+            Sink::Direct(file) if sync => rustix::fs::fsync(file).or_else(|errno| match errno {
+                Errno::INVAL | Errno::ROFS => Ok(()),
+                _ => Err(errno),
+            }),
+            _ => Ok(()),
+        };
+        match committed {
+            Err(Errno::EXIST) => Err(Error::Exists(self.name)),
+            Err(Errno::CANCELED) => Err(Error::Cancelled),
+            other => other.or_cannot("write", &self.name),
         }
-        match if overwrite { from.persist(to) } else { from.persist_noclobber(to) } {
-            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Err(Error::Exists(self.name)),
-            renamed => renamed.map_err(|failure| failure.error).or_cannot("write", &self.name),
+    }
+
+    fn give_name(&self, temporary: &Temporary, leaf: &[u8], overwrite: bool, sync: bool) -> Result<(), Errno> {
+        let parent = temporary.parent();
+        let replaces = overwrite && super::stat_in(parent, leaf).is_ok();
+        // Without a sync, a crash soon after could lose both archives.
+        temporary.flush(sync || replaces)?;
+        self.control.check().map_err(|_| Errno::CANCELED)?;
+        let hold = self.control.temporaries().hold()?;
+        if replaces {
+            let interim = temporary::fresh_name();
+            temporary.take_name(interim.as_bytes())?;
+            rustix::fs::renameat(parent, &interim, parent, leaf)
+                .inspect_err(|_| temporary::remove(parent, interim.as_bytes()))?;
+        } else {
+            temporary.take_name(leaf)?;
+        }
+        drop(hold);
+        if !sync {
+            return Ok(());
+        }
+        match rustix::fs::openat(parent, ".", READABLE_DIRECTORY, Mode::empty()) {
+            Ok(directory) => rustix::fs::fsync(directory),
+            Err(_) => rustix::fs::syncfs(&temporary.file),
         }
     }
 }
 
-fn id_of(file: &File, name: &Path) -> Result<FileId> {
-    rustix::fs::fstat(file).map(|stat| FileId::of(&stat)).or_cannot("write", name)
+fn at<'a>(path: &Path, overwrite: bool, control: &Control) -> Result<(Sink<'a>, Exclusions)> {
+    let open_directly = || direct(File::options().write(true).open(path), path);
+    match fs::metadata(path) {
+        Ok(old) if old.file_type().is_char_device() || old.file_type().is_fifo() => open_directly(),
+        Ok(old) if old.is_dir() => Err(Errno::ISDIR).or_cannot("write", path),
+        Ok(_) if !overwrite => Err(Error::Exists(path.to_owned())),
+        Ok(old) if old.is_file() => beside(path, overwrite, Some(old.mode()), control).or_cannot("write", path),
+        Ok(_) => open_directly(),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).or_cannot("write", path),
+        Err(_) if !overwrite && path.is_symlink() => Err(Error::Exists(path.to_owned())),
+        Err(_) => beside(path, overwrite, None, control).or_cannot("write", path),
+    }
+}
+
+fn direct<'a>(file: io::Result<File>, name: &Path) -> Result<(Sink<'a>, Exclusions)> {
+    let file = file.or_cannot("write", name)?;
+    pipe::refuse_terminal(&file, name)?;
+    pipe::widen(&file);
+    let archive = Some(FileId::of_open(&file).or_cannot("write", name)?);
+    Ok((Sink::Direct(file), Exclusions { temporary: None, archive }))
+}
+
+fn beside<'a>(
+    path: &Path,
+    overwrite: bool,
+    old_mode: Option<u32>,
+    control: &Control,
+) -> io::Result<(Sink<'a>, Exclusions)> {
+    let path = follow_links(path);
+    let leaf = path.file_name().filter(|leaf| path.as_os_str().as_bytes().ends_with(leaf.as_bytes()));
+    let leaf = leaf.ok_or(Errno::NOENT)?.as_bytes().to_vec();
+    let parent = open_directory(path.parent().unwrap_or(&path).as_os_str().as_bytes(), DIRECTORY_HANDLE)?;
+    let first_mode = Mode::from_raw_mode(if old_mode.is_some() { 0o600 } else { 0o666 });
+    let temporary = Temporary::create(parent.as_fd(), first_mode, control)?;
+    if let Some(mode) = old_mode {
+        rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(mode & 0o777))?;
+    }
+    let archive = rustix::fs::stat(&path).ok().map(|stat| FileId::of(&stat));
+    let exclusions = Exclusions { temporary: Some(FileId::of_open(&temporary.file)?), archive };
+    Ok((Sink::Pending { temporary, leaf, overwrite }, exclusions))
 }
 
 /// The archive goes where a link points, as it would for a program that writes in place.

@@ -1,101 +1,196 @@
-//! Turns source trees into entries, each directory before its sorted contents.
+//! Lists source trees on many threads, a level at a time, and puts each directory before its sorted contents.
 
-use std::ffi::OsString;
 use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
-use rustix::fs::{AtFlags, CWD, FileType};
-use walkdir::cursor::{Cursor, CursorEntry};
+use rustix::io::Errno;
+use walkdir::cursor::{Dir, ReadDirBuffer};
 
-use super::FileId;
-use super::roots::Root;
-use super::source::Fingerprint;
-use crate::format::entries::MAX_PATH_SIZE;
-use crate::{Entry, EntryKind, FileState, Notice, NoticeKind, Result, Timestamp};
-
-/// An entry, and where its content is.
-pub(crate) struct Found {
-    pub entry: Entry,
-    pub source: PathBuf,
-    pub fingerprint: Fingerprint,
-}
+use super::gitignore::Rules;
+use super::item::{Folder, Item};
+use super::{FileId, READABLE_DIRECTORY};
+use crate::format::row::MAX_PATH_SIZE;
+use crate::patterns::Patterns;
+use crate::sync::parallel_map;
+use crate::{Control, EntryKind, Notice, NoticeKind, Result, WalkOptions};
 
 /// Files that must not go into the archive.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Exclusions {
-    /// The file being written, under a name that the user never sees.
+    /// The file being written, which the user never sees.
     pub temporary: Option<FileId>,
     /// The file that the user knows as the archive.
     pub archive: Option<FileId>,
 }
 
-pub(crate) fn walk(
-    root: &Root,
-    exclusions: &Exclusions,
-    mut visit: impl FnMut(Result<Found, Notice>) -> Result<()>,
-) -> Result<()> {
-    let mut cursor = Cursor::builder().follow_root_links(false).sort_by_file_name().build(&root.source);
-    while let Some(step) = cursor.next() {
-        let found = match step {
-            Ok(item) => {
-                describe(root, &item, exclusions).map_err(|kind| Notice::new(item.dir_entry().path(), kind)).transpose()
-            }
-            Err(error) => {
-                let path = error.path().unwrap_or(&root.source).to_owned();
-                let cause = error.into_io_error().unwrap_or_else(|| io::ErrorKind::Other.into());
-                Some(Err(Notice::new(path, NoticeKind::Unlistable(cause))))
-            }
-        };
-        found.map_or(Ok(()), &mut visit)?;
-    }
-    Ok(())
+#[derive(Default)]
+pub(crate) struct Tree {
+    pub items: Vec<Item>,
+    pub notices: Vec<Notice>,
 }
 
-/// `None` for what is left out without a word.
-fn describe(root: &Root, item: &CursorEntry, exclusions: &Exclusions) -> Result<Option<Found>, NoticeKind> {
-    let source = item.dir_entry().path();
-    let name = match item.dir_entry().depth() {
-        0 => root.name.clone(),
-        _ => root.name.join(item.dir_entry().relative_path()),
-    };
-    if name.as_os_str().is_empty() {
-        return Ok(None);
+pub(crate) struct Walker<'a> {
+    pub options: &'a WalkOptions,
+    pub excludes: Patterns,
+    pub exclusions: Exclusions,
+    pub with_attributes: bool,
+    pub threads: usize,
+    pub control: &'a Control,
+}
+
+/// A directory to list.
+pub(super) struct Visit {
+    folder: Arc<Folder>,
+    root_device: u64,
+    /// Itself and the directories that led to it; kept only where links are followed.
+    trail: Vec<FileId>,
+    rules: Option<Rules>,
+}
+
+#[derive(Default)]
+struct Listing {
+    found: Tree,
+    /// Each directory to enter, after how many of the items its contents come.
+    below: Vec<(usize, Visit)>,
+}
+
+impl Walker<'_> {
+    pub(super) fn visit_root(&self, folder: Folder, id: FileId) -> Visit {
+        let rules = self.options.gitignore.then(|| Rules::above(&folder.source));
+        Visit { folder: Arc::new(Folder { id: Some(id), ..folder }), root_device: id.device, trail: vec![id], rules }
     }
-    let unreadable = |errno: rustix::io::Errno| NoticeKind::Unreadable(errno.into());
-    if name.as_os_str().len() > MAX_PATH_SIZE {
-        return Err(unreadable(rustix::io::Errno::NAMETOOLONG));
-    }
-    let (parent, relative) = match item.parent() {
-        Some(parent) => (parent.as_fd(), Path::new(item.dir_entry().file_name())),
-        None => (CWD, source),
-    };
-    let stat = rustix::fs::statat(parent, relative, AtFlags::SYMLINK_NOFOLLOW).map_err(unreadable)?;
-    let id = Some(FileId::of(&stat));
-    let kind = match FileType::from_raw_mode(stat.st_mode) {
-        FileType::RegularFile if id == exclusions.temporary => return Ok(None),
-        FileType::RegularFile if id == exclusions.archive => return Err(NoticeKind::IsTheArchive),
-        FileType::RegularFile => EntryKind::File,
-        FileType::Directory => EntryKind::Directory,
-        FileType::Symlink => {
-            let target = rustix::fs::readlinkat(parent, relative, Vec::new()).map_err(unreadable)?;
-            if target.is_empty() {
-                return Err(NoticeKind::UnsupportedType("link with no target"));
+
+    /// The contents of each directory.
+    pub(super) fn walk(&self, roots: Vec<Visit>) -> Result<Vec<Tree>> {
+        // The listings of a directory's subdirectories are consecutive, from the number beside it.
+        let (mut listings, root_count, mut level) = (Vec::<(Tree, Vec<usize>, usize)>::new(), roots.len(), roots);
+        while !level.is_empty() {
+            let listed = parallel_map(self.threads, &level, |buffer, visit| self.list(visit, buffer));
+            self.control.check()?;
+            let next_level_start = listings.len() + level.len();
+            level.clear();
+            for Listing { found, below } in listed {
+                listings.push((found, below.iter().map(|child| child.0).collect(), next_level_start + level.len()));
+                level.extend(below.into_iter().map(|child| child.1));
             }
-            EntryKind::Symlink(OsString::from_vec(target.into_bytes()).into())
         }
-        FileType::Fifo => return Err(NoticeKind::UnsupportedType("FIFO")),
-        FileType::Socket => return Err(NoticeKind::UnsupportedType("socket")),
-        _ => return Err(NoticeKind::UnsupportedType("device")),
+        Ok((0..root_count).map(|root| flatten(&mut listings, root)).collect())
+    }
+
+    fn list(&self, visit: &Visit, buffer: &mut ReadDirBuffer) -> Listing {
+        let mut listing = Listing::default();
+        let (parent, leaves) = match self.control.check().map(|()| read_names(&visit.folder, buffer)) {
+            Ok(Ok(read)) => read,
+            Ok(Err(error)) => {
+                listing.found.notices.push(Notice::new(&visit.folder.source, NoticeKind::Unlistable(error)));
+                return listing;
+            }
+            Err(_) => return listing,
+        };
+        let mut rules = visit.rules.clone();
+        rules.iter_mut().for_each(|rules| rules.read_own(parent.as_fd()));
+        listing.found.items.reserve_exact(leaves.len());
+        for leaf in leaves.iter().take_while(|_| !self.control.is_cancelled()) {
+            let found = Item::find(parent.as_fd(), &visit.folder, leaf, self.options.dereference);
+            let is_directory = found.as_ref().is_ok_and(Item::is_directory);
+            if rules.as_ref().is_some_and(|rules| rules.ignore(leaf, is_directory))
+                || !self.options.exclude.is_empty()
+                    && self.excludes.verdict(&super::join(&visit.folder.name, leaf), is_directory) == Some(true)
+            {
+                continue;
+            }
+            match found {
+                Ok(item) => self.add_child(item, parent.as_fd(), visit, rules.as_ref(), &mut listing),
+                Err(error) => {
+                    listing.found.notices.push(Notice::new(visit.folder.source_of(leaf), NoticeKind::Unreadable(error)))
+                }
+            }
+        }
+        self.control.count_entries(listing.found.items.len());
+        listing
+    }
+
+    fn add_child(&self, item: Item, parent: BorrowedFd, visit: &Visit, rules: Option<&Rules>, listing: &mut Listing) {
+        let id = item.status.id;
+        if self.options.dereference && visit.trail.contains(&id) {
+            return listing
+                .found
+                .notices
+                .push(item.notice(NoticeKind::Skipped("it leads back into a directory above it")));
+        }
+        let Some(item) = self.admit(item, parent, &mut listing.found) else { return };
+        if item.is_directory() && (!self.options.one_file_system || id.device == visit.root_device) {
+            let below = Visit {
+                folder: Arc::new(Folder { source: item.source(), name: item.name(), id: Some(id) }),
+                root_device: visit.root_device,
+                trail: if self.options.dereference { [&visit.trail[..], &[id]].concat() } else { Vec::new() },
+                rules: rules.map(|rules| rules.below(&item.leaf)),
+            };
+            listing.below.push((listing.found.items.len(), below));
+        }
+    }
+
+    /// Adds the item, or a notice of why an archive does not take it.
+    pub(super) fn admit<'t>(&self, mut item: Item, parent: BorrowedFd, tree: &'t mut Tree) -> Option<&'t Item> {
+        let file = item.is_file().then_some(item.status.id);
+        let refusal = match item.kind() {
+            _ if file.is_some() && file == self.exclusions.temporary => return None,
+            _ if file.is_some() && file == self.exclusions.archive => Some(NoticeKind::IsTheArchive),
+            _ if item.is_socket() => Some(NoticeKind::Socket),
+            _ if item.folder.name.len() + 1 + item.leaf.len() > MAX_PATH_SIZE => {
+                Some(NoticeKind::Unreadable(Errno::NAMETOOLONG.into()))
+            }
+            EntryKind::Symlink(target) if target.as_os_str().is_empty() => {
+                Some(NoticeKind::Skipped("it is a link with no target"))
+            }
+            EntryKind::File if file.is_none() => Some(NoticeKind::Skipped("it is of an unknown type")),
+            _ => None,
+        };
+        if let Some(kind) = refusal {
+            tree.notices.push(item.notice(kind));
+            return None;
+        }
+        if self.with_attributes
+            && let Err(error) = item.read_attributes(parent, tree.items.last())
+        {
+            tree.notices.push(item.notice(NoticeKind::AttributesLeftOut(error)));
+        }
+        tree.items.push(item);
+        tree.items.last()
+    }
+}
+
+/// The open directory, and the names in it, sorted.
+pub(crate) fn read_names(folder: &Folder, buffer: &mut ReadDirBuffer) -> io::Result<(OwnedFd, Vec<Vec<u8>>)> {
+    let handle = folder.open(READABLE_DIRECTORY)?;
+    let (mut reader, mut leaves) = (Dir::from(handle.try_clone()?).read_dir(buffer)?, Vec::new());
+    while let Some(child) = reader.next() {
+        leaves.push(child?.file_name().as_encoded_bytes().to_vec());
+    }
+    leaves.sort_unstable();
+    // A directory that changes while it is listed may give a name twice.
+    leaves.dedup();
+    Ok((handle, leaves))
+}
+
+fn flatten(listings: &mut [(Tree, Vec<usize>, usize)], root: usize) -> Tree {
+    let mut tree = Tree::default();
+    let mut open = |number: usize, tree: &mut Tree| {
+        let (Tree { items, notices }, places, first_child) = std::mem::take(&mut listings[number]);
+        tree.notices.extend(notices);
+        (items.into_iter().zip(1..), places.into_iter().zip(first_child..).peekable())
     };
-    let entry = Entry {
-        name: name.into(),
-        size: if kind == EntryKind::File { stat.st_size as u64 } else { 0 },
-        kind,
-        mode: stat.st_mode & 0o7777,
-        modified: Timestamp { seconds: stat.st_mtime, nanoseconds: (stat.st_mtime_nsec as u32).min(999_999_999) },
-        state: FileState::Whole,
-    };
-    Ok(Some(Found { entry, source: source.to_owned(), fingerprint: Fingerprint::of(&stat) }))
+    let mut stack = vec![open(root, &mut tree)];
+    while let Some((items, children)) = stack.last_mut() {
+        let Some((item, count)) = items.next() else {
+            stack.pop();
+            continue;
+        };
+        tree.items.push(item);
+        if let Some((_, child)) = children.next_if(|&(place, _)| place == count) {
+            stack.push(open(child, &mut tree));
+        }
+    }
+    tree
 }

@@ -42,7 +42,8 @@ pub fn valid_body(codec: Codec, seed: u64) -> Vec<u8> {
     let most = 1 << (8 + random.below(8));
     let mut original = shape.bytes(64 + random.below(most), seed);
     if matches!(codec, Codec::Bitpack | Codec::Planes) {
-        original = original.iter().flat_map(|&byte| (u64::from(byte) * 259).to_le_bytes().into_iter().take(width)).collect();
+        original =
+            original.iter().flat_map(|&byte| (u64::from(byte) * 259).to_le_bytes().into_iter().take(width)).collect();
     }
     let (mut engine, mut body) = (CpuEngine::default(), vec![0; original.len() + SLACK]);
     let plan = engine.plan(Compression { codec, ..Compression::default() }, &original);

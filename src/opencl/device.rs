@@ -1,6 +1,6 @@
 //! An opened device: its context and the built kernels, shared by all its lanes.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ocl::core::{self, Context, ContextProperties, Program};
 
@@ -8,6 +8,7 @@ use super::memory::PinnedBuffer;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
 use super::{DeviceContext, DeviceInfo, DeviceKind, discover, get_or_try};
+use crate::sync::locked;
 use crate::{DeviceChoice, Result};
 
 pub(crate) struct Device {
@@ -78,8 +79,4 @@ impl Device {
         let program = get_or_try(&mut program, || source.build(&self.context, self.info, group_size))?;
         Ok(Kernel { handle: core::create_kernel(program, name).or_failed("create a kernel")?, group_size })
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! Gathers blocks into batches for the device. Each lane is a thread that uploads, runs and
 //! downloads a batch in turn, so with several of them the bus and the kernels work at once.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 use std::{iter, mem, thread};
 
@@ -12,7 +12,8 @@ use super::usage::Meter;
 use super::{Activity, Order, Outcome, Shared, Slot, StopOnPanic, Task};
 use crate::codec::Corrupt;
 use crate::opencl::{Device, Lane, Side};
-use crate::{DeviceChoice, Result};
+use crate::sync::locked;
+use crate::{DeviceChoice, Error, Result};
 
 const LANES: usize = 3;
 const BATCH_BYTES: usize = 32 << 20;
@@ -71,7 +72,7 @@ fn drive_lane<Job>(shared: &Shared, device: &Device, incoming: &Mutex<Receiver<T
     let mut driver: Option<Driver> = None;
     loop {
         let mut batch: Vec<Task<Job>> = {
-            let incoming = incoming.lock().unwrap_or_else(PoisonError::into_inner);
+            let incoming = locked(incoming);
             let Ok(first) = incoming.recv() else { return };
             iter::once(first).chain(iter::from_fn(|| incoming.recv_timeout(PATIENCE).ok())).take(most).collect()
         };
@@ -85,12 +86,16 @@ fn drive_lane<Job>(shared: &Shared, device: &Device, incoming: &Mutex<Receiver<T
             };
             driver.carry_out(&shared.meter, &mut batch.iter_mut().map(|task| &mut task.slot).collect::<Vec<_>>())
         };
-        // After a failure, slots that still have their order are intact, and a worker codes them.
-        if let Err(error) = attempt()
-            && !shared.engines.cpu_may_code()
+        // Slots that keep their order are intact, and a worker codes them.
+        let failure = &shared.engines.device_failure;
+        if failure.get().is_none()
+            && !shared.pool.is_closed()
+            && let Err(error) = attempt()
         {
-            batch.sort_by_key(|task| task.number);
-            batch[0].failure = Some(error);
+            failure.get_or_init(|| error.to_string());
+        }
+        if let Some(reason) = failure.get().filter(|_| !shared.engines.cpu_may_code()) {
+            batch.iter_mut().for_each(|task| task.failure = Some(Error::Device(reason.clone())));
         }
         for task in batch {
             // This fails only after a panic, which `run` passes on.

@@ -8,23 +8,26 @@
 //! A job keeps one buffer from start to end, so the pool of buffers bounds all memory and all queues.
 
 mod engines;
+mod feed;
 mod lanes;
 mod pool;
+mod results;
 mod slot;
 mod usage;
 
-use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::thread;
-use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 
 use crate::codec::CpuEngine;
+use crate::sync::locked;
 use crate::{Error, Result};
 pub(crate) use engines::Engines;
+pub(crate) use feed::Feed;
 use pool::Pool;
-use slot::Coder;
-pub(crate) use slot::{Order, Outcome, Slot};
+pub(crate) use results::Results;
+pub(crate) use slot::{Coder, Order, Outcome, Slot};
 use usage::Meter;
 pub use usage::{Activity, Usage};
 
@@ -38,7 +41,7 @@ pub(crate) trait Work: Sync {
     /// Fills the slot and gives it its order.
     fn load(&self, job: &mut Self::Job, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()>;
     /// Uses the coded slot.
-    fn unload(&self, job: &mut Self::Job, slot: &Slot) -> Result<()>;
+    fn unload(&self, job: &mut Self::Job, slot: &Slot, coder: &mut Coder) -> Result<()>;
 }
 
 struct Task<Job> {
@@ -48,39 +51,12 @@ struct Task<Job> {
     failure: Option<Error>,
 }
 
-/// Where the producer gets slots and submits jobs.
-pub(crate) struct Feed<'a, Job> {
-    shared: &'a Shared<'a>,
-    fresh: Sender<Task<Job>>,
-    submitted: u64,
-    activity: Activity,
-    busy_since: Instant,
-}
-
-impl<Job> Feed<'_, Job> {
-    /// Waits for a free buffer. Fails once the pipeline is stopping, with an error that `run` discards.
-    pub fn slot(&mut self) -> Result<Slot> {
-        self.waiting(|feed| feed.shared.pool.take().map(Slot::new))
-    }
-
-    pub fn submit(&mut self, job: Job, slot: Slot) -> Result<()> {
-        let task = Task { number: self.submitted, job, slot, failure: None };
-        self.submitted += 1;
-        self.waiting(|feed| feed.fresh.send(task).map_err(|_| pool::stopped()))
-    }
-
-    fn waiting<T>(&mut self, wait: impl FnOnce(&Self) -> T) -> T {
-        self.shared.meter.add(self.activity, self.busy_since.elapsed());
-        let result = wait(self);
-        self.busy_since = Instant::now();
-        result
-    }
-}
-
 struct Shared<'a> {
     engines: &'a Engines,
     pool: Pool,
     meter: Meter,
+    /// Why the producer stopped early. It counts after the jobs that were submitted.
+    producer_failure: Mutex<Option<Error>>,
 }
 
 /// Stops the producer when its thread ends early, also by a panic, so that no thread waits for ever.
@@ -94,22 +70,22 @@ impl Drop for StopOnPanic<'_> {
     }
 }
 
-/// Runs every job that `produce` submits. The error is that of the earliest job to fail; all the
-/// jobs before it are collected.
-pub(crate) fn run<W: Work>(
+/// Runs the jobs that `produce` submits, for as long as `collect` takes their results.
+pub(crate) fn run<W: Work, T>(
     engines: &Engines,
     block_size: usize,
     work: &W,
-    produce: impl FnOnce(&mut Feed<W::Job>) -> Result<()> + Send,
-    mut collect: impl FnMut(W::Job, &Slot) -> Result<()>,
-) -> Result<Usage> {
-    let shared = &Shared { engines, pool: Pool::new(engines, block_size), meter: Meter::default() };
+    produce: impl FnOnce(Feed<W::Job>) -> Result<()> + Send,
+    collect: impl FnOnce(Results<W::Job>) -> Result<T>,
+) -> Result<(T, Usage)> {
+    let pool = Pool::new(engines, block_size);
+    let shared = &Shared { engines, pool, meter: Meter::default(), producer_failure: Mutex::default() };
     let (fresh_in, fresh) = bounded(engines.threads.min(16));
     let (for_device_in, for_device) = unbounded();
     let (coded_in, coded) = unbounded();
     let (done_in, done) = unbounded();
 
-    thread::scope(|scope| {
+    let collected = thread::scope(|scope| {
         let _guard = StopOnPanic(&shared.pool);
         let spawned = (0..engines.threads).try_for_each(|_| {
             let (fresh, coded, for_device, done) =
@@ -121,24 +97,18 @@ pub(crate) fn run<W: Work>(
         spawned?;
         spawn(scope, move || lanes::serve(shared, for_device, coded_in))?;
         let producer = spawn(scope, move || {
-            let mut feed = Feed {
-                shared,
-                fresh: fresh_in,
-                submitted: 0,
-                activity: work.activities()[0],
-                busy_since: Instant::now(),
-            };
-            let produced = produce(&mut feed);
-            feed.waiting(|_| produced)
+            let _guard = StopOnPanic(&shared.pool);
+            // The workers must not see the end before the failure is stored, so `fresh_in` outlives the feed.
+            let failure = produce(Feed::new(shared, fresh_in.clone(), work.activities()[0])).err();
+            *locked(&shared.producer_failure) = failure;
         })?;
 
-        let collected =
-            collect_in_order(shared, done, |job, slot| shared.meter.time(work.activities()[3], || collect(job, slot)));
+        let collected = collect(Results::new(shared, done, work.activities()[3]));
         shared.pool.close();
-        let produced = producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        collected.and(produced)
+        producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        collected
     })?;
-    Ok(shared.meter.usage(engines))
+    Ok((collected, shared.meter.usage(engines)))
 }
 
 fn spawn<'scope, T: Send + 'scope>(
@@ -147,24 +117,6 @@ fn spawn<'scope, T: Send + 'scope>(
 ) -> Result<thread::ScopedJoinHandle<'scope, T>> {
     let failure = |source| Error::Io { path: "--threads".into(), action: "start a thread", source };
     thread::Builder::new().spawn_scoped(scope, body).map_err(failure)
-}
-
-fn collect_in_order<Job>(
-    shared: &Shared,
-    done: Receiver<Task<Job>>,
-    mut collect: impl FnMut(Job, &Slot) -> Result<()>,
-) -> Result<()> {
-    let (mut early, mut next) = (BTreeMap::new(), 0);
-    for task in done {
-        early.insert(task.number, task);
-        while let Some(task) = early.remove(&next) {
-            task.failure.map_or(Ok(()), Err)?;
-            collect(task.job, &task.slot)?;
-            shared.pool.give_back(task.slot.into_buffer());
-            next += 1;
-        }
-    }
-    Ok(())
 }
 
 struct Worker<'a, W: Work> {
@@ -196,7 +148,7 @@ impl<W: Work> Worker<'_, W> {
 
     fn start(&mut self, mut task: Task<W::Job>, for_device: &Sender<Task<W::Job>>) {
         if self.shared.pool.is_closed() {
-            return;
+            return self.finish(task);
         }
         let load = || self.work.load(&mut task.job, &mut task.slot, &mut self.coder.engine);
         task.failure = self.shared.meter.time(self.work.activities()[1], load).err();
@@ -214,9 +166,10 @@ impl<W: Work> Worker<'_, W> {
             if task.slot.has_order() {
                 meter.time(Activity::CpuCoding, || self.coder.carry_out(&mut task.slot));
             }
-            task.failure = meter.time(self.work.activities()[2], || self.work.unload(&mut task.job, &task.slot)).err();
+            let unload = || self.work.unload(&mut task.job, &task.slot, &mut self.coder);
+            task.failure = meter.time(self.work.activities()[2], unload).err();
         } else {
-            task.failure.get_or_insert_with(pool::stopped);
+            task.failure.get_or_insert(Error::Cancelled);
         }
         // This fails only once the collector has stopped.
         let _ = self.done.send(task);

@@ -7,7 +7,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use super::{Engines, lanes};
 use crate::codec::SLACK;
 use crate::opencl::{Device, PinnedBuffer};
-use crate::{Error, Result};
+use crate::sync::locked;
+use crate::{Control, Error, Result};
 
 pub(super) enum Buffer {
     Heap(Vec<u8>),
@@ -34,17 +35,13 @@ impl DerefMut for Buffer {
     }
 }
 
-/// What a step reports when another step has already ended the job.
-pub(super) fn stopped() -> Error {
-    Error::Usage("the job was stopped".into())
-}
-
 pub(super) struct Pool {
     block_size: usize,
     threads: usize,
     stock: Mutex<Stock>,
     changed: Condvar,
     closed: AtomicBool,
+    control: Control,
 }
 
 /// Buffers are made on first need, and the one used last is used next, while it is still in cache.
@@ -56,13 +53,16 @@ struct Stock {
     pinned_to_make: usize,
     device: Option<Arc<Device>>,
     has_made_any: bool,
+    /// How many jobs the collector is done with.
+    collected: u64,
 }
 
 impl Pool {
     pub fn new(engines: &Engines, block_size: usize) -> Self {
         let heap_to_make = if engines.cpu_may_code() { 3 * engines.threads + 4 } else { 0 };
         let stock = Mutex::new(Stock { heap_to_make, ..Stock::default() });
-        let pool = Self { block_size, threads: engines.threads, stock, changed: Condvar::new(), closed: false.into() };
+        let (threads, control) = (engines.threads, engines.control.clone());
+        let pool = Self { block_size, threads, stock, changed: Condvar::new(), closed: false.into(), control };
         if let Some(device) = engines.device.get() {
             pool.add_device(device);
         }
@@ -78,7 +78,7 @@ impl Pool {
     }
 
     fn stock(&self) -> MutexGuard<'_, Stock> {
-        self.stock.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.stock)
     }
 
     pub fn add_device(&self, device: &Arc<Device>) {
@@ -103,7 +103,7 @@ impl Pool {
                         (stock.pinned_to_make, stock.has_made_any) = (stock.pinned_to_make - 1, true);
                         return Ok(Buffer::Pinned(buffer));
                     }
-                    Err(_) if stock.has_made_any => stock.pinned_to_make = 0,
+                    Err(_) if stock.has_made_any || stock.heap_to_make > 0 => stock.pinned_to_make = 0,
                     Err(error) => return Err(error),
                 }
             } else if let Some(buffer) = stock.heap.pop() {
@@ -115,16 +115,25 @@ impl Pool {
                 stock = self.changed.wait(stock).unwrap_or_else(PoisonError::into_inner);
             }
         }
-        Err(stopped())
+        Err(Error::Cancelled)
     }
 
-    pub fn give_back(&self, buffer: Buffer) {
+    /// Takes back the buffer of the next job in order.
+    pub fn collect(&self, buffer: Buffer) {
         let mut stock = self.stock();
+        stock.collected += 1;
         match buffer {
+            Buffer::Heap(bytes) if bytes.is_empty() => {}
             Buffer::Heap(_) => stock.heap.push(buffer),
             Buffer::Pinned(_) => stock.pinned.push(buffer),
         }
         self.changed.notify_one();
+    }
+
+    pub fn wait_until_collected(&self, jobs: u64) -> Result<()> {
+        let is_early = |stock: &mut Stock| stock.collected < jobs && !self.is_closed();
+        drop(self.changed.wait_while(self.stock(), is_early));
+        if self.is_closed() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// Ends the job: the producer gets no more buffers, and workers drop what is queued.
@@ -135,7 +144,7 @@ impl Pool {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.closed.load(Ordering::Relaxed)
+        self.closed.load(Ordering::Relaxed) || self.control.is_cancelled()
     }
 }
 

@@ -42,6 +42,11 @@ impl Slot {
         Self { buffer, size: 0, order: None, outcome: Outcome::Unchanged }
     }
 
+    /// For a job that has no block.
+    pub fn empty() -> Self {
+        Self::new(Buffer::Heap(Vec::new()))
+    }
+
     pub(super) fn into_buffer(self) -> Buffer {
         self.buffer
     }
@@ -84,16 +89,26 @@ impl Slot {
 
 /// Carries out orders on the CPU.
 #[derive(Default)]
-pub(super) struct Coder {
+pub(crate) struct Coder {
     pub engine: CpuEngine,
     spare: Vec<u8>,
 }
 
 impl Coder {
-    pub fn carry_out(&mut self, slot: &mut Slot) {
+    fn fit(&mut self, slot: &Slot) {
         if self.spare.len() != slot.buffer.len() {
             self.spare = vec![0; slot.buffer.len()];
         }
+    }
+
+    /// Decodes the body in the slot, and leaves it there.
+    pub fn decode_aside(&mut self, layout: &Layout, slot: &Slot) -> Result<&[u8], Corrupt> {
+        self.fit(slot);
+        self.engine.decode(layout, slot.bytes(), &mut self.spare).map(|()| &self.spare[..layout.original_size])
+    }
+
+    pub(super) fn carry_out(&mut self, slot: &mut Slot) {
+        self.fit(slot);
         let (outcome, size) = match &slot.order {
             None => return,
             Some(Order::Encode(plan)) => Outcome::of_encoding(self.engine.encode(*plan, slot.bytes(), &mut self.spare)),

@@ -64,6 +64,8 @@ pub struct Usage {
     pub threads: usize,
     /// The name of the OpenCL device, if one was started.
     pub device: Option<String>,
+    /// Why the CPU took over the device's work, if it did.
+    pub device_failure: Option<String>,
     /// Each activity that took place, with its time summed over threads.
     pub busy: Vec<(Activity, Duration)>,
 }
@@ -92,6 +94,7 @@ impl Meter {
         Usage {
             threads: engines.threads,
             device: engines.device.get().map(|device| device.info().name.clone()),
+            device_failure: engines.device_failure.get().cloned(),
             busy: busy.filter(|(_, time)| !time.is_zero()).collect(),
         }
     }

@@ -5,12 +5,14 @@ pub enum Member<'a> {
     File(&'a str, &'a str),
     Directory(&'a str),
     Link(&'a str, &'a str),
+    /// Its size, and how many entries before it its first name is.
+    HardLink(&'a str, usize, usize),
 }
 
 impl Member<'_> {
     fn path(&self) -> &str {
         match self {
-            Self::File(path, _) | Self::Directory(path) | Self::Link(path, _) => path,
+            Self::File(path, _) | Self::Directory(path) | Self::Link(path, _) | Self::HardLink(path, ..) => path,
         }
     }
 }
@@ -26,6 +28,7 @@ pub struct Forgery<'a> {
     /// The kind of a frame put right after the header.
     pub extra_frame: Option<u8>,
     pub wrong_original_crc: bool,
+    pub denies_repeats: bool,
 }
 
 pub fn archive_of(members: &[Member]) -> Vec<u8> {
@@ -34,7 +37,9 @@ pub fn archive_of(members: &[Member]) -> Vec<u8> {
 
 impl Forgery<'_> {
     pub fn build(&self) -> Vec<u8> {
-        let fields = [1 + u32::from(self.later_version), self.required_features, 4096].map(u32::to_le_bytes).concat();
+        let fields = [1 + u32::from(self.later_version), self.required_features, 4096, u32::from(!self.denies_repeats)]
+            .map(u32::to_le_bytes)
+            .concat();
         let mut out = [b"\x89WPK\r\n\x1a\n", &fields[..]].concat();
         out.extend(crc32fast::hash(&out).to_le_bytes());
         if let Some(kind) = self.extra_frame {
@@ -46,6 +51,7 @@ impl Forgery<'_> {
         let data: String = contents.collect();
         let mut block = [&[0; 8][..], &stored(data.as_bytes())].concat();
         block[12] ^= u8::from(self.wrong_original_crc);
+        block.splice(19..19, crc32fast::hash(&block[..19]).to_le_bytes());
         let block_offset = (!data.is_empty()).then(|| put_frame(&mut out, 2, &block));
 
         let indexed = self.indexed.unwrap_or(self.members);
@@ -56,12 +62,12 @@ impl Forgery<'_> {
         directory.extend(match block_offset {
             None => vec![0],
             Some(offset) => {
-                let page = [&[0; 8][..], &stored(&varints(&[1, offset, data.len()]))].concat();
+                let page = stored(&varints(&[1, offset, 0, data.len()]));
                 varints(&[1, put_frame(&mut out, 5, &page), 0])
             }
         });
         let directory_offset = put_frame(&mut out, 6, &directory);
-        let numbers = [out.len() + 76, index_offset, directory_offset, indexed.len(), data.len()];
+        let numbers = [out.len() + 80, index_offset, directory_offset, indexed.len(), data.len()];
         put_frame(&mut out, 7, &[fields, numbers.map(|number| (number as u64).to_le_bytes()).concat()].concat());
         out
     }
@@ -71,20 +77,36 @@ fn entries_payload(members: &[Member]) -> Vec<u8> {
     let mut table = varints(&[members.len()]);
     let mut column = |cell: &dyn Fn(&Member) -> Vec<u8>| table.extend(members.iter().flat_map(cell));
     column(&|member| match member {
-        Member::File(..) => vec![0],
+        Member::File(..) | Member::HardLink(..) => vec![8],
         Member::Directory(_) => vec![1],
-        Member::Link(..) => vec![2],
+        Member::Link(..) => vec![10],
     });
     column(&|_| vec![0]);
     column(&|member| [member.path().as_bytes(), &[0]].concat());
     column(&|_| varints(&[0o755]));
-    column(&|_| vec![0]);
-    column(&|_| vec![0]);
-    column(&|member| if let Member::File(_, content) = member { varints(&[content.len()]) } else { vec![] });
-    column(&|member| {
-        if let Member::Link(_, target) = member { [vec![1], string(target), vec![0]].concat() } else { vec![0] }
+    // No owners are listed, none is used, and all times are 0.
+    table.extend(vec![0; 1 + 3 * members.len()]);
+    let mut column = |cell: &dyn Fn(&Member) -> Vec<u8>| table.extend(members.iter().flat_map(cell));
+    column(&|member| match *member {
+        Member::File(_, content) => varints(&[content.len()]),
+        Member::HardLink(_, size, _) => varints(&[size]),
+        _ => vec![],
+    });
+    column(&|member| match *member {
+        Member::Link(_, target) => [vec![1], string(target), vec![0]].concat(),
+        Member::HardLink(_, _, distance) => varints(&[3, 1, distance, 0]),
+        _ => vec![0],
     });
     [&[0; 16][..], &stored(&table)].concat()
+}
+
+/// The kind and the bytes of each frame of a sound archive.
+pub fn frames_of(archive: &[u8]) -> Vec<(u8, std::ops::Range<usize>)> {
+    let frame_at = |offset: usize| {
+        let head = archive.get(offset..offset + 24)?;
+        Some((head[3], offset..offset + 24 + u32::from_le_bytes(head[4..8].try_into().unwrap()) as usize))
+    };
+    std::iter::successors(frame_at(28), |(_, bytes)| frame_at(bytes.end)).collect()
 }
 
 fn stored(bytes: &[u8]) -> Vec<u8> {

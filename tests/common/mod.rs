@@ -4,12 +4,10 @@
 pub mod forge;
 mod opencl;
 pub mod shapes;
+pub mod trees;
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -17,7 +15,6 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
-use shapes::Shape;
 
 const NOBODY: u32 = 65_534;
 
@@ -32,6 +29,39 @@ pub fn has_opencl() -> bool {
         opencl::no_opencl();
     }
     *FOUND
+}
+
+pub fn devices() -> &'static [&'static str] {
+    if has_opencl() { &["cpu", "opencl"] } else { &["cpu"] }
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// For a test that this machine cannot run. `WARPACK_REQUIRE_TOOLS=1` makes a missing program a failure.
+pub fn lacks(what: &str, probe: &str) -> bool {
+    let is_missing = Sandbox::new().shell(probe).status != 0;
+    let is_required = probe.starts_with("type ") && std::env::var_os("WARPACK_REQUIRE_TOOLS").is_some();
+    assert!(!(is_missing && is_required), "WARPACK_REQUIRE_TOOLS is set, but there is no {what}");
+    if is_missing {
+        // Written directly, because the test harness hides what passing tests print.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        writeln!(std::io::stderr(), "\nNOTE: without {what}, {test} DID NOT RUN").unwrap();
+    }
+    is_missing
+}
+
+pub fn lacks_root() -> bool {
+    lacks("root", "test $(id -u) = 0")
+}
+
+/// Waits for something that another process is about to do.
+#[track_caller]
+pub fn eventually(mut has_happened: impl FnMut() -> bool) {
+    let happened =
+        (0..12_000).any(|_| has_happened() || (std::thread::sleep(std::time::Duration::from_millis(10)), false).1);
+    assert!(happened, "it never happened");
 }
 
 pub struct Run {
@@ -51,6 +81,16 @@ impl Run {
     pub fn says(self, text: &str) -> Self {
         assert!(self.stderr.contains(text), "no {text:?} in: {}", self.stderr);
         self
+    }
+
+    #[track_caller]
+    pub fn is_silent(self) -> Self {
+        assert_eq!((self.status, self.stderr.as_str()), (0, ""));
+        self
+    }
+
+    pub fn json(&self) -> Vec<serde_json::Value> {
+        self.lines().iter().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     pub fn text(&self) -> String {
@@ -126,9 +166,19 @@ impl Sandbox {
         finish(&mut self.shell_command(script, &binary()), &[])
     }
 
+    /// Like `shell`, with a new file system mounted on `disk`. `None` if this machine allows no such thing.
+    pub fn shell_with_disk(&self, mount_options: &str, script: &str) -> Option<Run> {
+        let inside = |script: &str| {
+            format!(
+                "export -f warpack; mkdir -p disk; unshare -Urm bash -o pipefail -c 'mount {mount_options} none disk && {{ {script}; }}'"
+            )
+        };
+        (!lacks("private mounts", &inside("true"))).then(|| self.shell(&inside(script)))
+    }
+
     /// Like `shell`, but never as root, whom permissions do not bind.
     pub fn shell_as_user(&self, script: &str) -> Run {
-        if !rustix::process::geteuid().is_root() {
+        if !is_root() {
             return self.shell(script);
         }
         let tools = Sandbox::new();
@@ -143,59 +193,6 @@ impl Sandbox {
         command.args(["-c", &script]).env("BINARY", binary).current_dir(self.0.path());
         command
     }
-
-    /// Everything under a directory, with all that an archive should preserve.
-    pub fn snapshot(&self, directory: &str) -> BTreeMap<PathBuf, Node> {
-        let (root, mut nodes) = (self.path(directory), BTreeMap::new());
-        let mut pending = Vec::from_iter(root.exists().then(|| root.clone()));
-        while let Some(directory) = pending.pop() {
-            for path in fs::read_dir(directory).unwrap().map(|child| child.unwrap().path()) {
-                let metadata = path.symlink_metadata().unwrap();
-                let content = match fs::read_link(&path) {
-                    Ok(target) => target.as_os_str().as_bytes().to_vec(),
-                    Err(_) if metadata.is_file() => fs::read(&path).unwrap(),
-                    Err(_) => Vec::new(),
-                };
-                let time = (metadata.mtime(), metadata.mtime_nsec());
-                nodes.insert(path.strip_prefix(&root).unwrap().into(), Node { mode: metadata.mode(), time, content });
-                pending.extend(metadata.is_dir().then_some(path));
-            }
-        }
-        nodes
-    }
-
-    #[track_caller]
-    pub fn assert_same(&self, expected: &str, actual: &str) {
-        let (expected, actual) = (self.snapshot(expected), self.snapshot(actual));
-        assert_eq!(Vec::from_iter(expected.keys()), Vec::from_iter(actual.keys()));
-        for ((name, expected), actual) in expected.iter().zip(actual.values()) {
-            assert_eq!((expected.mode, expected.time), (actual.mode, actual.time), "{name:?}");
-            assert!(expected.content == actual.content, "{name:?} differs");
-        }
-    }
-
-    /// Makes `tree`, with every entry type and with files on both sides of `block_size`.
-    pub fn make_tree(&self, block_size: usize) {
-        for (number, shape) in Shape::ALL.into_iter().enumerate() {
-            for size in [0, 1, 700, block_size - 1, block_size, block_size + 1, 2 * block_size, 3 * block_size + 5] {
-                self.write(format!("tree/{shape:?}/{size}"), shape.bytes(size, number as u64));
-            }
-        }
-        self.write(OsStr::from_bytes(b"tree/odd/\xff\xfe new\nline"), "odd name");
-        self.write("tree/odd/script", "#!/bin/sh\n");
-        self.write("tree/read-only/inside", "kept");
-        fs::create_dir(self.path("tree/empty")).unwrap();
-        self.link("tree/dangling", "../nowhere//x/");
-        self.link("tree/to-directory", "odd");
-        for (name, mode) in
-            [("odd/script", 0o751), ("read-only/inside", 0o400), ("read-only", 0o555), ("empty", 0o1777)]
-        {
-            self.chmod(&format!("tree/{name}"), mode);
-        }
-        self.touch("tree/odd/script", -86_400, 1);
-        self.touch("tree/dangling", 1_000_000_000, 999_999_999);
-        self.touch("tree/read-only", 4_000_000_000, 123_456_789);
-    }
 }
 
 impl Drop for Sandbox {
@@ -203,13 +200,6 @@ impl Drop for Sandbox {
         // Read-only directories would outlive the test.
         let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(self.0.path()).stderr(Stdio::null()).status();
     }
-}
-
-#[derive(PartialEq)]
-pub struct Node {
-    pub mode: u32,
-    pub time: (i64, i64),
-    pub content: Vec<u8>,
 }
 
 pub fn finish(command: &mut Command, input: &[u8]) -> Run {

@@ -1,8 +1,7 @@
-//! What a caller can choose.
+//! What a caller can choose about how and where data is coded.
 
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::codec::lz;
@@ -183,41 +182,4 @@ impl Compression {
     pub(crate) fn block_bytes(self) -> usize {
         self.block_size.map_or(lz::Parameters::of(self.level).block_size, BlockSize::get)
     }
-}
-
-/// Options of [`create`](crate::create).
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct CreateOptions {
-    /// The hardware to use.
-    pub engine: EngineOptions,
-    /// How blocks are compressed.
-    pub compression: Compression,
-    /// The directory that the paths are relative to, if not the current one.
-    pub directory: Option<PathBuf>,
-    /// Whether the archive may replace a file.
-    pub overwrite: bool,
-}
-
-/// What extraction does where a file already exists.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Existing {
-    /// Keeps the file, and gives a notice.
-    #[default]
-    Report,
-    /// Keeps the file silently.
-    Skip,
-    /// Replaces the file once its successor is whole.
-    Overwrite,
-}
-
-/// Options of [`extract`](crate::extract).
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ExtractOptions {
-    /// The hardware to use.
-    pub engine: EngineOptions,
-    /// What to do where a file already exists.
-    pub existing: Existing,
 }

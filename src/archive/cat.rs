@@ -1,0 +1,87 @@
+//! Writes one file of an archive to a stream.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+
+use crate::error::IoContext;
+use crate::format::header::Header;
+use crate::fs::holes::ZEROS;
+use crate::fs::roots::stored_name;
+use crate::read::decode::{Reading, Rereads};
+use crate::read::entries::Chunk;
+use crate::read::select::Selection;
+use crate::{Entries, Entry, EntryKind, Input, Notice, NoticeKind, ReadOptions, Result};
+
+/// Writes to `out` the bytes of the file at `path` that lie in `range`. It stops where they are lost to damage.
+///
+/// If there is no such file, `notify` is told. The selection in `options` is not used.
+pub fn cat(
+    input: Input,
+    path: &Path,
+    range: Range<u64>,
+    out: &mut dyn Write,
+    options: &ReadOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<()> {
+    let mut reading = Reading::open(input, options, Selection::exactly(path.into()))?;
+    if let Some(index) = &reading.index {
+        reading.file = index.find(&reading.source, &stored_name(path))?;
+    }
+    // Without the index, only the end shows which entry of that name is the last.
+    let must_wait = reading.file.is_none() && reading.source.header.has(Header::NAMES_MAY_REPEAT);
+    if must_wait {
+        reading.rereads = Rereads::SharedOrSelected;
+    } else {
+        reading.window = range.clone();
+    }
+    let written = reading.in_order(notify, |entries| {
+        let mut last = None;
+        while let Some(entry) = entries.next_entry()? {
+            if must_wait {
+                last = entries.set_aside()?;
+            } else {
+                entries.keeps_shared = false;
+                write_file(entries, &entry, &range, out)?;
+            }
+        }
+        let Some(member) = last else { return Ok(()) };
+        let entry = member.entry().clone();
+        entries.revisit(member);
+        write_file(entries, &entry, &range, out)
+    });
+    written.map(drop)
+}
+
+fn write_file(entries: &mut Entries, entry: &Entry, range: &Range<u64>, out: &mut dyn Write) -> Result<()> {
+    if !entry.is_file() {
+        let reason = match entry.kind {
+            EntryKind::Directory => "it is a directory",
+            EntryKind::Symlink(_) => "it is a symbolic link",
+            _ => "it is not a regular file",
+        };
+        (entries.decoded.ledger.notify)(Notice::new(entry.path(), NoticeKind::Skipped(reason)));
+        return Ok(());
+    }
+    entries.skip(range.start);
+    let is_whole = copy(entries, range.end.saturating_sub(range.start), out, "output".as_ref())?.is_some();
+    entries.finish()?;
+    if is_whole { Ok(()) } else { Err(entries.loss()) }
+}
+
+/// Copies up to `most` bytes of the current entry, and returns how many. `None` if it met bytes that are lost.
+pub(crate) fn copy(entries: &mut Entries, most: u64, out: &mut dyn Write, name: &Path) -> Result<Option<u64>> {
+    let mut left = most;
+    while let Some(chunk) = entries.chunk(left.min(16 << 20))? {
+        left -= chunk.size();
+        let written = match chunk {
+            Chunk::Data(bytes) => out.write_all(bytes),
+            Chunk::Hole(size) => (0..size)
+                .step_by(ZEROS.len())
+                .try_for_each(|done| out.write_all(&ZEROS[..ZEROS.len().min((size - done) as usize)])),
+            Chunk::Lost(_) => return Ok(None),
+        };
+        written.or_cannot("write", name)?;
+    }
+    Ok(Some(most - left))
+}

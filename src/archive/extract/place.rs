@@ -1,0 +1,158 @@
+//! Restores one member: from its block, or from a file that this job has written.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::names::strip;
+use super::prepare::Extraction;
+use crate::format::index::BlockPlace;
+use crate::fs::destination::Restored;
+use crate::fs::restore::{LargeFile, Restorer};
+use crate::fs::site::Spot;
+use crate::read::record::{Extent, Member, Original, Written};
+use crate::sync::locked;
+
+pub(super) struct Placer<'a, 'b> {
+    pub extraction: &'a Extraction<'b>,
+    pub restorer: &'a mut Restorer<'b>,
+}
+
+/// A file that is being put together from extents.
+pub(super) struct Assembly {
+    content: Content,
+    /// Kept only if it may be referred to.
+    extents: Option<Vec<Extent>>,
+}
+
+enum Content {
+    Small(Vec<u8>),
+    Large(LargeFile),
+}
+
+impl Assembly {
+    /// The bytes lie within the file.
+    pub fn add(&mut self, offset: u64, bytes: &[u8]) -> Restored {
+        self.extents.iter_mut().for_each(|extents| extents.push(Extent::of(offset, bytes)));
+        match &mut self.content {
+            Content::Small(content) => content[offset as usize..][..bytes.len()].copy_from_slice(bytes),
+            Content::Large(file) => file.write(offset, bytes)?,
+        }
+        Ok(())
+    }
+}
+
+impl Placer<'_, '_> {
+    pub fn without_content(&mut self, member: &Member, spot: Spot) -> Restored {
+        let entry = member.entry();
+        match entry.kind {
+            crate::EntryKind::Directory => self.restorer.directory(spot, entry)?,
+            crate::EntryKind::File => self.restorer.small_file(spot, entry, &[])?,
+            _ => self.restorer.node(spot, entry)?,
+        }
+        self.remember(member, spot, || [].into());
+        Ok(())
+    }
+
+    /// `None` if the member needs more than its record's block and the files written so far. Unless this is
+    /// its turn, it also waits for a first name that may yet come.
+    pub fn from_what_is_at_hand(
+        &mut self,
+        member: &Member,
+        spot: Spot,
+        block: Option<(BlockPlace, &[u8])>,
+        is_its_turn: bool,
+    ) -> Option<Restored> {
+        if let Some(inode) = member.inode.as_ref().filter(|_| member.entry().hard_link().is_some()) {
+            match self.link(member, spot, inode) {
+                Ok(false) if is_its_turn => {}
+                Ok(false) => return None,
+                linked => return Some(linked.map(drop)),
+            }
+        }
+        if member.entry().size == 0 {
+            return Some(self.without_content(member, spot));
+        }
+        if let Some(holder) = &member.holder {
+            return self.copy(member, spot, holder).transpose();
+        }
+        let (place, original) = block.filter(|_| member.has_own_data())?;
+        let content = member.bytes_in(place, original);
+        let restored = self.restorer.small_file(spot, member.entry(), content);
+        Some(restored.map(|()| self.remember(member, spot, || [Extent::of(0, content)].into())))
+    }
+
+    fn destination_path<'p>(&self, stored: &'p Path) -> &'p [u8] {
+        strip(stored.as_os_str().as_bytes(), self.extraction.options.strip_components).unwrap_or_default()
+    }
+
+    fn link(&mut self, member: &Member, spot: Spot, inode: &Original) -> Restored<bool> {
+        let mut written = locked(&inode.written);
+        let Some(written) = &mut *written else { return Ok(false) };
+        // The last name is the least likely to have been replaced.
+        while let Some(name) = written.names.last() {
+            match self.restorer.hard_link(spot, member.entry(), self.destination_path(name), written.id)? {
+                Some(is_linked) => {
+                    written.names.extend(is_linked.then(|| member.entry().path().into()));
+                    return Ok(is_linked);
+                }
+                None => drop(written.names.pop()),
+            }
+        }
+        Ok(false)
+    }
+
+    /// `None` if the holder's file is not there, or no longer has the bytes that were written to it.
+    fn copy(&mut self, member: &Member, spot: Spot, holder: &Original) -> Restored<Option<()>> {
+        let opened = locked(&holder.written).as_ref().and_then(|written| {
+            let file = written
+                .names
+                .iter()
+                .rev()
+                .find_map(|name| self.restorer.reopen(self.destination_path(name), written.id))?;
+            Some((file, Arc::clone(&written.extents)))
+        });
+        let Some((file, extents)) = opened else { return Ok(None) };
+        let (mut assembly, mut bytes) = (self.begin(member, spot)?, Vec::new());
+        for extent in extents.iter() {
+            bytes.resize(extent.size as usize, 0);
+            let is_intact =
+                file.read_exact_at(&mut bytes, extent.offset).is_ok() && crc32fast::hash(&bytes) == extent.crc;
+            if !is_intact || !self.extraction.destination.may_go_on() {
+                return Ok(None);
+            }
+            assembly.add(extent.offset, &bytes)?;
+        }
+        self.finish(assembly, member, spot, true).map(Some)
+    }
+
+    pub fn begin(&mut self, member: &Member, spot: Spot) -> Restored<Assembly> {
+        let content = match member.entry().size {
+            size if size <= self.extraction.block_size as u64 => Content::Small(vec![0; size as usize]),
+            _ => Content::Large(self.restorer.begin_large_file(spot)?),
+        };
+        Ok(Assembly { content, extents: member.inode.is_some().then(Vec::new) })
+    }
+
+    pub fn finish(&mut self, assembly: Assembly, member: &Member, spot: Spot, is_whole: bool) -> Restored {
+        match &assembly.content {
+            Content::Small(content) => self.restorer.small_file(spot, member.entry(), content)?,
+            Content::Large(file) => self.restorer.finish_large_file(file, spot, member.entry())?,
+        }
+        if is_whole {
+            self.remember(member, spot, || assembly.extents.unwrap_or_default().into());
+        }
+        Ok(())
+    }
+
+    /// Notes where the member is, for its further names and its copies.
+    pub fn remember(&mut self, member: &Member, spot: Spot, extents: impl FnOnce() -> Arc<[Extent]>) {
+        let Some(inode) = &member.inode else { return };
+        let Some(id) = self.restorer.identify(spot.path) else { return };
+        let name =
+            if member.entry().hard_link().is_some() { member.entry().path().into() } else { Arc::clone(&inode.path) };
+        let written = Box::new(Written { id, names: vec![name], extents: extents() });
+        *locked(&inode.written) = Some(written);
+    }
+}

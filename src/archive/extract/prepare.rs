@@ -1,0 +1,173 @@
+//! The producer's and the workers' parts in an extraction.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::names::{Names, strip};
+use super::place::Placer;
+use crate::format::index::BlockPlace;
+use crate::fs::destination::{Destination, Restored};
+use crate::fs::restore::{LargeFile, Restorer};
+use crate::fs::site::Spot;
+use crate::pipeline::Activity;
+use crate::read::decode::Consumer;
+use crate::read::record::{Extent, Member, Record};
+use crate::sync::locked;
+use crate::{Error, ExtractOptions, FileState, Notice, NoticeKind, Result};
+
+pub(super) struct Extraction<'a> {
+    pub destination: &'a Destination,
+    pub options: &'a ExtractOptions,
+    pub block_size: usize,
+}
+
+pub(super) struct Preparer<'a> {
+    pub restorer: Restorer<'a>,
+    pub names: Names,
+    /// That of the files so far.
+    pub size: u64,
+    pub open: Option<Arc<OpenFile>>,
+}
+
+/// How far a record's entries have come.
+#[derive(Default)]
+pub(super) struct Task {
+    /// One for each member of a group.
+    pub steps: Vec<Step>,
+    pub open: Option<Arc<OpenFile>>,
+    /// Only the collector may touch the destination.
+    pub is_in_order: bool,
+    pub notices: Vec<Notice>,
+}
+
+pub(super) struct Step {
+    pub repeats_name: bool,
+    pub outcome: Option<Restored>,
+}
+
+pub(super) struct OpenFile {
+    pub member: Member,
+    pub repeats_name: bool,
+    pub is_in_order: bool,
+    /// Unset if it could not be begun.
+    pub file: OnceLock<LargeFile>,
+    pub failure: Mutex<Option<NoticeKind>>,
+    /// Kept only if it is shared.
+    pub extents: Mutex<Vec<Extent>>,
+}
+
+impl OpenFile {
+    pub fn begin(&self, restorer: &mut Restorer, spot: Spot) {
+        match restorer.begin_large_file(spot) {
+            Ok(file) => drop(self.file.set(file)),
+            Err(failure) => *locked(&self.failure) = Some(failure),
+        }
+    }
+
+    pub fn write(&self, place: BlockPlace, original: &[u8]) {
+        let Some(file) = self.file.get().filter(|_| locked(&self.failure).is_none()) else { return };
+        let offset = place.data_offset.saturating_sub(self.member.data_offset);
+        let bytes =
+            &original[self.member.data_offset.saturating_sub(place.data_offset).min(original.len() as u64) as usize..];
+        if let Err(error) = file.write(offset, bytes) {
+            locked(&self.failure).get_or_insert(error.into());
+        } else if self.member.row.is_shared {
+            let extent = Extent::of(offset, bytes);
+            locked(&self.extents).push(extent);
+        }
+    }
+}
+
+impl<'a> Extraction<'a> {
+    /// The member has not been stripped away.
+    pub fn path<'m>(&self, member: &'m Member) -> &'m [u8] {
+        strip(member.entry().name_bytes(), self.options.strip_components).unwrap_or_default()
+    }
+
+    fn count(&self, preparer: &mut Preparer, member: &Member, size: u64) -> Result<u64> {
+        match (preparer.size.saturating_add(size), self.options.max_size) {
+            (total, Some(limit)) if total > limit => Err(Error::TooLarge { path: member.entry().path().into(), limit }),
+            (total, _) => Ok(total),
+        }
+    }
+
+    fn prepare_group(&self, preparer: &mut Preparer<'a>, members: &mut Vec<Member>) -> Result<Task> {
+        members.retain(|member| strip(member.entry().name_bytes(), self.options.strip_components).is_some());
+        let mut steps = Vec::with_capacity(members.len());
+        for member in members.iter() {
+            preparer.size = self.count(preparer, member, member.entry().size)?;
+            steps.push(Step { repeats_name: preparer.names.take(member.entry(), self.path(member)), outcome: None });
+        }
+        let is_in_order = preparer.names.is_contested;
+        let mut placer = Placer { extraction: self, restorer: &mut preparer.restorer };
+        for (member, step) in members.iter().zip(&mut steps).filter(|_| !is_in_order) {
+            if !member.entry().is_file() && member.row.origin.is_none() && member.doubt.is_none() {
+                step.outcome =
+                    Some(placer.without_content(member, Spot { path: self.path(member), supersedes: false }));
+            }
+        }
+        Ok(Task { steps, open: None, is_in_order, notices: std::mem::take(&mut preparer.restorer.notices) })
+    }
+
+    fn prepare_open(&self, preparer: &mut Preparer<'a>, member: &mut Member) -> Result<()> {
+        let path = strip(member.entry().name_bytes(), self.options.strip_components).filter(|_| member.is_selected);
+        let Some(path) = path else {
+            member.is_selected = false;
+            return Ok(());
+        };
+        self.count(preparer, member, member.entry().size)?;
+        let (repeats_name, is_in_order) = (preparer.names.take(member.entry(), path), preparer.names.is_contested);
+        let (file, failure, extents) = Default::default();
+        let open = OpenFile { member: member.clone(), repeats_name, is_in_order, file, failure, extents };
+        if !is_in_order {
+            open.begin(&mut preparer.restorer, Spot { path, supersedes: false });
+            // Its blocks then need no decoding.
+            member.is_selected = open.file.get().is_some();
+        }
+        preparer.open = Some(Arc::new(open));
+        Ok(())
+    }
+}
+
+impl<'a> Consumer for Extraction<'a> {
+    type Task = Task;
+    type Planner = Preparer<'a>;
+
+    const ACTIVITY: Activity = Activity::Write;
+
+    fn prepare(&self, preparer: &mut Preparer<'a>, record: &mut Record) -> Result<Task> {
+        match (&mut *record, preparer.open.clone()) {
+            (Record::Group(members, _), _) => return self.prepare_group(preparer, members),
+            (Record::Open(member), _) => self.prepare_open(preparer, member)?,
+            (Record::Piece(block), Some(open)) => {
+                self.count(preparer, &open.member, block.place.data().end.saturating_sub(open.member.data_offset))?;
+            }
+            (Record::Closed(member), Some(_)) => preparer.size = self.count(preparer, member, member.entry().size)?,
+            _ => {}
+        }
+        let open = if matches!(record, Record::Closed(_)) { preparer.open.take() } else { preparer.open.clone() };
+        Ok(Task { open, ..Task::default() })
+    }
+
+    fn consume(&self, record: &Record, task: &mut Task, block: Option<(BlockPlace, &[u8])>) {
+        match (record, &task.open, block) {
+            (Record::Piece(_), Some(open), Some((place, original))) if !open.is_in_order => open.write(place, original),
+            (Record::Group(members, _), ..) if !task.is_in_order => {
+                let mut restorer = Restorer::new(self.destination);
+                let mut placer = Placer { extraction: self, restorer: &mut restorer };
+                for (member, step) in members.iter().zip(&mut task.steps) {
+                    let is_usable = member.doubt.is_none() && member.entry().state != FileState::Incomplete;
+                    if step.outcome.is_none() && is_usable && self.destination.may_go_on() {
+                        step.outcome = placer.from_what_is_at_hand(
+                            member,
+                            Spot { path: self.path(member), supersedes: false },
+                            block,
+                            false,
+                        );
+                    }
+                }
+                task.notices.append(&mut restorer.notices);
+            }
+            _ => {}
+        }
+    }
+}

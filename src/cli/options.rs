@@ -1,0 +1,257 @@
+//! Groups of arguments, and the library's options that they stand for.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use warpack::{
+    BlockSize, Codec, Compression, CreateOptions, Error, Existing, ExtractOptions, Level, ReadOptions, Result,
+};
+
+use super::{is_dash, lists};
+
+#[derive(Args)]
+pub struct ExcludeArguments {
+    /// Leave out the paths that match PATTERN, in gitignore syntax
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<String>,
+    /// Read such patterns from FILE, one a line
+    #[arg(long, value_name = "FILE")]
+    exclude_from: Vec<PathBuf>,
+}
+
+impl ExcludeArguments {
+    fn patterns(self) -> Result<Vec<String>> {
+        let files = self.exclude_from.iter().map(|file| lists::patterns(file)).collect::<Result<Vec<_>>>()?;
+        // The last match decides, so the command line has the last word.
+        Ok([files.concat(), self.exclude].concat())
+    }
+
+    pub fn standard_inputs(&self) -> usize {
+        self.exclude_from.iter().filter(|file| is_dash(file)).count()
+    }
+}
+
+#[derive(Args)]
+pub struct SelectArguments {
+    /// Only these paths or globs, each with its subtree
+    #[arg(value_name = "SELECTOR")]
+    selectors: Vec<PathBuf>,
+    #[command(flatten)]
+    exclude: ExcludeArguments,
+}
+
+impl SelectArguments {
+    pub fn apply(self, archive: &Path, options: &mut ReadOptions) -> Result<()> {
+        check_one_reader(self.exclude.standard_inputs() + usize::from(is_dash(archive)))?;
+        (options.selectors, options.exclude) = (self.selectors, self.exclude.patterns()?);
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct SpoolArguments {
+    /// Where the reader of a pipe keeps data that may be needed again [default: $TMPDIR, or /tmp]
+    #[arg(long, value_name = "DIR")]
+    pub temp_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct SourceArguments {
+    /// What to store; . stores a directory's contents, and - standard input
+    #[arg(required_unless_present = "files_from", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Read the paths relative to DIR
+    #[arg(short = 'C', long, value_name = "DIR")]
+    directory: Option<PathBuf>,
+    /// Read more paths from FILE, or from standard input if it is -, one a line
+    #[arg(long, value_name = "FILE")]
+    files_from: Vec<PathBuf>,
+    /// The paths in such a file end with a 0 byte
+    #[arg(long, requires = "files_from")]
+    null: bool,
+    /// Store the PATH - under this name
+    #[arg(long, value_name = "NAME")]
+    stdin_name: Option<PathBuf>,
+    #[command(flatten)]
+    exclude: ExcludeArguments,
+    /// Leave out .git, and what git would ignore
+    #[arg(long)]
+    gitignore: bool,
+    /// Store directories without their contents
+    #[arg(long)]
+    no_recursion: bool,
+    /// Store what symbolic links lead to
+    #[arg(long)]
+    dereference: bool,
+    /// Store mount points without their contents
+    #[arg(long)]
+    one_file_system: bool,
+    /// Read files without mapping them
+    #[arg(long)]
+    no_mmap: bool,
+}
+
+impl SourceArguments {
+    /// Returns the paths.
+    pub fn apply(self, options: &mut CreateOptions) -> Result<Vec<PathBuf>> {
+        let (dashes, mut paths): (Vec<_>, Vec<_>) = self.paths.into_iter().partition(|path| is_dash(path));
+        if dashes.is_empty() != self.stdin_name.is_none() {
+            return Err(Error::Usage("to store standard input, give both the PATH - and --stdin-name NAME".into()));
+        }
+        check_one_reader(
+            dashes.len() + self.files_from.iter().filter(|file| is_dash(file)).count() + self.exclude.standard_inputs(),
+        )?;
+        for file in &self.files_from {
+            paths.extend(lists::paths(file, self.null)?);
+        }
+        (options.stdin_name, options.no_mmap) = (self.stdin_name, self.no_mmap);
+        let walk = &mut options.walk;
+        (walk.directory, walk.exclude, walk.gitignore) = (self.directory, self.exclude.patterns()?, self.gitignore);
+        (walk.no_recursion, walk.dereference, walk.one_file_system) =
+            (self.no_recursion, self.dereference, self.one_file_system);
+        Ok(paths)
+    }
+}
+
+fn check_one_reader(readers: usize) -> Result<()> {
+    if readers > 1 {
+        Err(Error::Usage("standard input can be read only once, but - is given twice".into()))
+    } else {
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct TargetArguments {
+    /// Replace an existing file
+    #[arg(long)]
+    pub overwrite: bool,
+    /// End only when the result is on the disk
+    #[arg(long)]
+    pub sync: bool,
+}
+
+#[derive(Args)]
+pub struct WriteArguments {
+    #[command(flatten)]
+    compression: CompressionArguments,
+    /// Store equal files each time
+    #[arg(long)]
+    no_dedup: bool,
+    /// Drop owners, attributes and links, make modes 644 or 755, and clamp times to $SOURCE_DATE_EPOCH or 0
+    #[arg(long)]
+    reproducible: bool,
+    /// Decode each block before it is written
+    #[arg(long)]
+    verify: bool,
+    #[command(flatten)]
+    target: TargetArguments,
+}
+
+impl WriteArguments {
+    pub fn apply(self, options: &mut CreateOptions) -> Result<()> {
+        (options.compression, options.no_dedup, options.verify) = (self.compression.into(), self.no_dedup, self.verify);
+        (options.overwrite, options.sync) = (self.target.overwrite, self.target.sync);
+        options.reproducible = self.reproducible.then(source_date_epoch).transpose()?;
+        Ok(())
+    }
+}
+
+fn source_date_epoch() -> Result<i64> {
+    let seconds = super::variable("SOURCE_DATE_EPOCH").map_or(Ok(0), |text| text.parse());
+    seconds.map_err(|_| Error::Usage("SOURCE_DATE_EPOCH must be a whole number of seconds since 1970".into()))
+}
+
+#[derive(Args)]
+pub struct RestoreArguments {
+    /// Replace existing files
+    #[arg(long)]
+    overwrite: bool,
+    /// Keep existing files without a warning
+    #[arg(long, conflicts_with = "overwrite")]
+    skip_existing: bool,
+    /// Drop the first N parts of each path
+    #[arg(long, value_name = "N", default_value = "0")]
+    strip_components: usize,
+    /// Also restore owners, setuid and setgid bits, device nodes and privileged attributes
+    #[arg(long)]
+    preserve_all: bool,
+    /// With --preserve-all, restore owners by number and not by name
+    #[arg(long)]
+    numeric_owner: bool,
+    /// Also write damaged and incomplete files, as NAME.warpack-damaged
+    #[arg(long)]
+    keep_damaged: bool,
+    /// Stop before the files add up to more than SIZE
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<u64>,
+    /// End only when the files are on the disk
+    #[arg(long)]
+    sync: bool,
+}
+
+impl RestoreArguments {
+    pub fn into_options(self, read: ReadOptions) -> ExtractOptions {
+        let mut options = ExtractOptions::default();
+        options.existing = match (self.overwrite, self.skip_existing) {
+            (true, _) => Existing::Overwrite,
+            (_, true) => Existing::Skip,
+            _ => Existing::Report,
+        };
+        (options.read, options.strip_components, options.max_size) = (read, self.strip_components, self.max_size);
+        (options.preserve_all, options.numeric_owner) = (self.preserve_all, self.numeric_owner);
+        (options.keep_damaged, options.sync) = (self.keep_damaged, self.sync);
+        options
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct CompressionArguments {
+    /// How blocks are compressed: auto, store, huffman, lz, symbols, bitpack or planes
+    #[arg(long, default_value = "auto")]
+    codec: Codec,
+    /// From 1, fastest, to 9, smallest; about the size of zstd at that level
+    #[arg(long, default_value = "3", value_name = "N")]
+    level: Level,
+    /// The most file data in one block, 4K to 16M [default: by level]
+    #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
+    block_size: Option<BlockSize>,
+}
+
+impl From<CompressionArguments> for Compression {
+    fn from(arguments: CompressionArguments) -> Self {
+        let mut compression = Self::default();
+        (compression.codec, compression.level) = (arguments.codec, arguments.level);
+        compression.block_size = arguments.block_size;
+        compression
+    }
+}
+
+fn parse_block_size(text: &str) -> Result<BlockSize, String> {
+    BlockSize::new(parse_size(text)?).map_err(|error| error.to_string())
+}
+
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let (digits, unit) = text.split_at(text.find(|character: char| !character.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" => Some(0),
+        "k" | "kb" | "kib" => Some(10),
+        "m" | "mb" | "mib" => Some(20),
+        "g" | "gb" | "gib" => Some(30),
+        "t" | "tb" | "tib" => Some(40),
+        _ => None,
+    };
+    let bytes = digits.parse::<u64>().ok().zip(shift).and_then(|(number, shift)| number.checked_mul(1 << shift));
+    bytes.ok_or("a size is a whole number, with K, M, G or T for powers of 1024")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_read_as_people_write_them() {
+        assert_eq!(["4M", "4MiB", "4m", "4096k", "4194304"].map(parse_size), [Ok(4 << 20); 5]);
+        assert_eq!(["", "M", "-1", "1.5M", "4X", "99999999999999G"].map(|text| parse_size(text).ok()), [None; 6]);
+    }
+}

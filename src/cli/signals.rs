@@ -1,0 +1,83 @@
+//! Stops a job cleanly on Ctrl-C, SIGTERM or a hang-up.
+//!
+//! The signals are blocked on every thread and awaited on one. A handler would not do, because OpenCL
+//! drivers install their own when they load.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+use std::{mem, ptr, thread};
+
+use warpack::Control;
+
+/// How long a job gets to stop by itself. It cannot while it is blocked on a pipe, or in a driver.
+const GRACE: Duration = Duration::from_millis(500);
+
+static RECEIVED: OnceLock<c_int> = OnceLock::new();
+
+/// Call this before any other thread starts.
+pub fn watch(control: &Control) {
+    let mut stoppers = vec![libc::SIGINT, libc::SIGTERM];
+    // Under `nohup` it is ignored, and must stay so.
+    stoppers.extend(Some(libc::SIGHUP).filter(|&signal| !is_ignored(signal)));
+    // With this one blocked, going past `ulimit -f` is an ordinary write error.
+    mask(libc::SIG_BLOCK, &[&stoppers[..], &[libc::SIGXFSZ]].concat());
+    let (awaited, control) = (set_of(&stoppers), control.clone());
+    let wait = move || {
+        let mut signal = libc::SIGTERM;
+        // SAFETY: both pointers are valid.
+        unsafe { libc::sigwait(&awaited, &mut signal) };
+        RECEIVED.get_or_init(|| signal);
+        control.cancel();
+        thread::sleep(GRACE);
+        control.abandon();
+        die_if_received();
+    };
+    if thread::Builder::new().spawn(wait).is_err() {
+        mask(libc::SIG_UNBLOCK, &stoppers);
+    }
+}
+
+/// Ends the process by the signal itself, so that a shell's loop ends too.
+pub fn die_if_received() {
+    static DYING: Mutex<()> = Mutex::new(());
+    let Some(&signal) = RECEIVED.get() else { return };
+    let _only_once = DYING.lock();
+    let name = match signal {
+        libc::SIGINT => "SIGINT",
+        libc::SIGHUP => "SIGHUP",
+        _ => "SIGTERM",
+    };
+    super::report::say_last(format_args!("interrupted by {name}; nothing unfinished is left"));
+    mask(libc::SIG_UNBLOCK, &[signal]);
+    // SAFETY: these calls have no preconditions.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+        libc::_exit(128 + signal);
+    }
+}
+
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and this only asks.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+fn set_of(signals: &[c_int]) -> libc::sigset_t {
+    // SAFETY: `sigemptyset` initialises the set.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        set
+    }
+}
+
+fn mask(how: c_int, signals: &[c_int]) {
+    // SAFETY: the set is valid, and the old one is not asked for.
+    unsafe { libc::pthread_sigmask(how, &set_of(signals), ptr::null_mut()) };
+}

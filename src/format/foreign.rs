@@ -1,0 +1,34 @@
+//! Recognises other formats, so that a file given by mistake is named as what it is.
+
+use super::header::MAGIC;
+
+/// Enough of a file's start to tell.
+pub(crate) const SAMPLE_SIZE: usize = 512;
+pub(crate) const TAR: &str = "a tar file";
+pub(crate) const GZIP: &str = "a gzip file";
+pub(crate) const ZSTD: &str = "a zstd file";
+
+pub(crate) fn recognise(start: &[u8]) -> Option<&'static str> {
+    Some(match start {
+        _ if start.get(257..262) == Some(b"ustar") || has_tar_checksum(start) => TAR,
+        _ if start.starts_with(&MAGIC) => "a warpack archive",
+        [0x1f, 0x8b, ..] => GZIP,
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => ZSTD,
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] | [b'P', b'K', 7, 8, ..] => "a zip file",
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => "an xz file",
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => "a bzip2 file",
+        [b'7', b'z', 0xbc, 0xaf, ..] => "a 7-Zip file",
+        [4, 0x22, 0x4d, 0x18, ..] => "an lz4 file",
+        _ => return None,
+    })
+}
+
+/// The oldest tar files have no magic number. Some writers sum the bytes as signed.
+pub(crate) fn has_tar_checksum(start: &[u8]) -> bool {
+    const FIELD: std::ops::Range<usize> = 148..156;
+    let Some(header) = start.get(..SAMPLE_SIZE) else { return false };
+    let digits = str::from_utf8(&header[FIELD]).unwrap_or_default().trim_matches([' ', '\0']);
+    let bytes = || header.iter().enumerate().map(|(place, &byte)| if FIELD.contains(&place) { b' ' } else { byte });
+    let sums = [bytes().map(i32::from).sum(), bytes().map(|byte| i32::from(byte as i8)).sum()];
+    i32::from_str_radix(digits, 8).is_ok_and(|stated| sums.contains(&stated))
+}

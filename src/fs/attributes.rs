@@ -1,0 +1,45 @@
+//! Reads extended attributes.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::io::Errno;
+
+use crate::Attribute;
+use crate::format::row;
+
+/// The kernel's limit, both on a value and on the list of names.
+const LARGEST_ANSWER: usize = 65_536;
+
+/// All that the caller may see, sorted by name.
+pub(super) fn read(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
+    let list =
+        |out: &mut [u8]| if follow { rustix::fs::listxattr(path, out) } else { rustix::fs::llistxattr(path, out) };
+    let names = match list(&mut []) {
+        // A file that has gone is reported when it is read.
+        Ok(0) | Err(Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
+        size => size.and_then(|_| answer_of(list))?,
+    };
+    let mut attributes = Vec::new();
+    for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        let get = |out: &mut [u8]| {
+            if follow { rustix::fs::getxattr(path, name, out) } else { rustix::fs::lgetxattr(path, name, out) }
+        };
+        match answer_of(get) {
+            Err(Errno::NODATA | Errno::NOTSUP) => {}
+            value => attributes.push(Attribute { name: OsStr::from_bytes(name).into(), value: value? }),
+        }
+    }
+    attributes.sort();
+    row::check_attributes(&attributes).map_err(|flaw| io::Error::other(flaw.0))?;
+    Ok(attributes)
+}
+
+fn answer_of(ask: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
+    let with_room = |room: &mut [u8]| ask(room).map(|size| room[..size].to_vec());
+    match with_room(&mut [0; 256]) {
+        Err(Errno::RANGE) => with_room(&mut vec![0; LARGEST_ANSWER]),
+        answer => answer,
+    }
+}

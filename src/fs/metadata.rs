@@ -1,0 +1,166 @@
+//! Gives a restored entry its owner, attributes, mode and time.
+
+use std::collections::HashSet;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Mutex;
+
+use rustix::fs::{self, AtFlags, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags};
+use rustix::io::Errno;
+
+use super::accounts::Accounts;
+use super::{join, path_of, stat_in};
+use crate::sync::locked;
+use crate::{Attribute, Entry, EntryKind, ExtractOptions, Notice, NoticeKind, Owner, acl};
+
+/// Restoring these for the extracting user would hand out that user's rights.
+const PRIVILEGE_BITS: u32 = 0o6000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Handle<'a> {
+    Open(BorrowedFd<'a>),
+    /// A link, FIFO or device node, which must not be opened.
+    Named(BorrowedFd<'a>, &'a [u8]),
+}
+
+pub(super) struct Metadata {
+    preserve_all: bool,
+    numeric_owner: bool,
+    is_root: bool,
+    accounts: Mutex<Accounts>,
+    /// Each kind of shortfall gets one notice.
+    reported: Mutex<HashSet<&'static str>>,
+}
+
+impl Metadata {
+    pub fn new(options: &ExtractOptions) -> Self {
+        Self {
+            preserve_all: options.preserve_all,
+            numeric_owner: options.numeric_owner,
+            is_root: rustix::process::geteuid().is_root(),
+            accounts: Mutex::default(),
+            reported: Mutex::default(),
+        }
+    }
+
+    /// For what this job has just made, and is still private.
+    pub fn apply(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) {
+        let mut mode = entry.mode;
+        // First, since a change of owner clears setuid bits and capabilities.
+        let owner = entry.owner.as_deref().filter(|_| self.preserve_all);
+        let is_owned = owner.is_none_or(|owner| self.note("owners", self.set_owner(handle, owner), entry, notices));
+        if !(self.preserve_all && is_owned) {
+            mode &= !PRIVILEGE_BITS;
+        }
+        if !entry.attributes.is_empty() {
+            mode &= self.set_attributes(handle, entry, notices);
+        }
+        if !matches!(entry.kind, EntryKind::Symlink(_)) {
+            self.note("modes", handle.set_mode(mode), entry, notices);
+        }
+        self.note("times", handle.set_time(entry), entry, notices);
+
+        let is_foreign = self.is_root && entry.owner.as_ref().is_some_and(|owner| (owner.uid, owner.gid) != (0, 0));
+        let is_privileged = entry.mode & PRIVILEGE_BITS != 0 || entry.attributes.iter().any(Attribute::is_privileged);
+        if !self.preserve_all && (is_foreign || is_privileged) && locked(&self.reported).insert("privileges") {
+            notices.push(Notice::new(entry.path(), NoticeKind::NotPreserved));
+        }
+    }
+
+    /// A directory that was there before keeps all that decides who may use it.
+    pub fn apply_to_existing(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) {
+        let harmless = entry.attributes.iter().filter(|attribute| attribute.name.as_bytes().starts_with(b"user."));
+        for attribute in harmless {
+            self.note("extended attributes", handle.set_attribute(attribute), entry, notices);
+        }
+        // Another user's directory may be merged into, but its time is not ours to set.
+        let set = handle.set_time(entry).or_else(|errno| if errno == Errno::PERM { Ok(()) } else { Err(errno) });
+        self.note("times", set, entry, notices);
+    }
+
+    /// Returns whether the step worked.
+    pub fn note(&self, part: &'static str, step: Result<(), Errno>, entry: &Entry, notices: &mut Vec<Notice>) -> bool {
+        if let Err(errno) = step
+            && locked(&self.reported).insert(part)
+        {
+            notices.push(Notice::new(entry.path(), NoticeKind::NotHeld(part, errno.into())));
+        }
+        step.is_ok()
+    }
+
+    fn set_owner(&self, handle: Handle, owner: &Owner) -> Result<(), Errno> {
+        let (mut uid, mut gid) = (owner.uid, owner.gid);
+        if !self.numeric_owner {
+            let mut accounts = locked(&self.accounts);
+            (uid, gid) = (accounts.uid(&owner.user).unwrap_or(uid), accounts.gid(&owner.group).unwrap_or(gid));
+        }
+        // To the kernel this number means "as it is".
+        if uid == u32::MAX || gid == u32::MAX {
+            return Err(Errno::INVAL);
+        }
+        let (uid, gid) = (Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
+        match handle {
+            Handle::Open(file) => fs::fchown(file, uid, gid),
+            Handle::Named(parent, name) => fs::chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW),
+        }
+    }
+
+    /// Returns the mode bits that may still be set.
+    fn set_attributes(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) -> u32 {
+        if entry.is_file() {
+            // Setting attributes takes write permission, which the umask may have withheld.
+            self.note("modes", handle.set_mode(0o600), entry, notices);
+        }
+        let mut allowed = u32::MAX;
+        // In reverse, since an ACL may take that permission away, and `system` sorts before `user`.
+        for attribute in
+            entry.attributes.iter().rev().filter(|attribute| self.preserve_all || !attribute.is_privileged())
+        {
+            let is_set = self.note("extended attributes", handle.set_attribute(attribute), entry, notices);
+            if !is_set && attribute.name == Attribute::ACCESS_ACL {
+                // The mode's group bits were the ACL's mask, which may allow more than the group had.
+                let group =
+                    acl::parse(&attribute.value).into_iter().flatten().find(|rule| rule.tag == acl::OWNING_GROUP);
+                allowed = !0o070 | group.map_or(0, |rule| u32::from(rule.permissions & 7) << 3);
+            }
+        }
+        allowed
+    }
+}
+
+impl Handle<'_> {
+    pub fn set_mode(self, mode: u32) -> Result<(), Errno> {
+        match self {
+            Self::Open(file) => fs::fchmod(file, Mode::from_raw_mode(mode)),
+            Self::Named(parent, name) => fs::chmodat(parent, name, Mode::from_raw_mode(mode), AtFlags::empty()),
+        }
+    }
+
+    fn set_attribute(self, Attribute { name: key, value }: &Attribute) -> Result<(), Errno> {
+        match self {
+            Self::Open(file) => fs::fsetxattr(file, key, value, XattrFlags::empty()),
+            Self::Named(parent, name) => fs::lsetxattr(join(&path_of(parent), name), key, value, XattrFlags::empty()),
+        }
+    }
+
+    fn set_time(self, entry: &Entry) -> Result<(), Errno> {
+        let seconds = entry.modified.seconds;
+        let times = Timestamps {
+            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+            last_modification: Timespec { tv_sec: seconds, tv_nsec: entry.modified.nanoseconds.into() },
+        };
+        match self {
+            Self::Open(file) => fs::futimens(file, &times)?,
+            Self::Named(parent, name) => fs::utimensat(parent, name, &times, AtFlags::SYMLINK_NOFOLLOW)?,
+        }
+        if (0..=i32::MAX.into()).contains(&seconds) {
+            return Ok(());
+        }
+        // A file system silently clamps a time outside its range.
+        let stat = match self {
+            Self::Open(file) => fs::fstat(file)?,
+            Self::Named(parent, name) => stat_in(parent, name)?,
+        };
+        if stat.st_mtime == seconds { Ok(()) } else { Err(Errno::RANGE) }
+    }
+}

@@ -1,0 +1,150 @@
+//! Feeds whole archives and tars to the commands, with their checksums made valid first.
+
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+
+use super::tables::sample_entry;
+use super::{Random, Shape};
+use crate::codec::{Coding, CpuEngine, Layout, SLACK};
+use crate::format::block::{BLOCK_FRAME_PREFIX, BLOCK_HEADER_SIZE};
+use crate::format::{foreign, frame, header};
+use crate::{
+    BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, Input, Output, ReadOptions, ToTarOptions,
+};
+
+/// Holes can make any output endless.
+const LARGEST_OUTPUT: usize = 1 << 18;
+const ENGINE: EngineOptions = EngineOptions { device: DeviceChoice::Cpu, threads: Some(NonZeroUsize::MIN) };
+
+fn create_options() -> CreateOptions {
+    let mut options = CreateOptions { engine: ENGINE, ..CreateOptions::default() };
+    options.compression.block_size = BlockSize::new(4096).ok();
+    options
+}
+
+/// Has copies, holes, open files and repeated names, sooner or later.
+pub fn valid_archive(seed: u64) -> Vec<u8> {
+    let (mut archive, mut random) = (Vec::new(), Random::new(seed));
+    let built = crate::build(Output::writer(&mut archive), &create_options(), &mut |_| {}, |builder| {
+        (0..1 + random.below(6)).try_for_each(|_| {
+            let text = Shape::Records.bytes([0, 9, 300, 300][random.below(4)], 1);
+            let content = if random.below(4) == 0 { [&text[..], &[0; 9000], &text].concat() } else { text };
+            builder.add(&sample_entry(&mut random), &content[..])
+        })
+    });
+    built.map(|_| archive).expect("sample entries are valid")
+}
+
+/// Runs one command on the input, as a file or as a stream; its checksum chooses. Extraction must leave
+/// all outside its destination alone.
+pub fn read_archive(input: &[u8]) {
+    let (archive, scratch) = (seal(input.to_vec()), tempfile::tempdir().expect("a temporary directory"));
+    let (path, choice) = (scratch.path().join("archive"), crc32fast::hash(input) as u8);
+    std::fs::write(&path, &archive).expect("a temporary file");
+    let input = if choice & 1 == 0 { Input::path(&path) } else { Input::reader(&archive[..]) };
+    let selectors = Vec::from_iter((choice & 2 == 0).then(|| "[ab]".into()));
+    let read = ReadOptions { engine: ENGINE, selectors, ..ReadOptions::default() };
+    let (mut room, notify) = (&mut vec![0; LARGEST_OUTPUT][..], &mut |_| {});
+    let _ = match choice >> 2 & 7 {
+        0 => crate::verify(input, &read, notify).map(drop),
+        1 => crate::list(input, &read, notify, &mut |_| ControlFlow::Continue(())),
+        2 => crate::cat(input, "a".as_ref(), 5..u64::MAX, &mut room, &read, notify),
+        3 | 4 => {
+            crate::to_tar(input, Output::writer(room), &ToTarOptions { read, ..Default::default() }, notify).map(drop)
+        }
+        _ => {
+            let existing = [crate::Existing::Report, crate::Existing::Overwrite][usize::from(choice >> 6 & 1)];
+            let options =
+                ExtractOptions { read, existing, keep_damaged: choice & 32 != 0, ..ExtractOptions::default() };
+            let _ = crate::extract(input, &scratch.path().join("out"), &options, notify);
+            assert!(scratch.path().read_dir().is_ok_and(|names| names.count() <= 2), "extraction left its destination");
+            Ok(())
+        }
+    };
+    drop(unlock(scratch.path()));
+}
+
+/// Lets the scratch directory be removed, whatever modes were restored in it.
+fn unlock(path: &std::path::Path) -> std::io::Result<()> {
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    let children =
+        Vec::from_iter(path.read_dir()?.flatten().filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir())));
+    children.iter().try_for_each(|child| unlock(&child.path()))
+}
+
+/// Gives the header, and each frame that has a marker, the offset and the checksums that it should have.
+fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+    let end_with_crc = |part: &mut [u8]| {
+        let (covered, crc) = part.split_at_mut(part.len() - 4);
+        crc.copy_from_slice(&crc32fast::hash(covered).to_le_bytes());
+    };
+    bytes.get_mut(..header::HEADER_SIZE).map(end_with_crc);
+    let mut offset = header::HEADER_SIZE;
+    while let Some(skipped) = bytes.get(offset..).and_then(|rest| memchr::memmem::find(rest, &frame::MARKER)) {
+        offset += skipped;
+        let Some((head, rest)) = bytes[offset..].split_first_chunk_mut::<{ frame::HEADER_SIZE }>() else { break };
+        let size = (u32::from_le_bytes([head[4], head[5], head[6], head[7]]) as usize).min(rest.len());
+        let payload = &mut rest[..size];
+        match head[3] {
+            1 | 4 if size > 16 => seal_coded(&mut payload[16..], BLOCK_HEADER_SIZE),
+            5 => seal_coded(payload, BLOCK_HEADER_SIZE),
+            2 if size >= BLOCK_FRAME_PREFIX => {
+                seal_coded(&mut payload[8..], BLOCK_FRAME_PREFIX - 8);
+                end_with_crc(&mut payload[..BLOCK_FRAME_PREFIX]);
+            }
+            _ => {}
+        }
+        head[8..16].copy_from_slice(&(offset as u64).to_le_bytes());
+        head[16..20].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+        end_with_crc(head);
+        offset += frame::HEADER_SIZE + size;
+    }
+    bytes
+}
+
+fn seal_coded(coded: &mut [u8], body_start: usize) {
+    let Some((head, body)) = coded.split_at_mut_checked(body_start) else { return };
+    let size = u32::from_le_bytes([head[0], head[1], head[2], head[3]]) as usize;
+    let coding = Coding::from_bytes([head[8], head[9], head[10]]).ok().filter(|_| (1..LARGEST_OUTPUT).contains(&size));
+    let crc = match coding.map(|coding| Layout::parse(coding, size, body)) {
+        Some(Ok(Some(layout))) => {
+            let mut original = vec![0; size + SLACK];
+            let _ = CpuEngine::default().decode(&layout, body, &mut original);
+            crc32fast::hash(&original[..size])
+        }
+        _ => crc32fast::hash(body),
+    };
+    head[4..8].copy_from_slice(&crc.to_le_bytes());
+}
+
+/// Has PAX records and sparse members, sooner or later.
+pub fn valid_tar(seed: u64) -> Vec<u8> {
+    let (mut tar, read) = (Vec::new(), ReadOptions { engine: ENGINE, ..ReadOptions::default() });
+    let archive = tempfile::NamedTempFile::new().expect("a temporary file");
+    std::fs::write(&archive, valid_archive(seed)).expect("a temporary file");
+    let converted = crate::to_tar(
+        Input::path(&archive),
+        Output::writer(&mut tar),
+        &ToTarOptions { read, ..Default::default() },
+        &mut |_| {},
+    );
+    converted.map(|_| tar).expect("a valid archive converts")
+}
+
+/// Whatever tar is accepted must give an archive that verifies.
+pub fn read_tar(input: &[u8]) {
+    let mut tar = input.to_vec();
+    for header in
+        tar.as_chunks_mut::<{ foreign::SAMPLE_SIZE }>().0.iter_mut().filter(|block| block[257..262] == *b"ustar")
+    {
+        header[148..156].fill(b' ');
+        let sum = format!("{:06o}\0", header.iter().map(|&byte| u32::from(byte)).sum::<u32>());
+        header[148..155].copy_from_slice(sum.as_bytes());
+    }
+    let mut archive = Vec::new();
+    if crate::from_tar(Input::reader(&tar[..]), Output::writer(&mut archive), &create_options(), &mut |_| {}).is_ok() {
+        let options = ReadOptions { engine: ENGINE, ..ReadOptions::default() };
+        let verified = crate::verify(Input::reader(&archive[..]), &options, &mut |notice| panic!("{notice}"));
+        verified.expect("an archive made from a tar verifies");
+    }
+}

@@ -1,0 +1,88 @@
+//! Feeds the parsers of entry tables and of the index, with no checksum in the way.
+
+use std::sync::Arc;
+
+use super::Random;
+use crate::codec::{Coding, CpuEngine};
+use crate::format::block::BlockHeader;
+use crate::format::entries::{EntryTable, Position};
+use crate::format::index::{self, BlockPagePlace, Directory, EntryPagePlace};
+use crate::format::row::{Origin, Row};
+use crate::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
+
+const START: Position = Position { entry: 9, data: 1 << 50 };
+
+/// Reads the input as each kind of table, and checks that what is accepted can be written again.
+pub fn read_tables(input: &[u8]) {
+    if let Ok(table) = EntryTable::from_columns(START, input) {
+        assert_eq!(EntryTable::from_columns(START, &table.to_columns()).as_ref(), Ok(&table));
+        let page = EntryPagePlace::new(0, START, &table.closed);
+        assert!(table.closed.iter().all(|row| page.may_hold(row.entry.name_bytes())));
+    }
+    if let Ok(directory) = Directory::from_payload(input, usize::MAX) {
+        assert_eq!(Directory::from_payload(&directory.to_payload(), usize::MAX), Ok(directory));
+    }
+    let (mut payload, engine) = (Vec::new(), &mut CpuEngine::default());
+    BlockHeader { original_size: input.len(), original_crc: crc32fast::hash(input), coding: Coding::STORED }
+        .put(&mut payload);
+    payload.extend(input);
+    if let Ok(blocks) = index::block_page_from_payload(&payload, engine) {
+        assert_eq!(index::block_page_from_payload(&index::block_page_to_payload(&blocks, engine), engine), Ok(blocks));
+    }
+}
+
+/// An entry table or an index directory.
+pub fn valid_table(seed: u64) -> Vec<u8> {
+    let table = sample_table(seed);
+    let entry_pages = vec![EntryPagePlace::new(seed, table.start, &table.closed)];
+    let directory = Directory { entry_pages, block_pages: vec![BlockPagePlace { offset: seed, data_offset: 7 }] };
+    if seed % 7 == 1 { directory.to_payload() } else { table.to_columns() }
+}
+
+/// Has every type and field, sooner or later.
+pub(crate) fn sample_table(seed: u64) -> EntryTable {
+    let random = &mut Random::new(seed);
+    let mut closed = Vec::new();
+    for _ in 0..1 + random.below(12) {
+        let mut row = Row::from(sample_entry(random));
+        let origin = START.entry + closed.len() as u64 - 1 - random.below(9) as u64;
+        if !row.entry.is_directory() {
+            row.is_shared = random.below(2) == 0;
+            row.origin = (random.below(4) == 0).then_some(Origin::Link(origin));
+        }
+        if row.entry.is_file() {
+            row.entry.size = random.word() >> (8 + random.below(56));
+            row.entry.state = [FileState::Whole, FileState::Changed, FileState::Incomplete][random.below(3)];
+            row.origin = row.origin.or((random.below(4) == 0).then_some(Origin::Copy(origin)));
+        }
+        closed.push(row);
+    }
+    let large = Entry { size: 1 << 40, ..Entry::new("large", EntryKind::File) };
+    EntryTable { start: START, closed, open: (random.below(2) == 0).then(|| Row { is_hollow: true, ..large.into() }) }
+}
+
+pub(super) fn sample_entry(random: &mut Random) -> Entry {
+    let name = |random: &mut Random| {
+        Vec::from_iter((0..1 + random.below(2)).map(|_| ["a", "b", "c\n"][random.below(3)])).join("/")
+    };
+    let device = DeviceNumber { major: random.word() as u32, minor: 3 };
+    let kind = match random.below(12) {
+        0 | 1 => EntryKind::Directory,
+        2 => EntryKind::Symlink(format!("../{}", name(random)).into()),
+        3 => [EntryKind::Fifo, EntryKind::CharacterDevice(device), EntryKind::BlockDevice(device)][random.below(3)]
+            .clone(),
+        _ => EntryKind::File,
+    };
+    let owner = Owner { uid: random.below(3) as u32, gid: u32::MAX - 1, user: "someone".into(), group: "".into() };
+    let attribute = |number: usize| Attribute { name: format!("user.{number}").into(), value: vec![0; number] };
+    Entry {
+        mode: random.word() as u32 & 0o7077 | 0o700,
+        modified: Timestamp {
+            seconds: random.word() as i64 >> random.below(64),
+            nanoseconds: random.below(1_000_000_000) as u32,
+        },
+        owner: (random.below(3) > 0).then(|| Arc::new(owner)),
+        attributes: (0..random.below(6).saturating_sub(3)).map(attribute).collect(),
+        ..Entry::new(name(random), kind)
+    }
+}

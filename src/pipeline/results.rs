@@ -1,0 +1,81 @@
+//! The collector's end of the pipeline.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use crossbeam_channel::Receiver;
+
+use super::{Activity, Shared, Slot, Task};
+use crate::sync::locked;
+use crate::{Error, Result};
+
+pub(crate) struct Results<'a, Job> {
+    shared: &'a Shared<'a>,
+    done: Receiver<Task<Job>>,
+    early: BTreeMap<u64, Task<Job>>,
+    next_number: u64,
+    /// That of the job last returned.
+    slot: Option<Slot>,
+    has_ended: bool,
+    has_failed: bool,
+    activity: Activity,
+    busy_since: Instant,
+}
+
+impl<'a, Job> Results<'a, Job> {
+    pub(super) fn new(shared: &'a Shared<'a>, done: Receiver<Task<Job>>, activity: Activity) -> Self {
+        let (early, busy_since) = (BTreeMap::new(), Instant::now());
+        Self {
+            shared,
+            done,
+            early,
+            next_number: 0,
+            slot: None,
+            has_ended: false,
+            has_failed: false,
+            activity,
+            busy_since,
+        }
+    }
+
+    /// The next job in order, or its failure. Nothing comes after a failure.
+    pub fn next(&mut self) -> Result<Option<Job>> {
+        self.shared.meter.add(self.activity, self.busy_since.elapsed());
+        let next = if self.has_failed { Err(Error::Cancelled) } else { self.wait_for_next() };
+        (self.has_ended, self.has_failed) = (matches!(next, Ok(None)), next.is_err());
+        self.busy_since = Instant::now();
+        next
+    }
+
+    fn wait_for_next(&mut self) -> Result<Option<Job>> {
+        if let Some(slot) = self.slot.take() {
+            self.shared.pool.collect(slot.into_buffer());
+        }
+        while !self.shared.pool.is_closed() {
+            if let Some(Task { job, slot, failure, .. }) = self.early.remove(&self.next_number) {
+                (self.slot, self.next_number) = (Some(slot), self.next_number + 1);
+                return failure.map_or(Ok(Some(job)), Err);
+            }
+            match self.done.recv() {
+                Ok(task) => drop(self.early.insert(task.number, task)),
+                Err(_) if self.shared.pool.is_closed() => {}
+                Err(_) => return locked(&self.shared.producer_failure).take().map_or(Ok(None), Err),
+            }
+        }
+        Err(Error::Cancelled)
+    }
+
+    /// The content of the last job's slot.
+    pub fn bytes(&self) -> &[u8] {
+        self.slot.as_ref().map_or(&[], Slot::bytes)
+    }
+}
+
+impl<Job> Drop for Results<'_, Job> {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            // The producer may be waiting for a pipe.
+            self.shared.engines.control.halt();
+        }
+    }
+}

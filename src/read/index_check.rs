@@ -1,0 +1,101 @@
+//! Checks the index against the stream that came before it, in constant memory.
+
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
+
+use super::scan::{Frames, OUT_OF_ORDER};
+use crate::Result;
+use crate::codec::CpuEngine;
+use crate::format::entries::{EntryTable, Position};
+use crate::format::frame::{FrameHeader, Kind};
+use crate::format::header::Trailer;
+use crate::format::index::{self, BlockPagePlace, BlockPlace, Directory, EntryPagePlace};
+use crate::format::row::Row;
+use crate::format::{Flaw, require};
+
+pub(super) const INDEX_DISAGREES: &str = "the index does not match the archive";
+
+/// Running hashes of entries and block places. The key is random, so no archive can be built to collide.
+pub(super) struct Digest {
+    key: RandomState,
+    rows: DefaultHasher,
+    blocks: DefaultHasher,
+}
+
+impl Digest {
+    pub fn new() -> Self {
+        Self::with_key(RandomState::new())
+    }
+
+    fn with_key(key: RandomState) -> Self {
+        Self { rows: key.build_hasher(), blocks: key.build_hasher(), key }
+    }
+
+    pub fn add_row(&mut self, row: &Row) {
+        row.hash(&mut self.rows);
+        // The hash of a `Path` ignores doubled slashes.
+        row.entry.link_target().hash(&mut self.rows);
+    }
+
+    pub fn add_block(&mut self, block: BlockPlace) {
+        block.hash(&mut self.blocks);
+    }
+
+    fn value(&self) -> [u64; 2] {
+        [self.rows.finish(), self.blocks.finish()]
+    }
+}
+
+/// An entry page that must begin at `start`, and the position after it.
+pub(super) fn parse_entry_page(
+    payload: &[u8],
+    start: Position,
+    engine: &mut CpuEngine,
+) -> Result<(EntryTable, Position), Flaw> {
+    let table = EntryTable::from_payload(payload, engine)?;
+    require(table.start == start && table.open.is_none(), INDEX_DISAGREES)?;
+    table.end().map(|end| (table, end))
+}
+
+/// Reads from the index's first frame to the end of the archive.
+pub(super) fn check(
+    frames: &mut Frames,
+    mut frame: FrameHeader,
+    stream: &Digest,
+    engine: &mut CpuEngine,
+) -> Result<()> {
+    let (source, index_offset) = (frames.source, frame.offset);
+    let (mut digest, mut directory, mut position) =
+        (Digest::with_key(stream.key.clone()), Directory::default(), Position::default());
+    while frame.kind == Kind::EntryPage && directory.entry_pages.len() < index::MAX_PAGES {
+        source.control.check()?;
+        let table;
+        (table, position) = source.check(frame.offset, parse_entry_page(&source.payload(&frame)?, position, engine))?;
+        table.closed.iter().for_each(|row| digest.add_row(row));
+        directory.entry_pages.push(EntryPagePlace::new(frame.offset, table.start, &table.closed));
+        frame = frames.next()?;
+    }
+    while frame.kind == Kind::BlockPage && directory.block_pages.len() < index::MAX_PAGES {
+        let blocks = source.check(frame.offset, index::block_page_from_payload(&source.payload(&frame)?, engine))?;
+        directory.block_pages.push(BlockPagePlace { offset: frame.offset, data_offset: blocks[0].data_offset });
+        blocks.into_iter().for_each(|block| digest.add_block(block));
+        frame = frames.next()?;
+    }
+    source.check(frame.offset, require(frame.kind == Kind::Directory, OUT_OF_ORDER.0))?;
+    let pages = directory.entry_pages.len() + directory.block_pages.len();
+    let stored = source.check(frame.offset, Directory::from_payload(&source.payload(&frame)?, pages))?;
+    source.check(index_offset, require(stored == directory && digest.value() == stream.value(), INDEX_DISAGREES))?;
+
+    let last = frames.next()?;
+    source.check(last.offset, require(last.kind == Kind::Trailer, OUT_OF_ORDER.0))?;
+    let trailer = source.check(last.offset, Trailer::from_payload(&source.payload(&last)?))?;
+    let expected = Trailer {
+        header: if source.header_damage.is_some() { trailer.header } else { source.header },
+        archive_size: last.end(),
+        index_offset,
+        directory_offset: frame.offset,
+        entry_count: position.entry,
+        data_size: position.data,
+    };
+    source.check(last.offset, require(trailer == expected, "the trailer does not match the archive"))?;
+    source.check(last.end(), require(source.ends_at(last.end())?, "there is data after the end of the archive"))
+}

@@ -1,0 +1,16 @@
+//! Reads archives: follow the frames or the index, get past damage, decode the blocks that are wanted.
+
+pub(crate) mod block;
+pub(crate) mod decode;
+pub(crate) mod entries;
+pub(crate) mod index;
+mod index_check;
+mod index_walk;
+pub(crate) mod ledger;
+pub(crate) mod recall;
+pub(crate) mod record;
+pub(crate) mod records;
+mod scan;
+pub(crate) mod select;
+pub(crate) mod source;
+mod stream;

@@ -1,0 +1,98 @@
+//! Decodes an earlier block again: from the archive if that is a file, and else from a spool of the
+//! frames that were set aside.
+
+use std::collections::{HashSet, VecDeque};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::block::Head;
+use super::index::Index;
+use super::source::Source;
+use crate::Result;
+use crate::codec::CpuEngine;
+use crate::error::IoContext;
+use crate::format::index::{BlockPlace, blocks_holding};
+
+const MOST_CACHED_BYTES: usize = 32 << 20;
+const MOST_CACHED_BLOCKS: usize = 64;
+
+struct Spool {
+    file: File,
+    frames: Source<'static>,
+    offsets: HashSet<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Recall {
+    /// All blocks, if they are known from the index.
+    indexed: Option<Arc<[BlockPlace]>>,
+    /// Otherwise, those so far that may be asked for.
+    noted: Vec<BlockPlace>,
+    temp_dir: Option<PathBuf>,
+    spool: Option<Spool>,
+    engine: CpuEngine,
+    /// The one used last is at the front.
+    cache: VecDeque<(u64, Vec<u8>)>,
+}
+
+impl Recall {
+    pub fn new(index: Option<&Index>, temp_dir: Option<PathBuf>) -> Self {
+        Self { indexed: index.map(|index| Arc::clone(&index.blocks)), temp_dir, ..Self::default() }
+    }
+
+    pub fn knows_all(&self) -> bool {
+        self.indexed.is_some()
+    }
+
+    pub(super) fn note(&mut self, place: BlockPlace) {
+        if !self.knows_all() && self.noted.last().is_none_or(|last| last.data().end <= place.data_offset) {
+            self.noted.push(place);
+        }
+    }
+
+    pub fn blocks_holding(&self, data: &Range<u64>) -> &[BlockPlace] {
+        blocks_holding(self.indexed.as_deref().unwrap_or(&self.noted), data)
+    }
+
+    /// The frame goes to the offset that it has in the archive, and the rest of the spool stays a hole.
+    pub(super) fn set_aside(&mut self, source: &Source, offset: u64, frame: &[u8]) -> Result<()> {
+        let directory = self.temp_dir.get_or_insert_with(std::env::temp_dir);
+        let spool = match &mut self.spool {
+            Some(spool) => spool,
+            none => {
+                let file = tempfile::tempfile_in(&directory).or_cannot("spool data (see --temp-dir)", directory)?;
+                let frames = source.spool(file.try_clone().or_cannot("spool data", directory)?, directory.clone());
+                none.insert(Spool { file, frames, offsets: HashSet::new() })
+            }
+        };
+        spool.offsets.insert(offset);
+        spool.file.write_all_at(frame, offset).or_cannot("spool data (see --temp-dir)", directory)
+    }
+
+    /// Whether `decode` has anywhere to read the block from.
+    pub fn has(&self, source: &Source, place: BlockPlace) -> bool {
+        !source.is_stream() || self.spool.as_ref().is_some_and(|spool| spool.offsets.contains(&place.offset))
+    }
+
+    pub fn decode(&mut self, source: &Source, place: BlockPlace) -> Result<&[u8]> {
+        let cached =
+            self.cache.iter().position(|(offset, _)| *offset == place.offset).and_then(|age| self.cache.remove(age));
+        let block = match cached {
+            Some(block) => block,
+            None if !self.has(source, place) => {
+                return Err(io::Error::other("data that is needed again was not kept")).or_cannot("read", &source.name);
+            }
+            None => {
+                let frames = self.spool.as_ref().map_or(source, |spool| &spool.frames);
+                (place.offset, Head::read_at(frames, place)?.decode(frames, &mut self.engine)?)
+            }
+        };
+        self.cache.truncate((MOST_CACHED_BYTES / source.header.block_size).min(MOST_CACHED_BLOCKS) - 1);
+        self.cache.push_front(block);
+        Ok(&self.cache[0].1)
+    }
+}

@@ -1,0 +1,145 @@
+//! The parts of an archive, in the form that every command takes them.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::block::Head;
+use crate::format::entries::{EntryTable, Position};
+use crate::format::index::BlockPlace;
+use crate::format::row::Row;
+use crate::fs::FileId;
+use crate::{Damage, Entry, EntryKind};
+
+pub(crate) enum Record {
+    /// Closed entries, and the block that holds their own data, if they have any and it is not lost.
+    Group(Vec<Member>, Option<Block>),
+    /// A file whose pieces follow. Its size may be 0 until it is closed.
+    Open(Box<Member>),
+    Piece(Block),
+    /// The open file, with its final size and state.
+    Closed(Box<Member>),
+    /// Data that no block will bring, though it may not have been a hole. This comes before the files concerned end.
+    Lost(Range<u64>),
+    Damage(Damage),
+}
+
+impl Record {
+    pub fn block(&self) -> Option<&Block> {
+        match self {
+            Self::Group(_, block) => block.as_ref(),
+            Self::Piece(block) => Some(block),
+            _ => None,
+        }
+    }
+
+    /// The entries that are final with this record.
+    pub fn closed(&mut self) -> &mut [Member] {
+        match self {
+            Self::Group(members, _) => members,
+            Self::Closed(member) => std::slice::from_mut(member),
+            _ => &mut [],
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    pub place: BlockPlace,
+    /// `None` if the block is known only from the index. Nothing after it has been read.
+    pub head: Option<Head>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub row: Row,
+    pub number: u64,
+    /// Where its content starts, be that its own or its origin's.
+    pub data_offset: u64,
+    pub doubt: Option<Doubt>,
+    pub is_selected: bool,
+    /// The entry that is its first name, which may be itself. Only if the archive may have another.
+    pub inode: Option<Arc<Original>>,
+    /// The earlier entry whose data it has.
+    pub holder: Option<Arc<Original>>,
+}
+
+/// Why a file cannot be trusted, whatever became of its blocks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Doubt {
+    /// Its closing is lost.
+    End,
+    /// What its content is cannot be told.
+    All,
+}
+
+impl Member {
+    pub(super) fn new(row: Row, position: Position) -> Self {
+        Self {
+            row,
+            number: position.entry,
+            data_offset: position.data,
+            doubt: None,
+            is_selected: true,
+            inode: None,
+            holder: None,
+        }
+    }
+
+    /// The table has been validated, so its sizes do not overflow.
+    pub(super) fn all_of(table: EntryTable) -> impl Iterator<Item = Self> {
+        table.closed.into_iter().chain(table.open).scan(table.start, |position, row| {
+            let next = Position { entry: position.entry + 1, data: position.data + row.data_size() };
+            Some(Self::new(row, std::mem::replace(position, next)))
+        })
+    }
+
+    pub fn entry(&self) -> &Entry {
+        &self.row.entry
+    }
+
+    pub fn data(&self) -> Range<u64> {
+        self.data_offset..self.data_offset + self.row.entry.size
+    }
+
+    pub fn has_own_data(&self) -> bool {
+        self.row.data_size() > 0
+    }
+
+    /// Its part of the decoded block of its group.
+    pub fn bytes_in<'a>(&self, place: BlockPlace, original: &'a [u8]) -> &'a [u8] {
+        &original[(self.data_offset - place.data_offset) as usize..][..self.row.entry.size as usize]
+    }
+}
+
+/// An entry that later ones may refer to.
+pub(crate) struct Original {
+    pub path: Arc<Path>,
+    pub(super) kind: std::mem::Discriminant<EntryKind>,
+    pub(super) data: Range<u64>,
+    /// Set if it is a copy itself.
+    pub(super) holder: Option<Arc<Original>>,
+    pub written: Mutex<Option<Box<Written>>>,
+}
+
+/// Where an extraction has put an original.
+pub(crate) struct Written {
+    pub id: FileId,
+    /// The stored paths of its names, of which a later entry may have replaced any.
+    pub names: Vec<Arc<Path>>,
+    pub extents: Arc<[Extent]>,
+}
+
+/// A part of a file that is not a hole, at most a block long.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    pub offset: u64,
+    pub size: u32,
+    pub crc: u32,
+}
+
+impl Extent {
+    pub fn of(offset: u64, bytes: &[u8]) -> Self {
+        Self { offset, size: bytes.len() as u32, crc: crc32fast::hash(bytes) }
+    }
+}

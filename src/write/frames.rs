@@ -1,0 +1,151 @@
+//! Writes frames in order without seeking, and the index that repeats them.
+
+use std::io::{self, Write};
+use std::mem;
+
+use crc32fast::Hasher;
+
+use crate::codec::CpuEngine;
+use crate::format::Flaw;
+use crate::format::block::BlockHeader;
+use crate::format::closing::Closing;
+use crate::format::entries::{self, EntryTable, Position};
+use crate::format::frame::{FrameHeader, Kind};
+use crate::format::header::{Header, TRAILER_SIZE, Trailer};
+use crate::format::index::{self, BlockPagePlace, BlockPlace, Directory, EntryPagePlace};
+use crate::format::row::{self, Row};
+
+const TOO_LARGE: &str = "the index is too large for one archive";
+
+pub(crate) struct ArchiveWriter<W> {
+    frames: FrameWriter<W>,
+    header: Header,
+    engine: CpuEngine,
+    /// Counts closed entries.
+    position: Position,
+    /// The sizes of all files, links and copies too.
+    content_size: u64,
+    /// Compressed as they fill, so an entry costs only a few bytes until the end.
+    pages: Vec<(EntryPagePlace, Vec<u8>)>,
+    page: EntryTable,
+    page_text_size: usize,
+    blocks: Vec<BlockPlace>,
+}
+
+impl<W: Write> ArchiveWriter<W> {
+    pub fn new(mut out: W, header: Header) -> io::Result<Self> {
+        let bytes = header.to_bytes();
+        out.write_all(&bytes)?;
+        Ok(Self {
+            frames: FrameWriter { out, offset: bytes.len() as u64 },
+            header,
+            engine: CpuEngine::default(),
+            position: Position::default(),
+            content_size: 0,
+            pages: Vec::new(),
+            page: EntryTable::default(),
+            page_text_size: 0,
+            blocks: Vec::new(),
+        })
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    pub fn entries(&mut self, closed: Vec<Row>, open: Option<Row>) -> io::Result<()> {
+        let table = EntryTable { start: self.position, closed, open };
+        if table.rows().next().is_none() {
+            return Ok(());
+        }
+        table.check_text_size().map_err(|Flaw(reason)| io::Error::other(reason))?;
+        self.frames.write(Kind::Entries, &table.to_payload(&mut self.engine))?;
+        table.closed.into_iter().try_for_each(|row| self.record(row))
+    }
+
+    pub fn block(&mut self, data_offset: u64, header: BlockHeader, body: &[u8], body_crc: u32) -> io::Result<()> {
+        self.blocks.push(BlockPlace { offset: self.frames.offset, data_offset, original_size: header.original_size });
+        self.frames.write_parts(Kind::Block, &header.to_frame_prefix(data_offset), body, body_crc)
+    }
+
+    /// `row` is the open file's, with its final size and state.
+    pub fn close(&mut self, row: Row) -> io::Result<()> {
+        let closing = Closing { entry: self.position.entry, size: row.entry.size, state: row.entry.state };
+        self.frames.write(Kind::Closing, &closing.to_payload())?;
+        self.record(row)
+    }
+
+    fn record(&mut self, row: Row) -> io::Result<()> {
+        self.position = self.position.after(&row).map_err(|Flaw(reason)| io::Error::other(reason))?;
+        self.content_size = self.content_size.saturating_add(row.entry.size);
+        self.page_text_size += row::text_size(&row.entry);
+        self.page.closed.push(row);
+        if entries::table_is_full(self.page.closed.len(), self.page_text_size) {
+            self.end_page();
+        }
+        Ok(())
+    }
+
+    fn end_page(&mut self) {
+        let page = mem::replace(&mut self.page, EntryTable { start: self.position, ..EntryTable::default() });
+        if !page.closed.is_empty() {
+            self.pages.push((EntryPagePlace::new(0, page.start, &page.closed), page.to_payload(&mut self.engine)));
+        }
+        self.page_text_size = 0;
+    }
+
+    /// Also returns the total size of the files.
+    pub fn finish(mut self) -> io::Result<(Trailer, u64)> {
+        self.end_page();
+        let (index_offset, mut directory) = (self.frames.offset, Directory::default());
+        if self.pages.len().max(self.blocks.len().div_ceil(index::MAX_PAGE_BLOCKS)) > index::MAX_PAGES {
+            return Err(io::Error::other(TOO_LARGE));
+        }
+        for (place, payload) in self.pages {
+            directory.entry_pages.push(EntryPagePlace { offset: self.frames.offset, ..place });
+            self.frames.write(Kind::EntryPage, &payload)?;
+        }
+        for blocks in self.blocks.chunks(index::MAX_PAGE_BLOCKS) {
+            directory
+                .block_pages
+                .push(BlockPagePlace { offset: self.frames.offset, data_offset: blocks[0].data_offset });
+            self.frames.write(Kind::BlockPage, &index::block_page_to_payload(blocks, &mut self.engine))?;
+        }
+        let directory_offset = self.frames.offset;
+        self.frames.write(Kind::Directory, &directory.to_payload())?;
+        let trailer = Trailer {
+            header: self.header,
+            archive_size: self.frames.offset + TRAILER_SIZE as u64,
+            index_offset,
+            directory_offset,
+            entry_count: self.position.entry,
+            data_size: self.position.data,
+        };
+        self.frames.write(Kind::Trailer, &trailer.to_payload())?;
+        self.frames.out.flush().map(|()| (trailer, self.content_size))
+    }
+}
+
+struct FrameWriter<W> {
+    out: W,
+    offset: u64,
+}
+
+impl<W: Write> FrameWriter<W> {
+    fn write(&mut self, kind: Kind, payload: &[u8]) -> io::Result<()> {
+        self.write_parts(kind, payload, &[], 0)
+    }
+
+    fn write_parts(&mut self, kind: Kind, prefix: &[u8], rest: &[u8], rest_crc: u32) -> io::Result<()> {
+        let mut crc = Hasher::new();
+        crc.update(prefix);
+        crc.combine(&Hasher::new_with_initial_len(rest_crc, rest.len() as u64));
+        let (payload_size, offset) = (prefix.len() + rest.len(), self.offset);
+        if payload_size > kind.largest_payload() {
+            return Err(io::Error::other(TOO_LARGE));
+        }
+        let header = FrameHeader { kind, payload_size, offset, payload_crc: crc.finalize() };
+        self.offset = header.end();
+        [&header.to_bytes(), prefix, rest].into_iter().try_for_each(|part| self.out.write_all(part))
+    }
+}

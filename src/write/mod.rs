@@ -1,0 +1,158 @@
+//! Writes archives: survey the sources, plan the blocks, have them encoded, and write the frames.
+
+pub(crate) mod builder;
+mod collect;
+pub(crate) mod frames;
+mod job;
+pub(crate) mod plan;
+pub(crate) mod sources;
+mod twins;
+
+use std::io::BufWriter;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use builder::Builder;
+use builder::{Known, Plain};
+use collect::Collector;
+use frames::ArchiveWriter;
+use job::Encoding;
+use plan::Planner;
+use sources::Survey;
+
+use crate::entry::parents_of;
+use crate::error::IoContext;
+use crate::format::Flaw;
+use crate::format::header::Header;
+use crate::fs::accounts::Accounts;
+use crate::fs::pipe::{self, Opened, STANDARD_INPUT};
+use crate::fs::roots;
+use crate::fs::target::Target;
+use crate::pipeline::{self, Engines, Results};
+use crate::{CreateOptions, Entry, EntryKind, Error, Notice, Output, Result, Summary, Timestamp};
+
+/// Archives `paths`, each with everything under it.
+///
+/// What cannot be stored exactly is passed to `notify`, and the job goes on.
+pub fn create(
+    output: Output,
+    paths: &[impl AsRef<Path>],
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
+    let writing = Writing::open(output, options, &options.control.begin_job())?;
+    let control = writing.engines.control.clone();
+    let survey = Survey::of(&paths, options, writing.target.exclusions, &writing.engines)?;
+    let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &survey)).transpose()?;
+    if piped.is_none() {
+        control.expect(survey.data_size());
+    }
+    let traits = if roots::has_nameless(&paths) { Header::HOLDS_ITS_ROOT } else { 0 };
+    writing.run(traits, notify, |builder| {
+        builder.add_survey(survey)?;
+        let Some(entry) = piped else { return Ok(()) };
+        let input = Opened::File(pipe::standard_input()?).into_reader(&control);
+        let (member, stream) = (builder.planner.member(entry), &mut Plain(input, STANDARD_INPUT.as_ref()));
+        builder.planner.add_stream(member, (stream, None), |_| {}, |_| None)
+    })
+}
+
+/// Writes an archive of whatever `fill` adds. It runs on a thread of its own, beside the encoding.
+///
+/// ```
+/// use warpack::{CreateOptions, Entry, EntryKind, Output};
+///
+/// let mut archive = Vec::new();
+/// let summary = warpack::build(Output::writer(&mut archive), &CreateOptions::default(), &mut |_| {}, |builder| {
+///     builder.add(&Entry::new("greeting.txt", EntryKind::File), "hello\n".as_bytes())
+/// })?;
+/// assert_eq!((summary.entries, summary.data_size, summary.archive_size), (1, 6, archive.len() as u64));
+/// # Ok::<(), warpack::Error>(())
+/// ```
+pub fn build(
+    output: Output,
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+    fill: impl FnOnce(&mut Builder) -> Result<()> + Send,
+) -> Result<Summary> {
+    Writing::open(output, options, &options.control.begin_job())?.run(Header::NAMES_MAY_REPEAT, notify, fill)
+}
+
+fn piped_entry(name: &Path, survey: &Survey) -> Result<Entry> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let entry = Entry {
+        modified: Timestamp { seconds: now.as_secs() as i64, nanoseconds: now.subsec_nanos() },
+        owner: Some(
+            Accounts::default().owner(rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()),
+        ),
+        ..Entry::new(name, EntryKind::File)
+    };
+    let entry = builder::storable(entry).map_err(|Flaw(reason)| Error::Usage(format!("--stdin-name: {reason}")))?;
+    let is_at_or_above = |upper: &[u8], lower: &[u8]| upper == lower || parents_of(lower).any(|parent| parent == upper);
+    let rival = survey.tree.items.iter().find(|item| {
+        let (name, own) = (item.name(), entry.name_bytes());
+        is_at_or_above(own, &name) || !item.is_directory() && is_at_or_above(&name, own)
+    });
+    rival.map_or(Ok(entry), |rival| Err(roots::clash(rival, STANDARD_INPUT.as_ref())))
+}
+
+/// A job that has its output and its hardware, and has written nothing yet.
+pub(crate) struct Writing<'a, 'b> {
+    target: Target<'a>,
+    engines: Engines,
+    options: &'b CreateOptions,
+}
+
+impl<'a, 'b> Writing<'a, 'b> {
+    pub fn open(output: Output<'a>, options: &'b CreateOptions, control: &crate::Control) -> Result<Self> {
+        let target = Target::open(output, options.overwrite, control)?;
+        Ok(Self { target, engines: Engines::open(options.engine, control)?, options })
+    }
+
+    pub fn run(
+        self,
+        traits: u32,
+        notify: &mut dyn FnMut(Notice),
+        fill: impl FnOnce(&mut Builder) -> Result<()> + Send,
+    ) -> Result<Summary> {
+        let Self { mut target, engines, options } = self;
+        let (name, exclusions, stale) = (target.name.clone(), target.exclusions, &Mutex::default());
+        let traits = traits
+            | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
+            | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
+        let header = Header::new(options.compression.block_bytes(), traits);
+        let writer = ArchiveWriter::new(BufWriter::with_capacity(64 << 10, target.writer()), header)
+            .or_cannot("write", &name)?;
+        let mut collector = Collector::new(writer, options, notify, stale);
+        let ((trailer, data_size), usage) = pipeline::run(
+            &engines,
+            header.block_size,
+            &Encoding(options),
+            |feed| {
+                let planner = Planner::new(feed, header.block_size);
+                let mut builder = Builder {
+                    planner,
+                    options,
+                    engines: &engines,
+                    exclusions,
+                    stale,
+                    known: Known::default(),
+                    has_failed: false,
+                };
+                fill(&mut builder)?;
+                builder.check_sound()?;
+                builder.planner.end_group()
+            },
+            |mut results: Results<_>| {
+                while let Some(job) = results.next()? {
+                    collector.collect(job, results.bytes()).or_cannot("write", &name)?;
+                }
+                collector.writer.finish().or_cannot("write", &name)
+            },
+        )?;
+        target.commit(options.sync)?;
+        Ok(Summary { entries: trailer.entry_count, data_size, archive_size: trailer.archive_size, usage })
+    }
+}

@@ -1,0 +1,175 @@
+//! Plans the files that a walk has found.
+
+use std::collections::HashMap;
+use std::io;
+use std::mem;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use super::job::{Ending, Member, Piece, Trouble};
+use super::plan::{Planner, Stream};
+use super::twins::{self, Tie};
+use crate::format::row::Origin;
+use crate::fs::accounts::Accounts;
+use crate::fs::item::{Item, Opener};
+use crate::fs::roots;
+use crate::fs::source::SourceFile;
+use crate::fs::walk::{Exclusions, Tree, Walker};
+use crate::patterns::Patterns;
+use crate::pipeline::Engines;
+use crate::sync::locked;
+use crate::{CreateOptions, NoticeKind, Result};
+
+/// A file with this much in holes is marked hollow.
+pub(crate) const HOLLOW: u64 = 1 << 30;
+
+/// All that some paths stand for, and how it is related.
+pub(super) struct Survey {
+    pub tree: Tree,
+    ties: HashMap<usize, Tie>,
+}
+
+impl Survey {
+    pub fn of(paths: &[&Path], options: &CreateOptions, exclusions: Exclusions, engines: &Engines) -> Result<Self> {
+        let walker = Walker {
+            options: &options.walk,
+            excludes: Patterns::new(&options.walk.exclude)?,
+            exclusions,
+            with_attributes: options.reproducible.is_none(),
+            threads: engines.threads,
+            control: &engines.control,
+        };
+        let tree = roots::gather(&walker, paths)?;
+        Ok(Self { ties: twins::find(&tree.items, options, engines)?, tree })
+    }
+
+    pub fn data_size(&self) -> u64 {
+        let has_own = |number| self.ties.get(&number).is_none_or(|tie| tie.origin.is_none());
+        let files = self.tree.items.iter().enumerate().filter(|&(number, item)| item.is_file() && has_own(number));
+        files.fold(0, |sum, (_, item)| sum.saturating_add(item.status.size))
+    }
+}
+
+pub(super) struct Sources<'a, 'b> {
+    planner: &'a mut Planner<'b>,
+    options: &'a CreateOptions,
+    accounts: Accounts,
+    opener: Opener,
+}
+
+impl<'a, 'b> Sources<'a, 'b> {
+    pub fn new(planner: &'a mut Planner<'b>, options: &'a CreateOptions) -> Self {
+        Self { planner, options, accounts: Accounts::default(), opener: Opener::default() }
+    }
+
+    /// The collector puts into `stale` the files that were not as the survey saw them.
+    pub fn add(mut self, Survey { tree, mut ties }: Survey, stale: &Mutex<Vec<Item>>) -> Result<()> {
+        tree.notices.into_iter().try_for_each(|notice| self.planner.notify(notice))?;
+        let first_label = self.planner.next_label;
+        for (number, item) in tree.items.into_iter().enumerate() {
+            let (mut member, tie) = (self.member(item), ties.remove(&number).unwrap_or_default());
+            member.row.origin = tie.origin.map(|origin| origin.with_number(first_label + origin.number()));
+            (member.row.is_shared, member.expected) = (tie.is_shared, tie.expected);
+            let is_small = (1..=self.planner.block_size as u64).contains(&member.row.entry.size);
+            if is_small || !member.row.entry.is_file() || member.row.origin.is_some() {
+                self.planner.add(member)?;
+            } else {
+                self.add_as_it_is_now(member)?;
+            }
+        }
+        self.planner.end_group()?;
+        self.planner.feed.wait_until_idle()?;
+        let stale = mem::take(&mut *locked(stale));
+        self.add_again(stale)
+    }
+
+    fn add_again(&mut self, items: Vec<Item>) -> Result<()> {
+        let mut first_names = HashMap::new();
+        for item in items {
+            let id = (item.has_other_names && self.options.reproducible.is_none()).then_some(item.status.id);
+            let mut member = self.member(item);
+            if let Some(&first) = id.and_then(|id| first_names.get(&id)) {
+                member.row.origin = Some(Origin::Link(first));
+                self.planner.add(member)?;
+                continue;
+            }
+            let label = member.label;
+            member.row.is_shared = id.is_some();
+            if self.add_as_it_is_now(member)? {
+                first_names.extend(id.map(|id| (id, label)));
+            }
+        }
+        Ok(())
+    }
+
+    fn member(&mut self, item: Item) -> Member {
+        let member = self.planner.member(item.to_entry(&mut self.accounts));
+        Member { item: Some(item), ..member }
+    }
+
+    /// Goes by the file's status at opening. Returns whether other names may still refer to it.
+    fn add_as_it_is_now(&mut self, mut member: Member) -> Result<bool> {
+        let Some(item) = &mut member.item else { return Ok(false) };
+        let source = match SourceFile::open_afresh(&mut self.opener, item, !self.options.no_mmap) {
+            Ok(source) => source,
+            Err(error) => return self.planner.notify(item.notice(NoticeKind::Unreadable(error))).map(|()| false),
+        };
+        if source.expected != item.status {
+            member.row.is_shared &= source.expected.id == item.status.id;
+            item.status = source.expected;
+            if self.options.reproducible.is_none()
+                && let Err(error) =
+                    self.opener.enter(&item.folder).and_then(|parent| item.read_attributes(parent, None))
+            {
+                self.planner.notify(item.notice(NoticeKind::AttributesLeftOut(error)))?;
+            }
+            member.row.entry = item.to_entry(&mut self.accounts);
+        }
+        let is_shared = member.row.is_shared;
+        if source.expected.size > self.planner.block_size as u64 && !source.overstates_size() {
+            member.row.is_hollow = source.unallocated >= HOLLOW && self.options.reproducible.is_none();
+            self.add_large(member, source)?;
+        } else {
+            let mut stream = InOrder { source, offset: 0, error: None };
+            let trouble = |stream: &mut InOrder| Trouble::of(&stream.source, stream.error.take());
+            self.planner.add_stream(member, (&mut stream, None), |_| {}, trouble)?;
+        }
+        Ok(is_shared)
+    }
+
+    fn add_large(&mut self, member: Member, source: SourceFile) -> Result<()> {
+        let (source, is_hashed, file_size) = (Arc::new(source), member.expected.is_some(), member.row.entry.size);
+        self.planner.begin_open(member)?;
+        for offset in source.piece_offsets(self.planner.block_size) {
+            let size = (file_size - offset).min(self.planner.block_size as u64) as usize;
+            let piece = Piece { source: Some(Arc::clone(&source)), offset, size, is_hashed, hash: None, error: None };
+            let slot = self.planner.feed.slot()?;
+            self.planner.add_piece(piece, slot)?;
+        }
+        self.planner.end_open(Ending { size: file_size, source: Some(source), trouble: None })
+    }
+}
+
+/// Reads a file up to its size, or to its end if that is 0, as it is under `/proc`.
+struct InOrder {
+    source: SourceFile,
+    offset: u64,
+    error: Option<io::Error>,
+}
+
+impl Stream for InOrder {
+    fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
+        let left = match self.source.expected.size {
+            // An ordinary file that has begun to grow might never end.
+            0 if self.offset > 0 && self.source.has_changed() => 0,
+            0 => u64::MAX,
+            size => size - self.offset,
+        };
+        let wanted = left.min(out.len() as u64) as usize;
+        let reading = self.source.read(self.offset, &mut out[..wanted]);
+        let was_cut = reading.size < wanted && left != u64::MAX && self.source.has_changed();
+        self.offset += reading.size as u64;
+        self.error = reading.error.or_else(|| was_cut.then(Trouble::shrank));
+        Ok(reading.size)
+    }
+}

@@ -1,0 +1,154 @@
+//! Finds hard links and equal files before anything is written, so that the archive can mark exactly
+//! the entries that are referred to again.
+//!
+//! Only files that agree in size and in a few sampled bytes are hashed, so a tree without duplicates
+//! pays little. The first of each kind is hashed again as it is stored, and the others refer to it
+//! only if those very bytes still match.
+
+use std::collections::HashMap;
+
+use blake3::{Hash, Hasher};
+
+use crate::format::row::Origin;
+use crate::fs::holes;
+use crate::fs::item::{Item, Opener};
+use crate::fs::source::SourceFile;
+use crate::pipeline::Engines;
+use crate::sync::parallel_map;
+use crate::{Control, CreateOptions, Result};
+
+/// Below this, a second look at a file costs more than its copy does.
+pub(super) const SMALLEST_DUPLICATE: u64 = 256;
+/// A file up to this size is its own sample.
+const WHOLE_SAMPLE: usize = 4096;
+const SAMPLE_SIZE: usize = 256;
+
+/// How an item is related to others. Origins are numbers of items.
+#[derive(Default)]
+pub(super) struct Tie {
+    pub origin: Option<Origin>,
+    pub is_shared: bool,
+    /// What its copies hold.
+    pub expected: Option<Box<Hash>>,
+}
+
+/// The hash of a file larger than a block: that of its trimmed pieces, so holes cost nothing.
+#[derive(Default)]
+pub(super) struct PieceHashes(Hasher);
+
+impl PieceHashes {
+    pub fn add(&mut self, offset: u64, piece: Hash) {
+        self.0.update(&offset.to_le_bytes()).update(piece.as_bytes());
+    }
+
+    pub fn finish(mut self, size: u64) -> Hash {
+        // Keeps these hashes apart from those of small files.
+        blake3::derive_key("warpack file of pieces", self.0.update(&size.to_le_bytes()).finalize().as_bytes()).into()
+    }
+}
+
+pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -> Result<HashMap<usize, Tie>> {
+    let mut ties = HashMap::<usize, Tie>::new();
+    if options.reproducible.is_none() {
+        let mut first_names = HashMap::new();
+        for (number, item) in items.iter().enumerate().filter(|(_, item)| item.has_other_names) {
+            let first = *first_names.entry(item.status.id).or_insert(number);
+            if first != number {
+                ties.entry(first).or_default().is_shared = true;
+                ties.entry(number).or_default().origin = Some(Origin::Link(first as u64));
+            }
+        }
+    }
+    if options.no_dedup {
+        return Ok(ties);
+    }
+
+    let is_link = |number| ties.get(&number).is_some_and(|tie| tie.origin.is_some());
+    let size = |number: usize| items[number].status.size;
+    let files = (0..items.len())
+        .filter(|&number| items[number].is_file() && size(number) >= SMALLEST_DUPLICATE && !is_link(number));
+    let sizes = files.map(|number| (size(number), number)).collect();
+    let (block_size, control) = (options.compression.block_bytes(), &engines.control);
+    let samples = narrow(sizes, engines, |opener, _, number| Some((size(number), sample(opener, &items[number])?)))?;
+    let mut hashes = narrow(samples, engines, |opener, buffer, number| {
+        hash(opener, buffer, &items[number], block_size, !options.no_mmap, control).map(<[u8; 32]>::from)
+    })?;
+    hashes.sort_unstable();
+    for equals in hashes.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1) {
+        let (hash, first) = equals[0];
+        let original = ties.entry(first).or_default();
+        (original.is_shared, original.expected) = (true, Some(Box::new(hash.into())));
+        equals[1..]
+            .iter()
+            .for_each(|&(_, copy)| ties.entry(copy).or_default().origin = Some(Origin::Copy(first as u64)));
+    }
+    Ok(ties)
+}
+
+/// Gives a finer key to each item that shares its key with another, and drops the rest.
+fn narrow<Key: Ord, Finer: Send>(
+    mut keyed: Vec<(Key, usize)>,
+    engines: &Engines,
+    finer_key: impl Fn(&mut Opener, &mut Vec<u8>, usize) -> Option<Finer> + Sync,
+) -> Result<Vec<(Finer, usize)>> {
+    keyed.sort_unstable();
+    let shared = keyed.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1);
+    let mut numbers: Vec<usize> = shared.flatten().map(|&(_, number)| number).collect();
+    drop(keyed);
+    // In the walk's order, neighbours share a directory.
+    numbers.sort_unstable();
+    let finer = parallel_map(engines.threads, &numbers, |(opener, buffer), &number| {
+        engines.control.check().ok().and_then(|()| Some((finer_key(opener, buffer, number)?, number)))
+    });
+    engines.control.check().map(|()| finer.into_iter().flatten().collect())
+}
+
+/// A file that cannot be read has no twin here, and is reported when it is stored.
+fn sample(opener: &mut Opener, item: &Item) -> Option<u32> {
+    let (source, size) = (SourceFile::open(opener, item, false).ok()?, item.status.size);
+    let mut bytes = [0; WHOLE_SAMPLE];
+    if size <= WHOLE_SAMPLE as u64 {
+        source.read(0, &mut bytes[..size as usize]);
+        return Some(crc32fast::hash(&bytes[..size as usize]));
+    }
+    let count = if size < 1 << 20 { 2 } else { WHOLE_SAMPLE / SAMPLE_SIZE };
+    let (bytes, last_offset) = (&mut bytes[..count * SAMPLE_SIZE], u128::from(size) - SAMPLE_SIZE as u128);
+    for (number, part) in bytes.chunks_mut(SAMPLE_SIZE).enumerate() {
+        source.read((last_offset * number as u128 / (count as u128 - 1)) as u64, part);
+    }
+    Some(crc32fast::hash(bytes))
+}
+
+fn hash(
+    opener: &mut Opener,
+    buffer: &mut Vec<u8>,
+    item: &Item,
+    block_size: usize,
+    may_map: bool,
+    control: &Control,
+) -> Option<Hash> {
+    let size = item.status.size;
+    let is_large = size > block_size as u64;
+    let open = if is_large { SourceFile::open_afresh } else { SourceFile::open };
+    let source = open(opener, item, may_map).ok().filter(|source| source.expected == item.status)?;
+    buffer.resize(buffer.len().max(size.min(block_size as u64) as usize), 0);
+    let hash = if is_large {
+        let mut hashes = PieceHashes::default();
+        for offset in source.piece_offsets(block_size) {
+            control.check().ok()?;
+            let piece = read_exactly(&source, offset, &mut buffer[..(size - offset).min(block_size as u64) as usize])?;
+            let kept = holes::trim(piece);
+            if !kept.is_empty() {
+                hashes.add(offset + kept.start as u64, blake3::hash(&piece[kept]));
+            }
+        }
+        hashes.finish(size)
+    } else {
+        blake3::hash(read_exactly(&source, 0, &mut buffer[..size as usize])?)
+    };
+    (!source.has_changed()).then_some(hash)
+}
+
+fn read_exactly<'a>(source: &SourceFile, offset: u64, out: &'a mut [u8]) -> Option<&'a [u8]> {
+    (source.read(offset, out).size == out.len()).then_some(out)
+}

@@ -1,0 +1,80 @@
+//! An OpenCL library that passes everything on to the one in `REAL_OPENCL`, calls each device a GPU, and
+//! goes wrong on request:
+//!
+//! - `FAIL_AT_READ=N` fails every download from the Nth on, and makes the file `failed`.
+//! - `SPOIL_READS=1` changes a bit in every large download.
+#![allow(unsafe_code, non_snake_case, dead_code)]
+
+use std::env;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+unsafe extern "C" {
+    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+}
+
+/// Every function here takes at most this many integers and pointers, and ignores any more.
+type Arguments = [usize; 10];
+
+fn call_real(name: &str, [a, b, c, d, e, f, g, h, i, j]: Arguments) -> usize {
+    type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize, usize, usize) -> usize;
+    const LAZILY: c_int = 1;
+    let [path, name] = [&env::var("REAL_OPENCL").unwrap(), name].map(|text| CString::new(text).unwrap());
+    // SAFETY: the real library has the function, and the caller has kept its contract.
+    unsafe {
+        std::mem::transmute::<*mut c_void, Function>(dlsym(dlopen(path.as_ptr(), LAZILY), name.as_ptr()))(
+            a, b, c, d, e, f, g, h, i, j,
+        )
+    }
+}
+
+fn call(name: &str, arguments: Arguments) -> usize {
+    const DEVICE_TYPE: u32 = 0x1000;
+    const GPU: u64 = 4;
+    const OUT_OF_RESOURCES: isize = -5;
+    static READS: AtomicUsize = AtomicUsize::new(0);
+
+    let limit = env::var("FAIL_AT_READ").map_or(usize::MAX, |number| number.parse().unwrap());
+    if name == "clEnqueueReadBuffer" && READS.fetch_add(1, Ordering::Relaxed) >= limit {
+        std::fs::write("failed", "").unwrap();
+        return OUT_OF_RESOURCES as usize;
+    }
+    // PoCL can abort when two queues run one kernel at once, which only a CPU device is spared.
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = (name == "clEnqueueNDRangeKernel").then(|| TURN.lock());
+    let result = call_real(name, arguments);
+    // SAFETY: each pointer is to room of the size that the call was given.
+    unsafe {
+        match (name, arguments) {
+            ("clEnqueueNDRangeKernel", _) => drop(call_real("clFinish", arguments)),
+            ("clGetDeviceInfo", [_, query, 8, answer, ..]) if query as u32 == DEVICE_TYPE => {
+                (answer as *mut u64).write_unaligned(GPU)
+            }
+            ("clEnqueueReadBuffer", [_, _, _, _, size @ (20_000..), bytes, ..]) if env::var("SPOIL_READS").is_ok() => {
+                *(bytes as *mut u8).add(size / 2) ^= 1
+            }
+            _ => {}
+        }
+    }
+    result
+}
+
+macro_rules! export {
+    ($($name:ident)*) => {$(
+        #[cfg_attr(not(test), unsafe(no_mangle))]
+        #[allow(clippy::too_many_arguments)]
+        extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, i: usize, j: usize) -> usize {
+            call(stringify!($name), [a, b, c, d, e, f, g, h, i, j])
+        }
+    )*};
+}
+
+export! {
+    clGetPlatformIDs clGetPlatformInfo clGetDeviceIDs clGetDeviceInfo clGetContextInfo clGetProgramInfo clGetKernelInfo
+    clGetProgramBuildInfo clCreateContext clCreateCommandQueue clCreateBuffer clCreateProgramWithSource clCreateKernel
+    clBuildProgram clSetKernelArg clEnqueueMapBuffer clEnqueueUnmapMemObject clEnqueueReadBuffer clEnqueueWriteBuffer
+    clEnqueueCopyBuffer clEnqueueNDRangeKernel clFinish clRetainContext clRetainCommandQueue clRetainMemObject
+    clRetainProgram clRetainKernel clReleaseContext clReleaseCommandQueue clReleaseMemObject clReleaseProgram
+    clReleaseKernel
+}

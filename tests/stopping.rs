@@ -1,0 +1,210 @@
+//! Signals, full disks and failing devices: a clean stop, or none at all.
+
+mod common;
+
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use common::shapes::Shape;
+use common::{Run, Sandbox, devices, eventually, finish, has_opencl, lacks};
+use rustix::process::{Pid, Signal, kill_process};
+
+/// Returns once the child has taken most of `input`. Its standard input stays open.
+fn start(sandbox: &Sandbox, arguments: &str, input: &[u8]) -> Child {
+    let mut child =
+        sandbox.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(input).unwrap();
+    child
+}
+
+#[track_caller]
+fn stop(mut child: Child, signal: Signal) {
+    kill_process(Pid::from_child(&child), signal).unwrap();
+    eventually(|| child.try_wait().unwrap().is_some());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.signal(), Some(signal.as_raw()));
+    assert_eq!(
+        String::from_utf8(output.stderr).unwrap().matches("interrupted by SIG").count(),
+        usize::from(signal != Signal::KILL)
+    );
+}
+
+#[test]
+fn a_signal_leaves_the_old_archive_and_nothing_else() {
+    let input = Shape::Text.bytes(12 << 20, 1);
+    for (device, signal) in
+        devices().iter().flat_map(|device| [Signal::INT, Signal::TERM, Signal::KILL].map(|signal| (device, signal)))
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("old.wpk", "old");
+        for archive in ["old.wpk", "new.wpk"] {
+            stop(
+                start(
+                    &sandbox,
+                    &format!("create {archive} - --stdin-name f --overwrite --block-size 16K --device {device}"),
+                    &input,
+                ),
+                signal,
+            );
+        }
+        assert_eq!(sandbox.read("old.wpk"), b"old");
+        // Where files cannot be nameless, nothing can clean up after SIGKILL.
+        let names = sandbox.names(".").into_iter().filter(|name| signal != Signal::KILL || !name.ends_with(".part"));
+        assert_eq!(Vec::from_iter(names), ["old.wpk"]);
+    }
+}
+
+#[test]
+fn a_signal_stops_a_job_that_is_blocked_on_its_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", Shape::Random.bytes(8 << 20, 1));
+    let mut child = start(&sandbox, "create - f", &[]);
+    std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0; 1000]).unwrap();
+    stop(child, Signal::TERM);
+}
+
+#[test]
+fn an_interrupted_extraction_leaves_only_whole_files_and_shows_no_other_meanwhile() {
+    for device in devices() {
+        let sandbox = Sandbox::new();
+        sandbox.write("tree/a", "whole");
+        sandbox.write("tree/large", Shape::Wide.bytes(12 << 20, 1));
+        sandbox.write("out/large", "old");
+        sandbox.write("tree/d/f", "x");
+        let archive = sandbox.run("create - -C tree . --block-size 64K").stdout;
+        let child = start(
+            &sandbox,
+            &format!("extract - -C out --overwrite --device {device}"),
+            &archive[..archive.len() - 100_000],
+        );
+        eventually(|| sandbox.path("out/d/f").exists());
+        let private = |name: &String| sandbox.mode(&format!("out/{name}")) & 0o077 == 0;
+        assert!(sandbox.names("out").iter().filter(|name| *name == "d" || name.ends_with(".part")).all(private));
+        stop(child, Signal::INT);
+        assert_eq!(
+            (sandbox.names("out").join(" "), sandbox.read("out/large")),
+            ("a d d/f large".into(), b"old".into())
+        );
+    }
+}
+
+#[test]
+fn a_full_disk_stops_the_job_with_one_message() {
+    let sandbox = Sandbox::new();
+    (0..400).for_each(|number| sandbox.write(format!("small/{number}"), Shape::Random.bytes(8192, number)));
+    sandbox.write("large", Shape::Random.bytes(3 << 20, 1));
+    sandbox.shell("warpack create small.wpk -C small . && warpack create large.wpk large").exits(0);
+    let on_small_disk = |script: &str| sandbox.shell_with_disk("-t tmpfs -o size=1m", script);
+    for job in [
+        "create disk/large large --overwrite",
+        "extract large.wpk -C disk --overwrite",
+        "to-tar large.wpk disk/large --overwrite",
+    ] {
+        let Some(run) =
+            on_small_disk(&format!("echo old > disk/large; warpack {job} -q; echo $?; ls -A disk; cat disk/large"))
+        else {
+            return;
+        };
+        assert_eq!((run.text().as_str(), run.stderr.matches("No space left").count()), ("3\nlarge\nold\n", 1));
+    }
+    let script =
+        "warpack extract -q small.wpk -C disk; echo $?; for name in $(ls -A disk); do cmp disk/$name small/$name; done";
+    let run = on_small_disk(script).unwrap();
+    assert_eq!((run.text().as_str(), run.stderr.lines().count()), ("3\n", 1), "{}", run.stderr);
+}
+
+#[test]
+fn a_failure_does_not_wait_for_a_silent_pipe() {
+    let sandbox = Sandbox::new();
+    let mut child =
+        start(&sandbox, "create /dev/full - --stdin-name f --block-size 128K", &Shape::Random.bytes(200_000, 1));
+    eventually(|| child.try_wait().unwrap().is_some());
+    assert_eq!(child.wait().unwrap().code(), Some(3));
+}
+
+#[test]
+fn data_is_synced_before_it_replaces_and_on_request() {
+    if lacks("strace", "type strace") || lacks("tracing", "strace -o /dev/null true") {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "x");
+    let calls = |job: &str| {
+        let script = format!(
+            "strace -f -o log -e trace=fsync,syncfs,/^rename \"$BINARY\" {job} && grep -oE 'fsync|syncfs|rename' log"
+        );
+        sandbox.shell(&script).lines().into_iter().skip_while(|call| call == "rename").collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(calls("create a.wpk f"), "");
+    assert!(calls("create a.wpk f --overwrite").starts_with("fsync rename"));
+    assert!(calls("create b.wpk f --sync").matches("fsync").count() == 2);
+    assert_eq!(calls("extract a.wpk -C out --sync"), "syncfs");
+    assert_eq!(calls("extract a.wpk -C out --sync --overwrite"), "fsync rename syncfs");
+}
+
+/// A directory with the library of `faulty_driver/`. `WARPACK_TEST_DRIVER` names one built elsewhere.
+static FAULTY_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+    std::env::var_os("WARPACK_TEST_DRIVER").map(PathBuf::from).unwrap_or_else(|| {
+        let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("faulty-driver");
+        std::fs::create_dir_all(&directory).unwrap();
+        let mut rustc = Command::new("rustc");
+        rustc.args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", "tests/faulty_driver/mod.rs", "-o"]);
+        finish(rustc.arg(directory.join("libOpenCL.so.1")), &[]).exits(0);
+        directory
+    })
+});
+
+// Not called from here: this only has the linters see it.
+#[cfg(clippy)]
+mod faulty_driver;
+
+fn with_fault(sandbox: &Sandbox, fault: &str, arguments: &str) -> Run {
+    let real = "$(PATH=$PATH:/sbin ldconfig -p | awk '/libOpenCL.so.1 / { print $NF; exit }')";
+    let driver = FAULTY_DRIVER.display();
+    sandbox
+        .shell(&format!("REAL_OPENCL={real} LD_LIBRARY_PATH='{driver}':$LD_LIBRARY_PATH {fault} warpack {arguments}"))
+}
+
+#[test]
+fn a_device_that_fails_in_mid_run_leaves_the_work_to_the_cpu_under_auto_only() {
+    if !has_opencl() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("part", Shape::Text.bytes(4 << 20, 1));
+    // A GPU joins only a job that has been busy for a while, so input keeps coming until it has failed.
+    let options = "- --stdin-name f --reproducible --level 6 --block-size 64K -j1";
+    let feed = "< <(for part in $(seq 2000); do test -e failed && break; cat part; done; cat part; echo $part > count)";
+    with_fault(&sandbox, "FAIL_AT_READ=40", &format!("create a.wpk {options} {feed}"))
+        .exits(0)
+        .says("the CPU took over");
+    let again = format!(
+        "for part in $(seq $(cat count)); do cat part; done | warpack create - {options} --device cpu | cmp - a.wpk"
+    );
+    sandbox.shell(&again).is_silent();
+
+    for job in ["create b.wpk part --block-size 64K", "extract a.wpk -C out"] {
+        with_fault(&sandbox, "FAIL_AT_READ=40", &format!("{job} --device opencl"))
+            .exits(3)
+            .says("the OpenCL device failed");
+    }
+    assert_eq!(sandbox.names("."), ["a.wpk", "count", "failed", "out", "part"]);
+}
+
+#[test]
+fn verify_catches_a_device_that_encodes_wrongly() {
+    if !has_opencl() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("f", Shape::Text.bytes(300_000, 1));
+    let create = "create a.wpk f --device opencl";
+    with_fault(&sandbox, "SPOIL_READS=1", &format!("{create} --verify")).exits(3).says("--verify");
+    assert_eq!(sandbox.names("."), ["f"]);
+    with_fault(&sandbox, "SPOIL_READS=1", create).exits(0);
+    sandbox.run("verify a.wpk").exits(4);
+    with_fault(&sandbox, "", &format!("{create} --verify --overwrite && warpack verify a.wpk")).is_silent();
+}
