@@ -66,7 +66,7 @@ fn a_file_that_changes_before_its_turn_is_stored_as_it_then_is() {
         .says("fifo-now: skipped")
         .says("link-now: skipped");
     assert_eq!(run.stderr.lines().count(), 3, "{}", run.stderr);
-    sandbox.run("extract a.wpk -C out").is_silent();
+    sandbox.run("extract a.wpk -C out").passes_silently();
     for name in ["later/grows", "later/shrinks", "later/other-name", "zz-large"] {
         assert!(sandbox.read(&format!("out/t/{name}")) == sandbox.read(&format!("t/{name}")), "{name}");
     }
@@ -88,8 +88,8 @@ fn a_copy_keeps_its_own_content_when_its_original_changes() {
         let (sandbox, content) = (Sandbox::new(), Shape::Text.bytes(size, 1));
         ["t/original", "t/z-copy"].iter().for_each(|name| sandbox.write(name, &content));
         let change = "touch -r original ../time; printf x | dd of=original bs=1 seek=3000 conv=notrunc status=none; touch -r ../time original";
-        create_during(&sandbox, "", change).is_silent();
-        sandbox.run("compare a.wpk t/original t/z-copy").is_silent();
+        create_during(&sandbox, "", change).passes_silently();
+        sandbox.run("compare a.wpk t/original t/z-copy").passes_silently();
         assert!(
             sandbox.run("cat a.wpk t/z-copy").stdout == content
                 && sandbox.run("cat a.wpk t/original").stdout != content

@@ -105,3 +105,88 @@ fn bench_reports_each_engine() {
     }
     assert!(sandbox.run("bench data --device cpu -j1").exits(0).text().contains("data, cpu -j1"));
 }
+
+#[test]
+fn a_json_listing_loses_nothing_of_a_name_and_prints_no_control_character() {
+    use std::os::unix::ffi::OsStrExt;
+    let sandbox = Sandbox::new();
+    sandbox.write(std::ffi::OsStr::from_bytes(b"t/a\xff"), "12345");
+    sandbox.link("t/b\u{9b}\x7f", "é\n");
+    sandbox.shell("chmod 640 t/a*; touch -d @-1.25 t/a*; ln t/a* t/c").exits(0);
+    let run = sandbox.shell("warpack c - -C t . | warpack l - --json").passes_silently();
+    assert!(run.stdout.iter().all(|&byte| byte == b'\n' || (32..127).contains(&byte)));
+    let fields = |entry: usize, keys: &str| {
+        serde_json::Value::from_iter(keys.split(' ').map(|key| run.json()[entry][key].clone()))
+    };
+    let file = serde_json::json!(["a\u{fffd}", "Yf8=", "file", 5, 0o640, -2, 750_000_000]);
+    assert_eq!(fields(0, "path path_base64 type size mode mtime mtime_nsec"), file);
+    assert_eq!(fields(1, "path path_base64 type target"), serde_json::json!(["b\u{9b}\x7f", null, "symlink", "é\n"]));
+    assert_eq!(fields(2, "path size hard_link_base64"), serde_json::json!(["c", 5, "Yf8="]));
+}
+
+#[test]
+fn control_characters_are_escaped_in_every_message() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/\x1b[2J", "x");
+    let script = "tar c t --owner $'\\e[2J:5' | warpack from-tar - a.wpk; echo y >> t/*; for job in 'list -l' x compare; do warpack $job a.wpk; done; warpack c b.wpk $'\\e[2J'";
+    let run = sandbox.shell(script).exits(3);
+    let all = run.text() + &run.stderr;
+    assert!(!all.contains('\x1b') && all.matches(r"\x1b[2J").count() >= 6, "{all}");
+}
+
+#[test]
+fn the_device_may_come_from_the_environment() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "x");
+    sandbox.shell("WARPACK_DEVICE=opencl:99 warpack create - f").exits(3).says("opencl:99");
+    sandbox.shell("WARPACK_DEVICE=abacus warpack create - f").exits(2).says("WARPACK_DEVICE");
+    sandbox
+        .shell("WARPACK_DEVICE=opencl:99 warpack create - f --device cpu && WARPACK_DEVICE= warpack create - f")
+        .passes_silently();
+}
+
+#[test]
+fn completions_and_the_manual_page_cover_the_commands() {
+    let sandbox = Sandbox::new();
+    let script = "source <(warpack completions bash); COMP_WORDS=(warpack extract --kee); COMP_CWORD=2; _warpack warpack --kee extract; echo $COMPREPLY";
+    assert_eq!(sandbox.shell(script).passes_silently().text(), "--keep-damaged\n");
+    assert!(
+        ["zsh", "fish"].iter().all(|shell| sandbox
+            .run(&format!("completions {shell}"))
+            .passes_silently()
+            .text()
+            .contains("from-tar"))
+    );
+    let page = sandbox.run("manpage").passes_silently().text();
+    assert!(
+        [".TH warpack 1", "WARPACK FROM-TAR", r"strip\-components", "WARPACK_DEVICE"]
+            .iter()
+            .all(|part| page.contains(part))
+    );
+}
+
+#[test]
+fn a_terminal_gets_progress_and_a_closing_line_in_colour_unless_told_not_to() {
+    if common::lacks("script", "type script") {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let on_terminal = |settings: &str, flag: &str| {
+        // The input ends only once the terminal has shown something, or after a while if it should not.
+        let input = "seq 999999; for wait in $(seq 100); do grep -q entries log && break; sleep 0.02; done";
+        let job = format!("({input}) | {settings} \"$BINARY\" create a.wpk - --stdin-name f --overwrite {flag}");
+        sandbox
+            .shell(&format!(
+                "unset NO_COLOR CLICOLOR; SHELL=/bin/sh TERM=xterm script -qfec '{job}' /dev/null | tee log"
+            ))
+            .exits(0)
+            .text()
+    };
+    let coloured = on_terminal("", "");
+    assert!(
+        ["\x1b[36m", "B/s", "archived 1 entry, 6.89 MB", "ratio", " on cpu"].iter().all(|part| coloured.contains(part)),
+        "{coloured}"
+    );
+    assert!(!on_terminal("NO_COLOR=1", "").contains("\x1b[36m"));
+    assert_eq!(on_terminal("", "-q"), "");
+}

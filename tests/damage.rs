@@ -116,7 +116,7 @@ fn damage_outside_the_blocks_of_a_file_costs_nothing() {
     let sandbox = Sandbox::new();
     let archive = sample_archive(&sandbox);
     let frames = frames_of(&archive).into_iter().filter(|frame| frame.0 != BLOCK).map(|frame| frame.1);
-    for part in frames.chain([0..28]) {
+    for part in frames.chain(Some(0..28)) {
         let mut erased = archive.clone();
         erased[part.clone()].fill(0);
         for damaged in [flipped(&archive, part.start + 9), flipped(&archive, part.end - 1), erased] {
@@ -192,7 +192,7 @@ fn what_is_left_of_a_damaged_file_is_kept_on_request_and_replaces_nothing() {
         json!({ "path": "e/large-copy", "state": "damaged", "lost": [{ "offset": 4096, "length": 4096 }] })
     );
     sandbox.run("verify a.wpk e/large-copy").exits(4).says("e/large-copy: damaged");
-    assert_eq!(sandbox.run("verify a.wpk --json z").is_silent().json()[0]["ok"], true);
+    assert_eq!(sandbox.run("verify a.wpk --json z").passes_silently().json()[0]["ok"], true);
 }
 
 #[test]
@@ -225,7 +225,7 @@ fn listing_a_file_reads_the_index_and_nothing_else() {
     let index_offset = frames_of(&archive).iter().find(|frame| frame.0 == 4).unwrap().1.start;
     archive[28..index_offset].fill(0);
     sandbox.write("a.wpk", &archive);
-    assert_eq!(sandbox.run("list a.wpk").is_silent().lines(), sandbox.names("tree"));
+    assert_eq!(sandbox.run("list a.wpk").passes_silently().lines(), sandbox.names("tree"));
 }
 
 #[test]

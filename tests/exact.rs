@@ -10,10 +10,10 @@ use common::{Sandbox, lacks, lacks_root};
 
 /// Extracts `tree` into `file` and, through a pipe, into `pipe`.
 fn round_trip(sandbox: &Sandbox, options: &str) {
-    sandbox.shell(&format!("warpack create a.wpk -C tree . && warpack compare a.wpk -C tree")).is_silent();
+    sandbox.shell("warpack create a.wpk -C tree . && warpack compare a.wpk -C tree").passes_silently();
     sandbox
         .shell(&format!("warpack extract a.wpk -C file {options} && cat a.wpk | warpack extract - -C pipe {options}"))
-        .is_silent();
+        .passes_silently();
 }
 
 fn lacks_attributes() -> bool {
@@ -83,7 +83,10 @@ fn attributes_and_acls_come_back_for_an_ordinary_user() {
     }
     sandbox.set_attribute("tree/d", "system.posix_acl_default", &acl());
     sandbox.chmod("tree/large", 0o440);
-    sandbox.shell_as_user("warpack create a.wpk -C tree . && umask 777 && warpack extract a.wpk -C out").is_silent();
+    sandbox
+        .shell_as_user("warpack create a.wpk -C tree . && umask 777 && warpack extract a.wpk -C out")
+        .passes_silently();
+    assert_eq!(Vec::from_iter(sandbox.snapshot("out").values().map(|node| node.attributes.len())), [4, 0, 3]);
     sandbox.assert_same("tree", "out");
 }
 
@@ -98,7 +101,7 @@ fn attributes_that_the_destination_cannot_hold_give_one_warning() {
         sandbox.set_attribute(name, "user.note", b"1");
         sandbox.set_attribute(name, "system.posix_acl_access", &acl());
     }
-    sandbox.run("create a.wpk -C tree . -q").is_silent();
+    sandbox.run("create a.wpk -C tree . -q").passes_silently();
     let script = "warpack extract -q a.wpk -C disk; echo $?; cat disk/c; stat -c \" %a\" disk/c";
     let Some(run) = sandbox.shell_with_disk("-t ramfs", script) else { return };
     // Without its ACL, the group must not get the mask's rights.
@@ -141,9 +144,9 @@ fn owners_go_by_name_and_then_by_number() {
     }
     let sandbox = Sandbox::new();
     sandbox.write("f", "x");
-    sandbox.shell("tar c f --owner root:4321 --group no-such-group:8765 | warpack from-tar - a.wpk").is_silent();
+    sandbox.shell("tar c f --owner root:4321 --group no-such-group:8765 | warpack from-tar - a.wpk").passes_silently();
     for (flag, expected) in [("", (0, 8765)), ("--numeric-owner", (4321, 8765))] {
-        sandbox.run(&format!("extract a.wpk -C out --overwrite --preserve-all {flag}")).is_silent();
+        sandbox.run(&format!("extract a.wpk -C out --overwrite --preserve-all {flag}")).passes_silently();
         assert_eq!(sandbox.path("out/f").metadata().map(|found| (found.uid(), found.gid())).unwrap(), expected);
     }
 }
@@ -152,10 +155,12 @@ fn owners_go_by_name_and_then_by_number() {
 fn an_existing_directory_keeps_its_mode_and_owner() {
     let sandbox = Sandbox::new();
     sandbox.write("tree/d/f", "x");
-    sandbox.shell("warpack create a.wpk -C tree . && mkdir -p out/d && chmod 510 out/d && chmod 701 out").is_silent();
-    sandbox.shell_as_user("warpack extract a.wpk -C out").is_silent();
+    sandbox
+        .shell("warpack create a.wpk -C tree . && mkdir -p out/d && chmod 510 out/d && chmod 701 out")
+        .passes_silently();
+    sandbox.shell_as_user("warpack extract a.wpk -C out").passes_silently();
     let owner = sandbox.path("out/d").metadata().unwrap().uid();
-    sandbox.run("extract a.wpk -C out --preserve-all --overwrite").is_silent();
+    sandbox.run("extract a.wpk -C out --preserve-all --overwrite").passes_silently();
     assert_eq!((sandbox.mode("out"), sandbox.mode("out/d"), sandbox.read("out/d/f")), (0o701, 0o510, b"x".into()));
     assert_eq!(sandbox.path("out/d").metadata().unwrap().uid(), owner);
 }
@@ -164,7 +169,7 @@ fn an_existing_directory_keeps_its_mode_and_owner() {
 fn a_time_that_the_destination_would_clamp_is_reported() {
     let sandbox = Sandbox::new();
     sandbox.write("f", "x");
-    sandbox.shell("tar c f --format pax --mtime @99999999999 | warpack from-tar - a.wpk").is_silent();
+    sandbox.shell("tar c f --format pax --mtime @99999999999 | warpack from-tar - a.wpk").passes_silently();
     let run = sandbox.run("extract a.wpk -C out");
     let is_held = sandbox.path("out/f").metadata().unwrap().mtime() == 99_999_999_999;
     assert_eq!((run.status, run.stderr.contains("cannot restore times")), (i32::from(!is_held), !is_held));
@@ -177,7 +182,7 @@ fn a_socket_is_left_out_with_a_notice() {
     let _listener = std::os::unix::net::UnixListener::bind(sandbox.path("tree/socket")).unwrap();
     sandbox.run("create a.wpk tree").exits(0).says("tree/socket: left out");
     assert_eq!(sandbox.run("list a.wpk").lines(), ["tree", "tree/f"]);
-    sandbox.run("compare a.wpk").is_silent();
+    sandbox.run("compare a.wpk").passes_silently();
 }
 
 #[test]
@@ -186,7 +191,7 @@ fn paths_beyond_path_max_work_with_few_descriptors() {
     let deepen = "for level in $(seq 90); do echo $level > z; mkdir $long; cd $long; done; echo deepest > f; ln f g; ln -s f h; seq 3000 > i; cp i j";
     sandbox.shell(&format!("long=$(printf 'n%.0s' $(seq 200)); mkdir tree; cd tree; {deepen}")).exits(0);
     let script = "ulimit -n 64; warpack create a.wpk -C tree . --block-size 4K && warpack extract a.wpk -C out && warpack compare a.wpk -C out";
-    sandbox.shell(script).is_silent();
+    sandbox.shell(script).passes_silently();
     let describe = |directory| {
         let find = "find . -mindepth 1 -printf '%d %f %y %m %n %T@ %l\\n' -type f -execdir cksum {} \\; | sort";
         sandbox.shell(&format!("cd {directory}; PATH=/usr/bin:/bin; {find}")).exits(0).lines()
@@ -202,7 +207,7 @@ fn files_under_sys_are_whole_though_shorter_than_they_claim() {
         return;
     }
     let sandbox = Sandbox::new();
-    sandbox.shell(&format!("warpack create - /{FILE} /proc/version | warpack extract -")).is_silent();
+    sandbox.shell(&format!("warpack create - /{FILE} /proc/version | warpack extract -")).passes_silently();
     assert_eq!(sandbox.read(FILE), std::fs::read(format!("/{FILE}")).unwrap());
 }
 
@@ -218,7 +223,7 @@ fn many_threads_and_large_files_fit_in_64_descriptors() {
         let script = format!(
             "ulimit -n 64; for job in '{create}' '{extract}' 'compare a.wpk -C out'; do warpack $job -j32 --device {device} || exit; done"
         );
-        sandbox.shell(&script).is_silent();
+        sandbox.shell(&script).passes_silently();
         sandbox.assert_same("tree", "out");
     }
 }
@@ -234,7 +239,7 @@ fn a_million_entries_come_back() {
     }
     sandbox
         .shell("warpack create a.wpk -C tree . && warpack extract a.wpk -C out && warpack compare a.wpk -C out")
-        .is_silent();
+        .passes_silently();
     assert_eq!(sandbox.shell("warpack list a.wpk | wc -l; find out -mindepth 1 | wc -l").lines(), ["1000000"; 2]);
     assert_eq!(sandbox.run("cat a.wpk 777/content").text(), "777");
 }

@@ -162,14 +162,16 @@ fn the_last_entry_of_a_name_wins_in_every_command() {
         let sandbox = Sandbox::new();
         sandbox.write("a.wpk", archive_of(&[first, File("other", "x"), File("n", "middle"), File("n", "last")]));
         for (number, archive) in ["a.wpk", "<(cat a.wpk)"].into_iter().enumerate() {
-            sandbox.shell(&format!("warpack extract {archive} -C {number} -j4")).is_silent();
+            sandbox.shell(&format!("warpack extract {archive} -C {number} -j4")).passes_silently();
             assert_eq!(
                 (sandbox.read(&format!("{number}/n")), sandbox.names(&number.to_string()).len()),
                 (b"last".into(), 2)
             );
-            assert_eq!(sandbox.shell(&format!("warpack cat {archive} n")).is_silent().text(), "last");
-            assert_eq!(sandbox.shell(&format!("warpack list {archive}")).is_silent().lines(), ["other", "n"]);
-            sandbox.shell(&format!("warpack compare {archive} -C {number} && warpack verify {archive}")).is_silent();
+            assert_eq!(sandbox.shell(&format!("warpack cat {archive} n")).passes_silently().text(), "last");
+            assert_eq!(sandbox.shell(&format!("warpack list {archive}")).passes_silently().lines(), ["other", "n"]);
+            sandbox
+                .shell(&format!("warpack compare {archive} -C {number} && warpack verify {archive}"))
+                .passes_silently();
             assert_eq!(
                 sandbox.shell(&format!("warpack to-tar {archive} - | warpack from-tar - - | warpack cat - n")).text(),
                 "last"
@@ -193,7 +195,9 @@ fn links_keep_their_content_when_its_first_name_is_replaced() {
     let sandbox = Sandbox::new();
     let archive = archive_of(&[File("a", "old"), HardLink("b", 3, 1), File("a", "new"), HardLink("c", 3, 2)]);
     sandbox.write("a.wpk", &archive);
-    sandbox.shell("warpack extract <(cat a.wpk) -C x && mkdir y && warpack to-tar a.wpk - | tar xC y").is_silent();
+    sandbox
+        .shell("warpack extract <(cat a.wpk) -C x && mkdir y && warpack to-tar a.wpk - | tar xC y")
+        .passes_silently();
     for out in ["x", "y"] {
         assert_eq!(["a", "b", "c"].map(|name| sandbox.read(&format!("{out}/{name}"))), [b"new", b"old", b"old"]);
         assert_eq!(sandbox.inode(&format!("{out}/b")), sandbox.inode(&format!("{out}/c")));
@@ -204,7 +208,7 @@ fn links_keep_their_content_when_its_first_name_is_replaced() {
 fn parents_may_come_late_or_never() {
     let sandbox = Sandbox::new();
     sandbox.write("a.wpk", archive_of(&[File("late/deep/f", "1"), File("never/f", "2"), Directory("late")]));
-    sandbox.shell("umask 077; warpack extract a.wpk -C out").is_silent();
+    sandbox.shell("umask 077; warpack extract a.wpk -C out").passes_silently();
     assert_eq!(["late", "late/deep", "never"].map(|name| sandbox.mode(&format!("out/{name}"))), [0o755, 0o700, 0o700]);
     assert_eq!(sandbox.snapshot("out")[std::path::Path::new("late")].time, (0, 0));
 }
@@ -229,7 +233,7 @@ fn overwriting_twice_gives_the_same_tree() {
     sandbox.run("create a.wpk -C tree . --block-size 4K").exits(0);
     sandbox
         .shell_as_user("for run in 1 2 3; do warpack extract a.wpk -C out --overwrite --sync || exit; done")
-        .is_silent();
+        .passes_silently();
     sandbox.assert_same("tree", "out");
 }
 

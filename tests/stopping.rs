@@ -134,7 +134,7 @@ fn data_is_synced_before_it_replaces_and_on_request() {
     sandbox.write("f", "x");
     let calls = |job: &str| {
         let script = format!(
-            "strace -f -o log -e trace=fsync,syncfs,/^rename \"$BINARY\" {job} && grep -oE 'fsync|syncfs|rename' log"
+            "strace -f -o log -e trace=fsync,syncfs,/^rename \"$BINARY\" {job} && grep -v resumed log | grep -oE 'fsync|syncfs|rename'"
         );
         sandbox.shell(&script).lines().into_iter().skip_while(|call| call == "rename").collect::<Vec<_>>().join(" ")
     };
@@ -184,7 +184,7 @@ fn a_device_that_fails_in_mid_run_leaves_the_work_to_the_cpu_under_auto_only() {
     let again = format!(
         "for part in $(seq $(cat count)); do cat part; done | warpack create - {options} --device cpu | cmp - a.wpk"
     );
-    sandbox.shell(&again).is_silent();
+    sandbox.shell(&again).passes_silently();
 
     for job in ["create b.wpk part --block-size 64K", "extract a.wpk -C out"] {
         with_fault(&sandbox, "FAIL_AT_READ=40", &format!("{job} --device opencl"))
@@ -206,5 +206,5 @@ fn verify_catches_a_device_that_encodes_wrongly() {
     assert_eq!(sandbox.names("."), ["f"]);
     with_fault(&sandbox, "SPOIL_READS=1", create).exits(0);
     sandbox.run("verify a.wpk").exits(4);
-    with_fault(&sandbox, "", &format!("{create} --verify --overwrite && warpack verify a.wpk")).is_silent();
+    with_fault(&sandbox, "", &format!("{create} --verify --overwrite && warpack verify a.wpk")).passes_silently();
 }

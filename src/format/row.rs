@@ -80,9 +80,10 @@ impl Row {
             EntryKind::BlockDevice(_) => 5,
         };
         let flags = [(self.is_shared, SHARED_BIT), (is_open, OPEN_BIT), (self.is_hollow, HOLLOW_BIT)];
-        flags
-            .iter()
-            .fold(kind | (self.entry.state as u8) << STATE_SHIFT, |byte, &(is_set, bit)| byte | bit * u8::from(is_set))
+        flags.iter().fold(
+            kind | (self.entry.state as u8) << STATE_SHIFT,
+            |byte, &(is_set, bit)| if is_set { byte | bit } else { byte },
+        )
     }
 
     /// A row with nothing but its type, and whether it is open.

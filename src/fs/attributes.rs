@@ -16,10 +16,10 @@ const LARGEST_ANSWER: usize = 65_536;
 pub(super) fn read(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
     let list =
         |out: &mut [u8]| if follow { rustix::fs::listxattr(path, out) } else { rustix::fs::llistxattr(path, out) };
-    let names = match list(&mut []) {
+    let names = match answer_of(list) {
         // A file that has gone is reported when it is read.
-        Ok(0) | Err(Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
-        size => size.and_then(|_| answer_of(list))?,
+        Err(Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
+        names => names?,
     };
     let mut attributes = Vec::new();
     for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {

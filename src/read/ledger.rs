@@ -55,7 +55,7 @@ impl<'a> Ledger<'a> {
     pub fn losses(&self, member: &Member) -> Vec<Range<u64>> {
         let (data, size) = (member.data(), member.entry().size);
         if member.doubt == Some(Doubt::All) {
-            return Vec::from([0..size]);
+            return std::iter::once(0..size).collect();
         }
         let all = std::iter::successors(self.next_loss(data.start), |lost| self.next_loss(lost.end));
         let own = all.take_while(|lost| lost.start < data.end && size > 0);

@@ -117,6 +117,7 @@ pub(crate) struct Original {
     pub path: Arc<Path>,
     pub(super) kind: std::mem::Discriminant<EntryKind>,
     pub(super) data: Range<u64>,
+    pub(super) doubt: Option<Doubt>,
     /// Set if it is a copy itself.
     pub(super) holder: Option<Arc<Original>>,
     pub written: Mutex<Option<Box<Written>>>,

@@ -66,7 +66,8 @@ impl<'a> Records<'a> {
             self.source.control.check()?;
             if let Some(mut record) = self.ready.pop_front() {
                 self.has_seen_damage |= matches!(record, Record::Damage(_));
-                let is_sound = record.closed().iter_mut().fold(true, |is_sound, member| self.tie(member) && is_sound);
+                let mut is_sound = true;
+                record.closed().iter_mut().for_each(|member| is_sound &= self.tie(member));
                 if is_sound || std::mem::replace(&mut self.has_seen_damage, true) {
                     return Ok(Some(record));
                 }
@@ -119,7 +120,7 @@ impl<'a> Records<'a> {
             };
             match self.originals.get(&origin.number()).filter(fits) {
                 Some(original) => {
-                    member.data_offset = original.data.start;
+                    (member.data_offset, member.doubt) = (original.data.start, member.doubt.or(original.doubt));
                     member.holder = Some(Arc::clone(original.holder.as_ref().unwrap_or(original)));
                     if let Origin::Link(_) = origin {
                         (entry.hard_link, member.inode) =
@@ -139,6 +140,7 @@ impl<'a> Records<'a> {
                     path: member.row.entry.path().into(),
                     kind,
                     data,
+                    doubt: member.doubt,
                     holder,
                     written: Mutex::default(),
                 })

@@ -47,7 +47,7 @@ pub fn lacks(what: &str, probe: &str) -> bool {
     if is_missing {
         // Written directly, because the test harness hides what passing tests print.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "\nNOTE: without {what}, {test} DID NOT RUN").unwrap();
+        std::io::stderr().write_all(format!("\nNOTE: without {what}, {test} DID NOT RUN\n").as_bytes()).unwrap();
     }
     is_missing
 }
@@ -84,7 +84,7 @@ impl Run {
     }
 
     #[track_caller]
-    pub fn is_silent(self) -> Self {
+    pub fn passes_silently(self) -> Self {
         assert_eq!((self.status, self.stderr.as_str()), (0, ""));
         self
     }

@@ -121,8 +121,8 @@ pub struct Node {
 
 fn attributes_of(path: &Path) -> BTreeMap<Vec<u8>, Vec<u8>> {
     let answer = |ask: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
-        let mut room = vec![0; ask(&mut []).unwrap_or(0)];
-        ask(&mut room).map_or(Vec::new(), |_| room)
+        let mut room = [0; 4096];
+        ask(&mut room).map_or(Vec::new(), |size| room[..size].to_vec())
     };
     let keys = answer(&|room| rustix::fs::llistxattr(path, room));
     let keys = keys.split(|&byte| byte == 0).filter(|key| !key.is_empty());

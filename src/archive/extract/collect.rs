@@ -96,7 +96,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         if self.is_whole(member) {
             let mut placer = Placer { extraction: self.extraction, restorer: &mut self.restorer };
             let block = block.map(|place| (place, self.decoded.results.bytes()));
-            if let Some(outcome) = placer.from_what_is_at_hand(member, spot, block, true) {
+            if let Some(outcome) = placer.with_what_is_at_hand(member, spot, block, true) {
                 return Ok(Some(outcome));
             }
             if let Some(outcome) = self.assemble(member, spot, None, false)? {

@@ -57,7 +57,7 @@ impl Placer<'_, '_> {
 
     /// `None` if the member needs more than its record's block and the files written so far. Unless this is
     /// its turn, it also waits for a first name that may yet come.
-    pub fn from_what_is_at_hand(
+    pub fn with_what_is_at_hand(
         &mut self,
         member: &Member,
         spot: Spot,

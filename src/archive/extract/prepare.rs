@@ -157,7 +157,7 @@ impl<'a> Consumer for Extraction<'a> {
                 for (member, step) in members.iter().zip(&mut task.steps) {
                     let is_usable = member.doubt.is_none() && member.entry().state != FileState::Incomplete;
                     if step.outcome.is_none() && is_usable && self.destination.may_go_on() {
-                        step.outcome = placer.from_what_is_at_hand(
+                        step.outcome = placer.with_what_is_at_hand(
                             member,
                             Spot { path: self.path(member), supersedes: false },
                             block,

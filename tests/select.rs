@@ -1,0 +1,140 @@
+//! Reading only a part of an archive, and `cat`.
+
+mod common;
+
+use common::Sandbox;
+use common::forge::frames_of;
+use common::shapes::Shape;
+
+const INPUTS: [&str; 2] = ["a.wpk", "<(cat a.wpk)"];
+
+fn archived(names: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    names.iter().for_each(|name| sandbox.write(format!("t/{name}"), name));
+    sandbox.run("create a.wpk -C t .").exits(0);
+    sandbox
+}
+
+#[test]
+fn selectors_match_literally_first_and_else_as_globs_from_the_root() {
+    let sandbox = archived(&["app/[id]/page", "app/d", "app/i", "dir/a.c", "dir/sub/b.c", "dir2/c.c", "top.c"]);
+    for (selectors, expected) in [
+        ("'app/[id]'", "app/[id] app/[id]/page"),
+        ("'app/[di]'", "app/d app/i"),
+        ("'*.c'", "top.c"),
+        ("'*/*.c'", "dir/a.c dir2/c.c"),
+        ("'**/b.c' top.c", "dir/sub/b.c top.c"),
+        ("'d?r/s*'", "dir/sub dir/sub/b.c"),
+        ("dir/ ./dir dir/a.c", "dir dir/a.c dir/sub dir/sub/b.c"),
+        ("dir --exclude sub", "dir dir/a.c"),
+        (". --exclude '*.c' --exclude /app --exclude '!top.c'", "dir dir/sub dir2 top.c"),
+    ] {
+        for input in INPUTS {
+            assert_eq!(
+                sandbox.shell(&format!("warpack list {input} {selectors}")).passes_silently().lines().join(" "),
+                expected
+            );
+            let script = format!(
+                "warpack verify {input} {selectors} && rm -rf out && warpack extract {input} {selectors} -C out"
+            );
+            sandbox.shell(&script).passes_silently();
+            let is_file = |name: &&str| sandbox.path(format!("t/{name}")).is_file();
+            let names = sandbox.names("out");
+            assert_eq!(
+                Vec::from_iter(names.iter().map(String::as_str).filter(is_file)),
+                Vec::from_iter(expected.split(' ').filter(is_file))
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_knows_a_literal_name_even_after_a_match_of_its_glob() {
+    let sandbox = archived(&["A", "[A]"]);
+    sandbox.run("extract a.wpk [A] -C out").passes_silently();
+    assert_eq!(sandbox.names("out"), ["[A]"]);
+    assert_eq!(sandbox.shell("cat a.wpk | warpack list - '[A]'").lines(), ["[A]"]);
+}
+
+#[test]
+fn a_selector_that_matches_nothing_is_named() {
+    let sandbox = archived(&["dir/a"]);
+    for (job, input) in
+        ["list", "verify", "extract --overwrite"].into_iter().flat_map(|job| INPUTS.map(|input| (job, input)))
+    {
+        let run = sandbox
+            .shell(&format!("warpack {job} {input} dir a 'x*'"))
+            .exits(1)
+            .says(" a: not found")
+            .says("x*: not found");
+        assert_eq!(run.stderr.lines().count(), 2);
+        sandbox.shell(&format!("warpack {job} {input} ''")).exits(2);
+    }
+    assert_eq!(sandbox.read("dir/a"), b"dir/a");
+    sandbox.run("cat a.wpk a").exits(1).says("not found");
+    sandbox.run("cat a.wpk dir").exits(1).says("it is a directory");
+}
+
+#[test]
+fn stripping_drops_leading_parts_and_keeps_links() {
+    let sandbox = archived(&["top", "a/b/file"]);
+    sandbox.shell("ln t/top t/a/b/hard; ln t/top t/a/b/more; warpack create a.wpk t --overwrite").exits(0);
+    for input in INPUTS {
+        sandbox.shell(&format!("rm -rf out; warpack extract {input} -C out --strip-components 2")).passes_silently();
+        assert_eq!(sandbox.names("out"), ["b", "b/file", "b/hard", "b/more"]);
+        assert_eq!(sandbox.inode("out/b/hard"), sandbox.inode("out/b/more"));
+    }
+}
+
+#[test]
+fn only_the_blocks_needed_are_read() {
+    let (sandbox, content) = (Sandbox::new(), Shape::Text.bytes(40_000, 1));
+    sandbox.write("t/a", Shape::Text.bytes(20_000, 2));
+    sandbox.write("t/b", &content);
+    let mut archive = sandbox.run("create - t --block-size 4K").stdout;
+    let blocks = Vec::from_iter(frames_of(&archive).into_iter().filter(|frame| frame.0 == 2).map(|frame| frame.1));
+    archive[28..blocks[5].start].fill(0);
+    sandbox.write("a.wpk", &archive);
+    sandbox.shell("warpack verify a.wpk t/b && warpack extract a.wpk -C out --exclude a").passes_silently();
+    assert!(sandbox.read("out/t/b") == content);
+    [5, 6, 9].iter().for_each(|&block| archive[blocks[block].clone()].fill(0));
+    sandbox.write("a.wpk", &archive);
+    assert!(sandbox.run("cat a.wpk t/b --offset 8K --length 8K").passes_silently().stdout == content[8192..16_384]);
+    assert!(sandbox.run("cat a.wpk t/b --offset 8K --length 8193").exits(4).stdout == content[8192..16_384]);
+}
+
+#[test]
+fn cat_gives_any_range_of_any_kind_of_file() {
+    let sandbox = Sandbox::new();
+    let large = [Shape::Text.bytes(5000, 1), vec![0; 10_000], Shape::Text.bytes(3000, 2), vec![0; 9000]].concat();
+    let files = [
+        ("t/a", vec![]),
+        ("t/b", Shape::Text.bytes(700, 3)),
+        ("t/c", large.clone()),
+        ("t/d", Shape::Text.bytes(700, 3)),
+        ("t/e", large),
+    ];
+    files.iter().for_each(|(name, content)| sandbox.write(name, content));
+    for make in ["warpack create - t --block-size 4K", "tar c t | warpack from-tar - - --block-size 4K"] {
+        sandbox.shell(&format!("{make} > a.wpk")).exits(0);
+        for ((name, content), input) in files.iter().flat_map(|file| INPUTS.map(|input| (file, input))) {
+            for (offset, length) in [(0, 1 << 40), (3, 0), (100, 50), (4000, 9000), (12_000, 99_000), (1 << 62, 5)] {
+                let run = sandbox
+                    .shell(&format!("warpack cat {input} ./{name} --offset {offset} --length {length}"))
+                    .passes_silently();
+                assert!(run.stdout.iter().eq(content.iter().skip(offset).take(length)), "{name} {input} {offset}");
+            }
+        }
+    }
+}
+
+#[test]
+fn cat_ends_quietly_when_its_reader_has_enough() {
+    let sandbox = Sandbox::new();
+    sandbox.write_sparse("huge", 1 << 40, &[(0, b"start")]);
+    assert_eq!(
+        sandbox.shell("warpack create a.wpk huge && warpack cat a.wpk huge | head -c 5").passes_silently().text(),
+        "start"
+    );
+    sandbox.shell("warpack cat a.wpk huge > /dev/full").exits(3).says("standard output");
+}
