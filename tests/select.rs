@@ -110,6 +110,8 @@ fn cat_gives_any_range_of_any_kind_of_file() {
     let files = [
         ("t/a", vec![]),
         ("t/b", Shape::Text.bytes(700, 3)),
+        ("t/b-middle", Shape::Text.bytes(200, 4)),
+        ("t/b-next", Shape::Text.bytes(900, 5)),
         ("t/c", large.clone()),
         ("t/d", Shape::Text.bytes(700, 3)),
         ("t/e", large),

@@ -173,7 +173,10 @@ impl Entries<'_, '_> {
         }
         let Some(current) = &mut self.current else { return Ok(None) };
         let start = position(current);
-        let mut end = current.reached.unwrap_or(current.member.data().end).min(start.saturating_add(most));
+        // A block may go on with other files' data. Only an open file of unknown size has no end yet.
+        let file_end =
+            Some(current.member.data().end).filter(|_| current.reached.is_none() || current.member.entry().size > 0);
+        let mut end = [file_end, current.reached].into_iter().flatten().fold(start.saturating_add(most), u64::min);
         if start >= end {
             return Ok(None);
         }
