@@ -20,7 +20,7 @@ pub(super) struct Member {
     pub row: Row,
     pub label: u64,
     pub item: Option<Item>,
-    /// Its content, if the planner has read it already.
+    /// Its content, if that has been read already.
     pub content: Option<Vec<u8>>,
     /// What its copies hold. This is cleared if it turns out to hold something else.
     pub expected: Option<Box<Hash>>,

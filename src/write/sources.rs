@@ -69,7 +69,7 @@ impl<'a, 'b> Sources<'a, 'b> {
         for (number, item) in tree.items.into_iter().enumerate() {
             let (mut member, tie) = (self.member(item), ties.remove(&number).unwrap_or_default());
             member.row.origin = tie.origin.map(|origin| origin.with_number(first_label + origin.number()));
-            (member.row.is_shared, member.expected) = (tie.is_shared, tie.expected);
+            (member.row.is_shared, member.expected, member.content) = (tie.is_shared, tie.expected, tie.content);
             let is_small = (1..=self.planner.block_size as u64).contains(&member.row.entry.size);
             if is_small || !member.row.entry.is_file() || member.row.origin.is_some() {
                 self.planner.add(member)?;

@@ -6,6 +6,7 @@
 //! only if those very bytes still match.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use blake3::{Hash, Hasher};
 
@@ -22,6 +23,10 @@ pub(super) const SMALLEST_DUPLICATE: u64 = 256;
 /// A file up to this size is its own sample.
 const WHOLE_SAMPLE: usize = 4096;
 const SAMPLE_SIZE: usize = 256;
+/// Such samples are kept up to this total, which spares their files a second opening.
+const MOST_KEPT: usize = 48 << 20;
+/// What a kept sample takes besides its bytes.
+const KEEPING_COST: usize = 160;
 
 /// How an item is related to others. Origins are numbers of items.
 #[derive(Default)]
@@ -30,6 +35,8 @@ pub(super) struct Tie {
     pub is_shared: bool,
     /// What its copies hold.
     pub expected: Option<Box<Hash>>,
+    /// Its content, if that has been read already.
+    pub content: Option<Vec<u8>>,
 }
 
 /// The hash of a file larger than a block: that of its trimmed pieces, so holes cost nothing.
@@ -69,18 +76,25 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -
         .filter(|&number| items[number].is_file() && size(number) >= SMALLEST_DUPLICATE && !is_link(number));
     let sizes = files.map(|number| (size(number), number)).collect();
     let (block_size, control) = (options.compression.block_bytes(), &engines.control);
-    let samples = narrow(sizes, engines, |opener, _, number| Some((size(number), sample(opener, &items[number])?)))?;
+    let (mut samples, room) = (Vec::new(), AtomicUsize::new(MOST_KEPT));
+    for (sample, number) in narrow(sizes, engines, |opener, _, number| sample(opener, &items[number], &room))? {
+        samples.push(((size(number), sample.crc), number));
+        sample.content.into_iter().for_each(|content| ties.entry(number).or_default().content = Some(content));
+    }
     let mut hashes = narrow(samples, engines, |opener, buffer, number| {
-        hash(opener, buffer, &items[number], block_size, !options.no_mmap, control).map(<[u8; 32]>::from)
+        let kept = ties.get(&number).and_then(|tie| tie.content.as_deref()).map(blake3::hash);
+        kept.or_else(|| hash(opener, buffer, &items[number], block_size, !options.no_mmap, control))
+            .map(<[u8; 32]>::from)
     })?;
     hashes.sort_unstable();
     for equals in hashes.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1) {
         let (hash, first) = equals[0];
         let original = ties.entry(first).or_default();
         (original.is_shared, original.expected) = (true, Some(Box::new(hash.into())));
-        equals[1..]
-            .iter()
-            .for_each(|&(_, copy)| ties.entry(copy).or_default().origin = Some(Origin::Copy(first as u64)));
+        for &(_, copy) in &equals[1..] {
+            let copy = ties.entry(copy).or_default();
+            (copy.origin, copy.content) = (Some(Origin::Copy(first as u64)), None);
+        }
     }
     Ok(ties)
 }
@@ -103,20 +117,30 @@ fn narrow<Key: Ord, Finer: Send>(
     engines.control.check().map(|()| finer.into_iter().flatten().collect())
 }
 
+struct Sample {
+    crc: u32,
+    /// All of the file, as its status describes it.
+    content: Option<Vec<u8>>,
+}
+
 /// A file that cannot be read has no twin here, and is reported when it is stored.
-fn sample(opener: &mut Opener, item: &Item) -> Option<u32> {
+fn sample(opener: &mut Opener, item: &Item, room: &AtomicUsize) -> Option<Sample> {
     let (source, size) = (SourceFile::open(opener, item, false).ok()?, item.status.size);
     let mut bytes = [0; WHOLE_SAMPLE];
     if size <= WHOLE_SAMPLE as u64 {
-        source.read(0, &mut bytes[..size as usize]);
-        return Some(crc32fast::hash(&bytes[..size as usize]));
+        let bytes = read_exactly(&source, 0, &mut bytes[..size as usize])?;
+        let fits = room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len() + KEEPING_COST)).is_ok();
+        return Some(Sample {
+            crc: crc32fast::hash(bytes),
+            content: (fits && !source.has_changed()).then(|| bytes.into()),
+        });
     }
     let count = if size < 1 << 20 { 2 } else { WHOLE_SAMPLE / SAMPLE_SIZE };
     let (bytes, last_offset) = (&mut bytes[..count * SAMPLE_SIZE], u128::from(size) - SAMPLE_SIZE as u128);
     for (number, part) in bytes.chunks_mut(SAMPLE_SIZE).enumerate() {
         source.read((last_offset * number as u128 / (count as u128 - 1)) as u64, part);
     }
-    Some(crc32fast::hash(bytes))
+    Some(Sample { crc: crc32fast::hash(bytes), content: None })
 }
 
 fn hash(
