@@ -49,7 +49,7 @@ pub fn analyze(paths: &[impl AsRef<Path>], notify: &mut dyn FnMut(Notice)) -> Re
     let (options, control) = (&WalkOptions::default(), &Control::default());
     let threads = Engines::open(EngineOptions::default(), control)?.threads;
     let (excludes, exclusions) = (Patterns::new(&[])?, Exclusions::default());
-    let walker = Walker { options, excludes, exclusions, with_attributes: false, threads, control };
+    let walker = Walker { options, excludes, exclusions, threads, control };
     let mut files = Vec::new();
     for path in paths {
         let tree = roots::gather(&walker, &[path.as_ref()])?;

@@ -75,7 +75,7 @@ fn attributes_and_acls_come_back_for_an_ordinary_user() {
     }
     let sandbox = Sandbox::new();
     sandbox.write("tree/d/older-than-the-default", "x");
-    sandbox.write("tree/large", Shape::Text.bytes(3 << 20, 1));
+    ["tree/large", "tree/same-size"].iter().for_each(|name| sandbox.write(name, Shape::Text.bytes(3 << 20, 1)));
     for name in ["tree/d", "tree/large"] {
         sandbox.set_attribute(name, "user.binary", b"\0\n\xff=");
         sandbox.set_attribute(name, "user.empty", b"");
@@ -86,7 +86,7 @@ fn attributes_and_acls_come_back_for_an_ordinary_user() {
     sandbox
         .shell_as_user("warpack create a.wpk -C tree . && umask 777 && warpack extract a.wpk -C out")
         .passes_silently();
-    assert_eq!(Vec::from_iter(sandbox.snapshot("out").values().map(|node| node.attributes.len())), [4, 0, 3]);
+    assert_eq!(Vec::from_iter(sandbox.snapshot("out").values().map(|node| node.attributes.len())), [4, 0, 3, 0]);
     sandbox.assert_same("tree", "out");
 }
 

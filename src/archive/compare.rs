@@ -143,7 +143,7 @@ impl Disk<'_> {
         let folder = self.folder(parent);
         let parent = self.opener.enter(&folder)?;
         let mut item = Item::find(parent, &folder, leaf, self.header.has(Header::DEREFERENCED))?;
-        item.read_attributes(parent, None).map(|()| item)
+        item.read_attributes().map(|()| item)
     }
 
     fn compare(&mut self, entries: &mut Entries, entry: &Entry) -> Result<Option<DifferenceKind>> {

@@ -92,15 +92,13 @@ pub(crate) struct Item {
     pub has_other_names: bool,
     /// Its name is a symbolic link, and the rest describes where that leads.
     pub is_followed: bool,
-    /// `None` for a file or a directory without attributes.
-    rare: Option<Arc<Rare>>,
+    /// `None` for a file or a directory.
+    rare_kind: Option<Box<EntryKind>>,
+    pub attributes: Option<Attributes>,
 }
 
-#[derive(Debug, PartialEq)]
-struct Rare {
-    kind: EntryKind,
-    attributes: Vec<Attribute>,
-}
+/// Behind a thin pointer, to keep items small.
+pub(crate) type Attributes = Arc<Vec<Attribute>>;
 
 impl Item {
     /// Only looks at its status. `parent` is the open folder.
@@ -123,21 +121,28 @@ impl Item {
             _ => None,
         };
         let has_other_names = stat.st_nlink > 1 && !is_followed && !status.file_type().is_dir();
-        let rare = kind.map(|kind| Arc::new(Rare { kind, attributes: Vec::new() }));
-        Ok(Self { folder: Arc::clone(folder), leaf: leaf.into(), status, has_other_names, is_followed, rare })
+        let (folder, rare_kind) = (Arc::clone(folder), kind.map(Box::new));
+        Ok(Self { folder, leaf: leaf.into(), status, has_other_names, is_followed, rare_kind, attributes: None })
     }
 
-    /// Neighbours often have the same attributes, which are then held once.
-    pub fn read_attributes(&mut self, parent: BorrowedFd, neighbour: Option<&Self>) -> io::Result<()> {
-        let path = Some(self.source().into_os_string().into_vec()).filter(|path| path.len() <= LONGEST_PATH);
-        let path = path.unwrap_or_else(|| join(&path_of(parent), &self.leaf));
-        let attributes = attributes::read(&path, self.is_followed)?;
-        if !attributes.is_empty() || self.rare.as_ref().is_some_and(|rare| !rare.attributes.is_empty()) {
-            let rare = Rare { kind: self.kind(), attributes };
-            let alike = neighbour.and_then(|neighbour| neighbour.rare.clone()).filter(|other| **other == rare);
-            self.rare = Some(alike.unwrap_or_else(|| Arc::new(rare)));
+    /// `None` if it has none. Neighbours often have the same, so `last` lets them be held once.
+    pub fn find_attributes(&self, last: &mut Option<Attributes>) -> io::Result<Option<Attributes>> {
+        let path = self.source().into_os_string().into_vec();
+        let attributes = if path.len() <= LONGEST_PATH {
+            attributes::read(&path, self.is_followed)?
+        } else {
+            let parent = self.folder.open(DIRECTORY_HANDLE)?;
+            attributes::read(&join(&path_of(&parent), &self.leaf), self.is_followed)?
+        };
+        if attributes.is_empty() {
+            return Ok(None);
         }
-        Ok(())
+        last.take_if(|last| **last != attributes);
+        Ok(Some(Arc::clone(last.get_or_insert_with(|| Arc::new(attributes)))))
+    }
+
+    pub fn read_attributes(&mut self) -> io::Result<()> {
+        self.find_attributes(&mut None).map(|found| self.attributes = found)
     }
 
     pub fn is_file(&self) -> bool {
@@ -154,7 +159,7 @@ impl Item {
 
     pub fn kind(&self) -> EntryKind {
         let usual = if self.is_directory() { EntryKind::Directory } else { EntryKind::File };
-        self.rare.as_ref().map_or(usual, |rare| rare.kind.clone())
+        self.rare_kind.as_deref().cloned().unwrap_or(usual)
     }
 
     pub fn name(&self) -> Vec<u8> {
@@ -176,7 +181,7 @@ impl Item {
             modified,
             size: if self.is_file() { size } else { 0 },
             owner: Some(accounts.owner(uid, gid)),
-            attributes: self.rare.as_ref().map_or(Vec::new(), |rare| rare.attributes.clone()),
+            attributes: self.attributes.as_deref().cloned().unwrap_or_default(),
             ..Entry::new(OsString::from_vec(self.name()), self.kind())
         }
     }

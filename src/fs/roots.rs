@@ -119,7 +119,7 @@ fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> 
         return Err(Errno::NOTDIR).or_cannot("read", &source);
     }
     let admitted =
-        if walker.excludes.exclude(&name, item.is_directory()) { None } else { walker.admit(item, parent, &mut tree) };
+        if walker.excludes.exclude(&name, item.is_directory()) { None } else { walker.admit(item, &mut tree) };
     let directory = admitted.filter(|item| recurses && item.is_directory()).map(|item| item.status.id);
     walker.control.count_entries(tree.items.len());
     Ok(Root { source, name, tree, directory })

@@ -98,6 +98,12 @@ impl SourceFile {
         std::iter::successors(from(0), move |offset| from(offset + step))
     }
 
+    /// False also if that cannot be told.
+    pub fn lacks_attributes(&self) -> bool {
+        // No name fits in one byte.
+        rustix::fs::flistxattr(&self.file, &mut [0u8]) == Ok(0)
+    }
+
     pub fn has_changed(&self) -> bool {
         !rustix::fs::fstat(&self.file).is_ok_and(|stat| Status::of(&stat) == self.expected)
     }

@@ -1,7 +1,7 @@
 //! Lists source trees on many threads, a level at a time, and puts each directory before its sorted contents.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use rustix::io::Errno;
@@ -34,7 +34,6 @@ pub(crate) struct Walker<'a> {
     pub options: &'a WalkOptions,
     pub excludes: Patterns,
     pub exclusions: Exclusions,
-    pub with_attributes: bool,
     pub threads: usize,
     pub control: &'a Control,
 }
@@ -78,6 +77,21 @@ impl Walker<'_> {
         Ok((0..root_count).map(|root| flatten(&mut listings, root)).collect())
     }
 
+    /// Reads the extended attributes of the items that `may_have_any`.
+    pub fn add_attributes(&self, tree: &mut Tree, may_have_any: impl Fn(usize) -> bool) -> Result<()> {
+        let numbers = Vec::from_iter((0..tree.items.len()).filter(|&number| may_have_any(number)));
+        let found = parallel_map(self.threads, &numbers, |last, &number| {
+            if self.control.is_cancelled() { Ok(None) } else { tree.items[number].find_attributes(last) }
+        });
+        for (number, found) in numbers.into_iter().zip(found) {
+            match found {
+                Ok(found) => tree.items[number].attributes = found,
+                Err(error) => tree.notices.push(tree.items[number].notice(NoticeKind::AttributesLeftOut(error))),
+            }
+        }
+        self.control.check()
+    }
+
     fn list(&self, visit: &Visit, buffer: &mut ReadDirBuffer) -> Listing {
         let mut listing = Listing::default();
         let (parent, leaves) = match self.control.check().map(|()| read_names(&visit.folder, buffer)) {
@@ -101,7 +115,7 @@ impl Walker<'_> {
                 continue;
             }
             match found {
-                Ok(item) => self.add_child(item, parent.as_fd(), visit, rules.as_ref(), &mut listing),
+                Ok(item) => self.add_child(item, visit, rules.as_ref(), &mut listing),
                 Err(error) => {
                     listing.found.notices.push(Notice::new(visit.folder.source_of(leaf), NoticeKind::Unreadable(error)))
                 }
@@ -111,7 +125,7 @@ impl Walker<'_> {
         listing
     }
 
-    fn add_child(&self, item: Item, parent: BorrowedFd, visit: &Visit, rules: Option<&Rules>, listing: &mut Listing) {
+    fn add_child(&self, item: Item, visit: &Visit, rules: Option<&Rules>, listing: &mut Listing) {
         let id = item.status.id;
         if self.options.dereference && visit.trail.contains(&id) {
             return listing
@@ -119,7 +133,7 @@ impl Walker<'_> {
                 .notices
                 .push(item.notice(NoticeKind::Skipped("it leads back into a directory above it")));
         }
-        let Some(item) = self.admit(item, parent, &mut listing.found) else { return };
+        let Some(item) = self.admit(item, &mut listing.found) else { return };
         if item.is_directory() && (!self.options.one_file_system || id.device == visit.root_device) {
             let below = Visit {
                 folder: Arc::new(Folder { source: item.source(), name: item.name(), id: Some(id) }),
@@ -132,7 +146,7 @@ impl Walker<'_> {
     }
 
     /// Adds the item, or a notice of why an archive does not take it.
-    pub(super) fn admit<'t>(&self, mut item: Item, parent: BorrowedFd, tree: &'t mut Tree) -> Option<&'t Item> {
+    pub(super) fn admit<'t>(&self, item: Item, tree: &'t mut Tree) -> Option<&'t Item> {
         let file = item.is_file().then_some(item.status.id);
         let refusal = match item.kind() {
             _ if file.is_some() && file == self.exclusions.temporary => return None,
@@ -150,11 +164,6 @@ impl Walker<'_> {
         if let Some(kind) = refusal {
             tree.notices.push(item.notice(kind));
             return None;
-        }
-        if self.with_attributes
-            && let Err(error) = item.read_attributes(parent, tree.items.last())
-        {
-            tree.notices.push(item.notice(NoticeKind::AttributesLeftOut(error)));
         }
         tree.items.push(item);
         tree.items.last()

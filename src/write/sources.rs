@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use super::job::{Ending, Member, Piece, Trouble};
 use super::plan::{Planner, Stream};
-use super::twins::{self, Tie};
+use super::twins::{self, Ties};
 use crate::format::row::Origin;
 use crate::fs::accounts::Accounts;
 use crate::fs::item::{Item, Opener};
@@ -26,7 +26,7 @@ pub(crate) const HOLLOW: u64 = 1 << 30;
 /// All that some paths stand for, and how it is related.
 pub(super) struct Survey {
     pub tree: Tree,
-    ties: HashMap<usize, Tie>,
+    ties: Ties,
 }
 
 impl Survey {
@@ -35,17 +35,24 @@ impl Survey {
             options: &options.walk,
             excludes: Patterns::new(&options.walk.exclude)?,
             exclusions,
-            with_attributes: options.reproducible.is_none(),
             threads: engines.threads,
             control: &engines.control,
         };
-        let tree = roots::gather(&walker, paths)?;
-        Ok(Self { ties: twins::find(&tree.items, options, engines)?, tree })
+        let mut tree = roots::gather(&walker, paths)?;
+        let ties = twins::find(&tree.items, options, engines)?;
+        if options.reproducible.is_none() {
+            walker.add_attributes(&mut tree, |number| !ties.is_bare[number])?;
+        }
+        Ok(Self { tree, ties })
     }
 
     pub fn data_size(&self) -> u64 {
-        let has_own = |number| self.ties.get(&number).is_none_or(|tie| tie.origin.is_none());
-        let files = self.tree.items.iter().enumerate().filter(|&(number, item)| item.is_file() && has_own(number));
+        let files = self
+            .tree
+            .items
+            .iter()
+            .enumerate()
+            .filter(|&(number, item)| item.is_file() && !self.ties.has_origin(number));
         files.fold(0, |sum, (_, item)| sum.saturating_add(item.status.size))
     }
 }
@@ -63,11 +70,11 @@ impl<'a, 'b> Sources<'a, 'b> {
     }
 
     /// The collector puts into `stale` the files that were not as the survey saw them.
-    pub fn add(mut self, Survey { tree, mut ties }: Survey, stale: &Mutex<Vec<Item>>) -> Result<()> {
+    pub fn add(mut self, Survey { tree, ties }: Survey, stale: &Mutex<Vec<Item>>) -> Result<()> {
         tree.notices.into_iter().try_for_each(|notice| self.planner.notify(notice))?;
         let first_label = self.planner.next_label;
-        for (number, item) in tree.items.into_iter().enumerate() {
-            let (mut member, tie) = (self.member(item), ties.remove(&number).unwrap_or_default());
+        for (item, tie) in tree.items.into_iter().zip(ties.into_each()) {
+            let mut member = self.member(item);
             member.row.origin = tie.origin.map(|origin| origin.with_number(first_label + origin.number()));
             (member.row.is_shared, member.expected, member.content) = (tie.is_shared, tie.expected, tie.content);
             let is_small = (1..=self.planner.block_size as u64).contains(&member.row.entry.size);
@@ -118,8 +125,7 @@ impl<'a, 'b> Sources<'a, 'b> {
             member.row.is_shared &= source.expected.id == item.status.id;
             item.status = source.expected;
             if self.options.reproducible.is_none()
-                && let Err(error) =
-                    self.opener.enter(&item.folder).and_then(|parent| item.read_attributes(parent, None))
+                && let Err(error) = item.read_attributes()
             {
                 self.planner.notify(item.notice(NoticeKind::AttributesLeftOut(error)))?;
             }

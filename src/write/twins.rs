@@ -39,6 +39,32 @@ pub(super) struct Tie {
     pub content: Option<Vec<u8>>,
 }
 
+/// By the number of the item.
+pub(super) struct Ties {
+    /// Most items have none.
+    ties: Vec<Option<Box<Tie>>>,
+    /// It was open anyway, and was seen to have no extended attributes.
+    pub is_bare: Vec<bool>,
+}
+
+impl Ties {
+    fn get(&self, number: usize) -> Option<&Tie> {
+        self.ties[number].as_deref()
+    }
+
+    fn of(&mut self, number: usize) -> &mut Tie {
+        self.ties[number].get_or_insert_default()
+    }
+
+    pub fn has_origin(&self, number: usize) -> bool {
+        self.get(number).is_some_and(|tie| tie.origin.is_some())
+    }
+
+    pub fn into_each(self) -> impl Iterator<Item = Tie> {
+        self.ties.into_iter().map(|tie| tie.map_or_else(Tie::default, |tie| *tie))
+    }
+}
+
 /// The hash of a file larger than a block: that of its trimmed pieces, so holes cost nothing.
 #[derive(Default)]
 pub(super) struct PieceHashes(Hasher);
@@ -54,15 +80,15 @@ impl PieceHashes {
     }
 }
 
-pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -> Result<HashMap<usize, Tie>> {
-    let mut ties = HashMap::<usize, Tie>::new();
+pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -> Result<Ties> {
+    let mut ties = Ties { ties: items.iter().map(|_| None).collect(), is_bare: vec![false; items.len()] };
     if options.reproducible.is_none() {
         let mut first_names = HashMap::new();
         for (number, item) in items.iter().enumerate().filter(|(_, item)| item.has_other_names) {
             let first = *first_names.entry(item.status.id).or_insert(number);
             if first != number {
-                ties.entry(first).or_default().is_shared = true;
-                ties.entry(number).or_default().origin = Some(Origin::Link(first as u64));
+                ties.of(first).is_shared = true;
+                ties.of(number).origin = Some(Origin::Link(first as u64));
             }
         }
     }
@@ -70,29 +96,29 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -
         return Ok(ties);
     }
 
-    let is_link = |number| ties.get(&number).is_some_and(|tie| tie.origin.is_some());
     let size = |number: usize| items[number].status.size;
     let files = (0..items.len())
-        .filter(|&number| items[number].is_file() && size(number) >= SMALLEST_DUPLICATE && !is_link(number));
+        .filter(|&number| items[number].is_file() && size(number) >= SMALLEST_DUPLICATE && !ties.has_origin(number));
     let sizes = files.map(|number| (size(number), number)).collect();
     let (block_size, control) = (options.compression.block_bytes(), &engines.control);
     let (mut samples, room) = (Vec::new(), AtomicUsize::new(MOST_KEPT));
     for (sample, number) in narrow(sizes, engines, |opener, _, number| sample(opener, &items[number], &room))? {
         samples.push(((size(number), sample.crc), number));
-        sample.content.into_iter().for_each(|content| ties.entry(number).or_default().content = Some(content));
+        ties.is_bare[number] = sample.is_bare;
+        sample.content.into_iter().for_each(|content| ties.of(number).content = Some(content));
     }
     let mut hashes = narrow(samples, engines, |opener, buffer, number| {
-        let kept = ties.get(&number).and_then(|tie| tie.content.as_deref()).map(blake3::hash);
+        let kept = ties.get(number).and_then(|tie| tie.content.as_deref()).map(blake3::hash);
         kept.or_else(|| hash(opener, buffer, &items[number], block_size, !options.no_mmap, control))
             .map(<[u8; 32]>::from)
     })?;
     hashes.sort_unstable();
     for equals in hashes.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1) {
         let (hash, first) = equals[0];
-        let original = ties.entry(first).or_default();
+        let original = ties.of(first);
         (original.is_shared, original.expected) = (true, Some(Box::new(hash.into())));
         for &(_, copy) in &equals[1..] {
-            let copy = ties.entry(copy).or_default();
+            let copy = ties.of(copy);
             (copy.origin, copy.content) = (Some(Origin::Copy(first as u64)), None);
         }
     }
@@ -119,6 +145,7 @@ fn narrow<Key: Ord, Finer: Send>(
 
 struct Sample {
     crc: u32,
+    is_bare: bool,
     /// All of the file, as its status describes it.
     content: Option<Vec<u8>>,
 }
@@ -126,21 +153,27 @@ struct Sample {
 /// A file that cannot be read has no twin here, and is reported when it is stored.
 fn sample(opener: &mut Opener, item: &Item, room: &AtomicUsize) -> Option<Sample> {
     let (source, size) = (SourceFile::open(opener, item, false).ok()?, item.status.size);
-    let mut bytes = [0; WHOLE_SAMPLE];
+    let (mut bytes, is_bare) = ([0; WHOLE_SAMPLE], source.lacks_attributes());
     if size <= WHOLE_SAMPLE as u64 {
         let bytes = read_exactly(&source, 0, &mut bytes[..size as usize])?;
         let fits = room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len() + KEEPING_COST)).is_ok();
         return Some(Sample {
             crc: crc32fast::hash(bytes),
+            is_bare,
             content: (fits && !source.has_changed()).then(|| bytes.into()),
         });
     }
-    let count = if size < 1 << 20 { 2 } else { WHOLE_SAMPLE / SAMPLE_SIZE };
-    let (bytes, last_offset) = (&mut bytes[..count * SAMPLE_SIZE], u128::from(size) - SAMPLE_SIZE as u128);
-    for (number, part) in bytes.chunks_mut(SAMPLE_SIZE).enumerate() {
-        source.read((last_offset * number as u128 / (count as u128 - 1)) as u64, part);
+    // Each read is a system call, which only a larger file repays.
+    let count = match size >> 10 {
+        ..128 => 1,
+        128..1024 => 3,
+        _ => WHOLE_SAMPLE / SAMPLE_SIZE,
+    };
+    let (bytes, last_offset) = (&mut bytes[..count * SAMPLE_SIZE], size - SAMPLE_SIZE as u64);
+    for (number, part) in (0..).zip(bytes.chunks_mut(SAMPLE_SIZE)) {
+        source.read(last_offset.checked_div(count as u64 - 1).map_or(size / 2, |step| step * number), part);
     }
-    Some(Sample { crc: crc32fast::hash(bytes), content: None })
+    Some(Sample { crc: crc32fast::hash(bytes), is_bare, content: None })
 }
 
 fn hash(
