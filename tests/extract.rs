@@ -213,7 +213,7 @@ fn parents_may_come_late_or_never() {
     assert_eq!(sandbox.snapshot("out")[std::path::Path::new("late")].time, (0, 0));
 }
 
-/// Stripping makes two names one, as a file system that folds case does, and they are told apart the same way.
+/// Stripping makes two names one, as a file system that folds case does.
 #[test]
 fn different_names_that_collide_give_status_1_whatever_the_flags() {
     for (flag, size) in ["", "--overwrite", "--skip-existing"].into_iter().flat_map(|flag| [(flag, 5), (flag, 9000)]) {
@@ -249,5 +249,24 @@ fn max_size_stops_before_the_file_that_is_too_much() {
             .shell(&format!("rm -rf out; warpack extract {archive} -C out --max-size {limit} < <(cat a.wpk)"))
             .exits(status);
         assert_eq!((run.stderr.contains("--max-size"), sandbox.names("out").len()), (status != 0, count));
+    }
+}
+
+#[test]
+fn a_file_system_that_folds_case_loses_no_file_in_silence() {
+    let mount = "truncate -s 16M image && mkfs.exfat image >&2 && device=$(losetup -f --show image) && mkdir disk \
+        && trap 'umount disk; losetup -d $device' EXIT && mount.exfat-fuse $device disk >&2";
+    if common::lacks("exFAT through FUSE", mount) {
+        return;
+    }
+    for (first, second, flag) in
+        [("A", "a", "--overwrite"), ("A", "a", "--skip-existing"), ("É", "é", "--overwrite"), ("D/x", "d/y", "")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write(format!("t/{first}"), "first");
+        sandbox.write(format!("t/{second}"), "second");
+        let script =
+            format!("{mount} && warpack create - -C t . | warpack extract - -C disk {flag}; echo $?; cat disk/{first}");
+        assert_eq!(sandbox.shell(&script).says("another entry has taken its name").text(), "1\nfirst");
     }
 }

@@ -36,9 +36,9 @@ pub fn start(control: &Control) {
 fn draw(bar: &ProgressBar, control: &Control) {
     let progress = control.progress();
     let template = match progress.total_bytes {
+        _ if progress.bytes == 0 => SEARCHING,
         Some(_) => MEASURED,
-        None if progress.bytes > 0 => OPEN_ENDED,
-        None => SEARCHING,
+        None => OPEN_ENDED,
     };
     ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
     bar.update(|state| {

@@ -68,6 +68,12 @@ impl Destination {
         Ok(destination)
     }
 
+    /// FUSE and SMB may fold case and yet give each spelling an inode number of its own.
+    pub fn may_hide_collisions(&self) -> bool {
+        const TYPES: [u32; 3] = [0x6573_5546, 0xff53_4d42, 0xfe53_4d42];
+        rustix::fs::fstatfs(&self.root).is_ok_and(|system| TYPES.contains(&(system.f_type as u32)))
+    }
+
     pub fn may_go_on(&self) -> bool {
         self.control.check().is_ok()
     }

@@ -53,7 +53,7 @@ impl<'a> Restorer<'a> {
             let _ = claims::unlock(site.parent, site.name, &stat);
             Directory { old_mode: Some(stat.st_mode), claim: None }
         });
-        if directory.claim.as_ref().is_some_and(|claim| claim.0 != spot.path) {
+        if directory.claim.as_ref().is_some_and(|claim| claim.0 != spot.path) || site.is_taken_by_namesake()? {
             return Err(COLLISION);
         }
         directory.claim = Some(Box::new((spot.path.to_vec(), entry.clone())));
@@ -81,7 +81,9 @@ impl<'a> Restorer<'a> {
             Ok(())
         });
         match placed {
-            Err(NoticeKind::WriteFailed(error)) if Errno::from_io_error(&error) == Some(Errno::PERM) => {
+            Err(NoticeKind::WriteFailed(error))
+                if matches!(Errno::from_io_error(&error), Some(Errno::PERM | Errno::NOTSUP | Errno::NOSYS)) =>
+            {
                 Err(NoticeKind::Skipped("the destination does not let this user make its type of file"))
             }
             placed => placed,
@@ -114,8 +116,7 @@ impl<'a> Restorer<'a> {
         large.file.set_len(entry.size)?;
         self.destination.metadata.apply(Handle::Open(large.file.as_fd()), entry, &mut self.notices);
         large.flush(self.destination.sync)?;
-        let name = super::split(spot.path).1;
-        let site = Site { destination: self.destination, parent: large.parent(), name, supersedes: spot.supersedes };
+        let site = Site::within(self.destination, large.parent(), spot);
         site.place(|name| large.take_name(name), |(), _| Ok(()))
     }
 

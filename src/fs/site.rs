@@ -2,7 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 
-use rustix::fs::{self, AtFlags, FileType, Stat};
+use rustix::fs::{self, AtFlags, FileType, Mode, Stat};
 use rustix::io::Errno;
 
 use super::destination::{Destination, Restored};
@@ -19,6 +19,18 @@ pub(crate) struct Spot<'a> {
     pub path: &'a [u8],
     /// What is there is an earlier entry of the same name, which this job wrote.
     pub supersedes: bool,
+    /// An earlier entry's name differs from this one only in case.
+    pub has_namesake: bool,
+}
+
+impl<'a> Spot<'a> {
+    pub fn fresh(path: &'a [u8]) -> Self {
+        Self { path, supersedes: false, has_namesake: false }
+    }
+}
+
+pub(crate) fn fold_case(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).to_lowercase()
 }
 
 /// A spot whose directory is open.
@@ -27,12 +39,30 @@ pub(super) struct Site<'a> {
     pub parent: BorrowedFd<'a>,
     pub name: &'a [u8],
     pub supersedes: bool,
+    has_namesake: bool,
 }
 
 impl<'a> Site<'a> {
     pub fn find(destination: &'a Destination, navigator: &'a mut Navigator, spot: Spot<'a>) -> Restored<Self> {
-        let (parent, name) = navigator.parent_of(spot.path)?;
-        Ok(Self { destination, parent, name, supersedes: spot.supersedes })
+        let (parent, _) = navigator.parent_of(spot.path)?;
+        Ok(Self::within(destination, parent, spot))
+    }
+
+    pub fn within(destination: &'a Destination, parent: BorrowedFd<'a>, spot: Spot<'a>) -> Self {
+        let Spot { path, supersedes, has_namesake } = spot;
+        Self { destination, parent, name: super::split(path).1, supersedes, has_namesake }
+    }
+
+    /// Whether the occupant is the namesake. Where inode numbers go by spelling, only the listing tells.
+    pub fn is_taken_by_namesake(&self) -> Result<bool, Errno> {
+        if !self.has_namesake {
+            return Ok(false);
+        }
+        let (folded, directory) =
+            (fold_case(self.name), fs::openat(self.parent, ".", super::READABLE_DIRECTORY, Mode::empty())?);
+        let mut spellings =
+            fs::Dir::new(directory)?.flatten().filter(|child| fold_case(child.file_name().to_bytes()) == folded);
+        Ok(spellings.nth(1).is_none())
     }
 
     /// By default anything in the way is reported and kept, so who made it does not matter.
@@ -59,7 +89,7 @@ impl<'a> Site<'a> {
             }
             true => Err(IS_A_DIRECTORY),
             false if self.supersedes => Ok(()),
-            false if locked(&claims.others).contains(&id) => Err(COLLISION),
+            false if locked(&claims.others).contains(&id) || self.is_taken_by_namesake()? => Err(COLLISION),
             false if self.destination.existing == Existing::Overwrite => Ok(()),
             false => Err(NoticeKind::Exists),
         }

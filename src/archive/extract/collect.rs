@@ -5,6 +5,7 @@ use std::io;
 
 use rustix::io::Errno;
 
+use super::names::Precedent;
 use super::place::Placer;
 use super::prepare::{Extraction, OpenFile, Step, Task};
 use crate::entry::{NameHash, as_path};
@@ -40,7 +41,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
             match (record, task.open) {
                 (Record::Group(members, _), _) => self.group(&members, task.steps, block, shared_files)?,
                 (Record::Open(_), Some(open)) if open.is_in_order => {
-                    let spot = self.spot(&open.member, open.repeats_name);
+                    let spot = self.spot(&open.member, open.precedent);
                     open.begin(&mut self.restorer, spot);
                 }
                 (Record::Piece(_), open) => self.piece(open.as_deref(), block, shared_files > 0)?,
@@ -56,9 +57,9 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         Placer { extraction: self.extraction, restorer: &mut self.restorer }
     }
 
-    fn spot<'m>(&self, member: &'m Member, repeats_name: bool) -> Spot<'m> {
-        let supersedes = repeats_name && !self.unwritten.contains(&NameHash::of(member.entry().name_bytes()));
-        Spot { path: self.extraction.path(member), supersedes }
+    fn spot<'m>(&self, member: &'m Member, precedent: Precedent) -> Spot<'m> {
+        let supersedes = precedent.repeats && !self.unwritten.contains(&NameHash::of(member.entry().name_bytes()));
+        Spot { path: self.extraction.path(member), supersedes, has_namesake: precedent.has_namesake }
     }
 
     fn is_whole(&self, member: &Member) -> bool {
@@ -77,7 +78,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
             self.decoded.keep_block()?;
         }
         for (member, step) in members.iter().zip(steps) {
-            let spot = self.spot(member, step.repeats_name);
+            let spot = self.spot(member, step.precedent);
             let outcome = match step.outcome {
                 Some(outcome) => Some(outcome),
                 None => self.restore(member, spot, block)?,
@@ -105,7 +106,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         }
         if self.extraction.options.keep_damaged && member.entry().is_file() {
             let path = marked(spot.path);
-            let outcome = self.assemble(member, Spot { path: &path, supersedes: false }, block, true)?;
+            let outcome = self.assemble(member, Spot::fresh(&path), block, true)?;
             self.report_salvage(member, &path, outcome.unwrap_or(Ok(())))?;
         }
         Ok(None)
@@ -171,7 +172,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
     }
 
     fn close(&mut self, member: &Member, open: &OpenFile) -> Result<()> {
-        let (spot, failure) = (self.spot(member, open.repeats_name), locked(&open.failure).take());
+        let (spot, failure) = (self.spot(member, open.precedent), locked(&open.failure).take());
         let outcome = match (failure, open.file.get()) {
             (Some(failure), _) => Some(Err(failure)),
             (None, Some(file)) if self.is_whole(member) => {
@@ -183,8 +184,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
             }
             (None, Some(file)) if self.extraction.options.keep_damaged => {
                 let path = marked(spot.path);
-                let outcome =
-                    self.restorer.finish_large_file(file, Spot { path: &path, supersedes: false }, member.entry());
+                let outcome = self.restorer.finish_large_file(file, Spot::fresh(&path), member.entry());
                 self.report_salvage(member, &path, outcome).map(|()| None)?
             }
             _ => None,

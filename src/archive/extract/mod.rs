@@ -35,7 +35,12 @@ pub fn extract(
     let reading = Reading::open(input, &options.read, Selection::new(&options.read)?)?;
     let destination = &Destination::open(directory, options, &reading.source.control)?;
     let extraction = Extraction { destination, options, block_size: reading.source.header.block_size };
-    let preparer = Preparer { restorer: Restorer::new(destination), names: Names::default(), size: 0, open: None };
+    let preparer = Preparer {
+        restorer: Restorer::new(destination),
+        names: Names::new(destination.may_hide_collisions()),
+        size: 0,
+        open: None,
+    };
     let extracted = reading.run((&extraction, preparer), notify, |decoded| Collector::new(&extraction, decoded).run());
     let finished = destination.finish(notify).or_cannot("sync", directory);
     extracted.and_then(|((), summary)| finished.map(|()| summary))

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::names::{Names, strip};
+use super::names::{Names, Precedent, strip};
 use super::place::Placer;
 use crate::format::index::BlockPlace;
 use crate::fs::destination::{Destination, Restored};
@@ -40,13 +40,13 @@ pub(super) struct Task {
 }
 
 pub(super) struct Step {
-    pub repeats_name: bool,
+    pub precedent: Precedent,
     pub outcome: Option<Restored>,
 }
 
 pub(super) struct OpenFile {
     pub member: Member,
-    pub repeats_name: bool,
+    pub precedent: Precedent,
     pub is_in_order: bool,
     /// Unset if it could not be begun.
     pub file: OnceLock<LargeFile>,
@@ -95,14 +95,13 @@ impl<'a> Extraction<'a> {
         let mut steps = Vec::with_capacity(members.len());
         for member in members.iter() {
             preparer.size = self.count(preparer, member, member.entry().size)?;
-            steps.push(Step { repeats_name: preparer.names.take(member.entry(), self.path(member)), outcome: None });
+            steps.push(Step { precedent: preparer.names.take(member.entry(), self.path(member)), outcome: None });
         }
         let is_in_order = preparer.names.is_contested;
         let mut placer = Placer { extraction: self, restorer: &mut preparer.restorer };
         for (member, step) in members.iter().zip(&mut steps).filter(|_| !is_in_order) {
             if !member.entry().is_file() && member.row.origin.is_none() && member.doubt.is_none() {
-                step.outcome =
-                    Some(placer.without_content(member, Spot { path: self.path(member), supersedes: false }));
+                step.outcome = Some(placer.without_content(member, Spot::fresh(self.path(member))));
             }
         }
         Ok(Task { steps, open: None, is_in_order, notices: std::mem::take(&mut preparer.restorer.notices) })
@@ -115,11 +114,11 @@ impl<'a> Extraction<'a> {
             return Ok(());
         };
         self.count(preparer, member, member.entry().size)?;
-        let (repeats_name, is_in_order) = (preparer.names.take(member.entry(), path), preparer.names.is_contested);
+        let (precedent, is_in_order) = (preparer.names.take(member.entry(), path), preparer.names.is_contested);
         let (file, failure, extents) = Default::default();
-        let open = OpenFile { member: member.clone(), repeats_name, is_in_order, file, failure, extents };
+        let open = OpenFile { member: member.clone(), precedent, is_in_order, file, failure, extents };
         if !is_in_order {
-            open.begin(&mut preparer.restorer, Spot { path, supersedes: false });
+            open.begin(&mut preparer.restorer, Spot::fresh(path));
             // Its blocks then need no decoding.
             member.is_selected = open.file.get().is_some();
         }
@@ -157,12 +156,8 @@ impl<'a> Consumer for Extraction<'a> {
                 for (member, step) in members.iter().zip(&mut task.steps) {
                     let is_usable = member.doubt.is_none() && member.entry().state != FileState::Incomplete;
                     if step.outcome.is_none() && is_usable && self.destination.may_go_on() {
-                        step.outcome = placer.with_what_is_at_hand(
-                            member,
-                            Spot { path: self.path(member), supersedes: false },
-                            block,
-                            false,
-                        );
+                        step.outcome =
+                            placer.with_what_is_at_hand(member, Spot::fresh(self.path(member)), block, false);
                     }
                 }
                 task.notices.append(&mut restorer.notices);
