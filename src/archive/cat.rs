@@ -8,8 +8,8 @@ use crate::error::IoContext;
 use crate::format::header::Header;
 use crate::fs::holes::ZEROS;
 use crate::fs::roots::stored_name;
-use crate::read::decode::{Reading, Rereads};
 use crate::read::entries::Chunk;
+use crate::read::reading::{Reading, Rereads};
 use crate::read::select::Selection;
 use crate::{Entries, Entry, EntryKind, Input, Notice, NoticeKind, ReadOptions, Result};
 

@@ -19,7 +19,7 @@ pub use list::list;
 pub use member::{Archive, MemberReader};
 pub use verify::verify;
 
-use crate::read::decode::Reading;
+use crate::read::reading::Reading;
 use crate::read::select::Selection;
 use crate::{Entries, Notice, ReadOptions, Result, Usage};
 

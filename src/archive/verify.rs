@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::entry::NameHash;
 use crate::format::header::{HEADER_SIZE, Header};
-use crate::read::decode::{Reading, Rereads};
+use crate::read::reading::{Reading, Rereads};
 use crate::read::select::Selection;
 use crate::{Damage, Input, Notice, ReadOptions, Result, Summary};
 

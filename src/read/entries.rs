@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use super::decode::{Decoded, Reading};
+use super::decoded::Decoded;
+use super::reading::Reading;
 use super::record::{Doubt, Member, Record};
 use crate::format::index::BlockPlace;
 use crate::{Entry, Error, Notice, Result, Summary};

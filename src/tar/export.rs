@@ -14,7 +14,7 @@ use crate::error::IoContext;
 use crate::fs::holes::ZEROS;
 use crate::fs::navigate::check_relative;
 use crate::fs::target::Target;
-use crate::read::decode::{Reading, Rereads};
+use crate::read::reading::{Reading, Rereads};
 use crate::read::record::Member;
 use crate::read::select::Selection;
 use crate::{Entries, FileState, Input, Notice, Output, ReadOptions, Result, Summary};

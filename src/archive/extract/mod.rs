@@ -18,7 +18,7 @@ use prepare::{Extraction, Preparer};
 use crate::error::IoContext;
 use crate::fs::destination::Destination;
 use crate::fs::restore::Restorer;
-use crate::read::decode::Reading;
+use crate::read::reading::Reading;
 use crate::read::select::Selection;
 use crate::{ExtractOptions, Input, Notice, Result, Summary};
 

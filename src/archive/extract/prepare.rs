@@ -9,7 +9,7 @@ use crate::fs::destination::{Destination, Restored};
 use crate::fs::restore::{LargeFile, Restorer};
 use crate::fs::site::Spot;
 use crate::pipeline::Activity;
-use crate::read::decode::Consumer;
+use crate::read::job::Consumer;
 use crate::read::record::{Extent, Member, Record};
 use crate::sync::locked;
 use crate::{Error, ExtractOptions, FileState, Notice, NoticeKind, Result};

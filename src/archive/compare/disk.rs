@@ -1,126 +1,26 @@
-//! Compares an archive with the disk: the check before the originals are deleted.
+//! Holds one entry, or one directory's names, against the disk.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use walkdir::cursor::ReadDirBuffer;
 
+use super::{Difference, DifferenceKind};
 use crate::entry::{NameHash, as_path};
-use crate::error::IoContext;
 use crate::format::header::Header;
 use crate::fs::accounts::Accounts;
 use crate::fs::item::{Folder, Item, Opener};
-use crate::fs::navigate::check_relative;
 use crate::fs::source::SourceFile;
 use crate::fs::{self, FileId, holes, walk};
-use crate::read::decode::Reading;
 use crate::read::entries::Chunk;
-use crate::read::select::Selection;
-use crate::{Entries, Entry, Input, Notice, ReadOptions, Result, Summary, escaped};
+use crate::{Entries, Entry, Result};
 
 const PIECE_SIZE: u64 = 1 << 20;
 
-/// A path at which the archive and the disk disagree.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Difference {
-    /// The stored path.
-    pub path: PathBuf,
-    /// How they disagree.
-    pub kind: DifferenceKind,
-}
-
-/// How an archive and the disk disagree.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum DifferenceKind {
-    /// Only the archive has it.
-    Missing,
-    /// Only the disk has it, in a directory that the archive has.
-    NotArchived,
-    /// These parts differ, such as `content` or `mode`.
-    Differs(Vec<&'static str>),
-    /// It cannot be read from the disk.
-    Unreadable(io::Error),
-}
-
-impl fmt::Display for Difference {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}: ", escaped(&self.path))?;
-        match &self.kind {
-            DifferenceKind::Missing => out.write_str("missing from the disk"),
-            DifferenceKind::NotArchived => out.write_str("not in the archive"),
-            DifferenceKind::Differs(parts) => write!(out, "differs in {}", parts.join(", ")),
-            DifferenceKind::Unreadable(cause) => write!(out, "cannot compare: {cause}"),
-        }
-    }
-}
-
-/// Passes to `differs` each entry that is not the same under `directory`, and then each file there that
-/// an archived directory lacks. The times of directories are not compared.
-///
-/// What `options` excludes is passed over on both sides.
-pub fn compare(
-    input: Input,
-    directory: &Path,
-    options: &ReadOptions,
-    notify: &mut dyn FnMut(Notice),
-    differs: &mut dyn FnMut(Difference),
-) -> Result<Summary> {
-    let reading = Reading::open(input, options, Selection::new(options)?)?;
-    rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
-    let (header, archive) = (reading.source.header, reading.source.id());
-    let mut disk = Disk {
-        root: directory,
-        header,
-        folder: None,
-        opener: Opener::default(),
-        accounts: Accounts::default(),
-        inodes: HashMap::new(),
-        piece: Vec::new(),
-    };
-    let compared = reading.in_order(notify, |entries| {
-        let (mut names, mut directories) =
-            (HashSet::new(), Vec::from_iter(header.has(Header::HOLDS_ITS_ROOT).then(Vec::new)));
-        // Held back, since a later entry of the same name decides.
-        let mut differences = BTreeMap::new();
-        while let Some(entry) = entries.next_entry()? {
-            let name = entry.name_bytes();
-            if let Err(refusal) = check_relative(name) {
-                (entries.decoded.ledger.notify)(Notice::new(entry.path(), refusal));
-                continue;
-            }
-            if !names.insert(NameHash::of(name)) {
-                differences.remove(name);
-            }
-            match disk.compare(entries, &entry)? {
-                Some(kind) if header.has(Header::NAMES_MAY_REPEAT) => drop(differences.insert(name.to_vec(), kind)),
-                Some(kind) => differs(Difference { path: entry.path().into(), kind }),
-                None => {}
-            }
-            directories.extend(entry.is_directory().then(|| name.to_vec()));
-        }
-        differences.into_iter().for_each(|(name, kind)| differs(Difference { path: as_path(&name).into(), kind }));
-        directories.sort_unstable();
-        directories.dedup();
-        let mut selection = Selection::new(options)?;
-        for name in directories {
-            options.control.check()?;
-            let is_left_out = |item: &Item| {
-                item.is_socket()
-                    || Some(item.status.id) == archive
-                    || !selection.takes(&Entry::new(as_path(&item.name()), item.kind()))
-            };
-            disk.find_extra(name, &names, is_left_out, differs);
-        }
-        Ok(())
-    });
-    compared.map(|((), summary)| summary)
-}
-
-struct Disk<'a> {
+pub(super) struct Disk<'a> {
     root: &'a Path,
     header: Header,
     folder: Option<Arc<Folder>>,
@@ -131,7 +31,12 @@ struct Disk<'a> {
     piece: Vec<u8>,
 }
 
-impl Disk<'_> {
+impl<'a> Disk<'a> {
+    pub fn new(root: &'a Path, header: Header) -> Self {
+        let (opener, accounts, inodes, piece) = Default::default();
+        Self { root, header, folder: None, opener, accounts, inodes, piece }
+    }
+
     fn folder(&mut self, name: &[u8]) -> Arc<Folder> {
         let kept = self.folder.take().filter(|folder| folder.name == name);
         let fresh = || Arc::new(Folder { source: self.root.join(as_path(name)), name: name.into(), id: None });
@@ -146,7 +51,7 @@ impl Disk<'_> {
         item.read_attributes().map(|()| item)
     }
 
-    fn compare(&mut self, entries: &mut Entries, entry: &Entry) -> Result<Option<DifferenceKind>> {
+    pub fn compare(&mut self, entries: &mut Entries, entry: &Entry) -> Result<Option<DifferenceKind>> {
         let item = match self.find(entry) {
             Ok(item) => item,
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -217,7 +122,7 @@ impl Disk<'_> {
         Ok(beyond.error.map_or(Ok(beyond.size == 0 && !file.has_changed()), Err))
     }
 
-    fn find_extra(
+    pub fn find_extra(
         &mut self,
         name: Vec<u8>,
         names: &HashSet<NameHash>,
@@ -235,7 +140,7 @@ impl Disk<'_> {
         };
         for leaf in leaves {
             let path = fs::join(&name, &leaf);
-            let found = || Item::find(std::os::fd::AsFd::as_fd(&parent), &folder, &leaf, false);
+            let found = || Item::find(parent.as_fd(), &folder, &leaf, false);
             if !names.contains(&NameHash::of(&path)) && !found().is_ok_and(|item| is_left_out(&item)) {
                 differs(Difference { path: as_path(&path).into(), kind: DifferenceKind::NotArchived });
             }

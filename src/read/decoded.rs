@@ -1,0 +1,66 @@
+//! The collector's part in reading.
+
+use super::job::Job;
+use super::ledger::Ledger;
+use super::recall::Recall;
+use super::record::{Block, Record};
+use super::source::Source;
+use crate::Result;
+use crate::error::survive;
+use crate::format::index::BlockPlace;
+use crate::pipeline::Results;
+
+/// The jobs in order, with the damage among them entered in the ledger.
+pub(crate) struct Decoded<'a, Task> {
+    pub results: Results<'a, Job<Task>>,
+    pub source: &'a Source<'a>,
+    pub ledger: Ledger<'a>,
+    pub recall: Recall,
+    /// The last job's.
+    pub(super) frame: Option<(u64, Vec<u8>)>,
+    pub(super) has_ended: bool,
+}
+
+impl<Task> Decoded<'_, Task> {
+    pub fn next(&mut self) -> Result<Option<Job<Task>>> {
+        let Some(mut job) = self.results.next()? else {
+            self.has_ended = true;
+            return Ok(None);
+        };
+        match &job.record {
+            Record::Damage(damage) => self.ledger.damage(*damage),
+            Record::Lost(data) => self.ledger.lose(data.clone()),
+            _ => {}
+        }
+        self.frame = None;
+        if let Some(&Block { place, .. }) = job.record.block() {
+            self.source.control.reach(place.data().end);
+            self.frame = job.frame.take().map(|frame| (place.offset, frame));
+            if job.may_be_reread {
+                self.recall.note(place);
+            }
+            job.damage.into_iter().for_each(|damage| self.ledger.lose_block(place, damage));
+        }
+        Ok(Some(job))
+    }
+
+    /// Makes sure that the last job's block can be read again.
+    pub fn keep_block(&mut self) -> Result<()> {
+        self.frame.take().map_or(Ok(()), |(offset, frame)| self.recall.set_aside(self.source, offset, &frame))
+    }
+
+    /// Decodes an earlier block again. `None` if it is lost, which the ledger then knows.
+    pub fn reread(&mut self, place: BlockPlace) -> Result<Option<&[u8]>> {
+        if self.ledger.next_loss(place.data_offset).is_some_and(|lost| lost.start < place.data().end) {
+            self.ledger.lose(place.data());
+            return Ok(None);
+        }
+        match survive(self.recall.decode(self.source, place))? {
+            Ok(original) => Ok(Some(original)),
+            Err(damage) => {
+                self.ledger.lose_block(place, damage);
+                Ok(None)
+            }
+        }
+    }
+}
