@@ -67,6 +67,8 @@ pub enum NoticeKind {
     WriteFailed(io::Error),
     /// This selector matches no entry.
     NoMatch,
+    /// This selector is the path of an entry, but had taken earlier entries of the stream as a glob.
+    AlsoTakenAsGlob,
     /// This archive is damaged here.
     Damaged(Damage),
     /// Damage has cost it these ranges of bytes. An empty range means that its end is unknown.
@@ -116,6 +118,9 @@ impl fmt::Display for Notice {
             NotHeld(part, cause) => write!(out, "cannot restore {part}, here and perhaps later: {cause}"),
             WriteFailed(cause) => write!(out, "cannot write: {cause}"),
             NoMatch => out.write_str("not found in the archive"),
+            AlsoTakenAsGlob => {
+                out.write_str("also took earlier entries as a glob; in a pipe, escape `*`, `?` and `[` with `\\`")
+            }
             Damaged(damage) => damage.fmt(out),
             Lost(ranges) => write_losses(out, ranges),
             Salvaged(name) => write!(out, "what is left of it is in {}", escaped(name)),

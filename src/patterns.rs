@@ -18,7 +18,7 @@ impl Patterns {
         for line in lines {
             // Stored paths have no `./`, but those that people type often do.
             let anchored = line.strip_prefix('.').filter(|rest| rest.starts_with('/'));
-            builder.add_line(None, anchored.unwrap_or(line)).map_err(malformed)?;
+            builder.add_line(None, &with_literal_braces(anchored.unwrap_or(line))).map_err(malformed)?;
         }
         builder.build().map(Self).map_err(malformed)
     }
@@ -27,7 +27,7 @@ impl Patterns {
     pub fn of_file(content: &[u8]) -> Option<Self> {
         let mut builder = GitignoreBuilder::new(".");
         for line in String::from_utf8_lossy(content).trim_start_matches('\u{feff}').lines() {
-            let _ = builder.add_line(None, line);
+            let _ = builder.add_line(None, &with_literal_braces(line));
         }
         builder.build().ok().map(Self)
     }
@@ -43,4 +43,21 @@ impl Patterns {
         let mut candidates = parents_of(name).map(|parent| (parent, true)).chain([(name, is_directory)]);
         !self.0.is_empty() && candidates.any(|(name, is_directory)| self.verdict(name, is_directory) == Some(true))
     }
+}
+
+/// To git, braces are ordinary characters, but the matcher would take them for alternatives.
+fn with_literal_braces(line: &str) -> String {
+    let (mut escaped, mut follows_backslash, mut is_in_class) = (String::new(), false, false);
+    for (place, character) in line.char_indices() {
+        match character {
+            _ if follows_backslash => {}
+            '{' | '}' if !is_in_class => escaped.push('\\'),
+            '[' => is_in_class |= line[place..].contains(']'),
+            ']' => is_in_class = false,
+            _ => {}
+        }
+        follows_backslash = character == '\\' && !follows_backslash;
+        escaped.push(character);
+    }
+    escaped
 }

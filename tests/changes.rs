@@ -42,6 +42,7 @@ fn an_incomplete_file_and_its_other_names_come_out_only_on_request() {
     for archive in ["a.wpk", "<(cat a.wpk)"] {
         sandbox.shell(&format!("rm -rf out; warpack extract {archive} -C out")).exits(1).says("t/g: incomplete");
         assert_eq!(sandbox.names("out"), ["t"]);
+        assert_eq!(sandbox.shell(&format!("warpack cat {archive} t/g")).exits(1).stdout.len(), 0);
         sandbox.shell(&format!("warpack extract {archive} -C out --keep-damaged")).exits(1);
         assert_eq!(sandbox.names("out/t"), ["f.warpack-damaged", "g.warpack-damaged"]);
         let salvage = sandbox.read("out/t/g.warpack-damaged");

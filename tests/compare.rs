@@ -71,4 +71,5 @@ fn only_archived_directories_are_searched_and_the_options_of_create_carry_over()
     }
     sandbox.shell("warpack create c.wpk t --exclude small && warpack compare c.wpk --exclude small").passes_silently();
     sandbox.run("compare c.wpk").exits(1);
+    sandbox.shell("warpack extract a.wpk hard -C part && warpack compare a.wpk hard -C part").passes_silently();
 }

@@ -86,6 +86,8 @@ fn attributes_and_acls_come_back_for_an_ordinary_user() {
     sandbox
         .shell_as_user("warpack create a.wpk -C tree . && umask 777 && warpack extract a.wpk -C out")
         .passes_silently();
+    // Now the default ACL is there to be inherited.
+    sandbox.run("extract a.wpk -C out --overwrite -q").passes_silently();
     assert_eq!(Vec::from_iter(sandbox.snapshot("out").values().map(|node| node.attributes.len())), [4, 0, 3, 0]);
     sandbox.assert_same("tree", "out");
 }

@@ -28,6 +28,23 @@ fn excludes_are_in_gitignore_syntax_and_match_stored_paths() {
 }
 
 #[test]
+fn braces_in_a_pattern_are_ordinary_characters() {
+    let sandbox = with_files("a.js x {x} {y z}");
+    sandbox.write(".gitignore", "*.{js,map}\n{x}\n");
+    assert_eq!(stored(&sandbox, ". --gitignore --exclude '{y' --exclude 'z[}]'"), ".gitignore a.js x");
+}
+
+#[test]
+fn a_listed_path_that_may_not_be_looked_at_is_named_and_the_rest_is_stored() {
+    let sandbox = with_files("t/barred/x t/good");
+    sandbox
+        .shell_as_user("find t > names; chmod 644 t/barred; warpack create a.wpk --files-from names --no-recursion")
+        .exits(1)
+        .says("t/barred/x: ");
+    assert_eq!(sandbox.shell("warpack list a.wpk | sort").lines(), ["t", "t/barred", "t/good"]);
+}
+
+#[test]
 fn list_files_work_however_they_were_saved() {
     let sandbox = with_files("t/*.c t/-x t/é t/other.c");
     sandbox.write("t/ spaced ", "");

@@ -95,3 +95,42 @@ fn a_file_system_that_folds_case_loses_no_file_in_silence() {
         assert_eq!(sandbox.shell(&script).says("another entry has taken its name").text(), "1\nfirst");
     }
 }
+
+#[test]
+fn a_link_gets_its_own_content_when_every_written_name_of_it_has_been_replaced() {
+    let members = [
+        File("a", "one"),
+        HardLink("b", 3, 1),
+        File("a", "two"),
+        File("a", "six"),
+        File("a", "ten"),
+        HardLink("c", 3, 4),
+    ];
+    for (input, options) in
+        ["a.wpk", "<(cat a.wpk)"].into_iter().flat_map(|input| [(input, "a c"), (input, "--skip-existing")])
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("a.wpk", archive_of(&members));
+        sandbox.write("out/b", "mine");
+        sandbox.shell(&format!("warpack extract {input} {options} -C out")).passes_silently();
+        assert_eq!(
+            ["a", "b", "c"].map(|name| String::from_utf8(sandbox.read(&format!("out/{name}"))).unwrap()),
+            ["ten", "mine", "one"]
+        );
+    }
+}
+
+#[test]
+fn an_older_version_does_not_stand_in_for_a_damaged_last_one() {
+    let sandbox = Sandbox::new();
+    let script = "seq 900 > a; tar cf a.tar a; seq 2 901 > a; tar rf a.tar a; warpack from-tar a.tar - --block-size 4K";
+    let mut archive = sandbox.shell(script).exits(0).stdout;
+    let last_block = common::forge::frames_of(&archive).into_iter().rfind(|frame| frame.0 == 2).unwrap().1;
+    let mut first_lost = archive.clone();
+    first_lost[60] ^= 1;
+    sandbox.pipe("extract - -C kept", &first_lost).exits(4);
+    assert!(sandbox.read("kept/a") == sandbox.read("a"));
+    archive[last_block.end - 1] ^= 1;
+    sandbox.pipe("extract - -C out", &archive).exits(4).says("a: damaged");
+    assert_eq!(sandbox.names("out").len(), 0);
+}

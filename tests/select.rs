@@ -54,6 +54,10 @@ fn a_file_knows_a_literal_name_even_after_a_match_of_its_glob() {
     sandbox.run("extract a.wpk [A] -C out").passes_silently();
     assert_eq!(sandbox.names("out"), ["[A]"]);
     assert_eq!(sandbox.shell("cat a.wpk | warpack list - '[A]'").lines(), ["[A]"]);
+    sandbox.shell("cat a.wpk | warpack extract - '[A]' -C piped").exits(1).says("also took earlier entries");
+    sandbox.shell(r"cat a.wpk | warpack extract - '\[A]' -C escaped").passes_silently();
+    assert_eq!(sandbox.names("escaped"), ["[A]"]);
+    assert_eq!(sandbox.run("list a.wpk ..").exits(1).text(), "");
 }
 
 #[test]

@@ -164,8 +164,9 @@ mod faulty_driver;
 fn with_fault(sandbox: &Sandbox, fault: &str, arguments: &str) -> Run {
     let real = "$(PATH=$PATH:/sbin ldconfig -p | awk '/libOpenCL.so.1 / { print $NF; exit }')";
     let driver = FAULTY_DRIVER.display();
-    sandbox
-        .shell(&format!("REAL_OPENCL={real} LD_LIBRARY_PATH='{driver}':$LD_LIBRARY_PATH {fault} warpack {arguments}"))
+    sandbox.shell(&format!(
+        "REAL_OPENCL=${{REAL_OPENCL:-{real}}} LD_LIBRARY_PATH='{driver}':$LD_LIBRARY_PATH {fault} warpack {arguments}"
+    ))
 }
 
 #[test]

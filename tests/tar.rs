@@ -232,7 +232,19 @@ fn paths_that_would_escape_are_made_relative_or_refused() {
     let sandbox = with_small_tar();
     let script = "tar cPC tree a b --transform 's,^a,/x/a,;s,^b,../b,' | warpack from-tar - - | warpack list -";
     assert_eq!(sandbox.shell(script).passes_silently().lines(), ["x/a", "b"]);
+    let script = "tar cPC tree a b --transform 's,^b,../a,' | warpack from-tar - - | warpack cat - a";
+    assert!(sandbox.shell(script).exits(1).says("../a: skipped").stdout == sandbox.read("tree/a"));
     use common::forge::Member::File;
     sandbox.write("a.wpk", common::forge::archive_of(&[File("../out", "1"), File("in", "2")]));
     assert_eq!(sandbox.shell("warpack to-tar a.wpk - | tar t").exits(1).says("refused").lines(), ["in"]);
+}
+
+#[test]
+fn a_reproducible_archive_does_not_show_which_small_files_were_linked() {
+    let sandbox = Sandbox::new();
+    let archive = |make: &str| {
+        let script = format!("rm -f a b; echo 1 > a; {make} a b; tar c a b | warpack from-tar - - --reproducible");
+        sandbox.shell(&script).passes_silently().stdout
+    };
+    assert_eq!(archive("ln"), archive("cp"));
 }

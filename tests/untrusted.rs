@@ -103,3 +103,11 @@ fn max_size_stops_before_the_file_that_is_too_much() {
         assert_eq!((run.stderr.contains("--max-size"), sandbox.names("out").len()), (status != 0, count));
     }
 }
+
+#[test]
+fn max_size_lets_the_files_that_fit_through() {
+    let sandbox = Sandbox::new();
+    let archive = archive_of(&[File("a", "123"), File("b", "456"), Directory("c")]);
+    sandbox.pipe("extract - --max-size 5", &archive).exits(3).says("b: stopped here");
+    assert_eq!(sandbox.names("."), ["a"]);
+}

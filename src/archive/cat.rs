@@ -11,11 +11,11 @@ use crate::fs::roots::stored_name;
 use crate::read::entries::Chunk;
 use crate::read::reading::{Reading, Rereads};
 use crate::read::select::Selection;
-use crate::{Entries, Entry, EntryKind, Input, Notice, NoticeKind, ReadOptions, Result};
+use crate::{Entries, Entry, EntryKind, FileState, Input, Notice, NoticeKind, ReadOptions, Result};
 
 /// Writes to `out` the bytes of the file at `path` that lie in `range`. It stops where they are lost to damage.
 ///
-/// If there is no such file, `notify` is told. The selection in `options` is not used.
+/// If there is no such file, or it is incomplete, `notify` is told. The selection in `options` is not used.
 pub fn cat(
     input: Input,
     path: &Path,
@@ -62,6 +62,9 @@ fn write_file(entries: &mut Entries, entry: &Entry, range: &Range<u64>, out: &mu
         };
         (entries.decoded.ledger.notify)(Notice::new(entry.path(), NoticeKind::Skipped(reason)));
         return Ok(());
+    }
+    if entry.state == FileState::Incomplete {
+        return entries.finish().map(drop);
     }
     entries.skip(range.start);
     let is_whole = copy(entries, range.end.saturating_sub(range.start), out, "output".as_ref())?.is_some();

@@ -64,7 +64,7 @@ impl Destination {
             control: control.clone(),
             file_systems: Mutex::default(),
         };
-        destination.note_file_system(destination.root.as_fd()).or_cannot("sync", path)?;
+        destination.note_directory(destination.root.as_fd()).or_cannot("sync", path)?;
         Ok(destination)
     }
 
@@ -78,7 +78,8 @@ impl Destination {
         self.control.check().is_ok()
     }
 
-    pub(super) fn note_file_system(&self, directory: BorrowedFd) -> Result<(), Errno> {
+    pub(super) fn note_directory(&self, directory: BorrowedFd) -> Result<(), Errno> {
+        self.metadata.note_directory(directory);
         if self.sync
             && let Vacant(place) = locked(&self.file_systems).entry(FileId::of_open(directory)?.device)
         {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::fs::{self, AtFlags, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags};
 use rustix::io::Errno;
@@ -27,6 +28,8 @@ pub(super) struct Metadata {
     preserve_all: bool,
     numeric_owner: bool,
     is_root: bool,
+    /// Some directory has a default ACL, which what is made in it inherits.
+    may_inherit: AtomicBool,
     accounts: Mutex<Accounts>,
     /// Each kind of shortfall gets one notice.
     reported: Mutex<HashSet<&'static str>>,
@@ -38,8 +41,19 @@ impl Metadata {
             preserve_all: options.preserve_all,
             numeric_owner: options.numeric_owner,
             is_root: rustix::process::geteuid().is_root(),
+            may_inherit: false.into(),
             accounts: Mutex::default(),
             reported: Mutex::default(),
+        }
+    }
+
+    /// Call this before anything is made in the directory.
+    pub fn note_directory(&self, directory: BorrowedFd) {
+        let has_default = || {
+            matches!(fs::getxattr(path_of(directory), Attribute::DEFAULT_ACL, &mut [0u8]), Ok(_) | Err(Errno::RANGE))
+        };
+        if !self.may_inherit.load(Relaxed) && has_default() {
+            self.may_inherit.store(true, Relaxed);
         }
     }
 
@@ -51,6 +65,13 @@ impl Metadata {
         let is_owned = owner.is_none_or(|owner| self.note("owners", self.set_owner(handle, owner), entry, notices));
         if !(self.preserve_all && is_owned) {
             mode &= !PRIVILEGE_BITS;
+        }
+        if self.may_inherit.load(Relaxed) {
+            // An inherited ACL would let in users whom the entry's mode kept out.
+            for key in [Attribute::ACCESS_ACL].into_iter().chain(entry.is_directory().then_some(Attribute::DEFAULT_ACL))
+            {
+                self.note("extended attributes", handle.remove_attribute(key), entry, notices);
+            }
         }
         if !entry.attributes.is_empty() {
             mode &= self.set_attributes(handle, entry, notices);
@@ -141,6 +162,14 @@ impl Handle<'_> {
             Self::Open(file) => fs::fsetxattr(file, key, value, XattrFlags::empty()),
             Self::Named(parent, name) => fs::lsetxattr(join(&path_of(parent), name), key, value, XattrFlags::empty()),
         }
+    }
+
+    fn remove_attribute(self, key: &str) -> Result<(), Errno> {
+        let removed = match self {
+            Self::Open(file) => fs::fremovexattr(file, key),
+            Self::Named(parent, name) => fs::lremovexattr(join(&path_of(parent), name), key),
+        };
+        removed.or_else(|errno| if matches!(errno, Errno::NODATA | Errno::NOTSUP) { Ok(()) } else { Err(errno) })
     }
 
     fn set_time(self, entry: &Entry) -> Result<(), Errno> {

@@ -38,7 +38,7 @@ impl<'a> Navigator<'a> {
                 let (rest, start) = other.and_then(below).unzip();
                 let (rest, start) = (rest.unwrap_or(parent), start.as_ref().map_or(root, AsFd::as_fd));
                 let handle = leap(start, rest).map_or_else(|| self.step_by_step(start, rest), Ok)?;
-                self.destination.note_file_system(handle.as_fd())?;
+                self.destination.note_directory(handle.as_fd())?;
                 (parent.to_vec(), handle)
             }
         };

@@ -120,6 +120,11 @@ impl<'a> Restorer<'a> {
         site.place(|name| large.take_name(name), |(), _| Ok(()))
     }
 
+    /// Removes what this job has put there, unless it is a directory.
+    pub fn withdraw(&mut self, spot: Spot) {
+        self.navigator.parent_of(spot.path).into_iter().for_each(|(parent, name)| temporary::remove(parent, name));
+    }
+
     pub fn identify(&mut self, path: &[u8]) -> Option<FileId> {
         let (parent, name) = self.navigator.parent_of(path).ok()?;
         stat_in(parent, name).ok().map(|stat| FileId::of(&stat))

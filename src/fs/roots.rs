@@ -12,7 +12,7 @@ use super::walk::{Tree, Visit, Walker};
 use super::{DIRECTORY_HANDLE, FileId, split};
 use crate::entry::{NameHash, parents_of};
 use crate::error::IoContext;
-use crate::{Error, Result, escaped};
+use crate::{Error, Notice, NoticeKind, Result, escaped};
 
 struct Root {
     source: PathBuf,
@@ -110,11 +110,16 @@ fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> 
     let folder =
         kept.unwrap_or_else(|| Arc::new(Folder { source: folder_source.into(), name: folder_name.into(), id: None }));
     let folder = &*recent.folder.insert(folder);
-    let parent = recent.opener.enter(folder).or_cannot("read", &source)?;
     let text = path.as_os_str().as_bytes();
     let means_directory = text.ends_with(b"/") || text.ends_with(b"/.");
-    let item =
-        Item::find(parent, folder, leaf, means_directory || walker.options.dereference).or_cannot("read", &source)?;
+    let follow = means_directory || walker.options.dereference;
+    let item = match recent.opener.enter(folder).and_then(|parent| Item::find(parent, folder, leaf, follow)) {
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            tree.notices.push(Notice::new(&source, NoticeKind::Unreadable(error)));
+            return Ok(Root { source, name, tree, directory: None });
+        }
+        found => found.or_cannot("read", &source)?,
+    };
     if means_directory && !item.is_directory() {
         return Err(Errno::NOTDIR).or_cannot("read", &source);
     }

@@ -119,7 +119,7 @@ impl<'a> Reading<'a> {
             archive_size: source.known_size(),
             usage,
         };
-        selection.unmatched().filter(|_| has_ended).for_each(notify);
+        selection.unmatched().chain(selection.mistaken()).filter(|_| has_ended).for_each(notify);
         verdict.map(|()| (collected, summary))
     }
 }

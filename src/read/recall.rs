@@ -17,6 +17,7 @@ use crate::codec::CpuEngine;
 use crate::error::IoContext;
 use crate::format::index::{BlockPlace, blocks_holding};
 
+pub(crate) const CANNOT_SPOOL: &str = "spool data (see --temp-dir)";
 const MOST_CACHED_BYTES: usize = 32 << 20;
 const MOST_CACHED_BLOCKS: usize = 64;
 
@@ -64,13 +65,13 @@ impl Recall {
         let spool = match &mut self.spool {
             Some(spool) => spool,
             none => {
-                let file = tempfile::tempfile_in(&directory).or_cannot("spool data (see --temp-dir)", directory)?;
-                let frames = source.spool(file.try_clone().or_cannot("spool data", directory)?, directory.clone());
+                let file = tempfile::tempfile_in(&directory).or_cannot(CANNOT_SPOOL, directory)?;
+                let frames = source.spool(file.try_clone().or_cannot(CANNOT_SPOOL, directory)?, directory.clone());
                 none.insert(Spool { file, frames, offsets: HashSet::new() })
             }
         };
         spool.offsets.insert(offset);
-        spool.file.write_all_at(frame, offset).or_cannot("spool data (see --temp-dir)", directory)
+        spool.file.write_all_at(frame, offset).or_cannot(CANNOT_SPOOL, directory)
     }
 
     /// Whether `decode` has anywhere to read the block from.

@@ -1,5 +1,6 @@
 //! The parts of an archive, in the form that every command takes them.
 
+use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -126,9 +127,11 @@ pub(crate) struct Original {
 /// Where an extraction has put an original.
 pub(crate) struct Written {
     pub id: FileId,
-    /// The stored paths of its names, of which a later entry may have replaced any.
+    /// The stored paths of the names that it still has.
     pub names: Vec<Arc<Path>>,
     pub extents: Arc<[Extent]>,
+    /// Where its bytes were saved when it lost its last name.
+    pub rescue: Option<Box<(Arc<File>, u64)>>,
 }
 
 /// A part of a file that is not a hole, at most a block long.

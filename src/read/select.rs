@@ -1,7 +1,7 @@
 //! Decides which entries a command handles.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Component, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
@@ -67,7 +67,8 @@ impl Selection {
     fn add_literal(&mut self, given: PathBuf) -> Option<Vec<u8>> {
         let name = stored_name(&given);
         // An empty selector is more likely an unset variable than a wish for everything.
-        let is_root = name.is_empty() && !given.as_os_str().is_empty() && self.takes_subtrees;
+        let is_dot = |part| matches!(part, Component::CurDir | Component::RootDir);
+        let is_root = given.components().all(is_dot) && !given.as_os_str().is_empty() && self.takes_subtrees;
         self.takes_all |= is_root;
         if is_root || self.literals.contains_key(&name) {
             return None;
@@ -118,6 +119,13 @@ impl Selection {
             }
         }
         is_match && !self.excludes.as_ref().is_some_and(|excludes| excludes.exclude(name, entry.is_directory()))
+    }
+
+    /// The selectors that took entries as globs before their literal match came, as they can in a stream.
+    pub fn mistaken(&self) -> impl Iterator<Item = Notice> {
+        let mistaken =
+            self.selectors.iter().filter(|selector| selector.is_matched_literally && selector.is_matched_as_glob);
+        mistaken.map(|selector| Notice::new(&selector.given, NoticeKind::AlsoTakenAsGlob))
     }
 
     pub fn unmatched(&self) -> impl Iterator<Item = Notice> {

@@ -124,6 +124,10 @@ pub(super) fn decimal(text: &[u8]) -> Option<u64> {
 
 pub(super) fn parse_time(text: &[u8]) -> Option<Timestamp> {
     let text = str::from_utf8(text).ok()?;
+    // Python writes times near 1970 with an exponent.
+    let spelt_out =
+        text.contains('e').then(|| text.parse::<f64>().map(|time| format!("{time:.9}"))).transpose().ok()?;
+    let text = spelt_out.as_deref().unwrap_or(text);
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let digits = fraction.chars().chain(std::iter::repeat('0')).take(9);
     let nanoseconds = digits.map(|digit| digit.to_digit(10)).try_fold(0, |sum, digit| Some(sum * 10 + digit?))?;
@@ -155,6 +159,7 @@ mod tests {
             assert_eq!(format_time(Timestamp { seconds, nanoseconds }), text);
         }
         assert_eq!(parse_time(b"1.5"), Some(Timestamp { seconds: 1, nanoseconds: 500_000_000 }));
+        assert_eq!(parse_time(b"1e-05"), Some(Timestamp { seconds: 0, nanoseconds: 10_000 }));
         assert_eq!([&b""[..], b"1.x", b"--1"].map(parse_time), [None; 3]);
     }
 

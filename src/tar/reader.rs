@@ -58,10 +58,10 @@ impl<'a> TarReader<'a> {
 
     /// `None` at the tar's end mark. The last member's extents must have been read.
     pub fn next(&mut self) -> Result<Option<Member>> {
-        let (mut records, mut extension_size) = (self.global.clone(), 0u64);
+        let (mut records, mut extension_size, mut awaits_member) = (self.global.clone(), 0u64, false);
         loop {
             let Some(header) = self.read_header()? else {
-                return if extension_size == 0 {
+                return if !awaits_member {
                     Ok(None)
                 } else {
                     Err(self.bytes.damaged("an extended header has no member"))
@@ -71,7 +71,7 @@ impl<'a> TarReader<'a> {
             if !b"xXgLK".contains(&flag) {
                 match self.member(&header, &records)? {
                     Some(member) => return Ok(Some(member)),
-                    None => (records, extension_size) = (self.global.clone(), 0),
+                    None => (records, extension_size, awaits_member) = (self.global.clone(), 0, false),
                 }
                 continue;
             }
@@ -89,9 +89,8 @@ impl<'a> TarReader<'a> {
             let more = more.ok_or_else(|| self.bytes.damaged("a PAX header is malformed"))?;
             if flag == b'g' {
                 self.add_global(&more)?;
-            } else {
-                extension_size += size.max(1);
             }
+            (extension_size, awaits_member) = (extension_size + size, awaits_member || flag != b'g');
             records.0.extend(more.0);
         }
     }
@@ -164,7 +163,11 @@ impl<'a> TarReader<'a> {
     fn describe(&mut self, header: &Header, records: &Records) -> Option<Entry> {
         let (old, short_path) = (header.as_old(), header.path_bytes());
         let path = records.get("GNU.sparse.name").or(records.get("path")).unwrap_or(&short_path);
-        let id = |key, field: &[u8]| u32::try_from(records.get(key).map_or(unsigned(field), decimal)?).ok();
+        // Some systems write `nobody` as -2.
+        let id = |key, field: &[u8]| {
+            let id = records.get(key).map_or(number(field), |text| str::from_utf8(text).ok()?.parse().ok())?;
+            u32::try_from(id).ok().or(i32::try_from(id).ok().map(i32::cast_unsigned))
+        };
         let device = || {
             let gnu = header.as_gnu().map(|gnu| (gnu.dev_major, gnu.dev_minor));
             let (major, minor) =

@@ -107,13 +107,15 @@ impl Builder<'_> {
             if !member.row.entry.is_file() {
                 return planner.add(member);
             }
+            // Hard links of any size become copies then, and separate files must look the same.
+            let smallest = if options.reproducible.is_some() { 0 } else { SMALLEST_DUPLICATE };
             member.row.is_hollow = is_hollow && options.reproducible.is_none();
             planner.add_stream(
                 member,
                 (stream, size),
                 |member| {
                     if !options.no_dedup {
-                        known.share(member, name)
+                        known.share(member, name, smallest)
                     }
                 },
                 |_| None,
@@ -136,6 +138,12 @@ impl Builder<'_> {
         Ok(true)
     }
 
+    /// Whether anything but a directory has this name.
+    #[cfg(feature = "tar")]
+    pub(crate) fn has_file(&self, name: NameHash) -> bool {
+        self.known.names.contains_key(&name)
+    }
+
     #[cfg(feature = "tar")]
     pub(crate) fn notify(&mut self, notice: crate::Notice) -> Result<()> {
         self.planner.notify(notice)
@@ -144,8 +152,8 @@ impl Builder<'_> {
 
 impl Known {
     /// Makes a small file refer to an earlier one with its content, unless that has lost its name.
-    fn share(&mut self, member: &mut Member, name: NameHash) {
-        let Some(content) = member.content.as_ref().filter(|content| content.len() as u64 >= SMALLEST_DUPLICATE) else {
+    fn share(&mut self, member: &mut Member, name: NameHash, smallest: u64) {
+        let Some(content) = member.content.as_ref().filter(|content| content.len() as u64 >= smallest) else {
             return;
         };
         let first = self.contents.entry(blake3::hash(content)).or_insert((member.label, name));

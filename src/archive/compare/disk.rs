@@ -51,7 +51,12 @@ impl<'a> Disk<'a> {
         item.read_attributes().map(|()| item)
     }
 
-    pub fn compare(&mut self, entries: &mut Entries, entry: &Entry) -> Result<Option<DifferenceKind>> {
+    pub fn compare(
+        &mut self,
+        entries: &mut Entries,
+        entry: &Entry,
+        compared: &HashSet<NameHash>,
+    ) -> Result<Option<DifferenceKind>> {
         let item = match self.find(entry) {
             Ok(item) => item,
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -82,7 +87,11 @@ impl<'a> Disk<'a> {
             ("content", has_same_content),
             ("target", found.kind == entry.kind && found.link_target() == entry.link_target()),
             // Where names repeat, its other names may be gone.
-            ("hard link", first_name.is_none_or(is_linked) || self.header.has(Header::NAMES_MAY_REPEAT)),
+            (
+                "hard link",
+                first_name.filter(|first| compared.contains(first)).is_none_or(is_linked)
+                    || self.header.has(Header::NAMES_MAY_REPEAT),
+            ),
             ("mode", found.mode == entry.mode || entry.link_target().is_some()),
             ("owner", entry.owner.is_none() || ids(&found) == ids(entry)),
             ("time", found.modified == entry.modified || entry.is_directory()),

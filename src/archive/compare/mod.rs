@@ -82,7 +82,7 @@ pub fn compare(
             if !names.insert(NameHash::of(name)) {
                 differences.remove(name);
             }
-            match disk.compare(entries, &entry)? {
+            match disk.compare(entries, &entry, &names)? {
                 Some(kind) if header.has(Header::NAMES_MAY_REPEAT) => drop(differences.insert(name.to_vec(), kind)),
                 Some(kind) => differs(Difference { path: entry.path().into(), kind }),
                 None => {}

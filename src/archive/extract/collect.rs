@@ -2,19 +2,24 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::path::Path;
+use std::sync::Arc;
 
 use rustix::io::Errno;
 
 use super::names::Precedent;
 use super::place::Placer;
 use super::prepare::{Extraction, OpenFile, Step, Task};
+use super::rescue::Rescue;
 use crate::entry::{NameHash, as_path};
+use crate::error::IoContext;
 use crate::format::index::BlockPlace;
 use crate::fs::destination::Restored;
 use crate::fs::restore::Restorer;
 use crate::fs::site::Spot;
 use crate::read::decoded::Decoded;
 use crate::read::job::Job;
+use crate::read::recall::CANNOT_SPOOL;
 use crate::read::record::{Doubt, Member, Record};
 use crate::sync::locked;
 use crate::{Error, Existing, FileState, Notice, NoticeKind, Result, fs};
@@ -28,11 +33,21 @@ pub(super) struct Collector<'a, 'b, 'c> {
     restorer: Restorer<'b>,
     /// Stored paths that hold nothing of this job's, so a later entry may not simply replace what is there.
     unwritten: HashSet<NameHash>,
+    rescue: Rescue,
+    /// The highest so far. Entries that only the index could name come after their turn.
+    last_number: u64,
 }
 
 impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
     pub fn new(extraction: &'a Extraction<'b>, decoded: &'a mut Decoded<'c, Task>) -> Self {
-        Self { extraction, decoded, restorer: Restorer::new(extraction.destination), unwritten: HashSet::new() }
+        Self {
+            extraction,
+            decoded,
+            restorer: Restorer::new(extraction.destination),
+            unwritten: HashSet::new(),
+            rescue: Rescue::default(),
+            last_number: 0,
+        }
     }
 
     pub fn run(mut self) -> Result<()> {
@@ -42,7 +57,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
             match (record, task.open) {
                 (Record::Group(members, _), _) => self.group(&members, task.steps, block, shared_files)?,
                 (Record::Open(_), Some(open)) if open.is_in_order => {
-                    let spot = self.spot(&open.member, open.precedent);
+                    let spot = self.spot(&open.member, &open.precedent);
                     open.begin(&mut self.restorer, spot);
                 }
                 (Record::Piece(_), open) => self.piece(open.as_deref(), block, shared_files > 0)?,
@@ -50,6 +65,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
                 _ => {}
             }
             self.restorer.notices.drain(..).for_each(&mut *self.decoded.ledger.notify);
+            task.stop.map_or(Ok(()), Err)?;
         }
         Ok(())
     }
@@ -58,9 +74,30 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         Placer { extraction: self.extraction, restorer: &mut self.restorer }
     }
 
-    fn spot<'m>(&self, member: &'m Member, precedent: Precedent) -> Spot<'m> {
+    fn spot<'m>(&self, member: &'m Member, precedent: &Precedent) -> Spot<'m> {
         let supersedes = precedent.repeats && !self.unwritten.contains(&NameHash::of(member.entry().name_bytes()));
         Spot { path: self.extraction.path(member), supersedes, has_namesake: precedent.has_namesake }
+    }
+
+    /// Takes the member's name away from the file that has it. Its inode number may soon be another's.
+    fn displace(&mut self, member: &Member, precedent: &Precedent) -> Result<()> {
+        let Some(original) = &precedent.displaces else { return Ok(()) };
+        let mut written = locked(&original.written);
+        let Some(written) = &mut *written else { return Ok(()) };
+        let is_other = |name: &Arc<Path>| name.as_os_str() != member.entry().path().as_os_str();
+        // A name that was not written may yet be linked to.
+        let may_be_needed =
+            self.decoded.source.is_stream() && (self.extraction.is_partial || !self.unwritten.is_empty());
+        if may_be_needed
+            && !written.names.iter().any(is_other)
+            && let Some((file, start)) = self.placer().reopen(written)
+        {
+            let directory = self.extraction.options.read.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
+            let saved = self.rescue.save(&directory, &file, start, &written.extents);
+            written.rescue = Some(Box::new(saved.or_cannot(CANNOT_SPOOL, &directory)?));
+        }
+        written.names.retain(is_other);
+        Ok(())
     }
 
     fn is_whole(&self, member: &Member) -> bool {
@@ -79,7 +116,8 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
             self.decoded.keep_block()?;
         }
         for (member, step) in members.iter().zip(steps) {
-            let spot = self.spot(member, step.precedent);
+            let spot = self.spot(member, &step.precedent);
+            self.displace(member, &step.precedent)?;
             let outcome = match step.outcome {
                 Some(outcome) => Some(outcome),
                 None => self.restore(member, spot, block)?,
@@ -173,7 +211,8 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
     }
 
     fn close(&mut self, member: &Member, open: &OpenFile) -> Result<()> {
-        let (spot, failure) = (self.spot(member, open.precedent), locked(&open.failure).take());
+        let (spot, failure) = (self.spot(member, &open.precedent), locked(&open.failure).take());
+        self.displace(member, &open.precedent)?;
         let outcome = match (failure, open.file.get()) {
             (Some(failure), _) => Some(Err(failure)),
             (None, Some(file)) if self.is_whole(member) => {
@@ -205,10 +244,16 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
     fn conclude(&mut self, member: &Member, spot: Spot, outcome: Option<Restored>) -> Result<()> {
         let name = || NameHash::of(member.entry().name_bytes());
         match outcome {
+            // An older version must not pass for the one that is lost.
+            None if spot.supersedes && member.number >= self.last_number => {
+                self.restorer.withdraw(spot);
+                self.unwritten.insert(name());
+            }
             Some(Ok(())) if self.unwritten.is_empty() => {}
             Some(Ok(())) => drop(self.unwritten.remove(&name())),
             _ => self.unwritten.extend((!spot.supersedes).then(name)),
         }
+        self.last_number = self.last_number.max(member.number);
         self.decoded.ledger.report(member);
         match outcome {
             Some(Err(NoticeKind::Exists)) if self.extraction.options.existing == Existing::Skip => {}

@@ -8,6 +8,7 @@ mod collect;
 mod names;
 mod place;
 mod prepare;
+mod rescue;
 
 use std::path::Path;
 
@@ -34,11 +35,13 @@ pub fn extract(
 ) -> Result<Summary> {
     let reading = Reading::open(input, &options.read, Selection::new(&options.read)?)?;
     let destination = &Destination::open(directory, options, &reading.source.control)?;
-    let extraction = Extraction { destination, options, block_size: reading.source.header.block_size };
+    let is_partial = reading.selection.is_partial() || options.strip_components > 0;
+    let extraction = Extraction { destination, options, is_partial, block_size: reading.source.header.block_size };
     let preparer = Preparer {
         restorer: Restorer::new(destination),
         names: Names::new(destination.may_hide_collisions()),
         size: 0,
+        has_stopped: false,
         open: None,
     };
     let extracted = reading.run((&extraction, preparer), notify, |decoded| Collector::new(&extraction, decoded).run());

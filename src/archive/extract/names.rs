@@ -1,10 +1,12 @@
 //! Where entries go, and whether an earlier one went there too.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use crate::Entry;
 use crate::entry::NameHash;
 use crate::fs::{self, site::fold_case};
+use crate::read::record::{Member, Original};
 
 /// What is left of a stored path without its first parts; `None` if nothing is.
 pub(super) fn strip(name: &[u8], parts: usize) -> Option<&[u8]> {
@@ -12,41 +14,69 @@ pub(super) fn strip(name: &[u8], parts: usize) -> Option<&[u8]> {
 }
 
 /// How an entry's name relates to earlier ones.
-#[derive(Clone, Copy)]
 pub(super) struct Precedent {
     /// An earlier entry had the same stored path.
     pub repeats: bool,
     pub has_namesake: bool,
+    /// That earlier entry's file, if others may refer to it.
+    pub displaces: Option<Arc<Original>>,
+}
+
+struct Taken {
+    /// Stands for the parts stripped from the first entry to go there.
+    prefix: u32,
+    is_directory: bool,
+    inode: Option<Arc<Original>>,
 }
 
 pub(super) struct Names {
-    /// For each path in the destination, the stored path that went there first, and whether as a directory.
-    taken: HashMap<NameHash, (NameHash, bool)>,
+    /// By the path in the destination.
+    taken: HashMap<NameHash, Taken>,
     /// The paths with the case of their last part folded; kept only where the destination needs it.
     folded: Option<HashSet<NameHash>>,
+    prefixes: HashMap<Vec<u8>, u32>,
     /// Two entries have met at one path, so from here on their order matters.
     pub is_contested: bool,
 }
 
 impl Names {
     pub fn new(watches_case: bool) -> Self {
-        Self { taken: HashMap::new(), folded: watches_case.then(HashSet::new), is_contested: false }
+        Self {
+            taken: HashMap::new(),
+            folded: watches_case.then(HashSet::new),
+            prefixes: HashMap::new(),
+            is_contested: false,
+        }
     }
 
-    pub fn take(&mut self, entry: &Entry, path: &[u8]) -> Precedent {
-        let hash = NameHash::of(path);
-        let stored = if path.len() == entry.name.len() { hash } else { NameHash::of(entry.name_bytes()) };
-        let mut is_new = false;
-        let (first, is_directory) = self.taken.entry(hash).or_insert_with(|| {
+    fn prefix_of(&mut self, entry: &Entry, path: &[u8]) -> u32 {
+        let (prefix, next) = (&entry.name_bytes()[..entry.name.len() - path.len()], self.prefixes.len() as u32);
+        if prefix.is_empty() { 0 } else { *self.prefixes.entry(prefix.into()).or_insert(next) }
+    }
+
+    /// A large file's inode is known only once it is closed.
+    pub fn close(&mut self, member: &Member, path: &[u8]) {
+        let prefix = self.prefix_of(member.entry(), path);
+        if let Some(taken) = self.taken.get_mut(&NameHash::of(path)).filter(|taken| taken.prefix == prefix) {
+            taken.inode.clone_from(&member.inode);
+        }
+    }
+
+    pub fn take(&mut self, member: &Member, path: &[u8]) -> Precedent {
+        let (prefix, is_directory, mut is_new) =
+            (self.prefix_of(member.entry(), path), member.entry().is_directory(), false);
+        let taken = self.taken.entry(NameHash::of(path)).or_insert_with(|| {
             is_new = true;
-            (stored, entry.is_directory())
+            Taken { prefix, is_directory, inode: None }
         });
-        self.is_contested |= !(is_new || *is_directory && entry.is_directory());
+        self.is_contested |= !(is_new || taken.is_directory && is_directory);
+        let is_same_name = taken.prefix == prefix;
+        let displaces = is_same_name.then(|| std::mem::replace(&mut taken.inode, member.inode.clone())).flatten();
         let (parent, leaf) = fs::split(path);
         let is_namesake =
             |folded: &mut HashSet<_>| !folded.insert(NameHash::of(&fs::join(parent, fold_case(leaf).as_bytes())));
         let has_namesake = is_new && self.folded.as_mut().is_some_and(is_namesake);
         self.is_contested |= has_namesake;
-        Precedent { repeats: !is_new && *first == stored, has_namesake }
+        Precedent { repeats: !is_new && is_same_name, has_namesake, displaces }
     }
 }

@@ -1,5 +1,6 @@
 //! Restores one member: from its block, or from a file that this job has written.
 
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -103,22 +104,24 @@ impl Placer<'_, '_> {
         Ok(false)
     }
 
+    /// A file with its bytes, and where they start there.
+    pub fn reopen(&mut self, written: &Written) -> Option<(Arc<File>, u64)> {
+        let named =
+            written.names.iter().rev().find_map(|name| self.restorer.reopen(self.destination_path(name), written.id));
+        named.map(|file| (Arc::new(file), 0)).or_else(|| written.rescue.as_deref().cloned())
+    }
+
     /// `None` if the holder's file is not there, or no longer has the bytes that were written to it.
     fn copy(&mut self, member: &Member, spot: Spot, holder: &Original) -> Restored<Option<()>> {
-        let opened = locked(&holder.written).as_ref().and_then(|written| {
-            let file = written
-                .names
-                .iter()
-                .rev()
-                .find_map(|name| self.restorer.reopen(self.destination_path(name), written.id))?;
-            Some((file, Arc::clone(&written.extents)))
-        });
-        let Some((file, extents)) = opened else { return Ok(None) };
+        let opened = locked(&holder.written)
+            .as_ref()
+            .and_then(|written| Some((self.reopen(written)?, Arc::clone(&written.extents))));
+        let Some(((file, start), extents)) = opened else { return Ok(None) };
         let (mut assembly, mut bytes) = (self.begin(member, spot)?, Vec::new());
         for extent in extents.iter() {
             bytes.resize(extent.size as usize, 0);
             let is_intact =
-                file.read_exact_at(&mut bytes, extent.offset).is_ok() && crc32fast::hash(&bytes) == extent.crc;
+                file.read_exact_at(&mut bytes, start + extent.offset).is_ok() && crc32fast::hash(&bytes) == extent.crc;
             if !is_intact || !self.extraction.destination.may_go_on() {
                 return Ok(None);
             }
@@ -152,7 +155,7 @@ impl Placer<'_, '_> {
         let Some(id) = self.restorer.identify(spot.path) else { return };
         let name =
             if member.entry().hard_link().is_some() { member.entry().path().into() } else { Arc::clone(&inode.path) };
-        let written = Box::new(Written { id, names: vec![name], extents: extents() });
+        let written = Box::new(Written { id, names: vec![name], extents: extents(), rescue: None });
         *locked(&inode.written) = Some(written);
     }
 }

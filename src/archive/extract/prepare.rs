@@ -18,6 +18,8 @@ pub(super) struct Extraction<'a> {
     pub destination: &'a Destination,
     pub options: &'a ExtractOptions,
     pub block_size: usize,
+    /// Some entries are not written, whatever becomes of the rest.
+    pub is_partial: bool,
 }
 
 pub(super) struct Preparer<'a> {
@@ -25,6 +27,7 @@ pub(super) struct Preparer<'a> {
     pub names: Names,
     /// That of the files so far.
     pub size: u64,
+    pub has_stopped: bool,
     pub open: Option<Arc<OpenFile>>,
 }
 
@@ -37,6 +40,8 @@ pub(super) struct Task {
     /// Only the collector may touch the destination.
     pub is_in_order: bool,
     pub notices: Vec<Notice>,
+    /// Ends the job once the steps are done.
+    pub stop: Option<Error>,
 }
 
 pub(super) struct Step {
@@ -92,11 +97,18 @@ impl<'a> Extraction<'a> {
 
     fn prepare_group(&self, preparer: &mut Preparer<'a>, members: &mut Vec<Member>) -> Result<Task> {
         members.retain(|member| strip(member.entry().name_bytes(), self.options.strip_components).is_some());
-        let mut steps = Vec::with_capacity(members.len());
+        let (mut steps, mut stop) = (Vec::with_capacity(members.len()), None);
         for member in members.iter() {
-            preparer.size = self.count(preparer, member, member.entry().size)?;
-            steps.push(Step { precedent: preparer.names.take(member.entry(), self.path(member)), outcome: None });
+            match self.count(preparer, member, member.entry().size) {
+                Ok(size) => preparer.size = size,
+                Err(error) => {
+                    (stop, preparer.has_stopped) = (Some(error), true);
+                    break;
+                }
+            }
+            steps.push(Step { precedent: preparer.names.take(member, self.path(member)), outcome: None });
         }
+        members.truncate(steps.len());
         let is_in_order = preparer.names.is_contested;
         let mut placer = Placer { extraction: self, restorer: &mut preparer.restorer };
         for (member, step) in members.iter().zip(&mut steps).filter(|_| !is_in_order) {
@@ -104,7 +116,7 @@ impl<'a> Extraction<'a> {
                 step.outcome = Some(placer.without_content(member, Spot::fresh(self.path(member))));
             }
         }
-        Ok(Task { steps, open: None, is_in_order, notices: std::mem::take(&mut preparer.restorer.notices) })
+        Ok(Task { steps, stop, open: None, is_in_order, notices: std::mem::take(&mut preparer.restorer.notices) })
     }
 
     fn prepare_open(&self, preparer: &mut Preparer<'a>, member: &mut Member) -> Result<()> {
@@ -114,7 +126,7 @@ impl<'a> Extraction<'a> {
             return Ok(());
         };
         self.count(preparer, member, member.entry().size)?;
-        let (precedent, is_in_order) = (preparer.names.take(member.entry(), path), preparer.names.is_contested);
+        let (precedent, is_in_order) = (preparer.names.take(member, path), preparer.names.is_contested);
         let (file, failure, extents) = Default::default();
         let open = OpenFile { member: member.clone(), precedent, is_in_order, file, failure, extents };
         if !is_in_order {
@@ -135,12 +147,16 @@ impl<'a> Consumer for Extraction<'a> {
 
     fn prepare(&self, preparer: &mut Preparer<'a>, record: &mut Record) -> Result<Task> {
         match (&mut *record, preparer.open.clone()) {
+            _ if preparer.has_stopped => return Err(Error::Cancelled),
             (Record::Group(members, _), _) => return self.prepare_group(preparer, members),
             (Record::Open(member), _) => self.prepare_open(preparer, member)?,
             (Record::Piece(block), Some(open)) => {
                 self.count(preparer, &open.member, block.place.data().end.saturating_sub(open.member.data_offset))?;
             }
-            (Record::Closed(member), Some(_)) => preparer.size = self.count(preparer, member, member.entry().size)?,
+            (Record::Closed(member), Some(_)) => {
+                preparer.size = self.count(preparer, member, member.entry().size)?;
+                preparer.names.close(member, self.path(member));
+            }
             _ => {}
         }
         let open = if matches!(record, Record::Closed(_)) { preparer.open.take() } else { preparer.open.clone() };
