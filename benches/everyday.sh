@@ -20,10 +20,15 @@ cmp <("$warpack" cat one.wpk "$last") "both/$last"
 hyperfine --warmup 1 "$warpack list one.wpk" 'zstd -dc one.tar.zst | tar t'
 hyperfine --warmup 1 "$warpack cat one.wpk '$last'" "zstd -dc one.tar.zst | tar xO '$last'"
 
-# The two kinds of run take turns, so that a change in the machine's load hits both.
-for _ in $(seq 21); do
-  for flag in '' --no-dedup; do
+# The cost is smaller than the drift in a machine's speed, so runs come in pairs, in alternating order.
+flags=('' --no-dedup)
+for _ in $(seq 41); do
+  flags=("${flags[1]}" "${flags[0]}")
+  for flag in "${flags[@]}"; do
     /usr/bin/time -a -o "seconds$flag" -f %e "$warpack" create /dev/null -C both one $flag
   done
 done
-for times in seconds*; do echo "create, median $times: $(sort -n "$times" | sed -n 11p)"; done
+quartiles() { sort -n | sed -n '11p; 21p; 31p' | xargs; }
+echo "quartiles of create, seconds: $(quartiles <seconds)"
+echo "with --no-dedup: $(quartiles <seconds--no-dedup)"
+echo "of each pair's ratio: $(paste seconds seconds--no-dedup | awk '{ print $1 / $2 }' | quartiles)"
