@@ -1,6 +1,7 @@
 //! Hands out the selected entries one after another, each with its content.
 
 use std::io::{self, Read};
+#[cfg(feature = "tar")]
 use std::ops::Range;
 
 use super::decoded::Decoded;
@@ -145,6 +146,7 @@ impl Entries<'_, '_> {
     }
 
     /// The parts of a file that are not holes, if they are all known.
+    #[cfg(feature = "tar")]
     pub(crate) fn extents(&self, member: &Member) -> Vec<Range<u64>> {
         let (data, mut extents) = (member.data(), Vec::<Range<u64>>::new());
         for block in self.decoded.recall.blocks_holding(&data) {
