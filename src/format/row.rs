@@ -9,7 +9,7 @@ use crate::entry::as_path;
 use crate::{Attribute, DeviceNumber, Entry, EntryKind, FileState};
 
 pub(crate) const MAX_PATH_SIZE: usize = 65_535;
-pub(super) const MAX_ACCOUNT_NAME: usize = 255;
+pub(crate) const MAX_ACCOUNT_NAME: usize = 255;
 const MAX_ATTRIBUTE_NAME: usize = 255;
 const MAX_ATTRIBUTE_VALUE: usize = 65_536;
 const MAX_ATTRIBUTES_TEXT: usize = 1 << 20;

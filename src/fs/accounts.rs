@@ -5,9 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::sync::Arc;
 
 use crate::Owner;
-
-/// The format holds no longer name.
-const LONGEST_NAME: usize = 255;
+use crate::format::row::MAX_ACCOUNT_NAME;
 
 #[derive(Default)]
 pub(crate) struct Accounts {
@@ -18,7 +16,7 @@ pub(crate) struct Accounts {
 
 impl Accounts {
     pub fn owner(&mut self, uid: u32, gid: u32) -> Arc<Owner> {
-        let storable = |name: Option<OsString>| name.filter(|name| name.len() <= LONGEST_NAME).unwrap_or_default();
+        let storable = |name: Option<OsString>| name.filter(|name| name.len() <= MAX_ACCOUNT_NAME).unwrap_or_default();
         Arc::clone(self.owners.entry((uid, gid)).or_insert_with(|| {
             let user = storable(uzers::get_user_by_uid(uid).map(|user| user.name().into()));
             let group = storable(uzers::get_group_by_gid(gid).map(|group| group.name().into()));

@@ -54,7 +54,7 @@ impl Rules {
 
     /// Without its rules more is stored, never less, so a file that cannot be read is passed over.
     fn read_file(&mut self, directory: BorrowedFd, name: &str) {
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let flags = OFlags::RDONLY | super::WARY;
         let Ok(file) = rustix::fs::openat(directory, name, flags, Mode::empty()) else { return };
         let mut content = Vec::new();
         if File::from(file).take(LARGEST_FILE).read_to_end(&mut content).is_ok() {

@@ -159,7 +159,7 @@ impl<'a> Restorer<'a> {
     pub fn reopen(&mut self, path: &[u8], id: FileId) -> Option<File> {
         let (parent, name) = self.origins.parent_of(path).ok()?;
         let open = |flags| {
-            let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
+            let flags = flags | super::WARY;
             fs::openat(parent, name, flags, Mode::empty()).ok().filter(|file| FileId::of_open(file) == Ok(id))
         };
         let file = open(OFlags::RDONLY).or_else(|| {

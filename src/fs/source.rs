@@ -32,8 +32,7 @@ pub(crate) struct Reading {
 impl SourceFile {
     /// Expects the file to be as the walk saw it.
     pub fn open(opener: &mut Opener, item: &Item, may_map: bool) -> io::Result<Self> {
-        // The file may have become a link, a FIFO or a terminal since then.
-        let mut flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let mut flags = OFlags::RDONLY | super::WARY;
         flags.set(OFlags::NOFOLLOW, !item.is_followed);
         let file = rustix::fs::openat(opener.enter(&item.folder)?, &*item.leaf, flags, Mode::empty())?.into();
         Ok(Self { file, expected: item.status, unallocated: 0, may_map })

@@ -51,7 +51,7 @@ impl<Task> Decoded<'_, Task> {
 
     /// Decodes an earlier block again. `None` if it is lost, which the ledger then knows.
     pub fn reread(&mut self, place: BlockPlace) -> Result<Option<&[u8]>> {
-        if self.ledger.next_loss(place.data_offset).is_some_and(|lost| lost.start < place.data().end) {
+        if self.ledger.has_lost(place) {
             self.ledger.lose(place.data());
             return Ok(None);
         }

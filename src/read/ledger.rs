@@ -46,6 +46,10 @@ impl<'a> Ledger<'a> {
         self.lost.splice(touching, [merged]);
     }
 
+    pub fn has_lost(&self, place: BlockPlace) -> bool {
+        self.next_loss(place.data_offset).is_some_and(|lost| lost.start < place.data().end)
+    }
+
     /// The first lost range that ends after `offset`.
     pub fn next_loss(&self, offset: u64) -> Option<Range<u64>> {
         self.lost.get(self.lost.partition_point(|lost| lost.end <= offset)).cloned()

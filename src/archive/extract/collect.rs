@@ -173,8 +173,7 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         let rereads = member.holder.is_some() && member.doubt != Some(Doubt::All);
         for place in self.decoded.recall.blocks_holding(&data).iter().filter(|_| rereads).copied().collect::<Vec<_>>() {
             self.decoded.source.control.check()?;
-            let is_lost =
-                self.decoded.ledger.next_loss(place.data_offset).is_some_and(|lost| lost.start < place.data().end);
+            let is_lost = self.decoded.ledger.has_lost(place);
             if !is_lost && !self.decoded.recall.has(self.decoded.source, place) {
                 let reason = "the file that it is a copy of is not as it was extracted, and a stream cannot go back";
                 return Ok(Some(Err(io::Error::other(reason).into())));
