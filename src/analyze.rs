@@ -8,7 +8,7 @@ use crate::fs::roots;
 use crate::fs::source::SourceFile;
 use crate::fs::walk::{Exclusions, Walker};
 use crate::patterns::Patterns;
-use crate::pipeline::Engines;
+use crate::pipeline::{Engines, Workload};
 use crate::{Codec, Compression, Control, EngineOptions, Notice, NoticeKind, Result, WalkOptions};
 
 /// The most blocks that are read, evenly spread over all the data.
@@ -47,7 +47,7 @@ impl Analysis {
 /// Samples the files under `paths`. What cannot be read is passed to `notify`.
 pub fn analyze(paths: &[impl AsRef<Path>], notify: &mut dyn FnMut(Notice)) -> Result<Analysis> {
     let (options, control) = (&WalkOptions::default(), &Control::default());
-    let threads = Engines::open(EngineOptions::default(), control)?.threads;
+    let threads = Engines::open(EngineOptions::default(), Workload::Encode(Compression::default()), control)?.threads;
     let (excludes, exclusions) = (Patterns::new(&[])?, Exclusions::default());
     let walker = Walker { options, excludes, exclusions, threads, control };
     let mut files = Vec::new();

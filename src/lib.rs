@@ -33,6 +33,7 @@ mod acl;
 mod analyze;
 mod archive;
 mod bench;
+mod buffer;
 mod codec;
 mod control;
 mod entry;
@@ -73,7 +74,7 @@ pub use options::{
     BlockSize, Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Existing, ExtractOptions, Level,
     ReadOptions, WalkOptions,
 };
-pub use pipeline::{Activity, Usage};
+pub use pipeline::{Activity, DeviceUsage, Usage};
 pub use read::entries::Entries;
 #[cfg(feature = "tar")]
 pub use tar::{ToTarOptions, from_tar, to_tar};

@@ -1,15 +1,13 @@
-//! Signals, full disks and failing devices: a clean stop, or none at all.
+//! Signals and full disks: a clean stop.
 
 mod common;
 
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
+use std::process::{Child, Stdio};
 
 use common::shapes::Shape;
-use common::{Run, Sandbox, devices, eventually, finish, has_opencl, lacks};
+use common::{Sandbox, devices, eventually, lacks};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// Returns once the child has taken most of `input`. Its standard input stays open.
@@ -143,69 +141,4 @@ fn data_is_synced_before_it_replaces_and_on_request() {
     assert!(calls("create b.wpk f --sync").matches("fsync").count() == 2);
     assert_eq!(calls("extract a.wpk -C out --sync"), "syncfs");
     assert_eq!(calls("extract a.wpk -C out --sync --overwrite"), "fsync rename syncfs");
-}
-
-/// A directory with the library of `faulty_driver/`. `WARPACK_TEST_DRIVER` names one built elsewhere.
-static FAULTY_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
-    std::env::var_os("WARPACK_TEST_DRIVER").map(PathBuf::from).unwrap_or_else(|| {
-        let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("faulty-driver");
-        std::fs::create_dir_all(&directory).unwrap();
-        let mut rustc = Command::new("rustc");
-        rustc.args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", "tests/faulty_driver/mod.rs", "-o"]);
-        finish(rustc.arg(directory.join("libOpenCL.so.1")), &[]).exits(0);
-        directory
-    })
-});
-
-// Not called from here: this only has the linters see it.
-#[cfg(clippy)]
-mod faulty_driver;
-
-fn with_fault(sandbox: &Sandbox, fault: &str, arguments: &str) -> Run {
-    let real = "$(PATH=$PATH:/sbin ldconfig -p | awk '/libOpenCL.so.1 / { print $NF; exit }')";
-    let driver = FAULTY_DRIVER.display();
-    sandbox.shell(&format!(
-        "REAL_OPENCL=${{REAL_OPENCL:-{real}}} LD_LIBRARY_PATH='{driver}':$LD_LIBRARY_PATH {fault} warpack {arguments}"
-    ))
-}
-
-#[test]
-fn a_device_that_fails_in_mid_run_leaves_the_work_to_the_cpu_under_auto_only() {
-    if !has_opencl() {
-        return;
-    }
-    let sandbox = Sandbox::new();
-    sandbox.write("part", Shape::Text.bytes(4 << 20, 1));
-    // A GPU joins only a job that has been busy for a while, so input keeps coming until it has failed.
-    let options = "- --stdin-name f --reproducible --level 6 --block-size 64K -j1";
-    let feed = "< <(for part in $(seq 2000); do test -e failed && break; cat part; done; cat part; echo $part > count)";
-    with_fault(&sandbox, "FAIL_AT_READ=40", &format!("create a.wpk {options} {feed}"))
-        .exits(0)
-        .says("the CPU took over");
-    let again = format!(
-        "for part in $(seq $(cat count)); do cat part; done | warpack create - {options} --device cpu | cmp - a.wpk"
-    );
-    sandbox.shell(&again).passes_silently();
-
-    for job in ["create b.wpk part --block-size 64K", "extract a.wpk -C out"] {
-        with_fault(&sandbox, "FAIL_AT_READ=40", &format!("{job} --device opencl"))
-            .exits(3)
-            .says("the OpenCL device failed");
-    }
-    assert_eq!(sandbox.names("."), ["a.wpk", "count", "failed", "out", "part"]);
-}
-
-#[test]
-fn verify_catches_a_device_that_encodes_wrongly() {
-    if !has_opencl() {
-        return;
-    }
-    let sandbox = Sandbox::new();
-    sandbox.write("f", Shape::Text.bytes(300_000, 1));
-    let create = "create a.wpk f --device opencl";
-    with_fault(&sandbox, "SPOIL_READS=1", &format!("{create} --verify")).exits(3).says("--verify");
-    assert_eq!(sandbox.names("."), ["f"]);
-    with_fault(&sandbox, "SPOIL_READS=1", create).exits(0);
-    sandbox.run("verify a.wpk").exits(4);
-    with_fault(&sandbox, "", &format!("{create} --verify --overwrite && warpack verify a.wpk")).passes_silently();
 }

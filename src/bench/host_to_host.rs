@@ -8,7 +8,6 @@ use crate::{Compression, Result};
 
 pub(super) fn measure(
     engines: &Engines,
-    block_size: usize,
     originals: &[&[u8]],
     bodies: &[Body],
     compression: Compression,
@@ -23,7 +22,7 @@ pub(super) fn measure(
                 while results.next()?.is_some() {}
                 Ok(())
             };
-            pipeline::run(engines, block_size, &Copying(std::marker::PhantomData), produce, collect).map(drop)
+            pipeline::run(engines, &Copying(std::marker::PhantomData), produce, collect).map(drop)
         })?;
         check_round_trip(outputs.iter().zip(expected).all(|(out, expected)| out.starts_with(expected))).map(|()| rate)
     };

@@ -6,7 +6,7 @@ mod resident;
 use std::time::{Duration, Instant};
 
 use crate::codec::{Coding, Layout};
-use crate::pipeline::Engines;
+use crate::pipeline::{Engines, Workload};
 use crate::{Compression, Control, EngineOptions, Error, Result};
 
 /// Timed runs, after one that warms up.
@@ -50,18 +50,19 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     if options.device == crate::DeviceChoice::Auto {
         options.device = crate::DeviceChoice::Cpu;
     }
-    let engines = Engines::open(options, &Control::default())?;
+    let engines = Engines::open(options, Workload::Encode(compression), &Control::default())?;
+    let device = engines.named_device()?;
     let block_size = compression.block_bytes();
-    let data = &data[..engines.device.get().map_or(usize::MAX, |device| device.largest_batch()).min(data.len())];
+    let data = &data[..device.map_or(usize::MAX, |device| device.largest_batch()).min(data.len())];
     let originals: Vec<&[u8]> = data.chunks(block_size).collect();
-    let resident::Measured { bodies, speeds: resident, decoding_scratch } = match engines.device.get() {
+    let resident::Measured { bodies, speeds: resident, decoding_scratch } = match device {
         Some(device) => resident::on_device(device, engines.threads, &originals, compression)?,
         None => resident::on_cpu(engines.threads, &originals, compression)?,
     };
-    let host_to_host = host_to_host::measure(&engines, block_size, &originals, &bodies, compression)?;
+    let host_to_host = host_to_host::measure(&engines, &originals, &bodies, compression)?;
     let frame_overhead = crate::format::frame::HEADER_SIZE + crate::format::block::BLOCK_FRAME_PREFIX;
     Ok(Measurement {
-        device: engines.device.get().map(|device| device.info().name.clone()),
+        device: device.map(|device| device.info().name.clone()),
         threads: engines.threads,
         size: data.len() as u64,
         compressed_size: bodies.iter().map(|body| (frame_overhead + body.size) as u64).sum(),

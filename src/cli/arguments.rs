@@ -37,6 +37,12 @@ pub struct Arguments {
     /// Threads that read, code and write [default: one for each core]
     #[arg(short = 'j', long, global = true, value_name = "N", display_order = 100)]
     pub threads: Option<NonZeroUsize>,
+    /// The most host memory for blocks and tables, such as 256M [default: half of the control group's limit]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, display_order = 100)]
+    pub memory: Option<u64>,
+    /// The most memory to use on each device [default: 4G, or a quarter of the device's if that is less]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, display_order = 100)]
+    pub device_memory: Option<u64>,
     /// Print only warnings and errors
     #[arg(short, long, global = true, conflicts_with = "verbose", display_order = 100)]
     pub quiet: bool,

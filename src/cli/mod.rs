@@ -42,6 +42,7 @@ fn engine_options(arguments: &Arguments) -> Result<EngineOptions> {
     };
     let mut engine = EngineOptions::default();
     (engine.device, engine.threads) = (arguments.device.map_or_else(from_variable, Ok)?, arguments.threads);
+    (engine.memory, engine.device_memory) = (arguments.memory, arguments.device_memory);
     Ok(engine)
 }
 

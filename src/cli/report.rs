@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use console::style;
-use warpack::{Control, Error, Notice, NoticeKind, Result, Severity, Summary, escaped};
+use warpack::{Activity, Control, Error, Notice, NoticeKind, Result, Severity, Summary, Usage, escaped};
 
 use super::{progress, signals};
 
@@ -67,14 +67,18 @@ impl Reporter {
 
     /// Scripts get no closing line unless they ask for one.
     fn summary(&self, verb: &str, summary: &Summary) {
-        if let Some(reason) = summary.usage.device_failure.as_ref().filter(|_| !self.quiet) {
+        let Usage { threads, devices, busy, .. } = &summary.usage;
+        for reason in devices.iter().filter_map(|device| device.failure.as_ref()).filter(|_| !self.quiet) {
             tell(Status::Exact, format_args!("the CPU took over, because {reason}"));
         }
         if !self.verbose && (self.quiet || !io::stderr().is_terminal()) {
             return;
         }
         let wall = self.start.elapsed().as_secs_f64();
-        let engine = summary.usage.device.clone().unwrap_or_else(|| format!("cpu -j{}", summary.usage.threads));
+        let cpu_coded = devices.is_empty() || busy.iter().any(|(activity, _)| *activity == Activity::CpuCoding);
+        let cpu = cpu_coded.then(|| format!("cpu -j{threads}"));
+        let engine =
+            Vec::from_iter(cpu.into_iter().chain(devices.iter().map(|device| device.name.clone()))).join(" and ");
         say(format_args!(
             "{verb} {} {}, {} in an archive of {} (ratio {:.2}), {}/s on {engine}",
             summary.entries,
@@ -86,9 +90,10 @@ impl Reporter {
         ));
         if self.verbose {
             say(format_args!("  {:<12}{wall:>8.3} s", "wall"));
-            for (activity, busy) in &summary.usage.busy {
+            for (activity, busy) in busy {
                 say(format_args!("  {activity:<12}{:>8.3} s busy", busy.as_secs_f64()));
             }
+            devices.iter().for_each(|device| say(format_args!("  {} blocks on {}", device.blocks, device.name)));
         }
     }
 

@@ -3,8 +3,10 @@
 use std::mem;
 
 use super::transform::Transform;
-use super::{Coding, Corrupt, InnerLayout, Layout, Plan, SLACK, Stages, huffman, lz, symbols};
+use super::{Coding, Corrupt, GivenUp, InnerLayout, Layout, Plan, SLACK, Stages, Watcher, huffman, lz, symbols};
 use crate::options::Compression;
+
+type Encoded = Result<Option<(Coding, usize)>, GivenUp>;
 
 /// One thread's working memory.
 #[derive(Default)]
@@ -24,43 +26,23 @@ impl CpuEngine {
     /// Writes the body and returns its coding and size, or `None` if the block is to be stored.
     /// `body` holds at least `original.len() + SLACK` bytes.
     pub fn encode(&mut self, plan: Plan, original: &[u8], body: &mut [u8]) -> Option<(Coding, usize)> {
-        let largest_useful = original.len().checked_sub(1)?;
+        self.encode_watched(plan, original, body, &mut |_| false).unwrap_or(None)
+    }
+
+    pub fn encode_watched(&mut self, plan: Plan, original: &[u8], body: &mut [u8], watcher: Watcher) -> Encoded {
+        let Some(largest_useful) = original.len().checked_sub(1) else { return Ok(None) };
         let Some(transform) = plan.transform.and_then(|proposal| Transform::apply(proposal, original, &mut self.inner))
         else {
-            return self.encode_inner(plan, original, body, largest_useful);
+            return encode_inner(&mut self.lz, plan, original, (body, largest_useful), watcher);
         };
         let (head, body) = body.split_at_mut(transform.head_size());
         head.copy_from_slice(&transform.to_head());
-        let (inner, room) = (mem::take(&mut self.inner), largest_useful - head.len());
-        let encoded = self.encode_inner(plan, &inner, body, room).or_else(|| {
-            body[..room].get_mut(..inner.len())?.copy_from_slice(&inner);
+        let (inner, room) = (&self.inner, largest_useful - head.len());
+        let encoded = encode_inner(&mut self.lz, plan, inner, (body, room), watcher)?.or_else(|| {
+            body[..room].get_mut(..inner.len())?.copy_from_slice(inner);
             Some((Coding::STORED, inner.len()))
         });
-        self.inner = inner;
-        encoded.map(|(coding, size)| (Coding { transform: Some(transform.kind()), ..coding }, head.len() + size))
-    }
-
-    fn encode_inner(&mut self, plan: Plan, inner: &[u8], body: &mut [u8], room: usize) -> Option<(Coding, usize)> {
-        let limit = room.min(inner.len().checked_sub(1)?);
-        let coding = match plan.coding.stages {
-            Stages::Stored => return None,
-            Stages::Symbols => return symbols::encode(inner, &mut body[..limit]).map(|size| (plan.coding, size)),
-            Stages::Huffman => plan.coding,
-            Stages::Lz if inner.len() > lz::LARGEST_INPUT => Coding::HUFFMAN,
-            Stages::Lz => {
-                let streams = self.lz.encode(inner, plan.lz);
-                let sizes = streams.sizes();
-                if sizes.pays(inner.len()) {
-                    let (head, section) = body.split_at_mut(sizes.offset_bits().end);
-                    head[..lz::HEADER_SIZE].copy_from_slice(sizes.to_words().map(u32::to_le_bytes).as_flattened());
-                    head[sizes.offset_bits()].copy_from_slice(streams.offset_bits());
-                    let size = huffman::encode(&streams.coded(), plan.coding.geometry, section, limit - head.len())?;
-                    return Some((plan.coding, head.len() + size));
-                }
-                Coding::HUFFMAN
-            }
-        };
-        huffman::encode(&[inner], coding.geometry, body, limit).map(|size| (coding, size))
+        Ok(encoded.map(|(coding, size)| (Coding { transform: Some(transform.kind()), ..coding }, head.len() + size)))
     }
 
     /// `original` holds at least `layout.original_size + SLACK` bytes.
@@ -89,4 +71,34 @@ impl CpuEngine {
         self.huffman.decode(body, &layout.segments, layout.geometry, streams)?;
         lz::replay(sizes, streams, body, out)
     }
+}
+
+fn encode_inner(
+    encoder: &mut lz::Encoder,
+    plan: Plan,
+    inner: &[u8],
+    (body, room): (&mut [u8], usize),
+    watcher: Watcher,
+) -> Encoded {
+    let limit = room.min(inner.len().saturating_sub(1));
+    let coding = match plan.coding.stages {
+        _ if inner.is_empty() => return Ok(None),
+        Stages::Stored => return Ok(None),
+        Stages::Symbols => return Ok(symbols::encode(inner, &mut body[..limit]).map(|size| (plan.coding, size))),
+        Stages::Huffman => plan.coding,
+        Stages::Lz if inner.len() > lz::LARGEST_INPUT => Coding::HUFFMAN,
+        Stages::Lz => {
+            let streams = encoder.encode_watched(inner, plan.lz, watcher)?;
+            let sizes = streams.sizes();
+            if sizes.pays(inner.len()) {
+                let (head, section) = body.split_at_mut(sizes.offset_bits().end);
+                head[..lz::HEADER_SIZE].copy_from_slice(sizes.to_words().map(u32::to_le_bytes).as_flattened());
+                head[sizes.offset_bits()].copy_from_slice(streams.offset_bits());
+                let size = huffman::encode(&streams.coded(), plan.coding.geometry, section, limit - head.len());
+                return Ok(size.map(|size| (plan.coding, head.len() + size)));
+            }
+            Coding::HUFFMAN
+        }
+    };
+    Ok(huffman::encode(&[inner], coding.geometry, body, limit).map(|size| (coding, size)))
 }

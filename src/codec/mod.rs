@@ -32,3 +32,9 @@ fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     }
     work()
 }
+
+/// Is told now and then what share of a block has been encoded, and answers whether to give the block up.
+pub(crate) type Watcher<'a> = &'a mut dyn FnMut(f64) -> bool;
+
+#[derive(Debug)]
+pub(crate) struct GivenUp;

@@ -26,6 +26,11 @@ pub(crate) fn trim(piece: &[u8]) -> Range<usize> {
     worthwhile(first * PAGE)..piece.len() - worthwhile(piece.len().saturating_sub((last + 1) * PAGE))
 }
 
+/// Whether `write_sparsely` would leave any of these page-aligned bytes unwritten.
+pub(super) fn has_any(bytes: &[u8]) -> bool {
+    bytes.windows(SHORTEST_UNWRITTEN).step_by(PAGE).any(is_zero)
+}
+
 /// Writes into a part of a file that is still a hole. False if the end of `bytes` was left unwritten.
 pub(super) fn write_sparsely(file: &File, offset: u64, bytes: &[u8]) -> io::Result<bool> {
     let (mut written, mut place) = (0, (offset.next_multiple_of(PAGE as u64) - offset) as usize);

@@ -90,6 +90,8 @@ pub(crate) struct Item {
     pub leaf: Box<[u8]>,
     pub status: Status,
     pub has_other_names: bool,
+    /// Most of it is holes, so its size says little about the work that it makes.
+    pub is_sparse: bool,
     /// Its name is a symbolic link, and the rest describes where that leads.
     pub is_followed: bool,
     /// `None` for a file or a directory.
@@ -121,8 +123,18 @@ impl Item {
             _ => None,
         };
         let has_other_names = stat.st_nlink > 1 && !is_followed && !status.file_type().is_dir();
+        let is_sparse = status.size / 16 > (stat.st_blocks as u64).saturating_mul(512).max(1 << 16);
         let (folder, rare_kind) = (Arc::clone(folder), kind.map(Box::new));
-        Ok(Self { folder, leaf: leaf.into(), status, has_other_names, is_followed, rare_kind, attributes: None })
+        Ok(Self {
+            folder,
+            leaf: leaf.into(),
+            status,
+            has_other_names,
+            is_sparse,
+            is_followed,
+            rare_kind,
+            attributes: None,
+        })
     }
 
     /// `None` if it has none. Neighbours often have the same, so `last` lets them be held once.

@@ -1,4 +1,4 @@
-//! Copies out of a memory-mapped file without dying if the file is cut short meanwhile.
+//! Copies out of or into a memory-mapped file without dying if the file is cut short meanwhile.
 //!
 //! Touching a mapped page past the end of its file raises SIGBUS. The handler here puts zero pages
 //! over the range that the faulting thread is copying, so that the copy runs to its end and is then
@@ -27,14 +27,22 @@ pub(super) fn copy(file: &File, offset: u64, out: &mut [u8]) -> bool {
     let Ok(mapping) = (unsafe { MmapOptions::new().offset(offset).len(out.len()).populate().map(file) }) else {
         return false;
     };
-    install_handler();
-    let source = mapping.as_ptr();
-    // SAFETY: this query has no preconditions.
-    let lead = source.addr() % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    GUARDED.set(Some((source.addr() - lead, lead + out.len())));
-    compiler_fence(Ordering::SeqCst);
     // SAFETY: both ranges have `out.len()` bytes, and a new mapping overlaps nothing.
-    unsafe { ptr::copy_nonoverlapping(source, out.as_mut_ptr(), out.len()) };
+    unsafe { copy_guarded(mapping.as_ptr(), out.as_mut_ptr(), out.len(), mapping.as_ptr()) }
+}
+
+/// False if a page was missing; the mapping then shows something else.
+///
+/// # Safety
+/// As for `ptr::copy_nonoverlapping`. `mapped` is one of the two pointers, and its mapping is this thread's own.
+pub(super) unsafe fn copy_guarded(from: *const u8, to: *mut u8, size: usize, mapped: *const u8) -> bool {
+    install_handler();
+    // SAFETY: this query has no preconditions.
+    let lead = mapped.addr() % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    GUARDED.set(Some((mapped.addr() - lead, lead + size)));
+    compiler_fence(Ordering::SeqCst);
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { ptr::copy_nonoverlapping(from, to, size) };
     compiler_fence(Ordering::SeqCst);
     GUARDED.take().is_some()
 }
@@ -64,7 +72,9 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
             && (start..start + size).contains(&(*info).si_addr().addr())
         {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-            if libc::mmap(start as *mut c_void, size, libc::PROT_READ, flags, -1, 0) != libc::MAP_FAILED {
+            if libc::mmap(start as *mut c_void, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+                != libc::MAP_FAILED
+            {
                 return GUARDED.set(None);
             }
         }

@@ -10,11 +10,13 @@ use rustix::io::Errno;
 
 use super::claims::{self, Directory};
 use super::destination::{Destination, Restored};
+use super::huge::HugePages;
 use super::metadata::Handle;
 use super::navigate::Navigator;
 use super::site::{COLLISION, Site, Spot, is_directory};
 use super::temporary::{self, Temporary};
 use super::{FileId, holes, path_of, stat_in};
+use crate::buffer::HUGE_PAGE;
 use crate::sync::locked;
 use crate::{Entry, EntryKind, Notice, NoticeKind};
 
@@ -108,11 +110,13 @@ impl<'a> Restorer<'a> {
     pub fn begin_large_file(&mut self, spot: Spot) -> Restored<LargeFile> {
         let site = Site::find(self.destination, &mut self.navigator, spot)?;
         site.occupant()?.map_or(Ok(()), |occupant| site.judge(&occupant))?;
-        Ok(LargeFile(Temporary::create(site.parent, PRIVATE, &self.destination.control)?))
+        let temporary = Temporary::create(site.parent, PRIVATE, &self.destination.control)?;
+        Ok(LargeFile { huge_pages: HugePages::of(&temporary.file), temporary })
     }
 
     /// The spot is in the directory where the file was begun.
-    pub fn finish_large_file(&mut self, LargeFile(large): &LargeFile, spot: Spot, entry: &Entry) -> Restored {
+    pub fn finish_large_file(&mut self, file: &LargeFile, spot: Spot, entry: &Entry) -> Restored {
+        let large = &file.temporary;
         large.file.set_len(entry.size)?;
         self.destination.metadata.apply(Handle::Open(large.file.as_fd()), entry, &mut self.notices);
         large.flush(self.destination.sync)?;
@@ -174,10 +178,23 @@ impl<'a> Restorer<'a> {
 }
 
 /// A file that many threads may fill before it has a name. Dropping it unfinished removes it.
-pub(crate) struct LargeFile(Temporary);
+pub(crate) struct LargeFile {
+    temporary: Temporary,
+    huge_pages: Option<HugePages>,
+}
 
 impl LargeFile {
     pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        holes::write_sparsely(&self.0.file, offset, bytes).map(drop)
+        let file = &self.temporary.file;
+        let Some(huge_pages) = self.huge_pages.as_ref().filter(|_| offset.is_multiple_of(HUGE_PAGE as u64)) else {
+            return holes::write_sparsely(file, offset, bytes).map(drop);
+        };
+        for (part, offset) in bytes.chunks(HUGE_PAGE).zip((offset..).step_by(HUGE_PAGE)) {
+            let page = (part.len() == HUGE_PAGE && !holes::has_any(part)).then(|| huge_pages.make(file, offset));
+            if !page.flatten().is_some_and(|mut page| page.write(0, part)) {
+                holes::write_sparsely(file, offset, part)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
+use super::sequential::{Borrower, SequentialWriter};
 use super::temporary::{self, Temporary};
 use super::walk::Exclusions;
 use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY, open_directory, pipe};
@@ -28,7 +29,7 @@ pub(crate) struct Target<'a> {
 }
 
 enum Sink<'a> {
-    Pending { temporary: Temporary, leaf: Vec<u8>, overwrite: bool },
+    Pending { temporary: Temporary, writer: SequentialWriter, leaf: Vec<u8>, overwrite: bool },
     Direct(File),
     Writer(Box<dyn Write + 'a>),
 }
@@ -46,18 +47,22 @@ impl<'a> Target<'a> {
         Ok(Self { sink, name: name.to_owned(), exclusions, control: control.clone() })
     }
 
-    pub fn writer(&mut self) -> &mut (dyn Write + 'a) {
+    /// `threads` may share the writing.
+    pub fn writer(&mut self, threads: usize) -> &mut (dyn Borrower + 'a) {
         match &mut self.sink {
-            Sink::Pending { temporary, .. } => &mut temporary.file,
+            Sink::Pending { writer, .. } => writer.with_threads(threads),
             Sink::Direct(file) => file,
             Sink::Writer(writer) => writer,
         }
     }
 
     /// Gives the finished archive its name. Dropping the target instead removes it.
-    pub fn commit(self, sync: bool) -> Result<()> {
+    pub fn commit(mut self, sync: bool) -> Result<()> {
+        if let Sink::Pending { writer, .. } = &mut self.sink {
+            writer.finish().or_cannot("write", &self.name)?;
+        }
         let committed = match &self.sink {
-            Sink::Pending { temporary, leaf, overwrite } => self.give_name(temporary, leaf, *overwrite, sync),
+            Sink::Pending { temporary, leaf, overwrite, .. } => self.give_name(temporary, leaf, *overwrite, sync),
             // Pipes have nothing to sync.
             Sink::Direct(file) if sync => rustix::fs::fsync(file).or_else(|errno| match errno {
                 Errno::INVAL | Errno::ROFS => Ok(()),
@@ -137,7 +142,8 @@ fn beside<'a>(
     }
     let archive = rustix::fs::stat(&path).ok().map(|stat| FileId::of(&stat));
     let exclusions = Exclusions { temporary: Some(FileId::of_open(&temporary.file)?), archive };
-    Ok((Sink::Pending { temporary, leaf, overwrite }, exclusions))
+    let writer = SequentialWriter::new(temporary.file.try_clone()?);
+    Ok((Sink::Pending { temporary, writer, leaf, overwrite }, exclusions))
 }
 
 /// The archive goes where a link points, as it would for a program that writes in place.

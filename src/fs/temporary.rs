@@ -46,7 +46,7 @@ pub(crate) struct Temporary {
 impl Temporary {
     pub(super) fn create(parent: BorrowedFd, mode: Mode, control: &Control) -> Result<Self, Errno> {
         let parent = Arc::new(rustix::io::fcntl_dupfd_cloexec(parent, 0)?);
-        let nameless = rustix::fs::openat(&parent, ".", OFlags::WRONLY | OFlags::TMPFILE | OFlags::CLOEXEC, mode);
+        let nameless = rustix::fs::openat(&parent, ".", OFlags::RDWR | OFlags::TMPFILE | OFlags::CLOEXEC, mode);
         // Naming it later needs `/proc`.
         match nameless.ok().filter(|file| rustix::fs::stat(path_of(file)).is_ok()) {
             Some(file) => Ok(Self { file: file.into(), parent, name: None, control: control.clone() }),

@@ -14,7 +14,8 @@ use crate::{
 
 /// Holes can make any output endless.
 const LARGEST_OUTPUT: usize = 1 << 18;
-const ENGINE: EngineOptions = EngineOptions { device: DeviceChoice::Cpu, threads: Some(NonZeroUsize::MIN) };
+const ENGINE: EngineOptions =
+    EngineOptions { device: DeviceChoice::Cpu, threads: Some(NonZeroUsize::MIN), memory: None, device_memory: None };
 
 fn create_options() -> CreateOptions {
     let mut options = CreateOptions { engine: ENGINE, ..CreateOptions::default() };

@@ -4,63 +4,95 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use ocl::core::{self, Context, ContextProperties, Program};
 
-use super::memory::PinnedBuffer;
+use super::lz_encode;
+use super::memory::DeviceBuffer;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
 use super::{DeviceContext, DeviceInfo, DeviceKind, discover, get_or_try};
-use crate::sync::locked;
-use crate::{DeviceChoice, Result};
+use crate::sync::{locked, parallel_map};
+use crate::{Codec, DeviceChoice, Result};
+
+const USUAL_BUDGET: u64 = 4 << 30;
+/// Encoding takes up to this many times the data's size in all, and `SIZES_IN_ONE_BUFFER` times in its largest buffer.
+const SIZES_IN_ALL: u64 = 16;
+const SIZES_IN_ONE_BUFFER: u64 = 5;
+/// The kernels count in 32 bits.
+const LARGEST_BATCH: u64 = 1 << 30;
+
+/// What a job may take of a device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Room {
+    pub bytes: u64,
+    pub largest_batch: usize,
+}
+
+impl Room {
+    /// How many lanes fit, each with a batch of so many blocks.
+    pub fn batches(self, blocks: usize, block_size: usize) -> usize {
+        let size = blocks * block_size;
+        // Originals, bodies, transformed bytes and streams; and all that is small.
+        let of_blocks = 4 * DeviceBuffer::capacity_for(size) + size / 4;
+        let needed = of_blocks + lz_encode::most_scratch(blocks, block_size);
+        if size > self.largest_batch { 0 } else { (self.bytes / needed as u64) as usize }
+    }
+}
 
 pub(crate) struct Device {
     info: &'static DeviceInfo,
     pub(super) context: Context,
     group_limit: usize,
     programs: [Mutex<Option<Program>>; Source::COUNT],
-    /// Maps and unmaps pinned buffers.
-    pinning: Queue,
-    /// Pinning is slow, so buffers are kept from one job to the next.
-    idle_pinned: Mutex<Vec<PinnedBuffer>>,
     turn: Mutex<()>,
 }
 
 impl Device {
     pub fn open(choice: DeviceChoice) -> Result<Arc<Self>> {
-        Self::open_with_group_limit(discover::choose(choice)?, usize::MAX)
+        Self::open_this(discover::choose(choice)?)
+    }
+
+    pub fn open_this(info: &'static DeviceInfo) -> Result<Arc<Self>> {
+        Self::open_with_group_limit(info, usize::MAX)
     }
 
     pub(super) fn open_with_group_limit(info: &'static DeviceInfo, group_limit: usize) -> Result<Arc<Self>> {
         let (platform, id) = info.handles;
         let properties = ContextProperties::new().platform(platform);
         let context = core::create_context(Some(&properties), &[id], None, None).or_failed("start")?;
-        let pinning = Queue::new(&context, id)?;
-        Ok(Arc::new(Self {
-            info,
-            context,
-            group_limit,
-            programs: Default::default(),
-            pinning,
-            idle_pinned: Mutex::default(),
-            turn: Mutex::default(),
-        }))
+        Ok(Arc::new(Self { info, context, group_limit, programs: Default::default(), turn: Mutex::default() }))
     }
 
     pub fn info(&self) -> &'static DeviceInfo {
         self.info
     }
 
-    /// The most block data that one launch may take. Encoding needs up to 16 times as much memory,
-    /// and 4 times as much in one buffer.
+    /// The most block data that one launch may take, if it has the device to itself.
     pub fn largest_batch(&self) -> usize {
-        (self.info.largest_buffer / 5).min(self.info.memory / 24).min(1 << 30) as usize
+        (self.info.largest_buffer / SIZES_IN_ONE_BUFFER).min(self.info.memory / 3 * 2 / SIZES_IN_ALL).min(LARGEST_BATCH)
+            as usize
     }
 
-    pub fn pin(&self, size: usize) -> Result<PinnedBuffer> {
-        let idle = locked(&self.idle_pinned).pop().filter(|buffer| buffer.len() == size);
-        idle.map_or_else(|| PinnedBuffer::new(&self.context, &self.pinning, size), Ok)
+    /// With no `budget` of the caller's, most of the device's memory is left to other programs.
+    pub fn room(&self, budget: Option<u64>) -> Room {
+        let bytes = budget.map_or(USUAL_BUDGET.min(self.info.memory / 4), |budget| budget.min(self.info.memory));
+        Room { bytes, largest_batch: self.largest_batch() }
     }
 
-    pub fn keep(&self, buffer: PinnedBuffer) {
-        locked(&self.idle_pinned).push(buffer);
+    pub fn prepare_encoding(&self, codec: Codec) -> Result<()> {
+        use Source::*;
+        self.prepare(match codec {
+            Codec::Store | Codec::Huffman => &[Huffman],
+            Codec::Symbols => &[Huffman, SymbolsEncode],
+            Codec::Auto | Codec::Lz => &[Huffman, LzFind, LzParse, LzEmit],
+            Codec::Bitpack | Codec::Planes => &[Huffman, LzFind, LzParse, LzEmit, Transform],
+        })
+    }
+
+    pub fn prepare_decoding(&self) -> Result<()> {
+        self.prepare(&[Source::Huffman, Source::LzReplay])
+    }
+
+    fn prepare(&self, sources: &[Source]) -> Result<()> {
+        parallel_map(sources.len(), sources, |(), &source| self.program(source).map(drop)).into_iter().collect()
     }
 
     /// On a CPU device, lanes run their kernels in turn. Overlap gains nothing there, and PoCL can
@@ -73,10 +105,15 @@ impl Device {
         Queue::new(&self.context, self.info.handles.1)
     }
 
-    pub(super) fn new_kernel(&self, source: Source, name: &str) -> Result<Kernel> {
+    fn program(&self, source: Source) -> Result<(Program, usize)> {
         let group_size = source.group_size(self.info, self.group_limit);
         let mut program = locked(&self.programs[source as usize]);
         let program = get_or_try(&mut program, || source.build(&self.context, self.info, group_size))?;
-        Ok(Kernel { handle: core::create_kernel(program, name).or_failed("create a kernel")?, group_size })
+        Ok((program.clone(), group_size))
+    }
+
+    pub(super) fn new_kernel(&self, source: Source, name: &str) -> Result<Kernel> {
+        let (program, group_size) = self.program(source)?;
+        Ok(Kernel { handle: core::create_kernel(&program, name).or_failed("create a kernel")?, group_size })
     }
 }

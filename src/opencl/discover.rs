@@ -1,5 +1,6 @@
 //! Finds the OpenCL devices of every platform, and picks one.
 
+use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use ocl::core::{
@@ -39,6 +40,7 @@ pub struct DeviceInfo {
     pub(super) handles: (PlatformId, DeviceId),
     pub(super) largest_group: usize,
     pub(super) largest_buffer: u64,
+    pub(super) driver_version: String,
     pub(super) is_nvidia_driver: bool,
     shares_host_memory: bool,
 }
@@ -93,6 +95,7 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
         handles: (platform, device),
         largest_group: ask!(MaxWorkGroupSize).min(*ask!(MaxWorkItemSizes).first()?),
         largest_buffer: ask!(MaxMemAllocSize),
+        driver_version: ask!(DriverVersion),
         is_nvidia_driver: platform_name == "NVIDIA CUDA",
         shares_host_memory: ask!(HostUnifiedMemory),
         platform: platform_name,
@@ -106,13 +109,18 @@ pub(super) fn choose(choice: DeviceChoice) -> Result<&'static DeviceInfo> {
         let device = devices().get(number).ok_or_else(|| missing("there is no such OpenCL device"))?;
         return device.unusable.map_or(Ok(device), |reason| Err(missing(reason)));
     }
-    let any_kind = choice == DeviceChoice::OpenCl;
-    devices()
-        .iter()
-        .rev()
-        .filter(|device| device.unusable.is_none() && (any_kind || device.kind == DeviceKind::Gpu))
-        .max_by_key(|device| (device.kind, !device.shares_host_memory, device.compute_units, device.memory))
-        .ok_or_else(|| {
-            missing(if any_kind { "no usable OpenCL device was found" } else { "no usable OpenCL GPU was found" })
-        })
+    let (found, wanted) = if choice == DeviceChoice::OpenCl { (best_first(), "device") } else { (gpus(), "GPU") };
+    found.first().copied().ok_or_else(|| missing(&format!("no usable OpenCL {wanted} was found")))
+}
+
+fn best_first() -> Vec<&'static DeviceInfo> {
+    let mut usable = Vec::from_iter(devices().iter().filter(|device| device.unusable.is_none()));
+    usable
+        .sort_by_key(|device| Reverse((device.kind, !device.shares_host_memory, device.compute_units, device.memory)));
+    usable
+}
+
+/// The best one first.
+pub(crate) fn gpus() -> Vec<&'static DeviceInfo> {
+    best_first().into_iter().filter(|device| device.kind == DeviceKind::Gpu).collect()
 }

@@ -2,6 +2,7 @@
 
 use super::inner::InnerCoder;
 use super::memory::DeviceBuffer;
+use super::port::Dock;
 use super::queue::Queue;
 use super::symbols::SymbolsKernels;
 use super::transform::{TransformKernels, Transformed};
@@ -18,6 +19,15 @@ const BLOCK_ALIGNMENT: usize = 256;
 pub(crate) enum Side {
     Original,
     Body,
+}
+
+impl Side {
+    pub(super) fn of<T>(self, original: T, body: T) -> T {
+        match self {
+            Self::Original => original,
+            Self::Body => body,
+        }
+    }
 }
 
 /// Where a block, or a transformed block's inner bytes, lie in a lane.
@@ -84,29 +94,24 @@ impl<'a> Lane<'a> {
         Ok(places)
     }
 
-    fn buffer(&self, side: Side) -> &DeviceBuffer {
-        match side {
-            Side::Original => &self.originals,
-            Side::Body => &self.bodies,
-        }
+    pub fn dock(&self) -> Dock<'_> {
+        Dock { queue: &self.transfers, originals: &self.originals, bodies: &self.bodies }
     }
 
+    /// Slower than through a port.
     pub fn upload(&self, side: Side, place: Place, bytes: &[u8]) -> Result<()> {
-        self.transfers.write(self.buffer(side), place.start, bytes)
+        self.transfers.write(side.of(&self.originals, &self.bodies), place.start, bytes)
     }
 
     pub fn download(&self, side: Side, place: Place, bytes: &mut [u8]) -> Result<()> {
-        self.transfers.read(self.buffer(side), place.start, bytes)
+        self.transfers.read(side.of(&self.originals, &self.bodies), place.start, bytes)
     }
 
     /// Fills one side of stored blocks from the other.
     pub fn copy_stored(&self, to: Side, places: impl Iterator<Item = Place>) -> Result<()> {
-        let from = match to {
-            Side::Original => &self.bodies,
-            Side::Body => &self.originals,
-        };
+        let (from, to) = (to.of(&self.bodies, &self.originals), to.of(&self.originals, &self.bodies));
         for place in places {
-            self.compute.copy(from, self.buffer(to), place.start, place.original_size)?;
+            self.compute.copy(from, to, place.start, place.original_size)?;
         }
         self.compute.finish()
     }

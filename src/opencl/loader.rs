@@ -53,6 +53,8 @@ pass_on! {
     fn clCreateCommandQueue(context: Pointer, device: Pointer, properties: u64, status: Pointer);
     fn clCreateBuffer(context: Pointer, flags: u64, size: usize, host: Pointer, status: Pointer);
     fn clCreateProgramWithSource(context: Pointer, count: u32, sources: Pointer, sizes: Pointer, status: Pointer);
+    fn clCreateProgramWithBinary(context: Pointer, count: u32, devices: Pointer, sizes: Pointer, binaries: Pointer,
+        statuses: Pointer, status: Pointer);
     fn clCreateKernel(program: Pointer, name: Pointer, status: Pointer);
     fn clEnqueueMapBuffer(queue: Pointer, buffer: Pointer, blocking: u32, flags: u64, start: usize, size: usize,
         waits: u32, wait_list: Pointer, event: Pointer, status: Pointer);

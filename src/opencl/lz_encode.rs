@@ -183,3 +183,11 @@ impl LzEncoder {
         Ok(splits)
     }
 }
+
+/// The most memory that an encoder's large buffers take for such a batch.
+pub(super) fn most_scratch(blocks: usize, block_size: usize) -> usize {
+    let links = 4 * blocks * block_size;
+    let matches = blocks * block_size.div_ceil(SPLIT_SIZE) * MOST_SPLIT_SEQUENCES * MATCH_BYTES;
+    let tables = 4 * blocks * (2 * block_size).min(1 << crate::codec::lz::MOST_SLOT_BITS);
+    [links, links, matches, tables].map(DeviceBuffer::capacity_for).iter().sum()
+}

@@ -10,6 +10,8 @@ use super::queue::{NO_EVENT, NO_WAIT, Queue};
 use crate::Result;
 use crate::codec::SLACK;
 
+const LARGEST_DOUBLED: usize = 128 << 20;
+
 fn allocate(context: &Context, flags: MemFlags, size: usize) -> Result<Mem> {
     // SAFETY: no host pointer is given.
     unsafe { core::create_buffer::<_, u8>(context, flags, size, None) }.or_failed("allocate memory")
@@ -27,15 +29,26 @@ impl DeviceBuffer {
         Ok(Self { context: context.clone(), memory: allocate(context, MemFlags::READ_WRITE, SLACK)?, capacity: 0 })
     }
 
+    /// Batches vary, and replacing a buffer holds up every lane, so all but the largest are rounded far up.
+    pub fn capacity_for(size: usize) -> usize {
+        let power = size.next_power_of_two();
+        if power <= LARGEST_DOUBLED { power } else { size.next_multiple_of(power / 8) }
+    }
+
     /// Growing loses the content.
     pub fn reserve(&mut self, size: usize) -> Result<()> {
         if size > self.capacity {
-            // Batches vary a little; rounding up saves allocating for each new largest one.
-            let capacity = size.next_multiple_of(size.next_power_of_two().div_ceil(8));
+            let capacity = Self::capacity_for(size);
+            // The old memory goes first, so that the two never count together.
+            *self = Self::new(&self.context)?;
             self.memory = allocate(&self.context, MemFlags::READ_WRITE, capacity + SLACK)?;
             self.capacity = capacity;
         }
         Ok(())
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
     }
 
     pub fn capacity(&self) -> usize {
@@ -48,7 +61,7 @@ impl DeviceBuffer {
 }
 
 /// Page-locked host memory. It stays mapped, and serves only as the host end of transfers.
-pub(crate) struct PinnedBuffer {
+pub(super) struct PinnedBuffer {
     queue: Queue,
     memory: Mem,
     mapping: MemMap<u8>,
@@ -56,7 +69,7 @@ pub(crate) struct PinnedBuffer {
 }
 
 impl PinnedBuffer {
-    pub(super) fn new(context: &Context, queue: &Queue, size: usize) -> Result<Self> {
+    pub fn new(context: &Context, queue: &Queue, size: usize) -> Result<Self> {
         let memory = allocate(context, MemFlags::READ_WRITE | MemFlags::ALLOC_HOST_PTR, size)?;
         let access = MapFlags::READ | MapFlags::WRITE;
         // SAFETY: the call blocks, and the mapping is used only until `drop` ends it.

@@ -1,5 +1,6 @@
 //! The OpenCL engine. This is the only module that names the `ocl` crate.
 
+mod cache;
 mod device;
 mod discover;
 mod huffman;
@@ -10,6 +11,7 @@ mod loader;
 mod lz_encode;
 mod lz_replay;
 mod memory;
+mod port;
 mod program;
 mod queue;
 mod symbols;
@@ -17,10 +19,11 @@ mod symbols;
 mod tests;
 mod transform;
 
-pub(crate) use device::Device;
+pub(crate) use device::{Device, Room};
+pub(crate) use discover::gpus;
 pub use discover::{DeviceInfo, DeviceKind, devices};
 pub(crate) use lane::{Lane, Place, Side};
-pub(crate) use memory::PinnedBuffer;
+pub(crate) use port::Port;
 
 use crate::{Error, Result};
 

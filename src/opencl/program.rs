@@ -1,12 +1,10 @@
 //! The kernels' sources. Each program has the work-group size that suits it, and is built on first use.
 
-use std::ffi::CString;
+use ocl::core::{Context, Program};
 
-use ocl::core::{self, Context, Program};
-
-use super::{DeviceContext, DeviceInfo, DeviceKind};
+use super::{DeviceInfo, DeviceKind};
+use crate::Result;
 use crate::codec::{huffman, lz, symbols, transform};
-use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub(super) enum Source {
@@ -97,11 +95,6 @@ impl Source {
             Self::SymbolsEncode => grouping("global", super::symbols::MOST_CANDIDATES),
             Self::Transform => grouping("local", transform::MOST_DISTINCT),
         };
-        let c_string = |text: &str| CString::new(text).map_err(|error| Error::Device(error.to_string()));
-        let program =
-            core::create_program_with_source(context, &[c_string(self.text())?]).or_failed("load the kernels")?;
-        core::build_program(&program, Some(&[info.handles.1]), &c_string(&options)?, None, None)
-            .or_failed("build the kernels")?;
-        Ok(program)
+        super::cache::build(context, info, self.text(), &options)
     }
 }

@@ -46,6 +46,8 @@ impl Queue {
     }
 
     pub fn read_words(&self, buffer: &DeviceBuffer, count: usize) -> Result<Vec<u32>> {
+        // While a read waits, NVIDIA's driver holds up every other queue. It does not while this call waits.
+        self.finish()?;
         let mut words = vec![0; count];
         self.read(buffer, 0, &mut words).map(|()| words)
     }

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// The CPU, joined by a GPU when the job is long enough to repay starting one.
+    /// The CPU, joined by each GPU that will repay its start.
     #[default]
     Auto,
     /// The native engine.
@@ -63,6 +63,11 @@ pub struct EngineOptions {
     pub device: DeviceChoice,
     /// Threads that read, code and write; by default, one for each core.
     pub threads: Option<NonZeroUsize>,
+    /// The most host memory for blocks and the engines' tables; fewer threads are used if need be. By default,
+    /// half of the control group's limit.
+    pub memory: Option<u64>,
+    /// The most memory to use on each device; by default 4 GiB, or a quarter of the device's if that is less.
+    pub device_memory: Option<u64>,
 }
 
 /// How blocks are compressed. A block that would not shrink is always stored as it is.

@@ -1,155 +1,104 @@
 //! Gathers blocks into batches for the device. Each lane is a thread that uploads, runs and
 //! downloads a batch in turn, so with several of them the bus and the kernels work at once.
 
-use std::sync::Mutex;
-use std::time::Duration;
-use std::{iter, mem, thread};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+use std::{iter, thread};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, Sender};
 
-use super::pool::Buffer;
-use super::usage::Meter;
-use super::{Activity, Order, Outcome, Shared, Slot, StopOnPanic, Task};
-use crate::codec::Corrupt;
-use crate::opencl::{Device, Lane, Side};
+use super::driver::Driver;
+use super::fleet::{Batching, Member};
+use super::recruit::Recruiter;
+use super::{Shared, StopOnPanic, Task, spawn};
+use crate::Error;
+use crate::opencl::Device;
 use crate::sync::locked;
-use crate::{DeviceChoice, Error, Result};
 
-const LANES: usize = 3;
-const BATCH_BYTES: usize = 32 << 20;
-const MOST_BATCH_BLOCKS: usize = 64;
 /// A batch leaves unfilled when no block has come for this long.
-const PATIENCE: Duration = Duration::from_millis(2);
-/// `auto` starts a GPU once coding alone has kept every thread busy this long, since starting costs about as much.
-const CPU_TIME_BEFORE_GPU: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_millis(4);
 
-fn batch_blocks(device: &Device, block_size: usize) -> usize {
-    (BATCH_BYTES.min(device.largest_batch() / LANES) / block_size).clamp(1, MOST_BATCH_BLOCKS)
-}
+/// A loaded block, and since when it has waited for a device.
+pub(super) type Waiting<Job> = (Task<Job>, Instant);
 
-pub(super) fn blocks_in_flight(device: &Device, block_size: usize) -> usize {
-    (LANES + 1) * batch_blocks(device, block_size)
-}
-
-/// Serves until the workers have nothing more to send.
-pub(super) fn serve<Job: Send>(shared: &Shared, incoming: Receiver<Task<Job>>, coded: Sender<Task<Job>>) {
+/// Serves until the workers have nothing more to send, which also closes `ended`.
+pub(super) fn serve<Job: Send>(
+    shared: &Shared,
+    named: Option<Arc<Device>>,
+    (incoming, ended): (Receiver<Waiting<Job>>, Receiver<()>),
+    coded: Sender<Task<Job>>,
+) {
     let _guard = StopOnPanic(&shared.pool);
-    let engines = shared.engines;
-    if engines.choice == DeviceChoice::Auto
-        && engines.device.get().is_none()
-        && wait_until_gpu_pays(shared, &incoming)
-        && let Ok(device) = Device::open(DeviceChoice::Gpu)
-    {
-        shared.pool.add_device(engines.device.get_or_init(|| device));
-    }
-    let Some(device) = engines.device.get() else {
-        // Nothing comes, but the workers take the end of `coded` for the end of the job.
-        return incoming.into_iter().for_each(drop);
-    };
-    let incoming = Mutex::new(incoming);
+    let (engines, gathering) = (shared.engines, &Mutex::new(incoming.clone()));
     thread::scope(|scope| {
-        for _ in 1..LANES {
+        let mut buffers_left = engines.most_buffers - engines.buffers_for_threads();
+        let mut enlist = |device: Arc<Device>| {
+            let room = device.room(engines.options.device_memory);
+            let batching = Batching::new(room, engines.workload.block_size(), buffers_left);
+            let (member, buffers) = (shared.fleet.add(device, batching), batching.buffers().min(buffers_left));
+            // The lanes make their spare ones themselves.
+            shared.pool.widen(buffers.saturating_sub(batching.spares()));
+            buffers_left -= buffers;
+            let start_lane = |_| {
+                let (member, coded) = (Arc::clone(&member), coded.clone());
+                spawn(scope, move || drive_lane(shared, &member, gathering, coded)).ok()
+            };
             // Fewer lanes are only slower.
-            let _ = super::spawn(scope, || drive_lane(shared, device, &incoming, &coded));
+            if (0..batching.lanes).filter_map(start_lane).count() == 0 {
+                drive_lane(shared, &member, gathering, coded.clone());
+            }
+        };
+        if let Some(device) = named {
+            enlist(device);
+        } else if engines.may_start_gpu() {
+            Recruiter { shared, ended: &ended }.run(enlist, || shared.fleet.is_behind(incoming.len()));
         }
-        drive_lane(shared, device, &incoming, &coded);
+        // The workers take the end of `coded` for the end of the job.
+        ended.iter().for_each(drop);
+        drop(coded);
     });
 }
 
-/// False if the job ends first.
-fn wait_until_gpu_pays<Job>(shared: &Shared, incoming: &Receiver<Task<Job>>) -> bool {
-    while shared.meter.busy(Activity::CpuCoding) < CPU_TIME_BEFORE_GPU * shared.engines.threads as u32 {
-        if !matches!(incoming.recv_timeout(CPU_TIME_BEFORE_GPU / 20), Err(RecvTimeoutError::Timeout)) {
-            return false;
-        }
-    }
-    true
-}
-
-fn drive_lane<Job>(shared: &Shared, device: &Device, incoming: &Mutex<Receiver<Task<Job>>>, coded: &Sender<Task<Job>>) {
+fn drive_lane<Job>(
+    shared: &Shared,
+    member: &Member,
+    gathering: &Mutex<Receiver<Waiting<Job>>>,
+    coded: Sender<Task<Job>>,
+) {
     let _guard = StopOnPanic(&shared.pool);
-    let most = batch_blocks(device, shared.pool.block_size());
-    let mut driver: Option<Driver> = None;
-    loop {
-        let mut batch: Vec<Task<Job>> = {
-            let incoming = locked(incoming);
-            let Ok(first) = incoming.recv() else { return };
-            iter::once(first).chain(iter::from_fn(|| incoming.recv_timeout(PATIENCE).ok())).take(most).collect()
+    let (fleet, Batching { lanes, blocks, movers }) = (&shared.fleet, member.batching);
+    let new_driver = || Driver::new(&member.device, movers, shared.pool.buffer_size);
+    // A long job will need every lane, so they get ready while the first blocks are loaded.
+    let is_long = shared.engines.expected_bytes() > (lanes * blocks * shared.pool.buffer_size) as u64;
+    let mut driver = is_long.then(new_driver).and_then(Result::ok);
+    // The last device to fail goes on handing blocks back.
+    while member.failure.get().is_none() || !fleet.is_working() {
+        let mut batch: Vec<Waiting<Job>> = {
+            let incoming = locked(gathering);
+            let Ok(first) = incoming.recv() else { break };
+            let more = iter::from_fn(|| incoming.recv_timeout(PATIENCE).ok());
+            iter::once(first).chain(more).take(blocks).collect()
         };
         let mut attempt = || {
             let driver = match &mut driver {
                 Some(driver) => driver,
-                none => none.insert(Driver {
-                    lane: Lane::new(device)?,
-                    spare: Buffer::Pinned(device.pin(shared.pool.buffer_size())?),
-                }),
+                none => none.insert(new_driver()?),
             };
-            driver.carry_out(&shared.meter, &mut batch.iter_mut().map(|task| &mut task.slot).collect::<Vec<_>>())
+            driver.carry_out(&shared.meter, &mut Vec::from_iter(batch.iter_mut().map(|(task, _)| &mut task.slot)))
         };
         // Slots that keep their order are intact, and a worker codes them.
-        let failure = &shared.engines.device_failure;
-        if failure.get().is_none()
-            && !shared.pool.is_closed()
-            && let Err(error) = attempt()
-        {
-            failure.get_or_init(|| error.to_string());
+        if member.failure.get().is_none() && !shared.pool.is_closed() {
+            attempt().unwrap_or_else(|error| fleet.retire(member, error.to_string()));
         }
-        if let Some(reason) = failure.get().filter(|_| !shared.engines.cpu_may_code()) {
-            batch.iter_mut().for_each(|task| task.failure = Some(Error::Device(reason.clone())));
-        }
-        for task in batch {
+        fleet.note_latency(batch[batch.len() / 2].1.elapsed());
+        for (mut task, _) in batch {
+            member.blocks_coded.fetch_add(u64::from(!task.slot.has_order()), Relaxed);
+            task.failure = member.failure.get().filter(|_| !shared.engines.cpu_may_code()).cloned().map(Error::Device);
             // This fails only after a panic, which `run` passes on.
             let _ = coded.send(task);
         }
     }
-}
-
-struct Driver<'a> {
-    lane: Lane<'a>,
-    /// Results are downloaded here and swapped in, so a failed transfer spoils no block.
-    spare: Buffer,
-}
-
-impl Driver<'_> {
-    fn carry_out(&mut self, meter: &Meter, slots: &mut [&mut Slot]) -> Result<()> {
-        let original_size = |slot: &&mut Slot| match &slot.order {
-            Some(Order::Decode(layout)) => layout.original_size,
-            _ => slot.bytes().len(),
-        };
-        let places = self.lane.arrange(slots.iter().map(original_size))?;
-        let (mut encodes, mut decodes) = (Vec::new(), Vec::new());
-        for (slot, &place) in slots.iter().zip(&places) {
-            let side = match &slot.order {
-                Some(Order::Encode(plan)) => {
-                    encodes.push((place, *plan));
-                    Side::Original
-                }
-                Some(Order::Decode(layout)) => {
-                    decodes.push((place, layout));
-                    Side::Body
-                }
-                None => continue,
-            };
-            meter.time(Activity::Upload, || self.lane.upload(side, place, slot.bytes()))?;
-        }
-
-        let mut bodies = meter.time(Activity::Kernels, || self.lane.encode(&encodes))?.into_iter();
-        let mut verdicts = meter.time(Activity::Kernels, || self.lane.decode(&decodes))?.into_iter();
-        for (slot, place) in slots.iter_mut().zip(places) {
-            let (side, (outcome, size)) = match &slot.order {
-                Some(Order::Encode(_)) => (Side::Body, Outcome::of_encoding(bodies.next().flatten())),
-                Some(Order::Decode(layout)) => {
-                    (Side::Original, Outcome::of_decoding(verdicts.next().unwrap_or(Err(Corrupt)), layout))
-                }
-                None => continue,
-            };
-            if let Some(size) = size {
-                meter.time(Activity::Download, || self.lane.download(side, place, &mut self.spare[..size]))?;
-                mem::swap(&mut slot.buffer, &mut self.spare);
-                slot.resize(size);
-            }
-            slot.settle(outcome);
-        }
-        Ok(())
-    }
+    // Freeing the device's memory takes a while, which the end of the job need not wait for.
+    drop(coded);
 }

@@ -65,6 +65,12 @@ impl<'a, Job> Results<'a, Job> {
         Err(Error::Cancelled)
     }
 
+    /// Gives away the content of the last job's slot, if its buffer can be spared.
+    pub fn lend(&mut self) -> Option<impl AsRef<[u8]> + Send + Sync + use<Job>> {
+        let slot = self.slot.as_mut().filter(|_| self.shared.pool.may_lend())?;
+        Some(self.shared.pool.lend(std::mem::replace(slot, Slot::empty())))
+    }
+
     /// The content of the last job's slot.
     pub fn bytes(&self) -> &[u8] {
         self.slot.as_ref().map_or(&[], Slot::bytes)

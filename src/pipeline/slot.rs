@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use super::pool::Buffer;
-use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan};
+use crate::buffer::Buffer;
+use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, Watcher};
 
 pub(crate) enum Order {
     Encode(Plan),
@@ -44,7 +44,7 @@ impl Slot {
 
     /// For a job that has no block.
     pub fn empty() -> Self {
-        Self::new(Buffer::Heap(Vec::new()))
+        Self::new(Buffer::default())
     }
 
     pub(super) fn into_buffer(self) -> Buffer {
@@ -74,12 +74,15 @@ impl Slot {
         self.outcome
     }
 
-    pub(super) fn has_order(&self) -> bool {
-        self.order.is_some()
+    pub(super) fn original_size(&self) -> usize {
+        match &self.order {
+            Some(Order::Decode(layout)) => layout.original_size,
+            _ => self.size,
+        }
     }
 
-    pub(super) fn wants_device(&self) -> bool {
-        self.has_order() && matches!(self.buffer, Buffer::Pinned(_))
+    pub(super) fn has_order(&self) -> bool {
+        self.order.is_some()
     }
 
     pub(super) fn settle(&mut self, outcome: Outcome) {
@@ -91,13 +94,13 @@ impl Slot {
 #[derive(Default)]
 pub(crate) struct Coder {
     pub engine: CpuEngine,
-    spare: Vec<u8>,
+    spare: Buffer,
 }
 
 impl Coder {
     fn fit(&mut self, slot: &Slot) {
         if self.spare.len() != slot.buffer.len() {
-            self.spare = vec![0; slot.buffer.len()];
+            self.spare = Buffer::new(slot.buffer.len());
         }
     }
 
@@ -107,20 +110,24 @@ impl Coder {
         self.engine.decode(layout, slot.bytes(), &mut self.spare).map(|()| &self.spare[..layout.original_size])
     }
 
-    pub(super) fn carry_out(&mut self, slot: &mut Slot) {
-        self.fit(slot);
+    /// If `watcher` gives up, the slot keeps its content and its order.
+    pub(super) fn carry_out(&mut self, slot: &mut Slot, watcher: Watcher) {
         let (outcome, size) = match &slot.order {
             None => return,
-            Some(Order::Encode(plan)) => Outcome::of_encoding(self.engine.encode(*plan, slot.bytes(), &mut self.spare)),
+            Some(Order::Encode(plan)) => {
+                self.fit(slot);
+                let Ok(body) = self.engine.encode_watched(*plan, slot.bytes(), &mut self.spare, watcher) else {
+                    return;
+                };
+                Outcome::of_encoding(body)
+            }
             Some(Order::Decode(layout)) => {
+                self.fit(slot);
                 Outcome::of_decoding(self.engine.decode(layout, slot.bytes(), &mut self.spare), layout)
             }
         };
         if let Some(size) = size {
-            match &mut slot.buffer {
-                Buffer::Heap(bytes) => mem::swap(bytes, &mut self.spare),
-                Buffer::Pinned(bytes) => bytes[..size].copy_from_slice(&self.spare[..size]),
-            }
+            mem::swap(&mut slot.buffer, &mut self.spare);
             slot.resize(size);
         }
         slot.settle(outcome);

@@ -1,10 +1,11 @@
 //! Where a job's time went.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::Engines;
+use crate::sync::locked;
 
 /// A step that blocks go through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,20 +63,48 @@ impl fmt::Display for Activity {
 pub struct Usage {
     /// The number of worker threads.
     pub threads: usize,
-    /// The name of the OpenCL device, if one was started.
-    pub device: Option<String>,
-    /// Why the CPU took over the device's work, if it did.
-    pub device_failure: Option<String>,
+    /// The OpenCL devices that were started.
+    pub devices: Vec<DeviceUsage>,
     /// Each activity that took place, with its time summed over threads.
     pub busy: Vec<(Activity, Duration)>,
 }
 
-#[derive(Default)]
-pub(super) struct Meter([AtomicU64; Activity::ALL.len()]);
+/// What one OpenCL device did in a job.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceUsage {
+    /// The device's own name.
+    pub name: String,
+    /// How many blocks it coded.
+    pub blocks: u64,
+    /// Why the other engines took over its work, if they did.
+    pub failure: Option<String>,
+}
+
+pub(super) struct Meter {
+    pub start: Instant,
+    nanoseconds: [AtomicU64; Activity::ALL.len()],
+    loaded_bytes: AtomicU64,
+    cpu_coding: Mutex<Coding>,
+}
+
+/// The CPU engine's time, and the bytes that it has dealt with, as they were loaded and as originals.
+/// Bytes that needed no coding count as loaded ones only.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Coding {
+    pub time: Duration,
+    pub loaded: u64,
+    pub original: u64,
+}
 
 impl Meter {
+    pub fn new() -> Self {
+        let (nanoseconds, loaded_bytes, cpu_coding) = Default::default();
+        Self { start: Instant::now(), nanoseconds, loaded_bytes, cpu_coding }
+    }
+
     pub fn add(&self, activity: Activity, time: Duration) {
-        self.0[activity as usize].fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+        self.nanoseconds[activity as usize].fetch_add(time.as_nanos() as u64, Relaxed);
     }
 
     pub fn time<T>(&self, activity: Activity, step: impl FnOnce() -> T) -> T {
@@ -85,17 +114,30 @@ impl Meter {
         result
     }
 
-    pub fn busy(&self, activity: Activity) -> Duration {
-        Duration::from_nanos(self.0[activity as usize].load(Ordering::Relaxed))
+    fn busy(&self, activity: Activity) -> Duration {
+        Duration::from_nanos(self.nanoseconds[activity as usize].load(Relaxed))
     }
 
-    pub fn usage(&self, engines: &Engines) -> Usage {
+    pub fn add_loaded(&self, bytes: usize) {
+        self.loaded_bytes.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn loaded_bytes(&self) -> u64 {
+        self.loaded_bytes.load(Relaxed)
+    }
+
+    pub fn add_cpu_coding(&self, Coding { time, loaded, original }: Coding) {
+        self.add(Activity::CpuCoding, time);
+        let mut sum = locked(&self.cpu_coding);
+        *sum = Coding { time: sum.time + time, loaded: sum.loaded + loaded, original: sum.original + original };
+    }
+
+    pub fn cpu_coding(&self) -> Coding {
+        *locked(&self.cpu_coding)
+    }
+
+    pub fn activities(&self) -> Vec<(Activity, Duration)> {
         let busy = Activity::ALL.into_iter().map(|activity| (activity, self.busy(activity)));
-        Usage {
-            threads: engines.threads,
-            device: engines.device.get().map(|device| device.info().name.clone()),
-            device_failure: engines.device_failure.get().cloned(),
-            busy: busy.filter(|(_, time)| !time.is_zero()).collect(),
-        }
+        busy.filter(|(_, time)| !time.is_zero()).collect()
     }
 }

@@ -13,7 +13,7 @@ use super::records::Records;
 use super::select::Selection;
 use super::source::Source;
 use crate::error::survive;
-use crate::pipeline::{self, Engines};
+use crate::pipeline::{self, Engines, Workload};
 use crate::{Input, Notice, ReadOptions, Result, Summary};
 
 /// Which blocks a command may ask for a second time.
@@ -43,7 +43,9 @@ impl<'a> Reading<'a> {
     /// A whole archive is scanned, so that all its damage is found. For a part, the index is used.
     pub fn open(input: Input<'a>, options: &'a ReadOptions, selection: Selection) -> Result<Self> {
         let source = Source::open(input, &options.control.begin_job())?;
-        let engines = Engines::open(options.engine, &source.control)?;
+        let engines =
+            Engines::open(options.engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
+        engines.named_device()?;
         let mut reading = Self {
             source,
             engines,
@@ -81,6 +83,9 @@ impl<'a> Reading<'a> {
         {
             source.control.expect(trailer.data_size);
         }
+        if !selection.is_partial() && file.is_none() {
+            engines.expect(source.size().unwrap_or(0));
+        }
         let recall = Recall::new(index.as_ref(), options.temp_dir.clone());
         let records = match (index, file) {
             (Some(index), Some(file)) => Records::of_file(&source, index, file, &window),
@@ -97,7 +102,6 @@ impl<'a> Reading<'a> {
         };
         let ((collected, verdict, has_ended), usage) = pipeline::run(
             &engines,
-            source.header.block_size,
             &Decoding { source: &source, consumer },
             |feed| producer.run(records, feed, |record| consumer.prepare(&mut planner, record)),
             |results| {

@@ -1,16 +1,21 @@
 //! Takes the finished jobs in order, gives their entries numbers, and has the frames written.
 
-use std::io::{self, Write};
+use std::io;
 use std::mem;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::frames::ArchiveWriter;
 use super::job::{Ending, Group, Job, Member, Step, Trouble};
 use super::twins::PieceHashes;
 use crate::format::row::{Origin, Row};
 use crate::fs::item::Item;
+use crate::fs::sequential::Borrower;
+use crate::pipeline::Results;
 use crate::sync::locked;
 use crate::{CreateOptions, Entry, FileState, Notice};
+
+/// A smaller body is copied sooner than its buffer would come back.
+const SMALLEST_LOAN: usize = 256 << 10;
 
 /// An entry that later ones may refer to.
 struct Shared {
@@ -38,7 +43,7 @@ pub(super) struct Collector<'a, W> {
     open: Option<OpenFile>,
 }
 
-impl<'a, W: Write> Collector<'a, W> {
+impl<'a, W: Borrower> Collector<'a, W> {
     pub fn new(
         writer: ArchiveWriter<W>,
         options: &'a CreateOptions,
@@ -48,7 +53,7 @@ impl<'a, W: Write> Collector<'a, W> {
         Self { writer, options, notify, stale, shared: Vec::new(), open: None }
     }
 
-    pub fn collect(&mut self, Job { step, block }: Job, body: &[u8]) -> io::Result<()> {
+    pub fn collect(&mut self, Job { step, block }: Job, results: &mut Results<Job>) -> io::Result<()> {
         let mut data_offset = self.writer.position().data;
         match (step, &mut self.open) {
             (Step::Group(group), _) => self.write_entries(*group)?,
@@ -60,7 +65,14 @@ impl<'a, W: Write> Collector<'a, W> {
             (Step::End(ending), Some(_)) => self.close(ending)?,
             (_, None) => return Err(io::Error::other("content came for a file that is not open")),
         }
-        block.map_or(Ok(()), |(header, body_crc)| self.writer.block(data_offset, header, body, body_crc))?;
+        if let Some((header, body_crc)) = block {
+            let size = results.bytes().len();
+            let out = self.writer.begin_block(data_offset, header, size, body_crc)?;
+            match (size >= SMALLEST_LOAN && out.wants_loans()).then(|| results.lend()).flatten() {
+                Some(body) => out.write_loan(Arc::new(body))?,
+                None => out.write_all(results.bytes())?,
+            }
+        }
         self.options.control.reach(data_offset + block.map_or(0, |(header, _)| header.original_size as u64));
         Ok(())
     }

@@ -63,9 +63,17 @@ impl<W: Write> ArchiveWriter<W> {
         table.closed.into_iter().try_for_each(|row| self.record(row))
     }
 
-    pub fn block(&mut self, data_offset: u64, header: BlockHeader, body: &[u8], body_crc: u32) -> io::Result<()> {
+    /// The caller must write the body to the result.
+    pub fn begin_block(
+        &mut self,
+        data_offset: u64,
+        header: BlockHeader,
+        body_size: usize,
+        body_crc: u32,
+    ) -> io::Result<&mut W> {
         self.blocks.push(BlockPlace { offset: self.frames.offset, data_offset, original_size: header.original_size });
-        self.frames.write_parts(Kind::Block, &header.to_frame_prefix(data_offset), body, body_crc)
+        self.frames.begin(Kind::Block, &header.to_frame_prefix(data_offset), body_size, body_crc)?;
+        Ok(&mut self.frames.out)
     }
 
     /// `row` is the open file's, with its final size and state.
@@ -133,19 +141,19 @@ struct FrameWriter<W> {
 
 impl<W: Write> FrameWriter<W> {
     fn write(&mut self, kind: Kind, payload: &[u8]) -> io::Result<()> {
-        self.write_parts(kind, payload, &[], 0)
+        self.begin(kind, payload, 0, 0)
     }
 
-    fn write_parts(&mut self, kind: Kind, prefix: &[u8], rest: &[u8], rest_crc: u32) -> io::Result<()> {
+    fn begin(&mut self, kind: Kind, prefix: &[u8], rest_size: usize, rest_crc: u32) -> io::Result<()> {
         let mut crc = Hasher::new();
         crc.update(prefix);
-        crc.combine(&Hasher::new_with_initial_len(rest_crc, rest.len() as u64));
-        let (payload_size, offset) = (prefix.len() + rest.len(), self.offset);
+        crc.combine(&Hasher::new_with_initial_len(rest_crc, rest_size as u64));
+        let (payload_size, offset) = (prefix.len() + rest_size, self.offset);
         if payload_size > kind.largest_payload() {
             return Err(io::Error::other(TOO_LARGE));
         }
         let header = FrameHeader { kind, payload_size, offset, payload_crc: crc.finalize() };
         self.offset = header.end();
-        [&header.to_bytes(), prefix, rest].into_iter().try_for_each(|part| self.out.write_all(part))
+        [&header.to_bytes(), prefix].into_iter().try_for_each(|part| self.out.write_all(part))
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 mod collect;
+mod estimate;
 pub(crate) mod frames;
 mod job;
 pub(crate) mod plan;
@@ -29,7 +30,7 @@ use crate::fs::accounts::Accounts;
 use crate::fs::pipe::{self, Opened, STANDARD_INPUT};
 use crate::fs::roots;
 use crate::fs::target::Target;
-use crate::pipeline::{self, Engines, Results};
+use crate::pipeline::{self, Engines, Results, Workload};
 use crate::{CreateOptions, Entry, EntryKind, Error, Notice, Output, Result, Summary, Timestamp};
 
 /// Archives `paths`, each with everything under it.
@@ -44,10 +45,12 @@ pub fn create(
     let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
     let writing = Writing::open(output, options, &options.control.begin_job())?;
     let control = writing.engines.control.clone();
-    let survey = Survey::of(&paths, options, writing.target.exclusions, &writing.engines)?;
+    let foresee = |items: &[_]| estimate::foresee(items, options.compression, &writing.engines);
+    let survey = Survey::of(&paths, &writing.options, writing.target.exclusions, &writing.engines, foresee)?;
     let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &survey)).transpose()?;
     if piped.is_none() {
-        control.expect(survey.data_size());
+        control.expect(survey.data_size(|_| true));
+        writing.engines.expect(survey.data_size(|item| !item.is_sparse));
     }
     let traits = if roots::has_nameless(&paths) { Header::HOLDS_ITS_ROOT } else { 0 };
     writing.run(traits, notify, |builder| {
@@ -99,16 +102,18 @@ fn piped_entry(name: &Path, survey: &Survey) -> Result<Entry> {
 }
 
 /// A job that has its output and its hardware, and has written nothing yet.
-pub(crate) struct Writing<'a, 'b> {
+pub(crate) struct Writing<'a> {
     target: Target<'a>,
     engines: Engines,
-    options: &'b CreateOptions,
+    options: CreateOptions,
 }
 
-impl<'a, 'b> Writing<'a, 'b> {
-    pub fn open(output: Output<'a>, options: &'b CreateOptions, control: &crate::Control) -> Result<Self> {
+impl<'a> Writing<'a> {
+    pub fn open(output: Output<'a>, options: &CreateOptions, control: &crate::Control) -> Result<Self> {
         let target = Target::open(output, options.overwrite, control)?;
-        Ok(Self { target, engines: Engines::open(options.engine, control)?, options })
+        let engines = Engines::open(options.engine, Workload::Encode(options.compression), control)?;
+        let options = CreateOptions { no_mmap: options.no_mmap || !engines.mapping_pays(), ..options.clone() };
+        Ok(Self { target, engines, options })
     }
 
     pub fn run(
@@ -117,18 +122,18 @@ impl<'a, 'b> Writing<'a, 'b> {
         notify: &mut dyn FnMut(Notice),
         fill: impl FnOnce(&mut Builder) -> Result<()> + Send,
     ) -> Result<Summary> {
-        let Self { mut target, engines, options } = self;
+        let Self { mut target, engines, ref options } = self;
+        engines.named_device()?;
         let (name, exclusions, stale) = (target.name.clone(), target.exclusions, &Mutex::default());
         let traits = traits
             | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
             | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
         let header = Header::new(options.compression.block_bytes(), traits);
-        let writer = ArchiveWriter::new(BufWriter::with_capacity(64 << 10, target.writer()), header)
+        let writer = ArchiveWriter::new(BufWriter::with_capacity(64 << 10, target.writer(engines.threads)), header)
             .or_cannot("write", &name)?;
         let mut collector = Collector::new(writer, options, notify, stale);
         let ((trailer, data_size), usage) = pipeline::run(
             &engines,
-            header.block_size,
             &Encoding(options),
             |feed| {
                 let planner = Planner::new(feed, header.block_size);
@@ -147,7 +152,7 @@ impl<'a, 'b> Writing<'a, 'b> {
             },
             |mut results: Results<_>| {
                 while let Some(job) = results.next()? {
-                    collector.collect(job, results.bytes()).or_cannot("write", &name)?;
+                    collector.collect(job, &mut results).or_cannot("write", &name)?;
                 }
                 collector.writer.finish().or_cannot("write", &name)
             },

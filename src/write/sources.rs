@@ -30,7 +30,14 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn of(paths: &[&Path], options: &CreateOptions, exclusions: Exclusions, engines: &Engines) -> Result<Self> {
+    /// `foresee` gets the items as soon as they are known.
+    pub fn of(
+        paths: &[&Path],
+        options: &CreateOptions,
+        exclusions: Exclusions,
+        engines: &Engines,
+        foresee: impl FnOnce(&[Item]),
+    ) -> Result<Self> {
         let walker = Walker {
             options: &options.walk,
             excludes: Patterns::new(&options.walk.exclude)?,
@@ -39,6 +46,7 @@ impl Survey {
             control: &engines.control,
         };
         let mut tree = roots::gather(&walker, paths)?;
+        foresee(&tree.items);
         let ties = twins::find(&tree.items, options, engines)?;
         if options.reproducible.is_none() {
             walker.add_attributes(&mut tree, |number| !ties.is_bare[number])?;
@@ -46,13 +54,14 @@ impl Survey {
         Ok(Self { tree, ties })
     }
 
-    pub fn data_size(&self) -> u64 {
+    /// That of the files that `count` and have data of their own.
+    pub fn data_size(&self, counts: impl Fn(&Item) -> bool) -> u64 {
         let files = self
             .tree
             .items
             .iter()
             .enumerate()
-            .filter(|&(number, item)| item.is_file() && !self.ties.has_origin(number));
+            .filter(|&(number, item)| item.is_file() && counts(item) && !self.ties.has_origin(number));
         files.fold(0, |sum, (_, item)| sum.saturating_add(item.status.size))
     }
 }

@@ -101,7 +101,7 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -
         .filter(|&number| items[number].is_file() && size(number) >= SMALLEST_DUPLICATE && !ties.has_origin(number));
     let sizes = files.map(|number| (size(number), number)).collect();
     let (block_size, control) = (options.compression.block_bytes(), &engines.control);
-    let (mut samples, room) = (Vec::new(), AtomicUsize::new(MOST_KEPT));
+    let (mut samples, room) = (Vec::new(), AtomicUsize::new(MOST_KEPT.min(engines.spare_bytes)));
     for (sample, number) in narrow(sizes, engines, |opener, _, number| sample(opener, &items[number], &room))? {
         samples.push(((size(number), sample.crc), number));
         ties.is_bare[number] = sample.is_bare;

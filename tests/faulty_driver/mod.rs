@@ -3,10 +3,15 @@
 //!
 //! - `FAIL_AT_READ=N` fails every download from the Nth on, and makes the file `failed`.
 //! - `SPOIL_READS=1` changes a bit in every large download.
+//! - `NO_COMPILER=1` refuses source code.
+//! - `MOST_DEVICE_MIB=N` refuses to hold more device memory at once.
+//! - `LEAVE_TRACES=1` makes the file `loaded` when it is first used, and `ran-N` when context N runs a kernel.
 #![allow(unsafe_code, non_snake_case, dead_code)]
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 unsafe extern "C" {
@@ -29,6 +34,38 @@ fn call_real(name: &str, [a, b, c, d, e, f, g, h, i, j]: Arguments) -> usize {
     }
 }
 
+fn call_within_limits(name: &str, arguments: Arguments) -> Option<usize> {
+    const ON_THE_HOST: usize = 16;
+    static SIZES: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+    let most = env::var("MOST_DEVICE_MIB").map_or(usize::MAX, |mib| mib.parse::<usize>().unwrap() << 20);
+    match (name, arguments) {
+        ("clCreateProgramWithSource", _) if env::var("NO_COMPILER").is_ok() => return None,
+        ("clCreateBuffer", [_, flags, size, ..]) if flags & ON_THE_HOST == 0 => {
+            let mut sizes = SIZES.lock().unwrap();
+            let buffer = (sizes.values().sum::<usize>() + size <= most).then(|| call_real(name, arguments))?;
+            sizes.insert(buffer, size);
+            return Some(buffer);
+        }
+        ("clReleaseMemObject", [buffer, ..]) => drop(SIZES.lock().unwrap().remove(&buffer)),
+        _ => {}
+    }
+    Some(call_real(name, arguments))
+}
+
+fn leave_traces(name: &str, [handle, ..]: Arguments, result: usize) {
+    /// The number of each context, and of each queue's.
+    static NUMBERS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+    static CONTEXTS: AtomicUsize = AtomicUsize::new(0);
+    let mut numbers = NUMBERS.lock().unwrap();
+    match (name, numbers.get(&handle).copied()) {
+        ("clGetPlatformIDs", _) => std::fs::write("loaded", "").unwrap(),
+        ("clCreateContext", _) => drop(numbers.insert(result, CONTEXTS.fetch_add(1, Ordering::Relaxed))),
+        ("clCreateCommandQueue", Some(number)) => drop(numbers.insert(result, number)),
+        ("clEnqueueNDRangeKernel", Some(number)) => std::fs::write(format!("ran-{number}"), "").unwrap(),
+        _ => {}
+    }
+}
+
 fn call(name: &str, arguments: Arguments) -> usize {
     const DEVICE_TYPE: u32 = 0x1000;
     const GPU: u64 = 4;
@@ -41,9 +78,16 @@ fn call(name: &str, arguments: Arguments) -> usize {
         return OUT_OF_RESOURCES as usize;
     }
     // PoCL can abort when two queues run one kernel at once, which only a CPU device is spared.
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    static TURN: Mutex<()> = Mutex::new(());
     let _turn = (name == "clEnqueueNDRangeKernel").then(|| TURN.lock());
-    let result = call_real(name, arguments);
+    let Some(result) = call_within_limits(name, arguments) else {
+        // SAFETY: both refused functions take a pointer to their status as the fifth argument.
+        unsafe { *(arguments[4] as *mut i32) = OUT_OF_RESOURCES as i32 };
+        return 0;
+    };
+    if env::var("LEAVE_TRACES").is_ok() {
+        leave_traces(name, arguments, result);
+    }
     // SAFETY: each pointer is to room of the size that the call was given.
     unsafe {
         match (name, arguments) {
@@ -76,5 +120,5 @@ export! {
     clBuildProgram clSetKernelArg clEnqueueMapBuffer clEnqueueUnmapMemObject clEnqueueReadBuffer clEnqueueWriteBuffer
     clEnqueueCopyBuffer clEnqueueNDRangeKernel clFinish clRetainContext clRetainCommandQueue clRetainMemObject
     clRetainProgram clRetainKernel clReleaseContext clReleaseCommandQueue clReleaseMemObject clReleaseProgram
-    clReleaseKernel
+    clReleaseKernel clCreateProgramWithBinary
 }

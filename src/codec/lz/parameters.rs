@@ -33,7 +33,7 @@ const fn level(block_mib: usize, slot_bits: u32, depth: usize, compared_bytes: u
 }
 
 const LEVELS: [Parameters; 9] = [
-    level(1, 14, 1, 32, 1),
+    level(2, 14, 1, 32, 1),
     level(2, 16, 1, 64, 1),
     level(2, 16, 2, 64, 1),
     level(2, 16, 3, 64, 1),
@@ -47,6 +47,11 @@ const LEVELS: [Parameters; 9] = [
 impl Parameters {
     pub fn of(level: Level) -> Self {
         LEVELS[usize::from(level.get()) - 1]
+    }
+
+    /// The CPU finder's memory.
+    pub fn table_bytes(self, original_size: usize) -> usize {
+        (4 * self.depth + 1) << self.slot_bits(original_size)
     }
 
     /// A small block gets a small table, which is quicker to clear.

@@ -35,7 +35,7 @@ fn fast_decode(parts: &Parts, size: usize) -> Option<Vec<u8>> {
 fn assert_matches_reference(encoder: &mut Encoder, block: &[u8], parameters: Parameters) {
     let expected = reference::encode(block, parameters);
     assert!(parts_of(encoder.encode(block, parameters)) == expected, "{parameters:?}, {} bytes", block.len());
-    assert!(parts_of(encoder.encode_with(Portable, block, parameters)) == expected);
+    assert!(parts_of(encoder.encode_with(Portable, block, parameters, &mut |_| false).unwrap()) == expected);
     assert!(expected.decode(block.len()).as_deref() == Some(block));
     assert!(fast_decode(&expected, block.len()).as_deref() == Some(block));
 }
@@ -131,5 +131,20 @@ proptest! {
         for damaged in damaged_parts(&random_block(size, seed).1, seed).take(60) {
             prop_assert!(fast_decode(&damaged, size) == damaged.decode(size));
         }
+    }
+}
+
+#[test]
+fn a_block_that_is_given_up_leaves_no_trace_in_the_next() {
+    let block = crate::testing::Shape::Text.bytes(600_000, 1);
+    for level in [1, 3, 6].map(|level| Parameters::of(crate::Level::new(level).unwrap())) {
+        let (mut encoder, mut shares) = (Encoder::default(), Vec::new());
+        let watcher = &mut |share| {
+            shares.push(share);
+            share > 0.5
+        };
+        assert!(encoder.encode_watched(&block, level, watcher).is_err());
+        assert_eq!(shares, [262_144.0 / 600_000.0, 524_288.0 / 600_000.0]);
+        assert!(parts_of(encoder.encode(&block, level)) == parts_of(Encoder::default().encode(&block, level)));
     }
 }

@@ -1,0 +1,77 @@
+//! Gives large files in tmpfs huge pages. There, writing is mostly the making of small pages, which the
+//! kernel does for one thread of a file at a time. A huge page costs far less, and is made without that lock.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::FallocateFlags;
+
+use super::mapping;
+use crate::buffer::HUGE_PAGE;
+
+const MADV_COLLAPSE: c_int = 25;
+/// An old kernel, or fragmented memory, refuses again and again, and asking is not free.
+const MOST_REFUSALS_IN_A_ROW: u32 = 8;
+
+/// Makes the huge pages of one file, which is open for reading too.
+pub(super) struct HugePages {
+    refusals: AtomicU32,
+}
+
+/// One of them, mapped.
+pub(super) struct HugePage {
+    /// Twice the size, so that an aligned part of it can show the page.
+    reservation: MmapRaw,
+    start: usize,
+}
+
+impl HugePages {
+    pub fn of(file: &File) -> Option<Self> {
+        let is_in_memory = rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type == libc::TMPFS_MAGIC as _);
+        is_in_memory.then(|| Self { refusals: 0.into() })
+    }
+
+    /// `offset` is a multiple of the page's size. The file keeps its content, and grows to the end of the page.
+    pub fn make(&self, file: &File, offset: u64) -> Option<HugePage> {
+        if self.refusals.load(Relaxed) >= MOST_REFUSALS_IN_A_ROW {
+            return None;
+        }
+        let page = collapse(file, offset);
+        match page {
+            Some(_) => self.refusals.store(0, Relaxed),
+            None => drop(self.refusals.fetch_add(1, Relaxed)),
+        }
+        page
+    }
+}
+
+fn collapse(file: &File, offset: u64) -> Option<HugePage> {
+    // The kernel collapses only a range that is inside the file and has some page.
+    rustix::fs::fallocate(file, FallocateFlags::empty(), offset + HUGE_PAGE as u64 - 1, 1).ok()?;
+    let reservation = MmapRaw::from(MmapOptions::new().len(2 * HUGE_PAGE).map_anon().ok()?);
+    let start = reservation.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
+    // SAFETY: this replaces only a part of the reservation, which no reference names and which is unmapped whole.
+    let is_huge = unsafe {
+        let place = reservation.as_mut_ptr().add(start).cast();
+        libc::mmap(place, HUGE_PAGE, access, flags, file.as_raw_fd(), offset.try_into().ok()?) == place
+            && libc::madvise(place, HUGE_PAGE, MADV_COLLAPSE) == 0
+    };
+    is_huge.then_some(HugePage { reservation, start })
+}
+
+impl HugePage {
+    /// False if the file has lost the page meanwhile. Then it must not be used again.
+    pub fn write(&mut self, start: usize, bytes: &[u8]) -> bool {
+        assert!(start <= HUGE_PAGE && bytes.len() <= HUGE_PAGE - start);
+        // SAFETY: the range lies inside the reservation, which is ours alone.
+        unsafe {
+            let place = self.reservation.as_mut_ptr().add(self.start + start);
+            mapping::copy_guarded(bytes.as_ptr(), place, bytes.len(), place)
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Writes a new file from start to end. Where huge pages help, several threads each make and fill one.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::mem;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use crossbeam_channel::Sender;
+
+use super::huge::HugePages;
+use crate::buffer::HUGE_PAGE;
+
+/// A smaller file is done before the threads would repay their start.
+const FIRST_HUGE_OFFSET: u64 = 8 << 20;
+/// They mostly wait: making a page takes a turn on every busy core.
+const MOST_HELPERS: usize = 16;
+
+/// Bytes that a writer may keep until it has written them.
+pub(crate) type Loan = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+pub(crate) trait Borrower: Write {
+    /// Whether `write_loan` would be quicker than `write_all`.
+    fn wants_loans(&self) -> bool {
+        false
+    }
+
+    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
+        self.write_all((*loan).as_ref())
+    }
+}
+
+impl<B: Borrower + ?Sized> Borrower for BufWriter<&mut B> {
+    fn wants_loans(&self) -> bool {
+        self.get_ref().wants_loans()
+    }
+
+    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
+        self.flush()?;
+        self.get_mut().write_loan(loan)
+    }
+}
+
+impl Borrower for File {}
+impl Borrower for Box<dyn Write + '_> {}
+
+pub(super) struct SequentialWriter {
+    file: Arc<File>,
+    size: u64,
+    /// Before they start, how many helpers there are to be.
+    helpers_to_start: usize,
+    helpers: Option<Helpers>,
+    /// Those of the page that `size` lies in.
+    parts: Vec<Part>,
+}
+
+type Part = (Loan, Range<usize>);
+
+struct Helpers {
+    pages: Sender<(u64, Vec<Part>)>,
+    /// One ends early only if it has failed.
+    threads: Vec<JoinHandle<io::Result<()>>>,
+}
+
+impl SequentialWriter {
+    pub fn new(file: File) -> Self {
+        Self { file: Arc::new(file), size: 0, helpers_to_start: 0, helpers: None, parts: Vec::new() }
+    }
+
+    pub fn with_threads(&mut self, threads: usize) -> &mut Self {
+        if self.size == 0 {
+            self.helpers_to_start = threads.min(MOST_HELPERS);
+        }
+        self
+    }
+
+    fn start_helpers(&mut self) -> Option<Helpers> {
+        let count = mem::take(&mut self.helpers_to_start);
+        let maker = Arc::new(HugePages::of(&self.file)?);
+        let (pages, asked) = crossbeam_channel::bounded::<(u64, Vec<Part>)>(1);
+        let start = |_| {
+            let (file, maker, asked) = (Arc::clone(&self.file), Arc::clone(&maker), asked.clone());
+            let help = move || asked.iter().try_for_each(|(offset, parts)| write_page(&file, &maker, offset, &parts));
+            thread::Builder::new().spawn(help).ok()
+        };
+        let threads = Vec::from_iter((0..count).filter_map(start));
+        (!threads.is_empty()).then_some(Helpers { pages, threads })
+    }
+
+    fn hand_over_page(&mut self) -> io::Result<()> {
+        let Some(Helpers { pages, threads }) = &self.helpers else { return Ok(()) };
+        let offset = (self.size - 1) / HUGE_PAGE as u64 * HUGE_PAGE as u64;
+        let has_failed = threads.iter().any(JoinHandle::is_finished);
+        if has_failed || pages.send((offset, mem::take(&mut self.parts))).is_err() { self.join() } else { Ok(()) }
+    }
+
+    fn join(&mut self) -> io::Result<()> {
+        let Some(Helpers { pages, threads }) = self.helpers.take() else { return Ok(()) };
+        drop(pages);
+        let join = |thread: JoinHandle<_>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        threads.into_iter().map(join).fold(Ok(()), io::Result::and)
+    }
+
+    /// Only after this is everything written.
+    pub fn finish(&mut self) -> io::Result<()> {
+        if !self.parts.is_empty() {
+            self.hand_over_page()?;
+        }
+        self.join()
+    }
+}
+
+fn write_page(file: &File, maker: &HugePages, offset: u64, parts: &[Part]) -> io::Result<()> {
+    let placed = || {
+        let slices = parts.iter().map(|(loan, range)| &(**loan).as_ref()[range.clone()]);
+        slices.scan(0, |end, bytes| Some((mem::replace(end, *end + bytes.len()), bytes)))
+    };
+    let is_whole = parts.iter().map(|part| part.1.len()).sum::<usize>() == HUGE_PAGE;
+    let page = is_whole.then(|| maker.make(file, offset)).flatten();
+    if page.is_some_and(|mut page| placed().all(|(start, bytes)| page.write(start, bytes))) {
+        return Ok(());
+    }
+    placed().try_for_each(|(start, bytes)| file.write_all_at(bytes, offset + start as u64))
+}
+
+impl Borrower for SequentialWriter {
+    fn wants_loans(&self) -> bool {
+        self.helpers.is_some()
+    }
+
+    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
+        if self.helpers.is_none() {
+            return self.write_all((*loan).as_ref());
+        }
+        let mut rest = 0..(*loan).as_ref().len();
+        while !rest.is_empty() {
+            let size = rest.len().min(HUGE_PAGE - (self.size % HUGE_PAGE as u64) as usize);
+            self.parts.push((Arc::clone(&loan), rest.start..rest.start + size));
+            (rest.start, self.size) = (rest.start + size, self.size + size as u64);
+            if self.size.is_multiple_of(HUGE_PAGE as u64) {
+                self.hand_over_page()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Write for SequentialWriter {
+    fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
+        if self.helpers_to_start > 0 && self.size == FIRST_HUGE_OFFSET {
+            self.helpers = self.start_helpers();
+        }
+        if self.helpers.is_some() {
+            bytes = &bytes[..bytes.len().min(HUGE_PAGE)];
+            return self.write_loan(Arc::new(bytes.to_vec())).map(|()| bytes.len());
+        }
+        if self.helpers_to_start > 0 {
+            bytes = &bytes[..bytes.len().min((FIRST_HUGE_OFFSET - self.size) as usize)];
+        }
+        self.file.write_all_at(bytes, self.size)?;
+        self.size += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! Takes one batch through a lane: up, through the kernels, and down.
+
+use std::sync::Mutex;
+use std::{iter, mem, thread};
+
+use super::usage::Meter;
+use super::{Activity, Order, Outcome, Slot, spawn};
+use crate::Result;
+use crate::buffer::Buffer;
+use crate::codec::Corrupt;
+use crate::opencl::{Device, Lane, Port, Side};
+use crate::sync::locked;
+
+pub(super) struct Driver<'a> {
+    lane: Lane<'a>,
+    /// One thread copies more slowly than the kernels code.
+    movers: Vec<Mover>,
+}
+
+struct Mover {
+    port: Port,
+    /// Results are downloaded here and swapped in, so a failed transfer spoils no block.
+    spare: Buffer,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(device: &'a Device, movers: usize, buffer_size: usize) -> Result<Self> {
+        let lane = Lane::new(device)?;
+        let mover = |_| Ok(Mover { port: Port::new(lane.dock())?, spare: Buffer::new(buffer_size) });
+        Ok(Self { movers: (0..movers).map(mover).collect::<Result<_>>()?, lane })
+    }
+
+    /// After a failure, each slot is either done or as it was.
+    pub fn carry_out(&mut self, meter: &Meter, slots: &mut [&mut Slot]) -> Result<()> {
+        let Self { lane, movers } = self;
+        let places = lane.arrange(slots.iter().map(|slot| slot.original_size()))?;
+        let (mut encodes, mut decodes, mut uploads, dock) = (Vec::new(), Vec::new(), Vec::new(), lane.dock());
+        for (slot, &place) in slots.iter().zip(&places) {
+            match &slot.order {
+                Some(Order::Encode(plan)) => encodes.push((place, *plan)),
+                Some(Order::Decode(layout)) => decodes.push((place, layout)),
+                None => continue,
+            }
+            let side = if matches!(slot.order, Some(Order::Encode(_))) { Side::Original } else { Side::Body };
+            uploads.push((side, place, slot.bytes()));
+        }
+        share(movers, uploads, |mover, (side, place, bytes)| {
+            meter.time(Activity::Upload, || mover.port.upload(dock, side, place, bytes))
+        })?;
+
+        let mut bodies = meter.time(Activity::Kernels, || lane.encode(&encodes))?.into_iter();
+        let mut verdicts = meter.time(Activity::Kernels, || lane.decode(&decodes))?.into_iter();
+        let (mut downloads, dock) = (Vec::new(), lane.dock());
+        for (slot, place) in slots.iter_mut().zip(places) {
+            let (side, result) = match &slot.order {
+                Some(Order::Encode(_)) => (Side::Body, Outcome::of_encoding(bodies.next().flatten())),
+                Some(Order::Decode(layout)) => {
+                    (Side::Original, Outcome::of_decoding(verdicts.next().unwrap_or(Err(Corrupt)), layout))
+                }
+                None => continue,
+            };
+            downloads.push((slot, side, place, result));
+        }
+        share(movers, downloads, |Mover { port, spare }, (slot, side, place, (outcome, size))| {
+            if let Some(size) = size {
+                meter.time(Activity::Download, || port.download(dock, side, place, &mut spare[..size]))?;
+                mem::swap(&mut slot.buffer, spare);
+                slot.resize(size);
+            }
+            slot.settle(outcome);
+            Ok(())
+        })
+    }
+}
+
+fn share<T: Send>(
+    movers: &mut [Mover],
+    items: Vec<T>,
+    step: impl Fn(&mut Mover, T) -> Result<()> + Sync,
+) -> Result<()> {
+    let (count, items) = (items.len(), Mutex::new(items.into_iter()));
+    let work = &|mover: &mut Mover| iter::from_fn(|| locked(&items).next()).try_for_each(|item| step(mover, item));
+    let Some((own, others)) = movers.split_first_mut() else { return Ok(()) };
+    thread::scope(|scope| {
+        // Fewer threads are only slower.
+        let others = others.iter_mut().take(count / 2).filter_map(|mover| spawn(scope, move || work(mover)).ok());
+        let others = Vec::from_iter(others);
+        let join = |thread: thread::ScopedJoinHandle<_>| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        others.into_iter().map(join).fold(work(own), Result::and)
+    })
+}

@@ -1,0 +1,117 @@
+//! A thread that loads blocks, codes those that no device would finish sooner, and unloads them.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, select_biased};
+
+use super::lanes::Waiting;
+use super::usage::Coding;
+use super::{Coder, Shared, Slot, StopOnPanic, Task, Work};
+use crate::Error;
+use crate::sync::locked;
+
+pub(super) struct Worker<'a, W: Work> {
+    pub shared: &'a Shared<'a>,
+    pub work: &'a W,
+    pub coder: Coder,
+    pub done: Sender<Task<W::Job>>,
+    pub rests_for_gpu: bool,
+}
+
+impl<W: Work> Worker<'_, W> {
+    /// The second sender is only held, for as long as blocks may be sent to the first.
+    pub fn run(
+        mut self,
+        fresh: Receiver<Task<W::Job>>,
+        coded: Receiver<Task<W::Job>>,
+        for_device: (Sender<Waiting<W::Job>>, Sender<()>),
+    ) {
+        let _guard = StopOnPanic(&self.shared.pool);
+        loop {
+            drop(self.rests_for_gpu.then(|| locked(&self.shared.gpu_start)));
+            // Finishing first frees buffers.
+            select_biased! {
+                recv(coded) -> task => match task {
+                    Ok(task) => self.finish(task),
+                    Err(_) => return,
+                },
+                recv(fresh) -> task => match task {
+                    Ok(task) => self.start(task, &for_device.0),
+                    Err(_) => break,
+                },
+            }
+        }
+        drop(for_device);
+        coded.into_iter().for_each(|task| self.finish(task));
+    }
+
+    fn start(&mut self, mut task: Task<W::Job>, for_device: &Sender<Waiting<W::Job>>) {
+        let Shared { engines, pool, fleet, meter, .. } = self.shared;
+        if pool.is_closed() {
+            return self.finish(task);
+        }
+        let load = || self.work.load(&mut task.job, &mut task.slot, &mut self.coder.engine);
+        task.failure = meter.time(self.work.activities()[1], load).err();
+        let size = task.slot.bytes().len();
+        meter.add_loaded(size);
+        if task.failure.is_some() || !task.slot.has_order() {
+            meter.add_cpu_coding(Coding { loaded: size as u64, ..Coding::default() });
+            return self.finish(task);
+        }
+        if engines.cpu_may_code()
+            && (!fleet.is_working() || self.helps_devices(task.slot.original_size(), for_device.len()))
+        {
+            // A device may join meanwhile, and then the rest of the block should not hold up all that follows it.
+            self.code(&mut task.slot, |time_left| fleet.is_working() && time_left > 2 * fleet.latency());
+        }
+        if task.slot.has_order() {
+            // This fails only after a panic, which `run` passes on.
+            let _ = for_device.send((task, Instant::now()));
+        } else {
+            self.finish(task);
+        }
+    }
+
+    /// A thread does more by feeding a device than by coding, unless the device is behind. Even then, results
+    /// are taken in order, so a slow block would leave the device without free buffers.
+    fn helps_devices(&self, size: usize, waiting_blocks: usize) -> bool {
+        let (fleet, Coding { time, original, .. }) = (&self.shared.fleet, self.shared.meter.cpu_coding());
+        fleet.is_behind(waiting_blocks)
+            && time.mul_f64(size as f64 / original.max(size as u64) as f64) < fleet.latency()
+    }
+
+    /// `gives_up` is asked now and then, with the time that the rest of the block should take.
+    fn code(&mut self, slot: &mut Slot, gives_up: impl Fn(Duration) -> bool) {
+        let (meter, sizes, start) = (&self.shared.meter, [slot.bytes().len(), slot.original_size()], Instant::now());
+        let (mut metered_time, mut metered_share) = (Duration::ZERO, 0.0);
+        let mut measure = |share_done: f64| {
+            let (time, [loaded, original]) =
+                (start.elapsed(), sizes.map(|size| size as f64 * (share_done - metered_share)));
+            meter.add_cpu_coding(Coding {
+                time: time - metered_time,
+                loaded: loaded as u64,
+                original: original as u64,
+            });
+            (metered_time, metered_share) = (time, share_done);
+            time.mul_f64((1.0 - share_done) / share_done)
+        };
+        self.coder.carry_out(slot, &mut |share_done| gives_up(measure(share_done)));
+        if !slot.has_order() {
+            measure(1.0);
+        }
+    }
+
+    fn finish(&mut self, mut task: Task<W::Job>) {
+        if task.failure.is_none() && !self.shared.pool.is_closed() {
+            if task.slot.has_order() {
+                self.code(&mut task.slot, |_| false);
+            }
+            let unload = || self.work.unload(&mut task.job, &task.slot, &mut self.coder);
+            task.failure = self.shared.meter.time(self.work.activities()[2], unload).err();
+        } else {
+            task.failure.get_or_insert(Error::Cancelled);
+        }
+        // This fails only once the collector has stopped.
+        let _ = self.done.send(task);
+    }
+}

@@ -1,0 +1,158 @@
+//! When devices join a job, how little they and the host may have, and what happens when they fail.
+
+mod common;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use common::shapes::Shape;
+use common::{Run, Sandbox, finish, has_opencl, lacks};
+
+/// A directory with the library of `faulty_driver/`. `WARPACK_TEST_DRIVER` names one built elsewhere.
+static FAULTY_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+    std::env::var_os("WARPACK_TEST_DRIVER").map(PathBuf::from).unwrap_or_else(|| {
+        let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("faulty-driver");
+        std::fs::create_dir_all(&directory).unwrap();
+        let mut rustc = Command::new("rustc");
+        rustc.args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", "tests/faulty_driver/mod.rs", "-o"]);
+        finish(rustc.arg(directory.join("libOpenCL.so.1")), &[]).exits(0);
+        directory
+    })
+});
+
+// Not called from here: this only has the linters see it.
+#[cfg(clippy)]
+mod faulty_driver;
+
+fn with_fault(sandbox: &Sandbox, fault: &str, arguments: &str) -> Run {
+    let real = "$(PATH=$PATH:/sbin ldconfig -p | awk '/libOpenCL.so.1 / { print $NF; exit }')";
+    let driver = FAULTY_DRIVER.display();
+    sandbox.shell(&format!(
+        "WARPACK_CACHE=${{WARPACK_CACHE:-/proc/none}} REAL_OPENCL=${{REAL_OPENCL:-{real}}} LD_LIBRARY_PATH='{driver}':$LD_LIBRARY_PATH {fault} warpack {arguments}"
+    ))
+}
+
+#[test]
+fn a_device_that_fails_in_mid_run_leaves_the_work_to_the_cpu_under_auto_only() {
+    if !has_opencl() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("part", Shape::Text.bytes(4 << 20, 1));
+    // A GPU joins only a job that has been busy for a while, so input keeps coming until it has failed.
+    let options = "- --stdin-name f --reproducible --level 6 --block-size 64K -j1";
+    let feed = "< <(for part in $(seq 2000); do test -e failed && break; cat part; done; cat part; echo $part > count)";
+    with_fault(&sandbox, "FAIL_AT_READ=40", &format!("create a.wpk {options} {feed}"))
+        .exits(0)
+        .says("the CPU took over");
+    let again = format!(
+        "for part in $(seq $(cat count)); do cat part; done | warpack create - {options} --device cpu | cmp - a.wpk"
+    );
+    sandbox.shell(&again).passes_silently();
+
+    for job in ["create b.wpk part --block-size 64K", "extract a.wpk -C out"] {
+        with_fault(&sandbox, "FAIL_AT_READ=40", &format!("{job} --device opencl"))
+            .exits(3)
+            .says("the OpenCL device failed");
+    }
+    assert_eq!(sandbox.names("."), ["a.wpk", "count", "failed", "out", "part"]);
+}
+
+#[test]
+fn verify_catches_a_device_that_encodes_wrongly() {
+    if !has_opencl() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("f", Shape::Text.bytes(300_000, 1));
+    let create = "create a.wpk f --device opencl";
+    with_fault(&sandbox, "SPOIL_READS=1", &format!("{create} --verify")).exits(3).says("--verify");
+    assert_eq!(sandbox.names("."), ["f"]);
+    with_fault(&sandbox, "SPOIL_READS=1", create).exits(0);
+    sandbox.run("verify a.wpk").exits(4);
+    with_fault(&sandbox, "", &format!("{create} --verify --overwrite && warpack verify a.wpk")).passes_silently();
+}
+
+/// The other drivers of the machine stay out of it.
+const ONLY_POCL: &str = "OCL_ICD_FILENAMES= OCL_ICD_VENDORS=$PWD/vendors";
+
+fn with_pocl() -> Option<Sandbox> {
+    let sandbox = Sandbox::new();
+    let found = has_opencl() && !lacks("PoCL", "warpack devices | grep 'Portable Computing Language'");
+    found.then(|| sandbox.shell("mkdir vendors && cp /etc/OpenCL/vendors/pocl*.icd vendors").exits(0))?;
+    Some(sandbox)
+}
+
+#[test]
+fn short_jobs_and_holes_never_load_a_driver() {
+    if !has_opencl() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/text", Shape::Text.bytes(1 << 20, 1));
+    sandbox.shell("cp tree/text tree/hollow && truncate -s 500G tree/hollow").exits(0);
+    for job in ["create a.wpk tree", "verify a.wpk", "extract a.wpk -C out", "list a.wpk"] {
+        with_fault(&sandbox, "LEAVE_TRACES=1", job).passes_silently();
+        assert!(!sandbox.path("loaded").exists(), "{job}");
+    }
+    with_fault(&sandbox, "LEAVE_TRACES=1", "verify a.wpk --device gpu").passes_silently();
+    assert!(sandbox.path("loaded").exists());
+}
+
+#[test]
+fn two_gpus_and_the_cpu_share_a_job_and_write_the_same_bytes() {
+    let Some(sandbox) = with_pocl() else { return };
+    sandbox.write("part", Shape::Text.bytes(1 << 20, 1));
+    let options = "- --stdin-name f --reproducible --block-size 64K -j1";
+    let feed = "< <(for part in $(seq 9000); do test -e ran-1 && break; cat part; done; cat part; echo $part > count)";
+    let setting = format!("{ONLY_POCL} POCL_DEVICES='pthread pthread' LEAVE_TRACES=1");
+    let run =
+        with_fault(&sandbox, &setting, &format!("create a.wpk -v {options} {feed}")).exits(0).says("on cpu -j1 and ");
+    let counts = Vec::from_iter(run.stderr.lines().filter_map(|line| line.trim().split_once(" blocks on ")));
+    assert!(counts.len() == 2 && counts.iter().all(|(count, _)| *count != "0"), "{}", run.stderr);
+    let again = format!(
+        "for part in $(seq $(cat count)); do cat part; done | warpack create - {options} --device cpu | cmp - a.wpk"
+    );
+    sandbox.shell(&again).passes_silently();
+}
+
+#[test]
+fn a_small_device_gets_batches_that_fit() {
+    let Some(sandbox) = with_pocl() else { return };
+    sandbox.write("f", Shape::Text.bytes(20 << 20, 1));
+    sandbox.write("g", Shape::Text.bytes(3 << 20, 2));
+    let run = |limit: &str, job: &str| {
+        with_fault(&sandbox, &format!("{ONLY_POCL} POCL_MEMORY_LIMIT=1 {limit}"), &format!("{job} --device opencl"))
+    };
+    let small_groups = "POCL_MAX_WORK_GROUP_SIZE=8 MOST_DEVICE_MIB=16";
+    for (limit, budget, job) in [
+        ("MOST_DEVICE_MIB=256", "", "f --level 6 --block-size 1M"),
+        (small_groups, "--device-memory 16M", "g --block-size 100K"),
+    ] {
+        run(limit, &format!("create a.wpk --overwrite {budget} {job}")).passes_silently();
+        run(limit, &format!("compare a.wpk {budget}")).passes_silently();
+        sandbox.shell(&format!("warpack create - {job} --device cpu | cmp - a.wpk")).passes_silently();
+    }
+    run(small_groups, "create b.wpk g --block-size 100K").exits(3).says("allocate memory");
+}
+
+#[test]
+fn kernels_are_compiled_once_and_a_damaged_cache_is_made_again() {
+    if !has_opencl() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("f", Shape::Text.bytes(100_000, 1));
+    let create = |fault| {
+        let job = "create - f --codec huffman --device gpu";
+        with_fault(&sandbox, &format!("WARPACK_CACHE=$PWD/cache {fault}"), job)
+    };
+    let archive = create("").passes_silently().stdout;
+    assert_eq!(sandbox.names("cache").len(), 1, "only the entropy stage is needed");
+    assert!(create("NO_COMPILER=1").passes_silently().stdout == archive);
+    sandbox.shell("truncate -s -100 cache/*").exits(0);
+    create("NO_COMPILER=1").exits(3);
+    assert!(create("").passes_silently().stdout == archive);
+    assert!(create("NO_COMPILER=1").passes_silently().stdout == archive);
+}

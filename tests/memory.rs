@@ -1,0 +1,68 @@
+//! Limits on the host's memory and cores, and files that live in memory.
+
+mod common;
+
+use common::shapes::Shape;
+use common::{Sandbox, lacks};
+
+#[test]
+fn a_cap_on_memory_holds_and_changes_no_byte() {
+    if lacks("GNU time", "type /usr/bin/time") {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("f", Shape::Text.bytes(3 << 20, 1).repeat(20));
+    let peak_mib = |job: &str| {
+        sandbox.shell(&format!("/usr/bin/time -f %M -o peak \"$BINARY\" -j16 --device cpu {job}")).passes_silently();
+        String::from_utf8(sandbox.read("peak")).unwrap().trim().parse::<u64>().unwrap() >> 10
+    };
+    let own = peak_mib("--version");
+    assert!(peak_mib("create a.wpk f") > own + 45);
+    assert!(peak_mib("create b.wpk f --memory 30M") <= own + 30);
+    assert!(sandbox.read("a.wpk") == sandbox.read("b.wpk"));
+    assert!(peak_mib("extract a.wpk -C out --memory 16M") <= own + 16);
+    assert!(sandbox.read("out/f") == sandbox.read("f"));
+    sandbox.run("create c.wpk f --memory 1M").exits(2).says("needs at least 12864K");
+    sandbox.run("create c.wpk f --memory 12864K").passes_silently();
+}
+
+#[test]
+fn a_control_group_limits_the_threads() {
+    if lacks("two cores", "test $(nproc) -ge 2") {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "x");
+    // Each limit is stated for both versions of the hierarchy, in a stand-in for it.
+    let cpu = "for g in $(cut -d: -f3 /proc/self/cgroup); do mkdir -p ./$g cpu/$g; touch ./$g/cgroup.controllers
+        echo 100000 | tee cpu/$g/cpu.cfs_quota_us > cpu/$g/cpu.cfs_period_us; echo 100000 100000 > ./$g/cpu.max; done";
+    let memory = "mkdir memory; echo 30000000 | tee memory.max > memory/memory.limit_in_bytes";
+    for (limit, option, threads) in [(":", "-j2", "-j2"), (cpu, "", "-j1"), (memory, "-j2", "-j1")] {
+        let script =
+            format!("(cd disk; {limit}); mount --bind disk /sys/fs/cgroup && warpack create /dev/null f -v {option}");
+        let Some(run) = sandbox.shell_with_disk("-t tmpfs", &script) else { return };
+        run.exits(0).says(&format!("on cpu {threads}\n"));
+    }
+}
+
+#[test]
+fn large_files_in_tmpfs_keep_their_bytes_and_holes_and_a_full_one_is_an_error() {
+    let sandbox = Sandbox::new();
+    let mut content = [Shape::Random.bytes(20 << 20, 1), Shape::Text.bytes((9 << 20) + 77, 2)].concat();
+    content[5 << 20..][..64 << 10].fill(0);
+    sandbox.write("f", &content);
+    let script = "set -e; warpack create - f | cat > a.wpk; warpack to-tar a.wpk - | cat > a.tar
+        for options in -j1 -j8 --memory=14M; do
+            warpack create disk/a.wpk f $options; cmp disk/a.wpk a.wpk
+            warpack to-tar a.wpk disk/a.tar $options; cmp disk/a.tar a.tar
+            warpack extract a.wpk -C disk $options; cmp disk/f f; stat -c %b disk/f; rm disk/*
+        done";
+    let Some(run) = sandbox.shell_with_disk("-t tmpfs -o size=200M", script) else { return };
+    let sectors = ((content.len().next_multiple_of(4096) - (64 << 10)) / 512).to_string();
+    assert_eq!(run.passes_silently().lines(), [&sectors[..]; 3]);
+    for job in ["create disk/a.wpk f", "extract a.wpk -C disk", "to-tar a.wpk disk/a.tar"] {
+        let script = format!("warpack {job}; status=$?; ls -A disk; exit $status");
+        let run = sandbox.shell_with_disk("-t tmpfs -o size=15M", &script).unwrap();
+        assert_eq!(run.exits(3).says("No space left").text(), "");
+    }
+}
