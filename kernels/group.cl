@@ -7,10 +7,15 @@
 #define FOR_EACH(index, count) for (uint index = ITEM; index < (count); index += GROUP)
 #define LOCAL_BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define FULL_BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+// For a function whose constant arguments should shape its code.
+#define SPECIALISED static inline __attribute__((always_inline))
 // The place of something that is not to be written.
 #define NOWHERE 0xffffffffu
 
 uint ceil_shift(uint value, uint shift) { return (value + (1u << shift) - 1) >> shift; }
+
+// The same as sub_sat, for which NVIDIA takes eight instructions.
+uint excess(uint value, uint limit) { return max(value, limit) - limit; }
 
 uint swap_bytes(uint word) { return as_uint(as_uchar4(word).s3210); }
 
@@ -46,12 +51,21 @@ uint trailing_zeros(uint word) {
 #endif
 }
 
-// A store whose word is not read again soon, and so should not push others out of the cache.
-void store_streaming(global uint *place, uint word) {
+// Asks for memory that will be read soon.
+void fetch_ahead(global const void *place) {
 #ifdef NVIDIA
-  asm volatile("st.global.cs.u32 [%0], %1;" ::"l"(place), "r"(word));
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(place));
+#endif
+}
+
+// A load whose word is not read again soon, and so should not push others out of the cache.
+uint load_streaming(global const uint *place) {
+#ifdef NVIDIA
+  uint word;
+  asm("ld.global.cs.u32 %0, [%1];" : "=r"(word) : "l"(place));
+  return word;
 #else
-  *place = word;
+  return *place;
 #endif
 }
 
@@ -117,10 +131,16 @@ Sum group_scan(Sum value, local Sum *room, Sum *total) {
 }
 #endif
 
-// For groups of at most 32: a bit for each work-item whose `holds` is true, and the `value` of the work-item
-// `item` modulo GROUP. Every work-item must call them. `room` has GROUP words.
-#if defined(NVIDIA) && GROUP == 32
-uint group_vote(bool holds, local uint *room) {
+// A team is up to 32 work-items. What follows needs one that can go its own way: a whole group, or a warp on NVIDIA.
+#define TEAM (GROUP < 32 ? GROUP : 32)
+#define MEMBER (ITEM % TEAM)
+#define TEAM_NUMBER ((uint)get_group_id(0) * (GROUP / TEAM) + ITEM / TEAM)
+
+// A bit for each member whose `holds` is true, and the `value` of the member `member` modulo TEAM. Every member must
+// call them. `room` has TEAM words.
+#if defined(NVIDIA) && GROUP >= 32
+#define TEAM_BARRIER asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
+uint team_vote(bool holds, local uint *room) {
   uint votes;
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
                : "=r"(votes)
@@ -128,13 +148,14 @@ uint group_vote(bool holds, local uint *room) {
   return votes;
 }
 
-uint group_read(uint value, uint item, local uint *room) {
+uint team_read(uint value, uint member, local uint *room) {
   uint read;
-  asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(read) : "r"(value), "r"(item));
+  asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(read) : "r"(value), "r"(member));
   return read;
 }
 #elif GROUP <= 32
-uint group_vote(bool holds, local uint *room) {
+#define TEAM_BARRIER FULL_BARRIER
+uint team_vote(bool holds, local uint *room) {
   room[ITEM] = (uint)holds << ITEM;
   LOCAL_BARRIER;
   uint votes = 0;
@@ -143,19 +164,24 @@ uint group_vote(bool holds, local uint *room) {
   return votes;
 }
 
-uint group_read(uint value, uint item, local uint *room) {
+uint team_read(uint value, uint member, local uint *room) {
   room[ITEM] = value;
   LOCAL_BARRIER;
-  uint read = room[item % GROUP];
+  uint read = room[member % GROUP];
   LOCAL_BARRIER;
   return read;
 }
 #endif
 
-#if GROUP <= 32
-uint group_max(uint value, local uint *room) {
+#ifdef TEAM_BARRIER
+uint team_max(uint value, local uint *room) {
 #pragma unroll
-  for (uint distance = 1; distance < GROUP; distance *= 2) value = max(value, group_read(value, ITEM ^ distance, room));
+  for (uint distance = 1; distance < TEAM; distance *= 2) value = max(value, team_read(value, MEMBER ^ distance, room));
+  return value;
+}
+
+uint team_sum(uint value, local uint *room) {
+  for (uint distance = 1; distance < TEAM; distance *= 2) value += team_read(value, MEMBER ^ distance, room);
   return value;
 }
 #endif

@@ -22,7 +22,6 @@ GROUP_KERNEL lz_place(global const Block *blocks, global const Sizes *split_size
 
 // A work-item copies a run of literals up to this long by itself. Longer ones are left to teams.
 #define SHORT_RUN 12
-#define TEAM (GROUP < 32 ? GROUP : 32)
 #define RAW_WORDS ((SPLIT_SIZE / HASHED_BYTES * ((LAST_OFFSET_CODE - 1) / 8) + 31) / 32 + 1)
 
 void put_extension(global uchar *extensions, uint size, uint extension) {
@@ -90,7 +89,7 @@ GROUP_KERNEL lz_emit(global const uchar *originals, global const Block *blocks, 
 
   for (uint index = ITEM / TEAM; index < long_run_count; index += GROUP / TEAM) {
     ushort4 run = long_runs[index];
-    for (uint byte = ITEM % TEAM; byte < run.s2; byte += TEAM) literals[run.s1 + byte] = data[run.s0 + byte];
+    for (uint byte = MEMBER; byte < run.s2; byte += TEAM) literals[run.s1 + byte] = data[run.s0 + byte];
   }
   FOR_EACH(byte, sizes.offset_bytes)
     bodies[places.body + LZ_HEADER_SIZE + starts.offset_bytes + byte] = ((local uchar *)raw_words)[byte];

@@ -1,177 +1,145 @@
 // Finds each position's candidates, exactly as inserting the positions into a hash table one by one would.
-// An entry is `position << 8 | tag`. For a shallow search, a position's link is the entry of the latest earlier
-// position in its slot. For a deep one, the entries are sorted by slot, and a link is a place in that list.
+// For a shallow search, a position's link is the entry of the latest earlier position in its slot. For a deep one,
+// the entries are sorted by slot, and a link is a place in that list, with the number of candidates in its top byte.
+// A work-group owns one bucket of a block and takes its records in order, a row at a time; a work-item owns one record
+// of each row, and puts the link in its place.
 
-// A tile has one position for each work-item of a team. The group's teams take consecutive tiles, TILES_EACH times
-// over.
-#define TILE (GROUP < 64 ? GROUP : 64)
-#define TILES_EACH 2
-#define TEAMS (GROUP / TILE)
-#define MEMBER (ITEM % TILE)
-#define ROUND (GROUP * TILES_EACH)
-#define MASK_WORDS ((TILE + 31) / 32)
+#define BUCKET_SLOTS ((1u << MOST_SLOT_BITS) / BUCKETS)
+// Rows that are loaded at once.
+#define ROWS (GROUP / 4)
+#define FOR_ROWS(row) _Pragma("unroll") for (uint row = 0; row < ROWS; row++)
 #define DIGIT_BITS 6
-#define DIGITS ((MOST_SLOT_BITS + DIGIT_BITS - 1) / DIGIT_BITS)
-#define MASKS_SIZE (MASK_WORDS * DIGITS << DIGIT_BITS)
-// Marks a count that starts from that of an earlier work-item, which is named in bits 16 to 30.
-#define RELATIVE 0x80000000u
 
 typedef struct {
-  uint masks[TILES_EACH * TEAMS][MASKS_SIZE] __attribute__((aligned(16)));
-  uint entries[ROUND];
-} Tiles;
+  uint table[BUCKET_SLOTS];
+  // For each tile in hand: the count of the bucket's records up to its end, and what turns their numbers into places.
+  uint2 stretches[GROUP];
+  uint masks[2][1 << DIGIT_BITS], exchange[GROUP];
+  Sum scan_room[SCAN_ROOM];
+} Finder;
 
-uint mask_index(uint word, uint digit, uint slot) {
-  return (word * DIGITS + digit) << DIGIT_BITS | low_bits(slot >> digit * DIGIT_BITS, DIGIT_BITS);
-}
-
-uint3 words_at(global const uchar *data, uint position, uint size) {
-  return position < size ? vload3(0, (global const uint *)data + position / 4) : (uint3)0;
-}
-
-uint hash_of_words(uint3 words, uint position, Block block) {
-  return hash_of(funnel_right(words.y, words.x, position * 8), funnel_right(words.z, words.y, position * 8), block);
-}
-
-// What a position does to the table. Only the first of a tile's positions in a slot touches it.
 typedef struct {
-  bool is_first;
-  // For the first, what it adds or stores; for the others, their result.
-  uint value;
-} Visit;
+  Block block;
+  global uint *records;
+  // Of this bucket in the block's first tile.
+  global const ushort *bounds;
+  uint tile_size;
+} Bucket;
 
-// Each value of each digit of a slot number has a mask of the tile's positions with that value,
-// so ANDing a position's masks gives all the others in its slot.
-Visit plan_visit(local const uint *masks, local const uint *entries, uint slot, bool counts) {
-  uint earlier = 0, end = 0, earlier_count = 0, count = 0, earlier_mask = 0, end_mask = 0;
-#pragma unroll
-  for (uint word = 0; word < MASK_WORDS; word++) {
-    uint same = masks[mask_index(word, 0, slot)];
-#pragma unroll
-    for (uint digit = 1; digit < DIGITS; digit++) same &= masks[mask_index(word, digit, slot)];
-    uint before = same & (word < MEMBER / 32 ? ~0u : word == MEMBER / 32 ? low_bits(~0u, MEMBER % 32) : 0);
-    // Counting needs the first of the slot's positions, and linking the last.
-    if (counts ? !end_mask : same != 0) end = word * 32, end_mask = same;
-    if (before) earlier = word * 32, earlier_mask = before;
-    count += popcount(same), earlier_count += popcount(before);
+typedef enum { LINK, COUNT, RANK } Pass;
+
+uint slot_of(uint record) { return record_key(record) >> 8; }
+
+// A bit for each work-item that has a record in the same slot. Each value of each of a slot's two digits has a mask of
+// the work-items with that value. Every work-item must call it.
+uint slot_peers(local Finder *finder, uint slot, bool has_record) {
+  local uint *low = finder->masks[0] + low_bits(slot, DIGIT_BITS), *high = finder->masks[1] + (slot >> DIGIT_BITS);
+  if (has_record) atomic_or(low, 1u << ITEM), atomic_or(high, 1u << ITEM);
+  LOCAL_BARRIER;
+  uint peers = *low & *high;
+  LOCAL_BARRIER;
+  if (has_record) atomic_xchg(low, 0), atomic_xchg(high, 0);
+  LOCAL_BARRIER;
+  return peers;
+}
+
+// Gives the link that a row's atomics would have given if they had landed in order. Every work-item must call it.
+uint reordered_link(local Finder *finder, uint slot, bool has_record, uint entry, uint link) {
+  uint peers = slot_peers(finder, slot, has_record), earlier = low_bits(peers, ITEM);
+  uint landed_first = peers & team_vote(link < max(team_read(entry, 0, finder->exchange), 1u), finder->exchange);
+  uint before_row = team_read(link, trailing_zeros(landed_first), finder->exchange);
+  uint in_row = team_read(entry, 31 - clz(earlier), finder->exchange);
+  return earlier ? in_row : before_row;
+}
+
+// An atomic maximum leaves the table right in any order. The links are right if none points forwards, as on a device
+// whose atomics land in the order of the work-items.
+void link_rows(local Finder *finder, Bucket bucket, const uint *places, const uint *records) {
+  uint entries[ROWS], links[ROWS];
+  bool disordered = false;
+  FOR_ROWS(row) {
+    entries[row] = entry_of((places[row] & -bucket.tile_size) + record_place(records[row]), record_key(records[row]));
+    links[row] = places[row] != NOWHERE ? atomic_max(finder->table + slot_of(records[row]), entries[row]) : 0;
+    LOCAL_BARRIER;
   }
-  Visit visit = {!earlier_mask, count};
-  if (!counts)
-    visit.value = entries[(earlier_mask ? earlier + 31 - clz(earlier_mask) : end + 31 - clz(end_mask)) % TILE];
-  else if (earlier_mask)
-    visit.value = RELATIVE | (ITEM - MEMBER + end + trailing_zeros(end_mask)) << 16 | earlier_count;
-  return visit;
+  FOR_ROWS(row) disordered |= links[row] > entries[row];
+  if (team_vote(disordered, finder->exchange)) {
+    FOR_ROWS(row)
+      links[row] = reordered_link(finder, slot_of(records[row]), places[row] != NOWHERE, entries[row], links[row]);
+  }
+  FOR_ROWS(row)
+    if (places[row] != NOWHERE) bucket.records[places[row]] = links[row];
 }
 
-void clear_masks(local Tiles *tiles) {
-  FOR_EACH(index, TILES_EACH * TEAMS * MASKS_SIZE / 4) ((local uint4 *)tiles->masks)[index] = 0;
+// The table holds the link of each slot's next position. Every work-item must call it.
+void rank_row(local Finder *finder, Bucket bucket, uint place, uint record) {
+  uint link = finder->table[slot_of(record)], peers = slot_peers(finder, slot_of(record), place != NOWHERE);
+  uint earlier = popcount(low_bits(peers, ITEM)), repeats = record_place(record);
+  // The few records that stand for several positions add the rest, a bit at a time.
+  for (uint bit = 0; team_vote(repeats >> bit, finder->exchange); bit++)
+    earlier += popcount(low_bits(peers & team_vote(repeats >> bit & 1, finder->exchange), ITEM)) << bit;
+  if (place != NOWHERE) {
+    bucket.records[place] = later_link(link, earlier, bucket.block);
+    if (peers >> ITEM == 1) finder->table[slot_of(record)] = later_link(link, earlier + 1 + repeats, bucket.block);
+  }
+  LOCAL_BARRIER;
 }
 
-// Gives each position its link, or if `counts`, the number of earlier positions in its slot. Ends with a barrier.
-void enter_block(local Tiles *tiles, global const uchar *data, Block block, global uint *table, global uint *links,
-                 bool counts) {
-  FOR_EACH(slot, 1u << block.slot_bits) table[slot] = 0;
-  clear_masks(tiles);
-  uint3 upcoming[TILES_EACH];
-  uint found[TILES_EACH], position = ITEM;
-#pragma unroll
-  for (uint k = 0; k < TILES_EACH; k++) upcoming[k] = words_at(data, position + k * GROUP, block.size);
-  FULL_BARRIER;
-  for (uint first = 0; first < block.size; first += ROUND, position += ROUND) {
-    uint slots[TILES_EACH];
-#pragma unroll
-    for (uint k = 0; k < TILES_EACH; k++) {
-      uint mine = position + k * GROUP, hash = hash_of_words(upcoming[k], mine, block);
-      slots[k] = hash >> 8;
-      tiles->entries[k * GROUP + ITEM] = mine << 8 | (hash & 255);
-#pragma unroll
-      for (uint digit = 0; digit < DIGITS; digit++)
-        atomic_or(tiles->masks[k * TEAMS + ITEM / TILE] + mask_index(MEMBER / 32, digit, slots[k]),
-                  (uint)(mine < block.size) << MEMBER % 32);
-    }
-#pragma unroll
-    for (uint k = 0; k < TILES_EACH; k++) upcoming[k] = words_at(data, position + k * GROUP + ROUND, block.size);
+// Visits the bucket's records in GROUP tiles at a time. Ends with a barrier.
+SPECIALISED void walk_bucket(local Finder *finder, Bucket bucket, Pass pass) {
+  uint tiles = (bucket.block.size + bucket.tile_size - 1) / bucket.tile_size;
+  for (uint first_tile = 0; first_tile < tiles; first_tile += GROUP) {
+    uint tile = first_tile + ITEM, count;
+    uint2 bounds = tile < tiles ? convert_uint2(vload2(0, bucket.bounds + tile * (BUCKETS + 1))) : (uint2)0;
+    uint end = group_scan(bounds.hi - bounds.lo, finder->scan_room, &count) + bounds.hi - bounds.lo;
+    finder->stretches[ITEM] = (uint2)(end, tile * bucket.tile_size + bounds.hi - end);
     LOCAL_BARRIER;
-
-    Visit visits[TILES_EACH];
-#pragma unroll
-    for (uint k = 0; k < TILES_EACH; k++)
-      visits[k] = plan_visit(tiles->masks[k * TEAMS + ITEM / TILE], tiles->entries + k * GROUP + ITEM - MEMBER,
-                             slots[k], counts);
-    // Storing a round late hides the table's latency.
-#pragma unroll
-    for (uint k = 0; k < TILES_EACH; k++) {
-      if (first) store_streaming(links + (position + k * GROUP - ROUND), found[k]);
-      found[k] = visits[k].value;
-    }
-    LOCAL_BARRIER;
-    clear_masks(tiles);
-#pragma unroll
-    for (uint tile = 0; tile < TILES_EACH * TEAMS; tile++) {
-      uint k = tile / TEAMS;
-      if (ITEM / TILE == tile % TEAMS && visits[k].is_first && position + k * GROUP < block.size) {
-        found[k] =
-            counts ? atomic_add(table + slots[k], visits[k].value) : atomic_xchg(table + slots[k], visits[k].value);
+    local const uint2 *next = finder->stretches;
+    uint2 stretch = 0;
+    for (uint first = 0; first < count; first += ROWS * GROUP) {
+      uint places[ROWS], records[ROWS];
+      FOR_ROWS(row) {
+        uint number = first + row * GROUP + ITEM;
+        while (min(number, count - 1) >= stretch.lo) stretch = *next++;
+        places[row] = number < count ? number + stretch.hi : NOWHERE;
       }
-      FULL_BARRIER;
+      FOR_ROWS(row) records[row] = places[row] != NOWHERE ? bucket.records[places[row]] : 0;
+      if (pass == LINK) link_rows(finder, bucket, places, records);
+      FOR_ROWS(row) {
+        if (pass == COUNT && places[row] != NOWHERE)
+          atomic_add(finder->table + slot_of(records[row]), 1 + record_place(records[row]));
+        if (pass == RANK) rank_row(finder, bucket, places[row], records[row]);
+      }
     }
-  }
-#pragma unroll
-  for (uint k = 0; k < TILES_EACH; k++)
-    if (position + k * GROUP - ROUND < block.size) links[position + k * GROUP - ROUND] = found[k];
-}
-
-// A work-group takes shallow blocks in turn; a work-item owns one position of each tile.
-GROUP_KERNEL lz_link(global const uchar *originals, global const Block *blocks, global uint *tables, global uint *links,
-                     uint block_count) {
-  local Tiles tiles;
-  for (uint number = get_group_id(0); number < block_count; number += get_num_groups(0)) {
-    Block block = blocks[number];
-    if (!is_deep(block))
-      enter_block(&tiles, originals + block.start, block, tables + block.table_start, links + block.start, false);
-  }
-}
-
-// The same for deep blocks, as the first half of a counting sort. It leaves each slot's place in the table.
-GROUP_KERNEL lz_count(global const uchar *originals, global const Block *blocks, global uint *tables,
-                      global uint *links, uint block_count) {
-  local Tiles tiles;
-  local Sum scan_room[SCAN_ROOM];
-  for (uint number = get_group_id(0); number < block_count; number += get_num_groups(0)) {
-    Block block = blocks[number];
-    if (!is_deep(block)) continue;
-    enter_block(&tiles, originals + block.start, block, tables + block.table_start, links + block.start, true);
-    global uint4 *table = (global uint4 *)(tables + block.table_start);
-    uint vectors = 1u << (block.slot_bits - 2);
-    for (uint first = 0, done = 0, round; first < vectors; first += GROUP, done += round) {
-      uint4 counts = first + ITEM < vectors ? table[first + ITEM] : (uint4)0;
-      uint4 places = (uint4)(0, counts.s0, counts.s0 + counts.s1, counts.s0 + counts.s1 + counts.s2);
-      places += done + group_scan(places.s3 + counts.s3, scan_room, &round);
-      if (first + ITEM < vectors) table[first + ITEM] = places;
-      LOCAL_BARRIER;
-    }
-  }
-}
-
-// A work-group owns a split of a deep block, and a work-item one position of each tile. Puts each entry in its place,
-// and makes its link that place, with the number of its candidates in the top byte.
-GROUP_KERNEL lz_sort(global const uchar *originals, global const Block *blocks, global const uint *tables,
-                     global uint *all_links, global uint *sorted, uint block_count) {
-  local uint counts[2][GROUP];
-  Block block = blocks[block_of_split(blocks, block_count, get_group_id(0))];
-  if (!is_deep(block)) return;
-  global uint *links = all_links + block.start;
-  uint start = (get_group_id(0) - block.first_split) * SPLIT_SIZE;
-  for (uint tile = start; tile < min(start + SPLIT_SIZE, block.size); tile += GROUP) {
-    uint position = tile + ITEM, count = position < block.size ? links[position] : 0;
-    uint hash = hash_of_words(words_at(originals + block.start, position, block.size), position, block);
-    uint slot_start = tables[block.table_start + (hash >> 8)];
-    counts[tile / GROUP % 2][ITEM] = count;
     LOCAL_BARRIER;
-    if (count & RELATIVE) count = counts[tile / GROUP % 2][(count ^ RELATIVE) >> 16] + (count & 0xffff);
-    if (position < block.size) {
-      sorted[block.start + slot_start + count] = position << 8 | (hash & 255);
-      store_streaming(links + position, min(count, block.depth) << 24 | (slot_start + count));
-    }
   }
+}
+
+// `sorted_counts` starts with a 0 for each block. Buckets take their parts of its sorted list in any order.
+GROUP_KERNEL lz_link(global const Block *blocks, global const ushort *bounds, global uint *records,
+                     global uint *sorted_counts, uint tile_size) {
+  local Finder finder;
+  Block block = blocks[get_group_id(0) / BUCKETS];
+  bounds += block.first_split * (SPLIT_SIZE / tile_size) * (BUCKETS + 1) + get_group_id(0) % BUCKETS;
+  Bucket bucket = {block, records + block.start, bounds, tile_size};
+  uint slots = (1u << block.slot_bits) / BUCKETS;
+  FOR_EACH(slot, slots) finder.table[slot] = 0;
+  FOR_EACH(digit, 1 << DIGIT_BITS) finder.masks[0][digit] = finder.masks[1][digit] = 0;
+  if (!is_deep(block)) {
+    walk_bucket(&finder, bucket, LINK);
+    return;
+  }
+  // A counting sort.
+  walk_bucket(&finder, bucket, COUNT);
+  uint mine = 0, round;
+  FOR_EACH(slot, slots) mine += finder.table[slot];
+  group_scan(mine, finder.scan_room, &round);
+  uint done = team_read(ITEM ? 0 : atomic_add(sorted_counts + get_group_id(0) / BUCKETS, round), 0, finder.exchange);
+  for (uint first = 0; first < slots; first += GROUP, done += round) {
+    uint slot = first + ITEM;
+    LOCAL_BARRIER;
+    finder.table[slot] = done + group_scan(slot < slots ? finder.table[slot] : 0, finder.scan_room, &round);
+  }
+  LOCAL_BARRIER;
+  walk_bucket(&finder, bucket, RANK);
 }

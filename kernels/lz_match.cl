@@ -1,6 +1,6 @@
 // What the two parsers share: measuring and ranking matches, and finishing a split.
 
-// One split, as its work-group sees it. Positions count from the start of the block.
+// One split, as its team sees it. Positions count from the start of the block.
 typedef struct {
   Block block;
   global const uchar *data;
@@ -8,13 +8,14 @@ typedef struct {
   uint start, end, count;
 } Split;
 
-Split split_of_group(global const uchar *originals, global const Block *blocks, uint block_count,
-                     global Match *matches) {
+// A spare team of the last group gets a split that starts past its end.
+Split split_of_team(global const uchar *originals, global const Block *blocks, uint block_count,
+                    global Match *matches) {
   Split split;
-  split.block = blocks[block_of_split(blocks, block_count, get_group_id(0))];
+  split.block = blocks[block_of_split(blocks, block_count, TEAM_NUMBER)];
   split.data = originals + split.block.start;
-  split.matches = matches + get_group_id(0) * MOST_SPLIT_SEQUENCES;
-  split.start = (get_group_id(0) - split.block.first_split) * SPLIT_SIZE;
+  split.matches = matches + TEAM_NUMBER * MOST_SPLIT_SEQUENCES;
+  split.start = (TEAM_NUMBER - split.block.first_split) * SPLIT_SIZE;
   split.end = min(split.start + SPLIT_SIZE, split.block.size);
   split.count = 0;
   return split;
@@ -49,38 +50,31 @@ uint common_length(global const uchar *data, uint4 head, uint position, uint sou
   return min(length, limit);
 }
 
-// Where a match that reaches `position` ends, but at most at `end`. Every work-item must call it.
+// Where a match that reaches `position` ends, but at most at `end`. Every member must call it.
 uint match_end(global const uchar *data, uint position, uint offset, uint end, local uint *room) {
   uint stops, length;
   do {
-    uint mine = min(position + ITEM * 4, end);
+    uint mine = min(position + MEMBER * 4, end);
     length = min(trailing_zeros(load_word(data, mine) ^ load_word(data, mine - offset)) / 8, end - mine);
-    stops = group_vote(length < 4, room);
-    position += min(trailing_zeros(stops), GROUP) * 4;
+    stops = team_vote(length < 4, room);
+    position += min(trailing_zeros(stops), TEAM) * 4;
   } while (!stops);
-  return position + group_read(length, trailing_zeros(stops), room);
+  return position + team_read(length, trailing_zeros(stops), room);
 }
 
-// Records a match, followed to its end if it was compared only so far, and returns that end. Every work-item must call
-// it.
-uint take_match(Split *split, uint position, uint length, uint offset, local uint *room) {
-  uint end = position + length;
-  if (length == split->block.compared_bytes) end = match_end(split->data, end, offset, split->end, room);
-  if (ITEM == 0)
-    ((global uint2 *)split->matches)[split->count] =
-        (uint2)((position - split->start) | (end - split->start) << 16, offset);
-  split->count++;
-  return end;
+// `later` counts from the split's next match.
+void put_match(const Split *split, uint later, uint start, uint end, uint offset) {
+  ((global uint2 *)split->matches)[split->count + later] =
+      (uint2)((start - split->start) | (end - split->start) << 16, offset);
 }
 
-// Extends the matches backwards, a work-item to each, and adds up what they will take in the streams.
-void finish_split(const Split *split, local uint *sums, global Sizes *split_sizes) {
-  FOR_EACH(index, 3) sums[index] = 0;
-  FULL_BARRIER;
+// Extends the matches backwards, a member to each, and adds up what they will take in the streams.
+void finish_split(const Split *split, local uint *room, global Sizes *split_sizes) {
+  TEAM_BARRIER;
   global Match *matches = split->matches;
   global const uchar *data = split->data;
   uint matched = 0, extensions = 0, raw_bits = 0;
-  FOR_EACH(index, split->count) {
+  for (uint index = MEMBER; index < split->count; index += TEAM) {
     uint anchor = index ? matches[index - 1].end : 0, last_offset = index ? matches[index - 1].offset : 1;
     Match match = matches[index];
     uint first = split->start + match.start;
@@ -92,9 +86,7 @@ void finish_split(const Split *split, local uint *sums, global Sizes *split_size
     extensions += extensions_size(token_of(first - anchor, match.end - first));
     raw_bits += raw_bit_count(offset_code(match.offset, last_offset));
   }
-  atomic_add(sums, matched), atomic_add(sums + 1, extensions), atomic_add(sums + 2, raw_bits);
-  LOCAL_BARRIER;
-  if (ITEM == 0)
-    split_sizes[get_group_id(0)] =
-        (Sizes){split->end - split->start - sums[0], split->count, sums[1], ceil_shift(sums[2], 3)};
+  Sizes sizes = {split->end - split->start - team_sum(matched, room), split->count, team_sum(extensions, room),
+                 ceil_shift(team_sum(raw_bits, room), 3)};
+  if (MEMBER == 0) split_sizes[TEAM_NUMBER] = sizes;
 }

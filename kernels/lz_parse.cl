@@ -11,7 +11,7 @@ Choice best_link(const Split *split, global const uint *links, uint4 head, uint 
   for (uint left = split->block.depth; left && link >> 8; left--) {
     uint candidate = link >> 8;
     bool same_tag = (link & 255) == tag;
-    if (left > 1) link = links[candidate];
+    if (left > 1) link = load_streaming(links + candidate);
     if (!same_tag) continue;
     uint length = common_length(split->data, head, position, candidate, limit);
     uint rank = rank_of(length, 31 - clz(position - candidate));
@@ -20,55 +20,85 @@ Choice best_link(const Split *split, global const uint *links, uint4 head, uint 
   return best;
 }
 
-// Gives each work-item the match that the parser takes if it arrives at its position, with the work-item where that
-// match starts in the rank's low byte. The rank is 0 if the window does not tell. Every work-item must call it.
-Choice settle(Choice mine, uint lazy_steps, local uint *room) {
-  uint matching = group_vote(mine.rank != 0, room) >> ITEM;
-  uint beaten = group_vote(is_beaten(mine.rank, group_read(mine.rank, ITEM + 1, room)), room);
-  uint first = ITEM + trailing_zeros(matching);
+// What the parser does if it arrives at a position. `start` and `end` count from the start of the window. If the
+// window has no match for it, `offset` is 0 and `end` is the first position that the window cannot decide.
+typedef struct {
+  uint start, end, offset;
+  // A bit for each position up to the last whose match could change the step.
+  uint considered;
+} Step;
+
+// Gives each member the step from its position. Every member must call it.
+Step settle(Choice mine, uint lazy_steps, local uint *room) {
+  uint matching = team_vote(mine.rank != 0, room) >> MEMBER;
+  uint beaten = team_vote(is_beaten(mine.rank, team_read(mine.rank, MEMBER + 1, room)), room);
+  uint first = MEMBER + trailing_zeros(matching);
   uint chosen = first + min(trailing_zeros(~(beaten >> first)), lazy_steps);
-  Choice settled = {group_read(mine.rank, chosen, room) | chosen, group_read(mine.offset, chosen, room)};
+  Step step = {chosen, chosen + ranked_length(team_read(mine.rank, chosen, room)), team_read(mine.offset, chosen, room),
+               (4u << chosen) - 1};
   // A match can be put off only to a position that is still in the window.
-  if (first + lazy_steps >= GROUP) settled.rank = 0;
-  return settled;
+  if (first + lazy_steps >= TEAM) step.end = TEAM - lazy_steps, step.offset = 0, step.considered = ~0u;
+  return step;
 }
 
-// A work-group owns a split of a shallow block and slides a window over it; a work-item owns one position of the
-// window. The choices are settled once for each window, and again only where the last offset repeats.
+// The better of `fresh` and a match at the last offset. `differing` has a bit for each position of the window whose
+// byte does not repeat there. Every member must call it.
+Choice with_repeat(const Split *split, Choice fresh, uint window, uint limit, uint last_offset, uint differing,
+                   local uint *room) {
+  uint end = window + TEAM;
+  if (!(differing >> (TEAM - 1)))
+    end = match_end(split->data, end, last_offset, min(end + split->block.compared_bytes, split->end), room);
+  uint length = min(differing >> MEMBER ? trailing_zeros(differing >> MEMBER) : end - window - MEMBER, limit);
+  if (length >= MIN_MATCH && rank_of(length, 0) > fresh.rank)
+    fresh.rank = rank_of(length, 0), fresh.offset = last_offset;
+  return fresh;
+}
+
+// A team owns a split of a shallow block and slides a window over it; a member owns one position of the
+// window. The steps are settled once for each window, and again only where the last offset repeats.
 GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block *blocks, global const uint *links,
                               global Match *matches, global Sizes *split_sizes, uint block_count) {
-  local uint room[GROUP], sums[3];
-  Split split = split_of_group(originals, blocks, block_count, matches);
-  if (is_deep(split.block)) return;
-  uint deciders = GROUP - split.block.lazy_steps, window = max(split.start, 1u), last_offset = 1;
+  local uint room[TEAM];
+  Split split = split_of_team(originals, blocks, block_count, matches);
+  if (is_deep(split.block) || split.start >= split.end) return;
+  uint deciders = TEAM - split.block.lazy_steps, window = max(split.start, 1u), last_offset = 1;
   while (window + MIN_MATCH <= split.end) {
-    uint position = min(window + ITEM, split.end), limit = min(split.end - position, split.block.compared_bytes);
+    uint position = min(window + MEMBER, split.end), limit = min(split.end - position, split.block.compared_bytes);
     uint4 head = load_sixteen(split.data, position);
     Choice fresh = best_link(&split, links + split.block.start, head, position, limit);
-    Choice settled_fresh = settle(fresh, split.block.lazy_steps, room);
-    uint passed = 0;
-    while (passed < deciders) {
-      bool repeats = ITEM >= passed && limit >= MIN_MATCH &&
-                     !low_bits(load_word(split.data, position - last_offset) ^ head.s0, 8 * MIN_MATCH);
-      uint rank = group_read(settled_fresh.rank, passed, room), offset = group_read(settled_fresh.offset, passed, room);
-      // A repeat counts up to the position after the chosen one, which it might have beaten.
-      if (group_vote(repeats && (!rank || ITEM <= (rank & 255) + 1), room)) {
-        Choice mine = fresh;
-        uint repeat_rank =
-            repeats ? rank_of(common_length(split.data, head, position, position - last_offset, limit), 0) : 0;
-        if (repeat_rank > mine.rank) mine.rank = repeat_rank, mine.offset = last_offset;
-        Choice settled = settle(mine, split.block.lazy_steps, room);
-        rank = group_read(settled.rank, passed, room), offset = group_read(settled.offset, passed, room);
+    Step step = settle(fresh, split.block.lazy_steps, room);
+    // No byte equals this past the split's end.
+    uint byte = limit ? head.s0 & 255 : 256, passed = 0, arrival;
+    bool arrived = false;
+    do {
+      arrival = passed;
+      uint differing = team_vote(MEMBER < arrival || split.data[position - last_offset] != byte, room);
+      if (~(differing | differing >> 1 | differing >> 2) & team_read(step.considered, arrival, room)) {
+        Step again = settle(with_repeat(&split, fresh, window, limit, last_offset, differing, room),
+                            split.block.lazy_steps, room);
+        if (MEMBER == arrival) step = again;
       }
-      if (rank) last_offset = offset;
-      passed = rank ? take_match(&split, window + (rank & 255), ranked_length(rank), offset, room) - window : deciders;
+      arrived |= MEMBER == arrival;
+      uint offset = team_read(step.offset, arrival, room);
+      if (offset) last_offset = offset;
+      passed = team_read(step.end, arrival, room);
+    } while (passed < deciders);
+
+    // A match that was compared only so far is longer than a window, so it is the last.
+    if (passed >= split.block.compared_bytes) {
+      passed = match_end(split.data, window + passed, last_offset, split.end, room) - window;
+      if (MEMBER == arrival) step.end = passed;
     }
+    uint taken = team_vote(arrived && step.offset, room);
+    if (arrived && step.offset)
+      put_match(&split, popcount(low_bits(taken, MEMBER)), window + step.start, window + step.end, step.offset);
+    split.count += popcount(taken);
     window += passed;
   }
-  finish_split(&split, sums, split_sizes);
+  finish_split(&split, room, split_sizes);
 }
 
-// The best match at one position, for the whole group. Every work-item must call it.
+// The best match at one position, for the whole team. Every member must call it.
 Choice best_sorted(const Split *split, global const uint *links, global const uint *sorted, uint position,
                    uint last_offset, local uint *room) {
   uint limit = min(split->end - position, split->block.compared_bytes),
@@ -76,15 +106,15 @@ Choice best_sorted(const Split *split, global const uint *links, global const ui
   uint4 head = load_sixteen(split->data, position);
   uint tag = hash_of(head.s0, head.s1, split->block) & 255;
   Choice mine = {0, 0};
-  FOR_EACH(age, link >> 24) {
-    uint entry = sorted[low_bits(link, 24) - 1 - age], candidate = entry >> 8;
+  for (uint age = MEMBER; age < link >> 24; age += TEAM) {
+    uint entry = load_streaming(sorted + (low_bits(link, 24) - 1 - age)), candidate = entry >> 8;
     if ((entry & 255) != tag || !candidate) continue;
     uint length = common_length(split->data, head, position, candidate, limit);
     uint rank = rank_of(length, 31 - clz(position - candidate)) | (255 - age);
     if (length >= HASHED_BYTES && rank > mine.rank) mine.rank = rank, mine.offset = position - candidate;
   }
-  Choice best = {group_max(mine.rank, room), 0};
-  best.offset = group_read(mine.offset, 255 - (best.rank & 255), room);
+  Choice best = {team_max(mine.rank, room), 0};
+  best.offset = team_read(mine.offset, 255 - (best.rank & 255), room);
   if (limit >= MIN_MATCH && !low_bits(load_word(split->data, position - last_offset) ^ head.s0, 8 * MIN_MATCH)) {
     uint rank = rank_of(match_end(split->data, position, last_offset, position + limit, room) - position, 0);
     if (rank > best.rank) best.rank = rank, best.offset = last_offset;
@@ -92,13 +122,13 @@ Choice best_sorted(const Split *split, global const uint *links, global const ui
   return best;
 }
 
-// A work-group owns a split of a deep block, and a work-item some candidates of the position in hand.
+// A team owns a split of a deep block, and a member some candidates of the position in hand.
 GROUP_KERNEL lz_parse_deep(global const uchar *originals, global const Block *blocks, global const uint *links,
                            global const uint *sorted, global Match *matches, global Sizes *split_sizes,
                            uint block_count) {
-  local uint room[GROUP], sums[3];
-  Split split = split_of_group(originals, blocks, block_count, matches);
-  if (!is_deep(split.block)) return;
+  local uint room[TEAM];
+  Split split = split_of_team(originals, blocks, block_count, matches);
+  if (!is_deep(split.block) || split.start >= split.end) return;
   uint position = max(split.start, 1u), last_offset = 1;
   while (position + MIN_MATCH <= split.end) {
     Choice choice = {0, 0};
@@ -108,8 +138,13 @@ GROUP_KERNEL lz_parse_deep(global const uchar *originals, global const Block *bl
       if (choice.rank ? !is_beaten(choice.rank, next.rank) : !next.rank) break;
       choice = next, position = at;
     }
-    if (choice.rank) last_offset = choice.offset;
-    position = choice.rank ? take_match(&split, position, ranked_length(choice.rank), last_offset, room) : position + 1;
+    uint end = position + ranked_length(choice.rank);
+    if (end == position + split.block.compared_bytes) end = match_end(split.data, end, choice.offset, split.end, room);
+    if (choice.rank) {
+      if (MEMBER == 0) put_match(&split, 0, position, end, choice.offset);
+      split.count++, last_offset = choice.offset;
+    }
+    position = max(end, position + 1);
   }
-  finish_split(&split, sums, split_sizes);
+  finish_split(&split, room, split_sizes);
 }

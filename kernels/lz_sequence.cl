@@ -2,7 +2,7 @@
 
 // A block to encode, with its level's parameters. Splits are numbered through the whole batch.
 typedef struct {
-  uint start, size, first_split, table_start, slot_bits, depth, compared_bytes, lazy_steps;
+  uint start, size, first_split, slot_bits, depth, compared_bytes, lazy_steps;
 } Block;
 // `start` and `end` count from the start of the split.
 typedef struct {
@@ -33,9 +33,23 @@ uint hash_of(uint front, uint back, Block block) {
   return (front * HASH_FACTOR_0 + funnel_right(back, front, 16) * HASH_FACTOR_1) >> (24 - block.slot_bits);
 }
 
+uint entry_of(uint position, uint hash) { return position << 8 | (hash & 255); }
+// The link of the position that is `count` later in the same slot of a deep block.
+uint later_link(uint link, uint count, Block block) {
+  return min((link >> 24) + count, block.depth) << 24 | ((link & 0xffffff) + count);
+}
+
+// The top bits of a hash are its bucket, and the rest its key. A record is a key and a place in a tile.
+#define BUCKETS (1u << BUCKET_BITS)
+#define TILE_BITS 12
+uint key_bits(Block block) { return block.slot_bits + 8 - BUCKET_BITS; }
+uint record_of(uint key, uint place) { return key << TILE_BITS | place; }
+uint record_key(uint record) { return record >> TILE_BITS; }
+uint record_place(uint record) { return record % (1u << TILE_BITS); }
+
 // A token's field holds a length below `direct`, or says that one or two extension bytes follow.
 uint field_value(uint length, uint direct) { return min(length, direct) + (length >= direct + 256); }
-uint extension_size(uint value, uint direct) { return sub_sat(value + 1, direct); }
+uint extension_size(uint value, uint direct) { return excess(value + 1, direct); }
 
 uint token_of(uint literals, uint length) {
   return field_value(literals, DIRECT_LITERALS) | field_value(length - MIN_MATCH, DIRECT_LENGTHS) << LITERAL_FIELD_BITS;
@@ -52,7 +66,7 @@ uint offset_code(uint offset, uint last_offset) {
   uint biased = offset + 7, raw_bits = 28 - clz(biased);
   return offset == last_offset ? 0 : 1 + raw_bits * 8 + (biased >> raw_bits & 4) + (biased & 3);
 }
-uint raw_bit_count(uint code) { return sub_sat(code, 1u) / 8; }
+uint raw_bit_count(uint code) { return excess(code, 1u) / 8; }
 uint low_bits(uint word, uint count) { return word & ((1u << count) - 1); }
 uint raw_bits_of(uint offset, uint code) { return low_bits((offset + 7) >> 2, raw_bit_count(code)); }
 uint offset_of(uint code, uint raw) {

@@ -21,7 +21,6 @@ typedef struct {
   } break;
 #define BY_WIDTH(statement) \
   switch (array.width) { AT_WIDTH(1, statement) AT_WIDTH(2, statement) AT_WIDTH(4, statement) AT_WIDTH(8, statement) }
-#define SPECIALISED static inline __attribute__((always_inline))
 #define FOR_EIGHT(k) _Pragma("unroll") for (uint k = 0; k < 8; k++)
 
 uint element_count(Array array) { return (array.padding + array.size + array.width - 1) / array.width; }

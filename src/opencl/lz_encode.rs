@@ -1,21 +1,25 @@
 //! Drives the lz stage's encoding kernels.
 #![allow(unsafe_code)]
 
+use super::Device;
 use super::lane::Place;
 use super::memory::DeviceBuffer;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
-use super::{Device, DeviceKind};
 use crate::Result;
 use crate::codec::lz::{MOST_SPLIT_SEQUENCES, Parameters, SPLIT_SIZE, Sizes};
 
 const MATCH_BYTES: usize = 8;
 const SIZES_BYTES: usize = 16;
+/// A parser's group gives a split to each team of this many work-items.
+const LARGEST_TEAM: usize = 32;
 const NOWHERE: u32 = u32::MAX;
 /// From this depth on, sorting the candidates costs less than following links to them.
 pub(super) const SHALLOWEST_SORTED: usize = 8;
-/// More hash tables at once would fall out of the device's cache, whose size OpenCL does not tell.
-const TABLE_BYTES_PER_COMPUTE_UNIT: usize = 200 << 10;
+/// Positions are dealt into buckets by this many bits of their slots.
+pub(super) const BUCKET_BITS: usize = 6;
+/// The positions that a work-item deals. They share their room with its counters, two to a word.
+pub(super) const DEALT_RUN: usize = 1 << BUCKET_BITS >> 1;
 
 /// A block's streams, in the lane's stream buffer.
 #[derive(Clone, Copy)]
@@ -48,18 +52,18 @@ impl BlockStreams {
 }
 
 pub(super) struct LzEncoder {
-    table_budget: usize,
+    deal: Kernel,
     link: Kernel,
-    count: Kernel,
-    sort: Kernel,
+    collect: Kernel,
     parse_shallow: Kernel,
     parse_deep: Kernel,
     place: Kernel,
     emit: Kernel,
     blocks: DeviceBuffer,
-    tables: DeviceBuffer,
     links: DeviceBuffer,
     sorted: DeviceBuffer,
+    sorted_counts: DeviceBuffer,
+    /// Until the parsers run, it holds the bounds of each tile's buckets.
     matches: DeviceBuffer,
     split_sizes: DeviceBuffer,
     split_starts: DeviceBuffer,
@@ -71,21 +75,17 @@ impl LzEncoder {
     pub fn new(device: &Device) -> Result<Self> {
         let buffer = || DeviceBuffer::new(&device.context);
         Ok(Self {
-            table_budget: match device.info() {
-                info if info.kind == DeviceKind::Cpu => usize::MAX,
-                info => TABLE_BYTES_PER_COMPUTE_UNIT * info.compute_units as usize,
-            },
+            deal: device.new_kernel(Source::LzDeal, "lz_deal")?,
             link: device.new_kernel(Source::LzFind, "lz_link")?,
-            count: device.new_kernel(Source::LzFind, "lz_count")?,
-            sort: device.new_kernel(Source::LzFind, "lz_sort")?,
+            collect: device.new_kernel(Source::LzDeal, "lz_collect")?,
             parse_shallow: device.new_kernel(Source::LzParse, "lz_parse_shallow")?,
             parse_deep: device.new_kernel(Source::LzParse, "lz_parse_deep")?,
             place: device.new_kernel(Source::LzEmit, "lz_place")?,
             emit: device.new_kernel(Source::LzEmit, "lz_emit")?,
             blocks: buffer()?,
-            tables: buffer()?,
             links: buffer()?,
             sorted: buffer()?,
+            sorted_counts: buffer()?,
             matches: buffer()?,
             split_sizes: buffer()?,
             split_starts: buffer()?,
@@ -134,46 +134,55 @@ impl LzEncoder {
         originals: &DeviceBuffer,
         blocks: &[(Place, Parameters)],
     ) -> Result<usize> {
-        let (mut words, mut splits, mut slots, mut end) = (Vec::new(), 0, 0, 0);
+        let (mut words, mut splits, mut end) = (Vec::new(), 0, 0);
         for &(place, level) in blocks {
             let slot_bits = level.slot_bits(place.original_size) as usize;
-            words.extend([place.start, place.original_size, splits, slots].map(|word| word as u32));
+            words.extend([place.start, place.original_size, splits].map(|word| word as u32));
             words.extend([slot_bits, level.depth, level.compared_bytes, level.lazy_steps].map(|word| word as u32));
             splits += place.original_size.div_ceil(SPLIT_SIZE);
-            (slots, end) = (slots + (1 << slot_bits), end.max(place.end()));
+            end = end.max(place.end());
         }
         assert!(end <= originals.capacity());
         let count = blocks.len();
         let deep_count = blocks.iter().filter(|(_, level)| level.depth >= SHALLOWEST_SORTED).count();
-        let rounds = (slots * 4).div_ceil(self.table_budget.max(1));
-        let finders = count.div_ceil(rounds);
+        let tile_size = DEALT_RUN * self.deal.group_size;
+        let tiles = splits * (SPLIT_SIZE / tile_size);
+        let parsers = splits.div_ceil(self.parse_shallow.group_size.div_ceil(LARGEST_TEAM));
         queue.replace(&mut self.blocks, &words)?;
-        self.tables.reserve(slots * 4)?;
         self.links.reserve(end * 4)?;
         self.sorted.reserve(if deep_count > 0 { end * 4 } else { 0 })?;
+        if deep_count > 0 {
+            queue.replace(&mut self.sorted_counts, &vec![0; count])?;
+        }
         self.matches.reserve(splits * MOST_SPLIT_SEQUENCES * MATCH_BYTES)?;
+        assert!(tiles * ((1 << BUCKET_BITS) + 1) * 2 <= self.matches.capacity());
         self.split_sizes.reserve(splits * SIZES_BYTES)?;
         self.split_starts.reserve(splits * SIZES_BYTES)?;
         self.block_sizes.reserve(count * SIZES_BYTES)?;
 
-        let Self { blocks, tables, links, sorted, matches, split_sizes, .. } = &*self;
+        let Self { blocks, links, sorted, matches, split_sizes, .. } = &*self;
         // SAFETY: the blocks were asserted to lie in `originals`, and the rest was just reserved.
         unsafe {
+            queue.launch(&self.deal, tiles, &[originals, blocks, links, matches], &[count])?;
+            queue.launch(
+                &self.link,
+                count << BUCKET_BITS,
+                &[blocks, matches, links, &self.sorted_counts],
+                &[tile_size],
+            )?;
+            queue.launch(&self.collect, tiles, &[originals, blocks, links, sorted], &[count])?;
             if deep_count < count {
-                queue.launch(&self.link, finders, &[originals, blocks, tables, links], &[count])?;
                 queue.launch(
                     &self.parse_shallow,
-                    splits,
+                    parsers,
                     &[originals, blocks, links, matches, split_sizes],
                     &[count],
                 )?;
             }
             if deep_count > 0 {
-                queue.launch(&self.count, finders, &[originals, blocks, tables, links], &[count])?;
-                queue.launch(&self.sort, splits, &[originals, blocks, tables, links, sorted], &[count])?;
                 queue.launch(
                     &self.parse_deep,
-                    splits,
+                    parsers,
                     &[originals, blocks, links, sorted, matches, split_sizes],
                     &[count],
                 )?;
@@ -188,6 +197,5 @@ impl LzEncoder {
 pub(super) fn most_scratch(blocks: usize, block_size: usize) -> usize {
     let links = 4 * blocks * block_size;
     let matches = blocks * block_size.div_ceil(SPLIT_SIZE) * MOST_SPLIT_SEQUENCES * MATCH_BYTES;
-    let tables = 4 * blocks * (2 * block_size).min(1 << crate::codec::lz::MOST_SLOT_BITS);
-    [links, links, matches, tables].map(DeviceBuffer::capacity_for).iter().sum()
+    [links, links, matches].map(DeviceBuffer::capacity_for).iter().sum()
 }

@@ -9,6 +9,7 @@ use crate::codec::{huffman, lz, symbols, transform};
 #[derive(Clone, Copy)]
 pub(super) enum Source {
     Huffman,
+    LzDeal,
     LzFind,
     LzParse,
     LzEmit,
@@ -22,7 +23,7 @@ macro_rules! sources {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../kernels/", $name, ".cl"))),*) };
 }
 
-const CONSTANTS: [(&str, usize); 27] = [
+const CONSTANTS: [(&str, usize); 29] = [
     ("MAX_CODE_BITS", huffman::MAX_CODE_BITS),
     ("DIRECTORY_ENTRY", huffman::DIRECTORY_ENTRY),
     ("RAW_MARGIN_LOG", huffman::RAW_MARGIN_LOG),
@@ -40,6 +41,8 @@ const CONSTANTS: [(&str, usize); 27] = [
     ("MOST_SLOT_BITS", lz::MOST_SLOT_BITS as usize),
     ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
     ("SHALLOWEST_SORTED", super::lz_encode::SHALLOWEST_SORTED),
+    ("BUCKET_BITS", super::lz_encode::BUCKET_BITS),
+    ("DEALT_RUN", super::lz_encode::DEALT_RUN),
     ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
     ("SYMBOLS_SPLIT_SIZE", symbols::SPLIT_SIZE),
     ("PIECE_SIZE", symbols::PIECE_SIZE),
@@ -58,6 +61,7 @@ impl Source {
     fn text(self) -> &'static str {
         match self {
             Self::Huffman => sources!("group", "huffman_code", "huffman_encode", "huffman_decode"),
+            Self::LzDeal => sources!("group", "lz_sequence", "lz_deal"),
             Self::LzFind => sources!("group", "lz_sequence", "lz_find"),
             Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
             Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
@@ -71,11 +75,13 @@ impl Source {
     /// A power of two, at most `limit`.
     pub fn group_size(self, info: &DeviceInfo, limit: usize) -> usize {
         let preferred = match self {
-            Self::Huffman | Self::LzEmit | Self::SymbolsDecode => 128,
+            Self::Huffman | Self::LzDeal | Self::SymbolsDecode => 128,
+            Self::LzEmit => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
-            Self::LzFind if info.kind == DeviceKind::Cpu => 64,
-            Self::LzFind => 512,
-            Self::LzParse => 32,
+            Self::LzFind if info.kind == DeviceKind::Cpu => 8,
+            // Its GPUs hold twice as many teams as groups.
+            Self::LzParse if info.is_nvidia_driver => 64,
+            Self::LzFind | Self::LzParse => 32,
             Self::LzReplay | Self::SymbolsEncode | Self::Transform => 256,
         };
         1 << limit.min(info.largest_group).min(preferred).ilog2()
@@ -90,7 +96,7 @@ impl Source {
         }
         let grouping = |space, keys| format!(" -DWIDE_SUMS -DGROUPING_SPACE={space} -DMOST_KEYS={keys}u");
         options += &match self {
-            Self::Huffman | Self::LzFind | Self::LzParse => String::new(),
+            Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
             Self::LzEmit | Self::LzReplay | Self::SymbolsDecode => " -DWIDE_SUMS".into(),
             Self::SymbolsEncode => grouping("global", super::symbols::MOST_CANDIDATES),
             Self::Transform => grouping("local", transform::MOST_DISTINCT),

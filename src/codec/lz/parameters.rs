@@ -10,7 +10,7 @@ pub(crate) const HASHED_BYTES: usize = 6;
 /// The hash is the sum of the first four and the last four of those bytes, each times its factor.
 pub(crate) const HASH_FACTORS: [u32; 2] = [0x9e37_79b1, 0x85eb_ca77];
 /// The finding kernel is laid out for this many.
-pub(crate) const MOST_SLOT_BITS: u32 = 18;
+pub(crate) const MOST_SLOT_BITS: u32 = 17;
 /// A match's gain is this for each byte, less the bits of a new offset.
 pub(crate) const GAIN_PER_BYTE: usize = 4;
 /// A match one byte later must gain more than this over the one in hand.
