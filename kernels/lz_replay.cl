@@ -9,8 +9,9 @@ typedef struct {
 
 // Sequences that the group expands at once, two to a work-item.
 #define ROUND (2 * GROUP)
-// A cell holds a finished byte, or this plus the place in the split of an equal, earlier byte.
-#define POINTER 0x8000u
+// A cell holds a finished byte, or this plus the place in the split of an equal, earlier byte. Before the split's cells
+// comes one for each byte value, which holds that value; so any cell can be followed.
+#define POINTER 256u
 // Cells that the group finishes at once, eight to a work-item.
 #define STRIPE (8 * GROUP)
 
@@ -20,7 +21,7 @@ typedef struct {
 } __attribute__((aligned(8))) Stretch;
 
 typedef struct {
-  ushort cells[SPLIT_SIZE] __attribute__((aligned(16)));
+  ushort cells[POINTER + SPLIT_SIZE] __attribute__((aligned(16)));
   Stretch stretches[SPLIT_SIZE / 32 + 1];
   // For each sequence of the round: where its match starts and the matched bytes before it, 16 bits each; and its
   // offset.
@@ -40,10 +41,26 @@ uint field_length(uint value, uint direct, uint extension) {
   return min(value, direct) + low_bits(extension, 8 * extension_size(value, direct));
 }
 
+// Asks for the next bytes of a stream, a cache line to each work-item that calls it.
+void fetch_stream_ahead(global const uchar *stream, uint used, uint size) {
+  if (used + 128 * ITEM < size) fetch_ahead(stream + used + 128 * ITEM);
+}
+
+void fetch_streams_ahead(global const uchar *streams, global const uchar *bodies, const CodedBlock *block,
+                         const Progress *progress) {
+  fetch_stream_ahead(streams + block->places.literals, progress->literals, block->sizes.literals);
+  fetch_stream_ahead(streams + block->places.tokens, progress->sequences, block->sizes.sequences);
+  fetch_stream_ahead(streams + block->places.offset_codes, progress->sequences, block->sizes.sequences);
+  fetch_stream_ahead(streams + block->places.extensions, progress->extensions, block->sizes.extensions);
+  fetch_stream_ahead(bodies + block->places.body + LZ_HEADER_SIZE, progress->offset_bits / 8,
+                     block->sizes.offset_bytes);
+}
+
 // Expands the split's sequences from `first` on, and sets `room->faulty` if any breaks a rule.
 // The literals after the last match count as one more sequence. Ends with a barrier.
 void expand_round(local Room *room, global const uchar *streams, global const uchar *bodies, const CodedBlock *block,
-                  uint split_start, uint split_size, uint first, uint count, Progress *progress) {
+                  global const uchar *split, uint split_start, uint split_size, uint first, uint count,
+                  Progress *progress) {
   uint index = first + 2 * ITEM, tokens[2], codes[2];
   bool faulty = false;
   Sum mine = 0, all;
@@ -87,8 +104,10 @@ void expand_round(local Room *room, global const uchar *streams, global const uc
     uint match_start = index + k < count ? place.lo + runs[k] : split_size, next = match_start + lengths[k];
     uint offset = room->offsets[offset_numbers[k]];
     faulty |= index + k < count && offset > split_start + match_start;
+    if (offset > match_start && !faulty && index + k < count) fetch_ahead(split - (offset - match_start));
     room->sequences[2 * ITEM + k] = (uint2)(match_start | place.hi << 16, offset);
     if (place.lo < next) atomic_or(&room->stretches[place.lo / 32].starts, 1u << place.lo % 32);
+#pragma unroll 1
     for (uint word = place.lo / 32 + 1; word <= next / 32; word++) room->stretches[word].before = index + k;
     place = (uint2)(next, place.hi + lengths[k]);
   }
@@ -105,8 +124,8 @@ uint cell_at(local const Room *room, global const uchar *literals, global const 
   int into_match = at - (sequence.lo & 0xffff), source = at - sequence.hi;
   // A match that overlaps itself points at its first period, so that runs make no long chains.
   if (into_match >= (int)sequence.hi) source -= into_match / sequence.hi * sequence.hi;
-  global const uchar *byte = into_match < 0 ? literals + (at - (sequence.lo >> 16)) : split + source;
-  return (into_match | source) < 0 ? *byte : source + POINTER;
+  int index = into_match < 0 ? at - (sequence.lo >> 16) : source;
+  return (into_match | source) < 0 ? (into_match < 0 ? literals : split)[index] : source + POINTER;
 }
 
 void fill_cells(local Room *room, global const uchar *literals, global const uchar *split, uint from, uint to) {
@@ -116,36 +135,34 @@ void fill_cells(local Room *room, global const uchar *literals, global const uch
 #pragma unroll
     for (uint k = 0; k < LOADS_IN_FLIGHT; k++) cells[k] = cell_at(room, literals, split, at + k * GROUP);
 #pragma unroll
-    for (uint k = 0; k < LOADS_IN_FLIGHT; k++) room->cells[at + k * GROUP] = cells[k];
+    for (uint k = 0; k < LOADS_IN_FLIGHT; k++) room->cells[POINTER + at + k * GROUP] = cells[k];
   }
-  for (; at < to; at += GROUP) room->cells[at] = cell_at(room, literals, split, at);
+  for (; at < to; at += GROUP) room->cells[POINTER + at] = cell_at(room, literals, split, at);
 }
 
-uint follow(local const Room *room, uint cell) { return cell & POINTER ? room->cells[cell - POINTER] : cell; }
 uint follow_pair(local const Room *room, uint pair) {
-  return follow(room, pair & 0xffff) | follow(room, pair >> 16) << 16;
+  return upsample(room->cells[pair >> 16], room->cells[pair & 0xffff]);
 }
+bool has_pointer(uint4 pairs) { return (pairs.s0 | pairs.s1 | pairs.s2 | pairs.s3) & 0xff00ff00; }
 
-#define HOPS 2
-bool has_pointer(uint4 pairs) { return (pairs.s0 | pairs.s1 | pairs.s2 | pairs.s3) & (POINTER | POINTER << 16); }
-
-// Follows the pointers and writes the split. A pass over a stripe takes a few hops and writes back where they led,
-// so each pass goes several times as far as the one before. Ends with a barrier.
+// Follows the pointers and writes the split. A pass over a stripe takes a hop and writes back where it led,
+// so each pass goes twice as far as the one before. Ends with a barrier.
 void finish_cells(local Room *room, global uchar *split, uint size, uint *pass) {
   // A block's room is rounded up, so the rest of its last eight bytes is its own.
-  FOR_EACH(spare, -size % 8) room->cells[size + spare] = 0;
+  if (ITEM < -size % 8) room->cells[POINTER + size + ITEM] = 0;
   LOCAL_BARRIER;
   for (uint stripe = 0; stripe < size; stripe += STRIPE) {
     uint at = stripe + 8 * ITEM;
-    uint4 pairs = at < size ? *(local uint4 *)(room->cells + at) : (uint4)0;
+    uint4 pairs = at < size ? *(local uint4 *)(room->cells + POINTER + at) : (uint4)0;
     do {
-      for (uint hop = 0; hop < HOPS && has_pointer(pairs); hop++)
+      bool hops = has_pointer(pairs);
+      if (hops)
         pairs = (uint4)(follow_pair(room, pairs.s0), follow_pair(room, pairs.s1), follow_pair(room, pairs.s2),
                         follow_pair(room, pairs.s3));
       LOCAL_BARRIER;
       ++*pass;
       if (has_pointer(pairs)) atomic_max(&room->last_unfinished_pass, *pass);
-      if (at < size) *(local uint4 *)(room->cells + at) = pairs;
+      if (hops) *(local uint4 *)(room->cells + POINTER + at) = pairs;
       LOCAL_BARRIER;
     } while (room->last_unfinished_pass == *pass);
     if (at < size) *(global uint2 *)(split + at) = as_uint2(as_uchar16(pairs).even);
@@ -163,6 +180,7 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
   uint pass = 0;
   bool faulty = faults[get_group_id(0)];
   if (ITEM == 0) room.faulty = room.last_unfinished_pass = 0, room.stretches[0].before = -1;
+  FOR_EACH(byte, POINTER) room.cells[byte] = byte;
   FULL_BARRIER;
 
   for (uint start = 0; start < block.size && !faulty; start += SPLIT_SIZE) {
@@ -170,11 +188,12 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
     uint count = ((global const ushort *)(streams + block.places.split_counts))[start / SPLIT_SIZE];
     global uchar *split = originals + block.start + start;
     faulty = count > min(block.sizes.sequences - progress.sequences, MOST_SPLIT_SEQUENCES);
+    if (ITEM < TEAM) fetch_streams_ahead(streams, bodies, &block, &progress);
     FOR_EACH(word, SPLIT_SIZE / 32) room.stretches[word].starts = 0;
     progress.bytes = progress.matched = 0, progress.last_offset = 1;
     for (uint first = 0; first <= count && !faulty; first += ROUND) {
       uint from = progress.bytes;
-      expand_round(&room, streams, bodies, &block, start, size, first, count, &progress);
+      expand_round(&room, streams, bodies, &block, split, start, size, first, count, &progress);
       faulty = room.faulty;
       fill_cells(&room, streams + block.places.literals + progress.literals, split, from,
                  faulty ? from : progress.bytes);

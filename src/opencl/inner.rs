@@ -17,7 +17,7 @@ pub(super) struct InnerCoder<'a> {
     faults: DeviceBuffer,
     huffman: HuffmanKernels,
     lz_encoder: Option<LzEncoder>,
-    lz_replayer: Option<LzReplayer>,
+    lz_replayer: Option<LzReplayer<'a>>,
 }
 
 impl<'a> InnerCoder<'a> {

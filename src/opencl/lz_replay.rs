@@ -1,25 +1,24 @@
 //! Drives the lz stage's decoding kernel.
 #![allow(unsafe_code)]
 
-use super::Device;
 use super::lane::Place;
 use super::lz_encode::BlockStreams;
 use super::memory::DeviceBuffer;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
+use super::{Device, get_or_try};
 use crate::Result;
 
-pub(super) struct LzReplayer {
-    replay: Kernel,
+pub(super) struct LzReplayer<'a> {
+    device: &'a Device,
+    narrow: Option<Kernel>,
+    wide: Option<Kernel>,
     blocks: DeviceBuffer,
 }
 
-impl LzReplayer {
-    pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self {
-            replay: device.new_kernel(Source::LzReplay, "lz_replay")?,
-            blocks: DeviceBuffer::new(&device.context)?,
-        })
+impl<'a> LzReplayer<'a> {
+    pub fn new(device: &'a Device) -> Result<Self> {
+        Ok(Self { device, narrow: None, wide: None, blocks: DeviceBuffer::new(&device.context)? })
     }
 
     /// `faults` has a word for each block, which is not 0 if its streams did not decode, or if it breaks a rule here.
@@ -42,8 +41,16 @@ impl LzReplayer {
         }
         assert!(blocks.len() * 4 <= faults.capacity());
         queue.replace(&mut self.blocks, &words)?;
+        // Without NVIDIA's shuffles, a wide group's scans would need too much local memory.
+        let info = self.device.info();
+        let (kernel, source) = if info.is_nvidia_driver && blocks.len() <= info.compute_units as usize {
+            (&mut self.wide, Source::LzReplayWide)
+        } else {
+            (&mut self.narrow, Source::LzReplay)
+        };
+        let kernel = get_or_try(kernel, || self.device.new_kernel(source, "lz_replay"))?;
         // SAFETY: the descriptors were asserted to lie in their buffers, and the kernel checks the rest.
-        unsafe { queue.launch(&self.replay, blocks.len(), &[streams, bodies, &self.blocks, originals, faults], &[]) }
+        unsafe { queue.launch(kernel, blocks.len(), &[streams, bodies, &self.blocks, originals, faults], &[]) }
     }
 
     pub fn scratch_size(&self) -> usize {

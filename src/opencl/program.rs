@@ -14,6 +14,8 @@ pub(super) enum Source {
     LzParse,
     LzEmit,
     LzReplay,
+    /// Quicker for each block, where there are too few to fill the device.
+    LzReplayWide,
     SymbolsEncode,
     SymbolsDecode,
     Transform,
@@ -65,7 +67,7 @@ impl Source {
             Self::LzFind => sources!("group", "lz_sequence", "lz_find"),
             Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
             Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
-            Self::LzReplay => sources!("group", "lz_sequence", "lz_replay"),
+            Self::LzReplay | Self::LzReplayWide => sources!("group", "lz_sequence", "lz_replay"),
             Self::SymbolsEncode => sources!("group", "grouping", "symbols_encode"),
             Self::SymbolsDecode => sources!("group", "symbols_decode"),
             Self::Transform => sources!("group", "grouping", "transform"),
@@ -82,6 +84,7 @@ impl Source {
             // Its GPUs hold twice as many teams as groups.
             Self::LzParse if info.is_nvidia_driver => 64,
             Self::LzFind | Self::LzParse => 32,
+            Self::LzReplayWide => 512,
             Self::LzReplay | Self::SymbolsEncode | Self::Transform => 256,
         };
         1 << limit.min(info.largest_group).min(preferred).ilog2()
@@ -97,7 +100,7 @@ impl Source {
         let grouping = |space, keys| format!(" -DWIDE_SUMS -DGROUPING_SPACE={space} -DMOST_KEYS={keys}u");
         options += &match self {
             Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
-            Self::LzEmit | Self::LzReplay | Self::SymbolsDecode => " -DWIDE_SUMS".into(),
+            Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -DWIDE_SUMS".into(),
             Self::SymbolsEncode => grouping("global", super::symbols::MOST_CANDIDATES),
             Self::Transform => grouping("local", transform::MOST_DISTINCT),
         };
