@@ -60,20 +60,34 @@ uint4 decode_sixteen(Lane *lane, local const ushort *table) {
   return words;
 }
 
-// Decodes `count` symbols from the lane's position.
-void decode_split(Lane *lane, local const ushort *table, global uchar *out, uint count) {
+// Work-items pass this many vectors each through local memory, so that neighbours store neighbouring ones.
+#define BURST 4
+
+// Skewed, so that work-items do not share banks.
+uint burst_index(uint item, uint vector) { return item * BURST + (vector + item * BURST / 8) % BURST; }
+
+// Decodes the first GROUP splits of `size` bytes, each from its lane's position. Every work-item must call it.
+void decode_splits(Lane *lane, local const ushort *table, local uint4 *bursts, global uchar *out, uint size,
+                   uint split_log) {
+  uint start = ITEM << split_log, count = min(1u << split_log, excess(size, start));
   lane->staged = lane->position / 256 * 8;
   lane->upcoming = lane->vectors[min(lane->staged / 8, lane->last_vector)];
   top_up(lane);
-  for (uint vector = 0; vector < count / 32; vector++) {
-    uint8 words;
-    words.lo = decode_sixteen(lane, table);
-    words.hi = decode_sixteen(lane, table);
-    ((global uint8 *)out)[vector] = words;
+  for (uint done = 0; done < min(1u << split_log, size); done += 16 * BURST) {
+#pragma unroll
+    for (uint vector = 0; vector < BURST; vector++)
+      if (done + 16 * vector + 16 <= count) bursts[burst_index(ITEM, vector)] = decode_sixteen(lane, table);
+    LOCAL_BARRIER;
+#pragma unroll
+    for (uint first = 0; first < GROUP; first += GROUP / BURST) {
+      uint item = first + ITEM / BURST, at = (item << split_log) + done + ITEM % BURST * 16;
+      if (at + 16 <= size) *(global uint4 *)(out + at) = bursts[burst_index(item, ITEM % BURST)];
+    }
+    LOCAL_BARRIER;
   }
-  for (uint index = count & ~31u; index < count; index++) {
+  for (uint index = count & ~15u; index < count; index++) {
     top_up(lane);
-    out[index] = decode_word(lane, table, 1);
+    out[start + index] = decode_word(lane, table, 1);
   }
 }
 
@@ -100,6 +114,7 @@ GROUP_KERNEL huffman_decode(global const uchar *coded, global const CodedSegment
   local ushort table[TABLE_SLOTS];
   local uchar in_code_order[256];
   local uint rings[LANE_WORDS * GROUP], scan_room[SCAN_ROOM];
+  local uint4 bursts[BURST * GROUP];
   CodedSegment segment = segments[get_group_id(0)];
   global const uchar *head = coded + segment.coded_start;
   global uchar *out = plain + segment.plain_start;
@@ -131,20 +146,18 @@ GROUP_KERNEL huffman_decode(global const uchar *coded, global const CodedSegment
   lane.last_vector = (bits_start % 32 + bit_bytes - 1) / 32;
   lane.ring = rings + ITEM;
   uint bits = 0;
-  bool faulty = false;
   for (uint first = 0; first < splits; first += GROUP) {
     uint split = first + ITEM, round_bits;
     uint my_bits = split < splits ? as_ushort(vload2(split, head + stored_code_size(last_symbol))) : 0;
     uint my_start = bits_start % 32 * 8 + bits + group_scan(my_bits, scan_room, &round_bits);
     bits += round_bits;
-    if (split < splits) {
-      uint done = split << segment.split_log;
-      lane.position = my_start;
-      decode_split(&lane, table, out + done, min(1u << segment.split_log, segment.plain_size - done));
-      faulty |= lane.position != my_start + my_bits;
-    }
+    uint done = first << segment.split_log;
+    lane.position = my_start;
+    decode_splits(&lane, table, bursts, out + done, segment.plain_size - done, segment.split_log);
+    // At once, because PoCL loses a flag that is kept until after the loop.
+    if (lane.position != my_start + my_bits) atomic_or(faults + segment.block, 1);
     LOCAL_BARRIER;
   }
   uint padding = head[segment.coded_size - 1] & ((1u << (-bits & 7)) - 1);
-  if (faulty || ceil_shift(bits, 3) != bit_bytes || padding) atomic_or(faults + segment.block, 1);
+  if (ceil_shift(bits, 3) != bit_bytes || padding) atomic_or(faults + segment.block, 1);
 }
