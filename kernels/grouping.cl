@@ -25,8 +25,14 @@ void begin_grouping(GROUPING_SPACE Grouping *grouping) {
   FULL_BARRIER;
 }
 
-// OpenCL 1.2 has no atomic load.
-uint read_shared(GROUPING_SPACE uint *word) { return atomic_or(word, 0); }
+// OpenCL 1.2 has no atomic load, but NVIDIA's volatile loads are such.
+uint read_shared(GROUPING_SPACE uint *word) {
+#ifdef NVIDIA
+  return *(volatile GROUPING_SPACE uint *)word;
+#else
+  return atomic_or(word, 0);
+#endif
+}
 
 // `spare` starts as 0, and keeps a node that lost its race for the next call. Returns false once there are too many
 // keys.

@@ -49,17 +49,21 @@ GROUP_KERNEL symbols_decode(global const uchar *bodies, global const Run *runs, 
     Sum all;
     uint2 place = as_uint2(group_scan(as_ulong(mine), scan_room, &all));
     faulty = all != upsample(escapes, size);
+    // The bytes of a word that is not yet full. Its other bytes may be another work-item's.
+    uint pending = 0;
     for (uint index = first; index < (faulty ? 0 : end); index++) {
       uint code = bytes[index], shift = place.lo * 8;
       uint2 symbol = symbols[code];
       if (code == ESCAPE) symbol.lo = bytes[codes + place.hi++];
       uint middle = funnel_left(symbol.hi, symbol.lo, shift), last = funnel_left(0, symbol.hi, shift);
       local uint *words = output + place.lo / 4;
-      atomic_or(words, symbol.lo << (shift & 31));
-      if (middle) atomic_or(words + 1, middle);
-      if (last) atomic_or(words + 2, last);
-      place.lo += lengths[code];
+      uint length = lengths[code], filled = place.lo % 4 + length;
+      pending |= symbol.lo << (shift & 31);
+      if (filled >= 4) atomic_or(words, pending), pending = middle;
+      if (filled >= 8) words[1] = pending, pending = last;
+      place.lo += length;
     }
+    if (pending) atomic_or(output + place.lo / 4, pending);
     LOCAL_BARRIER;
 
     // A block's room is rounded up, so the rest of its last vector is its own.

@@ -103,24 +103,45 @@ void keep_best(global Grouping *grouping, local Kept *kept, local Sum *scan_room
   FULL_BARRIER;
 }
 
-// Codes a piece, and returns its counts of codes and of escapes. Writes only if `writes`.
-uint2 code_piece(local const Table *table, global const uchar *data, uint position, uint end, bool writes,
-                 global uchar *body, uint2 places) {
-  uint2 counts = 0;
+// A piece's codes and its escaped bytes, until their places are known.
+typedef struct {
+  uint codes[PIECE_SIZE / 4];
+  uchar escaped[PIECE_SIZE];
+} Piece;
+
+// Returns the piece's counts of codes and of escapes. The work-items' pieces are far apart, so it reads each byte once,
+// eight at a time, and writes its codes four at a time.
+uint2 code_piece(local const Table *table, global const uchar *data, uint position, uint end, global Piece *piece) {
+  global const uint2 *pairs = (global const uint2 *)data;
+  uint2 counts = 0, front = pairs[position / 8], back = pairs[position / 8 + 1], upcoming = pairs[position / 8 + 2];
+  uint last_codes = 0;
   while (position < end) {
-    ulong word = word_at(data, position);
+    uint3 words = position & 4 ? (uint3)(front.hi, back) : (uint3)(front, back.lo);
+    ulong word = upsample(funnel_right(words.z, words.y, position * 8), funnel_right(words.y, words.x, position * 8));
     uint2 found = longest(table, word, end - position);
-    if (writes) body[places.lo + counts.lo] = found.lo;
-    if (writes && found.lo == ESCAPE) body[places.hi + counts.hi] = word;
-    counts += (uint2)(1, found.lo == ESCAPE);
+    last_codes = funnel_right(found.lo, last_codes, 8);
+    if (++counts.lo % 4 == 0) piece->codes[counts.lo / 4 - 1] = last_codes;
+    if (found.lo == ESCAPE) piece->escaped[counts.hi++] = word;
+    if (position % 8 + found.hi >= 8) front = back, back = upcoming, upcoming = pairs[position / 8 + 3];
     position += found.hi;
   }
+  if (counts.lo % 4) piece->codes[counts.lo / 4] = last_codes >> (32 - counts.lo % 4 * 8);
   return counts;
 }
 
-// Count, prefix sum, write. Returns the body's size; once that is past its room, nothing more is written.
-uint code_block(local const Table *table, global const uchar *data, Block block, global uchar *body,
-                local uint2 *before, local Sum *scan_room) {
+// `body` is word-aligned.
+void place_piece(global const Piece *piece, uint2 counts, global uchar *body, uint2 places) {
+  global const uchar *codes = (global const uchar *)piece->codes;
+  uint code = 0;
+  for (; code < min(-places.lo & 3, counts.lo); code++) body[places.lo + code] = codes[code];
+  for (; code + 4 <= counts.lo; code += 4) *(global uint *)(body + places.lo + code) = load_word(codes, code);
+  for (; code < counts.lo; code++) body[places.lo + code] = codes[code];
+  for (uint escape = 0; escape < counts.hi; escape++) body[places.hi + escape] = piece->escaped[escape];
+}
+
+// Code, prefix sum, place. Returns the body's size; once that is past its room, nothing more is written.
+uint code_block(local const Table *table, global const uchar *data, Block block, global Piece *piece,
+                global uchar *body, local uint2 *before, local Sum *scan_room) {
   uint directory = 1 + 9 * table->count,
        end = directory + 4 * ((block.size + SYMBOLS_SPLIT_SIZE - 1) / SYMBOLS_SPLIT_SIZE);
   FOR_EACH(byte, end <= block.room ? directory : 0) {
@@ -131,7 +152,7 @@ uint code_block(local const Table *table, global const uchar *data, Block block,
   }
   for (uint first = 0; first < block.size && end <= block.room; first += GROUP * PIECE_SIZE) {
     uint start = min(first + ITEM * PIECE_SIZE, block.size), stop = min(start + PIECE_SIZE, block.size);
-    uint2 counts = code_piece(table, data, start, stop, false, body, 0);
+    uint2 counts = code_piece(table, data, start, stop, piece);
     Sum all;
     uint2 mine = as_uint2(group_scan(as_ulong(counts), scan_room, &all));
     before[ITEM + 1] = mine + counts;
@@ -142,7 +163,7 @@ uint code_block(local const Table *table, global const uchar *data, Block block,
     if (round_end <= block.room && start < stop) {
       if (ITEM == leader)
         vstore4(as_uchar4(convert_ushort2(split_end - split_start)), start / SYMBOLS_SPLIT_SIZE, body + directory);
-      code_piece(table, data, start, stop, true, body, end + mine + (uint2)(split_start.hi, split_end.lo));
+      place_piece(piece, counts, body, end + mine + (uint2)(split_start.hi, split_end.lo));
     }
     end = round_end;
   }
@@ -157,6 +178,8 @@ GROUP_KERNEL symbols_encode(global const uchar *originals, global const Block *b
   local uint2 before[GROUP + 1];
   local Sum scan_room[SCAN_ROOM];
   global Grouping *grouping = groupings + get_group_id(0);
+  // Coding takes over the memory of training.
+  global Piece *pieces = (global Piece *)grouping;
   for (uint number = get_group_id(0); number < block_count; number += get_num_groups(0)) {
     Block block = blocks[number];
     if (ITEM == 0) kept.count = 0;
@@ -167,8 +190,9 @@ GROUP_KERNEL symbols_encode(global const uchar *originals, global const Block *b
       keep_best(grouping, &kept, scan_room);
       arrange_table(&table, &kept);
     }
-    uint size = code_block(&table, originals + block.start, block, bodies + block.body, before, scan_room);
+    uint size =
+        code_block(&table, originals + block.start, block, pieces + ITEM, bodies + block.body, before, scan_room);
     if (ITEM == 0) sizes[number] = size;
-    LOCAL_BARRIER;
+    FULL_BARRIER;
   }
 }

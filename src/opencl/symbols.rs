@@ -8,7 +8,7 @@ use super::program::Source;
 use super::queue::{Kernel, Queue};
 use crate::Result;
 use crate::codec::Coding;
-use crate::codec::symbols::{SAMPLE_WINDOW, SAMPLE_WINDOWS, SPLIT_SIZE, SPLITS_PER_START, SymbolsLayout};
+use crate::codec::symbols::{PIECE_SIZE, SAMPLE_WINDOW, SAMPLE_WINDOWS, SPLIT_SIZE, SPLITS_PER_START, SymbolsLayout};
 
 /// A pair for each byte of the sample, and every single byte and symbol.
 pub(super) const MOST_CANDIDATES: usize = SAMPLE_WINDOWS * SAMPLE_WINDOW + 512;
@@ -48,11 +48,14 @@ impl SymbolsKernels {
                 .iter()
                 .all(|place| place.end() <= originals.capacity() && place.body + place.room <= bodies.capacity())
         );
+        assert!(places.iter().all(|place| place.body.is_multiple_of(4)));
         let words = places.iter().flat_map(|place| [place.start, place.original_size, place.body, place.room]);
         queue.replace(&mut self.descriptors, &words.map(|word| word as u32).collect::<Vec<_>>())?;
         let groups = places.len().min(self.most_groups);
         // The kernel's `Grouping`: two slots for each key, a node for each key and each work-item, and two counters.
-        self.groupings.reserve(groups * (8 * MOST_CANDIDATES + 16 * (MOST_CANDIDATES + self.encode.group_size) + 8))?;
+        let grouping_size = 8 * MOST_CANDIDATES + 16 * (MOST_CANDIDATES + self.encode.group_size) + 8;
+        assert!(2 * PIECE_SIZE * self.encode.group_size <= grouping_size);
+        self.groupings.reserve(groups * grouping_size)?;
         self.results.reserve(4 * places.len())?;
         // SAFETY: the places were asserted to lie in their buffers, and the rest was just reserved.
         unsafe {
