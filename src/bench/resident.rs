@@ -1,10 +1,10 @@
 //! Times an engine alone, with its input and output already in its own memory.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 
 use super::{Body, Speeds, check_round_trip, median_rate, round_trip_failed};
-use crate::codec::{Coding, CpuEngine, Plan, SLACK};
+use crate::codec::{Coding, CpuEngine, SLACK};
 use crate::opencl::{Device, Lane, Place, Side};
 use crate::{Codec, Compression, Result};
 
@@ -79,17 +79,10 @@ pub(super) fn on_device(
     let places = lane.arrange(originals.iter().map(|original| original.len()))?;
     let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
     places.iter().zip(originals).try_for_each(|(&place, original)| lane.upload(Side::Original, place, original))?;
-    let mut planners: Vec<CpuEngine> = (0..threads).map(|_| CpuEngine::default()).collect();
-    let encode = median_rate(originals, || {
-        // As in a real job, the host's threads share the planning.
-        let mut plans: Vec<Option<Plan>> = vec![None; originals.len()];
-        let threads =
-            if matches!(compression.codec, Codec::Store | Codec::Huffman | Codec::Symbols) { 1 } else { threads };
-        share_out(&mut planners[..threads], originals.iter().zip(&mut plans), |planner, (original, plan)| {
-            *plan = Some(planner.plan(compression, original));
-            Ok(())
-        })?;
-        let blocks: Vec<_> = places.iter().copied().zip(plans.into_iter().flatten()).collect();
+    let planners =
+        if matches!(compression.codec, Codec::Store | Codec::Huffman | Codec::Symbols) { 1 } else { threads };
+    let plan = |engine: &mut CpuEngine, number: usize| (places[number], engine.plan(compression, originals[number]));
+    let encode = median_rate_prepared(planners, originals, plan, |blocks| {
         bodies.iter_mut().zip(lane.encode(&blocks)?).for_each(|(body, encoded)| body.settle(encoded));
         lane.copy_stored(Side::Body, stored_places(&places, &bodies))
     })?;
@@ -104,8 +97,9 @@ pub(super) fn on_device(
         lane.upload(Side::Body, place, body.bytes())?;
         lane.upload(Side::Original, place, &inverted(original)[..original.len()])?;
     }
-    let decode = median_rate(originals, || {
-        let layouts = bodies.iter().map(Body::layout).collect::<Result<Vec<_>>>()?;
+    let validate = |_: &mut CpuEngine, number: usize| bodies[number].layout();
+    let decode = median_rate_prepared(threads, originals, validate, |layouts| {
+        let layouts = layouts.into_iter().collect::<Result<Vec<_>>>()?;
         let blocks: Vec<_> =
             places.iter().zip(&layouts).filter_map(|(&place, layout)| Some((place, layout.as_ref()?))).collect();
         check_round_trip(lane.decode(&blocks)?.iter().all(Result::is_ok))?;
@@ -120,6 +114,40 @@ pub(super) fn on_device(
         bodies,
         speeds: Speeds { encode, decode },
         decoding_scratch: Some(lane.decoding_scratch_size() as u64),
+    })
+}
+
+/// Times `prepare` for every block, and then `run` on the results. As in a real job, the preparation is shared among
+/// threads that are already waiting for it.
+fn median_rate_prepared<T: Send>(
+    threads: usize,
+    originals: &[&[u8]],
+    prepare: impl Fn(&mut CpuEngine, usize) -> T + Sync,
+    mut run: impl FnMut(Vec<T>) -> Result<()>,
+) -> Result<f64> {
+    let share = |engine: &mut CpuEngine, thread: usize| -> Vec<T> {
+        let numbers = originals.len() * thread / threads..originals.len() * (thread + 1) / threads;
+        numbers.map(|number| prepare(engine, number)).collect()
+    };
+    thread::scope(|scope| {
+        let spawn = |thread| {
+            let ((start, starts), (result, results)) = (mpsc::channel(), mpsc::channel());
+            scope.spawn(move || {
+                let mut engine = CpuEngine::default();
+                starts.iter().try_for_each(|()| result.send(share(&mut engine, thread)).ok())
+            });
+            (start, results)
+        };
+        let (workers, mut engine): (Vec<_>, _) = ((1..threads).map(spawn).collect(), CpuEngine::default());
+        median_rate(originals, || {
+            // A worker is gone only if it panicked, which the scope passes on.
+            workers.iter().try_for_each(|(start, _)| start.send(())).map_err(|_| round_trip_failed())?;
+            let mut prepared = share(&mut engine, 0);
+            for (_, results) in &workers {
+                prepared.extend(results.recv().map_err(|_| round_trip_failed())?);
+            }
+            run(prepared)
+        })
     })
 }
 
