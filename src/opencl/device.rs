@@ -82,13 +82,13 @@ impl Device {
         self.prepare(match codec {
             Codec::Store | Codec::Huffman => &[Huffman],
             Codec::Symbols => &[Huffman, SymbolsEncode],
-            Codec::Auto | Codec::Lz => &[Huffman, LzFind, LzParse, LzEmit],
-            Codec::Bitpack | Codec::Planes => &[Huffman, LzFind, LzParse, LzEmit, Transform],
+            Codec::Auto | Codec::Lz => &[Huffman, LzDeal, LzFind, LzParse, LzEmit],
+            Codec::Bitpack | Codec::Planes => &[Huffman, LzDeal, LzFind, LzParse, LzEmit, Transform],
         })
     }
 
     pub fn prepare_decoding(&self) -> Result<()> {
-        self.prepare(&[Source::Huffman, Source::LzReplay])
+        self.prepare(&[Source::Huffman, Source::to_replay(1, self.info)])
     }
 
     fn prepare(&self, sources: &[Source]) -> Result<()> {

@@ -41,13 +41,8 @@ impl<'a> LzReplayer<'a> {
         }
         assert!(blocks.len() * 4 <= faults.capacity());
         queue.replace(&mut self.blocks, &words)?;
-        // Without NVIDIA's shuffles, a wide group's scans would need too much local memory.
-        let info = self.device.info();
-        let (kernel, source) = if info.is_nvidia_driver && blocks.len() <= info.compute_units as usize {
-            (&mut self.wide, Source::LzReplayWide)
-        } else {
-            (&mut self.narrow, Source::LzReplay)
-        };
+        let source = Source::to_replay(blocks.len(), self.device.info());
+        let kernel = if matches!(source, Source::LzReplayWide) { &mut self.wide } else { &mut self.narrow };
         let kernel = get_or_try(kernel, || self.device.new_kernel(source, "lz_replay"))?;
         // SAFETY: the descriptors were asserted to lie in their buffers, and the kernel checks the rest.
         unsafe { queue.launch(kernel, blocks.len(), &[streams, bodies, &self.blocks, originals, faults], &[]) }

@@ -60,6 +60,11 @@ const CONSTANTS: [(&str, usize); 29] = [
 impl Source {
     pub const COUNT: usize = Self::Transform as usize + 1;
 
+    pub fn to_replay(blocks: usize, info: &DeviceInfo) -> Self {
+        // Without NVIDIA's shuffles, a wide group's scans would need too much local memory.
+        if info.is_nvidia_driver && blocks <= info.compute_units as usize { Self::LzReplayWide } else { Self::LzReplay }
+    }
+
     fn text(self) -> &'static str {
         match self {
             Self::Huffman => sources!("group", "huffman_code", "huffman_encode", "huffman_decode"),
