@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 
 use super::sequence::MIN_MATCH;
 use super::vector::Vector;
-use super::{GAIN_PER_BYTE, HASHED_BYTES, LAZY_MARGIN};
+use super::{GAIN_PER_BYTE, HASHED_BYTES, LAZY_MARGIN, SPLIT_SIZE};
 
 pub(super) const WIDTH: usize = 32;
 
@@ -60,7 +60,12 @@ pub(super) struct Comparer<'a, V> {
     pub data: &'a [u8],
 }
 
-impl<V: Vector> Comparer<'_, V> {
+impl<'a, V: Vector> Comparer<'a, V> {
+    #[inline(always)]
+    pub fn of_split(vector: V, block: &'a [u8], start: usize) -> Self {
+        Self { vector, data: &block[..block.len().min(start + SPLIT_SIZE)] }
+    }
+
     /// How many bytes from `position` equal those from the earlier `source`, up to `limit`, a multiple of `WIDTH`.
     #[inline(always)]
     pub fn common(&self, position: usize, source: usize, limit: usize) -> usize {

@@ -3,7 +3,7 @@
 
 use super::choice::{Choice, Comparer};
 use super::hash::{Hashes, STEP};
-use super::parse::{Finder, Progress};
+use super::parse::{Finder, Matches, Progress};
 use super::sequence::Match;
 use super::vector::Vector;
 use super::{HASHED_BYTES, Parameters, SPLIT_SIZE};
@@ -46,6 +46,31 @@ impl DeepFinder {
         }
         self.inserted = end;
     }
+
+    #[inline(always)]
+    fn begin_split(&mut self, vector: impl Vector, block: &[u8], start: usize) {
+        self.insert_up_to(vector, start);
+        for (hashes, position) in self.hashes.iter_mut().zip((start..block.len()).step_by(STEP)) {
+            hashes.fill(vector, block, position, self.heads.len().ilog2());
+        }
+    }
+
+    #[inline(always)]
+    fn parse_split(
+        &mut self,
+        comparer: Comparer<impl Vector>,
+        parameters: Parameters,
+        start: usize,
+        matches: &mut Vec<Match>,
+    ) {
+        let mut progress = Progress::new(start);
+        while progress.has_room(comparer.data) {
+            progress.step(self, comparer, parameters, matches);
+            // In a match that repeats itself, the last periods push all earlier ones out of their rings.
+            let overwritten_end = progress.position.saturating_sub(HASHED_BYTES + self.depth * progress.last_offset);
+            self.inserted = self.inserted.max(overwritten_end);
+        }
+    }
 }
 
 impl Finder for DeepFinder {
@@ -60,28 +85,12 @@ impl Finder for DeepFinder {
         self.hashes.resize(SPLIT_SIZE / STEP, Hashes::EMPTY);
     }
 
-    #[inline(always)]
-    fn begin_split(&mut self, vector: impl Vector, block: &[u8], start: usize) {
-        self.insert_up_to(vector, start);
-        for (hashes, position) in self.hashes.iter_mut().zip((start..block.len()).step_by(STEP)) {
-            hashes.fill(vector, block, position, self.heads.len().ilog2());
-        }
-    }
-
-    #[inline(always)]
-    fn parse(
-        &mut self,
-        comparer: Comparer<impl Vector>,
-        parameters: Parameters,
-        start: usize,
-        matches: &mut Vec<Match>,
-    ) {
-        let mut progress = Progress::new(start);
-        while progress.has_room(comparer.data) {
-            progress.step(self, comparer, parameters, matches);
-            // In a match that repeats itself, the last periods push all earlier ones out of their rings.
-            let overwritten_end = progress.position.saturating_sub(HASHED_BYTES + self.depth * progress.last_offset);
-            self.inserted = self.inserted.max(overwritten_end);
+    #[rustfmt::skip]
+    fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
+        for (start, matches) in (start..block.len()).step_by(SPLIT_SIZE).zip(matches) {
+            let comparer = Comparer::of_split(vector, block, start);
+            vector.run(#[inline(always)] || self.begin_split(vector, block, start));
+            vector.run(#[inline(always)] || self.parse_split(comparer, parameters, start, matches));
         }
     }
 

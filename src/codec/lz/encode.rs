@@ -1,16 +1,14 @@
-//! Takes a block through finding, parsing and writing, a split at a time so that each stays in cache.
+//! Takes a block through finding, parsing and writing, a few splits at a time so that they stay in cache.
 
-use super::choice::Comparer;
 use super::deep::DeepFinder;
-use super::parse::Finder;
-use super::sequence::Match;
+use super::parse::{Finder, Matches, SPAN_SIZE};
 use super::shallow::ShallowFinder;
 use super::streams::Streams;
 use super::vector::{Portable, Vector};
 use super::{Parameters, SPLIT_SIZE};
 use crate::codec::{GivenUp, Watcher};
 
-const WATCHED_STEP: usize = 32 * SPLIT_SIZE;
+const WATCHED_STEP: usize = 16 * SPAN_SIZE;
 
 /// Working memory that is kept from one block to the next.
 #[derive(Default)]
@@ -23,7 +21,7 @@ pub(crate) struct Encoder {
 
 #[derive(Default)]
 struct Output {
-    matches: Vec<Match>,
+    matches: Matches,
     streams: Streams,
 }
 
@@ -70,15 +68,16 @@ impl Output {
         let Self { matches, streams } = self;
         finder.begin_block(parameters, block.len());
         streams.clear();
-        for start in (0..block.len()).step_by(SPLIT_SIZE) {
+        for start in (0..block.len()).step_by(SPAN_SIZE) {
             if start > 0 && start % WATCHED_STEP == 0 && watcher(start as f64 / block.len() as f64) {
                 return Err(GivenUp);
             }
-            let data = &block[..block.len().min(start + SPLIT_SIZE)];
-            matches.clear();
-            vector.run(#[inline(always)] || finder.begin_split(vector, block, start));
-            vector.run(#[inline(always)] || finder.parse(Comparer { vector, data }, parameters, start, matches));
-            vector.run(#[inline(always)] || streams.add_split(data, start, matches));
+            matches.iter_mut().for_each(Vec::clear);
+            finder.parse(vector, block, parameters, start, matches);
+            for (start, matches) in (start..block.len()).step_by(SPLIT_SIZE).zip(&*matches) {
+                let data = &block[..block.len().min(start + SPLIT_SIZE)];
+                vector.run(#[inline(always)] || streams.add_split(data, start, matches));
+            }
         }
         Ok(streams)
     }

@@ -5,18 +5,17 @@ use super::sequence::{MIN_MATCH, Match};
 use super::vector::Vector;
 use super::{Parameters, SPLIT_SIZE};
 
+/// Splits are handed to a finder this many at a time, so that it can work on one while another's data arrives.
+pub(super) const SPAN_SPLITS: usize = 2;
+pub(super) const SPAN_SIZE: usize = SPAN_SPLITS * SPLIT_SIZE;
+
+pub(super) type Matches = [Vec<Match>; SPAN_SPLITS];
+
 /// The candidates of a position are the latest `depth` earlier positions in its slot.
 pub(super) trait Finder {
     fn begin_block(&mut self, parameters: Parameters, block_size: usize);
-    fn begin_split(&mut self, vector: impl Vector, block: &[u8], start: usize);
-    /// Appends the split's matches, which are not yet extended backwards.
-    fn parse(
-        &mut self,
-        comparer: Comparer<impl Vector>,
-        parameters: Parameters,
-        start: usize,
-        matches: &mut Vec<Match>,
-    );
+    /// Appends the matches of each split in the span from `start`. They are not yet extended backwards.
+    fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches);
     /// The best match at a new offset. Within a block, each call is for a later position.
     fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice;
 }

@@ -1,4 +1,4 @@
-//! The finder for one or two candidates. A whole split is looked up first, in a loop with no
+//! The finder for one or two candidates. A whole span is looked up first, in a loop with no
 //! branches, and the parser then visits only the positions that found their own tag.
 #![allow(unsafe_code)]
 
@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 
 use super::choice::{Choice, Comparer, WIDTH};
 use super::hash::{Hashes, STEP};
-use super::parse::{Finder, Progress};
+use super::parse::{Finder, Matches, Progress, SPAN_SIZE, SPAN_SPLITS};
 use super::sequence::{MIN_MATCH, Match};
 use super::vector::Vector;
 use super::{Parameters, SPLIT_SIZE};
@@ -59,10 +59,10 @@ impl Slot for u64 {
 
 pub(super) struct ShallowFinder<S> {
     table: Vec<S>,
-    /// What each position of the split found in its slot: only earlier positions, or 0.
-    found: [S; SPLIT_SIZE],
+    /// What each position of the span found in its slot: only earlier positions, or 0.
+    found: [S; SPAN_SIZE],
     /// A bit for each position that found its own tag, and a spare word.
-    promising: [u8; SPLIT_SIZE / 8 + 8],
+    promising: [u8; SPAN_SIZE / 8 + 8],
 }
 
 impl<S: Slot> Default for ShallowFinder<S> {
@@ -77,10 +77,28 @@ impl<S: Slot> Finder for ShallowFinder<S> {
         self.table.resize(1 << parameters.slot_bits(block_size), S::default());
     }
 
+    #[rustfmt::skip]
+    fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
+        vector.run(#[inline(always)] || self.look_up(vector, block, start));
+        vector.run(#[inline(always)] || self.parse_in_turns(vector, block, parameters, start, matches));
+    }
+
     #[inline(always)]
-    fn begin_split(&mut self, vector: impl Vector, block: &[u8], start: usize) {
+    fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice {
+        let mut best = Choice::NONE;
+        for way in 0..S::WAYS {
+            let candidate = self.found[position % SPAN_SIZE].candidate(way);
+            best = Choice::fresh(comparer.common(position, candidate, limit), position, candidate).max(best);
+        }
+        best
+    }
+}
+
+impl<S: Slot> ShallowFinder<S> {
+    #[inline(always)]
+    fn look_up(&mut self, vector: impl Vector, block: &[u8], start: usize) {
         let (slot_bits, table) = (self.table.len().ilog2(), self.table.as_mut_ptr());
-        let (mut hashes, steps) = ([Hashes::EMPTY; 2], (block.len() - start).min(SPLIT_SIZE).div_ceil(STEP));
+        let (mut hashes, steps) = ([Hashes::EMPTY; 2], (block.len() - start).min(SPAN_SIZE).div_ceil(STEP));
         hashes[0].fill(vector, block, start, slot_bits);
         for step in 0..steps {
             // Hashing runs a step ahead, so the table's loads never wait for it.
@@ -103,56 +121,67 @@ impl<S: Slot> Finder for ShallowFinder<S> {
         }
     }
 
+    /// Each split takes one step in its turn, and asks for the data of its next, which has come by its next turn.
     #[inline(always)]
-    fn parse(
+    fn parse_in_turns<V: Vector>(
         &mut self,
-        comparer: Comparer<impl Vector>,
-        parameters: Parameters,
+        vector: V,
+        block: &[u8],
+        level: Parameters,
         start: usize,
-        matches: &mut Vec<Match>,
+        matches: &mut Matches,
     ) {
-        let limit = parameters.compared_bytes;
-        assert!(parameters.lazy_steps == 1 && limit <= 2 * WIDTH && comparer.data.len() <= start + SPLIT_SIZE);
-        let mut progress = Progress::new(start);
-        while progress.position + 3 * WIDTH <= comparer.data.len() {
-            // SAFETY: there is room, and `found` is this split's.
-            unsafe { self.step_quickly(comparer, limit, &mut progress, matches) };
+        let limit = level.compared_bytes;
+        assert!(level.lazy_steps == 1 && limit <= 2 * WIDTH);
+        let mut splits: [_; SPAN_SPLITS] = std::array::from_fn(|number| {
+            let (start, progress) = (start + number * SPLIT_SIZE, Progress::new(start + number * SPLIT_SIZE));
+            (Comparer::of_split(vector, block, start), self.marks_from(progress.position), progress)
+        });
+        let mut is_going = true;
+        while std::mem::take(&mut is_going) {
+            for ((comparer, marks, progress), matches) in splits.iter_mut().zip(&mut *matches) {
+                if progress.position + 3 * WIDTH <= comparer.data.len() {
+                    // SAFETY: there is room, and `found` is this span's.
+                    unsafe { self.step_quickly(*comparer, limit, *marks, progress, matches) };
+                    (*marks, is_going) = (self.marks_from(progress.position), true);
+                    let next = progress.position + marks.trailing_zeros() as usize;
+                    for found in [next, next + 1].map(|position| self.found[position % SPAN_SIZE]) {
+                        (0..S::WAYS).for_each(|way| vector.prefetch(block.as_ptr().wrapping_add(found.candidate(way))));
+                    }
+                }
+            }
         }
-        while progress.has_room(comparer.data) {
-            progress.step(self, comparer, parameters, matches);
+        for ((comparer, _, mut progress), matches) in splits.into_iter().zip(matches) {
+            while progress.has_room(comparer.data) {
+                progress.step(self, comparer, level, matches);
+            }
         }
     }
 
+    /// A bit for each promising position from `first` on, and one for the farthest that a step skips to.
     #[inline(always)]
-    fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice {
-        let mut best = Choice::NONE;
-        for way in 0..S::WAYS {
-            let candidate = self.found[position % SPLIT_SIZE].candidate(way);
-            best = Choice::fresh(comparer.common(position, candidate, limit), position, candidate).max(best);
-        }
-        best
+    fn marks_from(&self, first: usize) -> u32 {
+        const FARTHEST_SKIP: usize = WIDTH - MIN_MATCH - 1;
+        let marks = u64::from_le_bytes(self.promising[first % SPAN_SIZE / 8..][..8].as_chunks().0[0]) >> (first % 8);
+        marks as u32 | 1 << FARTHEST_SKIP
     }
-}
 
-impl<S: Slot> ShallowFinder<S> {
     /// Skips what cannot match, then does what `Progress::step` does, with hardly a branch.
     ///
     /// # Safety
-    /// The split has `3 * WIDTH` bytes left, and `begin_split` was called for it.
+    /// The split has `3 * WIDTH` bytes left, `look_up` was called for its span, and `marks` are from its position.
     #[inline(always)]
     unsafe fn step_quickly(
         &self,
         comparer: Comparer<impl Vector>,
         limit: usize,
+        marks: u32,
         progress: &mut Progress,
         matches: &mut Vec<Match>,
     ) {
-        const FARTHEST_SKIP: u32 = (WIDTH - MIN_MATCH - 1) as u32;
         // SAFETY: every position below is under `2 * WIDTH` bytes on, and every source is before its position.
         let equal_bytes = |position: usize, source: usize| unsafe { comparer.equal_bytes(position, source) };
         let (first, last_offset) = (progress.position, progress.last_offset);
-        let marks = u64::from_le_bytes(self.promising[first % SPLIT_SIZE / 8..][..8].as_chunks().0[0]) >> (first % 8);
-        let marks = marks as u32 | 1 << FARTHEST_SKIP;
         let repeats = equal_bytes(first, first - last_offset);
         let repeat_starts = repeats & repeats >> 1 & repeats >> 2;
 
@@ -167,7 +196,7 @@ impl<S: Slot> ShallowFinder<S> {
         }
         for (position, best) in (position..).zip(&mut best) {
             for way in 0..S::WAYS {
-                let candidate = self.found[position % SPLIT_SIZE].candidate(way);
+                let candidate = self.found[position % SPAN_SIZE].candidate(way);
                 let length = equal_bytes(position, candidate).trailing_ones() as usize;
                 all_lengths |= length;
                 *best = Choice::fresh(length, position, candidate).max(*best);
@@ -183,7 +212,7 @@ impl<S: Slot> ShallowFinder<S> {
             for (position, best) in (position..).zip(&mut best) {
                 *best = Choice::repeat(length(position, position - last_offset), last_offset);
                 for way in 0..S::WAYS {
-                    let candidate = self.found[position % SPLIT_SIZE].candidate(way);
+                    let candidate = self.found[position % SPAN_SIZE].candidate(way);
                     *best = Choice::fresh(length(position, candidate), position, candidate).max(*best);
                 }
             }
