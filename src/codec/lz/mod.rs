@@ -1,6 +1,7 @@
 //! The lz stage: a block becomes literals and matches, in streams for the entropy stage.
 //! `spec/lz.md` defines the bytes, and `kernels/lz_*.cl` write and read the same ones.
 
+mod batch;
 mod choice;
 mod deep;
 mod encode;

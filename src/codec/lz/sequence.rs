@@ -29,11 +29,12 @@ pub(crate) const MATCH_FIELD: LengthField = LengthField { direct_values: 30 };
 pub(crate) const LITERAL_FIELD_BITS: u32 = 3;
 
 impl LengthField {
-    /// The field's value and the extension, which has `extension_size` bytes.
+    /// The field's value, the extension, and its size in bytes.
     #[inline(always)]
-    pub fn encode(self, length: usize) -> (usize, u16) {
-        let is_long = length >= self.direct_values + 256;
-        (length.min(self.direct_values) + usize::from(is_long), length.wrapping_sub(self.direct_values) as u16)
+    pub fn encode(self, length: u32) -> (u32, u32, u32) {
+        let direct = self.direct_values as u32;
+        let is_long = u32::from(length >= direct + 256);
+        (length.min(direct) + is_long, length.saturating_sub(direct), u32::from(length >= direct) + is_long)
     }
 
     #[inline(always)]
@@ -52,7 +53,8 @@ impl LengthField {
 #[inline(always)]
 pub(super) fn encode_offset(offset: u32) -> (u8, u32, u32) {
     let biased = offset + 7;
-    let count = (biased | 8).ilog2() - 3;
+    // A float's exponent is a logarithm that AVX2 can take. It is exact below 2^24.
+    let count = ((((biased >> 3) as i32 as f32).to_bits() >> 23) - 127) & 31;
     let code = 1 + count * 8 + (biased >> count & 4) + (biased & 3);
     (code as u8, biased >> 2 & ((1 << count) - 1), count)
 }

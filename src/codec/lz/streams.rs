@@ -1,6 +1,7 @@
 //! Writes each split's matches into the streams.
 
-use super::sequence::{self, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MIN_MATCH, Match, REPEAT};
+use super::batch::{BATCH, Batch};
+use super::sequence::{MIN_MATCH, Match};
 use super::{SPLIT_SIZE, Sizes};
 
 /// Bytes that are written with wide stores, so its buffer is longer than its content.
@@ -71,40 +72,36 @@ impl Streams {
     /// Adds the split that runs from `start` to the end of `data`.
     #[inline(always)]
     pub(super) fn add_split(&mut self, data: &[u8], start: usize, matches: &[Match]) {
-        let (literals, extensions, offset_bits) =
-            (self.literals.room(), self.extensions.room(), self.offset_bits.room());
         let (mut literal_count, mut extension_count, mut bit_count) = (0, 0, 0);
         let (mut anchor, mut last_offset, mut unfinished_bits) = (start, 1, 0u32);
-        // No count reaches the split size before the last write; the remainders only spare bounds checks.
-        for ((found, token), offset_code) in matches.iter().zip(self.tokens.room()).zip(self.offset_codes.room()) {
-            let match_start = extend_backwards(data, found.start as usize, found.offset as usize, anchor);
-            let run = match_start - anchor;
-            match data[anchor..].first_chunk::<32>().filter(|_| run <= 32) {
-                Some(wide) => literals[literal_count % SPLIT_SIZE..][..32].copy_from_slice(wide),
-                None => literals[literal_count..][..run].copy_from_slice(&data[anchor..match_start]),
+        let literals = self.literals.room();
+        let (tokens, codes) = (self.tokens.room().as_chunks_mut().0, self.offset_codes.room().as_chunks_mut().0);
+        let (extensions, offset_bits) = (self.extensions.room(), self.offset_bits.room());
+        for ((matches, tokens), codes) in matches.chunks(BATCH).zip(tokens).zip(codes) {
+            let mut batch = Batch { runs: [0; _], lengths: [0; _], offsets: [last_offset; _] };
+            for (number, found) in matches.iter().enumerate() {
+                let match_start = extend_backwards(data, found.start as usize, found.offset as usize, anchor);
+                let run = match_start - anchor;
+                // No count reaches the split size before the last write; the remainders only spare bounds checks.
+                match data[anchor..].first_chunk::<32>().filter(|_| run <= 32) {
+                    Some(wide) => literals[literal_count % SPLIT_SIZE..][..32].copy_from_slice(wide),
+                    None => literals[literal_count..][..run].copy_from_slice(&data[anchor..match_start]),
+                }
+                (literal_count, anchor, last_offset) = (literal_count + run, found.end as usize, found.offset);
+                (batch.runs[number], batch.lengths[number]) = (run as u32, (anchor - match_start - MIN_MATCH) as u32);
+                batch.offsets[number + 1] = found.offset;
             }
-            literal_count += run;
-            anchor = found.end as usize;
-
-            let mut put_length = |field: sequence::LengthField, length| {
-                let (value, extension) = field.encode(length);
-                extensions[extension_count % SPLIT_SIZE..][..2].copy_from_slice(&extension.to_le_bytes());
-                extension_count += field.extension_size(value);
-                value as u8
-            };
-            *token = put_length(LITERAL_FIELD, run)
-                | put_length(MATCH_FIELD, anchor - match_start - MIN_MATCH) << LITERAL_FIELD_BITS;
-
-            let (code, bits, count) = std::hint::select_unpredictable(
-                found.offset == last_offset,
-                (REPEAT, 0, 0),
-                sequence::encode_offset(found.offset),
-            );
-            (*offset_code, last_offset) = (code, found.offset);
-            let pending = unfinished_bits | bits << (bit_count % 8);
-            offset_bits[bit_count / 8 % SPLIT_SIZE..][..4].copy_from_slice(&pending.to_le_bytes());
-            unfinished_bits = pending >> ((bit_count % 8 + count as usize) & !7);
-            bit_count += count as usize;
+            let fields = batch.encode(tokens, codes);
+            for number in 0..matches.len() {
+                extensions[extension_count % SPLIT_SIZE..][..4]
+                    .copy_from_slice(&fields.extensions[number].to_le_bytes());
+                extension_count += fields.extension_sizes[number] as usize;
+                let (pending, count) =
+                    (unfinished_bits | fields.bits[number] << (bit_count % 8), fields.bit_counts[number]);
+                offset_bits[bit_count / 8 % SPLIT_SIZE..][..4].copy_from_slice(&pending.to_le_bytes());
+                unfinished_bits = pending >> ((bit_count % 8 + count as usize) & !7);
+                bit_count += count as usize;
+            }
         }
         literals[literal_count..][..data.len() - anchor].copy_from_slice(&data[anchor..]);
         self.literals.size += literal_count + data.len() - anchor;
