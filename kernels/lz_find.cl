@@ -9,6 +9,12 @@
 #define ROWS (GROUP / 4)
 #define FOR_ROWS(row) _Pragma("unroll") for (uint row = 0; row < ROWS; row++)
 #define DIGIT_BITS 6
+// In tests, the odd work-items' atomics land first.
+#ifdef SCRAMBLED
+#define TURNS 2
+#else
+#define TURNS 1
+#endif
 
 typedef struct {
   uint table[BUCKET_SLOTS];
@@ -59,8 +65,12 @@ void link_rows(local Finder *finder, Bucket bucket, const uint *places, const ui
   bool disordered = false;
   FOR_ROWS(row) {
     entries[row] = entry_of((places[row] & -bucket.tile_size) + record_place(records[row]), record_key(records[row]));
-    links[row] = places[row] != NOWHERE ? atomic_max(finder->table + slot_of(records[row]), entries[row]) : 0;
-    LOCAL_BARRIER;
+    links[row] = 0;
+    for (uint turn = TURNS; turn--;) {
+      if (places[row] != NOWHERE && ITEM % TURNS == turn)
+        links[row] = atomic_max(finder->table + slot_of(records[row]), entries[row]);
+      LOCAL_BARRIER;
+    }
   }
   FOR_ROWS(row) disordered |= links[row] > entries[row];
   if (team_vote(disordered, finder->exchange)) {

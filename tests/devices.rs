@@ -45,7 +45,7 @@ fn a_device_that_fails_in_mid_run_leaves_the_work_to_the_cpu_under_auto_only() {
     let feed = "< <(for part in $(seq 2000); do test -e failed && break; cat part; done; cat part; echo $part > count)";
     with_fault(&sandbox, "FAIL_AT_READ=40", &format!("create a.wpk {options} {feed}"))
         .exits(0)
-        .says("the CPU took over");
+        .says("the other engines took over");
     let again = format!(
         "for part in $(seq $(cat count)); do cat part; done | warpack create - {options} --device cpu | cmp - a.wpk"
     );
@@ -129,12 +129,14 @@ fn a_small_device_gets_batches_that_fit() {
     for (limit, budget, job) in [
         ("MOST_DEVICE_MIB=256", "", "f --level 6 --block-size 1M"),
         (small_groups, "--device-memory 16M", "g --block-size 100K"),
+        ("MOST_DEVICE_MIB=4", "--device-memory 4M", "g --block-size 16K --codec symbols"),
     ] {
         run(limit, &format!("create a.wpk --overwrite {budget} {job}")).passes_silently();
         run(limit, &format!("compare a.wpk {budget}")).passes_silently();
         sandbox.shell(&format!("warpack create - {job} --device cpu | cmp - a.wpk")).passes_silently();
     }
     run(small_groups, "create b.wpk g --block-size 100K").exits(3).says("allocate memory");
+    run("", "create b.wpk g --device-memory 16M").exits(2).says("needs at least");
 }
 
 #[test]

@@ -22,6 +22,11 @@ fn a_cap_on_memory_holds_and_changes_no_byte() {
     assert!(sandbox.read("a.wpk") == sandbox.read("b.wpk"));
     assert!(peak_mib("extract a.wpk -C out --memory 16M") <= own + 16);
     assert!(sandbox.read("out/f") == sandbox.read("f"));
+    sandbox.shell("cp f copy && warpack create twins.wpk f copy").exits(0);
+    let in_memory = tempfile::tempdir_in("/dev/shm").unwrap();
+    let out = in_memory.path().join("out").display().to_string();
+    assert!(peak_mib("to-tar twins.wpk /dev/null --memory 20M") <= own + 20);
+    assert!(peak_mib(&format!("create {out} f --block-size 128K --memory 24M")) <= own + 24);
     sandbox.run("create c.wpk f --memory 1M").exits(2).says("needs at least 12864K");
     sandbox.run("create c.wpk f --memory 12864K").passes_silently();
 }
@@ -52,14 +57,14 @@ fn large_files_in_tmpfs_keep_their_bytes_and_holes_and_a_full_one_is_an_error() 
     content[5 << 20..][..64 << 10].fill(0);
     sandbox.write("f", &content);
     let script = "set -e; warpack create - f | cat > a.wpk; warpack to-tar a.wpk - | cat > a.tar
-        for options in -j1 -j8 --memory=14M; do
+        for options in -j1 -j8 --memory=14M --memory=90M; do
             warpack create disk/a.wpk f $options; cmp disk/a.wpk a.wpk
             warpack to-tar a.wpk disk/a.tar $options; cmp disk/a.tar a.tar
             warpack extract a.wpk -C disk $options; cmp disk/f f; stat -c %b disk/f; rm disk/*
         done";
     let Some(run) = sandbox.shell_with_disk("-t tmpfs -o size=200M", script) else { return };
     let sectors = ((content.len().next_multiple_of(4096) - (64 << 10)) / 512).to_string();
-    assert_eq!(run.passes_silently().lines(), [&sectors[..]; 3]);
+    assert_eq!(run.passes_silently().lines(), [&sectors[..]; 4]);
     for job in ["create disk/a.wpk f", "extract a.wpk -C disk", "to-tar a.wpk disk/a.tar"] {
         let script = format!("warpack {job}; status=$?; ls -A disk; exit $status");
         let run = sandbox.shell_with_disk("-t tmpfs -o size=15M", &script).unwrap();

@@ -46,7 +46,7 @@ impl Archive {
         let found = self.index.find(&self.source, &stored_name(path.as_ref()))?;
         Ok(found.map(|member| MemberReader {
             source: &self.source,
-            recall: Recall::new(Some(&self.index), None),
+            recall: Recall::new(Some(&self.index), None, usize::MAX),
             member,
             offset: 0,
         }))

@@ -69,7 +69,7 @@ impl Reporter {
     fn summary(&self, verb: &str, summary: &Summary) {
         let Usage { threads, devices, busy, .. } = &summary.usage;
         for reason in devices.iter().filter_map(|device| device.failure.as_ref()).filter(|_| !self.quiet) {
-            tell(Status::Exact, format_args!("the CPU took over, because {reason}"));
+            tell(Status::Exact, format_args!("the other engines took over, because {reason}"));
         }
         if !self.verbose && (self.quiet || !io::stderr().is_terminal()) {
             return;

@@ -17,7 +17,7 @@ const MADV_COLLAPSE: c_int = 25;
 /// An old kernel, or fragmented memory, refuses again and again, and asking is not free.
 const MOST_REFUSALS_IN_A_ROW: u32 = 8;
 
-/// Makes the huge pages of one file, which is open for reading too.
+/// Makes the huge pages of one file. That works only if it is open for reading too.
 pub(super) struct HugePages {
     refusals: AtomicU32,
 }
@@ -73,5 +73,36 @@ impl HugePage {
             let place = self.reservation.as_mut_ptr().add(self.start + start);
             mapping::copy_guarded(bytes.as_ptr(), place, bytes.len(), place)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    fn kernel_can_collapse() -> bool {
+        let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+        let version = Vec::from_iter(read("/proc/sys/kernel/osrelease").split('.').map_while(|part| part.parse().ok()));
+        version >= vec![6, 1] && read("/sys/kernel/mm/transparent_hugepage/shmem_enabled").contains(" deny")
+    }
+
+    #[test]
+    fn a_page_keeps_what_was_there_and_survives_a_cut() {
+        let file = tempfile::tempfile_in("/dev/shm").ok().filter(|_| kernel_can_collapse());
+        let Some((pages, file)) = file.and_then(|file| Some((HugePages::of(&file)?, file))) else {
+            return std::io::stderr().write_all(b"\nNOTE: the test of huge pages DID NOT RUN\n").unwrap();
+        };
+        let offset = HUGE_PAGE as u64;
+        file.write_all_at(b"old", offset).unwrap();
+        let mut page = (0..MOST_REFUSALS_IN_A_ROW).find_map(|_| pages.make(&file, offset)).unwrap();
+        assert!(page.write(3, b"new"));
+        let mut bytes = [1; 8];
+        file.read_exact_at(&mut bytes, offset - 1).unwrap();
+        assert_eq!((&bytes, file.metadata().unwrap().len()), (b"\0oldnew\0", 2 * offset));
+        file.set_len(0).unwrap();
+        assert!(!page.write(5000, b"lost"));
     }
 }

@@ -69,9 +69,10 @@ impl SequentialWriter {
         Self { file: Arc::new(file), size: 0, helpers_to_start: 0, helpers: None, parts: Vec::new() }
     }
 
-    pub fn with_threads(&mut self, threads: usize) -> &mut Self {
+    pub fn with_threads(&mut self, threads: usize, memory: usize) -> &mut Self {
         if self.size == 0 {
-            self.helpers_to_start = threads.min(MOST_HELPERS);
+            // Each holds a page and its parts, and the parts of two more pages are on their way.
+            self.helpers_to_start = threads.min(MOST_HELPERS).min((memory / (2 * HUGE_PAGE)).saturating_sub(1));
         }
         self
     }

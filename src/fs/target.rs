@@ -47,10 +47,10 @@ impl<'a> Target<'a> {
         Ok(Self { sink, name: name.to_owned(), exclusions, control: control.clone() })
     }
 
-    /// `threads` may share the writing.
-    pub fn writer(&mut self, threads: usize) -> &mut (dyn Borrower + 'a) {
+    /// `threads` may share the writing, within `memory`.
+    pub fn writer(&mut self, threads: usize, memory: usize) -> &mut (dyn Borrower + 'a) {
         match &mut self.sink {
-            Sink::Pending { writer, .. } => writer.with_threads(threads),
+            Sink::Pending { writer, .. } => writer.with_threads(threads, memory),
             Sink::Direct(file) => file,
             Sink::Writer(writer) => writer,
         }

@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use ocl::core::{self, Context, ContextProperties, Program};
 
-use super::lz_encode;
 use super::memory::DeviceBuffer;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
 use super::{DeviceContext, DeviceInfo, DeviceKind, discover, get_or_try};
+use super::{lz_encode, symbols};
 use crate::sync::{locked, parallel_map};
 use crate::{Codec, DeviceChoice, Result};
 
@@ -27,13 +27,20 @@ pub(crate) struct Room {
 }
 
 impl Room {
-    /// How many lanes fit, each with a batch of so many blocks.
-    pub fn batches(self, blocks: usize, block_size: usize) -> usize {
-        let size = blocks * block_size;
+    /// The most that a lane takes for such a batch.
+    pub fn needed(blocks: usize, block_size: usize) -> u64 {
         // Originals, bodies, transformed bytes and streams; and all that is small.
-        let of_blocks = 4 * DeviceBuffer::capacity_for(size) + size / 4;
-        let needed = of_blocks + lz_encode::most_scratch(blocks, block_size);
-        if size > self.largest_batch { 0 } else { (self.bytes / needed as u64) as usize }
+        let of_blocks = 4 * DeviceBuffer::capacity_for(blocks * block_size) + blocks * (block_size / 8 + (64 << 10));
+        (of_blocks + lz_encode::most_scratch(blocks, block_size).max(symbols::most_scratch(blocks))) as u64
+    }
+
+    /// How many lanes fit, each with such a batch.
+    pub fn batches(self, blocks: usize, block_size: usize) -> usize {
+        if blocks * block_size > self.largest_batch {
+            0
+        } else {
+            (self.bytes / Self::needed(blocks, block_size)) as usize
+        }
     }
 }
 
@@ -107,8 +114,9 @@ impl Device {
 
     fn program(&self, source: Source) -> Result<(Program, usize)> {
         let group_size = source.group_size(self.info, self.group_limit);
+        let is_under_test = self.group_limit != usize::MAX;
         let mut program = locked(&self.programs[source as usize]);
-        let program = get_or_try(&mut program, || source.build(&self.context, self.info, group_size))?;
+        let program = get_or_try(&mut program, || source.build(&self.context, self.info, group_size, is_under_test))?;
         Ok((program.clone(), group_size))
     }
 

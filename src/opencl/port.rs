@@ -5,7 +5,7 @@ use super::memory::{DeviceBuffer, PinnedBuffer};
 use super::queue::Queue;
 use crate::Result;
 
-const STAGING_SIZE: usize = 2 << 20;
+const MOST_STAGED: usize = 2 << 20;
 
 /// The part of a lane that transfers need, and that several threads may use at once.
 #[derive(Clone, Copy)]
@@ -20,12 +20,13 @@ pub(crate) struct Dock<'a> {
 pub(crate) struct Port(PinnedBuffer);
 
 impl Port {
-    pub fn new(dock: Dock) -> Result<Self> {
-        PinnedBuffer::new(dock.originals.context(), dock.queue, STAGING_SIZE).map(Self)
+    pub fn new(dock: Dock, block_size: usize) -> Result<Self> {
+        PinnedBuffer::new(dock.originals.context(), dock.queue, block_size.min(MOST_STAGED)).map(Self)
     }
 
     pub fn upload(&mut self, dock: Dock, side: Side, place: Place, bytes: &[u8]) -> Result<()> {
-        for (part, start) in bytes.chunks(STAGING_SIZE).zip((place.start..).step_by(STAGING_SIZE)) {
+        let step = self.0.len();
+        for (part, start) in bytes.chunks(step).zip((place.start..).step_by(step)) {
             let staged = &mut self.0[..part.len()];
             staged.copy_from_slice(part);
             dock.queue.write(side.of(dock.originals, dock.bodies), start, staged)?;
@@ -34,7 +35,8 @@ impl Port {
     }
 
     pub fn download(&mut self, dock: Dock, side: Side, place: Place, bytes: &mut [u8]) -> Result<()> {
-        for (part, start) in bytes.chunks_mut(STAGING_SIZE).zip((place.start..).step_by(STAGING_SIZE)) {
+        let step = self.0.len();
+        for (part, start) in bytes.chunks_mut(step).zip((place.start..).step_by(step)) {
             let staged = &mut self.0[..part.len()];
             dock.queue.read(side.of(dock.originals, dock.bodies), start, staged)?;
             part.copy_from_slice(staged);

@@ -95,12 +95,16 @@ impl Source {
         1 << limit.min(info.largest_group).min(preferred).ilog2()
     }
 
-    pub fn build(self, context: &Context, info: &DeviceInfo, group_size: usize) -> Result<Program> {
+    /// `scrambles` makes atomics land out of order, as they may on some device, so that tests reach that case.
+    pub fn build(self, context: &Context, info: &DeviceInfo, group_size: usize, scrambles: bool) -> Result<Program> {
         // Without -w, some drivers print their compiler's remarks on standard error.
         let mut options = format!("-cl-std=CL1.2 -w -DGROUP={group_size}u");
         options.extend(CONSTANTS.map(|(name, value)| format!(" -D{name}={value}u")));
         if info.is_nvidia_driver {
             options += " -DNVIDIA";
+        }
+        if scrambles {
+            options += " -DSCRAMBLED";
         }
         let grouping = |space, keys| format!(" -DWIDE_SUMS -DGROUPING_SPACE={space} -DMOST_KEYS={keys}u");
         options += &match self {

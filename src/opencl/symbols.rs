@@ -14,6 +14,16 @@ use crate::codec::symbols::{PIECE_SIZE, SAMPLE_WINDOW, SAMPLE_WINDOWS, SPLIT_SIZ
 pub(super) const MOST_CANDIDATES: usize = SAMPLE_WINDOWS * SAMPLE_WINDOW + 512;
 const GROUPS_PER_COMPUTE_UNIT: usize = 4;
 
+/// The kernel's `Grouping`: two slots for each key, a node for each key and each work-item, and two counters.
+fn grouping_size(group_size: usize) -> usize {
+    8 * MOST_CANDIDATES + 16 * (MOST_CANDIDATES + group_size) + 8
+}
+
+pub(super) fn most_scratch(blocks: usize) -> usize {
+    const LARGEST_GROUP: usize = 256;
+    DeviceBuffer::capacity_for(blocks * grouping_size(LARGEST_GROUP))
+}
+
 pub(super) struct SymbolsKernels {
     most_groups: usize,
     encode: Kernel,
@@ -52,8 +62,7 @@ impl SymbolsKernels {
         let words = places.iter().flat_map(|place| [place.start, place.original_size, place.body, place.room]);
         queue.replace(&mut self.descriptors, &words.map(|word| word as u32).collect::<Vec<_>>())?;
         let groups = places.len().min(self.most_groups);
-        // The kernel's `Grouping`: two slots for each key, a node for each key and each work-item, and two counters.
-        let grouping_size = 8 * MOST_CANDIDATES + 16 * (MOST_CANDIDATES + self.encode.group_size) + 8;
+        let grouping_size = grouping_size(self.encode.group_size);
         assert!(2 * PIECE_SIZE * self.encode.group_size <= grouping_size);
         self.groupings.reserve(groups * grouping_size)?;
         self.results.reserve(4 * places.len())?;

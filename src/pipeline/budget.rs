@@ -39,7 +39,7 @@ impl Workload {
 pub(crate) struct Budget {
     pub threads: usize,
     pub most_buffers: usize,
-    /// For whatever else a job would like to keep.
+    /// Two such shares are left over.
     pub spare_bytes: usize,
 }
 
@@ -57,8 +57,8 @@ impl Budget {
 
     fn within(workload: Workload, threads: usize, bytes: usize, least: usize) -> Self {
         let spare_bytes = (bytes - least) / 8;
-        let threads = threads.min((bytes - spare_bytes) / least);
-        let most_buffers = (bytes - spare_bytes - threads * workload.bytes_per_thread()) / workload.block_size();
+        let threads = threads.min((bytes - 2 * spare_bytes) / least);
+        let most_buffers = (bytes - 2 * spare_bytes - threads * workload.bytes_per_thread()) / workload.block_size();
         Self { threads, most_buffers, spare_bytes }
     }
 }
@@ -89,8 +89,8 @@ mod tests {
         for mib in 6..200 {
             let Budget { threads, most_buffers, spare_bytes } = Budget::new(workload, 8, Some(mib << 20)).unwrap();
             assert!((1..=8).contains(&threads) && most_buffers >= 2 * threads, "{mib}");
-            assert!(((4 * threads + most_buffers) << 20) + spare_bytes <= (mib << 20) as usize, "{mib}");
-            assert!(threads == 8 || mib < 55);
+            assert!(((4 * threads + most_buffers) << 20) + 2 * spare_bytes <= (mib << 20) as usize, "{mib}");
+            assert!(threads == 8 || mib < 62);
         }
     }
 

@@ -26,7 +26,7 @@ struct Mover {
 impl<'a> Driver<'a> {
     pub fn new(device: &'a Device, movers: usize, buffer_size: usize) -> Result<Self> {
         let lane = Lane::new(device)?;
-        let mover = |_| Ok(Mover { port: Port::new(lane.dock())?, spare: Buffer::new(buffer_size) });
+        let mover = |_| Ok(Mover { port: Port::new(lane.dock(), buffer_size)?, spare: Buffer::new(buffer_size) });
         Ok(Self { movers: (0..movers).map(mover).collect::<Result<_>>()?, lane })
     }
 

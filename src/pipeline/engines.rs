@@ -10,9 +10,9 @@ use rustix::process::{Resource, getrlimit};
 
 use super::budget::{Budget, FEWEST_BUFFERS, Workload};
 use super::recruit::gpu_pays;
-use crate::opencl::Device;
+use crate::opencl::{Device, Room};
 use crate::sync::locked;
-use crate::{Control, DeviceChoice, EngineOptions, Result};
+use crate::{Control, DeviceChoice, EngineOptions, Error, Result};
 
 /// More would only cost memory.
 const MOST_THREADS: usize = 1024;
@@ -24,7 +24,7 @@ const DESCRIPTORS_PER_FILE: usize = 2;
 
 pub(crate) struct Engines {
     pub threads: usize,
-    /// Memory that the pipeline leaves to the job.
+    /// What the job may take for a cache, and as much again for the writer of its output.
     pub spare_bytes: usize,
     pub control: Control,
     pub(super) workload: Workload,
@@ -113,9 +113,9 @@ impl Engines {
     }
 
     fn start_in_background(&self) {
-        let (choice, workload) = (self.options.device, self.workload);
+        let (options, workload) = (self.options, self.workload);
         // Without a thread, it starts when it is needed.
-        *locked(&self.starting) = thread::Builder::new().spawn(move || start(choice, workload)).ok();
+        *locked(&self.starting) = thread::Builder::new().spawn(move || start(options, workload)).ok();
     }
 
     pub(super) fn is_starting(&self) -> bool {
@@ -126,7 +126,7 @@ impl Engines {
         let starting = locked(&self.starting).take();
         match starting {
             Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            None => start(self.options.device, self.workload),
+            None => start(self.options, self.workload),
         }
     }
 }
@@ -138,18 +138,20 @@ impl Drop for Engines {
     }
 }
 
-fn start(choice: DeviceChoice, workload: Workload) -> Result<Arc<Device>> {
-    let device = Device::open(choice)?;
-    if choice == DeviceChoice::Auto {
-        prepare(&device, workload)?;
-    }
-    Ok(device)
+fn start(options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
+    prepare(Device::open(options.device)?, options, workload)
 }
 
-/// Builds the kernels that the job is all but sure to need, so that no block waits for a compiler.
-pub(super) fn prepare(device: &Device, workload: Workload) -> Result<()> {
-    match workload {
-        Workload::Encode(compression) => device.prepare_encoding(compression.codec),
-        Workload::Decode { .. } => device.prepare_decoding(),
+/// Under `auto` this builds the kernels that the job is all but sure to need, so that no block waits for a compiler.
+pub(super) fn prepare(device: Arc<Device>, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
+    let least = Room::needed(1, workload.block_size());
+    if options.device_memory.is_some_and(|cap| cap < least) {
+        return Err(Error::Usage(format!("--device-memory: this job needs at least {}K", least.div_ceil(1024))));
     }
+    match workload {
+        _ if options.device != DeviceChoice::Auto => {}
+        Workload::Encode(compression) => device.prepare_encoding(compression.codec)?,
+        Workload::Decode { .. } => device.prepare_decoding()?,
+    }
+    Ok(device)
 }

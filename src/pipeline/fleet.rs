@@ -32,7 +32,7 @@ impl Batching {
     pub fn new(room: Room, block_size: usize, buffers: usize) -> Self {
         let with_blocks = |blocks: usize| {
             let movers = (blocks * block_size).div_ceil(BYTES_PER_MOVER).min(MOST_MOVERS);
-            let fed = buffers.saturating_sub(blocks) / (blocks + movers);
+            let fed = buffers.saturating_sub(blocks) / (blocks + 2 * movers);
             Self { lanes: room.batches(blocks, block_size).min(fed).min(MOST_LANES), blocks, movers }
         };
         let sizes = (1..=BATCH_BLOCKS.min(MOST_BATCH_BYTES / block_size)).rev();
@@ -44,8 +44,9 @@ impl Batching {
         (self.lanes + 1) * self.blocks + self.spares()
     }
 
+    /// Each mover has a buffer and a port.
     pub fn spares(self) -> usize {
-        self.lanes * self.movers
+        2 * self.lanes * self.movers
     }
 }
 
@@ -127,7 +128,7 @@ mod tests {
         assert_eq!(batching(4096, 1 << 30, 8, usize::MAX), (2, 16));
         assert_eq!(batching(600, 1 << 30, 2, usize::MAX), (2, 8));
         assert_eq!(batching(4096, 8 << 20, 2, usize::MAX), (3, 4));
-        assert_eq!(batching(4096, 1 << 30, 2, 23), (2, 7));
+        assert_eq!(batching(4096, 1 << 30, 2, 23), (2, 6));
         assert_eq!([batching(4096, 1 << 30, 2, 0), batching(1, 1, 2, usize::MAX)], [(1, 1); 2]);
     }
 }

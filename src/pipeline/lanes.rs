@@ -99,6 +99,6 @@ fn drive_lane<Job>(
             let _ = coded.send(task);
         }
     }
-    // Freeing the device's memory takes a while, which the end of the job need not wait for.
+    // Freeing the device's memory takes a while, in which the job can already be finished off.
     drop(coded);
 }

@@ -46,13 +46,15 @@ impl Recruiter<'_> {
             self.pause()?;
         }
         let rest = locked(&self.shared.gpu_start);
-        engines.first_device().into_iter().for_each(&mut enlist);
+        let first = engines.first_device();
         drop(rest);
+        first.into_iter().for_each(&mut enlist);
         for gpu in gpus().into_iter().skip(1) {
             while self.shared.fleet.is_working() && !self.devices_hold_it_up(&is_behind)? {}
-            let prepared = |device: &Arc<Device>| engines::prepare(device, engines.workload).is_ok();
             self.pause()?;
-            Device::open_this(gpu).ok().filter(prepared).into_iter().for_each(&mut enlist);
+            let device =
+                Device::open_this(gpu).and_then(|device| engines::prepare(device, engines.options, engines.workload));
+            device.into_iter().for_each(&mut enlist);
         }
         Some(())
     }

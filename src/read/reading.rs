@@ -27,7 +27,7 @@ pub(crate) enum Rereads {
 /// A job that has its archive and its hardware, and has read no entry yet.
 pub(crate) struct Reading<'a> {
     pub source: Source<'a>,
-    engines: Engines,
+    pub engines: Engines,
     options: &'a ReadOptions,
     pub selection: Selection,
     /// If this is set, it guides the job, which then sees only the damage in what it needs.
@@ -86,7 +86,7 @@ impl<'a> Reading<'a> {
         if !selection.is_partial() && file.is_none() {
             engines.expect(source.size().unwrap_or(0));
         }
-        let recall = Recall::new(index.as_ref(), options.temp_dir.clone());
+        let recall = Recall::new(index.as_ref(), options.temp_dir.clone(), engines.spare_bytes);
         let records = match (index, file) {
             (Some(index), Some(file)) => Records::of_file(&source, index, file, &window),
             (index, _) => Records::new(&source, index),

@@ -38,11 +38,13 @@ pub(crate) struct Recall {
     engine: CpuEngine,
     /// The one used last is at the front.
     cache: VecDeque<(u64, Vec<u8>)>,
+    cache_size: usize,
 }
 
 impl Recall {
-    pub fn new(index: Option<&Index>, temp_dir: Option<PathBuf>) -> Self {
-        Self { indexed: index.map(|index| Arc::clone(&index.blocks)), temp_dir, ..Self::default() }
+    pub fn new(index: Option<&Index>, temp_dir: Option<PathBuf>, memory: usize) -> Self {
+        let cache_size = memory.min(MOST_CACHED_BYTES);
+        Self { indexed: index.map(|index| Arc::clone(&index.blocks)), temp_dir, cache_size, ..Self::default() }
     }
 
     pub fn knows_all(&self) -> bool {
@@ -92,7 +94,7 @@ impl Recall {
                 (place.offset, Head::read_at(frames, place)?.decode(frames, &mut self.engine)?)
             }
         };
-        self.cache.truncate((MOST_CACHED_BYTES / source.header.block_size).min(MOST_CACHED_BLOCKS) - 1);
+        self.cache.truncate((self.cache_size / source.header.block_size).clamp(1, MOST_CACHED_BLOCKS) - 1);
         self.cache.push_front(block);
         Ok(&self.cache[0].1)
     }

@@ -41,7 +41,7 @@ pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut
     let mut target = Target::open(output, options.overwrite, &reading.source.control)?;
     let name = target.name.clone();
     let mut tar = TarWriter {
-        out: BufWriter::with_capacity(256 << 10, target.writer(2)),
+        out: BufWriter::with_capacity(256 << 10, target.writer(reading.engines.threads, reading.engines.spare_bytes)),
         name: &name,
         names: HashMap::new(),
         holders: HashMap::new(),

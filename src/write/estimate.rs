@@ -31,7 +31,11 @@ pub(super) fn foresee(items: &[Item], compression: Compression, engines: &Engine
     let places = Vec::from_iter((0..SAMPLES).map(|number| total / (2 * SAMPLES) * (2 * number + 1)));
     let mut times = parallel_map(engines.threads, &places, |engine, &place| {
         let sample = read_sample(&files, place);
-        time_encoding(engine, compression, &sample).div_f64(sample.len().max(1) as f64 / SAMPLE_SIZE as f64)
+        // Files this small cost more to open than to code.
+        if sample.len() < SAMPLE_SIZE / 2 {
+            return Duration::ZERO;
+        }
+        time_encoding(engine, compression, &sample).div_f64(sample.len() as f64 / SAMPLE_SIZE as f64)
     });
     // One sample may have been interrupted.
     times.sort_unstable();

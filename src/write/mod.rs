@@ -129,8 +129,11 @@ impl<'a> Writing<'a> {
             | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
             | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
         let header = Header::new(options.compression.block_bytes(), traits);
-        let writer = ArchiveWriter::new(BufWriter::with_capacity(64 << 10, target.writer(engines.threads)), header)
-            .or_cannot("write", &name)?;
+        let writer = ArchiveWriter::new(
+            BufWriter::with_capacity(64 << 10, target.writer(engines.threads, engines.spare_bytes)),
+            header,
+        )
+        .or_cannot("write", &name)?;
         let mut collector = Collector::new(writer, options, notify, stale);
         let ((trailer, data_size), usage) = pipeline::run(
             &engines,
