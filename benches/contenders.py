@@ -96,10 +96,15 @@ ON_FILES = [Contender(WARPACK, 3, device="auto"), Contender(TAR_ZSTD, 3), *OTHER
 def on_trees(has_gpu: bool) -> list[Contender]:
     contenders = []
     for level in (1, 3, 9):
-        contenders += [Contender(WARPACK, level, device="auto"), Contender(TAR_ZSTD, level)]
+        # Verifying takes about as long at every level.
+        operations = OPERATIONS if level == 3 else (CREATE, EXTRACT)
+        contenders += [Contender(WARPACK, level, None, "auto", operations)]
+        contenders += [Contender(TAR_ZSTD, level, operations=operations)]
         if level != 1:
             # Without a GPU, `cpu` would only repeat `auto`, and `gpu` is listed so that it is skipped by name.
-            contenders += [Contender(WARPACK, level, device=device) for device in ["cpu"] * has_gpu + ["gpu"]]
+            contenders += [
+                Contender(WARPACK, level, None, device, operations) for device in ["cpu"] * has_gpu + ["gpu"]
+            ]
         if level == 3:
             contenders += [Contender(WARPACK, 3, 2, "auto", (CREATE,)), Contender(TAR_ZSTD, 3, 2, None, (CREATE,))]
     return contenders + OTHER_PEERS

@@ -50,6 +50,7 @@ impl<'a> Driver<'a> {
 
         let mut bodies = meter.time(Activity::Kernels, || lane.encode(&encodes))?.into_iter();
         let mut verdicts = meter.time(Activity::Kernels, || lane.decode(&decodes))?.into_iter();
+        meter.add_device_bytes(places.iter().map(|place| place.original_size).sum());
         let (mut downloads, dock) = (Vec::new(), lane.dock());
         for (slot, place) in slots.iter_mut().zip(places) {
             let (side, result) = match &slot.order {

@@ -64,7 +64,7 @@ struct Shared<'a> {
     pool: Pool,
     fleet: Fleet,
     meter: Meter,
-    /// Held while the first GPU starts. Some workers rest meanwhile, since busy cores slow a driver down.
+    /// Held while the first GPU starts. Most of many workers rest meanwhile, since busy cores slow a driver down.
     gpu_start: Mutex<()>,
     /// Why the producer stopped early. It counts after the jobs that were submitted.
     producer_failure: Mutex<Option<Error>>,
@@ -103,8 +103,14 @@ pub(crate) fn run<W: Work, T>(
         let start_worker = move |number: usize| {
             let (fresh, coded, for_device, done) = ends.clone();
             spawn(scope, move || {
-                Worker { shared, work, coder: Coder::default(), done, rests_for_gpu: number % 4 == 3 }
-                    .run(fresh, coded, for_device)
+                Worker {
+                    shared,
+                    work,
+                    coder: Coder::default(),
+                    done,
+                    rests_for_gpu: number >= (engines.threads / 4).max(4),
+                }
+                .run(fresh, coded, for_device)
             })
         };
         start_worker(0)?;

@@ -10,6 +10,8 @@ use super::{Coder, Shared, Slot, StopOnPanic, Task, Work};
 use crate::Error;
 use crate::sync::locked;
 
+const FAR_QUICKER: u32 = 3;
+
 pub(super) struct Worker<'a, W: Work> {
     pub shared: &'a Shared<'a>,
     pub work: &'a W,
@@ -72,12 +74,15 @@ impl<W: Work> Worker<'_, W> {
         }
     }
 
-    /// A thread does more by feeding a device than by coding, unless the device is behind. Even then, results
-    /// are taken in order, so a slow block would leave the device without free buffers.
+    /// Coding takes cores from the threads that feed the devices, so it helps only devices that are behind and not
+    /// far quicker. Even then, results are taken in order, and a slow block would leave them without free buffers.
     fn helps_devices(&self, size: usize, waiting_blocks: usize) -> bool {
-        let (fleet, Coding { time, original, .. }) = (&self.shared.fleet, self.shared.meter.cpu_coding());
+        let Shared { engines, fleet, meter, .. } = self.shared;
+        let Coding { time, original, .. } = meter.cpu_coding();
+        let own_time = time.mul_f64(size as f64 / original.max(size as u64) as f64);
         fleet.is_behind(waiting_blocks)
-            && time.mul_f64(size as f64 / original.max(size as u64) as f64) < fleet.latency()
+            && own_time / (engines.threads as u32) < FAR_QUICKER * meter.kernel_time_for(size)
+            && own_time < fleet.latency()
     }
 
     /// `gives_up` is asked now and then, with the time that the rest of the block should take.

@@ -40,6 +40,8 @@ pub(super) fn foresee(items: &[Item], compression: Compression, engines: &Engine
     // One sample may have been interrupted.
     times.sort_unstable();
     let mean = times[..times.len() - 1].iter().sum::<Duration>() / (SAMPLES as u32 - 1);
+    // A whole block fits no cache, and in a job every core is busy.
+    let mean = mean * 3 / 2;
     engines.foresee(mean.saturating_mul((total / SAMPLE_SIZE as u64).try_into().unwrap_or(u32::MAX)), total);
 }
 
