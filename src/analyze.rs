@@ -52,7 +52,7 @@ pub fn analyze(paths: &[impl AsRef<Path>], notify: &mut dyn FnMut(Notice)) -> Re
     let walker = Walker { options, excludes, exclusions, threads, control };
     let mut files = Vec::new();
     for path in paths {
-        let tree = roots::gather(&walker, &[path.as_ref()])?;
+        let tree = roots::gather(&walker, &[path.as_ref()], &mut |_| {})?;
         tree.notices.into_iter().for_each(&mut *notify);
         files.extend(tree.items.into_iter().filter(|item| item.is_file() && item.status.size > 0));
     }

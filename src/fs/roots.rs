@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustix::io::Errno;
 
 use super::item::{Folder, Item, Opener};
-use super::walk::{Tree, Visit, Walker};
+use super::walk::{OnFound, Tree, Visit, Walker};
 use super::{DIRECTORY_HANDLE, FileId, split};
 use crate::entry::{NameHash, parents_of};
 use crate::error::IoContext;
@@ -27,12 +27,13 @@ struct Root {
 type Names = HashMap<NameHash, (u32, u32)>;
 
 /// Everything to store, in order. A missing path is an error, and so is a name that two sources would share.
-pub(crate) fn gather(walker: &Walker, paths: &[&Path]) -> Result<Tree> {
+pub(crate) fn gather(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Result<Tree> {
     if let Some(directory) = &walker.options.directory {
         rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
     }
     let mut recent = Recent::default();
     let mut roots: Vec<Root> = paths.iter().map(|path| find_root(walker, path, &mut recent)).collect::<Result<_>>()?;
+    on_found(&mut roots.iter().flat_map(|root| &root.tree.items));
 
     // Outer roots go first, so that those inside them need no walk of their own.
     let depth = |root: &Root| parents_of(&root.name).count() + usize::from(!root.name.is_empty());
@@ -51,7 +52,7 @@ pub(crate) fn gather(walker: &Walker, paths: &[&Path]) -> Result<Tree> {
                 walked.push(number);
             }
         }
-        for (number, contents) in walked.into_iter().zip(walker.walk(visits)?) {
+        for (number, contents) in walked.into_iter().zip(walker.walk(visits, on_found)?) {
             let first = roots[number].tree.items.len();
             if roots.len() > 1 {
                 for folder in

@@ -30,6 +30,9 @@ pub(crate) struct Tree {
     pub notices: Vec<Notice>,
 }
 
+/// Is shown the items a level at a time, long before the whole tree is known.
+pub(crate) type OnFound<'a> = &'a mut dyn FnMut(&mut dyn Iterator<Item = &Item>);
+
 pub(crate) struct Walker<'a> {
     pub options: &'a WalkOptions,
     pub excludes: Patterns,
@@ -61,12 +64,13 @@ impl Walker<'_> {
     }
 
     /// The contents of each directory.
-    pub(super) fn walk(&self, roots: Vec<Visit>) -> Result<Vec<Tree>> {
+    pub(super) fn walk(&self, roots: Vec<Visit>, on_found: OnFound) -> Result<Vec<Tree>> {
         // The listings of a directory's subdirectories are consecutive, from the number beside it.
         let (mut listings, root_count, mut level) = (Vec::<(Tree, Vec<usize>, usize)>::new(), roots.len(), roots);
         while !level.is_empty() {
             let listed = parallel_map(self.threads, &level, |buffer, visit| self.list(visit, buffer));
             self.control.check()?;
+            on_found(&mut listed.iter().flat_map(|listing| &listing.found.items));
             let next_level_start = listings.len() + level.len();
             level.clear();
             for Listing { found, below } in listed {

@@ -1,6 +1,7 @@
 //! Takes one batch through a lane: up, through the kernels, and down.
 
 use std::sync::Mutex;
+use std::time::Instant;
 use std::{iter, mem, thread};
 
 use super::usage::Meter;
@@ -30,8 +31,8 @@ impl<'a> Driver<'a> {
         Ok(Self { movers: (0..movers).map(mover).collect::<Result<_>>()?, lane })
     }
 
-    /// After a failure, each slot is either done or as it was.
-    pub fn carry_out(&mut self, meter: &Meter, slots: &mut [&mut Slot]) -> Result<()> {
+    /// Returns the kernels' pace, in bytes a second. After a failure, each slot is either done or as it was.
+    pub fn carry_out(&mut self, meter: &Meter, slots: &mut [&mut Slot]) -> Result<f64> {
         let Self { lane, movers } = self;
         let places = lane.arrange(slots.iter().map(|slot| slot.original_size()))?;
         let (mut encodes, mut decodes, mut uploads, dock) = (Vec::new(), Vec::new(), Vec::new(), lane.dock());
@@ -48,9 +49,11 @@ impl<'a> Driver<'a> {
             meter.time(Activity::Upload, || mover.port.upload(dock, side, place, bytes))
         })?;
 
+        let start = Instant::now();
         let mut bodies = meter.time(Activity::Kernels, || lane.encode(&encodes))?.into_iter();
         let mut verdicts = meter.time(Activity::Kernels, || lane.decode(&decodes))?.into_iter();
-        meter.add_device_bytes(places.iter().map(|place| place.original_size).sum());
+        let size: usize = places.iter().map(|place| place.original_size).sum();
+        let pace = size as f64 / start.elapsed().as_secs_f64();
         let (mut downloads, dock) = (Vec::new(), lane.dock());
         for (slot, place) in slots.iter_mut().zip(places) {
             let (side, result) = match &slot.order {
@@ -70,7 +73,8 @@ impl<'a> Driver<'a> {
             }
             slot.settle(outcome);
             Ok(())
-        })
+        })?;
+        Ok(pace)
     }
 }
 

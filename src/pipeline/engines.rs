@@ -118,7 +118,7 @@ impl Engines {
         *locked(&self.starting) = thread::Builder::new().spawn(move || start(options, workload)).ok();
     }
 
-    pub(super) fn is_starting(&self) -> bool {
+    pub fn is_starting(&self) -> bool {
         locked(&self.starting).is_some()
     }
 

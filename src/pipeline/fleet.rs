@@ -64,6 +64,8 @@ pub(super) struct Fleet {
     /// The blocks in one batch of each device that has not failed.
     appetite: AtomicUsize,
     latency_nanoseconds: AtomicU64,
+    batches: AtomicU64,
+    best_pace: AtomicU64,
 }
 
 impl Fleet {
@@ -101,6 +103,16 @@ impl Fleet {
     pub fn note_latency(&self, latency: Duration) {
         let smoothed = (self.latency() * 3 + latency) / 4;
         self.latency_nanoseconds.store(smoothed.as_nanos() as u64, Relaxed);
+    }
+
+    pub fn note_pace(&self, bytes_a_second: f64) {
+        self.best_pace.fetch_max(bytes_a_second as u64, Relaxed);
+        self.batches.fetch_add(1, Relaxed);
+    }
+
+    /// How many bytes a second the kernels can take. A lane's first batches are slow for other reasons.
+    pub fn pace(&self) -> Option<f64> {
+        (self.batches.load(Relaxed) > 3 * MOST_LANES as u64).then(|| self.best_pace.load(Relaxed) as f64)
     }
 
     pub fn usage(&self) -> Vec<DeviceUsage> {

@@ -89,7 +89,7 @@ fn drive_lane<Job>(
         };
         // Slots that keep their order are intact, and a worker codes them.
         if member.failure.get().is_none() && !shared.pool.is_closed() {
-            attempt().unwrap_or_else(|error| fleet.retire(member, error.to_string()));
+            attempt().map_or_else(|error| fleet.retire(member, error.to_string()), |pace| fleet.note_pace(pace));
         }
         fleet.note_latency(batch[batch.len() / 2].1.elapsed());
         for (mut task, _) in batch {

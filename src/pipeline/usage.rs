@@ -85,8 +85,6 @@ pub(super) struct Meter {
     pub start: Instant,
     nanoseconds: [AtomicU64; Activity::ALL.len()],
     loaded_bytes: AtomicU64,
-    /// The originals' bytes that have been through kernels.
-    device_bytes: AtomicU64,
     cpu_coding: Mutex<Coding>,
 }
 
@@ -101,8 +99,8 @@ pub(super) struct Coding {
 
 impl Meter {
     pub fn new() -> Self {
-        let (nanoseconds, loaded_bytes, device_bytes, cpu_coding) = Default::default();
-        Self { start: Instant::now(), nanoseconds, loaded_bytes, device_bytes, cpu_coding }
+        let (nanoseconds, loaded_bytes, cpu_coding) = Default::default();
+        Self { start: Instant::now(), nanoseconds, loaded_bytes, cpu_coding }
     }
 
     pub fn add(&self, activity: Activity, time: Duration) {
@@ -136,17 +134,6 @@ impl Meter {
 
     pub fn cpu_coding(&self) -> Coding {
         *locked(&self.cpu_coding)
-    }
-
-    pub fn add_device_bytes(&self, bytes: usize) {
-        self.device_bytes.fetch_add(bytes as u64, Relaxed);
-    }
-
-    /// At their pace so far. The first batches are slow for other reasons, so they are given the benefit of the doubt.
-    pub fn kernel_time_for(&self, size: usize) -> Duration {
-        const TELLING_BLOCKS: u64 = 256;
-        let bytes = self.device_bytes.load(Relaxed).max(TELLING_BLOCKS * size as u64).max(1);
-        self.busy(Activity::Kernels).mul_f64(size as f64 / bytes as f64)
     }
 
     pub fn activities(&self) -> Vec<(Activity, Duration)> {

@@ -10,7 +10,7 @@ use super::{Coder, Shared, Slot, StopOnPanic, Task, Work};
 use crate::Error;
 use crate::sync::locked;
 
-const FAR_QUICKER: u32 = 3;
+const FAR_QUICKER: f64 = 4.0;
 
 pub(super) struct Worker<'a, W: Work> {
     pub shared: &'a Shared<'a>,
@@ -81,7 +81,9 @@ impl<W: Work> Worker<'_, W> {
         let Coding { time, original, .. } = meter.cpu_coding();
         let own_time = time.mul_f64(size as f64 / original.max(size as u64) as f64);
         fleet.is_behind(waiting_blocks)
-            && own_time / (engines.threads as u32) < FAR_QUICKER * meter.kernel_time_for(size)
+            && fleet
+                .pace()
+                .is_some_and(|pace| pace * own_time.as_secs_f64() < FAR_QUICKER * (engines.threads * size) as f64)
             && own_time < fleet.latency()
     }
 

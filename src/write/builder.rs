@@ -47,7 +47,7 @@ impl Builder<'_> {
     /// Adds `paths`, each with everything under it, as [`create`](crate::create) does.
     pub fn add_paths(&mut self, paths: &[impl AsRef<Path>]) -> Result<()> {
         let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
-        let survey = Survey::of(&paths, self.options, self.exclusions, self.engines, |_| {})?;
+        let survey = Survey::of(&paths, self.options, self.exclusions, self.engines, &mut |_| {})?;
         if !self.known.names.is_empty() {
             survey.tree.items.iter().for_each(|item| _ = self.known.names.remove(&NameHash::of(&item.name())));
         }

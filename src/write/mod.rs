@@ -17,6 +17,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub use builder::Builder;
 use builder::{Known, Plain};
 use collect::Collector;
+use estimate::Forecast;
 use frames::ArchiveWriter;
 use job::Encoding;
 use plan::Planner;
@@ -30,6 +31,7 @@ use crate::fs::accounts::Accounts;
 use crate::fs::pipe::{self, Opened, STANDARD_INPUT};
 use crate::fs::roots;
 use crate::fs::target::Target;
+use crate::fs::walk::OnFound;
 use crate::pipeline::{self, Engines, Results, Workload};
 use crate::{CreateOptions, Entry, EntryKind, Error, Notice, Output, Result, Summary, Timestamp};
 
@@ -45,8 +47,10 @@ pub fn create(
     let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
     let writing = Writing::open(output, options, &options.control.begin_job())?;
     let control = writing.engines.control.clone();
-    let foresee = |items: &[_]| estimate::foresee(items, options.compression, &writing.engines);
-    let survey = Survey::of(&paths, &writing.options, writing.target.exclusions, &writing.engines, foresee)?;
+    let mut forecast = Forecast::new(options.compression, &writing.engines);
+    let on_found: OnFound = &mut |items| forecast.add(items);
+    let survey = Survey::of(&paths, &writing.options, writing.target.exclusions, &writing.engines, on_found)?;
+    drop(forecast);
     let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &survey)).transpose()?;
     if piped.is_none() {
         control.expect(survey.data_size(|_| true));

@@ -14,7 +14,7 @@ use crate::fs::accounts::Accounts;
 use crate::fs::item::{Item, Opener};
 use crate::fs::roots;
 use crate::fs::source::SourceFile;
-use crate::fs::walk::{Exclusions, Tree, Walker};
+use crate::fs::walk::{Exclusions, OnFound, Tree, Walker};
 use crate::patterns::Patterns;
 use crate::pipeline::Engines;
 use crate::sync::locked;
@@ -30,13 +30,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// `foresee` gets the items as soon as they are known.
     pub fn of(
         paths: &[&Path],
         options: &CreateOptions,
         exclusions: Exclusions,
         engines: &Engines,
-        foresee: impl FnOnce(&[Item]),
+        on_found: OnFound,
     ) -> Result<Self> {
         let walker = Walker {
             options: &options.walk,
@@ -45,8 +44,7 @@ impl Survey {
             threads: engines.threads,
             control: &engines.control,
         };
-        let mut tree = roots::gather(&walker, paths)?;
-        foresee(&tree.items);
+        let mut tree = roots::gather(&walker, paths, on_found)?;
         let ties = twins::find(&tree.items, options, engines)?;
         if options.reproducible.is_none() {
             walker.add_attributes(&mut tree, |number| !ties.is_bare[number])?;
