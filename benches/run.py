@@ -33,7 +33,7 @@ from commands import Failure, Launcher
 from context import Context
 from race import Race
 from results import Results
-from trees import Workers
+from trees import Workers, ignore_interrupts
 
 
 def build_warpack() -> Path:
@@ -89,12 +89,22 @@ def measure_part(context: Context, part: str, chosen: argparse.Namespace) -> Non
         resident.measure_core(context, files)
 
 
+def stop_on_signals() -> None:
+    """Unwinding is what empties the scratch directory, so a second signal must not cut that short."""
+
+    def stop(_number: int, _frame: object) -> None:
+        ignore_interrupts()
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+
+
 def main() -> int:
     chosen = options.parse(__doc__)
     warpack = chosen.warpack or build_warpack()
     chosen.out.mkdir(parents=True, exist_ok=True)
-    # Unwinding is what empties the scratch directory.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_signals()
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warpack-bench-", dir=chosen.scratch)))
         workers = stack.enter_context(closing(Workers()))

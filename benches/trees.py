@@ -65,15 +65,17 @@ def unlink_all(paths: list[str]) -> list[None]:
     return []
 
 
-def leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def ignore_interrupts() -> None:
+    """A pool whose workers die while it shuts down can wait for ever."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
 
 
 class Workers:
     def __init__(self) -> None:
         # Processes, since threads would queue for the interpreter on small files.
         context = multiprocessing.get_context("spawn")
-        self.pool = ProcessPoolExecutor(len(os.sched_getaffinity(0)), context, leave_interrupts_to_parent)
+        self.pool = ProcessPoolExecutor(len(os.sched_getaffinity(0)), context, ignore_interrupts)
 
     def manifest(self, root: Path, link_prefix: str = "") -> Manifest:
         """Paths start at the name of `root`. `link_prefix` is dropped from the targets of links."""
