@@ -11,6 +11,9 @@ use super::sequence::{MIN_MATCH, Match};
 use super::vector::Vector;
 use super::{Parameters, SPLIT_SIZE};
 
+/// Amid the table's scattered loads, some processors do not fetch the block early enough by themselves.
+const READ_AHEAD: usize = 2048;
+
 /// What a slot holds: one entry, or two with the newer in the low half.
 pub(super) trait Slot: Copy + Default {
     const WAYS: usize;
@@ -101,6 +104,7 @@ impl<S: Slot> ShallowFinder<S> {
         let (mut hashes, steps) = ([Hashes::EMPTY; 2], (block.len() - start).min(SPAN_SIZE).div_ceil(STEP));
         hashes[0].fill(vector, block, start, slot_bits);
         for step in 0..steps {
+            vector.prefetch(block.as_ptr().wrapping_add(start + step * STEP + READ_AHEAD));
             // Hashing runs a step ahead, so the table's loads never wait for it.
             if step + 1 < steps {
                 hashes[(step + 1) % 2].fill(vector, block, start + (step + 1) * STEP, slot_bits);
