@@ -100,21 +100,36 @@ fn short_jobs_and_holes_never_load_a_driver() {
     assert!(sandbox.path("loaded").exists());
 }
 
-#[test]
-fn two_gpus_and_the_cpu_share_a_job_and_write_the_same_bytes() {
-    let Some(sandbox) = with_pocl() else { return };
+/// Feeds a job on two devices until the driver has made the file `sign`, and checks the archive against the CPU's.
+fn create_on_two_gpus(sandbox: &Sandbox, fault: &str, sign: &str) -> Run {
     sandbox.write("part", Shape::Text.bytes(1 << 20, 1));
     let options = "- --stdin-name f --reproducible --block-size 64K -j1";
-    let feed = "< <(for part in $(seq 9000); do test -e ran-1 && break; cat part; done; cat part; echo $part > count)";
-    let setting = format!("{ONLY_POCL} POCL_DEVICES='pthread pthread' LEAVE_TRACES=1");
-    let run =
-        with_fault(&sandbox, &setting, &format!("create a.wpk -v {options} {feed}")).exits(0).says("on cpu -j1 and ");
-    let counts = Vec::from_iter(run.stderr.lines().filter_map(|line| line.trim().split_once(" blocks on ")));
-    assert!(counts.len() == 2 && counts.iter().all(|(count, _)| *count != "0"), "{}", run.stderr);
+    let feed = format!(
+        "< <(for part in $(seq 9000); do test -e {sign} && break; cat part; done; cat part; echo $part > count)"
+    );
+    let setting = format!("{ONLY_POCL} POCL_DEVICES='pthread pthread' LEAVE_TRACES=1 {fault}");
+    let run = with_fault(sandbox, &setting, &format!("create a.wpk -v {options} {feed}")).exits(0);
+    assert!(sandbox.path(sign).exists(), "{}", run.stderr);
     let again = format!(
         "for part in $(seq $(cat count)); do cat part; done | warpack create - {options} --device cpu | cmp - a.wpk"
     );
     sandbox.shell(&again).passes_silently();
+    run
+}
+
+#[test]
+fn two_gpus_and_the_cpu_share_a_job_and_write_the_same_bytes() {
+    let Some(sandbox) = with_pocl() else { return };
+    let run = create_on_two_gpus(&sandbox, "", "ran-1").says("on cpu -j1 and ");
+    let counts = Vec::from_iter(run.stderr.lines().filter_map(|line| line.trim().split_once(" blocks on ")));
+    assert!(counts.len() == 2 && counts.iter().all(|(count, _)| *count != "0"), "{}", run.stderr);
+}
+
+#[test]
+fn when_one_of_two_gpus_fails_the_other_goes_on() {
+    let Some(sandbox) = with_pocl() else { return };
+    let run = create_on_two_gpus(&sandbox, "FAIL_FIRST_OF_TWO=1", "went-on");
+    assert_eq!(run.stderr.matches("the other engines took over").count(), 1, "{}", run.stderr);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //! goes wrong on request:
 //!
 //! - `FAIL_AT_READ=N` fails every download from the Nth on, and makes the file `failed`.
+//! - `FAIL_FIRST_OF_TWO=1` goes with `LEAVE_TRACES`. It fails the downloads of context 0 once context 1 has run a
+//!   kernel, and makes `failed`. When context 1 has run 200 more, it makes `went-on`.
 //! - `SPOIL_READS=1` changes a bit in every large download.
 //! - `NO_COMPILER=1` refuses source code.
 //! - `MOST_DEVICE_MIB=N` refuses to hold more device memory at once.
@@ -11,6 +13,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{CString, c_char, c_int, c_void};
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -52,11 +55,12 @@ fn call_within_limits(name: &str, arguments: Arguments) -> Option<usize> {
     Some(call_real(name, arguments))
 }
 
+/// The number of each context, and of each queue's.
+static CONTEXT_NUMBERS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
 fn leave_traces(name: &str, [handle, ..]: Arguments, result: usize) {
-    /// The number of each context, and of each queue's.
-    static NUMBERS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
     static CONTEXTS: AtomicUsize = AtomicUsize::new(0);
-    let mut numbers = NUMBERS.lock().unwrap();
+    let mut numbers = CONTEXT_NUMBERS.lock().unwrap();
     match (name, numbers.get(&handle).copied()) {
         ("clGetPlatformIDs", _) => std::fs::write("loaded", "").unwrap(),
         ("clCreateContext", _) => drop(numbers.insert(result, CONTEXTS.fetch_add(1, Ordering::Relaxed))),
@@ -66,14 +70,31 @@ fn leave_traces(name: &str, [handle, ..]: Arguments, result: usize) {
     }
 }
 
+fn fails_now(name: &str, [queue, ..]: Arguments) -> bool {
+    static READS: AtomicUsize = AtomicUsize::new(0);
+    static KERNELS_SINCE: AtomicUsize = AtomicUsize::new(0);
+    if env::var("FAIL_FIRST_OF_TWO").is_err() {
+        let limit = env::var("FAIL_AT_READ").map_or(usize::MAX, |number| number.parse().unwrap());
+        return name == "clEnqueueReadBuffer" && READS.fetch_add(1, Ordering::Relaxed) >= limit;
+    }
+    match (name, CONTEXT_NUMBERS.lock().unwrap().get(&queue)) {
+        ("clEnqueueReadBuffer", Some(0)) => return Path::new("ran-1").exists(),
+        ("clEnqueueNDRangeKernel", Some(1))
+            if Path::new("failed").exists() && KERNELS_SINCE.fetch_add(1, Ordering::Relaxed) == 200 =>
+        {
+            std::fs::write("went-on", "").unwrap()
+        }
+        _ => {}
+    }
+    false
+}
+
 fn call(name: &str, arguments: Arguments) -> usize {
     const DEVICE_TYPE: u32 = 0x1000;
     const GPU: u64 = 4;
     const OUT_OF_RESOURCES: isize = -5;
-    static READS: AtomicUsize = AtomicUsize::new(0);
 
-    let limit = env::var("FAIL_AT_READ").map_or(usize::MAX, |number| number.parse().unwrap());
-    if name == "clEnqueueReadBuffer" && READS.fetch_add(1, Ordering::Relaxed) >= limit {
+    if fails_now(name, arguments) {
         std::fs::write("failed", "").unwrap();
         return OUT_OF_RESOURCES as usize;
     }
