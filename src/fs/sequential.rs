@@ -1,4 +1,4 @@
-//! Writes a new file from start to end. Where huge pages help, several threads each make and fill one.
+//! Writes a new file from start to end. Once that holds the job up, several threads each make and fill a huge page.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -7,14 +7,17 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 
 use super::huge::HugePages;
 use crate::buffer::HUGE_PAGE;
 
-/// A smaller file is done before the threads would repay their start.
-const FIRST_HUGE_OFFSET: u64 = 8 << 20;
+/// The pace is judged over this many bytes at a time. A smaller file is done before threads would repay their start.
+const STRETCH: u64 = 8 << 20;
+/// With less of the time spent in writing, huge pages gain little, and in some virtual machines they cost more.
+const LEAST_WRITING_SHARE: f64 = 1.0 / 3.0;
 /// They mostly wait: making a page takes a turn on every busy core.
 const MOST_HELPERS: usize = 16;
 
@@ -51,6 +54,8 @@ pub(super) struct SequentialWriter {
     size: u64,
     /// Before they start, how many helpers there are to be.
     helpers_to_start: usize,
+    /// When the current stretch began, and how much of the time since has gone to writing.
+    pace: Option<(Instant, Duration)>,
     helpers: Option<Helpers>,
     /// Those of the page that `size` lies in.
     parts: Vec<Part>,
@@ -66,7 +71,7 @@ struct Helpers {
 
 impl SequentialWriter {
     pub fn new(file: File) -> Self {
-        Self { file: Arc::new(file), size: 0, helpers_to_start: 0, helpers: None, parts: Vec::new() }
+        Self { file: Arc::new(file), size: 0, helpers_to_start: 0, pace: None, helpers: None, parts: Vec::new() }
     }
 
     pub fn with_threads(&mut self, threads: usize, memory: usize) -> &mut Self {
@@ -75,6 +80,13 @@ impl SequentialWriter {
             self.helpers_to_start = threads.min(MOST_HELPERS).min((memory / (2 * HUGE_PAGE)).saturating_sub(1));
         }
         self
+    }
+
+    fn end_stretch(&mut self) {
+        let is_slow = |(began, writing): (Instant, Duration)| writing >= began.elapsed().mul_f64(LEAST_WRITING_SHARE);
+        if self.pace.take().is_some_and(is_slow) {
+            self.helpers = self.start_helpers();
+        }
     }
 
     fn start_helpers(&mut self) -> Option<Helpers> {
@@ -150,22 +162,74 @@ impl Borrower for SequentialWriter {
 
 impl Write for SequentialWriter {
     fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
-        if self.helpers_to_start > 0 && self.size == FIRST_HUGE_OFFSET {
-            self.helpers = self.start_helpers();
+        if bytes.is_empty() {
+            return Ok(0);
+        }
+        if self.helpers_to_start > 0 && self.size.is_multiple_of(STRETCH) {
+            self.end_stretch();
         }
         if self.helpers.is_some() {
             bytes = &bytes[..bytes.len().min(HUGE_PAGE)];
             return self.write_loan(Arc::new(bytes.to_vec())).map(|()| bytes.len());
         }
         if self.helpers_to_start > 0 {
-            bytes = &bytes[..bytes.len().min((FIRST_HUGE_OFFSET - self.size) as usize)];
+            bytes = &bytes[..bytes.len().min((STRETCH - self.size % STRETCH) as usize)];
         }
+        let began = Instant::now();
         self.file.write_all_at(bytes, self.size)?;
+        self.pace.get_or_insert((began, Duration::ZERO)).1 += began.elapsed();
         self.size += bytes.len() as u64;
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Shape;
+
+    fn file_in_memory() -> Option<tempfile::NamedTempFile> {
+        let file =
+            tempfile::NamedTempFile::new_in("/dev/shm").ok().filter(|file| HugePages::of(file.as_file()).is_some());
+        if file.is_none() {
+            io::stderr().write_all(b"\nNOTE: a test of writing to tmpfs DID NOT RUN\n").unwrap();
+        }
+        file
+    }
+
+    #[test]
+    fn helpers_start_after_a_stretch_that_was_mostly_writing_and_keep_the_bytes() {
+        let Some(file) = file_in_memory() else { return };
+        let mut writer = SequentialWriter::new(file.reopen().unwrap());
+        writer.with_threads(3, usize::MAX);
+        let (mut expected, odd) = (Vec::new(), Shape::Random.bytes((3 << 20) + 77, 1));
+        for (writing, is_helped) in [(Duration::ZERO, false), (Duration::from_secs(3600), true)] {
+            let stretch = Shape::Random.bytes((STRETCH - writer.size % STRETCH) as usize, writer.size);
+            writer.write_all(&stretch).unwrap();
+            assert!(!writer.wants_loans());
+            writer.pace = Some((Instant::now() - Duration::from_secs(1), writing));
+            writer.write_all(&odd).unwrap();
+            assert_eq!(writer.wants_loans(), is_helped);
+            expected.extend([stretch, odd.clone()].concat());
+        }
+        writer.write_loan(Arc::new(odd.clone())).unwrap();
+        writer.finish().unwrap();
+        assert!(std::fs::read(&file).unwrap() == [expected, odd].concat());
+    }
+
+    #[test]
+    fn a_helper_that_cannot_write_fails_the_file() {
+        let Some(file) = file_in_memory() else { return };
+        for size in [1, HUGE_PAGE, 9 * HUGE_PAGE] {
+            let mut writer = SequentialWriter::new(File::open(&file).unwrap());
+            writer.helpers = writer.with_threads(2, usize::MAX).start_helpers();
+            assert!(writer.wants_loans());
+            let outcome = writer.write_all(&vec![1; size]).and_then(|()| writer.finish());
+            assert_eq!(outcome.unwrap_err().raw_os_error(), Some(libc::EBADF));
+        }
     }
 }
