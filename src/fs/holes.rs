@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+
+use super::pieces;
 
 const PAGE: usize = 4096;
 /// Shorter runs at the ends of a piece cost next to nothing in its block.
@@ -37,12 +38,12 @@ pub(super) fn write_sparsely(file: &File, offset: u64, bytes: &[u8]) -> io::Resu
     while place + SHORTEST_UNWRITTEN <= bytes.len() {
         let zeros: usize = bytes[place..].chunks(PAGE).take_while(|page| is_zero(page)).map(<[u8]>::len).sum();
         if zeros >= SHORTEST_UNWRITTEN {
-            file.write_all_at(&bytes[written..place], offset + written as u64)?;
+            pieces::write_at(file, &bytes[written..place], offset + written as u64)?;
             written = place + zeros;
         }
         place += zeros + PAGE;
     }
-    file.write_all_at(&bytes[written..], offset + written as u64)?;
+    pieces::write_at(file, &bytes[written..], offset + written as u64)?;
     Ok(written < bytes.len() || bytes.is_empty())
 }
 

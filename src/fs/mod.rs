@@ -11,6 +11,7 @@ pub(crate) mod item;
 mod mapping;
 mod metadata;
 pub(crate) mod navigate;
+mod pieces;
 pub(crate) mod pipe;
 pub(crate) mod restore;
 pub(crate) mod roots;

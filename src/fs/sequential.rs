@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::mem;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 
 use super::huge::HugePages;
+use super::pieces;
 use crate::buffer::HUGE_PAGE;
 
 /// The pace is judged over this many bytes at a time. A smaller file is done before threads would repay their start.
@@ -135,7 +135,7 @@ fn write_page(file: &File, maker: &HugePages, offset: u64, parts: &[Part]) -> io
     if page.is_some_and(|mut page| placed().all(|(start, bytes)| page.write(start, bytes))) {
         return Ok(());
     }
-    placed().try_for_each(|(start, bytes)| file.write_all_at(bytes, offset + start as u64))
+    placed().try_for_each(|(start, bytes)| pieces::write_at(file, bytes, offset + start as u64))
 }
 
 impl Borrower for SequentialWriter {
@@ -176,7 +176,7 @@ impl Write for SequentialWriter {
             bytes = &bytes[..bytes.len().min((STRETCH - self.size % STRETCH) as usize)];
         }
         let began = Instant::now();
-        self.file.write_all_at(bytes, self.size)?;
+        pieces::write_at(&*self.file, bytes, self.size)?;
         self.pace.get_or_insert((began, Duration::ZERO)).1 += began.elapsed();
         self.size += bytes.len() as u64;
         Ok(bytes.len())
