@@ -7,6 +7,7 @@ from contenders import CREATE, EXTRACT, SEVEN_ZIP, VERIFY, WARPACK, Contender
 from context import Context
 from results import CommandRow, size_text, time_text
 from trees import Manifest, content_bytes, first_difference
+from turns import Turns
 
 # Quick commands get more than the usual runs, until these add up to so much.
 ENOUGH_SECONDS = 0.5
@@ -24,13 +25,11 @@ class Race:
 
     def run(self, contenders: list[Contender]) -> list[CommandRow]:
         rows = {contender: [self._new_row(contender, op) for op in contender.operations] for contender in contenders}
-        order = list(contenders)
-        while order:
-            for contender in order:
+        turns = Turns[Contender]()
+        while wanting := [contender for contender in contenders if any(map(self._wants_run, rows[contender]))]:
+            for contender in turns.next_round(wanting):
                 self._take_turn(contender, [row for row in rows[contender] if self._wants_run(row)])
                 self._drop_spent_archive(contender, rows[contender])
-            # Reversed each round, so that none always runs in the wake of the same other.
-            order = [contender for contender in reversed(order) if any(map(self._wants_run, rows[contender]))]
         return [row for contender in contenders for row in rows[contender]]
 
     def _new_row(self, contender: Contender, operation: str) -> CommandRow:
