@@ -48,9 +48,9 @@ def build_warpack() -> Path:
 
 def warm_up_gpu(context: Context) -> None:
     """Fills the driver's cache of built kernels, which only a machine's first run finds empty."""
-    for level in (3, 9):
+    for option in ("--level=3", "--level=9", "--codec=planes"):
         start = [str(context.warpack), "-q", "--device=gpu"]
-        create = [*start, "create", "-", f"--level={level}", f"./{context.warpack.name}"]
+        create = [*start, "create", "-", option, f"./{context.warpack.name}"]
         # A fault will show again, by name, in the measurements.
         with suppress(Failure):
             context.launcher.run([create, [*start, "verify", "-"]], context.warpack.parent)

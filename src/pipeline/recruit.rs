@@ -10,7 +10,7 @@ use crate::opencl::{Device, gpus};
 use crate::sync::locked;
 
 /// What a GPU's start and stop add to a job.
-const GPU_OVERHEAD: Duration = Duration::from_millis(550);
+const GPU_OVERHEAD: Duration = Duration::from_millis(480);
 /// Bytes of original data a second. The host's copies set this, more than the kernels do.
 const GPU_PACE: f64 = 8e9;
 const POLL: Duration = Duration::from_millis(5);

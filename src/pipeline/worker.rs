@@ -30,7 +30,7 @@ impl<W: Work> Worker<'_, W> {
     ) {
         let _guard = StopOnPanic(&self.shared.pool);
         loop {
-            drop(self.rests_for_gpu.then(|| locked(&self.shared.gpu_start)));
+            rest(self.shared, self.rests_for_gpu);
             // Finishing first frees buffers.
             select_biased! {
                 recv(coded) -> task => match task {
@@ -89,22 +89,20 @@ impl<W: Work> Worker<'_, W> {
 
     /// `gives_up` is asked now and then, with the time that the rest of the block should take.
     fn code(&mut self, slot: &mut Slot, gives_up: impl Fn(Duration) -> bool) {
-        let (meter, sizes, start) = (&self.shared.meter, [slot.bytes().len(), slot.original_size()], Instant::now());
-        let (mut metered_time, mut metered_share) = (Duration::ZERO, 0.0);
-        let mut measure = |share_done: f64| {
-            let (time, [loaded, original]) =
-                (start.elapsed(), sizes.map(|size| size as f64 * (share_done - metered_share)));
-            meter.add_cpu_coding(Coding {
-                time: time - metered_time,
-                loaded: loaded as u64,
-                original: original as u64,
-            });
-            (metered_time, metered_share) = (time, share_done);
-            time.mul_f64((1.0 - share_done) / share_done)
+        let (shared, sizes) = (self.shared, [slot.bytes().len(), slot.original_size()]);
+        let (mut step_start, mut total_time, mut metered_share) = (Instant::now(), Duration::ZERO, 0.0);
+        let mut end_step = |share_done: f64, may_rest: bool| {
+            let time = step_start.elapsed();
+            let [loaded, original] = sizes.map(|size| (size as f64 * (share_done - metered_share)) as u64);
+            shared.meter.add_cpu_coding(Coding { time, loaded, original });
+            // At a high level, one block takes about as long as a GPU's start.
+            rest(shared, may_rest);
+            (step_start, total_time, metered_share) = (Instant::now(), total_time + time, share_done);
+            total_time.mul_f64((1.0 - share_done) / share_done)
         };
-        self.coder.carry_out(slot, &mut |share_done| gives_up(measure(share_done)));
+        self.coder.carry_out(slot, &mut |share_done| gives_up(end_step(share_done, self.rests_for_gpu)));
         if !slot.has_order() {
-            measure(1.0);
+            end_step(1.0, false);
         }
     }
 
@@ -121,4 +119,9 @@ impl<W: Work> Worker<'_, W> {
         // This fails only once the collector has stopped.
         let _ = self.done.send(task);
     }
+}
+
+/// Waits for as long as the first GPU is starting.
+fn rest(shared: &Shared, may_rest: bool) {
+    drop(may_rest.then(|| locked(&shared.gpu_start)));
 }

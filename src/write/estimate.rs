@@ -5,7 +5,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use crate::Compression;
-use crate::codec::{CpuEngine, SLACK};
+use crate::codec::{CpuEngine, SLACK, lz};
 use crate::fs::FileId;
 use crate::fs::item::{Item, Opener};
 use crate::fs::source::SourceFile;
@@ -64,8 +64,8 @@ impl<'a> Forecast<'a> {
         // One sample may have been interrupted.
         times.sort_unstable();
         let mean = times[..times.len() - 1].iter().sum::<Duration>() / (SAMPLES as u32 - 1);
-        // A whole block fits no cache, and in a job every core is busy.
-        mean * 3 / 2
+        // A whole block fits no cache, and in a job every core is busy. Nor does a sample fill deep slots.
+        mean * (2 + lz::Parameters::of(self.compression.level).depth.ilog2()).max(3) / 2
     }
 }
 
