@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde_json::{Map, Value, json};
 use warpack::{Analysis, Result};
 
-use super::report::{check_printed, decimal_size, ratio};
+use super::output::{check_printed, decimal_size, ratio};
 
 const FREQUENT_SYMBOLS: usize = 10;
 /// The chart has 64 columns, each for four byte values.

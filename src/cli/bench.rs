@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use warpack::{Compression, DeviceChoice, EngineOptions, Error, Measurement, Result, escaped};
 
-use super::report::{check_printed, ratio};
+use super::output::{check_printed, ratio};
 
 const MOST_BYTES: u64 = 1 << 30;
 

@@ -5,7 +5,7 @@ use std::thread;
 
 use warpack::{DeviceKind, EngineOptions, Result};
 
-use super::report::{check_printed, decimal_size};
+use super::output::{check_printed, decimal_size};
 
 const HOW_TO_INSTALL: &str = "\
 No OpenCL GPU was found, so `auto` uses the CPU. To use a GPU, install an OpenCL loader

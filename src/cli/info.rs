@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use serde_json::{Value, json};
 use warpack::{ArchiveInfo, BlockInfo, Input, Result};
 
-use super::report::{check_printed, ratio};
+use super::output::{check_printed, ratio};
 
 #[derive(Default)]
 struct Totals {

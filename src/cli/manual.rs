@@ -7,7 +7,7 @@ use clap_mangen::Man;
 use warpack::Result;
 
 use super::arguments::Arguments;
-use super::report::check_printed;
+use super::output::check_printed;
 
 const ENVIRONMENT: &str = "\
 .SH ENVIRONMENT

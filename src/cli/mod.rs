@@ -3,30 +3,28 @@
 mod analyze;
 mod arguments;
 mod bench;
+mod cat;
+mod compare;
 mod devices;
 mod info;
 mod json;
-mod listing;
-mod lists;
+mod list;
+mod list_files;
 mod manual;
 mod options;
+mod output;
 mod progress;
 mod report;
 mod signals;
 mod verify;
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
 use clap::Parser;
-use report::{Reporter, check_printed};
-use warpack::{
-    CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, ReadOptions, Result, Summary, ToTarOptions,
-};
+use report::Reporter;
+use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, ReadOptions, Result, ToTarOptions};
 
 pub fn run() -> ExitCode {
     let arguments = Arguments::parse();
@@ -76,20 +74,21 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         Command::Verify { archive, select, json, spool } => {
             select.apply(&archive, &mut reading)?;
             reading.temp_dir = spool.temp_dir;
-            reporter.job("verified", |notify| verify(input(&archive), &reading, json, notify))
+            reporter.job("verified", |notify| verify::run(input(&archive), &reading, json, notify))
         }
         Command::Compare { archive, select, directory, spool } => {
             select.apply(&archive, &mut reading)?;
             reading.temp_dir = spool.temp_dir;
-            compare(input(&archive), &directory, &reading, reporter)
+            compare::run(input(&archive), &directory, &reading, reporter)
         }
         Command::List { archive, select, long, json } => {
             select.apply(&archive, &mut reading)?;
-            listing::print(input(&archive), &reading, long, json, &mut |notice| reporter.notice(&notice))
+            list::print(input(&archive), &reading, long, json, &mut |notice| reporter.notice(&notice))
         }
         Command::Cat { archive, path, offset, length, spool } => {
             reading.temp_dir = spool.temp_dir;
-            cat(input(&archive), &path, offset..offset.saturating_add(length.unwrap_or(u64::MAX)), &reading, reporter)
+            let range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
+            cat::print(input(&archive), &path, range, &reading, &mut |notice| reporter.notice(&notice))
         }
         Command::Info { archive, blocks, json } => info::print(input(&archive), blocks, json),
         Command::Analyze { paths, json } => {
@@ -99,50 +98,6 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         Command::Bench { files, compression, json } => bench::print(&files, compression.into(), engine, json),
         Command::Completions { shell } => manual::print_completions(shell),
         Command::Manpage => manual::print_manpage(),
-    }
-}
-
-fn verify(input: Input, options: &ReadOptions, json: bool, notify: &mut dyn FnMut(warpack::Notice)) -> Result<Summary> {
-    let mut findings = json.then(verify::Findings::default);
-    let verified = warpack::verify(input, options, &mut |notice| {
-        findings.iter_mut().for_each(|findings| findings.add(&notice));
-        notify(notice);
-    });
-    progress::end();
-    let printed = findings.map_or(Ok(()), |findings| findings.print(&verified));
-    verified.and_then(|summary| printed.map(|()| summary))
-}
-
-fn compare(input: Input, directory: &Path, options: &ReadOptions, reporter: &mut Reporter) -> Result<()> {
-    let (mut differs, mut printed) = (false, Ok(()));
-    let mut print = |difference| {
-        differs = true;
-        if printed.is_ok() {
-            printed = progress::around(|| writeln!(io::stdout(), "{difference}"));
-        }
-    };
-    let compared = reporter.job("compared", |notify| warpack::compare(input, directory, options, notify, &mut print));
-    if differs {
-        reporter.note_inexact();
-    }
-    compared.and(check_printed(printed))
-}
-
-fn cat(
-    input: Input,
-    path: &Path,
-    range: std::ops::Range<u64>,
-    options: &ReadOptions,
-    reporter: &mut Reporter,
-) -> Result<()> {
-    // `Stdout` would search the data for line ends.
-    let mut out = match io::stdout().as_fd().try_clone_to_owned() {
-        Ok(handle) => File::from(handle),
-        Err(error) => return check_printed(Err(error)),
-    };
-    match warpack::cat(input, path, range, &mut out, options, &mut |notice| reporter.notice(&notice)) {
-        Err(Error::Io { action: "write", source, .. }) => check_printed(Err(source)),
-        other => other,
     }
 }
 

@@ -7,10 +7,10 @@ use warpack::{
     BlockSize, Codec, Compression, CreateOptions, Error, Existing, ExtractOptions, Level, ReadOptions, Result,
 };
 
-use super::{is_dash, lists};
+use super::{is_dash, list_files};
 
 #[derive(Args)]
-pub struct ExcludeArguments {
+struct ExcludeArguments {
     /// Leave out the paths that match PATTERN, in gitignore syntax
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
@@ -21,12 +21,12 @@ pub struct ExcludeArguments {
 
 impl ExcludeArguments {
     fn patterns(self) -> Result<Vec<String>> {
-        let files = self.exclude_from.iter().map(|file| lists::patterns(file)).collect::<Result<Vec<_>>>()?;
+        let files = self.exclude_from.iter().map(|file| list_files::patterns(file)).collect::<Result<Vec<_>>>()?;
         // The last match decides, so the command line has the last word.
         Ok([files.concat(), self.exclude].concat())
     }
 
-    pub fn standard_inputs(&self) -> usize {
+    fn standard_inputs(&self) -> usize {
         self.exclude_from.iter().filter(|file| is_dash(file)).count()
     }
 }
@@ -102,7 +102,7 @@ impl SourceArguments {
             dashes.len() + self.files_from.iter().filter(|file| is_dash(file)).count() + self.exclude.standard_inputs(),
         )?;
         for file in &self.files_from {
-            paths.extend(lists::paths(file, self.null)?);
+            paths.extend(list_files::paths(file, self.null)?);
         }
         (options.stdin_name, options.no_mmap) = (self.stdin_name, self.no_mmap);
         let walk = &mut options.walk;

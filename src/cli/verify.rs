@@ -3,20 +3,32 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use warpack::{Notice, NoticeKind, Result, Summary};
+use warpack::{Input, Notice, NoticeKind, ReadOptions, Result, Summary};
 
 use super::json::{put_name, to_line};
-use super::report::check_printed;
+use super::output::check_printed;
+use super::progress;
+
+pub fn run(input: Input, options: &ReadOptions, json: bool, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
+    let mut findings = json.then(Findings::default);
+    let verified = warpack::verify(input, options, &mut |notice| {
+        findings.iter_mut().for_each(|findings| findings.add(&notice));
+        notify(notice);
+    });
+    progress::end();
+    let printed = findings.map_or(Ok(()), |findings| findings.print(&verified));
+    verified.and_then(|summary| printed.map(|()| summary))
+}
 
 #[derive(Default)]
-pub struct Findings {
+struct Findings {
     damage: Vec<Value>,
     files: Vec<Value>,
     unmatched: Vec<Value>,
 }
 
 impl Findings {
-    pub fn add(&mut self, notice: &Notice) {
+    fn add(&mut self, notice: &Notice) {
         let (state, lost) = match &notice.kind {
             NoticeKind::Damaged(damage) => {
                 return self.damage.push(json!({ "offset": damage.offset, "reason": damage.reason }));
@@ -33,7 +45,7 @@ impl Findings {
         self.files.push(file);
     }
 
-    pub fn print(self, verified: &Result<Summary>) -> Result<()> {
+    fn print(self, verified: &Result<Summary>) -> Result<()> {
         let report = json!({
             "ok": verified.is_ok() && self.files.is_empty() && self.unmatched.is_empty(),
             "error": verified.as_ref().err().map(ToString::to_string),

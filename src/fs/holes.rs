@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 
-use super::pieces;
+use super::small_writes;
 
 const PAGE: usize = 4096;
 /// Shorter runs at the ends of a piece cost next to nothing in its block.
@@ -38,12 +38,12 @@ pub(super) fn write_sparsely(file: &File, offset: u64, bytes: &[u8]) -> io::Resu
     while place + SHORTEST_UNWRITTEN <= bytes.len() {
         let zeros: usize = bytes[place..].chunks(PAGE).take_while(|page| is_zero(page)).map(<[u8]>::len).sum();
         if zeros >= SHORTEST_UNWRITTEN {
-            pieces::write_at(file, &bytes[written..place], offset + written as u64)?;
+            small_writes::write_at(file, &bytes[written..place], offset + written as u64)?;
             written = place + zeros;
         }
         place += zeros + PAGE;
     }
-    pieces::write_at(file, &bytes[written..], offset + written as u64)?;
+    small_writes::write_at(file, &bytes[written..], offset + written as u64)?;
     Ok(written < bytes.len() || bytes.is_empty())
 }
 

@@ -47,7 +47,7 @@ pub(crate) fn standard_input() -> Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from).or_cannot("read", STANDARD_INPUT.as_ref())
 }
 
-pub(crate) fn refuse_terminal(file: &File, name: &Path) -> Result<()> {
+pub(super) fn refuse_terminal(file: &File, name: &Path) -> Result<()> {
     if file.is_terminal() {
         return Err(Error::Usage(format!("{} is a terminal; an archive needs a file or a pipe", escaped(name))));
     }
@@ -55,7 +55,7 @@ pub(crate) fn refuse_terminal(file: &File, name: &Path) -> Result<()> {
 }
 
 /// A wider pipe needs fewer wake-ups. Other files refuse, which is harmless.
-pub(crate) fn widen(file: &File) {
+pub(super) fn widen(file: &File) {
     let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 
 use super::huge::HugePages;
-use super::pieces;
+use super::small_writes;
 use crate::buffer::HUGE_PAGE;
 
 /// The pace is judged over this many bytes at a time. A smaller file is done before threads would repay their start.
@@ -135,7 +135,7 @@ fn write_page(file: &File, maker: &HugePages, offset: u64, parts: &[Part]) -> io
     if page.is_some_and(|mut page| placed().all(|(start, bytes)| page.write(start, bytes))) {
         return Ok(());
     }
-    placed().try_for_each(|(start, bytes)| pieces::write_at(file, bytes, offset + start as u64))
+    placed().try_for_each(|(start, bytes)| small_writes::write_at(file, bytes, offset + start as u64))
 }
 
 impl Borrower for SequentialWriter {
@@ -176,7 +176,7 @@ impl Write for SequentialWriter {
             bytes = &bytes[..bytes.len().min((STRETCH - self.size % STRETCH) as usize)];
         }
         let began = Instant::now();
-        pieces::write_at(&*self.file, bytes, self.size)?;
+        small_writes::write_at(&*self.file, bytes, self.size)?;
         self.pace.get_or_insert((began, Duration::ZERO)).1 += began.elapsed();
         self.size += bytes.len() as u64;
         Ok(bytes.len())

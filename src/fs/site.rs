@@ -11,7 +11,8 @@ use super::{FileId, stat_in, temporary};
 use crate::sync::locked;
 use crate::{Existing, NoticeKind};
 
-pub(crate) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has taken its name at the destination");
+pub(super) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has taken its name at the destination");
+const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
 
 /// Where an entry goes.
 #[derive(Clone, Copy)]
@@ -140,8 +141,6 @@ impl<'a> Site<'a> {
         Ok(fs::renameat(self.parent, interim, self.parent, self.name)?)
     }
 }
-
-const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
 
 pub(super) fn is_directory(stat: &Stat) -> bool {
     FileType::from_raw_mode(stat.st_mode).is_dir()

@@ -24,7 +24,7 @@ pub(crate) struct SourceFile {
 
 /// How reading one range went.
 #[derive(Default)]
-pub(crate) struct Reading {
+pub(crate) struct ReadOutcome {
     pub size: usize,
     pub error: Option<io::Error>,
 }
@@ -57,7 +57,7 @@ impl SourceFile {
     }
 
     /// Fills as much of `out` as the file has from `offset`.
-    pub fn read(&self, offset: u64, out: &mut [u8]) -> Reading {
+    pub fn read(&self, offset: u64, out: &mut [u8]) -> ReadOutcome {
         // Mapping a hole in tmpfs would fill it in.
         let may_map = self.may_map && out.len() >= SMALLEST_MAPPED && self.unallocated == 0;
         // A mapping shows zeros, not an error, from a new end to the end of its page.
@@ -66,18 +66,18 @@ impl SourceFile {
             && mapping::copy(&self.file, offset, out)
             && !self.has_changed()
         {
-            return Reading { size: out.len(), error: None };
+            return ReadOutcome { size: out.len(), error: None };
         }
-        let mut reading = Reading::default();
-        while reading.size < out.len() && reading.error.is_none() {
-            match self.file.read_at(&mut out[reading.size..], offset + reading.size as u64) {
+        let mut outcome = ReadOutcome::default();
+        while outcome.size < out.len() && outcome.error.is_none() {
+            match self.file.read_at(&mut out[outcome.size..], offset + outcome.size as u64) {
                 Ok(0) => break,
-                Ok(size) => reading.size += size,
+                Ok(size) => outcome.size += size,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => reading.error = Some(error),
+                Err(error) => outcome.error = Some(error),
             }
         }
-        reading
+        outcome
     }
 
     /// The file has only zeros from `offset` up to the result, which is at most its expected size.

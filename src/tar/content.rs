@@ -10,7 +10,7 @@ use crate::write::builder::fill;
 use crate::write::plan::Stream;
 use crate::{Damage, Error, Result};
 
-const CUT_SHORT: &str = "the tar is cut short";
+pub(super) const CUT_SHORT: &str = "the tar is cut short";
 
 pub(super) struct TarBytes<'a> {
     reader: BufReader<Decompressed<'a>>,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ::tar::Header;
 
 use super::BLOCK;
-use super::content::TarBytes;
+use super::content::{CUT_SHORT, TarBytes};
 use super::pax::{self, Records, decimal};
 use super::sparse::Map;
 use crate::entry::as_path;
@@ -61,10 +61,10 @@ impl<'a> TarReader<'a> {
         let (mut records, mut extension_size, mut awaits_member) = (self.global.clone(), 0u64, false);
         loop {
             let Some(header) = self.read_header()? else {
-                return if !awaits_member {
-                    Ok(None)
-                } else {
+                return if awaits_member {
                     Err(self.bytes.damaged("an extended header has no member"))
+                } else {
+                    Ok(None)
                 };
             };
             let flag = header.as_old().linkflag[0];
@@ -118,7 +118,7 @@ impl<'a> TarReader<'a> {
             found if is_first && found != Some(foreign::TAR) => {
                 Err(Error::NotAnArchive { path: self.bytes.name.into(), expected: "tar", found })
             }
-            _ if size < BLOCK => Err(self.bytes.damaged("the tar is cut short")),
+            _ if size < BLOCK => Err(self.bytes.damaged(CUT_SHORT)),
             _ => Err(self.bytes.damaged("a tar header fails its checksum")),
         }
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::frames::ArchiveWriter;
 use super::job::{Ending, Group, Job, Member, Step, Trouble};
 use super::twins::PieceHashes;
-use crate::format::row::{Origin, Row};
+use crate::format::row::Origin;
 use crate::fs::item::Item;
 use crate::fs::sequential::Borrower;
 use crate::pipeline::Results;
@@ -89,7 +89,8 @@ impl<'a, W: Borrower> Collector<'a, W> {
             rows.push(member.row);
         }
         self.open = open.map(|member| OpenFile { member, hashes: PieceHashes::default(), error: None });
-        let open_row = self.open.as_ref().map(|open| normalised(open.member.row.clone(), self.options));
+        let mut open_row = self.open.as_ref().map(|open| open.member.row.clone());
+        open_row.iter_mut().for_each(|row| normalise(&mut row.entry, self.options));
         self.writer.entries(rows, open_row)
     }
 
@@ -111,7 +112,7 @@ impl<'a, W: Borrower> Collector<'a, W> {
 
     fn finish(&mut self, member: &mut Member, number: u64) {
         let entry = &mut member.row.entry;
-        self.options.reproducible.into_iter().for_each(|latest| entry.normalise(latest));
+        normalise(entry, self.options);
         if member.row.is_shared {
             // What came from a stream was hashed as it was stored.
             let is_as_expected =
@@ -132,7 +133,8 @@ impl<'a, W: Borrower> Collector<'a, W> {
     }
 }
 
-fn normalised(mut row: Row, options: &CreateOptions) -> Row {
-    options.reproducible.into_iter().for_each(|latest| row.entry.normalise(latest));
-    row
+fn normalise(entry: &mut Entry, options: &CreateOptions) {
+    if let Some(latest) = options.reproducible {
+        entry.normalise(latest);
+    }
 }

@@ -10,7 +10,7 @@ use crate::format::block::BlockHeader;
 use crate::format::row::Row;
 use crate::fs::holes;
 use crate::fs::item::{Item, Opener};
-use crate::fs::source::{Reading, SourceFile};
+use crate::fs::source::{ReadOutcome, SourceFile};
 use crate::pipeline::{Activity, Coder, Outcome, Slot, Work};
 use crate::{CreateOptions, Error, FileState, Notice, NoticeKind, Result};
 
@@ -153,7 +153,7 @@ fn load_group(Group { members, notices, .. }: &mut Group, slot: &mut Slot, may_m
             }
             (None, Some(item)) if !room.is_empty() => match SourceFile::open(&mut opener, item, may_map) {
                 Ok(source) => {
-                    let Reading { size, error } = source.read(0, room);
+                    let ReadOutcome { size, error } = source.read(0, room);
                     member.is_stale = error.is_some() || source.has_changed();
                     member.row.entry.size = size as u64;
                     if member.is_stale { 0 } else { size }
@@ -175,7 +175,7 @@ fn load_group(Group { members, notices, .. }: &mut Group, slot: &mut Slot, may_m
 fn load_piece(piece: &mut Piece, slot: &mut Slot) {
     let room = slot.resize(piece.size);
     if let Some(source) = piece.source.take() {
-        let Reading { size, error } = source.read(piece.offset, room);
+        let ReadOutcome { size, error } = source.read(piece.offset, room);
         // Later pieces may be written already, so this one keeps its place.
         room[size..].fill(0);
         piece.error = error.or_else(|| (size < piece.size).then(Trouble::shrank));

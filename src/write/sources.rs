@@ -179,10 +179,10 @@ impl Stream for InOrder {
             size => size - self.offset,
         };
         let wanted = left.min(out.len() as u64) as usize;
-        let reading = self.source.read(self.offset, &mut out[..wanted]);
-        let was_cut = reading.size < wanted && left != u64::MAX && self.source.has_changed();
-        self.offset += reading.size as u64;
-        self.error = reading.error.or_else(|| was_cut.then(Trouble::shrank));
-        Ok(reading.size)
+        let outcome = self.source.read(self.offset, &mut out[..wanted]);
+        let was_cut = outcome.size < wanted && left != u64::MAX && self.source.has_changed();
+        self.offset += outcome.size as u64;
+        self.error = outcome.error.or_else(|| was_cut.then(Trouble::shrank));
+        Ok(outcome.size)
     }
 }

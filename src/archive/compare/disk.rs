@@ -18,7 +18,7 @@ use crate::fs::{self, FileId, holes, walk};
 use crate::read::entries::Chunk;
 use crate::{Entries, Entry, Result};
 
-const PIECE_SIZE: u64 = 1 << 20;
+const READ_SIZE: u64 = 1 << 20;
 
 pub(super) struct Disk<'a> {
     root: &'a Path,
@@ -28,13 +28,13 @@ pub(super) struct Disk<'a> {
     accounts: Accounts,
     /// The files on the disk that have several names, by the first name.
     inodes: HashMap<NameHash, FileId>,
-    piece: Vec<u8>,
+    buffer: Vec<u8>,
 }
 
 impl<'a> Disk<'a> {
     pub fn new(root: &'a Path, header: Header) -> Self {
-        let (opener, accounts, inodes, piece) = Default::default();
-        Self { root, header, folder: None, opener, accounts, inodes, piece }
+        let (opener, accounts, inodes, buffer) = Default::default();
+        Self { root, header, folder: None, opener, accounts, inodes, buffer }
     }
 
     fn folder(&mut self, name: &[u8]) -> Arc<Folder> {
@@ -114,17 +114,17 @@ impl<'a> Disk<'a> {
                 if let Chunk::Hole(_) = chunk {
                     offset = file.skip_hole(offset).clamp(offset, end);
                 }
-                self.piece.resize((end - offset).min(PIECE_SIZE) as usize, 0);
-                let reading = file.read(offset, &mut self.piece);
+                self.buffer.resize((end - offset).min(READ_SIZE) as usize, 0);
+                let outcome = file.read(offset, &mut self.buffer);
                 let is_same = match chunk {
-                    Chunk::Data(bytes) => bytes[(offset - start) as usize..].starts_with(&self.piece),
-                    Chunk::Hole(_) => holes::is_zero(&self.piece),
+                    Chunk::Data(bytes) => bytes[(offset - start) as usize..].starts_with(&self.buffer),
+                    Chunk::Hole(_) => holes::is_zero(&self.buffer),
                     Chunk::Lost(_) => true,
                 };
-                if reading.size < self.piece.len() || !is_same {
-                    return Ok(reading.error.map_or(Ok(false), Err));
+                if outcome.size < self.buffer.len() || !is_same {
+                    return Ok(outcome.error.map_or(Ok(false), Err));
                 }
-                offset += reading.size as u64;
+                offset += outcome.size as u64;
             }
         }
         let beyond = file.read(offset, &mut [0]);

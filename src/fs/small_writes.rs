@@ -1,18 +1,18 @@
-//! Writes in pieces. Linux caches a large write in one contiguous run of memory, and free runs of that size are
-//! what a virtual machine gives back to its host. Touching them again can take ten times as long as the write.
+//! Cuts large writes into small ones. Linux caches a large write in one contiguous run of memory, and such free
+//! runs are what a virtual machine gives back to its host. Touching them again can take ten times as long as the write.
 
 use std::io;
 use std::os::unix::fs::FileExt;
 
 /// Much smaller writes pay for their number.
-const PIECE: u64 = 128 << 10;
+const STEP: u64 = 128 << 10;
 
-/// Pieces end at multiples of their size, as the cache's runs do.
+/// Each write ends at a multiple of `STEP`, as the cache's runs do.
 pub(super) fn write_at(file: &impl FileExt, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
     while !bytes.is_empty() {
-        let (piece, rest) = bytes.split_at(bytes.len().min((PIECE - offset % PIECE) as usize));
-        file.write_all_at(piece, offset)?;
-        (bytes, offset) = (rest, offset + piece.len() as u64);
+        let (part, rest) = bytes.split_at(bytes.len().min((STEP - offset % STEP) as usize));
+        file.write_all_at(part, offset)?;
+        (bytes, offset) = (rest, offset + part.len() as u64);
     }
     Ok(())
 }
@@ -40,7 +40,7 @@ mod tests {
     }
 
     #[test]
-    fn pieces_are_aligned_and_hold_every_byte() {
+    fn writes_are_aligned_and_hold_every_byte() {
         let (log, bytes) = (Log::default(), Shape::Random.bytes(200_000, 1));
         write_at(&log, &bytes, 131_000).unwrap();
         let expected = [(131_000, 0..72), (131_072, 72..131_144), (262_144, 131_144..200_000)];

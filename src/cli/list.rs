@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use warpack::{Entry, EntryKind, FileState, Input, Notice, ReadOptions, Result, Timestamp, escaped};
 
 use super::json::{put_name, to_line};
-use super::report::check_printed;
+use super::output::check_printed;
 
 pub fn print(
     input: Input,
