@@ -117,6 +117,14 @@ fn the_archive_is_not_its_own_input() {
 }
 
 #[test]
+fn another_name_of_a_replaced_archive_is_stored() {
+    let sandbox = with_files(&["a.wpk"]);
+    sandbox.shell("mkdir d; ln a.wpk d/a.wpk; ln a.wpk old.wpk").exits(0);
+    sandbox.run("create a.wpk . --overwrite").exits(0).says("./a.wpk: left out");
+    assert_eq!(sandbox.run("list a.wpk").lines(), ["d", "d/a.wpk", "old.wpk"]);
+}
+
+#[test]
 fn what_cannot_be_stored_is_named_and_the_rest_is_kept() {
     let sandbox = with_files(&["t/barred/x", "t/good", "t/secret"]);
     sandbox.write("t/large-secret", [1; 9000]);

@@ -14,6 +14,7 @@ use super::sequential::{Borrower, SequentialWriter};
 use super::temporary::{self, Temporary};
 use super::walk::Exclusions;
 use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY, open_directory, pipe};
+use crate::entry::NameHash;
 use crate::error::IoContext;
 use crate::{Control, Error, Output, Result};
 
@@ -122,7 +123,7 @@ fn direct<'a>(file: io::Result<File>, name: &Path) -> Result<(Sink<'a>, Exclusio
     pipe::refuse_terminal(&file, name)?;
     pipe::widen(&file);
     let archive = Some(FileId::of_open(&file).or_cannot("write", name)?);
-    Ok((Sink::Direct(file), Exclusions { temporary: None, archive }))
+    Ok((Sink::Direct(file), Exclusions { archive, ..Exclusions::default() }))
 }
 
 fn beside<'a>(
@@ -141,7 +142,8 @@ fn beside<'a>(
         rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(mode & 0o777))?;
     }
     let archive = rustix::fs::stat(&path).ok().map(|stat| FileId::of(&stat));
-    let exclusions = Exclusions { temporary: Some(FileId::of_open(&temporary.file)?), archive };
+    let replaced_name = archive.map(|_| FileId::of_open(&parent)).transpose()?.map(|id| (id, NameHash::of(&leaf)));
+    let exclusions = Exclusions { temporary: Some(FileId::of_open(&temporary.file)?), archive, replaced_name };
     let writer = SequentialWriter::new(temporary.file.try_clone()?);
     Ok((Sink::Pending { temporary, writer, leaf, overwrite }, exclusions))
 }

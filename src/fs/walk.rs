@@ -9,7 +9,8 @@ use walkdir::cursor::{Dir, ReadDirBuffer};
 
 use super::gitignore::Rules;
 use super::item::{Folder, Item};
-use super::{FileId, READABLE_DIRECTORY};
+use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY};
+use crate::entry::NameHash;
 use crate::format::row::MAX_PATH_SIZE;
 use crate::patterns::Patterns;
 use crate::sync::parallel_map;
@@ -22,6 +23,18 @@ pub(crate) struct Exclusions {
     pub temporary: Option<FileId>,
     /// The file that the user knows as the archive.
     pub archive: Option<FileId>,
+    /// The directory and the name from which that file is to be replaced. Its other names will stay as they are.
+    pub replaced_name: Option<(FileId, NameHash)>,
+}
+
+impl Exclusions {
+    fn is_the_archive(&self, item: &Item) -> bool {
+        let has_the_name = |(directory, leaf)| {
+            let parent = item.folder.open(DIRECTORY_HANDLE).ok().and_then(|parent| FileId::of_open(parent).ok());
+            parent == Some(directory) && NameHash::of(&item.leaf) == leaf
+        };
+        self.archive == Some(item.status.id) && (!item.has_other_names || self.replaced_name.is_none_or(has_the_name))
+    }
 }
 
 #[derive(Default)]
@@ -154,7 +167,7 @@ impl Walker<'_> {
         let file = item.is_file().then_some(item.status.id);
         let refusal = match item.kind() {
             _ if file.is_some() && file == self.exclusions.temporary => return None,
-            _ if file.is_some() && file == self.exclusions.archive => Some(NoticeKind::IsTheArchive),
+            _ if file.is_some() && self.exclusions.is_the_archive(&item) => Some(NoticeKind::IsTheArchive),
             _ if item.is_socket() => Some(NoticeKind::Socket),
             _ if item.folder.name.len() + 1 + item.leaf.len() > MAX_PATH_SIZE => {
                 Some(NoticeKind::Unreadable(Errno::NAMETOOLONG.into()))
