@@ -123,9 +123,25 @@ fn a_failure_does_not_wait_for_a_silent_pipe() {
     assert_eq!(child.wait().unwrap().code(), Some(3));
 }
 
+fn lacks_strace() -> bool {
+    lacks("strace", "type strace") || lacks("tracing", "strace -o /dev/null true")
+}
+
+/// As a network file system does it.
+#[test]
+fn a_full_disk_that_shows_only_on_closing_fails_a_redirected_archive() {
+    if lacks_strace() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("f", "x");
+    let script = "strace -o /dev/null -P $(pwd -P)/a.wpk -e inject=close:error=ENOSPC \"$BINARY\" create - f > a.wpk";
+    sandbox.shell(script).exits(3).says("No space left");
+}
+
 #[test]
 fn data_is_synced_before_it_replaces_and_on_request() {
-    if lacks("strace", "type strace") || lacks("tracing", "strace -o /dev/null true") {
+    if lacks_strace() {
         return;
     }
     let sandbox = Sandbox::new();

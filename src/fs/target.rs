@@ -62,14 +62,16 @@ impl<'a> Target<'a> {
         if let Sink::Pending { writer, .. } = &mut self.sink {
             writer.finish().or_cannot("write", &self.name)?;
         }
-        let committed = match &self.sink {
-            Sink::Pending { temporary, leaf, overwrite, .. } => self.give_name(temporary, leaf, *overwrite, sync),
-            // Pipes have nothing to sync.
-            Sink::Direct(file) if sync => rustix::fs::fsync(file).or_else(|errno| match errno {
-                Errno::INVAL | Errno::ROFS => Ok(()),
-                _ => Err(errno),
-            }),
-            _ => Ok(()),
+        let committed = match self.sink {
+            Sink::Pending { ref temporary, ref leaf, overwrite, .. } => {
+                self.give_name(temporary, leaf, overwrite, sync)
+            }
+            Sink::Direct(file) => match sync.then(|| rustix::fs::fsync(&file)) {
+                // Pipes have nothing to sync.
+                None | Some(Ok(()) | Err(Errno::INVAL | Errno::ROFS)) => temporary::close(file),
+                Some(failed) => failed,
+            },
+            Sink::Writer(_) => Ok(()),
         };
         match committed {
             Err(Errno::EXIST) => Err(Error::Exists(self.name)),
