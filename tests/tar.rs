@@ -167,6 +167,18 @@ fn devices_go_both_ways() {
     );
 }
 
+#[test]
+fn a_device_number_that_linux_would_cut_makes_no_node() {
+    let sandbox = Sandbox::new();
+    let mut header = tar::Header::new_ustar();
+    header.set_entry_type(tar::EntryType::Char);
+    header.set_path("n").and(header.set_device_major(4097)).and(header.set_device_minor(3)).unwrap();
+    header.set_cksum();
+    sandbox.pipe("from-tar - a.wpk", &[*header.as_bytes(), [0; 512]].concat()).passes_silently();
+    sandbox.run("extract a.wpk -C out --preserve-all").exits(1).says("too large");
+    assert_eq!(sandbox.names("out").len(), 0);
+}
+
 fn with_small_tar() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("tree/a", Shape::Text.bytes(700, 1));

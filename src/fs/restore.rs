@@ -72,8 +72,12 @@ impl<'a> Restorer<'a> {
         if device.is_some() && !self.destination.preserve_all {
             return Err(NoticeKind::Skipped("a device node is restored only with --preserve-all"));
         }
-        let site = Site::find(self.destination, &mut self.navigator, spot)?;
         let number = device.map_or(0, |device| fs::makedev(device.major, device.minor));
+        // The kernel would drop the upper bits, and so make a node for another device.
+        if number > u32::MAX.into() {
+            return Err(NoticeKind::Skipped("its device number is too large for Linux"));
+        }
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
         let make = |name: &[u8]| match entry.link_target() {
             Some(target) => fs::symlinkat(target, site.parent, name),
             None => fs::mknodat(site.parent, name, file_type, PRIVATE, number),
