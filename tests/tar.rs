@@ -52,6 +52,17 @@ fn each_format_of_gnu_tar_is_read() {
 }
 
 #[test]
+fn a_ustar_header_with_an_odd_version_keeps_the_prefix_of_its_path() {
+    let (sandbox, name) = (Sandbox::new(), format!("{0}/{0}", "p".repeat(90)));
+    sandbox.write(&name, "x");
+    let mut tar = sandbox.shell(&format!("tar c {name} --format ustar")).stdout;
+    // The sum stays, and so does the checksum.
+    tar[263..265].copy_from_slice(&[0, 2 * b'0']);
+    sandbox.pipe("from-tar - a.wpk", &tar).passes_silently();
+    assert_eq!(sandbox.run("list a.wpk").lines(), [name]);
+}
+
+#[test]
 fn what_bsdtar_and_python_write_is_read() {
     if lacks_bsdtar() || lacks("Python", "type python3") {
         return;

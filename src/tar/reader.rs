@@ -113,7 +113,7 @@ impl<'a> TarReader<'a> {
         let size = self.bytes.read_some(header.as_mut_bytes())?;
         let (block, is_first) = (&header.as_bytes()[..size], !std::mem::replace(&mut self.has_begun, true));
         match foreign::recognise(block) {
-            _ if foreign::has_tar_checksum(block) => Ok(Some(header)),
+            _ if foreign::has_tar_checksum(block) => Ok(Some(with_usual_version(header))),
             _ if size == BLOCK && holes::is_zero(block) => Ok(None),
             found if is_first && found != Some(foreign::TAR) => {
                 Err(Error::NotAnArchive { path: self.bytes.name.into(), expected: "tar", found })
@@ -199,6 +199,15 @@ impl<'a> TarReader<'a> {
             ..Entry::new(as_path(path), kind)
         })
     }
+}
+
+/// GNU tar knows ustar by its magic alone. Without this version the `tar` crate would drop the path's prefix.
+fn with_usual_version(mut header: Header) -> Header {
+    let (magic, version) = header.as_mut_bytes()[257..265].split_at_mut(6);
+    if magic == b"ustar\0" {
+        version.copy_from_slice(b"00");
+    }
+    header
 }
 
 fn link_target(header: &Header, records: &Records) -> PathBuf {
