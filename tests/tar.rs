@@ -257,6 +257,9 @@ fn paths_that_would_escape_are_made_relative_or_refused() {
     assert_eq!(sandbox.shell(script).passes_silently().lines(), ["x/a", "b"]);
     let script = "tar cPC tree a b --transform 's,^b,../a,' | warpack from-tar - - | warpack cat - a";
     assert!(sandbox.shell(script).exits(1).says("../a: skipped").stdout == sandbox.read("tree/a"));
+    let script =
+        "ln tree/b tree/c; tar cPC tree a b c --transform 's,^b,../a,' | warpack from-tar - - | warpack list -";
+    assert_eq!(sandbox.shell(script).exits(1).says("c: skipped").lines(), ["a"]);
     use common::forge::Member::File;
     sandbox.write("a.wpk", common::forge::archive_of(&[File("../out", "1"), File("in", "2")]));
     assert_eq!(sandbox.shell("warpack to-tar a.wpk - | tar t").exits(1).says("refused").lines(), ["in"]);

@@ -1,6 +1,6 @@
 //! Writes an archive of a tar's members.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -32,10 +32,10 @@ pub fn from_tar(
     let holds_its_root = next.as_ref().is_some_and(is_root);
     let traits = Header::NAMES_MAY_REPEAT | if holds_its_root { Header::HOLDS_ITS_ROOT } else { 0 };
     writing.run(traits, notify, |builder| {
-        let mut prefixes = Prefixes::new();
+        let mut importer = Importer::default();
         while let Some(member) = next {
             if !is_root(&member) {
-                add(builder, member, &mut reader.bytes, &mut prefixes)?;
+                importer.add(builder, member, &mut reader.bytes)?;
             }
             next = reader.next()?;
         }
@@ -52,54 +52,66 @@ fn is_root(member: &Member) -> bool {
     member.entry.is_directory() && stored_name(member.entry.path()).is_empty()
 }
 
-/// What was dropped from the front of a path to make it relative, for the stored paths where anything was.
-type Prefixes = HashMap<NameHash, NameHash>;
-
-/// `../a` and `a` are different files, so the second must not replace the first.
-fn check_prefix(path: &Path, entry: Entry, builder: &Builder, prefixes: &mut Prefixes) -> Result<Entry, Flaw> {
-    let kept = entry.path().components().count();
-    let dropped =
-        path.ancestors().nth(kept).into_iter().flat_map(Path::components).filter(|part| *part != Component::CurDir);
-    let (dropped, name) = (PathBuf::from_iter(dropped), NameHash::of(entry.name_bytes()));
-    let prefix = Some(dropped.as_os_str().as_encoded_bytes()).filter(|dropped| !dropped.is_empty()).map(NameHash::of);
-    require(
-        !builder.has_file(name) || prefixes.get(&name) == prefix.as_ref(),
-        "made relative, its path is that of another member",
-    )?;
-    match prefix {
-        Some(prefix) => prefixes.insert(name, prefix),
-        None => prefixes.remove(&name),
-    };
-    Ok(entry)
+/// Keeps apart the members whose paths differ in the tar, and are one once they are made relative.
+#[derive(Default)]
+struct Importer {
+    /// By the stored path, the path in the tar, where that is another.
+    renamed: HashMap<NameHash, NameHash>,
+    /// The paths in the tar whose last member was skipped.
+    skipped: HashSet<NameHash>,
 }
 
-fn add(
-    builder: &mut Builder,
-    Member { mut entry, body, mut lacks_attributes }: Member,
-    bytes: &mut TarBytes,
-    prefixes: &mut Prefixes,
-) -> Result<()> {
-    let path = entry.path().to_owned();
-    if row::check_attributes(&entry.attributes).is_err() {
-        (entry.attributes, lacks_attributes) = (Vec::new(), true);
-    }
-    let entry = storable(entry).and_then(|entry| check_prefix(&path, entry, builder, prefixes));
-    let skipped = match (entry, body) {
-        (_, Body::Unsupported) => "it is a kind of tar member that is not supported",
-        (Ok(entry), Body::HardLink(target)) => match builder.add_link(entry, &target)? {
-            true => return Ok(()),
-            false => "it is a hard link to no earlier file",
-        },
-        (Ok(entry), Body::Extents(map)) => {
-            let mut content = FileContent { bytes, extents: &map.extents, size: map.size, offset: 0 };
-            builder.add_stream(entry, &mut content, Some(map.size), map.size - map.stored_size() >= HOLLOW)?;
-            let cause = || io::Error::other("some are malformed, too large, or name an unknown user");
-            return lacks_attributes
-                .then(cause)
-                .map_or(Ok(()), |cause| builder.notify(Notice::new(path, NoticeKind::AttributesLeftOut(cause))));
+impl Importer {
+    fn add(&mut self, builder: &mut Builder, member: Member, bytes: &mut TarBytes) -> Result<()> {
+        let Member { mut entry, body, mut lacks_attributes } = member;
+        let (path, given) = (entry.path().to_owned(), hash_of(entry.path()));
+        if row::check_attributes(&entry.attributes).is_err() {
+            (entry.attributes, lacks_attributes) = (Vec::new(), true);
         }
-        (Err(Flaw(reason)), Body::Extents(map)) => bytes.skip(map.stored_size()).map(|()| reason)?,
-        (Err(Flaw(reason)), Body::HardLink(_)) => reason,
-    };
-    builder.notify(Notice::new(path, NoticeKind::Skipped(skipped)))
+        let entry = storable(entry).and_then(|entry| self.claim_name(builder, &entry, given).map(|()| entry));
+        let refusal = match (entry, body) {
+            (_, Body::Unsupported) => Some("it is a kind of tar member that is not supported"),
+            (Err(Flaw(reason)), Body::Extents(map)) => bytes.skip(map.stored_size()).map(|()| Some(reason))?,
+            (Err(Flaw(reason)), Body::HardLink(_)) => Some(reason),
+            (Ok(entry), Body::HardLink(target)) => {
+                // Another file may have the stored path of a skipped one.
+                let is_linked = !self.skipped.contains(&hash_of(&target)) && builder.add_link(entry, &target)?;
+                (!is_linked).then_some("it is a hard link to no file that was stored")
+            }
+            (Ok(entry), Body::Extents(map)) => {
+                let mut content = FileContent { bytes, extents: &map.extents, size: map.size, offset: 0 };
+                builder.add_stream(entry, &mut content, Some(map.size), map.size - map.stored_size() >= HOLLOW)?;
+                if lacks_attributes {
+                    let cause = io::Error::other("some are malformed, too large, or name an unknown user");
+                    builder.notify(Notice::new(&path, NoticeKind::AttributesLeftOut(cause)))?;
+                }
+                None
+            }
+        };
+        let Some(reason) = refusal else {
+            self.skipped.remove(&given);
+            return Ok(());
+        };
+        self.skipped.insert(given);
+        builder.notify(Notice::new(path, NoticeKind::Skipped(reason)))
+    }
+
+    /// `../a` and `a` are different files, so the second must not replace the first.
+    fn claim_name(&mut self, builder: &Builder, entry: &Entry, given: NameHash) -> Result<(), Flaw> {
+        let name = NameHash::of(entry.name_bytes());
+        let is_free = !builder.has_file(name) || *self.renamed.get(&name).unwrap_or(&name) == given;
+        require(is_free, "made relative, its path is that of another member")?;
+        if given == name {
+            self.renamed.remove(&name);
+        } else {
+            self.renamed.insert(name, given);
+        }
+        Ok(())
+    }
+}
+
+/// The same for `a/b`, `./a//b` and `a/b/`.
+fn hash_of(path: &Path) -> NameHash {
+    let plain = PathBuf::from_iter(path.components().filter(|part| *part != Component::CurDir));
+    NameHash::of(plain.as_os_str().as_encoded_bytes())
 }
