@@ -17,8 +17,9 @@ impl Patterns {
         };
         for line in lines {
             // Stored paths have no `./`, but those that people type often do.
-            let anchored = line.strip_prefix('.').filter(|rest| rest.starts_with('/'));
-            builder.add_line(None, &with_literal_braces(anchored.unwrap_or(line))).map_err(malformed)?;
+            let (negation, pattern) = line.split_at(line.starts_with('!').into());
+            let pattern = pattern.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(pattern);
+            builder.add_line(None, &with_literal_braces(&[negation, pattern].concat())).map_err(malformed)?;
         }
         builder.build().map(Self).map_err(malformed)
     }
