@@ -28,7 +28,8 @@ pub fn escaped(path: &Path) -> impl Display {
 }
 
 fn needs_escape(character: char) -> bool {
-    character.is_control() || matches!(character, '\\' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    character.is_control()
+        || matches!(character, '\\' | '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]
@@ -40,6 +41,6 @@ mod tests {
         let shown = |bytes: &[u8]| escaped(Path::new(std::ffi::OsStr::from_bytes(bytes))).to_string();
         assert_eq!(shown("naïve 名前/a b".as_bytes()), "naïve 名前/a b");
         assert_eq!(shown(b"a\nb\\n\x1b[2J\xff"), r"a\nb\\n\x1b[2J\xff");
-        assert_eq!(shown("\u{9b}\u{202e}".as_bytes()), r"\xc2\x9b\xe2\x80\xae");
+        assert_eq!(shown("\u{9b}\u{202e}\u{200f}".as_bytes()), r"\xc2\x9b\xe2\x80\xae\xe2\x80\x8f");
     }
 }
