@@ -6,6 +6,7 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::{io, mem};
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::FallocateFlags;
@@ -55,12 +56,17 @@ fn collapse(file: &File, offset: u64) -> Option<HugePage> {
     let reservation = MmapRaw::from(MmapOptions::new().len(2 * HUGE_PAGE).map_anon().ok()?);
     let start = reservation.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
-    // SAFETY: this replaces only a part of the reservation, which no reference names and which is unmapped whole.
-    let is_huge = unsafe {
-        let place = reservation.as_mut_ptr().add(start).cast();
-        libc::mmap(place, HUGE_PAGE, access, flags, file.as_raw_fd(), offset.try_into().ok()?) == place
-            && libc::madvise(place, HUGE_PAGE, MADV_COLLAPSE) == 0
-    };
+    let place = reservation.as_mut_ptr().wrapping_add(start).cast();
+    // SAFETY: this replaces only a part of the reservation, which no reference names.
+    if unsafe { libc::mmap(place, HUGE_PAGE, access, flags, file.as_raw_fd(), offset.try_into().ok()?) } != place {
+        if io::Error::last_os_error().kind() == io::ErrorKind::OutOfMemory {
+            // That may leave a gap for another thread to map, which dropping the reservation would unmap too.
+            mem::forget(reservation);
+        }
+        return None;
+    }
+    // SAFETY: the range was just mapped, and collapsing it keeps its content.
+    let is_huge = unsafe { libc::madvise(place, HUGE_PAGE, MADV_COLLAPSE) } == 0;
     is_huge.then_some(HugePage { reservation, start })
 }
 
@@ -68,7 +74,7 @@ impl HugePage {
     /// False if the file has lost the page meanwhile. Then it must not be used again.
     pub fn write(&mut self, start: usize, bytes: &[u8]) -> bool {
         assert!(start <= HUGE_PAGE && bytes.len() <= HUGE_PAGE - start);
-        // SAFETY: the range lies inside the reservation, which is ours alone.
+        // SAFETY: the range lies inside the reservation, which is ours alone, so `bytes` lies elsewhere.
         unsafe {
             let place = self.reservation.as_mut_ptr().add(self.start + start);
             mapping::copy_guarded(bytes.as_ptr(), place, bytes.len(), place)

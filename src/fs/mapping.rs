@@ -15,7 +15,7 @@ use std::{mem, ptr};
 use memmap2::MmapOptions;
 
 thread_local! {
-    /// The address and size of the pages that this thread is copying from. A fault clears it.
+    /// The address and size of the pages that this thread is copying from or to. A fault clears it.
     static GUARDED: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
 }
 
@@ -23,11 +23,11 @@ static FIRST_HANDLER: OnceLock<libc::sigaction> = OnceLock::new();
 
 /// Fills `out` from `offset`. False if the file cannot be mapped, or a page of it could not be read.
 pub(super) fn copy(file: &File, offset: u64, out: &mut [u8]) -> bool {
-    // SAFETY: the mapping is read only through a raw pointer, once, and under the guard below.
-    let Ok(mapping) = (unsafe { MmapOptions::new().offset(offset).len(out.len()).populate().map(file) }) else {
+    // Raw, since another process may change the bytes, which no reference allows.
+    let Ok(mapping) = MmapOptions::new().offset(offset).len(out.len()).populate().map_raw_read_only(file) else {
         return false;
     };
-    // SAFETY: both ranges have `out.len()` bytes, and a new mapping overlaps nothing.
+    // SAFETY: both ranges have `out.len()` bytes, and a new mapping overlaps nothing and is this thread's own.
     unsafe { copy_guarded(mapping.as_ptr(), out.as_mut_ptr(), out.len(), mapping.as_ptr()) }
 }
 
