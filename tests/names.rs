@@ -53,6 +53,12 @@ fn links_keep_their_content_when_its_first_name_is_replaced() {
         assert_eq!(["a", "b", "c"].map(|name| sandbox.read(&format!("{out}/{name}"))), [b"new", b"old", b"old"]);
         assert_eq!(sandbox.inode(&format!("{out}/b")), sandbox.inode(&format!("{out}/c")));
     }
+    let first_names = |selectors| {
+        let listed = sandbox.run(&format!("list --json a.wpk {selectors}")).json();
+        serde_json::Value::from_iter(listed.iter().map(|entry| entry["hard_link"].clone()))
+    };
+    assert_eq!(first_names(""), serde_json::json!([null, null, "b"]));
+    assert_eq!(first_names("c"), serde_json::json!(["b"]));
 }
 
 #[test]

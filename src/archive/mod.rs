@@ -4,6 +4,7 @@ pub(crate) mod cat;
 mod compare;
 mod extract;
 mod info;
+pub(crate) mod links;
 mod list;
 mod member;
 mod verify;

@@ -1,15 +1,13 @@
 //! Writes an archive's entries as a PAX tar.
 
-use std::collections::HashMap;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 use super::header::{Form, headers};
 use super::sparse::Map;
 use super::{BLOCK, padding};
 use crate::archive::cat::copy;
-use crate::entry::NameHash;
+use crate::archive::links::{Inode, Links};
 use crate::error::IoContext;
 use crate::fs::holes::ZEROS;
 use crate::fs::navigate::check_relative;
@@ -43,8 +41,7 @@ pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut
     let mut tar = TarWriter {
         out: BufWriter::with_capacity(256 << 10, target.writer(reading.engines.threads, reading.engines.spare_bytes)),
         name: &name,
-        names: HashMap::new(),
-        holders: HashMap::new(),
+        links: Links::default(),
     };
     let ((), summary) = reading.in_order(notify, |entries| {
         while let Some(member) = entries.advance()?.cloned() {
@@ -61,10 +58,8 @@ pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut
 struct TarWriter<'a, W: Write> {
     out: BufWriter<W>,
     name: &'a Path,
-    /// The names written for each file that may have more, by the address of its original.
-    names: HashMap<usize, Vec<Box<[u8]>>>,
-    /// Which of those files has each name now, since a later entry may take a name away.
-    holders: HashMap<NameHash, usize>,
+    /// Of the members written.
+    links: Links,
 }
 
 impl<W: Write> TarWriter<'_, W> {
@@ -96,21 +91,12 @@ impl<W: Write> TarWriter<'_, W> {
         if !entries.decoded.ledger.losses(&member).is_empty() {
             return Err(entries.loss());
         }
-        let name = member.entry().name_bytes();
-        if let Some(file) = member.inode.as_ref().map(|inode| Arc::as_ptr(inode).addr()) {
-            self.holders.insert(NameHash::of(name), file);
-            self.names.entry(file).or_insert_with(|| Vec::with_capacity(1)).push(name.into());
-        } else if !self.holders.is_empty() {
-            self.holders.remove(&NameHash::of(name));
-        }
+        self.links.add(&member);
         Ok(())
     }
 
     fn first_name(&self, member: &Member) -> Option<&[u8]> {
-        let file = Arc::as_ptr(member.inode.as_ref()?).addr();
-        let is_usable =
-            |name: &&[u8]| self.holders.get(&NameHash::of(name)) == Some(&file) && *name != member.entry().name_bytes();
-        self.names.get(&file)?.iter().map(|name| &name[..]).find(is_usable)
+        self.links.names_of(Inode::of(member)?).find(|&name| name != member.entry().name_bytes())
     }
 
     fn add_with_content(&mut self, entries: &mut Entries, member: &Member, has_map: bool) -> Result<()> {
