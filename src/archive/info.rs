@@ -6,7 +6,7 @@ use crate::read::block::Head;
 use crate::read::record::Record;
 use crate::read::records::Records;
 use crate::read::source::Source;
-use crate::{Codec, Control, Error, Input, Result};
+use crate::{Codec, Error, Input, ReadOptions, Result};
 
 /// One block of an archive.
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ pub struct BlockInfo {
 }
 
 /// An archive as a whole.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ArchiveInfo {
     /// The version of its format.
@@ -44,9 +44,11 @@ pub struct ArchiveInfo {
     pub archive_size: u64,
 }
 
-/// Reads the whole archive, checks its frames, and passes each block to `visit`.
-pub fn info(input: Input, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
-    let source = Source::open(input, &Control::default())?;
+/// Reads the whole archive, checks its frames, and passes each block to `visit`. It stops at the first damage.
+///
+/// The selection in `options` is not used.
+pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
+    let source = Source::open(input, &options.control.begin_job())?;
     let (mut records, mut body, mut entries, mut data_size) = (Records::new(&source, None), Vec::new(), 0, 0u64);
     while let Some(mut record) = records.next()? {
         if let Record::Damage(damage) = record {

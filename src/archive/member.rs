@@ -62,7 +62,8 @@ pub struct MemberReader<'a> {
 }
 
 impl MemberReader<'_> {
-    /// Its metadata.
+    /// Its metadata, without [`hard_link`](Entry::hard_link). Check its `state`: what could not be read of an
+    /// incomplete file reads as zeros.
     pub fn entry(&self) -> &Entry {
         self.member.entry()
     }

@@ -27,21 +27,23 @@ use crate::{Entries, Notice, ReadOptions, Result, Usage};
 /// Where an archive is read from.
 #[non_exhaustive]
 pub enum Input<'a> {
-    /// A file, FIFO or device.
+    /// Made by [`Input::path`].
+    #[non_exhaustive]
     Path(&'a Path),
-    /// This process's standard input.
+    /// This process's standard input, unless that is a terminal.
     StandardInput,
-    /// Any stream.
+    /// Made by [`Input::reader`].
+    #[non_exhaustive]
     Reader(Box<dyn Read + Send + 'a>),
 }
 
 impl<'a> Input<'a> {
-    /// Short for [`Input::Path`].
+    /// A file, FIFO or device.
     pub fn path(path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
         Self::Path(path.as_ref())
     }
 
-    /// Short for [`Input::Reader`].
+    /// Any stream.
     pub fn reader(reader: impl Read + Send + 'a) -> Self {
         Self::Reader(Box::new(reader))
     }
@@ -50,21 +52,23 @@ impl<'a> Input<'a> {
 /// Where an archive is written to.
 #[non_exhaustive]
 pub enum Output<'a> {
-    /// A file, which appears only once it is whole; or a FIFO or device, which is written directly.
+    /// Made by [`Output::path`].
+    #[non_exhaustive]
     Path(&'a Path),
     /// This process's standard output, unless that is a terminal.
     StandardOutput,
-    /// Any stream.
+    /// Made by [`Output::writer`].
+    #[non_exhaustive]
     Writer(Box<dyn Write + 'a>),
 }
 
 impl<'a> Output<'a> {
-    /// Short for [`Output::Path`].
+    /// A file, which appears only once it is whole; or a FIFO or device, which is written directly.
     pub fn path(path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
         Self::Path(path.as_ref())
     }
 
-    /// Short for [`Output::Writer`].
+    /// Any stream.
     pub fn writer(writer: impl Write + 'a) -> Self {
         Self::Writer(Box::new(writer))
     }

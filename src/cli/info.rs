@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 
 use serde_json::{Value, json};
-use warpack::{ArchiveInfo, BlockInfo, Input, Result};
+use warpack::{ArchiveInfo, BlockInfo, Input, ReadOptions, Result};
 
 use super::output::{check_printed, ratio};
 
@@ -16,12 +16,12 @@ struct Totals {
 }
 
 /// By the stages that blocks went through.
-type Codecs = BTreeMap<String, Totals>;
+type Codecs = BTreeMap<Vec<&'static str>, Totals>;
 
-pub fn print(input: Input, with_blocks: bool, json: bool) -> Result<()> {
+pub fn print(input: Input, options: &ReadOptions, with_blocks: bool, json: bool) -> Result<()> {
     let (mut codecs, mut blocks) = (Codecs::new(), Vec::new());
-    let archive = warpack::info(input, &mut |block| {
-        let totals = codecs.entry(stage_names(block).join("+")).or_default();
+    let archive = warpack::info(input, options, &mut |block| {
+        let totals = codecs.entry(stage_names(block)).or_default();
         totals.blocks += 1;
         totals.original_size += block.original_size;
         totals.compressed_size += block.compressed_size;
@@ -29,9 +29,9 @@ pub fn print(input: Input, with_blocks: bool, json: bool) -> Result<()> {
     })?;
     let (mut out, blocks) = (BufWriter::new(io::stdout().lock()), with_blocks.then_some(&blocks[..]));
     let printed = if json {
-        writeln!(out, "{}", to_json(archive, &codecs, blocks))
+        writeln!(out, "{}", to_json(&archive, &codecs, blocks))
     } else {
-        write_text(&mut out, archive, &codecs, blocks)
+        write_text(&mut out, &archive, &codecs, blocks)
     };
     check_printed(printed.and_then(|()| out.flush()))
 }
@@ -40,8 +40,15 @@ fn stage_names(block: &BlockInfo) -> Vec<&'static str> {
     block.stages.iter().map(|stage| stage.name()).collect()
 }
 
-fn to_json(archive: ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>) -> Value {
-    let codec = |(name, totals): (&String, &Totals)| json!({ "codec": name, "blocks": totals.blocks, "size": totals.original_size, "compressed_size": totals.compressed_size });
+fn to_json(archive: &ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>) -> Value {
+    let codec = |(stages, totals): (&Vec<&str>, &Totals)| {
+        json!({
+            "stages": stages,
+            "blocks": totals.blocks,
+            "size": totals.original_size,
+            "compressed_size": totals.compressed_size,
+        })
+    };
     let block = |block: &BlockInfo| {
         json!({
             "offset": block.offset,
@@ -70,7 +77,7 @@ fn to_json(archive: ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>) 
 
 fn write_text(
     out: &mut impl Write,
-    archive: ArchiveInfo,
+    archive: &ArchiveInfo,
     codecs: &Codecs,
     blocks: Option<&[BlockInfo]>,
 ) -> io::Result<()> {
@@ -80,12 +87,13 @@ fn write_text(
     writeln!(out, "size            {}", archive.data_size)?;
     writeln!(out, "archive size    {}", archive.archive_size)?;
     writeln!(out, "ratio           {:.3}", ratio(archive.data_size, archive.archive_size))?;
-    writeln!(out, "\n{:>8} {:>14} {:>14} {:>9}  codec", "blocks", "size", "compressed", "ratio")?;
-    for (name, &Totals { blocks, original_size, compressed_size }) in codecs {
+    writeln!(out, "\n{:>8} {:>14} {:>14} {:>9}  stages", "blocks", "size", "compressed", "ratio")?;
+    for (stages, &Totals { blocks, original_size, compressed_size }) in codecs {
         writeln!(
             out,
-            "{blocks:>8} {original_size:>14} {compressed_size:>14} {:>9.3}  {name}",
-            ratio(original_size, compressed_size)
+            "{blocks:>8} {original_size:>14} {compressed_size:>14} {:>9.3}  {}",
+            ratio(original_size, compressed_size),
+            stages.join("+")
         )?;
     }
     let Some(blocks) = blocks else { return Ok(()) };

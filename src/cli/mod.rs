@@ -90,7 +90,7 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
             let range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
             cat::print(input(&archive), &path, range, &reading, &mut |notice| reporter.notice(&notice))
         }
-        Command::Info { archive, blocks, json } => info::print(input(&archive), blocks, json),
+        Command::Info { archive, blocks, json } => info::print(input(&archive), &reading, blocks, json),
         Command::Analyze { paths, json } => {
             analyze::print(&warpack::analyze(&paths, &mut |notice| reporter.notice(&notice))?, json)
         }
@@ -111,9 +111,9 @@ fn is_dash(path: &Path) -> bool {
 }
 
 fn input(path: &Path) -> Input<'_> {
-    if is_dash(path) { Input::StandardInput } else { Input::Path(path) }
+    if is_dash(path) { Input::StandardInput } else { Input::path(path) }
 }
 
 fn output(path: &Path) -> Output<'_> {
-    if is_dash(path) { Output::StandardOutput } else { Output::Path(path) }
+    if is_dash(path) { Output::StandardOutput } else { Output::path(path) }
 }

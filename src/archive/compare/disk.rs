@@ -62,14 +62,14 @@ impl<'a> Disk<'a> {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 return Ok(Some(DifferenceKind::Missing));
             }
-            Err(error) => return Ok(Some(DifferenceKind::Unreadable(error))),
+            Err(source) => return Ok(Some(DifferenceKind::Unreadable { source })),
         };
         let mut found = item.to_entry(&mut self.accounts);
         if item.is_socket() || std::mem::discriminant(&found.kind) != std::mem::discriminant(&entry.kind) {
-            return Ok(Some(DifferenceKind::Differs(vec!["type"])));
+            return Ok(Some(DifferenceKind::Differs { parts: vec!["type"] }));
         }
         let has_same_content = match entry.is_file().then(|| self.has_same_content(entries, &item)).transpose()? {
-            Some(Err(error)) => return Ok(Some(DifferenceKind::Unreadable(error))),
+            Some(Err(source)) => return Ok(Some(DifferenceKind::Unreadable { source })),
             Some(Ok(same)) => same,
             None => true,
         };
@@ -98,7 +98,7 @@ impl<'a> Disk<'a> {
             ("attributes", found.attributes == entry.attributes),
         ];
         let parts: Vec<_> = parts.into_iter().filter(|&(_, is_same)| !is_same).map(|(part, _)| part).collect();
-        Ok((!parts.is_empty()).then_some(DifferenceKind::Differs(parts)))
+        Ok((!parts.is_empty()).then_some(DifferenceKind::Differs { parts }))
     }
 
     /// Bytes that the archive has lost count as the same here, since the ledger reports them.
@@ -143,8 +143,11 @@ impl<'a> Disk<'a> {
             Ok(listing) => listing,
             // That has been reported with its entry.
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return,
-            Err(error) => {
-                return differs(Difference { path: as_path(&name).into(), kind: DifferenceKind::Unreadable(error) });
+            Err(source) => {
+                return differs(Difference {
+                    path: as_path(&name).into(),
+                    kind: DifferenceKind::Unreadable { source },
+                });
             }
         };
         for leaf in leaves {

@@ -35,10 +35,19 @@ pub enum DifferenceKind {
     Missing,
     /// Only the disk has it, in a directory that the archive has.
     NotArchived,
-    /// These parts differ, such as `content` or `mode`.
-    Differs(Vec<&'static str>),
+    /// Both have it, but not alike.
+    #[non_exhaustive]
+    Differs {
+        /// Some of `type`, `content`, `target`, `hard link`, `mode`, `owner`, `time` and `attributes`. Later releases
+        /// may compare more.
+        parts: Vec<&'static str>,
+    },
     /// It cannot be read from the disk.
-    Unreadable(io::Error),
+    #[non_exhaustive]
+    Unreadable {
+        /// The system's reason.
+        source: io::Error,
+    },
 }
 
 impl fmt::Display for Difference {
@@ -47,8 +56,8 @@ impl fmt::Display for Difference {
         match &self.kind {
             DifferenceKind::Missing => out.write_str("missing from the disk"),
             DifferenceKind::NotArchived => out.write_str("not in the archive"),
-            DifferenceKind::Differs(parts) => write!(out, "differs in {}", parts.join(", ")),
-            DifferenceKind::Unreadable(cause) => write!(out, "cannot compare: {cause}"),
+            DifferenceKind::Differs { parts } => write!(out, "differs in {}", parts.join(", ")),
+            DifferenceKind::Unreadable { source } => write!(out, "cannot compare: {source}"),
         }
     }
 }
