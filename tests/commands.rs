@@ -97,6 +97,7 @@ fn bench_reports_each_engine() {
     let archive_size = sandbox.run("create - data --block-size 64K").stdout.len() as u64;
     for (line, engine) in lines.iter().zip(["cpu", "opencl"]) {
         let report: serde_json::Value = serde_json::from_str(line).unwrap();
+        assert_eq!(report["path"], "data");
         assert_eq!((report["engine"].as_str(), report["size"].as_u64()), (Some(engine), Some(300_000)));
         assert!((archive_size - 700..archive_size).contains(&report["compressed_size"].as_u64().unwrap()));
         for (mode, rate) in [("resident", "encode_gbps"), ("host_to_host", "decode_gbps")] {

@@ -57,6 +57,7 @@ fn a_file_knows_a_literal_name_even_after_a_match_of_its_glob() {
     sandbox.shell("cat a.wpk | warpack extract - '[A]' -C piped").exits(1).says("also took earlier entries");
     sandbox.shell(r"cat a.wpk | warpack extract - '\[A]' -C escaped").passes_silently();
     assert_eq!(sandbox.names("escaped"), ["[A]"]);
+    assert_eq!(sandbox.shell("cat a.wpk | warpack verify - '[A]' --json").exits(1).json()[0]["ok"], false);
     assert_eq!(sandbox.run("list a.wpk ..").exits(1).text(), "");
 }
 
@@ -75,6 +76,10 @@ fn a_selector_that_matches_nothing_is_named() {
         sandbox.shell(&format!("warpack {job} {input} ''")).exits(2);
     }
     assert_eq!(sandbox.read("dir/a"), b"dir/a");
+    assert_eq!(
+        sandbox.shell(r"warpack verify a.wpk --json $'\xff'").exits(1).json()[0]["unmatched"],
+        serde_json::json!([{ "selector": "\u{fffd}", "selector_base64": "/w==" }])
+    );
     sandbox.run("cat a.wpk a").exits(1).says("not found");
     sandbox.run("cat a.wpk dir").exits(1).says("it is a directory");
 }

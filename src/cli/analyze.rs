@@ -31,13 +31,14 @@ fn ratios(analysis: &Analysis) -> impl Iterator<Item = (&'static str, f64)> {
 }
 
 fn to_json(analysis: &Analysis) -> Value {
+    let frequent = most_frequent(analysis).into_iter().map(|(byte, count)| json!({ "byte": byte, "count": count }));
     json!({
         "files": analysis.files,
         "size": analysis.data_size,
         "sample_size": analysis.sample_size(),
         "entropy": analysis.entropy(),
         "histogram": analysis.histogram[..],
-        "most_frequent": Vec::from_iter(most_frequent(analysis).into_iter().map(|(byte, count)| json!({ "byte": byte, "count": count }))),
+        "most_frequent": Vec::from_iter(frequent),
         "ratios": Map::from_iter(ratios(analysis).map(|(name, ratio)| (name.into(), ratio.into()))),
     })
 }

@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use warpack::{Compression, DeviceChoice, EngineOptions, Error, Measurement, Result, escaped};
+use serde_json::json;
+use warpack::{Compression, DeviceChoice, EngineOptions, Error, Measurement, Result, Speeds, escaped};
 
+use super::json::{put_name, to_line};
 use super::output::{check_printed, ratio};
 
 const MOST_BYTES: u64 = 1 << 30;
@@ -54,9 +56,8 @@ fn table_line(file: &Path, measured: &Measurement) -> String {
 }
 
 fn json_line(file: &Path, measured: &Measurement) -> String {
-    let speeds = |speeds: warpack::Speeds| serde_json::json!({ "encode_gbps": speeds.encode / 1e9, "decode_gbps": speeds.decode / 1e9 });
-    let object = serde_json::json!({
-        "file": escaped(file).to_string(),
+    let speeds = |speeds: Speeds| json!({ "encode_gbps": speeds.encode / 1e9, "decode_gbps": speeds.decode / 1e9 });
+    let mut object = json!({
         "engine": if measured.device.is_some() { "opencl" } else { "cpu" },
         "device": measured.device,
         "threads": measured.threads,
@@ -67,5 +68,6 @@ fn json_line(file: &Path, measured: &Measurement) -> String {
         "resident": speeds(measured.resident),
         "host_to_host": speeds(measured.host_to_host),
     });
-    object.to_string()
+    put_name(&mut object, "path", file);
+    to_line(&object)
 }

@@ -45,7 +45,14 @@ fn to_json(entry: &Entry) -> Value {
         _ => "incomplete",
     };
     let Timestamp { seconds, nanoseconds } = entry.modified;
-    let mut object = json!({ "type": kind, "size": entry.size, "mode": entry.mode, "mtime": seconds, "mtime_nsec": nanoseconds, "state": state });
+    let mut object = json!({
+        "type": kind,
+        "size": entry.size,
+        "mode": entry.mode,
+        "mtime": seconds,
+        "mtime_nsec": nanoseconds,
+        "state": state,
+    });
     put_name(&mut object, "path", entry.path());
     target.into_iter().for_each(|target| put_name(&mut object, "target", target));
     entry.hard_link().into_iter().for_each(|first| put_name(&mut object, "hard_link", first));

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use warpack::{Input, Notice, NoticeKind, ReadOptions, Result, Summary};
+use warpack::{Input, Notice, NoticeKind, ReadOptions, Result, Severity, Summary};
 
 use super::json::{put_name, to_line};
 use super::output::check_printed;
@@ -25,15 +25,21 @@ struct Findings {
     damage: Vec<Value>,
     files: Vec<Value>,
     unmatched: Vec<Value>,
+    has_warnings: bool,
 }
 
 impl Findings {
     fn add(&mut self, notice: &Notice) {
+        self.has_warnings |= notice.severity() > Severity::Remark;
         let (state, lost) = match &notice.kind {
             NoticeKind::Damaged(damage) => {
                 return self.damage.push(json!({ "offset": damage.offset, "reason": damage.reason }));
             }
-            NoticeKind::NoMatch => return self.unmatched.push(notice.path.to_string_lossy().into()),
+            NoticeKind::NoMatch => {
+                let mut unmatched = json!({});
+                put_name(&mut unmatched, "selector", &notice.path);
+                return self.unmatched.push(unmatched);
+            }
             NoticeKind::Lost(ranges) => ("damaged", &ranges[..]),
             NoticeKind::Changed => ("changed", &[][..]),
             NoticeKind::Incomplete => ("incomplete", &[][..]),
@@ -47,7 +53,7 @@ impl Findings {
 
     fn print(self, verified: &Result<Summary>) -> Result<()> {
         let report = json!({
-            "ok": verified.is_ok() && self.files.is_empty() && self.unmatched.is_empty(),
+            "ok": verified.is_ok() && !self.has_warnings,
             "error": verified.as_ref().err().map(ToString::to_string),
             "damage": self.damage,
             "files": self.files,
