@@ -20,6 +20,8 @@ fn wrong_usage_gives_status_2() {
         "create a.wpk f -j0",
         "verify a.wpk --device opencl:x",
         "extract a.wpk --overwrite --skip-existing",
+        "extract a.wpk --numeric-owner",
+        "list a.wpk -l --json",
         "bench f",
         "t a.wpk",
         "create a.wpk -",

@@ -20,10 +20,10 @@ Examples:
 
 Exit status:
   0  done exactly
-  1  finished, but some entries were skipped, refused, changed while read, or differ
+  1  finished, but some entries were skipped, refused, changed while read, not found or different
   2  wrong usage
-  3  input, output or device failure, or an existing archive in the way
-  4  damaged, truncated or not an archive";
+  3  input, output or device failure, an existing archive in the way, or --max-size reached
+  4  damaged, truncated, not an archive, or made for a later release";
 
 /// A streaming file archiver that codes blocks on a GPU or a CPU, with identical bytes
 #[derive(Parser)]
@@ -110,7 +110,7 @@ Examples:
         #[arg(short, long)]
         long: bool,
         /// Print one JSON object a line
-        #[arg(long)]
+        #[arg(long, conflicts_with = "long")]
         json: bool,
     },
     /// Write one file of an archive to standard output

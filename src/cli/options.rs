@@ -177,7 +177,7 @@ pub struct RestoreArguments {
     #[arg(long)]
     preserve_all: bool,
     /// With --preserve-all, restore owners by number and not by name
-    #[arg(long)]
+    #[arg(long, requires = "preserve_all")]
     numeric_owner: bool,
     /// Also write damaged and incomplete files, as NAME.warpack-damaged
     #[arg(long)]
@@ -233,12 +233,13 @@ fn parse_block_size(text: &str) -> Result<BlockSize, String> {
 
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let (digits, unit) = text.split_at(text.find(|character: char| !character.is_ascii_digit()).unwrap_or(text.len()));
+    // `MB` is refused, since the sizes that are printed with it are powers of 1000.
     let shift = match unit.to_ascii_lowercase().as_str() {
         "" | "b" => Some(0),
-        "k" | "kb" | "kib" => Some(10),
-        "m" | "mb" | "mib" => Some(20),
-        "g" | "gb" | "gib" => Some(30),
-        "t" | "tb" | "tib" => Some(40),
+        "k" | "kib" => Some(10),
+        "m" | "mib" => Some(20),
+        "g" | "gib" => Some(30),
+        "t" | "tib" => Some(40),
         _ => None,
     };
     let bytes = digits.parse::<u64>().ok().zip(shift).and_then(|(number, shift)| number.checked_mul(1 << shift));
@@ -252,6 +253,6 @@ mod tests {
     #[test]
     fn sizes_read_as_people_write_them() {
         assert_eq!(["4M", "4MiB", "4m", "4096k", "4194304"].map(parse_size), [Ok(4 << 20); 5]);
-        assert_eq!(["", "M", "-1", "1.5M", "4X", "99999999999999G"].map(|text| parse_size(text).ok()), [None; 6]);
+        assert_eq!(["", "M", "-1", "1.5M", "4MB", "99999999999999G"].map(|text| parse_size(text).ok()), [None; 6]);
     }
 }
