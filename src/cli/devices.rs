@@ -1,9 +1,8 @@
 //! The output of `devices`.
 
 use std::io::{self, Write};
-use std::thread;
 
-use warpack::{DeviceKind, EngineOptions, Result};
+use warpack::{DeviceKind, Result};
 
 use super::output::{check_printed, decimal_size};
 
@@ -12,13 +11,12 @@ No OpenCL GPU was found, so `auto` uses the CPU. To use a GPU, install an OpenCL
 (Debian and Ubuntu: ocl-icd-libopencl1) and the GPU's driver: nvidia-opencl-icd,
 intel-opencl-icd or mesa-opencl-icd. pocl-opencl-icd runs the kernels on the CPU, for testing.";
 
-pub fn print(engine: EngineOptions) -> Result<()> {
-    check_printed(write_table(&mut io::stdout().lock(), engine))
+pub fn print() -> Result<()> {
+    check_printed(write_table(&mut io::stdout().lock()))
 }
 
-fn write_table(out: &mut impl Write, engine: EngineOptions) -> io::Result<()> {
-    let threads = engine.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from);
-    writeln!(out, "{:<10}the native engine, {threads} {}", "cpu", if threads == 1 { "thread" } else { "threads" })?;
+fn write_table(out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{:<10}the native engine", "cpu")?;
     for (number, device) in warpack::devices().iter().enumerate() {
         let kind = match device.kind {
             DeviceKind::Gpu => "GPU",

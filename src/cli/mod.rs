@@ -94,7 +94,7 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         Command::Analyze { paths, json } => {
             analyze::print(&warpack::analyze(&paths, &mut |notice| reporter.notice(&notice))?, json)
         }
-        Command::Devices => devices::print(engine),
+        Command::Devices => devices::print(),
         Command::Bench { files, compression, json } => bench::print(&files, compression.into(), engine, json),
         Command::Completions { shell } => manual::print_completions(shell),
         Command::Manpage => manual::print_manpage(),
