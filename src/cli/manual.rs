@@ -15,6 +15,9 @@ const ENVIRONMENT: &str = "\
 WARPACK_DEVICE
 The default of \\-\\-device.
 .TP
+WARPACK_CACHE
+Where built kernels are kept; by default $XDG_CACHE_HOME/warpack or ~/.cache/warpack.
+.TP
 SOURCE_DATE_EPOCH
 The latest time that \\-\\-reproducible stores.
 .TP
