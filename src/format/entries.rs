@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use super::fields::{Fields, put_signed_varint, put_string, put_varint};
-use super::row::{self, MAX_ACCOUNT_NAME, MAX_PATH_SIZE, Row};
+use super::row::{self, MAX_PATH_SIZE, Row};
 use super::{Flaw, MAX_DATA_SIZE, require, table};
 use crate::codec::CpuEngine;
 use crate::{FileState, Owner};
@@ -176,7 +176,7 @@ fn put_owners<'a>(out: &mut Vec<u8>, owners: impl Iterator<Item = Option<&'a Own
 fn read_owners(fields: &mut Fields, rows: &mut [Row]) -> Result<(), Flaw> {
     let name = |fields: &mut Fields| {
         let name = fields.string()?;
-        require(name.len() <= MAX_ACCOUNT_NAME, "an owner's name is too long").map(|()| OsStr::from_bytes(name).into())
+        row::check_account_name(name).map(|()| OsStr::from_bytes(name).into())
     };
     let mut owners = vec![None];
     for _ in 0..fields.varint_up_to(rows.len(), "a table has more owners than entries")? {

@@ -210,11 +210,12 @@ pub(crate) fn check_limits(entry: &Entry) -> Result<(), Flaw> {
     require(entry.mode <= 0o7777, "a mode has unknown bits")?;
     require(entry.modified.nanoseconds < 1_000_000_000, "a time's nanoseconds are out of range")?;
     let mut accounts = entry.owner.iter().flat_map(|owner| [&owner.user, &owner.group]);
-    require(
-        accounts.all(|name| name.is_empty() || is_text(name.as_bytes(), MAX_ACCOUNT_NAME)),
-        "an owner's name is malformed",
-    )?;
+    accounts.try_for_each(|name| check_account_name(name.as_bytes()))?;
     check_attributes(&entry.attributes)
+}
+
+pub(super) fn check_account_name(name: &[u8]) -> Result<(), Flaw> {
+    require(name.is_empty() || is_text(name, MAX_ACCOUNT_NAME), "an owner's name is too long or holds a 0 byte")
 }
 
 pub(crate) fn check_attributes(attributes: &[Attribute]) -> Result<(), Flaw> {
