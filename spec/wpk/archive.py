@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from . import coded
-from .entries import Entry, State
+from .entries import Entry
 from .fields import Fields, Refused, require, require_crc, show
 from .frames import Frame, Header, read_frame
 
@@ -37,7 +37,6 @@ class Member:
 
     entry: Entry
     number: int
-    state: State  # the worst among it and its origins, whose content it has
     content_offset: int  # the data offset of its content, which may be an origin's
     identity: int  # the number of the first entry that names the same file
 
@@ -61,10 +60,11 @@ class Archive:
             origin = self.members[number - entry.origin_distance]
             require(origin.entry.shared, f"{name} is not shared")
             require((origin.entry.type, origin.entry.size) == (entry.type, entry.size), f"{name} differs from it")
+            require(origin.entry.state == entry.state, f"{name} has another state")
             identity = origin.identity if entry.is_hard_link else number
-            self.members.append(Member(entry, number, max(entry.state, origin.state), origin.content_offset, identity))
+            self.members.append(Member(entry, number, origin.content_offset, identity))
         else:
-            self.members.append(Member(entry, number, entry.state, self.data_size, identity=number))
+            self.members.append(Member(entry, number, self.data_size, identity=number))
             self.data_size += entry.size
             require(self.data_size < 2**63, "the data is not shorter than 2^63 bytes")
 

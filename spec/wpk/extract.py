@@ -57,8 +57,8 @@ def write_members(archive: Archive, members: list[Member], root: int) -> None:
                     os.link(first_name, name, src_dir_fd=first_parent, dst_dir_fd=parent, follow_symlinks=False)
             elif make(archive, member, parent, name):
                 written_as[member.identity] = entry.path
-        if member.state != State.WHOLE:
-            note(entry, STATE_NOTES[member.state])
+        if entry.state != State.WHOLE:
+            note(entry, STATE_NOTES[entry.state])
 
     # Directories come last, from the inside out: writing changes their times, and their modes may forbid it.
     for member in reversed(members):

@@ -103,9 +103,9 @@ impl Index {
             }
             let place =
                 self.pages.get(page).map(|page| (page.offset, number - page.position.entry)).unwrap_or_default();
-            let fits = |origin: &&Member| origin.row.is_shared && origin.entry().size == member.entry().size;
+            let fits = |origin: &&Member| origin.row.is_shared && member.inherit(&origin.content());
             let origin = source.check(place.0, members.get(place.1 as usize).filter(fits).ok_or(BAD_ORIGIN))?;
-            (member.row.origin, member.data_offset) = (origin.row.origin, origin.data_offset);
+            member.row.origin = origin.row.origin;
         }
         Ok(member)
     }

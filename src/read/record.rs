@@ -1,6 +1,7 @@
 //! The parts of an archive, in the form that every command takes them.
 
 use std::fs::File;
+use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -10,7 +11,7 @@ use crate::format::entries::{EntryTable, Position};
 use crate::format::index::BlockPlace;
 use crate::format::row::Row;
 use crate::fs::FileId;
-use crate::{Damage, Entry, EntryKind};
+use crate::{Damage, Entry, EntryKind, FileState};
 
 pub(crate) enum Record {
     /// Closed entries, and the block that holds their own data, if they have any and it is not lost.
@@ -103,6 +104,20 @@ impl Member {
         self.data_offset..self.data_offset + self.row.entry.size
     }
 
+    pub(super) fn content(&self) -> Content {
+        let Entry { kind, size, state, .. } = self.entry();
+        Content { kind: discriminant(kind), size: *size, state: *state, data_offset: self.data_offset }
+    }
+
+    /// Takes its origin's content. False if that does not fit it.
+    pub(super) fn inherit(&mut self, origin: &Content) -> bool {
+        let fits = *origin == Content { data_offset: origin.data_offset, ..self.content() };
+        if fits {
+            self.data_offset = origin.data_offset;
+        }
+        fits
+    }
+
     pub fn has_own_data(&self) -> bool {
         self.row.data_size() > 0
     }
@@ -113,11 +128,19 @@ impl Member {
     }
 }
 
+/// What an origin passes on.
+#[derive(PartialEq)]
+pub(super) struct Content {
+    kind: Discriminant<EntryKind>,
+    size: u64,
+    state: FileState,
+    data_offset: u64,
+}
+
 /// An entry that later ones may refer to.
 pub(crate) struct Original {
     pub path: Arc<Path>,
-    pub(super) kind: std::mem::Discriminant<EntryKind>,
-    pub(super) data: Range<u64>,
+    pub(super) content: Content,
     pub(super) doubt: Option<Doubt>,
     /// Set if it is a copy itself.
     pub(super) holder: Option<Arc<Original>>,

@@ -3,7 +3,6 @@
 //! A scan sees all damage, and the index needs the least reading. Each stands in for the other.
 
 use std::collections::{HashMap, VecDeque};
-use std::mem::discriminant;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -112,38 +111,24 @@ impl<'a> Records<'a> {
 
     /// False if the member's origin is lost, or never was.
     fn tie(&mut self, member: &mut Member) -> bool {
-        let entry = &mut member.row.entry;
-        let kind = discriminant(&entry.kind);
         if let Some(origin) = member.row.origin {
-            let fits = |original: &&Arc<Original>| {
-                original.kind == kind && original.data.end - original.data.start == entry.size
+            let Some(original) = self.originals.get(&origin.number()).filter(|found| member.inherit(&found.content))
+            else {
+                member.doubt = Some(Doubt::All);
+                return false;
             };
-            match self.originals.get(&origin.number()).filter(fits) {
-                Some(original) => {
-                    (member.data_offset, member.doubt) = (original.data.start, member.doubt.or(original.doubt));
-                    member.holder = Some(Arc::clone(original.holder.as_ref().unwrap_or(original)));
-                    if let Origin::Link(_) = origin {
-                        (entry.hard_link, member.inode) =
-                            (Some(Arc::clone(&original.path)), Some(Arc::clone(original)));
-                    }
-                }
-                None => {
-                    member.doubt = Some(Doubt::All);
-                    return false;
-                }
+            member.doubt = member.doubt.or(original.doubt);
+            member.holder = Some(Arc::clone(original.holder.as_ref().unwrap_or(original)));
+            if let Origin::Link(_) = origin {
+                member.row.entry.hard_link = Some(Arc::clone(&original.path));
+                member.inode = Some(Arc::clone(original));
             }
         }
         if member.row.is_shared && member.doubt != Some(Doubt::All) {
-            let (data, holder) = (member.data(), member.holder.clone());
+            let (content, holder) = (member.content(), member.holder.clone());
             let original = || {
-                Arc::new(Original {
-                    path: member.row.entry.path().into(),
-                    kind,
-                    data,
-                    doubt: member.doubt,
-                    holder,
-                    written: Mutex::default(),
-                })
+                let path = member.row.entry.path().into();
+                Arc::new(Original { path, content, doubt: member.doubt, holder, written: Mutex::default() })
             };
             self.originals.insert(member.number, Arc::clone(member.inode.get_or_insert_with(original)));
         }
