@@ -9,7 +9,7 @@ use crate::fs::source::SourceFile;
 use crate::fs::walk::{Exclusions, Walker};
 use crate::patterns::Patterns;
 use crate::pipeline::{Engines, Workload};
-use crate::{Codec, Compression, Control, EngineOptions, Notice, NoticeKind, Result, WalkOptions};
+use crate::{Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Notice, NoticeKind, Result};
 
 /// The most blocks that are read, evenly spread over all the data.
 const SAMPLE_BLOCKS: u64 = 16;
@@ -24,7 +24,7 @@ pub struct Analysis {
     pub data_size: u64,
     /// How often each byte value occurs in the sample.
     pub histogram: [u64; 256],
-    /// The size that each codec gives the sample, at the default level.
+    /// The size that each codec gives the sample.
     pub compressed_sizes: Vec<(Codec, u64)>,
 }
 
@@ -44,19 +44,25 @@ impl Analysis {
     }
 }
 
-/// Samples the files under `paths`. What cannot be read is passed to `notify`.
-pub fn analyze(paths: &[impl AsRef<Path>], notify: &mut dyn FnMut(Notice)) -> Result<Analysis> {
-    let (options, control) = (&WalkOptions::default(), &Control::default());
-    let threads = Engines::open(EngineOptions::default(), Workload::Encode(Compression::default()), control)?.threads;
-    let (excludes, exclusions) = (Patterns::new(&[])?, Exclusions::default());
-    let walker = Walker { options, excludes, exclusions, threads, control };
+/// Samples the files that [`create`](crate::create) would store, and codes the sample on the CPU with each codec, at the
+/// level and block size in `options`. What cannot be read is passed to `notify`.
+pub fn analyze(
+    paths: &[impl AsRef<Path>],
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Analysis> {
+    let (compression, control) = (options.compression, &options.control.begin_job());
+    let on_cpu = EngineOptions { device: DeviceChoice::Cpu, ..options.engine };
+    let threads = Engines::open(on_cpu, Workload::Encode(compression), control)?.threads;
+    let (excludes, exclusions) = (Patterns::new(&options.walk.exclude)?, Exclusions::default());
+    let walker = Walker { options: &options.walk, excludes, exclusions, threads, control };
     let mut files = Vec::new();
     for path in paths {
         let tree = roots::gather(&walker, &[path.as_ref()], &mut |_| {})?;
         tree.notices.into_iter().for_each(&mut *notify);
         files.extend(tree.items.into_iter().filter(|item| item.is_file() && item.status.size > 0));
     }
-    let block_size = Compression::default().block_bytes() as u64;
+    let block_size = compression.block_bytes() as u64;
     let data_size = files.iter().fold(0u64, |sum, file| sum.saturating_add(file.status.size));
     let compressed_sizes = Codec::ALL.iter().map(|&codec| (codec, 0)).collect();
     let mut analysis = Analysis { files: files.len() as u64, data_size, histogram: [0; 256], compressed_sizes };
@@ -65,10 +71,11 @@ pub fn analyze(paths: &[impl AsRef<Path>], notify: &mut dyn FnMut(Notice)) -> Re
     let blocks = data_size.div_ceil(block_size);
     let sampled = blocks.min(SAMPLE_BLOCKS);
     for number in 0..sampled {
+        control.check()?;
         let block = read_block(&files, (2 * number + 1) * blocks / (2 * sampled) * block_size, block_size, notify);
         block.iter().for_each(|&byte| analysis.histogram[usize::from(byte)] += 1);
         for (codec, size) in &mut analysis.compressed_sizes {
-            let plan = engine.plan(Compression { codec: *codec, ..Compression::default() }, &block);
+            let plan = engine.plan(Compression { codec: *codec, ..compression }, &block);
             *size += engine.encode(plan, &block, &mut body).map_or(block.len(), |(_, size)| size) as u64;
         }
     }

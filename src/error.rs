@@ -17,6 +17,7 @@ pub enum Error {
     Usage(String),
     /// The system refused an operation.
     #[error("{}: cannot {action}: {source}", escaped(path))]
+    #[non_exhaustive]
     Io {
         /// The file concerned.
         path: PathBuf,
@@ -44,6 +45,7 @@ pub enum Error {
     },
     /// The archive needs a later release.
     #[error("{}: needs {needs}, which this release cannot read; use a newer warpack", escaped(path))]
+    #[non_exhaustive]
     Unsupported {
         /// The archive.
         path: PathBuf,
@@ -52,6 +54,7 @@ pub enum Error {
     },
     /// The archive is damaged or cut short, first at this place. The job has still done all that it could.
     #[error("{}: {damage}", escaped(path))]
+    #[non_exhaustive]
     Damaged {
         /// The archive.
         path: PathBuf,
@@ -60,6 +63,7 @@ pub enum Error {
     },
     /// The files add up to more than [`max_size`](crate::ExtractOptions::max_size).
     #[error("{}: stopped here, as the output would exceed the --max-size of {limit} bytes", escaped(path))]
+    #[non_exhaustive]
     TooLarge {
         /// The first entry that does not fit.
         path: PathBuf,
@@ -69,6 +73,13 @@ pub enum Error {
     /// The job was stopped through its [`Control`](crate::Control).
     #[error("cancelled")]
     Cancelled,
+}
+
+impl Error {
+    /// An [`Error::Io`], for a caller's own reading and writing inside a job. `action` is a verb, such as "read".
+    pub fn io(path: impl Into<PathBuf>, action: &'static str, source: io::Error) -> Self {
+        Self::Io { path: path.into(), action, source }
+    }
 }
 
 /// A place where an archive breaks the format.
@@ -109,8 +120,6 @@ pub(crate) trait IoContext<T> {
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn or_cannot(self, action: &'static str, path: &Path) -> Result<T> {
         // An error of ours that has come through `Read` or `Write` already says it all.
-        self.map_err(|error| {
-            error.into().downcast().unwrap_or_else(|source| Error::Io { path: path.to_owned(), action, source })
-        })
+        self.map_err(|error| error.into().downcast().unwrap_or_else(|source| Error::io(path, action, source)))
     }
 }

@@ -22,7 +22,7 @@ pub fn print(files: &[PathBuf], compression: Compression, mut engine: EngineOpti
     };
     let print_line = |line: String| check_printed(writeln!(io::stdout(), "{line}"));
     for (number, file) in files.iter().enumerate() {
-        let data = read_start(file).map_err(|source| Error::Io { path: file.clone(), action: "read", source })?;
+        let data = read_start(file).map_err(|source| Error::io(file, "read", source))?;
         if data.is_empty() {
             return Err(Error::Usage(format!("{}: there is nothing to measure in an empty file", escaped(file))));
         }

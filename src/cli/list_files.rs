@@ -51,5 +51,5 @@ fn read(file: &Path, is_text: bool) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         reader.read_to_end(&mut bytes).map(|_| bytes)
     };
-    read_all().map_err(|source| Error::Io { path: file.into(), action: "read", source })
+    read_all().map_err(|source| Error::io(file, "read", source))
 }

@@ -92,7 +92,7 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         }
         Command::Info { archive, blocks, json } => info::print(input(&archive), &reading, blocks, json),
         Command::Analyze { paths, json } => {
-            analyze::print(&warpack::analyze(&paths, &mut |notice| reporter.notice(&notice))?, json)
+            analyze::print(&warpack::analyze(&paths, &creating, &mut |notice| reporter.notice(&notice))?, json)
         }
         Command::Devices => devices::print(),
         Command::Bench { files, compression, json } => bench::print(&files, compression.into(), engine, json),

@@ -7,9 +7,7 @@ use warpack::{Error, Result};
 /// A reader that has seen enough, like `head`, is no failure.
 pub fn check_printed(printed: io::Result<()>) -> Result<()> {
     match printed {
-        Err(source) if source.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::Io { path: "standard output".into(), action: "write", source })
-        }
+        Err(source) if source.kind() != io::ErrorKind::BrokenPipe => Err(Error::io("standard output", "write", source)),
         _ => Ok(()),
     }
 }
