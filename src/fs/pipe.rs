@@ -59,6 +59,20 @@ pub(super) fn widen(file: &File) {
     let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
 }
 
+/// Reads until `out` is full or the input ends.
+pub(crate) fn fill(reader: &mut (impl Read + ?Sized), out: &mut [u8]) -> io::Result<usize> {
+    let mut size = 0;
+    while size < out.len() {
+        match reader.read(&mut out[size..]) {
+            Ok(0) => break,
+            Ok(more) => size += more,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(size)
+}
+
 /// A reader that fails when its job stops, even while the other end is silent.
 struct Interruptible(File, Control);
 

@@ -47,6 +47,11 @@ impl<'a, Job> Results<'a, Job> {
         next
     }
 
+    /// Whether every job has been taken.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
     fn wait_for_next(&mut self) -> Result<Option<Job>> {
         if let Some(slot) = self.slot.take() {
             self.shared.pool.collect(slot.into_buffer());

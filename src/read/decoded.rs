@@ -18,15 +18,11 @@ pub(crate) struct Decoded<'a, Task> {
     pub recall: Recall,
     /// The last job's.
     pub(super) frame: Option<(u64, Vec<u8>)>,
-    pub(super) has_ended: bool,
 }
 
 impl<Task> Decoded<'_, Task> {
     pub fn next(&mut self) -> Result<Option<Job<Task>>> {
-        let Some(mut job) = self.results.next()? else {
-            self.has_ended = true;
-            return Ok(None);
-        };
+        let Some(mut job) = self.results.next()? else { return Ok(None) };
         match &job.record {
             Record::Damage(damage) => self.ledger.damage(*damage),
             Record::Lost(data) => self.ledger.lose(data.clone()),

@@ -145,18 +145,14 @@ impl Entries<'_, '_> {
         self.current = Some(Current { member, offset: 0, reached: None, is_reread: true });
     }
 
-    /// The parts of a file that are not holes, if they are all known.
+    /// The parts of a file that blocks hold, if they are all known.
     #[cfg(feature = "tar")]
-    pub(crate) fn extents(&self, member: &Member) -> Vec<Range<u64>> {
-        let (data, mut extents) = (member.data(), Vec::<Range<u64>>::new());
-        for block in self.decoded.recall.blocks_holding(&data) {
-            let extent = block.data_offset.max(data.start) - data.start..block.data().end.min(data.end) - data.start;
-            match extents.last_mut().filter(|last| last.end == extent.start) {
-                Some(last) => last.end = extent.end,
-                None => extents.push(extent),
-            }
-        }
-        extents
+    pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = Range<u64>> {
+        let data = member.data();
+        let blocks = self.decoded.recall.blocks_holding(&data).iter();
+        blocks.map(move |block| {
+            block.data_offset.max(data.start) - data.start..block.data().end.min(data.end) - data.start
+        })
     }
 
     pub(crate) fn skip(&mut self, size: u64) {

@@ -112,9 +112,8 @@ impl<'a> Reading<'a> {
                     ledger: Ledger::new(&source.name, &mut notify),
                     recall,
                     frame: None,
-                    has_ended: false,
                 };
-                Ok((collect(&mut decoded)?, decoded.ledger.verdict(), decoded.has_ended))
+                Ok((collect(&mut decoded)?, decoded.ledger.verdict(), decoded.results.has_ended()))
             },
         )?;
         let summary = Summary {

@@ -3,8 +3,8 @@
 use std::io::{self, BufReader, Read};
 use std::sync::Mutex;
 
+use crate::fs::pipe::fill;
 use crate::sync::locked;
-use crate::write::builder::fill;
 
 /// Behind this trait, the reader's lifetime does not fix that of everything that refers to it.
 pub(super) trait Stream: Send + Sync {

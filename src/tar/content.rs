@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::decompress::Decompressed;
 use crate::fs::holes;
-use crate::write::builder::fill;
+use crate::fs::pipe::fill;
 use crate::write::plan::Stream;
 use crate::{Damage, Error, Result};
 

@@ -8,7 +8,7 @@ use flate2::bufread::GzDecoder;
 
 use crate::error::IoContext;
 use crate::format::foreign::{self, GZIP, SAMPLE_SIZE, ZSTD};
-use crate::write::builder::fill;
+use crate::fs::pipe::fill;
 
 /// What `zstd --long=31` writes.
 const LARGEST_WINDOW_LOG: u32 = 31;

@@ -82,8 +82,8 @@ impl Map {
         Self::new(size.and_then(decimal), numbers, stored_size).map(Some).ok_or_else(|| bytes.damaged(MALFORMED))
     }
 
-    /// Widens extents to whole blocks, since GNU tar pads each and bsdtar does not.
-    pub fn aligned(size: u64, exact: Vec<Range<u64>>) -> Self {
+    /// Joins extents and widens them to whole blocks, since GNU tar pads each and bsdtar does not.
+    pub fn aligned(size: u64, exact: impl IntoIterator<Item = Range<u64>>) -> Self {
         let mut extents = Vec::<Range<u64>>::new();
         for Range { start, end } in exact {
             let wide = start - start % BLOCK as u64..end.next_multiple_of(BLOCK as u64).min(size);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Mutex;
@@ -18,6 +18,7 @@ use crate::error::IoContext;
 use crate::format::Flaw;
 use crate::format::row::{self, Origin};
 use crate::fs::item::Item;
+use crate::fs::pipe::fill;
 use crate::fs::roots;
 use crate::fs::walk::Exclusions;
 use crate::pipeline::Engines;
@@ -180,18 +181,4 @@ impl<R: Read> Stream for Plain<'_, R> {
     fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
         fill(&mut self.0, out).or_cannot("read", self.1)
     }
-}
-
-/// Reads until `out` is full or the input ends.
-pub(crate) fn fill(reader: &mut (impl Read + ?Sized), out: &mut [u8]) -> io::Result<usize> {
-    let mut size = 0;
-    while size < out.len() {
-        match reader.read(&mut out[size..]) {
-            Ok(0) => break,
-            Ok(more) => size += more,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(size)
 }
