@@ -16,7 +16,8 @@ void count_word(local uint *counts, uint word) {
   for (uint shift = 0; shift < 32; shift += 8) atomic_inc(counts + (word >> shift & 255) * SUB_HISTOGRAMS);
 }
 
-// A work-group owns a segment. Neighbouring work-items count into different sub-histograms, which are then merged.
+// A work-group owns a segment, and a work-item 32 bytes at a time.
+// Neighbouring work-items count into different sub-histograms, which are then merged.
 GROUP_KERNEL huffman_histogram(global const uchar *plain, global const PlainSegment *segments,
                                global uint *histograms) {
   local uint counts[256 * SUB_HISTOGRAMS];

@@ -1,6 +1,5 @@
 // Deals each tile's positions into buckets by their slots, so that a bucket's part of the hash table fits local memory.
 // Once lz_find.cl has turned each record into a link, puts the links back in the order of their positions.
-// A work-group owns a tile, and a work-item RUN consecutive positions.
 
 #define RUN DEALT_RUN
 #define TILE (RUN * GROUP)
@@ -97,6 +96,7 @@ void deal_tile(global const uchar *originals, Tile tile, local uint *room, local
   }
 }
 
+// A work-group owns a tile, and a work-item RUN consecutive positions.
 // Besides its key, a record of a shallow block has the last of its positions, and that of a deep one how many repeat.
 // `bounds` gets the start of each of the tile's buckets, and the end of the last.
 GROUP_KERNEL lz_deal(global const uchar *originals, global const Block *blocks, global uint *records,
@@ -121,6 +121,7 @@ GROUP_KERNEL lz_deal(global const uchar *originals, global const Block *blocks, 
     ((global uint4 *)(records + tile.block.start + tile.start))[vector] = ((local uint4 *)room)[vector];
 }
 
+// A work-group owns a tile, and a work-item RUN consecutive positions.
 // Dealing again costs less than storing where each position went. Also fills the sorted list of a deep block.
 GROUP_KERNEL lz_collect(global const uchar *originals, global const Block *blocks, global uint *all_links,
                         global uint *sorted, uint block_count) {

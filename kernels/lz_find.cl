@@ -1,8 +1,6 @@
 // Finds each position's candidates, exactly as inserting the positions into a hash table one by one would.
 // For a shallow search, a position's link is the entry of the latest earlier position in its slot. For a deep one,
 // the entries are sorted by slot, and a link is a place in that list, with the number of candidates in its top byte.
-// A work-group owns one bucket of a block and takes its records in order, a row at a time; a work-item owns one record
-// of each row, and puts the link in its place.
 
 #define BUCKET_SLOTS ((1u << MOST_SLOT_BITS) / BUCKETS)
 // Rows that are loaded at once.
@@ -125,6 +123,8 @@ SPECIALISED void walk_bucket(local Finder *finder, Bucket bucket, Pass pass) {
   }
 }
 
+// A work-group owns one bucket of a block and takes its records in order, a row at a time; a work-item owns one record
+// of each row, and puts the link in its place.
 // `sorted_counts` starts with a 0 for each block. Buckets take their parts of its sorted list in any order.
 GROUP_KERNEL lz_link(global const Block *blocks, global const ushort *bounds, global uint *records,
                      global uint *sorted_counts, uint tile_size) {

@@ -25,7 +25,7 @@ macro_rules! sources {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../../kernels/", $name, ".cl"))),*) };
 }
 
-const CONSTANTS: [(&str, usize); 29] = [
+const CONSTANTS: &[(&str, usize)] = &[
     ("MAX_CODE_BITS", huffman::MAX_CODE_BITS),
     ("DIRECTORY_ENTRY", huffman::DIRECTORY_ENTRY),
     ("RAW_MARGIN_LOG", huffman::RAW_MARGIN_LOG),
@@ -42,10 +42,13 @@ const CONSTANTS: [(&str, usize); 29] = [
     ("HASH_FACTOR_1", lz::HASH_FACTORS[1] as usize),
     ("MOST_SLOT_BITS", lz::MOST_SLOT_BITS as usize),
     ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
+    ("LAZY_MARGIN", lz::LAZY_MARGIN),
     ("SHALLOWEST_SORTED", super::lz_encode::SHALLOWEST_SORTED),
     ("BUCKET_BITS", super::lz_encode::BUCKET_BITS),
     ("DEALT_RUN", super::lz_encode::DEALT_RUN),
     ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
+    ("ROTATED", transform::Mapping::Rotated as usize),
+    ("DELTA", transform::Mapping::Delta as usize),
     ("SYMBOLS_SPLIT_SIZE", symbols::SPLIT_SIZE),
     ("PIECE_SIZE", symbols::PIECE_SIZE),
     ("ESCAPE", symbols::ESCAPE as usize),
@@ -54,7 +57,6 @@ const CONSTANTS: [(&str, usize); 29] = [
     ("SAMPLE_WINDOW", symbols::SAMPLE_WINDOW),
     ("SAMPLE_WINDOWS", symbols::SAMPLE_WINDOWS),
     ("SINGLE_BYTE_WEIGHT", symbols::SINGLE_BYTE_WEIGHT),
-    ("LAZY_MARGIN", lz::LAZY_MARGIN),
 ];
 
 impl Source {
@@ -75,7 +77,7 @@ impl Source {
             Self::LzReplay | Self::LzReplayWide => sources!("group", "lz_sequence", "lz_replay"),
             Self::SymbolsEncode => sources!("group", "grouping", "symbols_encode"),
             Self::SymbolsDecode => sources!("group", "symbols_decode"),
-            Self::Transform => sources!("group", "grouping", "transform"),
+            Self::Transform => sources!("group", "grouping", "transform", "planes", "bitpack"),
         }
     }
 
@@ -99,7 +101,7 @@ impl Source {
     pub fn build(self, context: &Context, info: &DeviceInfo, group_size: usize, scrambles: bool) -> Result<Program> {
         // Without -w, some drivers print their compiler's remarks on standard error.
         let mut options = format!("-cl-std=CL1.2 -w -DGROUP={group_size}u");
-        options.extend(CONSTANTS.map(|(name, value)| format!(" -D{name}={value}u")));
+        options.extend(CONSTANTS.iter().map(|(name, value)| format!(" -D{name}={value}u")));
         if info.is_nvidia_driver {
             options += " -DNVIDIA";
         }
