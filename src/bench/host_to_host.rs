@@ -1,8 +1,10 @@
 //! Times the pipeline that real jobs use, with memory in place of files.
 
-use super::resident::inverted;
-use super::{Body, Speeds, check_round_trip, median_rate};
-use crate::codec::CpuEngine;
+use std::hint::black_box;
+use std::marker::PhantomData;
+
+use super::{Body, Speeds, check_round_trip, inverted, median_rate};
+use crate::codec::{CpuEngine, SLACK};
 use crate::pipeline::{self, Activity, Coder, Engines, Feed, Results, Slot, Work};
 use crate::{Compression, Result};
 
@@ -22,7 +24,7 @@ pub(super) fn measure(
                 while results.next()?.is_some() {}
                 Ok(())
             };
-            pipeline::run(engines, &Copying(std::marker::PhantomData), produce, collect).map(drop)
+            pipeline::run(engines, &Copying(PhantomData), produce, collect).map(drop)
         })?;
         check_round_trip(outputs.iter().zip(expected).all(|(out, expected)| out.starts_with(expected))).map(|()| rate)
     };
@@ -46,7 +48,8 @@ struct Job<'a> {
     out: &'a mut [u8],
 }
 
-struct Copying<'a>(std::marker::PhantomData<&'a ()>);
+/// Loads and unloads as a real job does, checksums included.
+struct Copying<'a>(PhantomData<&'a ()>);
 
 impl<'a> Work for Copying<'a> {
     type Job = Job<'a>;
@@ -66,14 +69,14 @@ impl<'a> Work for Copying<'a> {
                 slot.order_decode(body.layout()?);
             }
         }
-        std::hint::black_box(crc32fast::hash(slot.bytes()));
+        black_box(crc32fast::hash(slot.bytes()));
         Ok(())
     }
 
     fn unload(&self, job: &mut Job, slot: &Slot, _: &mut Coder) -> Result<()> {
-        std::hint::black_box(crc32fast::hash(slot.bytes()));
+        black_box(crc32fast::hash(slot.bytes()));
         let size = slot.bytes().len();
-        check_round_trip(size + crate::codec::SLACK == job.out.len())?;
+        check_round_trip(size + SLACK == job.out.len())?;
         job.out[..size].copy_from_slice(slot.bytes());
         Ok(())
     }

@@ -5,7 +5,7 @@ mod resident;
 
 use std::time::{Duration, Instant};
 
-use crate::codec::{Coding, Layout};
+use crate::codec::{Coding, Layout, SLACK};
 use crate::pipeline::{Engines, Workload};
 use crate::{Compression, Control, EngineOptions, Error, Result};
 
@@ -82,12 +82,7 @@ struct Body {
 
 impl Body {
     fn for_original(original: &[u8]) -> Self {
-        Self {
-            coding: Coding::STORED,
-            room: vec![0; original.len() + crate::codec::SLACK],
-            size: 0,
-            original_size: original.len(),
-        }
+        Self { coding: Coding::STORED, room: vec![0; original.len() + SLACK], size: 0, original_size: original.len() }
     }
 
     fn bytes(&self) -> &[u8] {
@@ -102,6 +97,11 @@ impl Body {
     fn layout(&self) -> Result<Option<Layout>> {
         Layout::parse(self.coding, self.original_size, self.bytes()).map_err(|_| round_trip_failed())
     }
+}
+
+/// Room for a decoded block in which every byte is wrong, so that one left unwritten shows.
+fn inverted(original: &[u8]) -> Vec<u8> {
+    original.iter().map(|byte| !byte).chain([0; SLACK]).collect()
 }
 
 fn round_trip_failed() -> Error {

@@ -1,11 +1,12 @@
 //! Times an engine alone, with its input and output already in its own memory.
 
-use std::sync::{Mutex, PoisonError, mpsc};
-use std::thread;
+use std::sync::{Mutex, mpsc};
+use std::{iter, panic, thread};
 
-use super::{Body, Speeds, check_round_trip, median_rate, round_trip_failed};
-use crate::codec::{Coding, CpuEngine, SLACK};
+use super::{Body, Speeds, check_round_trip, inverted, median_rate, round_trip_failed};
+use crate::codec::{Coding, CpuEngine};
 use crate::opencl::{Device, Lane, Place, Side};
+use crate::sync::locked;
 use crate::{Codec, Compression, Result};
 
 pub(super) struct Measured {
@@ -43,29 +44,18 @@ pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], compression: Compressi
     Ok(Measured { bodies, speeds: Speeds { encode, decode }, decoding_scratch: None })
 }
 
-/// Room for a decoded block in which every byte is wrong, so that one left unwritten shows.
-pub(super) fn inverted(original: &[u8]) -> Vec<u8> {
-    original.iter().map(|byte| !byte).chain([0; SLACK]).collect()
-}
-
+/// Codes the items on one thread for each engine.
 fn share_out<Item>(
     engines: &mut [CpuEngine],
     items: impl Iterator<Item = Item> + Send,
     code: impl Fn(&mut CpuEngine, Item) -> Result<()> + Sync,
 ) -> Result<()> {
     let items = Mutex::new(items);
-    let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work =
+        &|engine: &mut CpuEngine| iter::from_fn(|| locked(&items).next()).try_for_each(|item| code(engine, item));
     thread::scope(|scope| {
-        let spawn = |engine| {
-            scope.spawn(|| {
-                std::iter::from_fn(next)
-                    .try_fold(engine, |engine: &mut CpuEngine, item| code(engine, item).map(|()| engine))
-            })
-        };
-        let workers: Vec<_> = engines.iter_mut().map(spawn).collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(drop))
+        let workers: Vec<_> = engines.iter_mut().map(|engine| scope.spawn(move || work(engine))).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
     })
 }
 
@@ -79,6 +69,7 @@ pub(super) fn on_device(
     let places = lane.arrange(originals.iter().map(|original| original.len()))?;
     let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
     places.iter().zip(originals).try_for_each(|(&place, original)| lane.upload(Side::Original, place, original))?;
+    // The plans of these codecs take no work, so more threads would only add their waking.
     let planners =
         if matches!(compression.codec, Codec::Store | Codec::Huffman | Codec::Symbols) { 1 } else { threads };
     let plan = |engine: &mut CpuEngine, number: usize| (places[number], engine.plan(compression, originals[number]));

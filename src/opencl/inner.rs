@@ -1,12 +1,13 @@
 //! Takes a batch's inner bytes through the lz and entropy stages, and back.
 
 use super::huffman::{HuffmanKernels, Section};
-use super::lane::Place;
-use super::lz_encode::{BlockStreams, LzEncoder};
+use super::lz_encode::LzEncoder;
 use super::lz_replay::LzReplayer;
+use super::lz_streams::BlockStreams;
 use super::memory::DeviceBuffer;
+use super::place::Place;
 use super::queue::Queue;
-use super::{Device, get_or_try};
+use super::{Device, Encoded, get_or_try};
 use crate::Result;
 use crate::codec::{Coding, InnerLayout, Plan, Stages, lz};
 
@@ -26,14 +27,13 @@ impl<'a> InnerCoder<'a> {
         Ok(Self { device, streams, faults, huffman: HuffmanKernels::new(device)?, lz_encoder: None, lz_replayer: None })
     }
 
-    /// Gives each body's coding and size, or `None` if coding gains nothing or needs more than the place's room.
     pub fn encode(
         &mut self,
         queue: &Queue,
         plain: &DeviceBuffer,
         blocks: &[(Place, Plan)],
         bodies: &DeviceBuffer,
-    ) -> Result<Vec<Option<(Coding, usize)>>> {
+    ) -> Result<Vec<Encoded>> {
         let tries_lz = |(place, plan): &(Place, Plan)| {
             plan.coding.stages == Stages::Lz && (1..=lz::LARGEST_INPUT).contains(&place.original_size)
         };

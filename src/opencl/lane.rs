@@ -2,53 +2,32 @@
 
 use super::inner::InnerCoder;
 use super::memory::DeviceBuffer;
+use super::place::{Place, Side};
 use super::port::Dock;
 use super::queue::Queue;
-use super::symbols::SymbolsKernels;
+use super::symbols::{SymbolsDecoder, SymbolsEncoder};
 use super::transform::{TransformKernels, Transformed};
-use super::{Device, get_or_try};
+use super::{Device, Encoded, get_or_try};
 use crate::Result;
 use crate::codec::transform::Transform;
 use crate::codec::{Coding, Corrupt, Layout, Plan};
 
-/// Blocks start at multiples of this, for the kernels' vector loads and stores.
-const BLOCK_ALIGNMENT: usize = 256;
-
-/// A lane holds each block in two forms, at the same place in two buffers.
+/// A batch is dealt into one list for each of these, and the results are gathered in the blocks' order.
 #[derive(Clone, Copy)]
-pub(crate) enum Side {
-    Original,
-    Body,
+enum Route {
+    Plain,
+    Transformed,
+    Symbols,
 }
 
-impl Side {
-    pub(super) fn of<T>(self, original: T, body: T) -> T {
-        match self {
-            Self::Original => original,
-            Self::Body => body,
+impl Route {
+    fn of(is_transformed: bool, has_symbols: bool) -> Self {
+        match (is_transformed, has_symbols) {
+            (true, _) => Self::Transformed,
+            (false, true) => Self::Symbols,
+            (false, false) => Self::Plain,
         }
     }
-}
-
-/// Where a block, or a transformed block's inner bytes, lie in a lane.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
-    pub(super) start: usize,
-    pub original_size: usize,
-    /// Where its coded form starts, and how long that may be.
-    pub(super) body: usize,
-    pub(super) room: usize,
-}
-
-impl Place {
-    pub(super) fn end(self) -> usize {
-        self.start + self.original_size.next_multiple_of(BLOCK_ALIGNMENT)
-    }
-}
-
-/// A batch is dealt into plain, transformed and symbols blocks. This says in which list a block's result is.
-fn route(is_transformed: bool, has_symbols: bool) -> usize {
-    if is_transformed { 1 } else { 2 * usize::from(has_symbols) }
 }
 
 pub(crate) struct Lane<'a> {
@@ -61,7 +40,8 @@ pub(crate) struct Lane<'a> {
     inner: DeviceBuffer,
     coder: InnerCoder<'a>,
     transforms: Option<TransformKernels>,
-    symbols: Option<SymbolsKernels>,
+    symbols_encoder: Option<SymbolsEncoder>,
+    symbols_decoder: Option<SymbolsDecoder>,
 }
 
 impl<'a> Lane<'a> {
@@ -75,7 +55,8 @@ impl<'a> Lane<'a> {
             inner: DeviceBuffer::new(&device.context)?,
             coder: InnerCoder::new(device)?,
             transforms: None,
-            symbols: None,
+            symbols_encoder: None,
+            symbols_decoder: None,
         })
     }
 
@@ -116,8 +97,8 @@ impl<'a> Lane<'a> {
         self.compute.finish()
     }
 
-    /// Turns uploaded originals into bodies. Gives each body's coding and size, or `None` if the block is to be stored.
-    pub fn encode(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<Option<(Coding, usize)>>> {
+    /// Turns uploaded originals into bodies. A block that gets `None` is to be stored.
+    pub fn encode(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<Encoded>> {
         // A blocking write may return before the data is on the device.
         self.transfers.finish()?;
         let _turn = self.device.take_turn();
@@ -127,55 +108,45 @@ impl<'a> Lane<'a> {
             let kernels = get_or_try(&mut self.transforms, || TransformKernels::new(self.device))?;
             transforms = kernels.decide(&self.compute, &self.originals, &proposals)?;
         }
-        let (mut plain, mut transformed, mut plans) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut plain, mut transformed, mut plans, mut with_symbols) = (vec![], vec![], vec![], vec![]);
+        let mut routes = Vec::new();
         for (&(place, plan), transform) in blocks.iter().zip(&transforms) {
+            let has_symbols = plan.coding == Coding::SYMBOLS;
+            routes.push(Route::of(transform.is_some(), has_symbols));
             match transform {
-                None => plain.push((place, plan)),
                 Some(transform) => {
                     transformed.push((place, transform));
                     plans.push(plan);
                 }
+                None if has_symbols => with_symbols.push(place),
+                None => plain.push((place, plan)),
             }
         }
-        let (with_symbols, plain): (Vec<_>, Vec<_>) =
-            plain.into_iter().partition(|(_, plan)| plan.coding == Coding::SYMBOLS);
         let mut results = [
             self.coder.encode(&self.compute, &self.originals, &plain, &self.bodies)?.into_iter(),
             self.encode_transformed(&transformed, plans)?.into_iter(),
-            self.encode_symbols(&Vec::from_iter(with_symbols.iter().map(|block| block.0)))?.into_iter(),
+            self.encode_symbols(&with_symbols)?.into_iter(),
         ];
         self.compute.finish()?;
-        let routes = blocks
-            .iter()
-            .zip(&transforms)
-            .map(|((_, plan), transform)| route(transform.is_some(), plan.coding == Coding::SYMBOLS));
-        Ok(routes.map(|route| results[route].next().flatten()).collect())
+        Ok(routes.into_iter().map(|route| results[route as usize].next().flatten()).collect())
     }
 
-    fn encode_symbols(&mut self, places: &[Place]) -> Result<Vec<Option<(Coding, usize)>>> {
+    fn encode_symbols(&mut self, places: &[Place]) -> Result<Vec<Encoded>> {
         if places.is_empty() {
             return Ok(Vec::new());
         }
-        get_or_try(&mut self.symbols, || SymbolsKernels::new(self.device))?.encode(
-            &self.compute,
-            &self.originals,
-            places,
-            &self.bodies,
-        )
+        let encoder = get_or_try(&mut self.symbols_encoder, || SymbolsEncoder::new(self.device))?;
+        encoder.encode(&self.compute, &self.originals, places, &self.bodies)
     }
 
-    fn encode_transformed(
-        &mut self,
-        blocks: &[(Place, &Transform)],
-        plans: Vec<Plan>,
-    ) -> Result<Vec<Option<(Coding, usize)>>> {
+    fn encode_transformed(&mut self, blocks: &[(Place, &Transform)], plans: Vec<Plan>) -> Result<Vec<Encoded>> {
         let blocks = self.arrange_inner(blocks)?;
         let Some(kernels) = self.transforms.as_mut().filter(|_| !blocks.is_empty()) else { return Ok(Vec::new()) };
         kernels.apply(&self.compute, &blocks, [&self.originals, &self.inner, &self.bodies])?;
-        let inner_blocks: Vec<_> = blocks.iter().map(|block| block.2).zip(plans).collect();
-        let (mut results, mut copies) =
-            (self.coder.encode(&self.compute, &self.inner, &inner_blocks, &self.bodies)?, Vec::new());
-        for (result, &(_, transform, inner)) in results.iter_mut().zip(&blocks) {
+        let inner_blocks: Vec<_> = blocks.iter().map(|block| block.inner).zip(plans).collect();
+        let mut results = self.coder.encode(&self.compute, &self.inner, &inner_blocks, &self.bodies)?;
+        let mut copies = Vec::new();
+        for (result, &Transformed { transform, inner, .. }) in results.iter_mut().zip(&blocks) {
             if result.is_none() && inner.original_size <= inner.room {
                 copies.push([inner.start, inner.body, inner.original_size]);
                 *result = Some((Coding::STORED, inner.original_size));
@@ -189,18 +160,18 @@ impl<'a> Lane<'a> {
 
     fn arrange_inner<'t>(&mut self, blocks: &[(Place, &'t Transform)]) -> Result<Vec<Transformed<'t>>> {
         let mut end = 0;
-        let mut next = |place: Place, transform: &Transform| {
+        let next = |&(original, transform): &(Place, &'t Transform)| {
             let head_size = transform.head_size();
             let inner = Place {
                 start: end,
                 original_size: transform.inner_size(),
-                body: place.body + head_size,
-                room: place.room - head_size,
+                body: original.body + head_size,
+                room: original.room - head_size,
             };
             end = inner.end();
-            inner
+            Transformed { original, transform, inner }
         };
-        let arranged = blocks.iter().map(|&(place, transform)| (place, transform, next(place, transform))).collect();
+        let arranged = blocks.iter().map(next).collect();
         self.inner.reserve(end).map(|()| arranged)
     }
 
@@ -218,8 +189,10 @@ impl<'a> Lane<'a> {
             self.decode_symbols(blocks)?.into_iter(),
         ];
         self.compute.finish()?;
-        let routes = blocks.iter().map(|(_, layout)| route(layout.transform.is_some(), layout.symbols.is_some()));
-        Ok(routes.map(|route| if decoded[route].next() == Some(true) { Ok(()) } else { Err(Corrupt) }).collect())
+        let routes = blocks.iter().map(|(_, layout)| Route::of(layout.transform.is_some(), layout.symbols.is_some()));
+        Ok(routes
+            .map(|route| if decoded[route as usize].next() == Some(true) { Ok(()) } else { Err(Corrupt) })
+            .collect())
     }
 
     /// Answers for those of the blocks that have symbols.
@@ -229,12 +202,8 @@ impl<'a> Lane<'a> {
         if blocks.is_empty() {
             return Ok(Vec::new());
         }
-        get_or_try(&mut self.symbols, || SymbolsKernels::new(self.device))?.decode(
-            &self.compute,
-            &self.bodies,
-            &blocks,
-            &self.originals,
-        )
+        let decoder = get_or_try(&mut self.symbols_decoder, || SymbolsDecoder::new(self.device))?;
+        decoder.decode(&self.compute, &self.bodies, &blocks, &self.originals)
     }
 
     fn decode_transformed(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<bool>> {
@@ -245,7 +214,7 @@ impl<'a> Lane<'a> {
             blocks.iter().filter_map(|&(place, layout)| Some((place, layout.transform.as_ref()?))).collect();
         let arranged = self.arrange_inner(&transforms)?;
         let (mut coded, mut copies) = (Vec::new(), Vec::new());
-        for (&(_, _, inner), (_, layout)) in arranged.iter().zip(blocks) {
+        for (&Transformed { inner, .. }, (_, layout)) in arranged.iter().zip(blocks) {
             match &layout.inner {
                 Some(layout) => coded.push((inner, layout)),
                 None => copies.push([inner.body, inner.start, inner.original_size]),
@@ -265,7 +234,7 @@ impl<'a> Lane<'a> {
     pub fn decoding_scratch_size(&self) -> usize {
         self.inner.capacity()
             + self.coder.scratch_size()
-            + self.symbols.as_ref().map_or(0, SymbolsKernels::scratch_size)
+            + self.symbols_decoder.as_ref().map_or(0, SymbolsDecoder::scratch_size)
             + self.transforms.as_ref().map_or(0, TransformKernels::scratch_size)
     }
 }

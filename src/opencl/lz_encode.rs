@@ -2,13 +2,15 @@
 #![allow(unsafe_code)]
 
 use super::Device;
-use super::lane::Place;
+use super::lz_streams::BlockStreams;
 use super::memory::DeviceBuffer;
+use super::place::Place;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
 use crate::Result;
 use crate::codec::lz::{MOST_SPLIT_SEQUENCES, Parameters, SPLIT_SIZE, Sizes};
 
+/// The sizes of the kernels' `Match` and `Sizes`.
 const MATCH_BYTES: usize = 8;
 const SIZES_BYTES: usize = 16;
 /// A parser's group gives a split to each team of this many work-items.
@@ -20,36 +22,6 @@ pub(super) const SHALLOWEST_SORTED: usize = 8;
 pub(super) const BUCKET_BITS: usize = 6;
 /// The positions that a work-item deals. They share their room with its counters, two to a word.
 pub(super) const DEALT_RUN: usize = 1 << BUCKET_BITS >> 1;
-
-/// A block's streams, in the lane's stream buffer.
-#[derive(Clone, Copy)]
-pub(super) struct BlockStreams {
-    pub start: usize,
-    pub sizes: Sizes,
-}
-
-impl BlockStreams {
-    /// The kernels' `Places`.
-    pub fn places(self, place: Place) -> [u32; 6] {
-        let [a, b, c, d, e] = self.sizes.stream_places(place.original_size).map(|stream| self.start + stream.start);
-        [a, b, c, d, e, place.body].map(|start| start as u32)
-    }
-
-    /// Puts the streams of each block that has any one after another, and makes room for them.
-    pub fn arrange(
-        blocks: impl Iterator<Item = (Place, Option<Sizes>)>,
-        buffer: &mut DeviceBuffer,
-    ) -> Result<Vec<Option<Self>>> {
-        let mut end = 0;
-        let mut next = |place: Place, sizes: Sizes| {
-            let start = end;
-            end += sizes.scratch_size(place.original_size);
-            Self { start, sizes }
-        };
-        let arranged = blocks.map(|(place, sizes)| Some(next(place, sizes?))).collect();
-        buffer.reserve(end).map(|()| arranged)
-    }
-}
 
 pub(super) struct LzEncoder {
     deal: Kernel,
@@ -150,8 +122,8 @@ impl LzEncoder {
         let parsers = splits.div_ceil(self.parse_shallow.group_size.div_ceil(LARGEST_TEAM));
         queue.replace(&mut self.blocks, &words)?;
         self.links.reserve(end * 4)?;
-        self.sorted.reserve(if deep_count > 0 { end * 4 } else { 0 })?;
         if deep_count > 0 {
+            self.sorted.reserve(end * 4)?;
             queue.replace(&mut self.sorted_counts, &vec![0; count])?;
         }
         self.matches.reserve(splits * MOST_SPLIT_SEQUENCES * MATCH_BYTES)?;

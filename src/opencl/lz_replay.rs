@@ -1,9 +1,9 @@
 //! Drives the lz stage's decoding kernel.
 #![allow(unsafe_code)]
 
-use super::lane::Place;
-use super::lz_encode::BlockStreams;
+use super::lz_streams::BlockStreams;
 use super::memory::DeviceBuffer;
+use super::place::Place;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
 use super::{Device, get_or_try};

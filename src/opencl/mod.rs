@@ -10,22 +10,31 @@ mod lane;
 mod loader;
 mod lz_encode;
 mod lz_replay;
+mod lz_streams;
 mod memory;
+mod place;
 mod port;
 mod program;
 mod queue;
+mod room;
 mod symbols;
 #[cfg(test)]
 mod tests;
 mod transform;
 
-pub(crate) use device::{Device, Room};
+pub(crate) use device::Device;
 pub(crate) use discover::gpus;
 pub use discover::{DeviceInfo, DeviceKind, devices};
-pub(crate) use lane::{Lane, Place, Side};
+pub(crate) use lane::Lane;
+pub(crate) use place::{Place, Side};
 pub(crate) use port::Port;
+pub(crate) use room::Room;
 
+use crate::codec::Coding;
 use crate::{Error, Result};
+
+/// A body's coding and size, or `None` if coding gains nothing or needs more than its place's room.
+type Encoded = Option<(Coding, usize)>;
 
 /// A compiler's log can be very long, and its first error says most.
 const MOST_REASON_WORDS: usize = 40;
@@ -35,6 +44,10 @@ fn get_or_try<T>(place: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Res
         Some(value) => Ok(value),
         None => Ok(place.insert(make()?)),
     }
+}
+
+fn failure(action: &str, reason: &str) -> Error {
+    Error::Device(format!("the OpenCL device failed to {action}: {reason}; --device cpu needs no OpenCL"))
 }
 
 /// Names the action behind an OpenCL error, on one line.
@@ -55,7 +68,7 @@ impl<T> DeviceContext<T> for ocl::core::Result<T> {
                     .collect::<Vec<_>>()
                     .join(" "),
             };
-            Error::Device(format!("the OpenCL device failed to {action}: {reason}; --device cpu needs no OpenCL"))
+            failure(action, &reason)
         })
     }
 }

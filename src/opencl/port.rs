@@ -1,7 +1,7 @@
 //! Moves blocks between the host and a lane.
 
-use super::lane::{Place, Side};
 use super::memory::{DeviceBuffer, PinnedBuffer};
+use super::place::{Place, Side};
 use super::queue::Queue;
 use crate::Result;
 

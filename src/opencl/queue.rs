@@ -52,7 +52,7 @@ impl Queue {
         self.read(buffer, 0, &mut words).map(|()| words)
     }
 
-    /// Makes `buffer` hold exactly these words at its start.
+    /// Puts `words` at the start of `buffer`, which grows if it must.
     pub fn replace(&self, buffer: &mut DeviceBuffer, words: &[u32]) -> Result<()> {
         buffer.reserve(size_of_val(words))?;
         self.write(buffer, 0, words)

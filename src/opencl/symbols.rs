@@ -1,11 +1,11 @@
 //! Drives the symbols stage's kernels.
 #![allow(unsafe_code)]
 
-use super::Device;
-use super::lane::Place;
 use super::memory::DeviceBuffer;
+use super::place::Place;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
+use super::{Device, Encoded};
 use crate::Result;
 use crate::codec::Coding;
 use crate::codec::symbols::{PIECE_SIZE, SAMPLE_WINDOW, SAMPLE_WINDOWS, SPLIT_SIZE, SPLITS_PER_START, SymbolsLayout};
@@ -24,25 +24,23 @@ pub(super) fn most_scratch(blocks: usize) -> usize {
     DeviceBuffer::capacity_for(blocks * grouping_size(LARGEST_GROUP))
 }
 
-pub(super) struct SymbolsKernels {
+pub(super) struct SymbolsEncoder {
     most_groups: usize,
-    encode: Kernel,
-    decode: Kernel,
+    kernel: Kernel,
     descriptors: DeviceBuffer,
     groupings: DeviceBuffer,
-    results: DeviceBuffer,
+    sizes: DeviceBuffer,
 }
 
-impl SymbolsKernels {
+impl SymbolsEncoder {
     pub fn new(device: &Device) -> Result<Self> {
         let buffer = || DeviceBuffer::new(&device.context);
         Ok(Self {
             most_groups: GROUPS_PER_COMPUTE_UNIT * device.info().compute_units.max(1) as usize,
-            encode: device.new_kernel(Source::SymbolsEncode, "symbols_encode")?,
-            decode: device.new_kernel(Source::SymbolsDecode, "symbols_decode")?,
+            kernel: device.new_kernel(Source::SymbolsEncode, "symbols_encode")?,
             descriptors: buffer()?,
             groupings: buffer()?,
-            results: buffer()?,
+            sizes: buffer()?,
         })
     }
 
@@ -52,7 +50,7 @@ impl SymbolsKernels {
         originals: &DeviceBuffer,
         places: &[Place],
         bodies: &DeviceBuffer,
-    ) -> Result<Vec<Option<(Coding, usize)>>> {
+    ) -> Result<Vec<Encoded>> {
         assert!(
             places
                 .iter()
@@ -62,21 +60,35 @@ impl SymbolsKernels {
         let words = places.iter().flat_map(|place| [place.start, place.original_size, place.body, place.room]);
         queue.replace(&mut self.descriptors, &words.map(|word| word as u32).collect::<Vec<_>>())?;
         let groups = places.len().min(self.most_groups);
-        let grouping_size = grouping_size(self.encode.group_size);
-        assert!(2 * PIECE_SIZE * self.encode.group_size <= grouping_size);
+        let grouping_size = grouping_size(self.kernel.group_size);
+        // The pieces take over this memory.
+        assert!(2 * PIECE_SIZE * self.kernel.group_size <= grouping_size);
         self.groupings.reserve(groups * grouping_size)?;
-        self.results.reserve(4 * places.len())?;
+        self.sizes.reserve(4 * places.len())?;
         // SAFETY: the places were asserted to lie in their buffers, and the rest was just reserved.
         unsafe {
             queue.launch(
-                &self.encode,
+                &self.kernel,
                 groups,
-                &[originals, &self.descriptors, &self.groupings, bodies, &self.results],
+                &[originals, &self.descriptors, &self.groupings, bodies, &self.sizes],
                 &[places.len()],
             )
         }?;
-        let sizes = queue.read_words(&self.results, places.len())?.into_iter().map(|size| size as usize);
+        let sizes = queue.read_words(&self.sizes, places.len())?.into_iter().map(|size| size as usize);
         Ok(sizes.zip(places).map(|(size, place)| (size <= place.room).then_some((Coding::SYMBOLS, size))).collect())
+    }
+}
+
+pub(super) struct SymbolsDecoder {
+    kernel: Kernel,
+    runs: DeviceBuffer,
+    faults: DeviceBuffer,
+}
+
+impl SymbolsDecoder {
+    pub fn new(device: &Device) -> Result<Self> {
+        let kernel = device.new_kernel(Source::SymbolsDecode, "symbols_decode")?;
+        Ok(Self { kernel, runs: DeviceBuffer::new(&device.context)?, faults: DeviceBuffer::new(&device.context)? })
     }
 
     /// Says of each block whether it decoded.
@@ -99,14 +111,14 @@ impl SymbolsKernels {
                 );
             }
         }
-        queue.replace(&mut self.descriptors, runs.as_flattened())?;
-        queue.replace(&mut self.results, &vec![0; blocks.len()])?;
+        queue.replace(&mut self.runs, runs.as_flattened())?;
+        queue.replace(&mut self.faults, &vec![0; blocks.len()])?;
         // SAFETY: the places were asserted to lie in their buffers, and a parsed body lies in its place.
-        unsafe { queue.launch(&self.decode, runs.len(), &[bodies, &self.descriptors, originals, &self.results], &[]) }?;
-        Ok(queue.read_words(&self.results, blocks.len())?.into_iter().map(|fault| fault == 0).collect())
+        unsafe { queue.launch(&self.kernel, runs.len(), &[bodies, &self.runs, originals, &self.faults], &[]) }?;
+        Ok(queue.read_words(&self.faults, blocks.len())?.into_iter().map(|fault| fault == 0).collect())
     }
 
     pub fn scratch_size(&self) -> usize {
-        self.descriptors.capacity() + self.groupings.capacity() + self.results.capacity()
+        self.runs.capacity() + self.faults.capacity()
     }
 }

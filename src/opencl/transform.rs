@@ -1,16 +1,20 @@
 //! Drives the kernels of byte planes and bit-packing. Dictionaries and heads are the host's work, as on the CPU.
 #![allow(unsafe_code)]
 
-use super::Device;
-use super::lane::Place;
 use super::memory::DeviceBuffer;
+use super::place::Place;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
+use super::{Device, failure};
 use crate::codec::transform::{Array, Dictionary, Kind, MOST_DISTINCT, Proposal, SPLIT_ELEMENTS, Transform};
 use crate::{Error, Result};
 
-/// A block's original, its transform, and the place of its inner bytes.
-pub(super) type Transformed<'a> = (Place, &'a Transform, Place);
+#[derive(Clone, Copy)]
+pub(super) struct Transformed<'a> {
+    pub original: Place,
+    pub transform: &'a Transform,
+    pub inner: Place,
+}
 
 pub(super) struct TransformKernels {
     split: Kernel,
@@ -20,8 +24,9 @@ pub(super) struct TransformKernels {
     unpack: Kernel,
     copy: Kernel,
     descriptors: DeviceBuffer,
+    /// Dictionaries, or heads.
     values: DeviceBuffer,
-    /// Counted values, exceptions, or heads.
+    /// Counted values, or exceptions.
     records: DeviceBuffer,
     results: DeviceBuffer,
 }
@@ -64,16 +69,15 @@ impl Descriptors {
 
     fn of(kind: Kind, blocks: &[Transformed], originals: &DeviceBuffer, inner: &DeviceBuffer) -> Self {
         let mut descriptors = Self::default();
-        for &(place, transform, inner_place) in blocks.iter().filter(|block| block.1.kind() == kind) {
-            assert!(
-                place.end() <= originals.capacity() && inner_place.start + transform.inner_size() <= inner.capacity()
-            );
-            match transform {
+        for block in blocks.iter().filter(|block| block.transform.kind() == kind) {
+            let (place, inner_start) = (block.original, block.inner.start);
+            assert!(place.end() <= originals.capacity() && block.inner.end() <= inner.capacity());
+            match block.transform {
                 Transform::Planes(array, mapping) => {
-                    descriptors.add(place, *array, inner_place.start, *mapping as usize, None)
+                    descriptors.add(place, *array, inner_start, *mapping as usize, None)
                 }
                 Transform::Bitpack(array, dictionary) => {
-                    descriptors.add(place, *array, inner_place.start, dictionary.bits, Some(dictionary))
+                    descriptors.add(place, *array, inner_start, dictionary.bits, Some(dictionary))
                 }
             }
         }
@@ -90,7 +94,7 @@ fn joined(low: u32, high: u32) -> u64 {
 }
 
 fn miscounted() -> Error {
-    Error::Device("the OpenCL device miscounted a block's values; --device cpu needs no OpenCL".into())
+    failure("pack a block", "it miscounted the values")
 }
 
 impl TransformKernels {
@@ -172,14 +176,14 @@ impl TransformKernels {
         let mut counts = queue.read_words(&self.results, packed.arrays.len())?.into_iter();
 
         let (mut heads, mut copies) = (Vec::new(), Vec::new());
-        for &(place, transform, _) in blocks {
-            let mut transform = transform.clone();
+        for block in blocks {
+            let mut transform = block.transform.clone();
             if let Transform::Bitpack(_, Dictionary { exceptions, .. }) = &mut transform {
                 counts.next().filter(|&count| count as usize == exceptions.len()).ok_or_else(miscounted)?;
                 *exceptions = found.by_ref().take(exceptions.len()).collect();
                 exceptions.sort_unstable();
             }
-            copies.push([4 * heads.len(), place.start, transform.head_size()]);
+            copies.push([4 * heads.len(), block.original.body, transform.head_size()]);
             heads.extend(transform.to_head().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
         }
         queue.replace(&mut self.values, &heads)?;

@@ -25,7 +25,7 @@ pub(crate) use encode::encode;
 pub(crate) const MAX_CODE_BITS: usize = 11;
 /// Bytes that a segment's size takes in the directory.
 pub(crate) const DIRECTORY_ENTRY: usize = 4;
-/// A segment stays raw, which decodes fastest, unless coding saves over `1 >> RAW_MARGIN_LOG` of it.
+/// A segment stays raw, which decodes fastest, unless coding saves more than its size shifted right by this.
 pub(crate) const RAW_MARGIN_LOG: usize = 7;
 
 /// Streams start at multiples of this in an engine's memory, for the kernels' vector loads and stores.

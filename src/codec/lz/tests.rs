@@ -136,8 +136,8 @@ proptest! {
 
 #[test]
 fn a_block_that_is_given_up_leaves_no_trace_in_the_next() {
-    let block = crate::testing::Shape::Text.bytes(600_000, 1);
-    for level in [1, 3, 6].map(|level| Parameters::of(crate::Level::new(level).unwrap())) {
+    let block = Shape::Text.bytes(600_000, 1);
+    for level in [1, 3, 6].map(|level| Parameters::of(Level::new(level).unwrap())) {
         let (mut encoder, mut shares) = (Encoder::default(), Vec::new());
         let watcher = &mut |share| {
             shares.push(share);

@@ -5,7 +5,7 @@ use super::{HASH_FACTORS, HASHED_BYTES};
 
 /// The slot and the entry of the position that has these bytes.
 #[inline(always)]
-pub(super) fn slot_and_entry(bytes: [u8; HASHED_BYTES], position: usize, slot_bits: u32) -> (u32, u32) {
+fn slot_and_entry(bytes: [u8; HASHED_BYTES], position: usize, slot_bits: u32) -> (u32, u32) {
     let word = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
     let hash = word(0).wrapping_mul(HASH_FACTORS[0]).wrapping_add(word(2).wrapping_mul(HASH_FACTORS[1]));
     (hash >> (32 - slot_bits), (position as u32) << 8 | hash >> (24 - slot_bits) & 255)
@@ -83,7 +83,7 @@ mod avx2 {
         #[inline(always)]
         fn hash_eight(self, bytes: &[u8; 16], position: usize, slot_bits: u32) -> ([u32; 8], [u32; 8]) {
             let words_from = |first: usize| from_u8s(from_fn(|byte| (first + byte / 4 + byte % 4) as u8));
-            // SAFETY: `self` is proof of AVX2.
+            // SAFETY: `self` is proof of AVX2, and `bytes` has the 16 that are loaded.
             unsafe {
                 let bytes = _mm256_broadcastsi128_si256(_mm_loadu_si128(bytes.as_ptr().cast()));
                 let front =

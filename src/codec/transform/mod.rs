@@ -1,11 +1,11 @@
 //! The stages that read a block as an array of numbers: byte planes and bit-packing. Each turns the
 //! original into inner bytes, which the other stages code. `spec/transforms.md` defines them.
 
-pub(crate) mod bitpack;
+mod bitpack;
 mod census;
 mod choose;
 mod elements;
-pub(crate) mod planes;
+mod planes;
 #[cfg(test)]
 pub(crate) mod reference;
 #[cfg(test)]

@@ -1,0 +1,37 @@
+//! Where the blocks of a batch lie in a lane's buffers.
+
+/// Blocks start at multiples of this, for the kernels' vector loads and stores.
+const BLOCK_ALIGNMENT: usize = 256;
+
+/// A lane holds each block in two forms, at the same place in two buffers.
+#[derive(Clone, Copy)]
+pub(crate) enum Side {
+    Original,
+    Body,
+}
+
+impl Side {
+    pub(super) fn of<T>(self, original: T, body: T) -> T {
+        match self {
+            Self::Original => original,
+            Self::Body => body,
+        }
+    }
+}
+
+/// Where a block, or a transformed block's inner bytes, lie in a lane.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub(super) start: usize,
+    pub original_size: usize,
+    /// Where its coded form starts, and how long that may be.
+    pub(super) body: usize,
+    pub(super) room: usize,
+}
+
+impl Place {
+    /// Where the next place starts. Kernels may write up to here.
+    pub(super) fn end(self) -> usize {
+        self.start + self.original_size.next_multiple_of(BLOCK_ALIGNMENT)
+    }
+}
