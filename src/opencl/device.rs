@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use ocl::core::{self, Context, ContextProperties, Program};
 
+use super::memory::DeviceBuffer;
 use super::program::Source;
 use super::queue::{Kernel, Queue};
 use super::room::Room;
@@ -20,7 +21,7 @@ const LARGEST_BATCH: u64 = 1 << 30;
 
 pub(crate) struct Device {
     info: &'static DeviceInfo,
-    pub(super) context: Context,
+    context: Context,
     group_limit: usize,
     programs: [Mutex<Option<Program>>; Source::COUNT],
     turn: Mutex<()>,
@@ -84,6 +85,10 @@ impl Device {
 
     pub(super) fn new_queue(&self) -> Result<Queue> {
         Queue::new(&self.context, self.info.handles.1)
+    }
+
+    pub(super) fn new_buffer(&self) -> Result<DeviceBuffer> {
+        DeviceBuffer::new(&self.context, self.info.largest_buffer)
     }
 
     fn program(&self, source: Source) -> Result<(Program, usize)> {

@@ -37,7 +37,7 @@ pub(super) struct HuffmanKernels {
 
 impl HuffmanKernels {
     pub fn new(device: &Device) -> Result<Self> {
-        let buffer = || DeviceBuffer::new(&device.context);
+        let buffer = || device.new_buffer();
         Ok(Self {
             histogram: device.new_kernel(Source::Huffman, "huffman_histogram")?,
             code: device.new_kernel(Source::Huffman, "huffman_code")?,

@@ -23,7 +23,7 @@ pub(super) struct InnerCoder<'a> {
 
 impl<'a> InnerCoder<'a> {
     pub fn new(device: &'a Device) -> Result<Self> {
-        let (streams, faults) = (DeviceBuffer::new(&device.context)?, DeviceBuffer::new(&device.context)?);
+        let (streams, faults) = (device.new_buffer()?, device.new_buffer()?);
         Ok(Self { device, streams, faults, huffman: HuffmanKernels::new(device)?, lz_encoder: None, lz_replayer: None })
     }
 

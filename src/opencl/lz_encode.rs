@@ -45,7 +45,7 @@ pub(super) struct LzEncoder {
 
 impl LzEncoder {
     pub fn new(device: &Device) -> Result<Self> {
-        let buffer = || DeviceBuffer::new(&device.context);
+        let buffer = || device.new_buffer();
         Ok(Self {
             deal: device.new_kernel(Source::LzDeal, "lz_deal")?,
             link: device.new_kernel(Source::LzFind, "lz_link")?,

@@ -18,7 +18,7 @@ pub(super) struct LzReplayer<'a> {
 
 impl<'a> LzReplayer<'a> {
     pub fn new(device: &'a Device) -> Result<Self> {
-        Ok(Self { device, narrow: None, wide: None, blocks: DeviceBuffer::new(&device.context)? })
+        Ok(Self { device, narrow: None, wide: None, blocks: device.new_buffer()? })
     }
 
     /// `faults` has a word for each block, which is not 0 if its streams did not decode, or if it breaks a rule here.

@@ -11,6 +11,8 @@ use crate::Result;
 use crate::codec::SLACK;
 
 const LARGEST_DOUBLED: usize = 128 << 20;
+/// A capacity is this part more than a round size, so that a round batch with some padding does not take twice as much.
+const HEADROOM_DIVISOR: usize = 256;
 
 fn allocate(context: &Context, flags: MemFlags, size: usize) -> Result<Mem> {
     // SAFETY: no host pointer is given.
@@ -22,25 +24,31 @@ pub(super) struct DeviceBuffer {
     context: Context,
     memory: Mem,
     capacity: usize,
+    /// The most that the device allocates at once.
+    largest: usize,
 }
 
 impl DeviceBuffer {
-    pub fn new(context: &Context) -> Result<Self> {
-        Ok(Self { context: context.clone(), memory: allocate(context, MemFlags::READ_WRITE, SLACK)?, capacity: 0 })
+    pub fn new(context: &Context, largest: u64) -> Result<Self> {
+        let (memory, largest) =
+            (allocate(context, MemFlags::READ_WRITE, SLACK)?, largest.try_into().unwrap_or(usize::MAX));
+        Ok(Self { context: context.clone(), memory, capacity: 0, largest })
     }
 
     /// Batches vary, and replacing a buffer holds up every lane, so all but the largest are rounded far up.
     pub fn capacity_for(size: usize) -> usize {
+        let size = size - size / (HEADROOM_DIVISOR + 1);
         let power = size.next_power_of_two();
-        if power <= LARGEST_DOUBLED { power } else { size.next_multiple_of(power / 8) }
+        let rounded = if power <= LARGEST_DOUBLED { power } else { size.next_multiple_of(power / 8) };
+        rounded + rounded / HEADROOM_DIVISOR
     }
 
     /// Growing loses the content.
     pub fn reserve(&mut self, size: usize) -> Result<()> {
         if size > self.capacity {
-            let capacity = Self::capacity_for(size);
+            let capacity = Self::capacity_for(size).min(self.largest.saturating_sub(SLACK)).max(size);
             // The old memory goes first, so that the two never count together.
-            *self = Self::new(&self.context)?;
+            (self.memory, self.capacity) = (allocate(&self.context, MemFlags::READ_WRITE, SLACK)?, 0);
             self.memory = allocate(&self.context, MemFlags::READ_WRITE, capacity + SLACK)?;
             self.capacity = capacity;
         }

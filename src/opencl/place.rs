@@ -30,6 +30,11 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    /// The most that a block takes in a buffer. Its planes and its streams can be a little longer than it is.
+    pub(super) fn most_size(block_size: usize) -> usize {
+        block_size.next_multiple_of(BLOCK_ALIGNMENT) + BLOCK_ALIGNMENT
+    }
+
     /// Where the next place starts. Kernels may write up to here.
     pub(super) fn end(self) -> usize {
         self.start + self.original_size.next_multiple_of(BLOCK_ALIGNMENT)

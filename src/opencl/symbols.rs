@@ -34,7 +34,7 @@ pub(super) struct SymbolsEncoder {
 
 impl SymbolsEncoder {
     pub fn new(device: &Device) -> Result<Self> {
-        let buffer = || DeviceBuffer::new(&device.context);
+        let buffer = || device.new_buffer();
         Ok(Self {
             most_groups: GROUPS_PER_COMPUTE_UNIT * device.info().compute_units.max(1) as usize,
             kernel: device.new_kernel(Source::SymbolsEncode, "symbols_encode")?,
@@ -88,7 +88,7 @@ pub(super) struct SymbolsDecoder {
 impl SymbolsDecoder {
     pub fn new(device: &Device) -> Result<Self> {
         let kernel = device.new_kernel(Source::SymbolsDecode, "symbols_decode")?;
-        Ok(Self { kernel, runs: DeviceBuffer::new(&device.context)?, faults: DeviceBuffer::new(&device.context)? })
+        Ok(Self { kernel, runs: device.new_buffer()?, faults: device.new_buffer()? })
     }
 
     /// Says of each block whether it decoded.

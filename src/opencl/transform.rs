@@ -99,8 +99,7 @@ fn miscounted() -> Error {
 
 impl TransformKernels {
     pub fn new(device: &Device) -> Result<Self> {
-        let (kernel, buffer) =
-            (|name| device.new_kernel(Source::Transform, name), || DeviceBuffer::new(&device.context));
+        let (kernel, buffer) = (|name| device.new_kernel(Source::Transform, name), || device.new_buffer());
         Ok(Self {
             split: kernel("planes_split")?,
             join: kernel("planes_join")?,
