@@ -1,5 +1,7 @@
 //! Supplies the OpenCL functions that this crate reaches through `ocl`, by opening the system's
 //! library on first use. A machine without that library then simply has no platforms.
+//!
+//! `ocl` panics on a status that it does not know, and when a release fails, so it is told of neither.
 #![allow(unsafe_code, non_snake_case, clippy::too_many_arguments)]
 
 use std::ffi::c_void;
@@ -11,6 +13,12 @@ type Pointer = *mut c_void;
 
 const INVALID_OPERATION: i32 = -59;
 const NO_PLATFORM: i32 = -1001;
+const NVIDIA_INVALID_ACCESS: i32 = -9999;
+
+/// A status that `ocl` has a name for.
+fn known(status: Option<i32>) -> i32 {
+    status.filter(|status| matches!(*status, -19..=0 | -70..=-30 | NVIDIA_INVALID_ACCESS)).unwrap_or(INVALID_OPERATION)
+}
 
 /// # Safety
 /// `Function` is the type that OpenCL gives to `name`.
@@ -32,36 +40,57 @@ unsafe extern "system" fn clGetPlatformIDs(room: u32, platforms: Pointer, count:
     if let Some(count) = count {
         *count = found;
     }
-    status.filter(|&status| status != NO_PLATFORM).unwrap_or(0)
+    status.filter(|&status| status != NO_PLATFORM).map_or(0, |status| known(Some(status)))
 }
 
-/// Defines functions that hand their arguments to the system's function of the same name.
-macro_rules! pass_on {
-    (returning $result:ty, or $missing:expr; $(fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+/// Calls the system's function of this name, or gives `None` if there is none. The caller keeps its contract.
+macro_rules! call_system {
+    ($name:ident($($argument:expr => $type:ty),*) -> $result:ty) => {{
+        static FUNCTION: OnceLock<Option<unsafe extern "system" fn($($type),*) -> $result>> = OnceLock::new();
+        // SAFETY: the type is OpenCL's, and the arguments are those of a caller that keeps the function's contract.
+        unsafe { FUNCTION.get_or_init(|| look_up(stringify!($name))).map(|function| function($($argument),*)) }
+    }};
+}
+
+/// Defines functions that return an object, and put their status where one more argument points.
+macro_rules! returning_objects {
+    ($(fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "system" fn $name($($argument: $type),*) -> $result {
-            static FUNCTION: OnceLock<Option<unsafe extern "system" fn($($type),*) -> $result>> = OnceLock::new();
-            // SAFETY: the type is OpenCL's, and the caller keeps that function's contract.
-            unsafe { FUNCTION.get_or_init(|| look_up(stringify!($name))).map_or($missing, |function| function($($argument),*)) }
+        unsafe extern "system" fn $name($($argument: $type,)* status: Option<&mut i32>) -> Pointer {
+            let mut answer = 0;
+            let object = call_system!($name($($argument => $type,)* &mut answer => *mut i32) -> Pointer);
+            if let Some(status) = status {
+                *status = known(object.map(|_| answer));
+            }
+            object.unwrap_or(std::ptr::null_mut())
         }
     )*};
 }
 
-pass_on! {
-    returning Pointer, or std::ptr::null_mut();
-    fn clCreateContext(properties: Pointer, count: u32, devices: Pointer, callback: Pointer, data: Pointer, status: Pointer);
-    fn clCreateCommandQueue(context: Pointer, device: Pointer, properties: u64, status: Pointer);
-    fn clCreateBuffer(context: Pointer, flags: u64, size: usize, host: Pointer, status: Pointer);
-    fn clCreateProgramWithSource(context: Pointer, count: u32, sources: Pointer, sizes: Pointer, status: Pointer);
-    fn clCreateProgramWithBinary(context: Pointer, count: u32, devices: Pointer, sizes: Pointer, binaries: Pointer,
-        statuses: Pointer, status: Pointer);
-    fn clCreateKernel(program: Pointer, name: Pointer, status: Pointer);
-    fn clEnqueueMapBuffer(queue: Pointer, buffer: Pointer, blocking: u32, flags: u64, start: usize, size: usize,
-        waits: u32, wait_list: Pointer, event: Pointer, status: Pointer);
+/// Defines functions that return what `$report` makes of the system's status.
+macro_rules! returning_statuses {
+    ($report:expr; $(fn $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "system" fn $name($($argument: $type),*) -> i32 {
+            $report(call_system!($name($($argument => $type),*) -> i32))
+        }
+    )*};
 }
 
-pass_on! {
-    returning i32, or INVALID_OPERATION;
+returning_objects! {
+    fn clCreateContext(properties: Pointer, count: u32, devices: Pointer, callback: Pointer, data: Pointer);
+    fn clCreateCommandQueue(context: Pointer, device: Pointer, properties: u64);
+    fn clCreateBuffer(context: Pointer, flags: u64, size: usize, host: Pointer);
+    fn clCreateProgramWithSource(context: Pointer, count: u32, sources: Pointer, sizes: Pointer);
+    fn clCreateProgramWithBinary(context: Pointer, count: u32, devices: Pointer, sizes: Pointer, binaries: Pointer,
+        statuses: Pointer);
+    fn clCreateKernel(program: Pointer, name: Pointer);
+    fn clEnqueueMapBuffer(queue: Pointer, buffer: Pointer, blocking: u32, flags: u64, start: usize, size: usize,
+        waits: u32, wait_list: Pointer, event: Pointer);
+}
+
+returning_statuses! {
+    known;
     fn clGetDeviceIDs(platform: Pointer, types: u64, room: u32, devices: Pointer, count: Pointer);
     fn clGetPlatformInfo(platform: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
     fn clGetDeviceInfo(device: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
@@ -86,6 +115,15 @@ pass_on! {
     fn clRetainMemObject(buffer: Pointer);
     fn clRetainProgram(program: Pointer);
     fn clRetainKernel(kernel: Pointer);
+}
+
+/// A device that is lost may refuse to release its objects, and nothing can be done about that.
+fn released(_: Option<i32>) -> i32 {
+    0
+}
+
+returning_statuses! {
+    released;
     fn clReleaseContext(context: Pointer);
     fn clReleaseCommandQueue(queue: Pointer);
     fn clReleaseMemObject(buffer: Pointer);

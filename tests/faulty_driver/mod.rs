@@ -1,7 +1,8 @@
 //! An OpenCL library that passes everything on to the one in `REAL_OPENCL`, calls each device a GPU, and
 //! goes wrong on request:
 //!
-//! - `FAIL_AT_READ=N` fails every download from the Nth on, and makes the file `failed`.
+//! - `FAIL_AT_READ=N` fails every download from the Nth on, and makes the file `failed`. As on a device that is
+//!   lost, the status is a vendor's own, and from then on every release reports a failure.
 //! - `FAIL_FIRST_OF_TWO=1` goes with `LEAVE_TRACES`. It fails the downloads of context 0 once context 1 has run a
 //!   kernel, and makes `failed`. When context 1 has run 200 more, it makes `went-on`.
 //! - `SPOIL_READS=1` changes a bit in every large download.
@@ -15,7 +16,7 @@ use std::env;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
@@ -93,10 +94,13 @@ fn call(name: &str, arguments: Arguments) -> usize {
     const DEVICE_TYPE: u32 = 0x1000;
     const GPU: u64 = 4;
     const OUT_OF_RESOURCES: isize = -5;
+    const VENDORS_STATUS: isize = -1234;
+    static IS_LOST: AtomicBool = AtomicBool::new(false);
 
     if fails_now(name, arguments) {
+        IS_LOST.store(true, Ordering::Relaxed);
         std::fs::write("failed", "").unwrap();
-        return OUT_OF_RESOURCES as usize;
+        return VENDORS_STATUS as usize;
     }
     // PoCL can abort when two queues run one kernel at once, which only a CPU device is spared.
     static TURN: Mutex<()> = Mutex::new(());
@@ -122,7 +126,7 @@ fn call(name: &str, arguments: Arguments) -> usize {
             _ => {}
         }
     }
-    result
+    if name.starts_with("clRelease") && IS_LOST.load(Ordering::Relaxed) { OUT_OF_RESOURCES as usize } else { result }
 }
 
 macro_rules! export {
