@@ -41,11 +41,13 @@ pub struct DeviceInfo {
     pub(super) largest_group: usize,
     pub(super) largest_buffer: u64,
     pub(super) driver_version: String,
-    pub(super) is_nvidia_driver: bool,
+    /// Whether the kernels may use NVIDIA's instructions, which they write for 64-bit addresses.
+    pub(super) runs_ptx: bool,
     shares_host_memory: bool,
 }
 
-const SMALLEST_GROUP: usize = 8;
+/// The symbols encoder gives the eight pieces of a split to the work-items of one group.
+pub(super) const SMALLEST_GROUP: usize = 8;
 const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
 
 /// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver.
@@ -72,17 +74,20 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
         };
     }
     let device_type = ask!(Type);
+    let largest_group = ask!(MaxWorkGroupSize).min(*ask!(MaxWorkItemSizes).first()?);
+    let has_long = ask!(Profile) == "FULL_PROFILE" || ask!(Extensions).contains("cles_khr_int64");
     let requirements = [
         (ask!(Available), "it is not available"),
         (ask!(CompilerAvailable), "its driver has no compiler"),
         (ask!(EndianLittle), "it is big-endian"),
         (ask!(Version).to_raw() >= (1, 2), "its driver is older than OpenCL 1.2"),
-        (ask!(MaxWorkGroupSize) >= SMALLEST_GROUP, "its work-groups are smaller than 8"),
+        (has_long, "it has no 64-bit integers"),
+        (largest_group >= SMALLEST_GROUP, "its work-groups are smaller than 8"),
         (ask!(LocalMemSize) >= LOCAL_MEMORY_NEEDED, "it has under 32 KiB of local memory"),
     ];
     let platform_name = core::get_platform_info(platform, PlatformInfo::Name).ok()?.to_string();
     Some(DeviceInfo {
-        name: ask!(Name).trim().to_owned(),
+        name: ask!(Name),
         // Simulators claim every type, so CPU is tested first.
         kind: match device_type {
             _ if device_type.contains(DeviceType::CPU) => DeviceKind::Cpu,
@@ -93,11 +98,15 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
         compute_units: ask!(MaxComputeUnits),
         unusable: requirements.into_iter().find(|(met, _)| !met).map(|(_, reason)| reason),
         handles: (platform, device),
-        largest_group: ask!(MaxWorkGroupSize).min(*ask!(MaxWorkItemSizes).first()?),
+        largest_group,
         largest_buffer: ask!(MaxMemAllocSize),
         driver_version: ask!(DriverVersion),
-        is_nvidia_driver: platform_name == "NVIDIA CUDA",
-        shares_host_memory: ask!(HostUnifiedMemory),
+        runs_ptx: platform_name == "NVIDIA CUDA" && ask!(AddressBits) == 64,
+        // OpenCL 2.0 gave this query up, so a driver need not answer it.
+        shares_host_memory: matches!(
+            core::get_device_info(device, Query::HostUnifiedMemory),
+            Ok(Answer::HostUnifiedMemory(true))
+        ),
         platform: platform_name,
     })
 }

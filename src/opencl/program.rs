@@ -64,7 +64,7 @@ impl Source {
 
     pub fn to_replay(blocks: usize, info: &DeviceInfo) -> Self {
         // Without NVIDIA's shuffles, a wide group's scans would need too much local memory.
-        if info.is_nvidia_driver && blocks <= info.compute_units as usize { Self::LzReplayWide } else { Self::LzReplay }
+        if info.runs_ptx && blocks <= info.compute_units as usize { Self::LzReplayWide } else { Self::LzReplay }
     }
 
     fn text(self) -> &'static str {
@@ -89,7 +89,7 @@ impl Source {
             // A CPU runs the work-items one after another, so a wide group only repeats work.
             Self::LzFind if info.kind == DeviceKind::Cpu => 8,
             // Its GPUs hold twice as many teams as groups.
-            Self::LzParse if info.is_nvidia_driver => 64,
+            Self::LzParse if info.runs_ptx => 64,
             Self::LzFind | Self::LzParse => 32,
             Self::LzReplayWide => 512,
             Self::LzReplay | Self::SymbolsEncode | Self::Transform => 256,
@@ -102,7 +102,7 @@ impl Source {
         // Without -w, some drivers print their compiler's remarks on standard error.
         let mut options = format!("-cl-std=CL1.2 -w -DGROUP={group_size}u");
         options.extend(CONSTANTS.iter().map(|(name, value)| format!(" -D{name}={value}u")));
-        if info.is_nvidia_driver {
+        if info.runs_ptx {
             options += " -DNVIDIA";
         }
         if scrambles {
