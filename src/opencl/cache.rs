@@ -11,9 +11,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::PathBuf;
 
 use blake3::{Hash, Hasher};
-use ocl::core::{self, Context, Program, ProgramInfo, ProgramInfoResult};
+use ocl::core::{
+    self, Context, Program, ProgramBuildInfo, ProgramBuildInfoResult, ProgramBuildStatus, ProgramInfo,
+    ProgramInfoResult,
+};
 
-use super::{DeviceContext, DeviceInfo, DeviceKind};
+use super::{DeviceContext, DeviceInfo, DeviceKind, failure};
 use crate::{Error, Result};
 
 pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &str) -> Result<Program> {
@@ -22,11 +25,18 @@ pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &
     let finish = |program: ocl::core::Result<Program>| {
         let program = program.or_failed("load the kernels")?;
         let built = core::build_program(&program, Some(&device), &c_string(options)?, None, None);
-        built.or_failed("build the kernels").map(|()| program)
+        built.or_failed("build the kernels")?;
+        // `ocl` takes a failure with an empty log for a success.
+        let status = core::get_program_build_info(&program, info.handles.1, ProgramBuildInfo::BuildStatus);
+        match status.or_failed("build the kernels")? {
+            ProgramBuildInfoResult::BuildStatus(ProgramBuildStatus::Success) => Ok(program),
+            _ => Err(failure("build the kernels", "its compiler gave no reason")),
+        }
     };
     // A CPU driver's binary is made only on request, at great cost, and it has a cache of its own.
     let directory = directory().filter(|_| info.kind != DeviceKind::Cpu);
-    let entry = directory.map(|directory| Entry::new(directory, [&info.name, &info.driver_version, options, text]));
+    let origins = [&info.platform, &info.name, &info.driver_version, options, text];
+    let entry = directory.map(|directory| Entry::new(directory, origins));
     if let Some(binary) = entry.as_ref().and_then(Entry::load)
         && let Ok(program) = finish(core::create_program_with_binary(context, &device, &[&binary]))
     {
@@ -54,7 +64,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn new(directory: PathBuf, origins: [&str; 4]) -> Self {
+    fn new(directory: PathBuf, origins: [&str; 5]) -> Self {
         Self { directory, key: blake3::hash(origins.join("\0").as_bytes()) }
     }
 
@@ -99,7 +109,7 @@ mod tests {
     #[test]
     fn only_an_intact_binary_of_the_same_origins_is_loaded() {
         let directory = tempfile::tempdir().unwrap();
-        let entry = |driver| Entry::new(directory.path().join("new"), ["device", driver, "-w", "text"]);
+        let entry = |driver| Entry::new(directory.path().join("new"), ["platform", "device", driver, "-w", "text"]);
         assert_eq!(entry("1").load(), None);
         assert!(entry("1").make_directory());
         entry("1").store(b"binary").unwrap();

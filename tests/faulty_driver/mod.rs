@@ -7,6 +7,7 @@
 //!   kernel, and makes `failed`. When context 1 has run 200 more, it makes `went-on`.
 //! - `SPOIL_READS=1` changes a bit in every large download.
 //! - `NO_COMPILER=1` refuses source code.
+//! - `NO_BINARIES=1` fails to build a program from a binary, and leaves the log empty.
 //! - `MOST_DEVICE_MIB=N` refuses to hold more device memory at once.
 //! - `LEAVE_TRACES=1` makes the file `loaded` when it is first used, and `ran-N` when context N runs a kernel.
 #![allow(unsafe_code, non_snake_case, dead_code)]
@@ -90,6 +91,19 @@ fn fails_now(name: &str, [queue, ..]: Arguments) -> bool {
     false
 }
 
+/// The status of a call that is refused without reaching the real library.
+fn refusal(name: &str, arguments: Arguments) -> Option<isize> {
+    const BUILD_FAILURE: isize = -11;
+    static HAS_SOURCE: AtomicBool = AtomicBool::new(false);
+    HAS_SOURCE.fetch_or(name == "clCreateProgramWithSource", Ordering::Relaxed);
+    match (name, arguments) {
+        ("clBuildProgram", _) if env::var("NO_BINARIES").is_ok() && !HAS_SOURCE.load(Ordering::Relaxed) => {
+            Some(BUILD_FAILURE)
+        }
+        _ => None,
+    }
+}
+
 fn call(name: &str, arguments: Arguments) -> usize {
     const DEVICE_TYPE: u32 = 0x1000;
     const GPU: u64 = 4;
@@ -101,6 +115,9 @@ fn call(name: &str, arguments: Arguments) -> usize {
         IS_LOST.store(true, Ordering::Relaxed);
         std::fs::write("failed", "").unwrap();
         return VENDORS_STATUS as usize;
+    }
+    if let Some(status) = refusal(name, arguments) {
+        return status as usize;
     }
     // PoCL can abort when two queues run one kernel at once, which only a CPU device is spared.
     static TURN: Mutex<()> = Mutex::new(());
