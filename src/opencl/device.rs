@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use ocl::core::{self, Context, ContextProperties, Program};
+use ocl::core::{self, Context, ContextProperties};
 
 use super::memory::DeviceBuffer;
-use super::program::Source;
+use super::program::{Built, Source};
 use super::queue::{Kernel, Queue};
 use super::room::Room;
 use super::{DeviceContext, DeviceInfo, DeviceKind, discover, get_or_try};
@@ -22,8 +22,8 @@ const LARGEST_BATCH: u64 = 1 << 30;
 pub(crate) struct Device {
     info: &'static DeviceInfo,
     context: Context,
-    group_limit: usize,
-    programs: [Mutex<Option<Program>>; Source::COUNT],
+    test_limit: Option<usize>,
+    programs: [Mutex<Option<Arc<Built>>>; Source::COUNT],
     turn: Mutex<()>,
 }
 
@@ -33,14 +33,15 @@ impl Device {
     }
 
     pub fn open_this(info: &'static DeviceInfo) -> Result<Arc<Self>> {
-        Self::open_with_group_limit(info, usize::MAX)
+        Self::open_with(info, None)
     }
 
-    pub(super) fn open_with_group_limit(info: &'static DeviceInfo, group_limit: usize) -> Result<Arc<Self>> {
+    /// `test_limit` is that of `Source::build`.
+    pub(super) fn open_with(info: &'static DeviceInfo, test_limit: Option<usize>) -> Result<Arc<Self>> {
         let (platform, id) = info.handles;
         let properties = ContextProperties::new().platform(platform);
         let context = core::create_context(Some(&properties), &[id], None, None).or_failed("start")?;
-        Ok(Arc::new(Self { info, context, group_limit, programs: Default::default(), turn: Mutex::default() }))
+        Ok(Arc::new(Self { info, context, test_limit, programs: Default::default(), turn: Mutex::default() }))
     }
 
     pub fn info(&self) -> &'static DeviceInfo {
@@ -91,16 +92,14 @@ impl Device {
         DeviceBuffer::new(&self.context, self.info.largest_buffer)
     }
 
-    fn program(&self, source: Source) -> Result<(Program, usize)> {
-        let group_size = source.group_size(self.info, self.group_limit);
-        let is_under_test = self.group_limit != usize::MAX;
-        let mut program = locked(&self.programs[source as usize]);
-        let program = get_or_try(&mut program, || source.build(&self.context, self.info, group_size, is_under_test))?;
-        Ok((program.clone(), group_size))
+    fn program(&self, source: Source) -> Result<Arc<Built>> {
+        let build = || source.build(&self.context, self.info, self.test_limit).map(Arc::new);
+        get_or_try(&mut locked(&self.programs[source as usize]), build).cloned()
     }
 
     pub(super) fn new_kernel(&self, source: Source, name: &str) -> Result<Kernel> {
-        let (program, group_size) = self.program(source)?;
-        Ok(Kernel { handle: core::create_kernel(&program, name).or_failed("create a kernel")?, group_size })
+        let built = self.program(source)?;
+        let handle = core::create_kernel(&built.program, name).or_failed("create a kernel")?;
+        Ok(Kernel { handle, group_size: built.group_size })
     }
 }

@@ -97,6 +97,8 @@ returning_statuses! {
     fn clGetContextInfo(context: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
     fn clGetProgramInfo(program: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
     fn clGetKernelInfo(kernel: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
+    fn clGetKernelWorkGroupInfo(kernel: Pointer, device: Pointer, query: u32, room: usize, answer: Pointer,
+        size: Pointer);
     fn clGetProgramBuildInfo(program: Pointer, device: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
     fn clBuildProgram(program: Pointer, count: u32, devices: Pointer, options: Pointer, callback: Pointer, data: Pointer);
     fn clSetKernelArg(kernel: Pointer, number: u32, size: usize, value: Pointer);

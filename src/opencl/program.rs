@@ -1,8 +1,9 @@
 //! The kernels' sources. Each program has the work-group size that suits it, and is built on first use.
 
-use ocl::core::{Context, Program};
+use ocl::core::{self, Context, KernelWorkGroupInfo, KernelWorkGroupInfoResult, Program, ProgramInfo};
 
-use super::{DeviceInfo, DeviceKind};
+use super::discover::SMALLEST_GROUP;
+use super::{DeviceInfo, DeviceKind, cache, failure};
 use crate::Result;
 use crate::codec::{huffman, lz, symbols, transform};
 
@@ -19,6 +20,11 @@ pub(super) enum Source {
     SymbolsEncode,
     SymbolsDecode,
     Transform,
+}
+
+pub(super) struct Built {
+    pub program: Program,
+    pub group_size: usize,
 }
 
 macro_rules! sources {
@@ -81,9 +87,8 @@ impl Source {
         }
     }
 
-    /// A power of two, at most `limit`.
-    pub fn group_size(self, info: &DeviceInfo, limit: usize) -> usize {
-        let preferred = match self {
+    fn preferred_group_size(self, info: &DeviceInfo) -> usize {
+        match self {
             Self::Huffman | Self::LzDeal | Self::SymbolsDecode => 128,
             Self::LzEmit => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
@@ -93,12 +98,27 @@ impl Source {
             Self::LzFind | Self::LzParse => 32,
             Self::LzReplayWide => 512,
             Self::LzReplay | Self::SymbolsEncode | Self::Transform => 256,
-        };
-        1 << limit.min(info.largest_group).min(preferred).ilog2()
+        }
     }
 
-    /// `scrambles` makes atomics land out of order, as they may on some device, so that tests reach that case.
-    pub fn build(self, context: &Context, info: &DeviceInfo, group_size: usize, scrambles: bool) -> Result<Program> {
+    /// A `test_limit` caps the work-groups, and also makes atomics land out of order, as they may on some device.
+    pub fn build(self, context: &Context, info: &DeviceInfo, test_limit: Option<usize>) -> Result<Built> {
+        let mut limit = self.preferred_group_size(info).min(info.largest_group).min(test_limit.unwrap_or(usize::MAX));
+        while limit >= SMALLEST_GROUP {
+            let group_size = 1 << limit.ilog2();
+            let options = self.options(info, group_size, test_limit.is_some());
+            let program = cache::build(context, info, self.text(), &options)?;
+            // NVIDIA's compiler fits a kernel to the group that it requires, whatever limit the driver then names.
+            let largest = if info.runs_ptx { None } else { largest_group(&program, info) };
+            match largest {
+                Some(largest) if largest < group_size => limit = largest,
+                _ => return Ok(Built { program, group_size }),
+            }
+        }
+        Err(failure("build the kernels", "their work-groups would be too small"))
+    }
+
+    fn options(self, info: &DeviceInfo, group_size: usize, scrambles: bool) -> String {
         // Without -w, some drivers print their compiler's remarks on standard error.
         let mut options = format!("-cl-std=CL1.2 -w -DGROUP={group_size}u");
         options.extend(CONSTANTS.iter().map(|(name, value)| format!(" -D{name}={value}u")));
@@ -109,12 +129,24 @@ impl Source {
             options += " -DSCRAMBLED";
         }
         let grouping = |space, keys| format!(" -DWIDE_SUMS -DGROUPING_SPACE={space} -DMOST_KEYS={keys}u");
-        options += &match self {
-            Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
-            Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -DWIDE_SUMS".into(),
-            Self::SymbolsEncode => grouping("global", super::symbols::MOST_CANDIDATES),
-            Self::Transform => grouping("local", transform::MOST_DISTINCT),
-        };
-        super::cache::build(context, info, self.text(), &options)
+        options
+            + &match self {
+                Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
+                Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -DWIDE_SUMS".into(),
+                Self::SymbolsEncode => grouping("global", super::symbols::MOST_CANDIDATES),
+                Self::Transform => grouping("local", transform::MOST_DISTINCT),
+            }
     }
+}
+
+/// A kernel that needs many registers may allow smaller groups than its device does. `None` if the driver does not say.
+fn largest_group(program: &Program, info: &DeviceInfo) -> Option<usize> {
+    let of_kernel = |name| {
+        let kernel = core::create_kernel(program, name).ok()?;
+        match core::get_kernel_work_group_info(&kernel, info.handles.1, KernelWorkGroupInfo::WorkGroupSize) {
+            Ok(KernelWorkGroupInfoResult::WorkGroupSize(size)) => Some(size),
+            _ => None,
+        }
+    };
+    core::get_program_info(program, ProgramInfo::KernelNames).ok()?.to_string().split(';').filter_map(of_kernel).min()
 }

@@ -13,9 +13,9 @@ use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
 use crate::testing::{self, Shape};
 use crate::{DeviceChoice, Level};
 
-fn open(group_limit: usize) -> Option<Arc<Device>> {
+fn open(group_limit: Option<usize>) -> Option<Arc<Device>> {
     match discover::choose(DeviceChoice::OpenCl) {
-        Ok(info) => Some(Device::open_with_group_limit(info, group_limit).unwrap()),
+        Ok(info) => Some(Device::open_with(info, group_limit).unwrap()),
         Err(_) => {
             testing::no_opencl();
             None
@@ -23,7 +23,7 @@ fn open(group_limit: usize) -> Option<Arc<Device>> {
     }
 }
 
-static DEVICE: LazyLock<Option<Arc<Device>>> = LazyLock::new(|| open(usize::MAX));
+static DEVICE: LazyLock<Option<Arc<Device>>> = LazyLock::new(|| open(None));
 
 fn huffman(geometry: Geometry) -> Plan {
     Plan { coding: Coding { geometry, ..Coding::HUFFMAN }, ..lz(Level::default()) }
@@ -182,7 +182,7 @@ fn engines_agree_on_symbols_at_every_boundary() {
 
 #[test]
 fn small_work_groups_give_the_same_bytes() {
-    let Some(device) = open(8) else { return };
+    let Some(device) = open(Some(8)) else { return };
     let plans = [huffman(Geometry::DEFAULT), symbols(), lz(Level::default()), lz(Level::new(9).unwrap())];
     assert_engines_agree(
         &device,

@@ -9,6 +9,7 @@
 //! - `NO_COMPILER=1` refuses source code.
 //! - `NO_BINARIES=1` fails to build a program from a binary, and leaves the log empty.
 //! - `MOST_DEVICE_MIB=N` refuses to hold more device memory at once.
+//! - `MOST_KERNEL_GROUP=N` says that each kernel allows work-groups of N, and refuses to run larger ones.
 //! - `LEAVE_TRACES=1` makes the file `loaded` when it is first used, and `ran-N` when context N runs a kernel.
 #![allow(unsafe_code, non_snake_case, dead_code)]
 
@@ -91,14 +92,23 @@ fn fails_now(name: &str, [queue, ..]: Arguments) -> bool {
     false
 }
 
+fn most_kernel_group() -> Option<usize> {
+    env::var("MOST_KERNEL_GROUP").ok().map(|size| size.parse().unwrap())
+}
+
 /// The status of a call that is refused without reaching the real library.
 fn refusal(name: &str, arguments: Arguments) -> Option<isize> {
     const BUILD_FAILURE: isize = -11;
+    const INVALID_GROUP_SIZE: isize = -54;
     static HAS_SOURCE: AtomicBool = AtomicBool::new(false);
     HAS_SOURCE.fetch_or(name == "clCreateProgramWithSource", Ordering::Relaxed);
     match (name, arguments) {
         ("clBuildProgram", _) if env::var("NO_BINARIES").is_ok() && !HAS_SOURCE.load(Ordering::Relaxed) => {
             Some(BUILD_FAILURE)
+        }
+        ("clEnqueueNDRangeKernel", [_, _, _, _, _, group_sizes, ..]) => {
+            // SAFETY: warpack always gives the size of its work-groups.
+            (unsafe { *(group_sizes as *const usize) } > most_kernel_group()?).then_some(INVALID_GROUP_SIZE)
         }
         _ => None,
     }
@@ -137,6 +147,9 @@ fn call(name: &str, arguments: Arguments) -> usize {
             ("clGetDeviceInfo", [_, query, 8, answer, ..]) if query as u32 == DEVICE_TYPE => {
                 (answer as *mut u64).write_unaligned(GPU)
             }
+            ("clGetKernelWorkGroupInfo", [_, _, _, 8, answer, ..]) => {
+                most_kernel_group().into_iter().for_each(|size| (answer as *mut usize).write_unaligned(size))
+            }
             ("clEnqueueReadBuffer", [_, _, _, _, size @ (20_000..), bytes, ..]) if env::var("SPOIL_READS").is_ok() => {
                 *(bytes as *mut u8).add(size / 2) ^= 1
             }
@@ -162,5 +175,5 @@ export! {
     clBuildProgram clSetKernelArg clEnqueueMapBuffer clEnqueueUnmapMemObject clEnqueueReadBuffer clEnqueueWriteBuffer
     clEnqueueCopyBuffer clEnqueueNDRangeKernel clFinish clRetainContext clRetainCommandQueue clRetainMemObject
     clRetainProgram clRetainKernel clReleaseContext clReleaseCommandQueue clReleaseMemObject clReleaseProgram
-    clReleaseKernel clCreateProgramWithBinary
+    clReleaseKernel clCreateProgramWithBinary clGetKernelWorkGroupInfo
 }
