@@ -8,6 +8,8 @@ mod layout;
 pub(crate) mod lz;
 mod plan;
 mod randomness;
+#[cfg(test)]
+pub(crate) mod samples;
 pub(crate) mod symbols;
 pub(crate) mod transform;
 

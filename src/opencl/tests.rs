@@ -8,6 +8,7 @@ use proptest::strategy::ValueTree;
 use super::{Device, Lane, Side, discover};
 use crate::codec::huffman::Geometry;
 use crate::codec::lz::{Parameters, SPLIT_SIZE, samples};
+use crate::codec::samples::{Sample, of_every_coding};
 use crate::codec::transform::{Array, MOST_DISTINCT, Mapping, Proposal};
 use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
 use crate::testing::{self, Shape};
@@ -178,6 +179,21 @@ fn engines_agree_on_symbols_at_every_boundary() {
         device,
         every_shape(symbols(), &testing::sizes_around(&[2, 512, 4096, 1 << 14, 1 << 16, 1 << 17])),
     );
+}
+
+#[test]
+fn valid_bodies_that_the_encoder_never_writes_decode_on_both_engines() {
+    let (mut blocks, mut samples) = (Vec::new(), Vec::new());
+    for Sample { coding, original, body } in of_every_coding(200, 1).chain(of_every_coding(90_000, 2)) {
+        let layout = Layout::parse(coding, original.len(), &body).unwrap().unwrap();
+        assert!(cpu_decode(&layout, &body).as_ref() == Some(&original), "{coding:?}, {} bytes", original.len());
+        blocks.push((layout, body));
+        samples.push((coding, original));
+    }
+    let Some(device) = &*DEVICE else { return };
+    for (decoded, (coding, original)) in device_decode(&mut Lane::new(device).unwrap(), &blocks).iter().zip(&samples) {
+        assert!(decoded.as_ref() == Some(original), "{coding:?}, {} bytes", original.len());
+    }
 }
 
 #[test]

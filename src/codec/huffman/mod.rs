@@ -10,6 +10,8 @@ mod pack_avx2;
 #[cfg(test)]
 pub(crate) mod reference;
 #[cfg(test)]
+pub(crate) mod samples;
+#[cfg(test)]
 mod tests;
 mod unpack;
 #[cfg(target_arch = "x86_64")]

@@ -3,11 +3,12 @@
 use super::{Geometry, MAX_CODE_BITS, RAW_MARGIN_LOG};
 
 pub fn encode(streams: &[&[u8]], geometry: Geometry) -> Vec<u8> {
-    let segments: Vec<Vec<u8>> = streams
-        .iter()
-        .flat_map(|stream| stream.chunks(geometry.segment_size()))
-        .map(|segment| encode_segment(segment, geometry))
-        .collect();
+    encode_each(streams, geometry, |segment| encode_segment(segment, geometry))
+}
+
+pub fn encode_each(streams: &[&[u8]], geometry: Geometry, encode_segment: impl FnMut(&[u8]) -> Vec<u8>) -> Vec<u8> {
+    let segments: Vec<Vec<u8>> =
+        streams.iter().flat_map(|stream| stream.chunks(geometry.segment_size())).map(encode_segment).collect();
     let directory = segments.iter().flat_map(|segment| (segment.len() as u32).to_le_bytes());
     directory.chain(segments.concat()).collect()
 }

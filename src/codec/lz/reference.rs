@@ -73,21 +73,26 @@ fn parse(data: &[u8], start: usize, earlier: &[usize], parameters: Parameters) -
 
 impl Parts {
     /// Takes any sequences, also ones that the encoder would not choose.
-    pub fn add_split(&mut self, mut split: &[u8], sequences: &[Sequence]) {
+    pub fn add_split(&mut self, split: &[u8], sequences: &[Sequence]) {
+        self.add_split_with(split, sequences, || false);
+    }
+
+    /// Where `is_wasteful` says so, an extension takes two bytes and a repeated offset is spelt out.
+    pub fn add_split_with(&mut self, mut split: &[u8], sequences: &[Sequence], mut is_wasteful: impl FnMut() -> bool) {
         let [literals, tokens, extensions, offset_codes, split_counts] = &mut self.streams;
         let (mut bits, mut last_offset) = (Vec::new(), 1);
         for sequence in sequences {
             literals.extend(&split[..sequence.literals]);
             split = split.get(sequence.literals + sequence.length..).unwrap_or_default();
             let mut field = |value: usize, direct: usize| {
-                let size = usize::from(value >= direct) + usize::from(value >= direct + 256);
+                let size = if value < direct { 0 } else { 1 + usize::from(value >= direct + 256 || is_wasteful()) };
                 extensions.extend(&value.saturating_sub(direct).to_le_bytes()[..size]);
                 if size == 0 { value } else { direct + size - 1 }
             };
             tokens.push((field(sequence.literals, 6) + 8 * field(sequence.length - 3, 30)) as u8);
             let biased = sequence.offset + 7;
             let count = biased.ilog2() as usize - 3;
-            if std::mem::replace(&mut last_offset, sequence.offset) == sequence.offset {
+            if std::mem::replace(&mut last_offset, sequence.offset) == sequence.offset && !is_wasteful() {
                 offset_codes.push(0);
             } else {
                 offset_codes.push((1 + 8 * count + 4 * (biased >> (count + 2) & 1) + biased % 4) as u8);
@@ -105,7 +110,11 @@ impl Parts {
     }
 
     pub fn to_body(&self, geometry: Geometry) -> Vec<u8> {
-        let section = huffman::reference::encode(&self.streams.each_ref().map(Vec::as_slice), geometry);
+        self.to_body_with(|streams| huffman::reference::encode(streams, geometry))
+    }
+
+    pub fn to_body_with(&self, encode_section: impl FnOnce(&[&[u8]]) -> Vec<u8>) -> Vec<u8> {
+        let section = encode_section(&self.streams.each_ref().map(Vec::as_slice));
         [self.sizes().to_words().map(u32::to_le_bytes).as_flattened(), &self.offset_bits, &section].concat()
     }
 

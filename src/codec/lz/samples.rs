@@ -24,7 +24,7 @@ pub fn random_block(size: usize, seed: u64) -> (Vec<u8>, Parts) {
             sequences.push(Sequence { literals, length, offset });
         }
         block.resize(end, b't');
-        parts.add_split(&block[start..], &sequences);
+        parts.add_split_with(&block[start..], &sequences, || random.below(8) == 0);
     }
     (block, parts)
 }

@@ -3,6 +3,8 @@
 
 mod decode;
 mod encode;
+#[cfg(test)]
+pub(crate) mod samples;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -9,6 +9,8 @@ mod planes;
 #[cfg(test)]
 pub(crate) mod reference;
 #[cfg(test)]
+pub(crate) mod samples;
+#[cfg(test)]
 mod tests;
 
 use super::Corrupt;
