@@ -96,15 +96,25 @@ fn most_kernel_group() -> Option<usize> {
     env::var("MOST_KERNEL_GROUP").ok().map(|size| size.parse().unwrap())
 }
 
-/// The status of a call that is refused without reaching the real library.
-fn refusal(name: &str, arguments: Arguments) -> Option<isize> {
+/// The status of a call that never reaches the real library.
+fn own_answer(name: &str, arguments: Arguments) -> Option<isize> {
+    const BUILD_LOG: u32 = 0x1183;
     const BUILD_FAILURE: isize = -11;
     const INVALID_GROUP_SIZE: isize = -54;
     static HAS_SOURCE: AtomicBool = AtomicBool::new(false);
     HAS_SOURCE.fetch_or(name == "clCreateProgramWithSource", Ordering::Relaxed);
+    let refuses_binary = env::var("NO_BINARIES").is_ok() && !HAS_SOURCE.load(Ordering::Relaxed);
     match (name, arguments) {
-        ("clBuildProgram", _) if env::var("NO_BINARIES").is_ok() && !HAS_SOURCE.load(Ordering::Relaxed) => {
-            Some(BUILD_FAILURE)
+        ("clBuildProgram", _) if refuses_binary => Some(BUILD_FAILURE),
+        ("clGetProgramBuildInfo", [_, _, query, _, answer, size, ..])
+            if refuses_binary && query as u32 == BUILD_LOG =>
+        {
+            // SAFETY: each pointer is null or has room for its part of the answer, which is an empty string.
+            unsafe {
+                (answer as *mut u8).as_mut().into_iter().for_each(|answer| *answer = 0);
+                (size as *mut usize).as_mut().into_iter().for_each(|size| *size = 1);
+            }
+            Some(0)
         }
         ("clEnqueueNDRangeKernel", [_, _, _, _, _, group_sizes, ..]) => {
             // SAFETY: warpack always gives the size of its work-groups.
@@ -126,7 +136,7 @@ fn call(name: &str, arguments: Arguments) -> usize {
         std::fs::write("failed", "").unwrap();
         return VENDORS_STATUS as usize;
     }
-    if let Some(status) = refusal(name, arguments) {
+    if let Some(status) = own_answer(name, arguments) {
         return status as usize;
     }
     // PoCL can abort when two queues run one kernel at once, which only a CPU device is spared.
