@@ -150,6 +150,8 @@ fn a_small_device_gets_batches_that_fit() {
         run(limit, &format!("compare a.wpk {budget}")).passes_silently();
         sandbox.shell(&format!("warpack create - {job} --device cpu | cmp - a.wpk")).passes_silently();
     }
+    run("MOST_KERNEL_GROUP=15", "create - g --codec huffman").passes_silently();
+    run("MOST_KERNEL_GROUP=4", "create - g --codec huffman").exits(3).says("work-groups");
     run(small_groups, "create b.wpk g --block-size 100K").exits(3).says("allocate memory");
     run("", "create b.wpk g --device-memory 16M").exits(2).says("needs at least");
 }
@@ -168,6 +170,7 @@ fn kernels_are_compiled_once_and_a_damaged_cache_is_made_again() {
     let archive = create("").passes_silently().stdout;
     assert_eq!(sandbox.names("cache").len(), 1, "only the entropy stage is needed");
     assert!(create("NO_COMPILER=1").passes_silently().stdout == archive);
+    assert!(create("NO_BINARIES=1").passes_silently().stdout == archive);
     sandbox.shell("truncate -s -100 cache/*").exits(0);
     create("NO_COMPILER=1").exits(3);
     assert!(create("").passes_silently().stdout == archive);
