@@ -1,4 +1,4 @@
-"""container.md, "Blocks and closings": an archive's entries and blocks, and the way to a file's content."""
+"""container.md, "Groups", and entries.md, "Origins": the entries, the blocks, and the way to a file's content."""
 
 from bisect import bisect_right
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""container.md, "Entries": one table, and the rules that can be checked within it."""
+"""entries.md: one table, and the rules that can be checked within it."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -107,12 +107,12 @@ def state_of(number: int) -> State:
 
 
 def read_paths(table: Fields, entries: list[Entry]) -> None:
-    shared_column = [table.varint() for _ in entries]
+    prefixes = [table.varint() for _ in entries]
     path = b""
     total = 0
-    for entry, shared in zip(entries, shared_column, strict=True):
-        require(shared <= len(path), "a path shares more bytes than the one before it has")
-        entry.path = path = path[:shared] + table.until_zero()
+    for entry, prefix in zip(entries, prefixes, strict=True):
+        require(prefix <= len(path), "a path shares more bytes than the one before it has")
+        entry.path = path = path[:prefix] + table.until_zero()
         require_text(path, "a path", 1, MAX_PATH)
         # Checked as it grows, since a small table can stand for 256 MiB of paths.
         total += len(path)

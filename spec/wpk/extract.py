@@ -1,4 +1,4 @@
-"""Writes an archive's entries into a directory.
+"""extracting.md: writes an archive's entries into a directory.
 
 Each name is made anew, in a parent that was opened part by part without following links. So nothing is written outside
 the directory, whatever the archive or the directory holds.

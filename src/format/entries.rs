@@ -127,9 +127,9 @@ impl EntryTable {
 fn put_names<'a>(out: &mut Vec<u8>, names: impl Iterator<Item = &'a [u8]>) {
     let (mut previous, mut suffixes) = (&b""[..], Vec::new());
     for name in names {
-        let shared = name.iter().zip(previous).take_while(|(new, old)| new == old).count();
-        put_varint(out, shared as u64);
-        suffixes.extend(&name[shared..]);
+        let prefix = name.iter().zip(previous).take_while(|(new, old)| new == old).count();
+        put_varint(out, prefix as u64);
+        suffixes.extend(&name[prefix..]);
         suffixes.push(0);
         previous = name;
     }
@@ -137,11 +137,11 @@ fn put_names<'a>(out: &mut Vec<u8>, names: impl Iterator<Item = &'a [u8]>) {
 }
 
 fn read_names(fields: &mut Fields, rows: &mut [Row]) -> Result<(), Flaw> {
-    let shared_sizes: Vec<u64> = rows.iter().map(|_| fields.varint()).collect::<Result<_, _>>()?;
+    let prefixes: Vec<u64> = rows.iter().map(|_| fields.varint()).collect::<Result<_, _>>()?;
     let (mut name, mut text_size) = (Vec::new(), 0);
-    for (row, shared) in rows.iter_mut().zip(shared_sizes) {
-        require(shared <= name.len() as u64, "a path shares more than the one before it has")?;
-        name.truncate(shared as usize);
+    for (row, prefix) in rows.iter_mut().zip(prefixes) {
+        require(prefix <= name.len() as u64, "a path shares more than the one before it has")?;
+        name.truncate(prefix as usize);
         let suffix = fields.until_nul()?;
         require(name.len() + suffix.len() <= MAX_PATH_SIZE, "a path is too long")?;
         name.extend(suffix);

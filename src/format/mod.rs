@@ -1,4 +1,4 @@
-//! The bytes of an archive, as `spec/container.md` defines them. Nothing here touches a file.
+//! The bytes of an archive, as `spec/container.md` and `spec/entries.md` define them. Nothing here touches a file.
 
 pub(crate) mod block;
 pub(crate) mod closing;

@@ -23,6 +23,15 @@ pub fn binary() -> PathBuf {
     std::env::var_os("WARPACK_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_warpack").into(), PathBuf::from)
 }
 
+/// The archives in a directory of `fixtures/`, in the order of their names.
+pub fn fixtures(directory: &str) -> Vec<PathBuf> {
+    let paths = fs::read_dir(Path::new("fixtures").join(directory)).unwrap().map(|child| child.unwrap().path());
+    let mut archives = Vec::from_iter(paths.filter(|path| path.extension().is_some_and(|ending| ending == "wpk")));
+    archives.sort();
+    assert!(!archives.is_empty());
+    archives.into_iter().map(|path| path.canonicalize().unwrap()).collect()
+}
+
 pub fn has_opencl() -> bool {
     static FOUND: LazyLock<bool> = LazyLock::new(|| Sandbox::new().run("devices").text().contains("opencl:0"));
     if !*FOUND {
