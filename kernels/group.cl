@@ -1,5 +1,8 @@
 // What the work-items of one group do together, and the vendor instructions behind it.
 // Build options give GROUP, the work-group size (a power of two), and define NVIDIA on its GPUs.
+//
+// All kernels assume two things that OpenCL C leaves to the compiler: `as_type` between vectors of different lengths
+// keeps the bytes in memory order, and memory may be used as another type once a barrier has passed.
 
 #define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define ITEM ((uint)get_local_id(0))

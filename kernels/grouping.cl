@@ -50,6 +50,10 @@ bool add_to_group(GROUPING_SPACE Grouping *grouping, ulong key, uint tag, uint c
       found = atomic_cmpxchg(grouping->slots + slot % GROUPING_SLOTS, 0, *spare);
       if (!found) found = *spare, *spare = 0, atomic_inc(&grouping->distinct);
     }
+#ifndef NVIDIA
+    // Pairs with the fence above. NVIDIA keeps the order of loads whose addresses depend on each other.
+    read_mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+#endif
     GROUPING_SPACE Node *node = grouping->nodes + found - 1;
     if (read_shared(&node->key_low) == halves.lo && read_shared(&node->key_high) == halves.hi &&
         read_shared(&node->tag) == tag) {

@@ -74,6 +74,20 @@ fn verify_catches_a_device_that_encodes_wrongly() {
     with_fault(&sandbox, "", &format!("{create} --verify --overwrite && warpack verify a.wpk")).passes_silently();
 }
 
+#[test]
+fn a_kernel_that_the_driver_killed_is_a_failure_of_the_device() {
+    if !has_opencl() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("f", Shape::Text.bytes(100_000, 1));
+    sandbox.run("create a.wpk f").exits(0);
+    for job in ["create b.wpk f", "verify a.wpk"] {
+        with_fault(&sandbox, "KILL_KERNELS=1", &format!("{job} --device opencl")).exits(3).says("finish its work");
+    }
+    assert_eq!(sandbox.names("."), ["a.wpk", "f"]);
+}
+
 /// The other drivers of the machine stay out of it.
 const ONLY_POCL: &str = "OCL_ICD_FILENAMES= OCL_ICD_VENDORS=$PWD/vendors";
 

@@ -112,6 +112,7 @@ returning_statuses! {
     fn clEnqueueNDRangeKernel(queue: Pointer, kernel: Pointer, dimensions: u32, first: Pointer, global: Pointer,
         local: Pointer, waits: u32, wait_list: Pointer, event: Pointer);
     fn clFinish(queue: Pointer);
+    fn clWaitForEvents(count: u32, events: Pointer);
     fn clRetainContext(context: Pointer);
     fn clRetainCommandQueue(queue: Pointer);
     fn clRetainMemObject(buffer: Pointer);
@@ -131,4 +132,5 @@ returning_statuses! {
     fn clReleaseMemObject(buffer: Pointer);
     fn clReleaseProgram(program: Pointer);
     fn clReleaseKernel(kernel: Pointer);
+    fn clReleaseEvent(event: Pointer);
 }

@@ -82,7 +82,7 @@ impl PinnedBuffer {
         let access = MapFlags::READ | MapFlags::WRITE;
         // SAFETY: the call blocks, and the mapping is used only until `drop` ends it.
         let mapped = unsafe {
-            core::enqueue_map_buffer::<u8, _, _, _>(&queue.0, &memory, true, access, 0, size, NO_WAIT, NO_EVENT)
+            core::enqueue_map_buffer::<u8, _, _, _>(&queue.handle, &memory, true, access, 0, size, NO_WAIT, NO_EVENT)
         };
         let mut mapping = mapped.or_failed("pin host memory")?;
         // SAFETY: the mapping has `size` bytes, which must be initialised before a slice names them.
@@ -110,7 +110,7 @@ impl DerefMut for PinnedBuffer {
 impl Drop for PinnedBuffer {
     fn drop(&mut self) {
         // Only a failed device refuses, and its memory goes with the context.
-        let _ = core::enqueue_unmap_mem_object(&self.queue.0, &self.memory, &self.mapping, NO_WAIT, NO_EVENT);
+        let _ = core::enqueue_unmap_mem_object(&self.queue.handle, &self.memory, &self.mapping, NO_WAIT, NO_EVENT);
         let _ = self.queue.finish();
     }
 }

@@ -120,19 +120,19 @@ impl Source {
 
     fn options(self, info: &DeviceInfo, group_size: usize, scrambles: bool) -> String {
         // Without -w, some drivers print their compiler's remarks on standard error.
-        let mut options = format!("-cl-std=CL1.2 -w -DGROUP={group_size}u");
-        options.extend(CONSTANTS.iter().map(|(name, value)| format!(" -D{name}={value}u")));
+        let mut options = format!("-cl-std=CL1.2 -w -D GROUP={group_size}u");
+        options.extend(CONSTANTS.iter().map(|(name, value)| format!(" -D {name}={value}u")));
         if info.runs_ptx {
-            options += " -DNVIDIA";
+            options += " -D NVIDIA";
         }
         if scrambles {
-            options += " -DSCRAMBLED";
+            options += " -D SCRAMBLED";
         }
-        let grouping = |space, keys| format!(" -DWIDE_SUMS -DGROUPING_SPACE={space} -DMOST_KEYS={keys}u");
+        let grouping = |space, keys| format!(" -D WIDE_SUMS -D GROUPING_SPACE={space} -D MOST_KEYS={keys}u");
         options
             + &match self {
                 Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
-                Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -DWIDE_SUMS".into(),
+                Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -D WIDE_SUMS".into(),
                 Self::SymbolsEncode => grouping("global", super::symbols::MOST_CANDIDATES),
                 Self::Transform => grouping("local", transform::MOST_DISTINCT),
             }

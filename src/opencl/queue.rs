@@ -2,12 +2,16 @@
 //! OpenCL refuses empty commands, so here they do nothing.
 #![allow(unsafe_code)]
 
+use std::mem;
+use std::sync::{Arc, Mutex};
+
 use ocl::OclPrm;
 use ocl::core::{self, ArgVal, CommandQueue, Context, DeviceId, Event};
 
 use super::DeviceContext;
 use super::memory::DeviceBuffer;
 use crate::Result;
+use crate::sync::locked;
 
 pub(super) const NO_WAIT: Option<&Event> = None;
 pub(super) const NO_EVENT: Option<&mut Event> = None;
@@ -18,11 +22,16 @@ pub(super) struct Kernel {
 }
 
 #[derive(Clone)]
-pub(super) struct Queue(pub CommandQueue);
+pub(super) struct Queue {
+    pub handle: CommandQueue,
+    /// Those of the kernels and copies since the last `finish`.
+    events: Arc<Mutex<Vec<Event>>>,
+}
 
 impl Queue {
     pub fn new(context: &Context, device: DeviceId) -> Result<Self> {
-        core::create_command_queue(context, device, None).map(Self).or_failed("create a queue")
+        let handle = core::create_command_queue(context, device, None).or_failed("create a queue")?;
+        Ok(Self { handle, events: Arc::default() })
     }
 
     /// `start` counts elements.
@@ -31,7 +40,7 @@ impl Queue {
             return Ok(());
         }
         // SAFETY: the call blocks, so `data` outlives it; the driver checks the range.
-        unsafe { core::enqueue_write_buffer(&self.0, buffer.memory(), true, start, data, NO_WAIT, NO_EVENT) }
+        unsafe { core::enqueue_write_buffer(&self.handle, buffer.memory(), true, start, data, NO_WAIT, NO_EVENT) }
             .or_failed("take data")
     }
 
@@ -41,7 +50,7 @@ impl Queue {
             return Ok(());
         }
         // SAFETY: the call blocks, so `data` outlives it; the driver checks the range.
-        unsafe { core::enqueue_read_buffer(&self.0, buffer.memory(), true, start, data, NO_WAIT, NO_EVENT) }
+        unsafe { core::enqueue_read_buffer(&self.handle, buffer.memory(), true, start, data, NO_WAIT, NO_EVENT) }
             .or_failed("return data")
     }
 
@@ -59,17 +68,18 @@ impl Queue {
     }
 
     pub fn copy(&self, from: &DeviceBuffer, to: &DeviceBuffer, start: usize, size: usize) -> Result<()> {
-        core::enqueue_copy_buffer::<u8, _, _, _>(
-            &self.0,
-            from.memory(),
-            to.memory(),
-            start,
-            start,
-            size,
-            NO_WAIT,
-            NO_EVENT,
-        )
-        .or_failed("copy data")
+        if size == 0 {
+            return Ok(());
+        }
+        let (from, to) = (from.memory(), to.memory());
+        self.enqueue("copy data", |event| {
+            core::enqueue_copy_buffer::<u8, _, _, _>(&self.handle, from, to, start, start, size, NO_WAIT, event)
+        })
+    }
+
+    fn enqueue(&self, action: &str, command: impl FnOnce(Option<&mut Event>) -> core::Result<()>) -> Result<()> {
+        let mut event = Event::null();
+        command(Some(&mut event)).or_failed(action).map(|()| locked(&self.events).push(event))
     }
 
     /// Runs `groups` work-groups.
@@ -95,11 +105,17 @@ impl Queue {
         }
         let (global, local) = ([groups * group_size, 1, 1], [*group_size, 1, 1]);
         // SAFETY: the caller vouches for the arguments.
-        unsafe { core::enqueue_kernel(&self.0, kernel, 1, None, &global, Some(local), NO_WAIT, NO_EVENT) }
-            .or_failed("run a kernel")
+        self.enqueue("run a kernel", |event| unsafe {
+            core::enqueue_kernel(&self.handle, kernel, 1, None, &global, Some(local), NO_WAIT, event)
+        })
     }
 
+    /// Call this before anything that a kernel wrote is used.
     pub fn finish(&self) -> Result<()> {
-        core::finish(&self.0).or_failed("finish its work")
+        let events = mem::take(&mut *locked(&self.events));
+        // A command that the driver has killed counts as finished too. Only its event tells.
+        core::finish(&self.handle)
+            .and_then(|()| events.iter().try_for_each(core::wait_for_event))
+            .or_failed("finish its work")
     }
 }

@@ -6,6 +6,7 @@
 //! - `FAIL_FIRST_OF_TWO=1` goes with `LEAVE_TRACES`. It fails the downloads of context 0 once context 1 has run a
 //!   kernel, and makes `failed`. When context 1 has run 200 more, it makes `went-on`.
 //! - `SPOIL_READS=1` changes a bit in every large download.
+//! - `KILL_KERNELS=1` says that kernels were ended by force, but only when their events are asked.
 //! - `NO_COMPILER=1` refuses source code.
 //! - `NO_BINARIES=1` fails to build a program from a binary, and leaves the log empty.
 //! - `MOST_DEVICE_MIB=N` refuses to hold more device memory at once.
@@ -100,11 +101,13 @@ fn most_kernel_group() -> Option<usize> {
 fn own_answer(name: &str, arguments: Arguments) -> Option<isize> {
     const BUILD_LOG: u32 = 0x1183;
     const BUILD_FAILURE: isize = -11;
+    const COMMAND_FAILED: isize = -14;
     const INVALID_GROUP_SIZE: isize = -54;
     static HAS_SOURCE: AtomicBool = AtomicBool::new(false);
     HAS_SOURCE.fetch_or(name == "clCreateProgramWithSource", Ordering::Relaxed);
     let refuses_binary = env::var("NO_BINARIES").is_ok() && !HAS_SOURCE.load(Ordering::Relaxed);
     match (name, arguments) {
+        ("clWaitForEvents", _) if env::var("KILL_KERNELS").is_ok() => Some(COMMAND_FAILED),
         ("clBuildProgram", _) if refuses_binary => Some(BUILD_FAILURE),
         ("clGetProgramBuildInfo", [_, _, query, _, answer, size, ..])
             if refuses_binary && query as u32 == BUILD_LOG =>
@@ -185,5 +188,5 @@ export! {
     clBuildProgram clSetKernelArg clEnqueueMapBuffer clEnqueueUnmapMemObject clEnqueueReadBuffer clEnqueueWriteBuffer
     clEnqueueCopyBuffer clEnqueueNDRangeKernel clFinish clRetainContext clRetainCommandQueue clRetainMemObject
     clRetainProgram clRetainKernel clReleaseContext clReleaseCommandQueue clReleaseMemObject clReleaseProgram
-    clReleaseKernel clCreateProgramWithBinary clGetKernelWorkGroupInfo
+    clReleaseKernel clCreateProgramWithBinary clGetKernelWorkGroupInfo clWaitForEvents clReleaseEvent
 }
