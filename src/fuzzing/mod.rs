@@ -1,4 +1,4 @@
-//! Entry points for the targets in `fuzz/`. Each panics on a fault, and on nothing else.
+//! Entry points for the targets in `.fuzz/`. Each panics on a fault, and on nothing else.
 
 #[cfg(feature = "tar")]
 mod archives;
