@@ -144,13 +144,13 @@ fn progress_reaches_its_total_and_cancelling_stops_an_endless_job() {
 #[test]
 fn analysis_follows_the_options_of_create() {
     let (sandbox, mut options) = (Sandbox::new(), CreateOptions::default());
-    sandbox.write("tree/kept", Shape::Text.bytes(100_000, 1));
+    sandbox.write("tree/kept", Shape::Text.bytes(40 * 4096, 1));
     sandbox.write("tree/left-out.o", "0123");
     (options.walk.directory, options.walk.exclude) = (Some(sandbox.path(".")), vec!["*.o".into()]);
     options.compression.block_size = BlockSize::new(4096).ok();
     let analyze = || warpack::analyze(&["tree"], &options, &mut |notice| panic!("{notice}"));
     let analysis = analyze().unwrap();
-    assert_eq!((analysis.files, analysis.data_size, analysis.sample_size()), (1, 100_000, 16 * 4096));
+    assert_eq!((analysis.files, analysis.data_size, analysis.sample_size()), (1, 40 * 4096, 16 * 4096));
     options.control.cancel();
     assert!(matches!(analyze(), Err(Error::Cancelled)));
 }
