@@ -88,13 +88,15 @@ fn a_kernel_that_the_driver_killed_is_a_failure_of_the_device() {
     assert_eq!(sandbox.names("."), ["a.wpk", "f"]);
 }
 
-/// The other drivers of the machine stay out of it.
-const ONLY_POCL: &str = "OCL_ICD_FILENAMES= OCL_ICD_VENDORS=$PWD/vendors";
+/// The other drivers of the machine stay out of it. Some loaders need the last slash.
+const ONLY_POCL: &str = "OCL_ICD_FILENAMES= OCL_ICD_VENDORS=$PWD/vendors/";
 
 fn with_pocl() -> Option<Sandbox> {
     let sandbox = Sandbox::new();
     let found = has_opencl() && !lacks("PoCL", "warpack devices | grep 'Portable Computing Language'");
     found.then(|| sandbox.shell("mkdir vendors && cp /etc/OpenCL/vendors/pocl*.icd vendors").exits(0))?;
+    let devices = with_fault(&sandbox, ONLY_POCL, "devices").text();
+    assert!(devices.contains("Portable Computing Language") && !devices.contains("opencl:1"), "{devices}");
     Some(sandbox)
 }
 
