@@ -244,4 +244,9 @@ fn a_million_entries_come_back() {
         .passes_silently();
     assert_eq!(sandbox.shell("warpack list a.wpk | wc -l; find out -mindepth 1 | wc -l").lines(), ["1000000"; 2]);
     assert_eq!(sandbox.run("cat a.wpk 777/content").text(), "777");
+    // In an archive of a tar, any entry may yet be replaced or linked to, so `list` holds them all.
+    let list = "warpack to-tar a.wpk - | warpack from-tar - b.wpk && command time -f %M \"$BINARY\" list b.wpk | wc -l";
+    let listed = sandbox.shell(list).exits(0);
+    assert_eq!(listed.lines(), ["1000000"]);
+    assert!(listed.stderr.trim().parse::<u64>().unwrap() < 512 << 10, "{} KiB", listed.stderr);
 }

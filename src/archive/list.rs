@@ -1,15 +1,16 @@
 //! Lists an archive's entries without decoding any file data.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
 
-use super::links::{Inode, Links};
-use crate::entry::{NameHash, as_path};
+use crate::entry::NameHash;
 use crate::error::survive;
 use crate::format::header::Header;
 use crate::read::index::Index;
 use crate::read::ledger::Ledger;
-use crate::read::record::Record;
+use crate::read::record::{Inode, Record};
 use crate::read::records::Records;
 use crate::read::select::Selection;
 use crate::read::source::Source;
@@ -29,8 +30,8 @@ pub fn list(
     let (mut records, mut ledger) =
         (Records::new(&source, Index::if_sound(&source)?), Ledger::new(&source.name, notify));
     // A later entry may supersede an earlier one, or show that a glob was meant literally.
-    let mut links = source.header.has(Header::NAMES_MAY_REPEAT).then(Links::default);
-    let must_wait = links.is_some() || selection.has_globs();
+    let may_repeat = source.header.has(Header::NAMES_MAY_REPEAT);
+    let must_wait = may_repeat || selection.has_globs();
     let (mut waiting, mut body) = (Vec::new(), Vec::new());
     while let Some(mut record) = records.next()? {
         if let Record::Damage(damage) = record {
@@ -42,8 +43,8 @@ pub fn list(
             survive(checked)?.err().into_iter().for_each(|damage| ledger.damage(damage));
         }
         for member in record.closed().iter() {
-            links.iter_mut().for_each(|links| links.add(member));
-            if !selection.takes(member.entry()) {
+            // Where names repeat, one that is not selected still decides what a hard link is listed with.
+            if !selection.takes(member.entry()) && !may_repeat {
                 continue;
             }
             if must_wait {
@@ -55,18 +56,26 @@ pub fn list(
     }
     drop(records);
 
-    let mut later_names = HashSet::new();
-    let wins: Vec<bool> =
-        waiting.iter().rev().map(|(entry, _)| later_names.insert(NameHash::of(entry.name_bytes()))).collect();
-    for ((mut entry, inode), wins) in waiting.into_iter().zip(wins.into_iter().rev()) {
-        if let (Some(links), Some(inode), Some(_)) = (&links, inode, &entry.hard_link) {
-            let first = links.names_of(inode).next().filter(|&first| first != entry.name_bytes());
-            entry.hard_link = first.map(|first| as_path(first).into());
-        }
-        if wins && selection.takes(&entry) && visit(&entry).is_break() {
-            break;
-        }
+    if may_repeat {
+        drop_replaced(&mut waiting);
     }
+    let _ = waiting.iter().map(|(entry, _)| entry).filter(|entry| selection.takes(entry)).try_for_each(visit);
     selection.unmatched().for_each(&mut *ledger.notify);
     ledger.verdict()
+}
+
+/// Keeps the last entry of each path, and points each hard link at the first name that its file still has.
+fn drop_replaced(entries: &mut Vec<(Entry, Option<Inode>)>) {
+    let mut later_names = HashSet::new();
+    entries.reverse();
+    entries.retain(|(entry, _)| later_names.insert(NameHash::of(entry.name_bytes())));
+    entries.reverse();
+    let linked = entries.iter().filter(|(entry, _)| entry.hard_link.is_some()).filter_map(|(_, inode)| *inode);
+    let mut first_names: HashMap<Inode, Option<Arc<Path>>> = linked.map(|inode| (inode, None)).collect();
+    for (entry, inode) in entries {
+        if let Some(first_name) = inode.and_then(|inode| first_names.get_mut(&inode)) {
+            entry.hard_link.clone_from(first_name);
+            first_name.get_or_insert_with(|| entry.path().into());
+        }
+    }
 }

@@ -4,7 +4,6 @@ pub(crate) mod cat;
 mod compare;
 mod extract;
 mod info;
-pub(crate) mod links;
 mod list;
 mod member;
 mod verify;

@@ -147,6 +147,17 @@ pub(crate) struct Original {
     pub written: Mutex<Option<Box<Written>>>,
 }
 
+/// Stands for the file that some hard links share: the address of its original, which lasts as long as the records.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Inode(usize);
+
+impl Inode {
+    /// `None` if the archive has no other name for it.
+    pub fn of(member: &Member) -> Option<Self> {
+        member.inode.as_ref().map(|original| Self(Arc::as_ptr(original).addr()))
+    }
+}
+
 /// Where an extraction has put an original.
 pub(crate) struct Written {
     pub id: FileId,

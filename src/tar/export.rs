@@ -4,16 +4,16 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use super::header::{Form, headers};
+use super::links::Links;
 use super::sparse::Map;
 use super::{BLOCK, padding};
 use crate::archive::cat::copy;
-use crate::archive::links::{Inode, Links};
 use crate::error::IoContext;
 use crate::fs::holes::ZEROS;
 use crate::fs::navigate::check_relative;
 use crate::fs::target::Target;
 use crate::read::reading::{Reading, Rereads};
-use crate::read::record::Member;
+use crate::read::record::{Inode, Member};
 use crate::read::select::Selection;
 use crate::{Entries, FileState, Input, Notice, Output, ReadOptions, Result, Summary};
 

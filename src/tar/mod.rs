@@ -9,6 +9,7 @@ mod decompress;
 mod export;
 mod header;
 mod import;
+mod links;
 mod pax;
 mod reader;
 mod sparse;

@@ -1,27 +1,15 @@
 //! Follows which names each file has, since a later entry may take one away.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use crate::entry::NameHash;
-use crate::read::record::Member;
-
-/// Stands for the file that some hard links share: the address of its original, which lasts as long as the records.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Inode(usize);
-
-impl Inode {
-    /// `None` if the archive has no other name for it.
-    pub fn of(member: &Member) -> Option<Self> {
-        member.inode.as_ref().map(|original| Self(Arc::as_ptr(original).addr()))
-    }
-}
+use crate::read::record::{Inode, Member};
 
 /// A name, after the number of its entry.
 type Link = (u64, Box<[u8]>);
 
 #[derive(Default)]
-pub(crate) struct Links {
+pub(super) struct Links {
     given: HashMap<Inode, Vec<Link>>,
     /// Which of those entries has each name now.
     holders: HashMap<NameHash, u64>,
