@@ -253,6 +253,7 @@ mod tests {
     #[test]
     fn sizes_read_as_people_write_them() {
         assert_eq!(["4M", "4MiB", "4m", "4096k", "4194304"].map(parse_size), [Ok(4 << 20); 5]);
-        assert_eq!(["", "M", "-1", "1.5M", "4MB", "99999999999999G"].map(|text| parse_size(text).ok()), [None; 6]);
+        let refused = ["", "M", "-1", "1.5M", "4X", "4MB", "99999999999999G"];
+        assert_eq!(refused.map(|text| parse_size(text).ok()), [None; 7]);
     }
 }
