@@ -7,6 +7,17 @@ use std::path::Path;
 /// Shows a path on one line and without ambiguity: a backslash is doubled, and control characters,
 /// text-direction controls and bytes that are not UTF-8 become `\n`, `\t`, `\r` or `\xNN`.
 pub fn escaped(path: &Path) -> impl Display {
+    escape_where(path, needs_escape)
+}
+
+/// Like [`escaped`], but in quotes and with all but ASCII as `\xNN`, so that nothing in it is invisible. This suits text
+/// that failed to match, where a stray space or a byte-order mark may be the cause.
+pub fn quoted(text: &Path) -> impl Display {
+    let shown = escape_where(text, |character| !character.is_ascii() || needs_escape(character));
+    fmt::from_fn(move |out| write!(out, "'{shown}'"))
+}
+
+fn escape_where(path: &Path, needs_escape: fn(char) -> bool) -> impl Display {
     fmt::from_fn(move |out| {
         let as_hex =
             |bytes: &[u8], out: &mut fmt::Formatter| bytes.iter().try_for_each(|byte| write!(out, "\\x{byte:02x}"));
@@ -42,5 +53,10 @@ mod tests {
         assert_eq!(shown("naïve 名前/a b".as_bytes()), "naïve 名前/a b");
         assert_eq!(shown(b"a\nb\\n\x1b[2J\xff"), r"a\nb\\n\x1b[2J\xff");
         assert_eq!(shown("\u{9b}\u{202e}\u{200f}".as_bytes()), r"\xc2\x9b\xe2\x80\xae\xe2\x80\x8f");
+    }
+
+    #[test]
+    fn nothing_in_quoted_text_is_invisible() {
+        assert_eq!(quoted("\u{feff}a\\b\u{a0} ".as_ref()).to_string(), r"'\xef\xbb\xbfa\\b\xc2\xa0 '");
     }
 }

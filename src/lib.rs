@@ -70,7 +70,7 @@ pub use bench::{Measurement, Speeds, bench};
 pub use control::{Control, Progress};
 pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
 pub use error::{Damage, Error, Result};
-pub use escape::escaped;
+pub use escape::{escaped, quoted};
 pub use notice::{Notice, NoticeKind, Severity};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
 pub use options::{

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use crate::{Damage, escaped};
+use crate::{Damage, escaped, quoted};
 
 /// More lost ranges than this are only counted in a message.
 const MOST_RANGES_SHOWN: usize = 8;
@@ -77,6 +77,24 @@ pub enum NoticeKind {
     Salvaged(PathBuf),
     /// This tar file has data after its end.
     TrailingData,
+    /// This tar file ends after a whole member, but without its end mark, so later members may be missing.
+    NoEndMark,
+    /// This archive is followed by zeros, which were passed over.
+    Padded,
+    /// It is the first entry with an extended attribute of another system, for which Linux has no place.
+    ForeignAttributes,
+    /// This given path is a symbolic link to a directory, and only the link is stored.
+    LinkNotFollowed,
+    /// This given path is left out entirely, because an exclude pattern matches it.
+    Excluded,
+    /// This exclude pattern matched nothing, and looks as if it was meant to.
+    #[non_exhaustive]
+    UnusedPattern {
+        /// The pattern that was probably meant.
+        suggestion: Option<String>,
+    },
+    /// This ignore file, or a line of it, cannot be used, so more may be stored than was meant.
+    RulesUnusable(io::Error),
 }
 
 impl Notice {
@@ -88,18 +106,34 @@ impl Notice {
     pub fn severity(&self) -> Severity {
         use NoticeKind::*;
         match self.kind {
-            IsTheArchive | Socket | NotPreserved | Salvaged(_) => Severity::Remark,
+            IsTheArchive | Socket | NotPreserved | Salvaged(_) | Padded | ForeignAttributes => Severity::Remark,
+            _ if self.kind.is_caution() => Severity::Remark,
             WriteFailed(_) => Severity::Failure,
             Damaged(_) | Lost(_) => Severity::Damage,
             _ => Severity::Inexact,
         }
+    }
+
+    /// Whether it deserves the user's attention: it is more than a remark, or hints at a mistake in the request.
+    pub fn is_warning(&self) -> bool {
+        self.severity() > Severity::Remark || self.kind.is_caution()
+    }
+}
+
+impl NoticeKind {
+    /// Whether the job did what was asked, though that was probably not what was meant.
+    fn is_caution(&self) -> bool {
+        matches!(self, Self::LinkNotFollowed | Self::Excluded | Self::UnusedPattern { .. } | Self::RulesUnusable(_))
     }
 }
 
 impl fmt::Display for Notice {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         use NoticeKind::*;
-        write!(out, "{}: ", escaped(&self.path))?;
+        match self.kind {
+            UnusedPattern { .. } => write!(out, "{}: ", quoted(&self.path))?,
+            _ => write!(out, "{}: ", escaped(&self.path))?,
+        }
         match &self.kind {
             Unreadable(cause) => write!(out, "skipped, cannot read: {cause}"),
             Unlistable(cause) => write!(out, "contents skipped, cannot list: {cause}"),
@@ -125,6 +159,20 @@ impl fmt::Display for Notice {
             Lost(ranges) => write_losses(out, ranges),
             Salvaged(name) => write!(out, "what is left of it is in {}", escaped(name)),
             TrailingData => out.write_str("data after the end of the tar is left out"),
+            NoEndMark => out.write_str("the tar has no end mark, so it may be cut short; all that it holds is stored"),
+            Padded => out.write_str("zeros after the end of the archive are passed over"),
+            ForeignAttributes => {
+                out.write_str("extended attributes of another system are not restored, here and perhaps later")
+            }
+            LinkNotFollowed => {
+                out.write_str("only the symbolic link is stored; end the path in / to store its directory")
+            }
+            Excluded => out.write_str("left out entirely, an exclude pattern matches it"),
+            UnusedPattern { suggestion } => {
+                out.write_str("this exclude pattern matched nothing")?;
+                suggestion.iter().try_for_each(|meant| write!(out, "; did you mean {}?", quoted(meant.as_ref())))
+            }
+            RulesUnusable(cause) => write!(out, "its rules are not all applied: {cause}"),
         }
     }
 }

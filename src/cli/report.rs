@@ -49,7 +49,7 @@ impl Reporter {
 
     pub fn notice(&mut self, notice: &Notice) {
         let status = match notice.severity() {
-            Severity::Remark if self.quiet => return,
+            Severity::Remark if self.quiet && !notice.is_warning() => return,
             Severity::Remark => Status::Exact,
             Severity::Inexact => Status::Inexact,
             Severity::Damage => Status::Damaged,
