@@ -200,6 +200,12 @@ class ReaderTest(unittest.TestCase):
             self.skipTest("the file system takes no attributes")
         self.round_trip()
 
+    def test_several_checksum_pages_and_a_padded_medium(self) -> None:
+        (self.source / "large").write_bytes(self.random.randbytes(4100 * 4096))
+        self.create("--block-size=4K")
+        os.truncate(self.archive, self.archive.stat().st_size + 10240)
+        self.assertEqual(describe(self.extract()), describe(self.source))
+
     def test_several_entry_pages(self) -> None:
         self.from_tar(*((f"directory/{number}", tarfile.REGTYPE, b"%d" % number) for number in range(4200)))
         restored = {path.name.encode(): path.read_bytes() for path in (self.extract() / "directory").iterdir()}

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use crate::codec::{CpuEngine, SLACK};
+use crate::fs::exclusions::Exclusions;
 use crate::fs::item::{Item, Opener};
 use crate::fs::roots;
 use crate::fs::source::SourceFile;
-use crate::fs::walk::{Exclusions, Walker};
+use crate::fs::walk::Walker;
 use crate::patterns::Patterns;
 use crate::pipeline::{Engines, Workload};
 use crate::{Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Notice, NoticeKind, Result};

@@ -27,8 +27,11 @@ pub enum Error {
         source: io::Error,
     },
     /// A file is where the archive was to be written.
-    #[error("{}: already exists; use --overwrite to replace it", escaped(.0))]
+    #[error("{}: already exists", escaped(.0))]
     Exists(PathBuf),
+    /// The output would replace or change a file that the job reads.
+    #[error("{}: is both an input and the output; write to another name", escaped(.0))]
+    IsInput(PathBuf),
     /// The OpenCL device is missing or has failed.
     #[error("{0}")]
     Device(String),

@@ -71,6 +71,8 @@ pub use control::{Control, Progress};
 pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
 pub use error::{Damage, Error, Result};
 pub use escape::{escaped, quoted};
+pub use format::identity::Identity;
+pub use fs::blocking::Blocking;
 pub use notice::{Notice, NoticeKind, Severity};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
 pub use options::{

@@ -95,6 +95,14 @@ pub enum NoticeKind {
     },
     /// This ignore file, or a line of it, cannot be used, so more may be stored than was meant.
     RulesUnusable(io::Error),
+    /// This archive has no entry that is selected, so comparing it has shown nothing.
+    NothingCompared,
+    /// This archive lies inside a directory that was compared, and would be deleted with it.
+    InsideComparedTree,
+    /// It is not removed, as was to be expected, for this reason.
+    Left(&'static str),
+    /// It should have been removed, but is not proven to be in the archive, or cannot be unlinked.
+    NotRemoved(io::Error),
 }
 
 impl Notice {
@@ -123,7 +131,15 @@ impl Notice {
 impl NoticeKind {
     /// Whether the job did what was asked, though that was probably not what was meant.
     fn is_caution(&self) -> bool {
-        matches!(self, Self::LinkNotFollowed | Self::Excluded | Self::UnusedPattern { .. } | Self::RulesUnusable(_))
+        matches!(
+            self,
+            Self::LinkNotFollowed
+                | Self::Excluded
+                | Self::UnusedPattern { .. }
+                | Self::RulesUnusable(_)
+                | Self::InsideComparedTree
+                | Self::Left(_)
+        )
     }
 }
 
@@ -173,6 +189,12 @@ impl fmt::Display for Notice {
                 suggestion.iter().try_for_each(|meant| write!(out, "; did you mean {}?", quoted(meant.as_ref())))
             }
             RulesUnusable(cause) => write!(out, "its rules are not all applied: {cause}"),
+            NothingCompared => out.write_str("nothing was compared, as it has no entry, or none that is selected"),
+            InsideComparedTree => {
+                out.write_str("the archive lies inside the compared tree; move it before deleting that")
+            }
+            Left(reason) => write!(out, "not removed, {reason}"),
+            NotRemoved(cause) => write!(out, "not removed, {cause}"),
         }
     }
 }

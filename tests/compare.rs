@@ -66,10 +66,106 @@ fn only_archived_directories_are_searched_and_the_options_of_create_carry_over()
     sandbox.write("beside", "not asked for");
     for options in ["", "--reproducible", "--dereference"] {
         sandbox
-            .shell(&format!("warpack create t/b.wpk t --overwrite -q {options} && warpack compare t/b.wpk"))
+            .shell(&format!("warpack create b.wpk t --overwrite {options} && warpack compare b.wpk"))
             .passes_silently();
     }
     sandbox.shell("warpack create c.wpk t --exclude small && warpack compare c.wpk --exclude small").passes_silently();
     sandbox.run("compare c.wpk").exits(1);
     sandbox.shell("warpack extract a.wpk hard -C part && warpack compare a.wpk hard -C part").passes_silently();
+}
+
+#[test]
+fn a_selected_directory_is_searched_even_without_an_entry() {
+    let sandbox = Sandbox::new();
+    ["p/f", "p/.env", "p/a/b/kept", "p/a/b/lost", "p/a/other/x", "beside"]
+        .iter()
+        .for_each(|name| sandbox.write(name, name));
+    sandbox.run("create a.wpk p/f p/a/b/kept").passes_silently();
+    sandbox.run("compare a.wpk").passes_silently();
+    let all = ["p/.env", "p/a/other", "p/a/b/lost"];
+    for (selectors, expected) in [
+        ("p", &all[..]),
+        ("./p/", &all),
+        ("'[p]'", &all),
+        ("p/a/b p/f", &all[2..]),
+        ("p --exclude .env --exclude other/", &all[2..]),
+        (". --exclude p/a/", &["beside", "p/.env"]),
+    ] {
+        let expected = Vec::from_iter(expected.iter().map(|name| format!("{name}: not in the archive")));
+        for archive in ["a.wpk", "- < a.wpk"] {
+            assert_eq!(sandbox.shell(&format!("warpack compare {archive} {selectors}")).exits(1).lines(), expected);
+        }
+    }
+    sandbox.shell("rm -r p/.env p/a/other p/a/b/lost; warpack compare a.wpk p").passes_silently();
+}
+
+#[test]
+fn comparing_nothing_does_not_pass() {
+    let sandbox = archived();
+    sandbox.shell(": > list; warpack create empty.wpk --files-from list").exits(0);
+    for arguments in ["empty.wpk", "a.wpk -C t --exclude *", "a.wpk -C t d --exclude d"] {
+        sandbox.run(&format!("compare {arguments}")).exits(1).says("nothing was compared");
+    }
+}
+
+#[test]
+fn a_link_and_the_directory_behind_it_are_told_apart() {
+    let sandbox = archived();
+    sandbox.shell("cd t; warpack create ../link.wpk link; warpack create ../contents.wpk link/").exits(0);
+    sandbox.run("compare link.wpk -C t link").passes_silently();
+    for selector in ["link/", "./link/."] {
+        sandbox.run(&format!("compare link.wpk -C t {selector}")).exits(1).says("only the symbolic link");
+    }
+    for selector in ["", "link", "link/"] {
+        sandbox.run(&format!("compare contents.wpk -C t {selector}")).passes_silently();
+    }
+    assert_eq!(
+        sandbox.shell("touch t/d/new; warpack compare contents.wpk -C t").exits(1).lines(),
+        ["link/new: not in the archive"]
+    );
+    for (paths, options) in [("t/d", ""), ("t", "--reproducible")] {
+        let swap = format!("warpack create b.wpk {paths} {options} --overwrite; mv t/d moved; ln -s ../moved t/d");
+        let run = sandbox.shell(&format!("{swap}; warpack compare b.wpk")).exits(1);
+        assert_eq!(run.lines(), ["t/d: differs in type"]);
+        sandbox.shell("rm t/d; mv moved t/d").exits(0);
+    }
+}
+
+#[test]
+fn an_archive_inside_the_compared_tree_gets_a_warning() {
+    let sandbox = archived();
+    let create =
+        "mkdir t/skipped; warpack create t/skipped/b.wpk t --exclude skipped; ln -s t/skipped/b.wpk alias; ln -s t via";
+    sandbox.shell(create).exits(0);
+    for archive in ["t/skipped/b.wpk", "alias", "via/skipped/b.wpk", "- < alias"] {
+        sandbox
+            .shell(&format!("warpack compare -q {archive} --exclude skipped"))
+            .exits(0)
+            .says("inside the compared tree");
+    }
+    sandbox.run("compare alias t/d").passes_silently();
+    for paths in ["via/", "-C t ."] {
+        let directory = if paths == "via/" { "." } else { "via" };
+        let script = format!("rm -f t/c.wpk; warpack create t/c.wpk {paths} && warpack compare t/c.wpk -C {directory}");
+        sandbox.shell(&script).exits(0).says("inside the compared tree");
+    }
+    sandbox.run("compare t/c.wpk -C t d").passes_silently();
+}
+
+#[test]
+fn a_tar_is_compared_at_the_precision_of_its_times() {
+    let sandbox = Sandbox::new();
+    sandbox.write("d/e/f", "x");
+    sandbox.touch("d/e/f", 1_600_000_000, 500_000_123);
+    let convert = "for f in gnu pax; do tar c --format $f --no-recursion d d/e/f | warpack from-tar - $f.wpk; done";
+    sandbox.shell(convert).passes_silently();
+    for (seconds, nanoseconds, statuses) in
+        [(1_600_000_000, 500_000_123, [0, 0]), (1_600_000_000, 500_000_124, [0, 1]), (1_600_000_001, 0, [1, 1])]
+    {
+        sandbox.touch("d/e/f", seconds, nanoseconds);
+        assert_eq!(["gnu", "pax"].map(|format| sandbox.run(&format!("compare {format}.wpk")).status), statuses);
+    }
+    sandbox.run("create own.wpk d").passes_silently();
+    sandbox.touch("d/e/f", 1_600_000_001, 1);
+    sandbox.run("compare own.wpk").exits(1);
 }

@@ -67,10 +67,11 @@ fn a_missing_path_fails_before_anything_is_written() {
 
 #[test]
 fn an_existing_archive_is_replaced_only_when_told_and_keeps_its_mode() {
-    let sandbox = with_files(&["file", "old.wpk"]);
+    let sandbox = with_files(&["file"]);
+    let old = sandbox.shell("warpack create old.wpk file && cat old.wpk && echo new > file").exits(0).stdout;
     sandbox.chmod("old.wpk", 0o604);
     sandbox.run("create old.wpk file").exits(3).says("--overwrite");
-    assert_eq!(sandbox.read("old.wpk"), b"old.wpk");
+    assert_eq!(sandbox.read("old.wpk"), old);
     sandbox.link("link.wpk", "old.wpk");
     sandbox.shell("umask 027; warpack create link.wpk file --overwrite && warpack create new file").exits(0);
     sandbox.run("verify old.wpk").exits(0);

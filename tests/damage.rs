@@ -52,7 +52,7 @@ fn every_changed_byte_cut_and_addition_is_found() {
         (0..archive.len()).map(|place| flipped(&archive, place)),
         (0..archive.len()).map(|size| archive[..size].to_vec()),
     );
-    for damaged in changes.chain(cuts).chain([[&archive[..], &[0]].concat(), archive.repeat(2)]) {
+    for damaged in changes.chain(cuts).chain([[&archive[..], &[0, 1, 0]].concat(), archive.repeat(2)]) {
         sandbox.write("a.wpk", &damaged);
         for input in [Input::path(&sandbox.path("a.wpk")), Input::reader(&damaged[..])] {
             assert_refused(warpack::verify(input, &ReadOptions::default(), &mut |_| {}));
@@ -95,8 +95,6 @@ fn ten_thousand_seeded_corruptions_leave_no_wrong_file_and_name_what_they_cost()
             NoticeKind::Lost(_) => named.push(notice.path),
             kind => assert!(matches!(kind, NoticeKind::Damaged(_)), "seed {seed}: {kind:?}"),
         });
-        // A stream that has lost its whole start cannot be told from any other.
-        let is_accountable = has_index && matches!(result, Err(Error::Damaged { .. }));
         assert_refused(result);
         let restored = sandbox.snapshot("out");
         for (name, node) in restored.iter().filter(|(name, _)| !out.join(name).is_dir()) {
@@ -106,7 +104,7 @@ fn ten_thousand_seeded_corruptions_leave_no_wrong_file_and_name_what_they_cost()
             assert!(is_right && !named.contains(name), "seed {seed} left a wrong {name:?}");
         }
         let is_accounted_for = |name: &&str| restored.contains_key(Path::new(name)) || named.contains(&name.into());
-        assert!(!is_accountable || FILES.iter().all(is_accounted_for), "seed {seed} lost a file in silence");
+        assert!(!has_index || FILES.iter().all(is_accounted_for), "seed {seed} lost a file in silence");
         let _ = std::fs::remove_dir_all(&out);
     }
 }

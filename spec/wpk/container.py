@@ -5,14 +5,14 @@ group   = entries, [block], [block*, closing]
 index   = entry page*, block page*, directory
 """
 
-import os
 from typing import BinaryIO
 
 from .archive import Archive, Block, read_block
 from .coded import read_table
 from .entries import Entry, read_entries, state_of
-from .fields import Fields, require
-from .frames import REPEATED_PATHS, Frame, Frames, Kind, read_header, read_header_fields
+from .fields import MIB, Fields, require
+from .frames import HAS_IDENTITY, REPEATED_PATHS, Frame, Frames, Kind, read_header, read_header_fields
+from .identity import check_identity
 
 MAX_PAGES = 1 << 20
 MAX_BLOCKS_IN_PAGE = 16384
@@ -38,6 +38,8 @@ def read_archive(file: BinaryIO) -> Archive:
     block_pages = read_block_pages(frames, archive)
     directory = frames.take(Kind.DIRECTORY)
     check_directory(directory.payload, entry_pages, block_pages)
+    if archive.header.traits & HAS_IDENTITY:
+        check_identity(frames)
     check_trailer(frames.take(Kind.TRAILER), archive, index_offset, directory.offset)
     return archive
 
@@ -153,4 +155,6 @@ def check_trailer(frame: Frame, archive: Archive, index_offset: int, directory_o
     require(trailer.u64() == len(archive.members), "the trailer miscounts the entries")
     require(trailer.u64() == archive.data_size, "the trailer misstates the size of the data")
     trailer.finish()
-    require(archive.file.seek(0, os.SEEK_END) == frame.end, "bytes follow the trailer")
+    archive.file.seek(frame.end)
+    while padding := archive.file.read(MIB):
+        require(padding.count(0) == len(padding), "bytes other than zeros follow the trailer")

@@ -12,6 +12,7 @@ HEADER_SIZE = 28
 FRAME_HEADER_SIZE = 24
 FIRST_OPTIONAL_KIND = 128
 REPEATED_PATHS = 1
+HAS_IDENTITY = 16
 
 
 class Kind(IntEnum):
@@ -90,10 +91,14 @@ class Frames:
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
+        self.taken_offsets: list[int] = []
+        self.skipped: list[Frame] = []  # the optional frames just before the next one
         self.next = self.first_from(HEADER_SIZE)
 
     def first_from(self, offset: int) -> Frame:
+        self.skipped = []
         while (frame := read_frame(self.file, offset)).kind >= FIRST_OPTIONAL_KIND:
+            self.skipped.append(frame)
             offset = frame.end
         return frame
 
@@ -102,5 +107,6 @@ class Frames:
         if frame.kind != kind:
             raise Refused(f"the frame at {frame.offset} is {Kind(frame.kind).name} where {kind.name} must stand")
         if kind != Kind.TRAILER:
+            self.taken_offsets.append(frame.offset)
             self.next = self.first_from(frame.end)
         return frame

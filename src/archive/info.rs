@@ -6,7 +6,7 @@ use crate::read::block::Head;
 use crate::read::record::Record;
 use crate::read::records::Records;
 use crate::read::source::Source;
-use crate::{Codec, Error, Input, ReadOptions, Result};
+use crate::{Codec, Error, Identity, Input, ReadOptions, Result};
 
 /// One block of an archive.
 #[derive(Clone, Debug)]
@@ -42,13 +42,17 @@ pub struct ArchiveInfo {
     pub data_size: u64,
     /// Its own size.
     pub archive_size: u64,
+    /// How many zeros follow it on its medium.
+    pub padding: u64,
+    /// Its identity. Archives that warpack 1.0 wrote have none.
+    pub identity: Option<Identity>,
 }
 
 /// Reads the whole archive, checks its frames, and passes each block to `visit`. It stops at the first damage.
 ///
 /// The selection in `options` is not used.
 pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
-    let source = Source::open(input, &options.control.begin_job())?;
+    let source = Source::open(input, options)?;
     let (mut records, mut body, mut entries, mut data_size) = (Records::new(&source, None), Vec::new(), 0, 0u64);
     while let Some(mut record) = records.next()? {
         if let Record::Damage(damage) = record {
@@ -64,7 +68,8 @@ pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInf
         }
     }
     let (format_version, block_size) = (source.header.version, source.header.block_size as u64);
-    Ok(ArchiveInfo { format_version, block_size, entries, data_size, archive_size: source.known_size() })
+    let (archive_size, padding, identity) = (source.known_size(), source.padding(), records.identity());
+    Ok(ArchiveInfo { format_version, block_size, entries, data_size, archive_size, padding, identity })
 }
 
 fn describe(block: &Head, layout: Option<Layout>) -> BlockInfo {

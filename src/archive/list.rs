@@ -8,6 +8,7 @@ use std::sync::Arc;
 use crate::entry::NameHash;
 use crate::error::survive;
 use crate::format::header::Header;
+use crate::format::row;
 use crate::read::index::Index;
 use crate::read::ledger::Ledger;
 use crate::read::record::{Inode, Record};
@@ -26,7 +27,7 @@ pub fn list(
     notify: &mut dyn FnMut(Notice),
     visit: &mut dyn FnMut(&Entry) -> ControlFlow<()>,
 ) -> Result<()> {
-    let (mut selection, source) = (Selection::new(options)?, Source::open(input, &options.control.begin_job())?);
+    let (mut selection, source) = (Selection::new(options)?, Source::open(input, options)?);
     let (mut records, mut ledger) =
         (Records::new(&source, Index::if_sound(&source)?), Ledger::new(&source.name, notify));
     // A later entry may supersede an earlier one, or show that a glob was meant literally.
@@ -48,6 +49,7 @@ pub fn list(
                 continue;
             }
             if must_wait {
+                source.held_text.add(row::text_size(member.entry()))?;
                 waiting.push((member.entry().clone(), Inode::of(member)));
             } else if visit(member.entry()).is_break() {
                 return ledger.verdict();
@@ -60,7 +62,7 @@ pub fn list(
         drop_replaced(&mut waiting);
     }
     let _ = waiting.iter().map(|(entry, _)| entry).filter(|entry| selection.takes(entry)).try_for_each(visit);
-    selection.unmatched().for_each(&mut *ledger.notify);
+    source.padding_notice().into_iter().chain(selection.unmatched()).for_each(&mut *ledger.notify);
     ledger.verdict()
 }
 

@@ -9,7 +9,7 @@ use crate::read::index::Index;
 use crate::read::recall::Recall;
 use crate::read::record::Member;
 use crate::read::source::Source;
-use crate::{Control, Entry, Input, Result};
+use crate::{Entry, Input, ReadOptions, Result};
 
 /// An archive file, opened by its index. Several threads may read from it at once.
 ///
@@ -36,7 +36,7 @@ pub struct Archive {
 impl Archive {
     /// Fails if the index is damaged; [`extract`](crate::extract) and [`read`](crate::read) do without it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let source = Source::open(Input::Path(path.as_ref()), &Control::default())?.into_file();
+        let source = Source::open(Input::Path(path.as_ref()), &ReadOptions::default())?.into_file();
         let source = source.ok_or(rustix::io::Errno::SPIPE).or_cannot("seek", path.as_ref())?;
         Ok(Self { index: Index::open(&source)?, source })
     }
@@ -46,7 +46,7 @@ impl Archive {
         let found = self.index.find(&self.source, &stored_name(path.as_ref()))?;
         Ok(found.map(|member| MemberReader {
             source: &self.source,
-            recall: Recall::new(Some(&self.index), None, usize::MAX),
+            recall: Recall::in_memory(&self.index),
             member,
             offset: 0,
         }))
@@ -77,8 +77,7 @@ impl Read for MemberReader<'_> {
         match self.recall.blocks_holding(&(start..start + size)).first().copied() {
             Some(block) if block.data_offset <= start => {
                 size = size.min(block.data().end - start);
-                let original = &self.recall.decode(self.source, block)?[(start - block.data_offset) as usize..];
-                out[..size as usize].copy_from_slice(&original[..size as usize]);
+                out[..size as usize].copy_from_slice(self.recall.read(self.source, block, start..start + size)?);
             }
             after_hole => {
                 size = after_hole.map_or(size, |block| block.data_offset - start);

@@ -6,6 +6,7 @@ mod extract;
 mod info;
 mod list;
 mod member;
+pub(crate) mod remove;
 mod verify;
 
 use std::io::{Read, Write};

@@ -20,14 +20,16 @@ pub fn verify(input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice
         reading.rereads = Rereads::Nothing;
     }
     let mut names = (!reading.source.header.has(Header::NAMES_MAY_REPEAT)).then(HashSet::new);
+    let mut reread_data = HashSet::new();
     let checked = reading.in_order(notify, |entries| {
         while let Some(member) = entries.advance()? {
-            let (name, has_origin) = (NameHash::of(member.entry().name_bytes()), member.row.origin.is_some());
+            let name = NameHash::of(member.entry().name_bytes());
+            let is_unchecked = rereads && member.row.origin.is_some() && reread_data.insert(member.data());
             if names.take_if(|names| !names.insert(name)).is_some() {
                 let reason = "a name is repeated, though the header says that none is";
                 entries.decoded.ledger.damage(Damage { offset: HEADER_SIZE as u64, reason });
             }
-            while rereads && has_origin && entries.chunk(u64::MAX)?.is_some() {}
+            while is_unchecked && entries.chunk(u64::MAX)?.is_some() {}
         }
         Ok(())
     });

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde_json::{Map, Value, json};
 use warpack::{Analysis, Result};
 
-use super::output::{check_printed, decimal_size, ratio};
+use super::output::{decimal_size, print_line, print_with, ratio};
 
 const FREQUENT_SYMBOLS: usize = 10;
 /// The chart has 64 columns, each for four byte values.
@@ -15,8 +15,7 @@ const CHART_ROWS: u64 = 8;
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 pub fn print(analysis: &Analysis, json: bool) -> Result<()> {
-    let out = &mut io::stdout().lock();
-    check_printed(if json { writeln!(out, "{}", to_json(analysis)) } else { write_text(out, analysis) })
+    if json { print_line(to_json(analysis)) } else { print_with(|out| write_text(out, analysis)) }
 }
 
 fn most_frequent(analysis: &Analysis) -> Vec<(u8, u64)> {

@@ -22,7 +22,7 @@ Exit status:
   0  done exactly
   1  finished, but some entries were skipped, refused, changed while read, not found or different
   2  wrong usage
-  3  input, output or device failure, an existing archive in the way, or --max-size reached
+  3  input, output or device failure, a file in the way, or --max-size reached
   4  damaged, truncated, not an archive, or made for a later release";
 
 /// A streaming file archiver that codes blocks on a GPU or a CPU, with identical bytes
@@ -59,6 +59,7 @@ pub enum Command {
         after_help = "\
 Examples:
   warpack create src.wpk project/ --gitignore --exclude '*.log'
+  warpack create logs.wpk logs/2025 --remove-sources
   warpack create data.wpk -C /srv/data . --level 9
   pg_dump shop | warpack create dump.wpk - --stdin-name shop.sql
   warpack create - project/ | ssh host warpack extract -"
@@ -147,7 +148,7 @@ Examples:
     },
     /// Name what differs between an archive and the disk
     #[command(
-        after_help = "Examples:\n  warpack compare backup.wpk && rm -r project/\n  warpack compare data.wpk -C /srv/data"
+        after_help = "Examples:\n  warpack compare backup.wpk project && rm -r project\n  warpack compare data.wpk -C /srv/data"
     )]
     Compare {
         /// The archive to read, or - for standard input

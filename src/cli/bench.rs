@@ -1,14 +1,14 @@
 //! The output of `bench`.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use warpack::{Compression, DeviceChoice, EngineOptions, Error, Measurement, Result, Speeds, escaped};
 
 use super::json::{put_name, to_line};
-use super::output::{check_printed, ratio};
+use super::output::{print_line, ratio};
 
 const MOST_BYTES: u64 = 1 << 30;
 
@@ -20,7 +20,6 @@ pub fn print(files: &[PathBuf], compression: Compression, mut engine: EngineOpti
         }
         choice => vec![choice],
     };
-    let print_line = |line: String| check_printed(writeln!(io::stdout(), "{line}"));
     for (number, file) in files.iter().enumerate() {
         let data = read_start(file).map_err(|source| Error::io(file, "read", source))?;
         if data.is_empty() {

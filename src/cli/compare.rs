@@ -1,11 +1,10 @@
 //! The output of `compare`.
 
-use std::io::{self, Write};
 use std::path::Path;
 
 use warpack::{Input, ReadOptions, Result};
 
-use super::output::check_printed;
+use super::output::print_line;
 use super::progress;
 use super::report::Reporter;
 
@@ -14,12 +13,12 @@ pub fn run(input: Input, directory: &Path, options: &ReadOptions, reporter: &mut
     let mut print = |difference| {
         differs = true;
         if printed.is_ok() {
-            printed = progress::around(|| writeln!(io::stdout(), "{difference}"));
+            printed = progress::around(|| print_line(difference));
         }
     };
     let compared = reporter.job("compared", |notify| warpack::compare(input, directory, options, notify, &mut print));
     if differs {
         reporter.note_inexact();
     }
-    compared.and(check_printed(printed))
+    compared.and(printed)
 }

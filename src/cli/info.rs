@@ -1,12 +1,13 @@
 //! The output of `info`.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use serde_json::{Value, json};
 use warpack::{ArchiveInfo, BlockInfo, Input, ReadOptions, Result};
 
-use super::output::{check_printed, ratio};
+use super::output::{print_line, print_with, ratio};
+use super::report::Reporter;
 
 #[derive(Default)]
 struct Totals {
@@ -18,7 +19,7 @@ struct Totals {
 /// By the stages that blocks went through.
 type Codecs = BTreeMap<Vec<&'static str>, Totals>;
 
-pub fn print(input: Input, options: &ReadOptions, with_blocks: bool, json: bool) -> Result<()> {
+pub fn print(input: Input, options: &ReadOptions, with_blocks: bool, json: bool, reporter: &Reporter) -> Result<()> {
     let (mut codecs, mut blocks) = (Codecs::new(), Vec::new());
     let archive = warpack::info(input, options, &mut |block| {
         let totals = codecs.entry(stage_names(block)).or_default();
@@ -27,13 +28,15 @@ pub fn print(input: Input, options: &ReadOptions, with_blocks: bool, json: bool)
         totals.compressed_size += block.compressed_size;
         blocks.extend(with_blocks.then(|| block.clone()));
     })?;
-    let (mut out, blocks) = (BufWriter::new(io::stdout().lock()), with_blocks.then_some(&blocks[..]));
-    let printed = if json {
-        writeln!(out, "{}", to_json(&archive, &codecs, blocks))
+    if archive.padding > 0 {
+        reporter.remark(format_args!("{} zeros after the end of the archive are passed over", archive.padding));
+    }
+    let blocks = with_blocks.then_some(&blocks[..]);
+    if json {
+        print_line(to_json(&archive, &codecs, blocks))
     } else {
-        write_text(&mut out, &archive, &codecs, blocks)
-    };
-    check_printed(printed.and_then(|()| out.flush()))
+        print_with(|out| write_text(out, &archive, &codecs, blocks))
+    }
 }
 
 fn stage_names(block: &BlockInfo) -> Vec<&'static str> {
@@ -62,6 +65,8 @@ fn to_json(archive: &ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>)
     };
     let mut object = json!({
         "format_version": archive.format_version,
+        "identity": archive.identity.map(|identity| identity.to_string()),
+        "padding": archive.padding,
         "block_size": archive.block_size,
         "entries": archive.entries,
         "size": archive.data_size,
@@ -82,6 +87,7 @@ fn write_text(
     blocks: Option<&[BlockInfo]>,
 ) -> io::Result<()> {
     writeln!(out, "format version  {}", archive.format_version)?;
+    writeln!(out, "identity        {}", archive.identity.map_or("none".into(), |identity| identity.to_string()))?;
     writeln!(out, "block size      {}", archive.block_size)?;
     writeln!(out, "entries         {}", archive.entries)?;
     writeln!(out, "size            {}", archive.data_size)?;

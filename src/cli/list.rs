@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use warpack::{Entry, EntryKind, FileState, Input, Notice, ReadOptions, Result, Timestamp, escaped};
 
 use super::json::{put_name, to_line};
-use super::output::check_printed;
+use super::output::{check_printed, stdout};
 
 pub fn print(
     input: Input,
@@ -17,7 +17,7 @@ pub fn print(
     json: bool,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut out = BufWriter::with_capacity(64 << 10, stdout());
     let (mut printed, mut owner_width) = (Ok(()), 0);
     let listed = warpack::list(input, options, notify, &mut |entry| {
         printed = match (json, long) {

@@ -7,7 +7,7 @@ use clap_mangen::Man;
 use warpack::Result;
 
 use super::arguments::Arguments;
-use super::output::check_printed;
+use super::output::print_with;
 
 const ENVIRONMENT: &str = "\
 .SH ENVIRONMENT
@@ -31,11 +31,11 @@ The default of \\-\\-temp\\-dir.
 pub fn print_completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "warpack", &mut script);
-    check_printed(io::stdout().write_all(&script))
+    print_with(|out| out.write_all(&script))
 }
 
 pub fn print_manpage() -> Result<()> {
-    check_printed(manpage().and_then(|page| io::stdout().write_all(page.as_bytes())))
+    print_with(|out| out.write_all(manpage()?.as_bytes()))
 }
 
 /// One page, with a section for each command.

@@ -6,6 +6,7 @@ mod bench;
 mod cat;
 mod compare;
 mod devices;
+mod in_the_way;
 mod info;
 mod json;
 mod list;
@@ -23,6 +24,7 @@ use std::process::ExitCode;
 
 use arguments::{Arguments, Command};
 use clap::Parser;
+use in_the_way::{Product, refuse_own_input};
 use report::Reporter;
 use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, ReadOptions, Result, ToTarOptions};
 
@@ -50,9 +52,16 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
     (reading.engine, reading.control) = (engine, reporter.control.clone());
     match command {
         Command::Create { archive, sources, write } => {
-            let paths = sources.apply(&mut creating)?;
+            let (paths, typed) = sources.apply(&archive, &mut creating)?;
             write.apply(&mut creating)?;
-            reporter.job("archived", |notify| warpack::create(output(&archive), &paths, &creating, notify))
+            reporter.product = if creating.remove_sources { Product::OnlyCopy } else { Product::Archive };
+            let created =
+                reporter.job("archived", |notify| warpack::create(output(&archive), &paths, &creating, notify));
+            if let Err(Error::Io { path, .. }) = &created {
+                let directory = creating.walk.directory.unwrap_or_default();
+                reporter.listed_name = paths.into_iter().skip(typed).find(|listed| directory.join(listed) == *path);
+            }
+            created
         }
         Command::FromTar { tar, archive, write } => {
             write.apply(&mut creating)?;
@@ -65,6 +74,8 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
             reporter.job("unpacked", |notify| warpack::extract(input(&archive), &directory, &options, notify))
         }
         Command::ToTar { archive, tar, select, target, spool } => {
+            refuse_own_input(select.list_files(), &tar)?;
+            reporter.product = Product::Tar;
             select.apply(&archive, &mut reading)?;
             reading.temp_dir = spool.temp_dir;
             let mut options = ToTarOptions::default();
@@ -86,11 +97,12 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
             list::print(input(&archive), &reading, long, json, &mut |notice| reporter.notice(&notice))
         }
         Command::Cat { archive, path, offset, length, spool } => {
+            refuse_own_input(&[&archive], "-".as_ref())?;
             reading.temp_dir = spool.temp_dir;
             let range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
             cat::print(input(&archive), &path, range, &reading, &mut |notice| reporter.notice(&notice))
         }
-        Command::Info { archive, blocks, json } => info::print(input(&archive), &reading, blocks, json),
+        Command::Info { archive, blocks, json } => info::print(input(&archive), &reading, blocks, json, reporter),
         Command::Analyze { paths, json } => {
             analyze::print(&warpack::analyze(&paths, &creating, &mut |notice| reporter.notice(&notice))?, json)
         }

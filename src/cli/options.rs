@@ -7,6 +7,7 @@ use warpack::{
     BlockSize, Codec, Compression, CreateOptions, Error, Existing, ExtractOptions, Level, ReadOptions, Result,
 };
 
+use super::in_the_way::refuse_own_input;
 use super::{is_dash, list_files};
 
 #[derive(Args)]
@@ -41,6 +42,10 @@ pub struct SelectArguments {
 }
 
 impl SelectArguments {
+    pub fn list_files(&self) -> &[PathBuf] {
+        &self.exclude.exclude_from
+    }
+
     pub fn apply(self, archive: &Path, options: &mut ReadOptions) -> Result<()> {
         check_one_reader(self.exclude.standard_inputs() + usize::from(is_dash(archive)))?;
         (options.selectors, options.exclude) = (self.selectors, self.exclude.patterns()?);
@@ -89,11 +94,15 @@ pub struct SourceArguments {
     /// Read files without mapping them
     #[arg(long)]
     no_mmap: bool,
+    /// Sync the archive, read it back, and then remove each source that is proven to be in it
+    #[arg(long)]
+    remove_sources: bool,
 }
 
 impl SourceArguments {
-    /// Returns the paths.
-    pub fn apply(self, options: &mut CreateOptions) -> Result<Vec<PathBuf>> {
+    /// Returns the paths, and how many of the first ones did not come from a list.
+    pub fn apply(self, archive: &Path, options: &mut CreateOptions) -> Result<(Vec<PathBuf>, usize)> {
+        refuse_own_input(&[&self.files_from[..], &self.exclude.exclude_from].concat(), archive)?;
         let (dashes, mut paths): (Vec<_>, Vec<_>) = self.paths.into_iter().partition(|path| is_dash(path));
         if dashes.is_empty() != self.stdin_name.is_none() {
             return Err(Error::Usage("to store standard input, give both the PATH - and --stdin-name NAME".into()));
@@ -101,15 +110,17 @@ impl SourceArguments {
         check_one_reader(
             dashes.len() + self.files_from.iter().filter(|file| is_dash(file)).count() + self.exclude.standard_inputs(),
         )?;
+        let typed = paths.len();
         for file in &self.files_from {
             paths.extend(list_files::paths(file, self.null)?);
         }
         (options.stdin_name, options.no_mmap) = (self.stdin_name, self.no_mmap);
+        options.remove_sources = self.remove_sources;
         let walk = &mut options.walk;
         (walk.directory, walk.exclude, walk.gitignore) = (self.directory, self.exclude.patterns()?, self.gitignore);
         (walk.no_recursion, walk.dereference, walk.one_file_system) =
             (self.no_recursion, self.dereference, self.one_file_system);
-        Ok(paths)
+        Ok((paths, typed))
     }
 }
 

@@ -1,8 +1,24 @@
 //! What the commands share in printing their results.
 
-use std::io;
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
 
-use warpack::{Error, Result};
+use warpack::{Blocking, Error, Result};
+
+/// Standard output, without a buffer.
+pub fn stdout() -> Blocking<io::Stdout> {
+    Blocking(io::stdout())
+}
+
+pub fn print_line(line: impl Display) -> Result<()> {
+    check_printed(stdout().write_all(format!("{line}\n").as_bytes()))
+}
+
+/// Prints what `write` writes, through a buffer.
+pub fn print_with(write: impl FnOnce(&mut BufWriter<Blocking<io::Stdout>>) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(stdout());
+    check_printed(write(&mut out).and_then(|()| out.flush()))
+}
 
 /// A reader that has seen enough, like `head`, is no failure.
 pub fn check_printed(printed: io::Result<()>) -> Result<()> {

@@ -2,12 +2,16 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use console::style;
-use warpack::{Activity, Control, Error, Notice, NoticeKind, Result, Severity, Summary, Usage, escaped};
+use warpack::{
+    Activity, Blocking, Control, Error, Notice, NoticeKind, Result, Severity, Summary, Usage, escaped, quoted,
+};
 
+use super::in_the_way::{self, Product};
 use super::output::{decimal_size, ratio};
 use super::{progress, signals};
 
@@ -22,6 +26,9 @@ enum Status {
 
 pub struct Reporter {
     pub control: Control,
+    pub product: Product,
+    /// The name in a list file that the job failed on.
+    pub listed_name: Option<PathBuf>,
     quiet: bool,
     verbose: bool,
     start: Instant,
@@ -32,7 +39,16 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(quiet: bool, verbose: bool) -> Self {
-        Self { control: Control::default(), quiet, verbose, start: Instant::now(), status: Status::Exact, lost: None }
+        Self {
+            control: Control::default(),
+            product: Product::Archive,
+            listed_name: None,
+            quiet,
+            verbose,
+            start: Instant::now(),
+            status: Status::Exact,
+            lost: None,
+        }
     }
 
     /// Runs a job that may be long: it shows its progress, and signals stop it cleanly.
@@ -62,6 +78,12 @@ impl Reporter {
         progress::around(|| tell(status, notice));
     }
 
+    pub fn remark(&self, message: impl Display) {
+        if !self.quiet {
+            tell(Status::Exact, message);
+        }
+    }
+
     pub fn note_inexact(&mut self) {
         self.status = self.status.max(Status::Inexact);
     }
@@ -69,8 +91,8 @@ impl Reporter {
     /// Scripts get no closing line unless they ask for one.
     fn summary(&self, verb: &str, summary: &Summary) {
         let Usage { threads, devices, busy, .. } = &summary.usage;
-        for reason in devices.iter().filter_map(|device| device.failure.as_ref()).filter(|_| !self.quiet) {
-            tell(Status::Exact, format_args!("the other engines took over, because {reason}"));
+        for reason in devices.iter().filter_map(|device| device.failure.as_ref()) {
+            self.remark(format_args!("the other engines took over, because {reason}"));
         }
         if !self.verbose && (self.quiet || !io::stderr().is_terminal()) {
             return;
@@ -112,6 +134,13 @@ impl Reporter {
             (Err(Error::Damaged { path, .. }), Some(lost)) => {
                 tell(status, format_args!("{}: the archive is damaged; entries affected: {lost}", escaped(&path)))
             }
+            (Err(ref error @ Error::Exists(ref path)), _) => {
+                tell(status, format_args!("{error}{}", in_the_way::advice(path, self.product)))
+            }
+            // A list may hold spaces and marks that its author cannot see.
+            (Err(Error::Io { action, source, .. }), _) if let Some(name) = &self.listed_name => {
+                tell(status, format_args!("{}, from the list: cannot {action}: {source}", quoted(name)))
+            }
             (Err(error), _) => tell(status, error),
             (Ok(()), _) => {}
         }
@@ -136,5 +165,5 @@ fn tell(status: Status, message: impl Display) {
 
 /// With standard error closed there is nobody to tell, and the exit status still holds.
 fn say(line: impl Display) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = Blocking(io::stderr()).write_all(format!("{line}\n").as_bytes());
 }

@@ -1,12 +1,10 @@
 //! The output of `verify --json`.
 
-use std::io::{self, Write};
-
 use serde_json::{Value, json};
 use warpack::{Input, Notice, NoticeKind, ReadOptions, Result, Severity, Summary};
 
 use super::json::{put_name, to_line};
-use super::output::check_printed;
+use super::output::print_line;
 use super::progress;
 
 pub fn run(input: Input, options: &ReadOptions, json: bool, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
@@ -59,6 +57,6 @@ impl Findings {
             "files": self.files,
             "unmatched": self.unmatched,
         });
-        check_printed(writeln!(io::stdout(), "{}", to_line(&report)))
+        print_line(to_line(&report))
     }
 }

@@ -16,7 +16,7 @@ pub(crate) enum Kind {
     BlockPage,
     Directory,
     Trailer,
-    /// A later release's frame, which this one may skip.
+    /// A frame that a reader may skip.
     Optional(u8),
 }
 
@@ -29,6 +29,11 @@ impl Kind {
             Self::Block => 17 << 20,
             Self::Directory | Self::Optional(_) => 64 << 20,
         }
+    }
+
+    /// Whether the archive's identity covers frames of this kind.
+    pub fn has_checksum(self) -> bool {
+        !matches!(self, Self::Trailer | Self::Optional(_))
     }
 
     fn to_byte(self) -> u8 {

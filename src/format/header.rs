@@ -26,6 +26,10 @@ impl Header {
     pub const NORMALISED: u32 = 4;
     /// Symbolic links were stored as what they lead to.
     pub const DEREFERENCED: u32 = 8;
+    /// An identity frame and checksum pages follow the directory.
+    pub const HAS_IDENTITY: u32 = 16;
+    /// Each directory was one on the disk too, and not a symbolic link to one.
+    pub const REAL_DIRECTORIES: u32 = 32;
 
     pub fn new(block_size: usize, traits: u32) -> Self {
         Self { version: VERSION, required_features: 0, block_size, traits }

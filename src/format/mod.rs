@@ -7,6 +7,7 @@ mod fields;
 pub(crate) mod foreign;
 pub(crate) mod frame;
 pub(crate) mod header;
+pub(crate) mod identity;
 pub(crate) mod index;
 pub(crate) mod row;
 mod table;

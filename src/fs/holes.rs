@@ -27,6 +27,14 @@ pub(crate) fn trim(piece: &[u8]) -> Range<usize> {
     worthwhile(first * PAGE)..piece.len() - worthwhile(piece.len().saturating_sub((last + 1) * PAGE))
 }
 
+/// The least of `piece` that `trim` must see to give the same result, if the piece has only zeros outside `data`.
+pub(super) fn around(data: Range<u64>, piece: Range<u64>) -> Range<u64> {
+    let (page, margin) = (PAGE as u64, SHORTEST_LEFT_OUT as u64);
+    let start = ((data.start - piece.start) / page * page).saturating_sub(margin);
+    let end = (data.end - piece.start).next_multiple_of(page) + margin;
+    piece.start + start..piece.end.min(piece.start + end)
+}
+
 /// Whether `write_sparsely` would leave any of these page-aligned bytes unwritten.
 pub(super) fn has_any(bytes: &[u8]) -> bool {
     bytes.windows(SHORTEST_UNWRITTEN).step_by(PAGE).any(is_zero)

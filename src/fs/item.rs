@@ -7,7 +7,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, FileType, OFlags, Stat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
 
 use super::accounts::Accounts;
 use super::{DIRECTORY_HANDLE, FileId, LONGEST_PATH, attributes, join, open_directory, path_of};
@@ -20,15 +21,36 @@ pub(crate) struct Folder {
     pub source: PathBuf,
     /// Its stored path, which may be empty.
     pub name: Vec<u8>,
-    /// Known if the walk went through it. Then no other directory is taken for it later.
+    /// Known if the walk went through it.
     pub id: Option<FileId>,
+    /// How many of the last parts of `source` the walk found to be directories. No link may take their place.
+    pub walked_parts: usize,
 }
 
 impl Folder {
+    pub fn new(source: PathBuf, name: Vec<u8>) -> Self {
+        Self { source, name, id: None, walked_parts: 0 }
+    }
+
     pub fn open(&self, flags: OFlags) -> io::Result<OwnedFd> {
         let handle = open_directory(self.source.as_os_str().as_bytes(), flags)?;
-        if self.id.is_some() && self.id != Some(FileId::of_open(&handle)?) {
-            return Err(io::Error::other("its directory has been replaced"));
+        if self.walked_parts == 0 || self.id == Some(FileId::of_open(&handle)?) {
+            return Ok(handle);
+        }
+        // Another number may mean only that something was mounted there, or that the file system invents them.
+        self.open_without_links(flags).map_err(|errno| match errno {
+            Errno::NOTDIR | Errno::LOOP => io::Error::other("its directory has been replaced"),
+            other => other.into(),
+        })
+    }
+
+    fn open_without_links(&self, flags: OFlags) -> Result<OwnedFd, Errno> {
+        let mut base = self.source.components();
+        let parts = Vec::from_iter(base.by_ref().rev().take(self.walked_parts));
+        let mut handle = open_directory(base.as_path().as_os_str().as_bytes(), DIRECTORY_HANDLE)?;
+        for (below, part) in parts.iter().enumerate().rev() {
+            let flags = if below == 0 { flags } else { DIRECTORY_HANDLE } | OFlags::NOFOLLOW;
+            handle = rustix::fs::openat(&handle, part.as_os_str(), flags, Mode::empty())?;
         }
         Ok(handle)
     }
@@ -54,7 +76,7 @@ impl Opener {
 }
 
 /// A file's status. Any change to the file alters it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Status {
     pub id: FileId,
     pub size: u64,
@@ -77,6 +99,16 @@ impl Status {
             uid: stat.st_uid,
             gid: stat.st_gid,
         }
+    }
+
+    /// What an entry records of it.
+    pub fn metadata(&self) -> impl Eq + std::hash::Hash + use<> {
+        (self.size, self.modified, self.mode, self.uid, self.gid)
+    }
+
+    /// Whether the file is unchanged. Its inode number does not count, since some file systems change that by themselves.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.metadata() == other.metadata() && self.changed == other.changed
     }
 
     pub fn file_type(&self) -> FileType {
@@ -135,6 +167,12 @@ impl Item {
             rare_kind,
             attributes: None,
         })
+    }
+
+    /// Looks at its status again, and forgets its attributes.
+    pub fn refresh(&mut self, opener: &mut Opener) -> io::Result<()> {
+        *self = Self::find(opener.enter(&self.folder)?, &self.folder, &self.leaf, self.is_followed)?;
+        Ok(())
     }
 
     /// `None` if it has none. Neighbours often have the same, so `last` lets them be held once.

@@ -2,8 +2,11 @@
 
 pub(crate) mod accounts;
 mod attributes;
+pub(crate) mod blocking;
 mod claims;
 pub(crate) mod destination;
+pub(crate) mod exclusions;
+pub(crate) mod extents;
 mod gitignore;
 pub(crate) mod holes;
 mod huge;
@@ -12,8 +15,10 @@ mod mapping;
 mod metadata;
 pub(crate) mod navigate;
 pub(crate) mod pipe;
+pub(crate) mod remove;
 pub(crate) mod restore;
 pub(crate) mod roots;
+pub(crate) mod same_file;
 pub(crate) mod sequential;
 pub(crate) mod site;
 mod small_writes;
@@ -23,6 +28,7 @@ pub(crate) mod temporary;
 pub(crate) mod walk;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat};
 use rustix::io::Errno;
@@ -36,7 +42,7 @@ const READABLE_DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union
 const WARY: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
 /// What makes two names the same file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FileId {
     device: u64,
     inode: u64,
@@ -82,6 +88,12 @@ fn open_directory(path: &[u8], flags: OFlags) -> Result<OwnedFd, Errno> {
         }
         parent = Some(open(DIRECTORY_HANDLE)?);
     }
+}
+
+/// Whether a path ends so that it leads through a symbolic link, to a directory.
+pub(crate) fn means_directory(path: &Path) -> bool {
+    let text = path.as_os_str().as_encoded_bytes();
+    text.ends_with(b"/") || text.ends_with(b"/.")
 }
 
 /// Joins two parts of a stored path, of which the first may be empty.

@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
+use super::same_file::KnownFile;
 use crate::error::IoContext;
 use crate::{Control, Error, Input, Result, escaped};
 
@@ -32,6 +34,13 @@ impl<'a> Input<'a> {
 }
 
 impl<'a> Opened<'a> {
+    /// The file or disk that is read. Writing to a pipe or a socket takes nothing from its reader.
+    pub fn place(&self) -> Option<KnownFile> {
+        let Self::File(file) = self else { return None };
+        let kind = file.metadata().ok()?.file_type();
+        (kind.is_file() || kind.is_block_device()).then(|| KnownFile::of(file).ok())?
+    }
+
     pub fn into_reader(self, control: &Control) -> Box<dyn Read + Send + 'a> {
         match self {
             Self::File(file) => {
@@ -82,7 +91,11 @@ impl Read for Interruptible {
             self.1.check()?;
             match poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&PATIENCE)) {
                 Ok(0) | Err(Errno::INTR) => {}
-                ready => return ready.map_err(Into::into).and_then(|_| self.0.read(out)),
+                ready => match ready.map_err(Into::into).and_then(|_| self.0.read(out)) {
+                    // Another reader of a non-blocking pipe has taken the bytes.
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    read => return read,
+                },
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Decides under which name each given path is stored, and stores what several of them cover only once.
 
 use std::collections::HashMap;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::item::{Folder, Item, Opener};
 use super::walk::{OnFound, Tree, Visit, Walker};
-use super::{DIRECTORY_HANDLE, FileId, split};
+use super::{DIRECTORY_HANDLE, FileId, same_file, split};
 use crate::entry::{NameHash, parents_of};
 use crate::error::IoContext;
 use crate::{Error, Notice, NoticeKind, Result, escaped};
@@ -48,7 +48,7 @@ pub(crate) fn gather(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Res
             let namesakes = entered.entry(NameHash::of(name)).or_default();
             if !namesakes.contains(id) {
                 namesakes.push(*id);
-                visits.push(walker.visit_root(Folder { source: source.clone(), name: name.clone(), id: None }, *id));
+                visits.push(walker.visit_root(Folder::new(source.clone(), name.clone()), *id));
                 walked.push(number);
             }
         }
@@ -98,21 +98,19 @@ fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> 
     if path.as_os_str().is_empty() {
         return Err(Error::Usage("a path is empty".into()));
     }
-    let source = walker.options.directory.as_ref().map_or_else(|| path.to_owned(), |directory| directory.join(path));
+    let source = walker.options.source_of(path);
     let (name, mut tree, recurses) = (stored_name(path), Tree::default(), !walker.options.no_recursion);
     if name.is_empty() {
-        let handle = Folder { source: source.clone(), name: Vec::new(), id: None }.open(DIRECTORY_HANDLE);
+        let handle = Folder::new(source.clone(), Vec::new()).open(DIRECTORY_HANDLE);
         let id = handle.and_then(|handle| Ok(FileId::of_open(handle)?)).or_cannot("read", &source)?;
         return Ok(Root { source, name, tree, directory: recurses.then_some(id) });
     }
 
     let ((folder_name, leaf), folder_source) = (split(&name), source.parent().unwrap_or(&source));
     let kept = recent.folder.take().filter(|folder| folder.source == folder_source && folder.name == folder_name);
-    let folder =
-        kept.unwrap_or_else(|| Arc::new(Folder { source: folder_source.into(), name: folder_name.into(), id: None }));
+    let folder = kept.unwrap_or_else(|| Arc::new(Folder::new(folder_source.into(), folder_name.into())));
     let folder = &*recent.folder.insert(folder);
-    let text = path.as_os_str().as_bytes();
-    let means_directory = text.ends_with(b"/") || text.ends_with(b"/.");
+    let means_directory = super::means_directory(path);
     let follow = means_directory || walker.options.dereference;
     let item = match recent.opener.enter(folder).and_then(|parent| Item::find(parent, folder, leaf, follow)) {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
@@ -157,7 +155,7 @@ fn register(roots: &mut [Root], number: usize, first: usize, names: &mut Names) 
         // Within one walk, parents are directories.
         let mut parents = parents_of(&name).take_while(|_| place == 0).filter_map(holder);
         match parents.find(|parent| !parent.is_directory()).or_else(|| holder(&name)) {
-            Some(rival) if rival.status.id == item.status.id && rival.name() == name => {}
+            Some(rival) if rival.name() == name && same_file::are_one(rival, &item) => {}
             Some(rival) => return Err(clash(rival, &item.source())),
             None => {
                 names.insert(NameHash::of(&name), (number as u32, roots[number].tree.items.len() as u32));

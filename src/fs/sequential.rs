@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 
+use super::blocking::Blocking;
 use super::huge::HugePages;
 use super::small_writes;
 use crate::buffer::HUGE_PAGE;
@@ -46,7 +47,7 @@ impl<B: Borrower + ?Sized> Borrower for BufWriter<&mut B> {
     }
 }
 
-impl Borrower for File {}
+impl Borrower for Blocking<File> {}
 impl Borrower for Box<dyn Write + '_> {}
 
 pub(super) struct SequentialWriter {

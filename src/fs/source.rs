@@ -2,13 +2,17 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
 
-use rustix::fs::{Mode, OFlags, SeekFrom};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
+use super::extents::Extents;
 use super::item::{Item, Opener, Status};
-use super::mapping;
+use super::{holes, mapping};
 
 /// Below this, setting up a mapping costs more than it saves.
 const SMALLEST_MAPPED: usize = 1 << 20;
@@ -20,6 +24,7 @@ pub(crate) struct SourceFile {
     /// How much of its size the file system says that it has no blocks for.
     pub unallocated: u64,
     may_map: bool,
+    extents: OnceLock<Extents>,
 }
 
 /// How reading one range went.
@@ -34,8 +39,13 @@ impl SourceFile {
     pub fn open(opener: &mut Opener, item: &Item, may_map: bool) -> io::Result<Self> {
         let mut flags = OFlags::RDONLY | super::WARY;
         flags.set(OFlags::NOFOLLOW, !item.is_followed);
-        let file = rustix::fs::openat(opener.enter(&item.folder)?, &*item.leaf, flags, Mode::empty())?.into();
-        Ok(Self { file, expected: item.status, unallocated: 0, may_map })
+        let parent = opener.enter(&item.folder)?;
+        let open = |flags| rustix::fs::openat(parent, &*item.leaf, flags, Mode::empty());
+        let file = match open(flags) {
+            Err(Errno::AGAIN) => wait_for_lease(open(flags | OFlags::PATH)?)?,
+            opened => opened?,
+        };
+        Ok(Self { file: file.into(), expected: item.status, unallocated: 0, may_map, extents: OnceLock::new() })
     }
 
     /// Expects the file to stay as it is now.
@@ -68,6 +78,22 @@ impl SourceFile {
         {
             return ReadOutcome { size: out.len(), error: None };
         }
+        // Reading a hole would take a page of the system's cache for every page of zeros.
+        let mut size = 0;
+        for data in self.extents().within(offset..offset + out.len() as u64) {
+            let part = (data.start - offset) as usize..(data.end - offset) as usize;
+            out[size..part.start].fill(0);
+            let outcome = self.read_data(data.start, &mut out[part.clone()]);
+            size = part.start + outcome.size;
+            if size < part.end {
+                return ReadOutcome { size, ..outcome };
+            }
+        }
+        out[size..].fill(0);
+        ReadOutcome { size: out.len(), error: None }
+    }
+
+    fn read_data(&self, offset: u64, out: &mut [u8]) -> ReadOutcome {
         let mut outcome = ReadOutcome::default();
         while outcome.size < out.len() && outcome.error.is_none() {
             match self.file.read_at(&mut out[outcome.size..], offset + outcome.size as u64) {
@@ -80,21 +106,27 @@ impl SourceFile {
         outcome
     }
 
-    /// The file has only zeros from `offset` up to the result, which is at most its expected size.
-    pub fn skip_hole(&self, offset: u64) -> u64 {
-        match (self.unallocated > 0).then(|| rustix::fs::seek(&self.file, SeekFrom::Data(offset))) {
-            Some(Ok(data)) => data.max(offset).min(self.expected.size),
-            Some(Err(Errno::NXIO)) => self.expected.size,
-            _ => offset,
-        }
+    fn extents(&self) -> &Extents {
+        let has_holes = self.unallocated > 0;
+        self.extents
+            .get_or_init(|| if has_holes { Extents::of(&self.file, self.expected.size) } else { Extents::dense() })
     }
 
-    /// The offsets of the pieces that may hold anything but zeros.
-    pub fn piece_offsets(&self, piece_size: usize) -> impl Iterator<Item = u64> {
-        let (size, step) = (self.expected.size, piece_size as u64);
-        let from =
-            move |offset| Some(self.skip_hole(offset)).filter(|&data| data < size).map(|data| data - data % step);
-        std::iter::successors(from(0), move |offset| from(offset + step))
+    /// The file has only zeros from `offset` up to the result, which is at most its expected size.
+    pub fn skip_hole(&self, offset: u64) -> u64 {
+        self.extents().within(offset..self.expected.size).next().map_or(self.expected.size, |data| data.start)
+    }
+
+    /// Cuts the file at multiples of `piece_size`, and gives the part of each piece that is worth reading.
+    pub fn pieces(&self, piece_size: usize) -> impl Iterator<Item = Range<u64>> {
+        let (size, step, mut reached) = (self.expected.size, piece_size as u64, 0);
+        std::iter::from_fn(move || {
+            let first = Some(self.skip_hole(reached)).filter(|&data| data < size)?;
+            let piece = first - first % step..size.min(first - first % step + step);
+            reached = piece.end;
+            let last = self.extents().within(piece.clone()).next_back()?.end;
+            Some(holes::around(first..last, piece))
+        })
     }
 
     /// False also if that cannot be told.
@@ -104,12 +136,22 @@ impl SourceFile {
     }
 
     pub fn has_changed(&self) -> bool {
-        !rustix::fs::fstat(&self.file).is_ok_and(|stat| Status::of(&stat) == self.expected)
+        !rustix::fs::fstat(&self.file).is_ok_and(|stat| Status::of(&stat).is_same_version(&self.expected))
     }
 
     pub fn has_shrunk(&self) -> bool {
         rustix::fs::fstat(&self.file).is_ok_and(|stat| (stat.st_size as u64) < self.expected.size)
     }
+}
+
+/// Opens a file whose lease another program holds, as file servers do. The kernel asks the holder to give it up, and
+/// takes it away after a while. Going through the handle makes sure that this does not wait on a FIFO.
+fn wait_for_lease(handle: OwnedFd) -> Result<OwnedFd, Errno> {
+    if !Status::of(&rustix::fs::fstat(&handle)?).file_type().is_file() {
+        return Err(Errno::AGAIN);
+    }
+    let open = || rustix::fs::open(super::path_of(&handle), OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    rustix::io::retry_on_intr(open)
 }
 
 #[cfg(test)]
@@ -121,7 +163,13 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, vec![7; 3 << 20]).unwrap();
         let expected = Status::of(&rustix::fs::fstat(&file).unwrap());
-        let source = SourceFile { file: file.reopen().unwrap(), expected, unallocated: 0, may_map: true };
+        let source = SourceFile {
+            file: file.reopen().unwrap(),
+            expected,
+            unallocated: 0,
+            may_map: true,
+            extents: OnceLock::new(),
+        };
         let mut out = vec![0; 2 << 20];
         assert_eq!((source.read(0, &mut out).size, source.has_changed()), (2 << 20, false));
         for size in [(2 << 20) - 10, 5000] {

@@ -1,6 +1,6 @@
 //! Where an archive is written. A file gets its name only when it is whole.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
+use super::blocking::Blocking;
+use super::exclusions::{Exclusions, OutputFile};
+use super::same_file::KnownFile;
 use super::sequential::{Borrower, SequentialWriter};
 use super::temporary::{self, Temporary};
-use super::walk::Exclusions;
-use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY, open_directory, pipe};
-use crate::entry::NameHash;
+use super::{DIRECTORY_HANDLE, READABLE_DIRECTORY, open_directory, pipe};
 use crate::error::IoContext;
 use crate::{Control, Error, Output, Result};
 
@@ -31,7 +32,7 @@ pub(crate) struct Target<'a> {
 
 enum Sink<'a> {
     Pending { temporary: Temporary, writer: SequentialWriter, leaf: Vec<u8>, overwrite: bool },
-    Direct(File),
+    Direct(Blocking<File>),
     Writer(Box<dyn Write + 'a>),
 }
 
@@ -46,6 +47,12 @@ impl<'a> Target<'a> {
             Output::Writer(writer) => (Path::new("output"), (Sink::Writer(writer), Exclusions::default())),
         };
         Ok(Self { sink, name: name.to_owned(), exclusions, control: control.clone() })
+    }
+
+    /// Fails if finishing would change or replace `input`.
+    pub fn refuse_input(&self, input: Option<&KnownFile>) -> Result<()> {
+        let is_input = self.exclusions.output.as_ref().zip(input).is_some_and(|(output, input)| output.file.is(input));
+        if is_input { Err(Error::IsInput(self.name.clone())) } else { Ok(()) }
     }
 
     /// `threads` may share the writing, within `memory`.
@@ -66,7 +73,7 @@ impl<'a> Target<'a> {
             Sink::Pending { ref temporary, ref leaf, overwrite, .. } => {
                 self.give_name(temporary, leaf, overwrite, sync)
             }
-            Sink::Direct(file) => match sync.then(|| rustix::fs::fsync(&file)) {
+            Sink::Direct(Blocking(file)) => match sync.then(|| rustix::fs::fsync(&file)) {
                 // Pipes have nothing to sync.
                 None | Some(Ok(()) | Err(Errno::INVAL | Errno::ROFS)) => temporary::close(file),
                 Some(failed) => failed,
@@ -112,7 +119,7 @@ fn at<'a>(path: &Path, overwrite: bool, control: &Control) -> Result<(Sink<'a>, 
         Ok(old) if old.file_type().is_char_device() || old.file_type().is_fifo() => open_directly(),
         Ok(old) if old.is_dir() => Err(Errno::ISDIR).or_cannot("write", path),
         Ok(_) if !overwrite => Err(Error::Exists(path.to_owned())),
-        Ok(old) if old.is_file() => beside(path, overwrite, Some(old.mode()), control).or_cannot("write", path),
+        Ok(old) if old.is_file() => beside(path, overwrite, Some(old), control).or_cannot("write", path),
         Ok(_) => open_directly(),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).or_cannot("write", path),
         Err(_) if !overwrite && path.is_symlink() => Err(Error::Exists(path.to_owned())),
@@ -124,28 +131,30 @@ fn direct<'a>(file: io::Result<File>, name: &Path) -> Result<(Sink<'a>, Exclusio
     let file = file.or_cannot("write", name)?;
     pipe::refuse_terminal(&file, name)?;
     pipe::widen(&file);
-    let archive = Some(FileId::of_open(&file).or_cannot("write", name)?);
-    Ok((Sink::Direct(file), Exclusions { archive, ..Exclusions::default() }))
+    let (known, old) = (KnownFile::of(&file).or_cannot("write", name)?, file.metadata().or_cannot("write", name)?);
+    let path = known.real_path.clone().unwrap_or_default();
+    let output = Some(OutputFile::new(known, &path, old.len(), false));
+    Ok((Sink::Direct(Blocking(file)), Exclusions { output, temporary_name: None }))
 }
 
 fn beside<'a>(
     path: &Path,
     overwrite: bool,
-    old_mode: Option<u32>,
+    old: Option<Metadata>,
     control: &Control,
 ) -> io::Result<(Sink<'a>, Exclusions)> {
     let path = follow_links(path);
     let leaf = path.file_name().filter(|leaf| path.as_os_str().as_bytes().ends_with(leaf.as_bytes()));
     let leaf = leaf.ok_or(Errno::NOENT)?.as_bytes().to_vec();
     let parent = open_directory(path.parent().unwrap_or(&path).as_os_str().as_bytes(), DIRECTORY_HANDLE)?;
-    let first_mode = Mode::from_raw_mode(if old_mode.is_some() { 0o600 } else { 0o666 });
+    let first_mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
     let temporary = Temporary::create(parent.as_fd(), first_mode, control)?;
-    if let Some(mode) = old_mode {
-        rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(mode & 0o777))?;
+    let mut exclusions = Exclusions { temporary_name: temporary.interim_name().map(String::from), output: None };
+    if let Some(old) = old {
+        // Some file systems refuse this, and then the archive has the mode that they give it.
+        let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(old.mode() & 0o777));
+        exclusions.output = Some(OutputFile::new(KnownFile::at(&path)?, &path, old.len(), true));
     }
-    let archive = rustix::fs::stat(&path).ok().map(|stat| FileId::of(&stat));
-    let replaced_name = archive.map(|_| FileId::of_open(&parent)).transpose()?.map(|id| (id, NameHash::of(&leaf)));
-    let exclusions = Exclusions { temporary: Some(FileId::of_open(&temporary.file)?), archive, replaced_name };
     let writer = SequentialWriter::new(temporary.file.try_clone()?);
     Ok((Sink::Pending { temporary, writer, leaf, overwrite }, exclusions))
 }

@@ -61,6 +61,11 @@ impl Temporary {
         Ok(Self { file, parent, name: Some(name), control: control.clone() })
     }
 
+    /// `None` if it has no name yet.
+    pub(super) fn interim_name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
     pub(super) fn parent(&self) -> BorrowedFd<'_> {
         self.parent.as_fd()
     }

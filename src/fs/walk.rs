@@ -7,35 +7,15 @@ use std::sync::Arc;
 use rustix::io::Errno;
 use walkdir::cursor::{Dir, ReadDirBuffer};
 
+use super::exclusions::Exclusions;
 use super::gitignore::Rules;
 use super::item::{Folder, Item};
+use super::same_file::KnownFile;
 use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY};
-use crate::entry::NameHash;
 use crate::format::row::MAX_PATH_SIZE;
 use crate::patterns::Patterns;
 use crate::sync::parallel_map;
 use crate::{Control, EntryKind, Notice, NoticeKind, Result, WalkOptions};
-
-/// Files that must not go into the archive.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Exclusions {
-    /// The file being written, which the user never sees.
-    pub temporary: Option<FileId>,
-    /// The file that the user knows as the archive.
-    pub archive: Option<FileId>,
-    /// The directory and the name from which that file is to be replaced. Its other names will stay as they are.
-    pub replaced_name: Option<(FileId, NameHash)>,
-}
-
-impl Exclusions {
-    fn is_the_archive(&self, item: &Item) -> bool {
-        let has_the_name = |(directory, leaf)| {
-            let parent = item.folder.open(DIRECTORY_HANDLE).ok().and_then(|parent| FileId::of_open(parent).ok());
-            parent == Some(directory) && NameHash::of(&item.leaf) == leaf
-        };
-        self.archive == Some(item.status.id) && (!item.has_other_names || self.replaced_name.is_none_or(has_the_name))
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Tree {
@@ -73,7 +53,11 @@ struct Listing {
 impl Walker<'_> {
     pub(super) fn visit_root(&self, folder: Folder, id: FileId) -> Visit {
         let rules = self.options.gitignore.then(|| Rules::above(&folder.source));
-        Visit { folder: Arc::new(Folder { id: Some(id), ..folder }), root_device: id.device, trail: vec![id], rules }
+        let is_followed = self.options.dereference || folder.name.is_empty() || super::means_directory(&folder.source);
+        let folder = Arc::new(Folder { id: Some(id), walked_parts: usize::from(!is_followed), ..folder });
+        // An automount point shows the device that it leads to only once it is opened.
+        let opened = self.options.one_file_system.then(|| FileId::of_open(folder.open(DIRECTORY_HANDLE).ok()?).ok());
+        Visit { folder, root_device: opened.flatten().unwrap_or(id).device, trail: vec![id], rules }
     }
 
     /// The contents of each directory.
@@ -144,7 +128,7 @@ impl Walker<'_> {
 
     fn add_child(&self, item: Item, visit: &Visit, rules: Option<&Rules>, listing: &mut Listing) {
         let id = item.status.id;
-        if self.options.dereference && visit.trail.contains(&id) {
+        if self.options.dereference && visit.trail.contains(&id) && is_above_itself(&item) {
             return listing
                 .found
                 .notices
@@ -152,8 +136,9 @@ impl Walker<'_> {
         }
         let Some(item) = self.admit(item, &mut listing.found) else { return };
         if item.is_directory() && (!self.options.one_file_system || id.device == visit.root_device) {
+            let walked_parts = if self.options.dereference { 0 } else { visit.folder.walked_parts + 1 };
             let below = Visit {
-                folder: Arc::new(Folder { source: item.source(), name: item.name(), id: Some(id) }),
+                folder: Arc::new(Folder { source: item.source(), name: item.name(), id: Some(id), walked_parts }),
                 root_device: visit.root_device,
                 trail: if self.options.dereference { [&visit.trail[..], &[id]].concat() } else { Vec::new() },
                 rules: rules.map(|rules| rules.below(&item.leaf)),
@@ -164,10 +149,9 @@ impl Walker<'_> {
 
     /// Adds the item, or a notice of why an archive does not take it.
     pub(super) fn admit<'t>(&self, item: Item, tree: &'t mut Tree) -> Option<&'t Item> {
-        let file = item.is_file().then_some(item.status.id);
         let refusal = match item.kind() {
-            _ if file.is_some() && file == self.exclusions.temporary => return None,
-            _ if file.is_some() && self.exclusions.is_the_archive(&item) => Some(NoticeKind::IsTheArchive),
+            _ if self.exclusions.is_the_temporary(&item) => return None,
+            _ if item.is_file() && self.exclusions.is_the_archive(&item) => Some(NoticeKind::IsTheArchive),
             _ if item.is_socket() => Some(NoticeKind::Socket),
             _ if item.folder.name.len() + 1 + item.leaf.len() > MAX_PATH_SIZE => {
                 Some(NoticeKind::Unreadable(Errno::NAMETOOLONG.into()))
@@ -175,7 +159,7 @@ impl Walker<'_> {
             EntryKind::Symlink(target) if target.as_os_str().is_empty() => {
                 Some(NoticeKind::Skipped("it is a link with no target"))
             }
-            EntryKind::File if file.is_none() => Some(NoticeKind::Skipped("it is of an unknown type")),
+            EntryKind::File if !item.is_file() => Some(NoticeKind::Skipped("it is of an unknown type")),
             _ => None,
         };
         if let Some(kind) = refusal {
@@ -185,6 +169,14 @@ impl Walker<'_> {
         tree.items.push(item);
         tree.items.last()
     }
+}
+
+/// Confirms what an equal inode number suggests, since some file systems give two directories one number.
+fn is_above_itself(item: &Item) -> bool {
+    let (source, known) =
+        (item.source(), |path: &std::path::Path| KnownFile::at(&std::path::Path::new(".").join(path)));
+    let is_above = |own: KnownFile| source.ancestors().skip(1).flat_map(known).any(|above| above.is(&own));
+    known(&source).map_or(true, is_above)
 }
 
 /// The open directory, and the names in it, sorted.

@@ -2,7 +2,7 @@
 
 mod coding;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use coding::{BlockSize, Codec, Compression, DeviceChoice, EngineOptions, Level};
 
@@ -24,6 +24,13 @@ pub struct WalkOptions {
     pub dereference: bool,
     /// Stores a mount point without its contents.
     pub one_file_system: bool,
+}
+
+impl WalkOptions {
+    /// Where a given path is on the disk.
+    pub(crate) fn source_of(&self, path: &Path) -> PathBuf {
+        self.directory.as_ref().map_or_else(|| path.to_owned(), |directory| directory.join(path))
+    }
 }
 
 /// Options of the jobs that write an archive.
@@ -51,6 +58,9 @@ pub struct CreateOptions {
     /// Drops owners, attributes and link identity, makes modes 644 or 755, and clamps times to this
     /// many seconds since 1970.
     pub reproducible: Option<i64>,
+    /// Makes [`create`](crate::create) sync the archive, read it back, and then remove each source that is equal to
+    /// its entry and still unchanged. The output must be a regular file, and `reproducible` must not be set.
+    pub remove_sources: bool,
     /// Watches and stops the job.
     pub control: Control,
 }

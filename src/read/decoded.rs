@@ -1,5 +1,7 @@
 //! The collector's part in reading.
 
+use std::ops::Range;
+
 use super::job::Job;
 use super::ledger::Ledger;
 use super::recall::Recall;
@@ -45,13 +47,13 @@ impl<Task> Decoded<'_, Task> {
         self.frame.take().map_or(Ok(()), |(offset, frame)| self.recall.set_aside(self.source, offset, &frame))
     }
 
-    /// Decodes an earlier block again. `None` if it is lost, which the ledger then knows.
-    pub fn reread(&mut self, place: BlockPlace) -> Result<Option<&[u8]>> {
+    /// Gives `data` from an earlier block. `None` if that is lost, which the ledger then knows.
+    pub fn reread(&mut self, place: BlockPlace, data: Range<u64>) -> Result<Option<&[u8]>> {
         if self.ledger.has_lost(place) {
             self.ledger.lose(place.data());
             return Ok(None);
         }
-        match survive(self.recall.decode(self.source, place))? {
+        match survive(self.recall.read(self.source, place, data))? {
             Ok(original) => Ok(Some(original)),
             Err(damage) => {
                 self.ledger.lose_block(place, damage);

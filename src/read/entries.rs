@@ -196,11 +196,12 @@ impl Entries<'_, '_> {
         Ok(Some(match block.filter(|block| block.data_offset <= start) {
             _ if lost.is_some_and(|lost| lost.start <= start) => Chunk::Lost(end - start),
             None => Chunk::Hole(end - start),
+            Some(block) if current.is_reread => {
+                self.decoded.reread(block, start..end)?.map_or(Chunk::Lost(end - start), Chunk::Data)
+            }
             Some(block) => {
-                let original =
-                    if current.is_reread { self.decoded.reread(block)? } else { Some(self.decoded.results.bytes()) };
                 let part = (start - block.data_offset) as usize..(end - block.data_offset) as usize;
-                original.map_or(Chunk::Lost(end - start), |original| Chunk::Data(&original[part]))
+                Chunk::Data(&self.decoded.results.bytes()[part])
             }
         }))
     }

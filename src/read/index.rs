@@ -32,6 +32,7 @@ impl Index {
 
     pub fn open(source: &Source) -> Result<Self> {
         let trailer = source.trailer()?;
+        source.check_identity_is_readable()?;
         let check = |holds| source.check(trailer.directory_offset, require(holds, INDEX_DISAGREES));
         let most_pages = trailer.directory_offset.saturating_sub(trailer.index_offset) as usize / frame::HEADER_SIZE;
         let payload = source.payload_at(trailer.directory_offset, Kind::Directory)?;

@@ -84,6 +84,7 @@ pub(super) fn check(
     let pages = directory.entry_pages.len() + directory.block_pages.len();
     let stored = source.check(frame.offset, Directory::from_payload(&source.payload(&frame)?, pages))?;
     source.check(index_offset, require(stored == directory && digest.value() == stream.value(), INDEX_DISAGREES))?;
+    frames.check_identity()?;
 
     let last = frames.next()?;
     source.check(last.offset, require(last.kind == Kind::Trailer, OUT_OF_ORDER.0))?;
@@ -97,5 +98,5 @@ pub(super) fn check(
         data_size: position.data,
     };
     source.check(last.offset, require(trailer == expected, "the trailer does not match the archive"))?;
-    source.check(last.end(), require(source.ends_at(last.end())?, "there is data after the end of the archive"))
+    source.read_padding(last.end())
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::record::{Doubt, Member};
-use super::source::CUT_SHORT;
+use super::source::{CUT_SHORT, OVERWRITTEN};
 use crate::format::index::BlockPlace;
 use crate::{Damage, Error, FileState, Notice, NoticeKind, Result};
 
@@ -12,19 +12,21 @@ pub(crate) struct Ledger<'a> {
     archive: &'a Path,
     pub notify: &'a mut dyn FnMut(Notice),
     first: Option<Damage>,
-    is_cut_short: bool,
+    /// The damage that concerns the whole archive, and has been reported.
+    reported: Vec<&'static str>,
     /// Data offsets: in order, and none touching another.
     lost: Vec<Range<u64>>,
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(archive: &'a Path, notify: &'a mut dyn FnMut(Notice)) -> Self {
-        Self { archive, notify, first: None, is_cut_short: false, lost: Vec::new() }
+        Self { archive, notify, first: None, reported: Vec::new(), lost: Vec::new() }
     }
 
     pub fn damage(&mut self, damage: Damage) {
-        // The block that the cut goes through and the frame after it both find it.
-        if damage.reason != CUT_SHORT.0 || !std::mem::replace(&mut self.is_cut_short, true) {
+        if !self.reported.contains(&damage.reason) {
+            // Every frame from here on would find these again.
+            self.reported.extend([CUT_SHORT.0, OVERWRITTEN.0].into_iter().filter(|&reason| reason == damage.reason));
             self.first.get_or_insert(damage);
             (self.notify)(Notice::new(self.archive, NoticeKind::Damaged(damage)));
         }

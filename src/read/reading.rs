@@ -42,7 +42,7 @@ pub(crate) struct Reading<'a> {
 impl<'a> Reading<'a> {
     /// A whole archive is scanned, so that all its damage is found. For a part, the index is used.
     pub fn open(input: Input<'a>, options: &'a ReadOptions, selection: Selection) -> Result<Self> {
-        let source = Source::open(input, &options.control.begin_job())?;
+        let source = Source::open(input, options)?;
         let engines =
             Engines::open(options.engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
         engines.named_device()?;
@@ -113,7 +113,9 @@ impl<'a> Reading<'a> {
                     recall,
                     frame: None,
                 };
-                Ok((collect(&mut decoded)?, decoded.ledger.verdict(), decoded.results.has_ended()))
+                let collected = collect(&mut decoded)?;
+                survive(source.check_unchanged(0))?.unwrap_or_else(|damage| decoded.ledger.damage(damage));
+                Ok((collected, decoded.ledger.verdict(), decoded.results.has_ended()))
             },
         )?;
         let summary = Summary {
@@ -122,6 +124,7 @@ impl<'a> Reading<'a> {
             archive_size: source.known_size(),
             usage,
         };
+        source.padding_notice().into_iter().for_each(&mut *notify);
         selection.unmatched().chain(selection.mistaken()).filter(|_| has_ended).for_each(notify);
         verdict.map(|()| (collected, summary))
     }

@@ -1,7 +1,7 @@
 //! Decodes an earlier block again: from the archive if that is a file, and else from a spool of the
 //! frames that were set aside.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use super::block::Head;
 use super::index::Index;
+use super::scratch::Scratch;
 use super::source::Source;
 use crate::Result;
 use crate::codec::CpuEngine;
@@ -20,6 +21,9 @@ use crate::format::index::{BlockPlace, blocks_holding};
 pub(crate) const CANNOT_SPOOL: &str = "spool data (see --temp-dir)";
 const MOST_CACHED_BYTES: usize = 32 << 20;
 const MOST_CACHED_BLOCKS: usize = 64;
+/// A block that left the cache after a smaller share of it was used, and is needed again, goes to the scratch file.
+/// So decoding costs at most this many times the output, plus twice each block.
+const MAX_DECODED_PER_USED: usize = 4;
 
 struct Spool {
     file: File,
@@ -39,12 +43,20 @@ pub(crate) struct Recall {
     /// The one used last is at the front.
     cache: VecDeque<(u64, Vec<u8>)>,
     cache_size: usize,
+    /// How much of each block has been read since it was last decoded. `None` if there is to be no scratch file.
+    bytes_used: Option<HashMap<u64, usize>>,
+    scratch: Option<Scratch>,
 }
 
 impl Recall {
     pub fn new(index: Option<&Index>, temp_dir: Option<PathBuf>, memory: usize) -> Self {
-        let cache_size = memory.min(MOST_CACHED_BYTES);
-        Self { indexed: index.map(|index| Arc::clone(&index.blocks)), temp_dir, cache_size, ..Self::default() }
+        let (indexed, cache_size) = (index.map(|index| Arc::clone(&index.blocks)), memory.min(MOST_CACHED_BYTES));
+        Self { indexed, temp_dir, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
+    }
+
+    /// One that makes no temporary file.
+    pub fn in_memory(index: &Index) -> Self {
+        Self { bytes_used: None, ..Self::new(Some(index), None, usize::MAX) }
     }
 
     pub fn knows_all(&self) -> bool {
@@ -76,26 +88,49 @@ impl Recall {
         spool.file.write_all_at(frame, offset).or_cannot(CANNOT_SPOOL, directory)
     }
 
-    /// Whether `decode` has anywhere to read the block from.
+    /// Whether `read` has anywhere to read the block from.
     pub fn has(&self, source: &Source, place: BlockPlace) -> bool {
         !source.is_stream() || self.spool.as_ref().is_some_and(|spool| spool.offsets.contains(&place.offset))
     }
 
-    pub fn decode(&mut self, source: &Source, place: BlockPlace) -> Result<&[u8]> {
-        let cached =
-            self.cache.iter().position(|(offset, _)| *offset == place.offset).and_then(|age| self.cache.remove(age));
-        let block = match cached {
+    /// The bytes of `data`, which the block holds.
+    pub fn read(&mut self, source: &Source, place: BlockPlace, data: Range<u64>) -> Result<&[u8]> {
+        let part = (data.start - place.data_offset) as usize..(data.end - place.data_offset) as usize;
+        let age = self.cache.iter().position(|(offset, _)| *offset == place.offset);
+        if age.is_none() && self.scratch.as_mut().is_some_and(|scratch| scratch.load(place.offset, &part)) {
+            return Ok(self.scratch.as_ref().map_or(&[], Scratch::bytes));
+        }
+        let block = match age.and_then(|age| self.cache.remove(age)) {
             Some(block) => block,
-            None if !self.has(source, place) => {
-                return Err(io::Error::other("data that is needed again was not kept")).or_cannot("read", &source.name);
-            }
-            None => {
-                let frames = self.spool.as_ref().map_or(source, |spool| &spool.frames);
-                (place.offset, Head::read_at(frames, place)?.decode(frames, &mut self.engine)?)
-            }
+            None => (place.offset, self.decode(source, place)?),
         };
+        self.bytes_used.iter_mut().for_each(|used| *used.entry(place.offset).or_default() += part.len());
         self.cache.truncate((self.cache_size / source.header.block_size).clamp(1, MOST_CACHED_BLOCKS) - 1);
         self.cache.push_front(block);
-        Ok(&self.cache[0].1)
+        Ok(&self.cache[0].1[part])
+    }
+
+    fn decode(&mut self, source: &Source, place: BlockPlace) -> Result<Vec<u8>> {
+        if !self.has(source, place) {
+            return Err(io::Error::other("data that is needed again was not kept")).or_cannot("read", &source.name);
+        }
+        let frames = self.spool.as_ref().map_or(source, |spool| &spool.frames);
+        let original = Head::read_at(frames, place)?.decode(frames, &mut self.engine)?;
+        let used_last_time = self.bytes_used.as_mut().and_then(|used| used.remove(&place.offset));
+        if used_last_time.is_some_and(|used| used < original.len() / MAX_DECODED_PER_USED)
+            && self.add_to_scratch(place, &original).is_err()
+        {
+            // Doing without the file costs only time.
+            (self.scratch, self.bytes_used) = (None, None);
+        }
+        Ok(original)
+    }
+
+    fn add_to_scratch(&mut self, place: BlockPlace, original: &[u8]) -> io::Result<()> {
+        let scratch = match &mut self.scratch {
+            Some(scratch) => scratch,
+            none => none.insert(Scratch::create(self.temp_dir.get_or_insert_with(std::env::temp_dir))?),
+        };
+        scratch.add(place.offset, original)
     }
 }

@@ -13,7 +13,7 @@ use super::scan::Scanner;
 use super::source::Source;
 use crate::error::survive;
 use crate::format::row::Origin;
-use crate::{Damage, Result};
+use crate::{Damage, Identity, Result};
 
 enum Guide<'a> {
     Scan(Box<Scanner<'a>>),
@@ -57,6 +57,11 @@ impl<'a> Records<'a> {
         records
     }
 
+    /// The archive's identity, once a scan has checked it.
+    pub fn identity(&self) -> Option<Identity> {
+        if let Guide::Scan(scanner) = &self.guide { scanner.identity() } else { None }
+    }
+
     pub fn next(&mut self) -> Result<Option<Record>> {
         if let Some(record) = self.held_back.take() {
             return Ok(Some(record));
@@ -66,7 +71,10 @@ impl<'a> Records<'a> {
             if let Some(mut record) = self.ready.pop_front() {
                 self.has_seen_damage |= matches!(record, Record::Damage(_));
                 let mut is_sound = true;
-                record.closed().iter_mut().for_each(|member| is_sound &= self.tie(member));
+                for member in record.closed() {
+                    self.source.held_text.add(if member.row.is_shared { member.entry().name.len() } else { 0 })?;
+                    is_sound &= self.tie(member);
+                }
                 if is_sound || std::mem::replace(&mut self.has_seen_damage, true) {
                     return Ok(Some(record));
                 }

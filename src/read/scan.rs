@@ -14,6 +14,7 @@ use crate::format::closing::Closing;
 use crate::format::entries::{EntryTable, Position};
 use crate::format::frame::{FrameHeader, Kind};
 use crate::format::header::{self, Header};
+use crate::format::identity::{FrameLog, Identity};
 use crate::format::{Flaw, MAX_DATA_SIZE, require};
 
 pub(super) const OUT_OF_ORDER: Flaw = Flaw("a frame is out of order");
@@ -26,6 +27,9 @@ pub(super) struct Frames<'a> {
     offset: u64,
     /// No sound frame header is at `offset`.
     is_adrift: bool,
+    log: FrameLog,
+    /// Set once the frames have been found to match it.
+    identity: Option<Identity>,
 }
 
 impl Frames<'_> {
@@ -33,11 +37,21 @@ impl Frames<'_> {
         loop {
             let frame = self.source.frame(self.offset).inspect_err(|_| self.is_adrift = true)?;
             self.offset = frame.end();
+            self.log.add(&frame);
             match frame.kind {
                 Kind::Optional(_) => drop(self.source.payload(&frame)?),
                 _ => return Ok(frame),
             }
         }
+    }
+
+    /// Call this right after the directory.
+    pub fn check_identity(&mut self) -> Result<()> {
+        if self.source.header.has(Header::HAS_IDENTITY) {
+            self.offset = super::identity::check(self.source, &self.log, self.offset)?;
+            self.identity = Some(self.log.identity());
+        }
+        Ok(())
     }
 }
 
@@ -61,15 +75,17 @@ pub(crate) struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(source: &'a Source) -> Self {
+        let (offset, log) = (source.first_frame, FrameLog::new(source.header));
+        let has_lost_start = offset > header::HEADER_SIZE as u64;
         Self {
-            frames: Frames { source, offset: header::HEADER_SIZE as u64, is_adrift: false },
+            frames: Frames { source, offset, is_adrift: false, log, identity: None },
             engine: CpuEngine::default(),
             position: Position::default(),
             waiting: None,
             open: None,
             digest: Digest::new(),
-            was_damaged: false,
-            is_lost: false,
+            was_damaged: has_lost_start,
+            is_lost: has_lost_start,
             unnamed: VecDeque::new(),
             has_ended: false,
         }
@@ -77,6 +93,10 @@ impl<'a> Scanner<'a> {
 
     pub(super) fn offset(&self) -> u64 {
         self.frames.offset
+    }
+
+    pub(super) fn identity(&self) -> Option<Identity> {
+        self.frames.identity
     }
 
     /// What has been passed on: the closed entries, and of the open file the data up to some offset.
@@ -107,7 +127,7 @@ impl<'a> Scanner<'a> {
     pub(super) fn recover(&mut self, out: &mut Out) -> Result<()> {
         (self.was_damaged, self.is_lost) = (true, true);
         if std::mem::take(&mut self.frames.is_adrift) {
-            match self.frames.source.find_frame(self.frames.offset + 1)? {
+            match self.frames.source.find_frame(self.frames.offset + 1..u64::MAX)? {
                 Some(offset) => self.frames.offset = offset,
                 None => {
                     self.give_up_pending(out);

@@ -1,114 +1,89 @@
 //! Reads frames from a file, at any offset and on any thread, or from a stream, in order.
 
 use std::fs::File;
-use std::io::{self, Seek};
-use std::os::unix::fs::FileExt;
+use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustix::io::Errno;
 
-use super::stream::{self, Stream};
+use super::file::ArchiveFile;
+use super::held_text::HeldText;
+use super::stream::Stream;
 use crate::error::{IoContext, survive};
 use crate::format::frame::{self, FrameHeader, Kind};
 use crate::format::header::{self, Header, TRAILER_SIZE, Trailer};
-use crate::format::{BLOCK_SIZES, Flaw, foreign, require};
-use crate::fs::FileId;
-use crate::fs::pipe::Opened;
-use crate::{Control, Damage, Error, Input, Result};
+use crate::format::identity::Checksum;
+use crate::format::{Flaw, require};
+use crate::fs::holes::{self, ZEROS};
+use crate::fs::same_file::KnownFile;
+use crate::{Control, Damage, Error, Notice, NoticeKind, Result};
 
 pub(crate) const CUT_SHORT: Flaw = Flaw("the archive is cut short");
+pub(crate) const OVERWRITTEN: Flaw = Flaw("the archive was written to while it was being read");
 const UNREADABLE: Flaw = Flaw("the disk cannot read it");
 const NO_TRAILER: Flaw = Flaw("no trailer ends the archive; it is cut short, damaged or followed by other data");
 /// How much is searched at a time for a frame after damage; also what an unreadable sector costs the search.
 const SEARCH_STEP: usize = 4096;
 
-enum Bytes<'a> {
-    File(File, u64),
+pub(super) enum Bytes<'a> {
+    File(ArchiveFile),
     Stream(Box<dyn Stream + 'a>),
 }
 
 /// An archive whose header has been read.
 pub(crate) struct Source<'a> {
     pub name: PathBuf,
-    bytes: Bytes<'a>,
+    /// The file or disk that it comes from, if there is one.
+    pub place: Option<KnownFile>,
+    pub(super) bytes: Bytes<'a>,
     pub header: Header,
     /// If this is set, `header` is the trailer's copy, or a guess that suits any archive.
     pub header_damage: Option<Damage>,
+    /// Where a scan starts: right after the header, unless the frames there are lost too.
+    pub(super) first_frame: u64,
+    /// What a file's frames must match, or why that is lost. `None` for a stream, and without an identity.
+    pub(super) checksums: Option<Result<Vec<Checksum>, Damage>>,
+    /// How many zeros follow the trailer. Of a stream, that is known only at its end.
+    pub(super) padding: AtomicU64,
+    pub held_text: HeldText,
     pub control: Control,
 }
 
 impl<'a> Source<'a> {
-    pub fn open(input: Input<'a>, control: &Control) -> Result<Self> {
-        let (name, opened) = input.open()?;
-        let bytes = match opened {
-            Opened::File(file) if is_whole_file(&file) => {
-                let size = file.metadata().or_cannot("read", name)?.len();
-                Bytes::File(file, size)
-            }
-            other => Bytes::Stream(stream::new(other.into_reader(control))),
-        };
-        let guess = Header::new(*BLOCK_SIZES.end(), Header::NAMES_MAY_REPEAT);
-        let mut source =
-            Self { name: name.to_owned(), bytes, header: guess, header_damage: None, control: control.clone() };
-        source.read_header()?;
-        match source.header.missing_support() {
-            Some(needs) => Err(Error::Unsupported { path: source.name, needs }),
-            None => Ok(source),
+    pub(super) fn new(name: PathBuf, bytes: Bytes<'a>, header: Header, control: &Control) -> Self {
+        Self {
+            name,
+            place: None,
+            bytes,
+            header,
+            header_damage: None,
+            first_frame: header::HEADER_SIZE as u64,
+            checksums: None,
+            padding: 0.into(),
+            held_text: HeldText::unlimited(),
+            control: control.clone(),
         }
     }
 
     /// `None` for a stream.
     pub fn into_file(self) -> Option<Source<'static>> {
-        let Self { name, bytes: Bytes::File(file, size), header, header_damage, control } = self else { return None };
-        Some(Source { name, bytes: Bytes::File(file, size), header, header_damage, control })
+        let Bytes::File(file) = self.bytes else { return None };
+        let Self { name, place, header, header_damage, first_frame, checksums, padding, held_text, control, .. } = self;
+        let bytes = Bytes::File(file);
+        Some(Source { name, place, bytes, header, header_damage, first_frame, checksums, padding, held_text, control })
     }
 
     /// Frames that were set aside in `file` at the offsets that they have in this archive.
     pub(super) fn spool(&self, file: File, name: PathBuf) -> Source<'static> {
-        Source {
-            name,
-            bytes: Bytes::File(file, u64::MAX),
-            header: self.header,
-            header_damage: None,
-            control: self.control.clone(),
-        }
-    }
-
-    fn read_header(&mut self) -> Result<()> {
-        let mut bytes = [0; header::HEADER_SIZE];
-        let size = survive(self.read_some(0, &mut bytes, true))?.unwrap_or(0);
-        let reason = match Header::from_bytes(&bytes) {
-            Ok(header) if size == bytes.len() => {
-                self.header = header;
-                return Ok(());
-            }
-            _ if (1..bytes.len()).contains(&size)
-                && header::MAGIC.starts_with(&bytes[..size.min(header::MAGIC.len())]) =>
-            {
-                return self.check(0, Err(CUT_SHORT));
-            }
-            Ok(_) => CUT_SHORT.0,
-            Err(Flaw(reason)) => reason,
-        };
-        self.header_damage = Some(Damage { offset: 0, reason });
-        let mut start = [0; foreign::SAMPLE_SIZE];
-        let size = survive(self.read_some(0, &mut start, true))?.unwrap_or(0);
-        if let Some(trailer) = self.size().map(|_| survive(self.trailer())).transpose()?.and_then(Result::ok) {
-            self.header = trailer.header;
-        } else if !bytes.starts_with(&header::MAGIC) && survive(self.frame(header::HEADER_SIZE as u64))?.is_err() {
-            return Err(Error::NotAnArchive {
-                path: self.name.clone(),
-                expected: "warpack",
-                found: foreign::recognise(&start[..size]),
-            });
-        }
-        Ok(())
+        Source::new(name, Bytes::File(ArchiveFile::growing(file)), self.header, &self.control)
     }
 
     /// The size of a file; `None` for a stream.
     pub fn size(&self) -> Option<u64> {
-        match self.bytes {
-            Bytes::File(_, size) => Some(size),
+        match &self.bytes {
+            Bytes::File(file) => Some(file.size),
             Bytes::Stream(_) => None,
         }
     }
@@ -120,13 +95,21 @@ impl<'a> Source<'a> {
     /// The size of a file, or what has been read of a stream.
     pub fn known_size(&self) -> u64 {
         match &self.bytes {
-            Bytes::File(_, size) => *size,
-            Bytes::Stream(stream) => stream.offset(),
+            Bytes::File(file) => file.size,
+            Bytes::Stream(stream) => stream.offset().saturating_sub(self.padding()),
         }
     }
 
-    pub fn id(&self) -> Option<FileId> {
-        if let Bytes::File(file, _) = &self.bytes { FileId::of_open(file).ok() } else { None }
+    pub fn id(&self) -> Option<crate::fs::FileId> {
+        if let Bytes::File(file) = &self.bytes { crate::fs::FileId::of_open(&file.file).ok() } else { None }
+    }
+
+    pub fn padding(&self) -> u64 {
+        self.padding.load(Relaxed)
+    }
+
+    pub fn padding_notice(&self) -> Option<Notice> {
+        (self.padding() > 0).then(|| Notice::new(&self.name, NoticeKind::Padded))
     }
 
     /// Turns a flaw in the part at `offset` into an error.
@@ -134,39 +117,72 @@ impl<'a> Source<'a> {
         result.map_err(|Flaw(reason)| Error::Damaged { path: self.name.clone(), damage: Damage { offset, reason } })
     }
 
+    /// What was read before this passed was all read from one version of the file.
+    pub fn check_unchanged(&self, offset: u64) -> Result<()> {
+        let has_changed = matches!(&self.bytes, Bytes::File(file) if file.has_changed());
+        self.check(offset, require(!has_changed, OVERWRITTEN.0))
+    }
+
+    /// Fails if the archive has checksums for its frames, and they cannot be read.
+    pub(super) fn check_identity_is_readable(&self) -> Result<()> {
+        let Some(Err(damage)) = self.checksums else { return Ok(()) };
+        Err(Error::Damaged { path: self.name.clone(), damage })
+    }
+
     fn read_some(&self, offset: u64, out: &mut [u8], is_peek: bool) -> Result<usize> {
         match &self.bytes {
             Bytes::Stream(stream) => stream.read_at(offset, out, is_peek).or_cannot("read", &self.name),
-            Bytes::File(file, size) => {
-                let size = size.saturating_sub(offset).min(out.len() as u64) as usize;
-                match file.read_exact_at(&mut out[..size], offset) {
-                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.check(offset, Err(CUT_SHORT)),
-                    // A bad sector is damage like any other.
-                    Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => {
-                        self.check(offset, Err(UNREADABLE))
-                    }
-                    read => read.map(|()| size).or_cannot("read", &self.name),
-                }
-            }
+            Bytes::File(file) => match file.read_at(offset, out) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.check(offset, Err(CUT_SHORT)),
+                // A bad sector is damage like any other.
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => self.check(offset, Err(UNREADABLE)),
+                read => read.or_cannot("read", &self.name),
+            },
         }
     }
 
-    pub(super) fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        let size = self.read_some(offset, out, false)?;
-        self.check(offset, require(size == out.len(), CUT_SHORT.0))
+    /// Fills as much of `out` as there is. A stream can give the same bytes again.
+    pub(super) fn peek(&self, offset: u64, out: &mut [u8]) -> Result<usize> {
+        self.read_some(offset, out, true)
     }
 
-    pub(super) fn ends_at(&self, offset: u64) -> Result<bool> {
-        self.read_some(offset, &mut [0], true).map(|size| size == 0)
+    pub(super) fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        let size = self.read_some(offset, out, false);
+        self.check_unchanged(offset)?;
+        self.check(offset, require(size? == out.len(), CUT_SHORT.0))
+    }
+
+    /// Checks that nothing but zeros follows the trailer, which ends at `end`.
+    pub(super) fn read_padding(&self, end: u64) -> Result<()> {
+        let (mut offset, mut bytes) = (end, vec![0; ZEROS.len()]);
+        while let size @ 1.. = self.read_some(offset, &mut bytes, false)? {
+            self.control.check()?;
+            self.check(end, require(holes::is_zero(&bytes[..size]), "there is data after the end of the archive"))?;
+            offset += size as u64;
+        }
+        self.padding.fetch_add(offset - end, Relaxed);
+        Ok(())
     }
 
     pub(super) fn frame(&self, offset: u64) -> Result<FrameHeader> {
         let mut bytes = [0; frame::HEADER_SIZE];
-        let size = self.read_some(offset, &mut bytes, true)?;
-        self.check(
-            offset,
-            require(size == bytes.len(), CUT_SHORT.0).and_then(|()| FrameHeader::from_bytes(&bytes, offset)),
-        )
+        let size = self.peek(offset, &mut bytes)?;
+        let frame = require(size == bytes.len(), CUT_SHORT.0)
+            .and_then(|()| FrameHeader::from_bytes(&bytes, offset))
+            .and_then(|frame| {
+                require(
+                    self.owns(&frame),
+                    "a frame does not match the archive's identity; it may come from another archive",
+                )
+                .map(|()| frame)
+            });
+        // Whatever is wrong with the frame, a change to the file is the more useful thing to say.
+        self.check(offset, frame).or_else(|error| self.check_unchanged(offset).and(Err(error)))
+    }
+
+    fn owns(&self, frame: &FrameHeader) -> bool {
+        let Some(Ok(checksums)) = &self.checksums else { return true };
+        !frame.kind.has_checksum() || checksums.binary_search(&Checksum::of(frame)).is_ok()
     }
 
     /// Reads and checks the payload of the frame whose header was just read.
@@ -183,25 +199,24 @@ impl<'a> Source<'a> {
         self.payload(&frame)
     }
 
-    /// The offset of the first frame at or after `offset` whose header is sound.
-    pub(super) fn find_frame(&self, mut offset: u64) -> Result<Option<u64>> {
+    /// The offset of the first frame whose header is sound. The search ends within a step of the end of `offsets`.
+    pub(super) fn find_frame(&self, offsets: Range<u64>) -> Result<Option<u64>> {
         let mut bytes = [0; SEARCH_STEP + frame::HEADER_SIZE - 1];
-        loop {
+        for offset in offsets.step_by(SEARCH_STEP) {
             self.control.check()?;
-            if let Ok(size) = survive(self.read_some(offset, &mut bytes, true))? {
-                let is_frame = |&place: &usize| {
-                    bytes[place..size]
-                        .first_chunk()
-                        .is_some_and(|bytes| FrameHeader::from_bytes(bytes, offset + place as u64).is_ok())
-                };
-                match memchr::memmem::find_iter(&bytes[..size], &frame::MARKER).find(is_frame) {
-                    Some(place) => return Ok(Some(offset + place as u64)),
-                    None if size < bytes.len() => return Ok(None),
-                    None => {}
-                }
+            let Ok(size) = survive(self.peek(offset, &mut bytes))? else { continue };
+            let is_frame = |&place: &usize| {
+                bytes[place..size]
+                    .first_chunk()
+                    .is_some_and(|bytes| FrameHeader::from_bytes(bytes, offset + place as u64).is_ok())
+            };
+            match memchr::memmem::find_iter(&bytes[..size], &frame::MARKER).find(is_frame) {
+                Some(place) => return Ok(Some(offset + place as u64)),
+                None if size < bytes.len() => break,
+                None => {}
             }
-            offset += SEARCH_STEP as u64;
         }
+        Ok(None)
     }
 
     /// Of a file.
@@ -215,9 +230,4 @@ impl<'a> Source<'a> {
         let agrees = trailer.archive_size == size && (self.header_damage.is_some() || trailer.header == self.header);
         self.check(offset, require(agrees, "the trailer does not match the archive")).map(|()| trailer)
     }
-}
-
-fn is_whole_file(mut file: &File) -> bool {
-    file.metadata().is_ok_and(|metadata| metadata.is_file())
-        && file.stream_position().is_ok_and(|position| position == 0)
 }

@@ -37,6 +37,7 @@ pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut
     reading.use_index()?;
     reading.rereads = Rereads::SharedOrSelected;
     let mut target = Target::open(output, options.overwrite, &reading.source.control)?;
+    target.refuse_input(reading.source.place.as_ref())?;
     let name = target.name.clone();
     let mut tar = TarWriter {
         out: BufWriter::with_capacity(256 << 10, target.writer(reading.engines.threads, reading.engines.spare_bytes)),

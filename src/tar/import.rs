@@ -27,6 +27,7 @@ pub fn from_tar(
 ) -> Result<Summary> {
     let (control, (name, opened)) = (options.control.begin_job(), input.open()?);
     let writing = Writing::open(output, options, &control)?;
+    writing.target.refuse_input(opened.place().as_ref())?;
     let mut reader = TarReader::new(TarBytes::new(opened.into_reader(&control), name)?);
     let mut next = reader.next()?;
     let holds_its_root = next.as_ref().is_some_and(is_root);

@@ -17,10 +17,10 @@ use crate::entry::NameHash;
 use crate::error::IoContext;
 use crate::format::Flaw;
 use crate::format::row::{self, Origin};
+use crate::fs::exclusions::Exclusions;
 use crate::fs::item::Item;
 use crate::fs::pipe::fill;
 use crate::fs::roots;
-use crate::fs::walk::Exclusions;
 use crate::pipeline::Engines;
 use crate::{CreateOptions, Entry, Error, FileState, Result, escaped};
 
@@ -48,7 +48,7 @@ impl Builder<'_> {
     /// Adds `paths`, each with everything under it, as [`create`](crate::create) does.
     pub fn add_paths(&mut self, paths: &[impl AsRef<Path>]) -> Result<()> {
         let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
-        let survey = Survey::of(&paths, self.options, self.exclusions, self.engines, &mut |_| {})?;
+        let survey = Survey::of(&paths, self.options, &self.exclusions, self.engines, &mut |_| {})?;
         if !self.known.names.is_empty() {
             survey.tree.items.iter().for_each(|item| _ = self.known.names.remove(&NameHash::of(&item.name())));
         }

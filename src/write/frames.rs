@@ -12,6 +12,7 @@ use crate::format::closing::Closing;
 use crate::format::entries::{self, EntryTable, Position};
 use crate::format::frame::{FrameHeader, Kind};
 use crate::format::header::{Header, TRAILER_SIZE, Trailer};
+use crate::format::identity::FrameLog;
 use crate::format::index::{self, BlockPagePlace, BlockPlace, Directory, EntryPagePlace};
 use crate::format::row::{self, Row};
 
@@ -34,10 +35,11 @@ pub(crate) struct ArchiveWriter<W> {
 
 impl<W: Write> ArchiveWriter<W> {
     pub fn new(mut out: W, header: Header) -> io::Result<Self> {
+        let header = Header { traits: header.traits | Header::HAS_IDENTITY, ..header };
         let bytes = header.to_bytes();
         out.write_all(&bytes)?;
         Ok(Self {
-            frames: FrameWriter { out, offset: bytes.len() as u64 },
+            frames: FrameWriter { out, offset: bytes.len() as u64, log: FrameLog::new(header) },
             header,
             engine: CpuEngine::default(),
             position: Position::default(),
@@ -121,6 +123,9 @@ impl<W: Write> ArchiveWriter<W> {
         }
         let directory_offset = self.frames.offset;
         self.frames.write(Kind::Directory, &directory.to_payload())?;
+        for (kind, payload) in self.frames.log.closing_frames() {
+            self.frames.write(kind, &payload)?;
+        }
         let trailer = Trailer {
             header: self.header,
             archive_size: self.frames.offset + TRAILER_SIZE as u64,
@@ -137,6 +142,7 @@ impl<W: Write> ArchiveWriter<W> {
 struct FrameWriter<W> {
     out: W,
     offset: u64,
+    log: FrameLog,
 }
 
 impl<W: Write> FrameWriter<W> {
@@ -154,6 +160,7 @@ impl<W: Write> FrameWriter<W> {
         }
         let header = FrameHeader { kind, payload_size, offset, payload_crc: crc.finalize() };
         self.offset = header.end();
+        self.log.add(&header);
         [&header.to_bytes(), prefix].into_iter().try_for_each(|part| self.out.write_all(part))
     }
 }

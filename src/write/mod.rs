@@ -5,6 +5,7 @@ mod collect;
 mod estimate;
 pub(crate) mod frames;
 mod job;
+mod links;
 pub(crate) mod plan;
 pub(crate) mod sources;
 mod twins;
@@ -23,11 +24,13 @@ use job::Encoding;
 use plan::Planner;
 use sources::Survey;
 
+use crate::archive::remove::remove_sources;
 use crate::entry::parents_of;
 use crate::error::IoContext;
 use crate::format::Flaw;
 use crate::format::header::Header;
 use crate::fs::accounts::Accounts;
+use crate::fs::item::Item;
 use crate::fs::pipe::{self, Opened, STANDARD_INPUT};
 use crate::fs::roots;
 use crate::fs::target::Target;
@@ -45,22 +48,55 @@ pub fn create(
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
     let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
+    if !options.remove_sources {
+        return write_paths(output, &paths, options, notify, |_| {});
+    }
+    let archive = match output {
+        Output::Path(path) if path.metadata().map_or(true, |old| old.is_file()) => path,
+        _ => {
+            return Err(Error::Usage(
+                "sources are removed only if the archive is a file, which can be read back".into(),
+            ));
+        }
+    };
+    if options.reproducible.is_some() {
+        return Err(Error::Usage("sources cannot be removed, as a reproducible archive lacks their metadata".into()));
+    }
+    let (synced, mut items) = (CreateOptions { sync: true, remove_sources: false, ..options.clone() }, Vec::new());
+    let summary = write_paths(output, &paths, &synced, notify, |found| items = found.to_vec())?;
+    remove_sources(archive, &paths, items, options, notify).map(|()| summary)
+}
+
+/// `on_survey` is shown the sources before any is stored.
+fn write_paths(
+    output: Output,
+    paths: &[&Path],
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+    on_survey: impl FnOnce(&[Item]),
+) -> Result<Summary> {
     let writing = Writing::open(output, options, &options.control.begin_job())?;
     let control = writing.engines.control.clone();
+    let standard_input = options.stdin_name.as_ref().map(|_| pipe::standard_input().map(Opened::File)).transpose()?;
+    writing.target.refuse_input(standard_input.as_ref().and_then(Opened::place).as_ref())?;
     let mut forecast = Forecast::new(options.compression, &writing.engines);
     let on_found: OnFound = &mut |items| forecast.add(items);
-    let survey = Survey::of(&paths, &writing.options, writing.target.exclusions, &writing.engines, on_found)?;
+    let survey = Survey::of(paths, &writing.options, &writing.target.exclusions, &writing.engines, on_found)?;
     drop(forecast);
+    on_survey(&survey.tree.items);
     let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &survey)).transpose()?;
     if piped.is_none() {
         control.expect(survey.data_size(|_| true));
         writing.engines.expect(survey.data_size(|item| !item.is_sparse));
     }
-    let traits = if roots::has_nameless(&paths) { Header::HOLDS_ITS_ROOT } else { 0 };
+    // A reproducible archive must not show how its sources were reached.
+    let has_real_directories = options.reproducible.is_none() && !survey.tree.items.iter().any(|item| item.is_followed);
+    let traits = if roots::has_nameless(paths) { Header::HOLDS_ITS_ROOT } else { 0 }
+        | if has_real_directories { Header::REAL_DIRECTORIES } else { 0 };
     writing.run(traits, notify, |builder| {
         builder.add_survey(survey)?;
-        let Some(entry) = piped else { return Ok(()) };
-        let input = Opened::File(pipe::standard_input()?).into_reader(&control);
+        let Some((entry, input)) = piped.zip(standard_input) else { return Ok(()) };
+        let input = input.into_reader(&control);
         let (member, stream) = (builder.planner.member(entry), &mut Plain(input, STANDARD_INPUT.as_ref()));
         builder.planner.add_stream(member, (stream, None), |_| {}, |_| None)
     })
@@ -107,13 +143,16 @@ fn piped_entry(name: &Path, survey: &Survey) -> Result<Entry> {
 
 /// A job that has its output and its hardware, and has written nothing yet.
 pub(crate) struct Writing<'a> {
-    target: Target<'a>,
+    pub target: Target<'a>,
     engines: Engines,
     options: CreateOptions,
 }
 
 impl<'a> Writing<'a> {
     pub fn open(output: Output<'a>, options: &CreateOptions, control: &crate::Control) -> Result<Self> {
+        if options.remove_sources {
+            return Err(Error::Usage("only an archive of paths has sources to remove".into()));
+        }
         let target = Target::open(output, options.overwrite, control)?;
         let engines = Engines::open(options.engine, Workload::Encode(options.compression), control)?;
         let options = CreateOptions { no_mmap: options.no_mmap || !engines.mapping_pays(), ..options.clone() };
@@ -128,7 +167,7 @@ impl<'a> Writing<'a> {
     ) -> Result<Summary> {
         let Self { mut target, engines, ref options } = self;
         engines.named_device()?;
-        let (name, exclusions, stale) = (target.name.clone(), target.exclusions, &Mutex::default());
+        let (name, exclusions, stale) = (target.name.clone(), target.exclusions.clone(), &Mutex::default());
         let traits = traits
             | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
             | if options.walk.dereference { Header::DEREFERENCED } else { 0 };

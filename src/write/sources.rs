@@ -11,10 +11,12 @@ use super::plan::{Planner, Stream};
 use super::twins::{self, Ties};
 use crate::format::row::Origin;
 use crate::fs::accounts::Accounts;
+use crate::fs::exclusions::Exclusions;
 use crate::fs::item::{Item, Opener};
 use crate::fs::roots;
+use crate::fs::same_file::InodeNumbers;
 use crate::fs::source::SourceFile;
-use crate::fs::walk::{Exclusions, OnFound, Tree, Walker};
+use crate::fs::walk::{OnFound, Tree, Walker};
 use crate::patterns::Patterns;
 use crate::pipeline::Engines;
 use crate::sync::locked;
@@ -33,18 +35,22 @@ impl Survey {
     pub fn of(
         paths: &[&Path],
         options: &CreateOptions,
-        exclusions: Exclusions,
+        exclusions: &Exclusions,
         engines: &Engines,
         on_found: OnFound,
     ) -> Result<Self> {
         let walker = Walker {
             options: &options.walk,
             excludes: Patterns::new(&options.walk.exclude)?,
-            exclusions,
+            exclusions: exclusions.clone(),
             threads: engines.threads,
             control: &engines.control,
         };
         let mut tree = roots::gather(&walker, paths, on_found)?;
+        for notice in tree.notices.iter().filter(|notice| matches!(notice.kind, NoticeKind::IsTheArchive)) {
+            let is_named = paths.iter().any(|path| options.walk.source_of(path) == notice.path);
+            exclusions.check_replaceable(&notice.path, is_named, tree.items.is_empty())?;
+        }
         let ties = twins::find(&tree.items, options, engines)?;
         if options.reproducible.is_none() {
             walker.add_attributes(&mut tree, |number| !ties.is_bare[number])?;
@@ -98,9 +104,10 @@ impl<'a, 'b> Sources<'a, 'b> {
     }
 
     fn add_again(&mut self, items: Vec<Item>) -> Result<()> {
-        let mut first_names = HashMap::new();
+        let (mut first_names, mut inode_numbers) = (HashMap::new(), InodeNumbers::default());
         for item in items {
-            let id = (item.has_other_names && self.options.reproducible.is_none()).then_some(item.status.id);
+            let is_linked = item.has_other_names && self.options.reproducible.is_none();
+            let id = (is_linked && inode_numbers.are_true_for(&item)).then_some(item.status.id);
             let mut member = self.member(item);
             if let Some(&first) = id.and_then(|id| first_names.get(&id)) {
                 member.row.origin = Some(Origin::Link(first));
@@ -128,7 +135,7 @@ impl<'a, 'b> Sources<'a, 'b> {
             Ok(source) => source,
             Err(error) => return self.planner.notify(item.notice(NoticeKind::Unreadable(error))).map(|()| false),
         };
-        if source.expected != item.status {
+        if !source.expected.is_same_version(&item.status) {
             member.row.is_shared &= source.expected.id == item.status.id;
             item.status = source.expected;
             if self.options.reproducible.is_none()
@@ -153,8 +160,8 @@ impl<'a, 'b> Sources<'a, 'b> {
     fn add_large(&mut self, member: Member, source: SourceFile) -> Result<()> {
         let (source, is_hashed, file_size) = (Arc::new(source), member.expected.is_some(), member.row.entry.size);
         self.planner.begin_open(member)?;
-        for offset in source.piece_offsets(self.planner.block_size) {
-            let size = (file_size - offset).min(self.planner.block_size as u64) as usize;
+        for part in source.pieces(self.planner.block_size) {
+            let (offset, size) = (part.start, (part.end - part.start) as usize);
             let piece = Piece { source: Some(Arc::clone(&source)), offset, size, is_hashed, hash: None, error: None };
             let slot = self.planner.feed.slot()?;
             self.planner.add_piece(piece, slot)?;

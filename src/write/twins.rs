@@ -6,13 +6,17 @@
 //! only if those very bytes still match.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use blake3::{Hash, Hasher};
 
+use super::links;
 use crate::format::row::Origin;
 use crate::fs::holes;
 use crate::fs::item::{Item, Opener};
+use crate::fs::same_file::InodeNumbers;
 use crate::fs::source::SourceFile;
 use crate::pipeline::Engines;
 use crate::sync::parallel_map;
@@ -82,14 +86,20 @@ impl PieceHashes {
 
 pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -> Result<Ties> {
     let mut ties = Ties { ties: items.iter().map(|_| None).collect(), is_bare: vec![false; items.len()] };
+    let (block_size, control) = (options.compression.block_bytes(), &engines.control);
+    let hash_file = |opener: &mut Opener, buffer: &mut Vec<u8>, number: usize| {
+        control.check().ok()?;
+        hash(opener, buffer, &items[number], block_size, !options.no_mmap, control)
+    };
     if options.reproducible.is_none() {
-        let mut first_names = HashMap::new();
-        for (number, item) in items.iter().enumerate().filter(|(_, item)| item.has_other_names) {
-            let first = *first_names.entry(item.status.id).or_insert(number);
-            if first != number {
-                ties.of(first).is_shared = true;
-                ties.of(number).origin = Some(Origin::Link(first as u64));
-            }
+        let hash_files = |numbers: &[usize]| {
+            let hashes =
+                parallel_map(engines.threads, numbers, |(opener, buffer), &number| hash_file(opener, buffer, number));
+            control.check().map(|()| hashes)
+        };
+        for (first, further) in links::find(items, hash_files)? {
+            ties.of(first).is_shared = true;
+            ties.of(further).origin = Some(Origin::Link(first as u64));
         }
     }
     if options.no_dedup {
@@ -100,17 +110,24 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -
     let files = (0..items.len())
         .filter(|&number| items[number].is_file() && size(number) >= SMALLEST_DUPLICATE && !ties.has_origin(number));
     let sizes = files.map(|number| (size(number), number)).collect();
-    let (block_size, control) = (options.compression.block_bytes(), &engines.control);
     let (mut samples, room) = (Vec::new(), AtomicUsize::new(MOST_KEPT.min(engines.spare_bytes)));
     for (sample, number) in narrow(sizes, engines, |opener, _, number| sample(opener, &items[number], &room))? {
         samples.push(((size(number), sample.crc), number));
         ties.is_bare[number] = sample.is_bare;
         sample.content.into_iter().for_each(|content| ties.of(number).content = Some(content));
     }
+    // Names of one file that are not stored as hard links are hashed only once.
+    let (mut inode_numbers, candidates) = (InodeNumbers::default(), samples.iter().map(|&(_, number)| &items[number]));
+    let aliases =
+        candidates.filter(|item| (item.has_other_names || item.is_followed) && inode_numbers.are_true_for(item));
+    let known_hashes: HashMap<_, _> = aliases.map(|item| (item.status, OnceLock::new())).collect();
     let mut hashes = narrow(samples, engines, |opener, buffer, number| {
         let kept = ties.get(number).and_then(|tie| tie.content.as_deref()).map(blake3::hash);
-        kept.or_else(|| hash(opener, buffer, &items[number], block_size, !options.no_mmap, control))
-            .map(<[u8; 32]>::from)
+        let read = || match known_hashes.get(&items[number].status) {
+            Some(known) => *known.get_or_init(|| hash_file(opener, buffer, number)),
+            None => hash_file(opener, buffer, number),
+        };
+        kept.or_else(read).map(<[u8; 32]>::from)
     })?;
     hashes.sort_unstable();
     for equals in hashes.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1) {
@@ -187,13 +204,13 @@ fn hash(
     let size = item.status.size;
     let is_large = size > block_size as u64;
     let open = if is_large { SourceFile::open_afresh } else { SourceFile::open };
-    let source = open(opener, item, may_map).ok().filter(|source| source.expected == item.status)?;
+    let source = open(opener, item, may_map).ok().filter(|source| source.expected.is_same_version(&item.status))?;
     buffer.resize(buffer.len().max(size.min(block_size as u64) as usize), 0);
     let hash = if is_large {
         let mut hashes = PieceHashes::default();
-        for offset in source.piece_offsets(block_size) {
+        for Range { start: offset, end } in source.pieces(block_size) {
             control.check().ok()?;
-            let piece = read_exactly(&source, offset, &mut buffer[..(size - offset).min(block_size as u64) as usize])?;
+            let piece = read_exactly(&source, offset, &mut buffer[..(end - offset) as usize])?;
             let kept = holes::trim(piece);
             if !kept.is_empty() {
                 hashes.add(offset + kept.start as u64, blake3::hash(&piece[kept]));

@@ -1,108 +1,113 @@
-//! Holds one entry, or one directory's names, against the disk.
+//! Holds one entry against the file that it stands for.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
-use std::os::fd::AsFd;
-use std::path::Path;
-use std::sync::Arc;
+use std::ops::Range;
 
-use walkdir::cursor::ReadDirBuffer;
-
-use super::{Difference, DifferenceKind};
-use crate::entry::{NameHash, as_path};
+use super::DifferenceKind;
+use crate::entry::NameHash;
 use crate::format::header::Header;
 use crate::fs::accounts::Accounts;
-use crate::fs::item::{Folder, Item, Opener};
+use crate::fs::item::{Item, Opener, Status};
+use crate::fs::same_file::InodeNumbers;
 use crate::fs::source::SourceFile;
-use crate::fs::{self, FileId, holes, walk};
+use crate::fs::{FileId, holes};
 use crate::read::entries::Chunk;
-use crate::{Entries, Entry, Result};
+use crate::read::record::Member;
+use crate::{Entries, Entry, Result, Timestamp};
 
 const READ_SIZE: u64 = 1 << 20;
 
-pub(super) struct Disk<'a> {
-    root: &'a Path,
+pub(crate) struct Disk {
     header: Header,
-    folder: Option<Arc<Folder>>,
-    opener: Opener,
+    pub opener: Opener,
     accounts: Accounts,
-    /// The files on the disk that have several names, by the first name.
-    inodes: HashMap<NameHash, FileId>,
+    inode_numbers: InodeNumbers,
+    /// For each compared entry that hard links may refer to, its file on the disk.
+    first_names: HashMap<NameHash, FileId>,
+    /// Whether a file with several names holds some of the archive's data, so that it is read only once.
+    verdicts: HashMap<(Status, Range<u64>), bool>,
     buffer: Vec<u8>,
 }
 
-impl<'a> Disk<'a> {
-    pub fn new(root: &'a Path, header: Header) -> Self {
-        let (opener, accounts, inodes, buffer) = Default::default();
-        Self { root, header, folder: None, opener, accounts, inodes, buffer }
+impl Disk {
+    pub fn new(header: Header) -> Self {
+        let (opener, accounts, inode_numbers, first_names, verdicts, buffer) = Default::default();
+        Self { header, opener, accounts, inode_numbers, first_names, verdicts, buffer }
     }
 
-    fn folder(&mut self, name: &[u8]) -> Arc<Folder> {
-        let kept = self.folder.take().filter(|folder| folder.name == name);
-        let fresh = || Arc::new(Folder { source: self.root.join(as_path(name)), name: name.into(), id: None });
-        Arc::clone(self.folder.insert(kept.unwrap_or_else(fresh)))
-    }
-
-    fn find(&mut self, entry: &Entry) -> io::Result<Item> {
-        let (parent, leaf) = fs::split(entry.name_bytes());
-        let folder = self.folder(parent);
-        let parent = self.opener.enter(&folder)?;
-        let mut item = Item::find(parent, &folder, leaf, self.header.has(Header::DEREFERENCED))?;
-        item.read_attributes().map(|()| item)
-    }
-
-    pub fn compare(
-        &mut self,
-        entries: &mut Entries,
-        entry: &Entry,
-        compared: &HashSet<NameHash>,
-    ) -> Result<Option<DifferenceKind>> {
-        let item = match self.find(entry) {
-            Ok(item) => item,
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-                return Ok(Some(DifferenceKind::Missing));
-            }
-            Err(source) => return Ok(Some(DifferenceKind::Unreadable { source })),
-        };
-        let mut found = item.to_entry(&mut self.accounts);
+    /// `member` is the current one of `entries`, and `item` has its attributes.
+    pub fn compare(&mut self, entries: &mut Entries, member: &Member, item: &Item) -> Result<Option<DifferenceKind>> {
+        let (entry, mut found) = (member.entry(), item.to_entry(&mut self.accounts));
         if item.is_socket() || std::mem::discriminant(&found.kind) != std::mem::discriminant(&entry.kind) {
             return Ok(Some(DifferenceKind::Differs { parts: vec!["type"] }));
         }
-        let has_same_content = match entry.is_file().then(|| self.has_same_content(entries, &item)).transpose()? {
-            Some(Err(source)) => return Ok(Some(DifferenceKind::Unreadable { source })),
-            Some(Ok(same)) => same,
-            None => true,
+        let has_same_content = match self.has_same_content(entries, member, item)? {
+            Ok(is_same) => is_same,
+            Err(source) => return Ok(Some(DifferenceKind::Unreadable { source })),
         };
         if self.header.has(Header::NORMALISED) {
             found.normalise(0);
             found.modified = entry.modified;
         }
-        if item.has_other_names {
-            self.inodes.insert(NameHash::of(entry.name_bytes()), item.status.id);
-        }
-        let first_name = entry.hard_link().map(|path| NameHash::of(path.as_os_str().as_encoded_bytes()));
-        let is_linked = |first| item.has_other_names && self.inodes.get(&first).is_none_or(|&id| id == item.status.id);
         let ids = |entry: &Entry| entry.owner.as_ref().map(|owner| (owner.uid, owner.gid));
         let parts = [
             ("content", has_same_content),
             ("target", found.kind == entry.kind && found.link_target() == entry.link_target()),
-            // Where names repeat, its other names may be gone.
-            (
-                "hard link",
-                first_name.filter(|first| compared.contains(first)).is_none_or(is_linked)
-                    || self.header.has(Header::NAMES_MAY_REPEAT),
-            ),
+            ("hard link", self.is_linked_alike(member, item)),
             ("mode", found.mode == entry.mode || entry.link_target().is_some()),
             ("owner", entry.owner.is_none() || ids(&found) == ids(entry)),
-            ("time", found.modified == entry.modified || entry.is_directory()),
+            ("time", self.is_same_time(entry.modified, found.modified) || entry.is_directory()),
             ("attributes", found.attributes == entry.attributes),
         ];
         let parts: Vec<_> = parts.into_iter().filter(|&(_, is_same)| !is_same).map(|(part, _)| part).collect();
         Ok((!parts.is_empty()).then_some(DifferenceKind::Differs { parts }))
     }
 
+    /// Only an archive of a tar or of streams may repeat names. Its times are often whole seconds, or went through a
+    /// floating-point number.
+    fn is_same_time(&self, stored: Timestamp, found: Timestamp) -> bool {
+        let tolerance = match stored.nanoseconds {
+            _ if !self.header.has(Header::NAMES_MAY_REPEAT) => 0,
+            0 => u32::MAX,
+            nanoseconds if nanoseconds.is_multiple_of(100) => 999,
+            _ => 0,
+        };
+        stored.seconds == found.seconds && stored.nanoseconds.abs_diff(found.nanoseconds) <= tolerance
+    }
+
+    fn is_linked_alike(&mut self, member: &Member, item: &Item) -> bool {
+        // Where names repeat, a later entry may have taken the first name.
+        if member.inode.is_none() && !member.row.is_shared || self.header.has(Header::NAMES_MAY_REPEAT) {
+            return true;
+        }
+        let Some(first_name) = member.entry().hard_link() else {
+            self.first_names.insert(NameHash::of(member.entry().name_bytes()), item.status.id);
+            return true;
+        };
+        let first = self.first_names.get(&NameHash::of(first_name.as_os_str().as_encoded_bytes()));
+        first.is_none_or(|&id| item.has_other_names && (id == item.status.id || !self.inode_numbers.are_true_for(item)))
+    }
+
+    fn has_same_content(&mut self, entries: &mut Entries, member: &Member, item: &Item) -> Result<io::Result<bool>> {
+        if !item.is_file() {
+            return Ok(Ok(true));
+        }
+        // From a stream, a large file's size may not be known yet.
+        let may_come_again = member.entry().size > 0
+            && (item.has_other_names || item.is_followed)
+            && self.inode_numbers.are_true_for(item);
+        let key = (item.status, member.data());
+        if let Some(&is_same) = self.verdicts.get(&key).filter(|_| member.row.origin.is_some()) {
+            return Ok(Ok(is_same));
+        }
+        let verdict = self.read_and_compare(entries, item)?;
+        self.verdicts.extend(verdict.as_ref().ok().filter(|_| may_come_again).map(|&is_same| (key, is_same)));
+        Ok(verdict)
+    }
+
     /// Bytes that the archive has lost count as the same here, since the ledger reports them.
-    fn has_same_content(&mut self, entries: &mut Entries, item: &Item) -> Result<io::Result<bool>> {
+    fn read_and_compare(&mut self, entries: &mut Entries, item: &Item) -> Result<io::Result<bool>> {
         let file = match SourceFile::open_afresh(&mut self.opener, item, false) {
             Ok(file) => file,
             Err(error) => return Ok(Err(error)),
@@ -129,33 +134,5 @@ impl<'a> Disk<'a> {
         }
         let beyond = file.read(offset, &mut [0]);
         Ok(beyond.error.map_or(Ok(beyond.size == 0 && !file.has_changed()), Err))
-    }
-
-    pub fn find_extra(
-        &mut self,
-        name: Vec<u8>,
-        names: &HashSet<NameHash>,
-        mut is_left_out: impl FnMut(&Item) -> bool,
-        differs: &mut dyn FnMut(Difference),
-    ) {
-        let folder = self.folder(&name);
-        let (parent, leaves) = match walk::read_names(&folder, &mut ReadDirBuffer::new()) {
-            Ok(listing) => listing,
-            // That has been reported with its entry.
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => return,
-            Err(source) => {
-                return differs(Difference {
-                    path: as_path(&name).into(),
-                    kind: DifferenceKind::Unreadable { source },
-                });
-            }
-        };
-        for leaf in leaves {
-            let path = fs::join(&name, &leaf);
-            let found = || Item::find(parent.as_fd(), &folder, &leaf, false);
-            if !names.contains(&NameHash::of(&path)) && !found().is_ok_and(|item| is_left_out(&item)) {
-                differs(Difference { path: as_path(&path).into(), kind: DifferenceKind::NotArchived });
-            }
-        }
     }
 }

@@ -1,21 +1,26 @@
 //! Compares an archive with the disk: the check before the originals are deleted.
 
-mod disk;
+pub(super) mod disk;
+mod extra;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use disk::Disk;
+use extra::ExtraFiles;
 
 use crate::entry::{NameHash, as_path};
 use crate::error::IoContext;
 use crate::format::header::Header;
-use crate::fs::item::Item;
+use crate::fs::item::{Folder, Item};
 use crate::fs::navigate::check_relative;
+use crate::fs::{self, roots};
 use crate::read::reading::Reading;
+use crate::read::record::Member;
 use crate::read::select::Selection;
-use crate::{Entry, Input, Notice, ReadOptions, Result, Summary, escaped};
+use crate::{Entries, Entry, Input, Notice, NoticeKind, ReadOptions, Result, Summary, escaped};
 
 /// A path at which the archive and the disk disagree.
 #[derive(Debug)]
@@ -33,7 +38,7 @@ pub struct Difference {
 pub enum DifferenceKind {
     /// Only the archive has it.
     Missing,
-    /// Only the disk has it, in a directory that the archive has.
+    /// Only the disk has it, in a directory that is archived or selected.
     NotArchived,
     /// Both have it, but not alike.
     #[non_exhaustive]
@@ -62,10 +67,10 @@ impl fmt::Display for Difference {
     }
 }
 
-/// Passes to `differs` each entry that is not the same under `directory`, and then each file there that
-/// an archived directory lacks. The times of directories are not compared.
+/// Passes to `differs` each entry that is not the same under `directory`, and then each file there that an archived
+/// or selected directory lacks. The times of directories are not compared.
 ///
-/// What `options` excludes is passed over on both sides.
+/// What `options` excludes is passed over on both sides. If no entry is left to compare, `notify` is told.
 pub fn compare(
     input: Input,
     directory: &Path,
@@ -73,45 +78,104 @@ pub fn compare(
     notify: &mut dyn FnMut(Notice),
     differs: &mut dyn FnMut(Difference),
 ) -> Result<Summary> {
+    let selection = Selection::new(options)?;
     let reading = Reading::open(input, options, Selection::new(options)?)?;
     rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
-    let (header, archive) = (reading.source.header, reading.source.id());
-    let mut disk = Disk::new(directory, header);
     let compared = reading.in_order(notify, |entries| {
-        let (mut names, mut directories) =
-            (HashSet::new(), Vec::from_iter(header.has(Header::HOLDS_ITS_ROOT).then(Vec::new)));
-        // Held back, since a later entry of the same name decides.
-        let mut differences = BTreeMap::new();
-        while let Some(entry) = entries.next_entry()? {
-            let name = entry.name_bytes();
+        let source = entries.decoded.source;
+        let mut comparison = Comparison::new(directory, source.header, options);
+        let mut extra_files = ExtraFiles::new(directory, source, selection, options);
+        // Where names repeat, the last entry decides, so differences are held back.
+        let mut held_back = BTreeMap::new();
+        while let Some(member) = entries.advance()?.cloned() {
+            let (entry, name) = (member.entry(), member.entry().name_bytes());
             if let Err(refusal) = check_relative(name) {
                 (entries.decoded.ledger.notify)(Notice::new(entry.path(), refusal));
                 continue;
             }
-            if !names.insert(NameHash::of(name)) {
-                differences.remove(name);
+            held_back.remove(name);
+            let difference = comparison.compare(entries, &member)?;
+            if !matches!(difference, Some(DifferenceKind::Missing)) {
+                extra_files.add(entry)?;
             }
-            match disk.compare(entries, &entry, &names)? {
-                Some(kind) if header.has(Header::NAMES_MAY_REPEAT) => drop(differences.insert(name.to_vec(), kind)),
+            match difference {
+                Some(kind) if source.header.has(Header::NAMES_MAY_REPEAT) => {
+                    source.held_text.add(name.len())?;
+                    held_back.insert(name.to_vec(), kind);
+                }
                 Some(kind) => differs(Difference { path: entry.path().into(), kind }),
                 None => {}
             }
-            directories.extend(entry.is_directory().then(|| name.to_vec()));
         }
-        differences.into_iter().for_each(|(name, kind)| differs(Difference { path: as_path(&name).into(), kind }));
-        directories.sort_unstable();
-        directories.dedup();
-        let mut selection = Selection::new(options)?;
-        for name in directories {
-            options.control.check()?;
-            let is_left_out = |item: &Item| {
-                item.is_socket()
-                    || Some(item.status.id) == archive
-                    || !selection.takes(&Entry::new(as_path(&item.name()), item.kind()))
-            };
-            disk.find_extra(name, &names, is_left_out, differs);
+        held_back.into_iter().for_each(|(name, kind)| differs(Difference { path: as_path(&name).into(), kind }));
+        extra_files.search(&comparison.names, differs)?;
+        let findings = [
+            (extra_files.has_met_archive, NoticeKind::InsideComparedTree),
+            (comparison.names.is_empty(), NoticeKind::NothingCompared),
+        ];
+        for (_, kind) in findings.into_iter().filter(|(applies, _)| *applies) {
+            (entries.decoded.ledger.notify)(Notice::new(&source.name, kind));
         }
         Ok(())
     });
     compared.map(|((), summary)| summary)
+}
+
+/// Finds each entry's file under a directory, and compares the two.
+struct Comparison<'a> {
+    root: &'a Path,
+    header: Header,
+    disk: Disk,
+    /// The directory of the last entry.
+    folder: Option<Arc<Folder>>,
+    /// The paths of the entries so far.
+    names: HashSet<NameHash>,
+    /// The selectors that end in `/`, by their stored paths.
+    directory_selectors: HashMap<Vec<u8>, &'a Path>,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(root: &'a Path, header: Header, options: &'a ReadOptions) -> Self {
+        let with_slash = options.selectors.iter().filter(|selector| fs::means_directory(selector));
+        let directory_selectors = with_slash.map(|selector| (roots::stored_name(selector), &**selector)).collect();
+        Self { root, header, disk: Disk::new(header), folder: None, names: HashSet::new(), directory_selectors }
+    }
+
+    fn compare(&mut self, entries: &mut Entries, member: &Member) -> Result<Option<DifferenceKind>> {
+        let entry = member.entry();
+        self.names.insert(NameHash::of(entry.name_bytes()));
+        // To `rm -r`, `link/` means all that is behind the link.
+        if let Some(selector) = entry.link_target().and_then(|_| self.directory_selectors.get(entry.name_bytes())) {
+            let reason = "the archive has only the symbolic link, and nothing that it leads to";
+            (entries.decoded.ledger.notify)(Notice::new(selector, NoticeKind::Skipped(reason)));
+        }
+        match self.find(entry) {
+            Ok(item) => self.disk.compare(entries, member, &item),
+            Err(error) if is_missing(&error) => Ok(Some(DifferenceKind::Missing)),
+            Err(source) => Ok(Some(DifferenceKind::Unreadable { source })),
+        }
+    }
+
+    fn find(&mut self, entry: &Entry) -> io::Result<Item> {
+        let (parent, leaf) = fs::split(entry.name_bytes());
+        let follow = self.header.has(Header::DEREFERENCED) || self.may_be_behind_link(entry, parent);
+        let kept = self.folder.take().filter(|folder| folder.name == parent);
+        let fresh = || Arc::new(Folder::new(self.root.join(as_path(parent)), parent.into()));
+        let folder = self.folder.insert(kept.unwrap_or_else(fresh));
+        let mut item = Item::find(self.disk.opener.enter(folder)?, folder, leaf, follow)?;
+        item.read_attributes().map(|()| item)
+    }
+
+    /// A directory that was given as `link/` is stored under the link's name. One that a walk found never is.
+    fn may_be_behind_link(&self, entry: &Entry, parent: &[u8]) -> bool {
+        let has_archived_parent = || match parent {
+            [] => self.header.has(Header::HOLDS_ITS_ROOT),
+            parent => self.names.contains(&NameHash::of(parent)),
+        };
+        entry.is_directory() && !self.header.has(Header::REAL_DIRECTORIES) && !has_archived_parent()
+    }
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }

@@ -179,11 +179,8 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
                 return Ok(Some(Err(io::Error::other(reason).into())));
             }
             let (start, end) = (place.data_offset.max(data.start), place.data().end.min(data.end));
-            match self.decoded.reread(place)? {
-                Some(original) => {
-                    let bytes = &original[(start - place.data_offset) as usize..][..(end - start) as usize];
-                    added = added.and_then(|()| assembly.add(start - data.start, bytes));
-                }
+            match self.decoded.reread(place, start..end)? {
+                Some(bytes) => added = added.and_then(|()| assembly.add(start - data.start, bytes)),
                 None if is_salvage => {}
                 None => return Ok(None),
             }

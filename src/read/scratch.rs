@@ -1,0 +1,40 @@
+//! A temporary file of decoded blocks, for copies that take small parts from more blocks than a cache can hold.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+pub(super) struct Scratch {
+    file: File,
+    size: u64,
+    /// Where each block starts in the file, by the offset of its frame.
+    starts: HashMap<u64, u64>,
+    buffer: Vec<u8>,
+}
+
+impl Scratch {
+    pub fn create(directory: &Path) -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile_in(directory)?, size: 0, starts: HashMap::new(), buffer: Vec::new() })
+    }
+
+    pub fn add(&mut self, frame_offset: u64, original: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(original, self.size)?;
+        self.starts.insert(frame_offset, self.size);
+        self.size += original.len() as u64;
+        Ok(())
+    }
+
+    /// Reads a part of a block for `bytes`. False if the block is not here, or cannot be read.
+    pub fn load(&mut self, frame_offset: u64, part: &Range<usize>) -> bool {
+        let Some(start) = self.starts.get(&frame_offset) else { return false };
+        self.buffer.resize(part.len(), 0);
+        self.file.read_exact_at(&mut self.buffer, start + part.start as u64).is_ok()
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer
+    }
+}
