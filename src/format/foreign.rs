@@ -19,6 +19,10 @@ pub(crate) fn recognise(start: &[u8]) -> Option<&'static str> {
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => "a bzip2 file",
         [b'7', b'z', 0xbc, 0xaf, ..] => "a 7-Zip file",
         [4, 0x22, 0x4d, 0x18, ..] => "an lz4 file",
+        [b'L', b'Z', b'I', b'P', 0 | 1, ..] => "an lzip file",
+        [0x89, b'L', b'Z', b'O', 0, ..] => "an lzop file",
+        [0x5d, 0, 0, ..] => "an lzma file",
+        [0x1f, 0x9d, ..] => "a file made by compress",
         _ => return None,
     })
 }

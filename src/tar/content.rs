@@ -1,16 +1,19 @@
 //! The bytes of a tar, and of one file in it.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
 use super::decompress::Decompressed;
+use super::memory::Memory;
 use crate::fs::holes;
 use crate::fs::pipe::fill;
 use crate::write::plan::Stream;
 use crate::{Damage, Error, Result};
 
 pub(super) const CUT_SHORT: &str = "the tar is cut short";
+/// A member's headers and map may always take this much, which is enough for all but odd ones.
+const UNCOUNTED_SIZE: u64 = 2 << 20;
 
 pub(super) struct TarBytes<'a> {
     reader: BufReader<Decompressed<'a>>,
@@ -20,9 +23,24 @@ pub(super) struct TarBytes<'a> {
 }
 
 impl<'a> TarBytes<'a> {
-    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path) -> Result<Self> {
-        let decompressed = Decompressed::new(reader, name).map_err(|error| failure(error, name, 0))?;
-        Ok(Self { reader: BufReader::with_capacity(128 << 10, decompressed), name, offset: 0 })
+    /// Reads the first bytes, so that the decompressor has taken its memory.
+    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: Memory) -> Result<Self> {
+        let decompressed = Decompressed::new(reader, name, memory).map_err(|error| failure(error, name, 0))?;
+        let mut reader = BufReader::with_capacity(128 << 10, decompressed);
+        reader.fill_buf().map_err(|error| failure(error, name, 0))?;
+        Ok(Self { reader, name, offset: 0 })
+    }
+
+    /// Sets the reader's share of the memory aside, and returns the rest.
+    pub fn divide_memory(&mut self) -> u64 {
+        let Decompressed { memory, window_size, .. } = self.reader.get_mut();
+        memory.divide(*window_size)
+    }
+
+    /// Fails if a member's headers and map may not take `size` bytes beside the decompressor's window.
+    pub fn check_memory(&self, size: u64, cause: &str) -> Result<()> {
+        let Decompressed { memory, window_size, .. } = self.reader.get_ref();
+        memory.check(window_size + size.saturating_sub(UNCOUNTED_SIZE), self.name, cause)
     }
 
     pub fn damaged(&self, reason: &'static str) -> Error {
@@ -37,6 +55,13 @@ impl<'a> TarBytes<'a> {
 
     pub fn read(&mut self, out: &mut [u8]) -> Result<()> {
         if self.read_some(out)? == out.len() { Ok(()) } else { Err(self.damaged(CUT_SHORT)) }
+    }
+
+    pub fn read_to_vec(&mut self, size: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize).map_err(|error| failure(error.into(), self.name, self.offset))?;
+        bytes.resize(size as usize, 0);
+        self.read(&mut bytes).map(|()| bytes)
     }
 
     pub fn skip(&mut self, size: u64) -> Result<()> {
@@ -62,8 +87,11 @@ impl<'a> TarBytes<'a> {
 
 fn failure(error: io::Error, name: &Path, offset: u64) -> Error {
     error.downcast().unwrap_or_else(|error| {
-        let reason =
-            if error.kind() == io::ErrorKind::UnexpectedEof { CUT_SHORT } else { "its compression is damaged" };
+        let reason = match error.kind() {
+            io::ErrorKind::OutOfMemory => return Error::io(name, "read", error),
+            io::ErrorKind::UnexpectedEof => CUT_SHORT,
+            _ => "its compression is damaged",
+        };
         Error::Damaged { path: name.into(), damage: Damage { offset, reason } }
     })
 }

@@ -5,14 +5,19 @@ use std::mem;
 use std::path::Path;
 
 use flate2::bufread::GzDecoder;
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge as WINDOW_TOO_LARGE;
+use zstd::zstd_safe::{self, FrameHeaderStatus};
 
+use super::memory::Memory;
+use crate::Error;
 use crate::error::IoContext;
 use crate::format::foreign::{self, GZIP, SAMPLE_SIZE, ZSTD};
 use crate::fs::pipe::fill;
 
 /// What `zstd --long=31` writes.
-const LARGEST_WINDOW_LOG: u32 = 31;
-const MAGIC_SIZE: usize = 4;
+const MAX_WINDOW_LOG: u32 = 31;
+/// The size of the longest zstd frame header, which also covers any magic number.
+const MAX_FRAME_HEADER_SIZE: usize = 18;
 
 /// The input, after some bytes that were read from it to see what comes.
 type Raw<'a> = Chain<Cursor<Vec<u8>>, BufReader<Named<'a>>>;
@@ -38,14 +43,20 @@ enum State<'a> {
 
 pub(super) struct Decompressed<'a> {
     state: State<'a>,
+    name: &'a Path,
+    pub memory: Memory,
+    /// How much memory the current zstd frame takes for its window.
+    pub window_size: u64,
     /// Something that is neither compressed nor padding follows the last member.
     pub has_trailing_data: bool,
 }
 
 impl<'a> Decompressed<'a> {
-    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path) -> io::Result<Self> {
+    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: Memory) -> io::Result<Self> {
         let raw = Cursor::default().chain(BufReader::with_capacity(256 << 10, Named(reader, name)));
-        Ok(Self { state: recognise(raw, SAMPLE_SIZE)?, has_trailing_data: false })
+        let mut decompressed = Self { state: State::Ended, name, memory, window_size: 0, has_trailing_data: false };
+        decompressed.state = decompressed.recognise(raw, SAMPLE_SIZE)?;
+        Ok(decompressed)
     }
 
     fn next_member(&mut self) -> io::Result<()> {
@@ -58,30 +69,58 @@ impl<'a> Decompressed<'a> {
         while let zeros @ 1.. = raw.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
             raw.consume(zeros);
         }
-        match recognise(raw, MAGIC_SIZE)? {
+        match self.recognise(raw, MAX_FRAME_HEADER_SIZE)? {
             State::Plain(mut rest) => self.has_trailing_data = !rest.fill_buf()?.is_empty(),
             member => self.state = member,
         }
         Ok(())
     }
-}
 
-fn recognise(mut raw: Raw<'_>, sample_size: usize) -> io::Result<State<'_>> {
-    let mut start = vec![0; sample_size];
-    let size = fill(&mut raw, &mut start)?;
-    start.truncate(size);
-    let (kind, (mut earlier, reader)) = (foreign::recognise(&start), raw.into_inner());
-    earlier.read_to_end(&mut start)?;
-    let raw = Cursor::new(start).chain(reader);
-    Ok(match kind {
-        Some(GZIP) => State::Gzip(Box::new(GzDecoder::new(raw))),
-        Some(ZSTD) => {
-            let mut decoder = zstd::Decoder::with_buffer(raw)?.single_frame();
-            decoder.window_log_max(LARGEST_WINDOW_LOG)?;
-            State::Zstd(decoder)
+    fn recognise(&mut self, mut raw: Raw<'a>, sample_size: usize) -> io::Result<State<'a>> {
+        let mut start = vec![0; sample_size];
+        let size = fill(&mut raw, &mut start)?;
+        start.truncate(size);
+        let (kind, (mut earlier, reader)) = (foreign::recognise(&start), raw.into_inner());
+        if kind == Some(ZSTD) {
+            self.admit_frame(&start)?;
         }
-        _ => State::Plain(raw),
-    })
+        earlier.read_to_end(&mut start)?;
+        let raw = Cursor::new(start).chain(reader);
+        Ok(match kind {
+            Some(GZIP) => State::Gzip(Box::new(GzDecoder::new(raw))),
+            Some(ZSTD) => {
+                let mut decoder = zstd::Decoder::with_buffer(raw)?.single_frame();
+                decoder.window_log_max(MAX_WINDOW_LOG)?;
+                State::Zstd(decoder)
+            }
+            _ => State::Plain(raw),
+        })
+    }
+
+    /// Refuses a sound zstd frame that cannot be decoded here. The decoder is left to report a damaged one.
+    fn admit_frame(&mut self, start: &[u8]) -> crate::Result<()> {
+        const TOO_WIDE: &str = "a zstd file whose window exceeds 2 GiB";
+        let refusal = |found| Err(Error::NotAnArchive { path: self.name.into(), expected: "tar", found: Some(found) });
+        // A skippable frame has another magic number, and no window.
+        if start.first() != Some(&zstd_safe::MAGICNUMBER.to_le_bytes()[0]) {
+            return Ok(());
+        }
+        let header = match zstd_safe::get_frame_header(start) {
+            Ok(FrameHeaderStatus::Complete(header)) => header,
+            Err(code) if zstd_safe::is_error_kind(code, WINDOW_TOO_LARGE) => return refusal(TOO_WIDE),
+            _ => return Ok(()),
+        };
+        if header.windowSize > 1 << MAX_WINDOW_LOG {
+            return refusal(TOO_WIDE);
+        }
+        if header.dictID != 0 {
+            return refusal("a zstd file that needs a dictionary");
+        }
+        // An unknown size of the content is all ones.
+        self.window_size = header.windowSize.min(header.frameContentSize);
+        let cause = format!("its zstd window of {}M", self.window_size.div_ceil(1 << 20));
+        self.memory.check(self.window_size, self.name, &cause)
+    }
 }
 
 impl Read for Decompressed<'_> {

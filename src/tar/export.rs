@@ -1,21 +1,25 @@
 //! Writes an archive's entries as a PAX tar.
 
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use super::compress::{Compression, Compressor};
 use super::header::{Form, headers};
 use super::links::Links;
 use super::sparse::Map;
+use super::written_paths::WrittenPaths;
 use super::{BLOCK, padding};
 use crate::archive::cat::copy;
 use crate::error::IoContext;
 use crate::fs::holes::ZEROS;
-use crate::fs::navigate::check_relative;
 use crate::fs::target::Target;
 use crate::read::reading::{Reading, Rereads};
-use crate::read::record::{Inode, Member};
+use crate::read::record::Member;
 use crate::read::select::Selection;
 use crate::{Entries, FileState, Input, Notice, Output, ReadOptions, Result, Summary};
+
+/// A tar is padded to whole records of 20 blocks. GNU tar damages one that is not when it edits it.
+const RECORD: u64 = 20 * BLOCK as u64;
 
 /// Options of [`to_tar`].
 #[derive(Clone, Debug, Default)]
@@ -31,18 +35,26 @@ pub struct ToTarOptions {
 
 /// Writes the selected entries as a PAX tar.
 ///
+/// A path that ends in `.gz`, `.tgz` or `.taz` gets gzip, and one in `.zst` or `.tzst` gets zstd. The ending of any
+/// other compression is an [`Error::Usage`](crate::Error::Usage).
+///
 /// Of a damaged archive, no tar file is left, and a stream gets no end mark.
 pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
+    let compression =
+        if let Output::Path(path) = output { Compression::promised_by(path)? } else { Compression::Plain };
     let mut reading = Reading::open(input, &options.read, Selection::new(&options.read)?)?;
     reading.use_index()?;
     reading.rereads = Rereads::SharedOrSelected;
     let mut target = Target::open(output, options.overwrite, &reading.source.control)?;
     target.refuse_input(reading.source.place.as_ref())?;
     let name = target.name.clone();
+    let out = target.writer(reading.engines.threads, reading.engines.spare_bytes.saturating_sub(compression.memory()));
     let mut tar = TarWriter {
-        out: BufWriter::with_capacity(256 << 10, target.writer(reading.engines.threads, reading.engines.spare_bytes)),
+        out: BufWriter::with_capacity(256 << 10, Compressor::new(compression, out).or_cannot("write", &name)?),
         name: &name,
+        size: 0,
         links: Links::default(),
+        paths: WrittenPaths::default(),
     };
     let ((), summary) = reading.in_order(notify, |entries| {
         while let Some(member) = entries.advance()?.cloned() {
@@ -50,26 +62,34 @@ pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut
         }
         Ok(())
     })?;
-    tar.write(&ZEROS[..2 * BLOCK])?;
-    tar.out.flush().or_cannot("write", &name)?;
-    drop(tar);
+    tar.finish().or_cannot("write", &name)?;
     target.commit(options.sync).map(|()| summary)
 }
 
 struct TarWriter<'a, W: Write> {
-    out: BufWriter<W>,
+    out: BufWriter<Compressor<W>>,
     name: &'a Path,
-    /// Of the members written.
+    /// How much has been written, before compression.
+    size: u64,
     links: Links,
+    paths: WrittenPaths,
 }
 
 impl<W: Write> TarWriter<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.size += bytes.len() as u64;
         self.out.write_all(bytes).or_cannot("write", self.name)
     }
 
+    /// Writes the end mark, and fills its record.
+    fn finish(mut self) -> io::Result<()> {
+        let end = (self.size + 2 * BLOCK as u64).next_multiple_of(RECORD);
+        self.out.write_all(&ZEROS[..(end - self.size) as usize])?;
+        self.out.into_inner()?.finish()
+    }
+
     fn add(&mut self, entries: &mut Entries, mut member: Member) -> Result<()> {
-        if let Err(refusal) = check_relative(member.entry().name_bytes()) {
+        if let Err(refusal) = self.paths.check(member.entry()) {
             (entries.decoded.ledger.notify)(Notice::new(member.entry().path(), refusal));
             return Ok(());
         }
@@ -83,8 +103,10 @@ impl<W: Write> TarWriter<'_, W> {
         if member.entry().state == FileState::Incomplete || !entries.decoded.ledger.losses(&member).is_empty() {
             return Ok(());
         }
-        match self.first_name(&member) {
-            Some(first_name) => self.write(&headers(member.entry(), Form::HardLink(first_name)))?,
+        // Where a symbolic link has cut off every earlier name, the content is written again.
+        let target = self.links.target_for(&member, |name| self.paths.check_parents(name).is_ok());
+        match target.map(|target| headers(member.entry(), Form::HardLink(target))) {
+            Some(link) => self.write(&link)?,
             None => self.add_with_content(entries, &member, has_map)?,
         }
 
@@ -93,11 +115,8 @@ impl<W: Write> TarWriter<'_, W> {
             return Err(entries.loss());
         }
         self.links.add(&member);
+        self.paths.add(member.entry());
         Ok(())
-    }
-
-    fn first_name(&self, member: &Member) -> Option<&[u8]> {
-        self.links.names_of(Inode::of(member)?).find(|&name| name != member.entry().name_bytes())
     }
 
     fn add_with_content(&mut self, entries: &mut Entries, member: &Member, has_map: bool) -> Result<()> {
@@ -119,6 +138,7 @@ impl<W: Write> TarWriter<'_, W> {
                 return entries.finish().and(Err(entries.loss()));
             }
         }
+        self.size += map.stored_size();
         self.write(&ZEROS[..padding(map.stored_size())])
     }
 }

@@ -4,8 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use ::tar::{EntryType, Header};
 
-use super::padding;
 use super::pax::{self, Records};
+use super::{attributes, padding};
 use crate::{DeviceNumber, Entry, EntryKind};
 
 /// The limits of octal fields of 8 and of 12 bytes.
@@ -69,7 +69,6 @@ pub(super) fn headers(entry: &Entry, form: Form) -> Vec<u8> {
         records.0.insert(0, (b"hdrcharset".into(), b"BINARY".into()));
     }
     header.set_entry_type(entry_type);
-    header.set_mode(entry.mode);
     header.set_uid(fit("uid", owner.uid.into(), SMALL_NUMBERS, &mut records));
     header.set_gid(fit("gid", owner.gid.into(), SMALL_NUMBERS, &mut records));
     // Not capped: a reader without PAX can then still find the next member.
@@ -80,8 +79,8 @@ pub(super) fn headers(entry: &Entry, form: Form) -> Vec<u8> {
     if seconds != entry.modified.seconds || entry.modified.nanoseconds != 0 {
         records.push("mtime", pax::format_time(entry.modified));
     }
+    header.set_mode(attributes::write(entry, &mut records));
     header.set_cksum();
-    entry.attributes.iter().for_each(|attribute| records.push_attribute(attribute));
     [&extended_header(&records)[..], header.as_bytes()].concat()
 }
 

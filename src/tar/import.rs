@@ -1,14 +1,14 @@
 //! Writes an archive of a tar's members.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::content::{FileContent, TarBytes};
-use super::reader::{Body, Member, TarReader};
+use super::memory::Memory;
+use super::reader::{Body, TarMember, TarReader};
 use crate::entry::NameHash;
 use crate::format::header::Header;
-use crate::format::{Flaw, require, row};
+use crate::format::{Flaw, require};
 use crate::fs::roots::stored_name;
 use crate::write::Writing;
 use crate::write::builder::storable;
@@ -17,7 +17,8 @@ use crate::{Builder, CreateOptions, Entry, Input, Notice, NoticeKind, Output, Re
 
 /// Converts a tar, plain or compressed with gzip or zstd, without unpacking it.
 ///
-/// A member that cannot be stored is passed to `notify`. A tar that is damaged or cut short gives no archive.
+/// A member that cannot be stored is passed to `notify`. A tar that is damaged or cut short gives no archive,
+/// but one that lacks only its end mark is converted, with a notice. A zstd window counts against the memory limit.
 /// Of duplicates, only those that fit in a block are found.
 pub fn from_tar(
     input: Input,
@@ -25,10 +26,15 @@ pub fn from_tar(
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
-    let (control, (name, opened)) = (options.control.begin_job(), input.open()?);
-    let writing = Writing::open(output, options, &control)?;
-    writing.target.refuse_input(opened.place().as_ref())?;
-    let mut reader = TarReader::new(TarBytes::new(opened.into_reader(&control), name)?);
+    let control = options.control.begin_job();
+    let (name, opened) = input.open()?;
+    let place = opened.place();
+    let mut bytes = TarBytes::new(opened.into_reader(&control), name, Memory::of(options)?)?;
+    let mut options = options.clone();
+    options.engine.memory = Some(bytes.divide_memory());
+    let writing = Writing::open(output, &options, &control)?;
+    writing.target.refuse_input(place.as_ref())?;
+    let mut reader = TarReader::new(bytes);
     let mut next = reader.next()?;
     let holds_its_root = next.as_ref().is_some_and(is_root);
     let traits = Header::NAMES_MAY_REPEAT | if holds_its_root { Header::HOLDS_ITS_ROOT } else { 0 };
@@ -40,16 +46,12 @@ pub fn from_tar(
             }
             next = reader.next()?;
         }
-        if reader.bytes.has_trailing_data()? {
-            builder.notify(Notice::new(name, NoticeKind::TrailingData))
-        } else {
-            Ok(())
-        }
+        reader.finish()?.map_or(Ok(()), |kind| builder.notify(Notice::new(name, kind)))
     })
 }
 
 /// The `./` that an archive has no entry for.
-fn is_root(member: &Member) -> bool {
+fn is_root(member: &TarMember) -> bool {
     member.entry.is_directory() && stored_name(member.entry.path()).is_empty()
 }
 
@@ -63,15 +65,12 @@ struct Importer {
 }
 
 impl Importer {
-    fn add(&mut self, builder: &mut Builder, member: Member, bytes: &mut TarBytes) -> Result<()> {
-        let Member { mut entry, body, mut lacks_attributes } = member;
+    fn add(&mut self, builder: &mut Builder, member: TarMember, bytes: &mut TarBytes) -> Result<()> {
+        let TarMember { entry, body, attribute_loss } = member;
         let (path, given) = (entry.path().to_owned(), hash_of(entry.path()));
-        if row::check_attributes(&entry.attributes).is_err() {
-            (entry.attributes, lacks_attributes) = (Vec::new(), true);
-        }
         let entry = storable(entry).and_then(|entry| self.claim_name(builder, &entry, given).map(|()| entry));
         let refusal = match (entry, body) {
-            (_, Body::Unsupported) => Some("it is a kind of tar member that is not supported"),
+            (_, Body::Unsupported(reason)) => Some(reason),
             (Err(Flaw(reason)), Body::Extents(map)) => bytes.skip(map.stored_size()).map(|()| Some(reason))?,
             (Err(Flaw(reason)), Body::HardLink(_)) => Some(reason),
             (Ok(entry), Body::HardLink(target)) => {
@@ -82,8 +81,7 @@ impl Importer {
             (Ok(entry), Body::Extents(map)) => {
                 let mut content = FileContent { bytes, extents: &map.extents, size: map.size, offset: 0 };
                 builder.add_stream(entry, &mut content, Some(map.size), map.size - map.stored_size() >= HOLLOW)?;
-                if lacks_attributes {
-                    let cause = io::Error::other("some are malformed, too large, or name an unknown user");
+                if let Some(cause) = attribute_loss {
                     builder.notify(Notice::new(&path, NoticeKind::AttributesLeftOut(cause)))?;
                 }
                 None

@@ -1,18 +1,26 @@
 //! Converts from and to tar, as streams.
 //!
 //! The `tar` crate knows the layout of a header. Members are assembled here, because it misreads PAX sparse
-//! files and drops nanoseconds.
+//! files and drops nanoseconds. Where the standards leave room, the reader does what GNU tar and bsdtar both do.
 
-mod acl;
+mod attribute_names;
+mod attributes;
+mod compress;
 mod content;
 mod decompress;
 mod export;
+mod extensions;
+mod fields;
 mod header;
 mod import;
 mod links;
+mod memory;
+mod nfs4_acl;
 mod pax;
+mod posix_acl;
 mod reader;
 mod sparse;
+mod written_paths;
 
 pub use export::{ToTarOptions, to_tar};
 pub use import::from_tar;
@@ -22,4 +30,8 @@ const BLOCK: usize = 512;
 
 fn padding(size: u64) -> usize {
     (size.wrapping_neg() % BLOCK as u64) as usize
+}
+
+fn until_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }

@@ -5,15 +5,18 @@ use std::ops::Range;
 use ::tar::{GnuExtSparseHeader, GnuHeader, GnuSparseHeader};
 
 use super::content::TarBytes;
-use super::pax::{Records, decimal};
-use super::reader::unsigned;
+use super::extensions::Overrides;
+use super::fields::{Fields, unsigned};
+use super::pax::decimal;
 use super::{BLOCK, padding};
 use crate::Result;
 use crate::format::MAX_DATA_SIZE;
 
 const MALFORMED: &str = "a sparse file's map is malformed";
 /// Keeps a map under 256 MiB.
-const MOST_NUMBERS: usize = 32 << 20;
+const MAX_EXTENTS: usize = 16 << 20;
+/// Where the header of star's own sparse form has the file's size.
+const STAR_SIZE_FIELD: Range<usize> = 452..464;
 
 /// Where a file's stored bytes belong.
 pub(super) struct Map {
@@ -27,59 +30,8 @@ impl Map {
         Self { size, extents: Vec::from_iter((size > 0).then_some(0..size)) }
     }
 
-    /// `numbers` are offsets and lengths in turn, and the lengths must add up to `stored_size`.
-    fn new(size: Option<u64>, numbers: Option<Vec<u64>>, stored_size: u64) -> Option<Self> {
-        let (mut map, mut reached) =
-            (Self { size: size.filter(|&size| size <= MAX_DATA_SIZE)?, extents: Vec::new() }, 0);
-        let numbers = numbers?;
-        let (pairs, []) = numbers.as_chunks() else { return None };
-        for &[offset, length] in pairs.iter().filter(|pair| pair[1] > 0) {
-            reached = offset.checked_add(length).filter(|&end| offset >= reached && end <= map.size)?;
-            map.extents.push(offset..reached);
-        }
-        (map.stored_size() == stored_size).then_some(map)
-    }
-
     pub fn stored_size(&self) -> u64 {
         self.extents.iter().map(|extent| extent.end - extent.start).sum()
-    }
-
-    /// The old form: in the header, and in blocks that follow it.
-    pub fn read_gnu(bytes: &mut TarBytes, header: &GnuHeader, stored_size: u64) -> Result<Self> {
-        let numbers_of = |slots: &[GnuSparseHeader]| {
-            Vec::from_iter(
-                slots
-                    .iter()
-                    .filter(|slot| !slot.is_empty())
-                    .flat_map(|slot| [unsigned(&slot.offset), unsigned(&slot.numbytes)]),
-            )
-        };
-        let (mut numbers, mut is_extended) = (numbers_of(&header.sparse), header.is_extended());
-        while is_extended && numbers.len() < MOST_NUMBERS {
-            let mut more = GnuExtSparseHeader::new();
-            bytes.read(more.as_mut_bytes())?;
-            numbers.extend(numbers_of(more.sparse()));
-            is_extended = more.is_extended();
-        }
-        let numbers = numbers.into_iter().collect::<Option<_>>().filter(|_| !is_extended);
-        Self::new(unsigned(&header.realsize), numbers, stored_size).ok_or_else(|| bytes.damaged(MALFORMED))
-    }
-
-    /// The PAX forms, or a dense file. `None`, with nothing read, for a later form than 1.0.
-    pub fn read_pax(bytes: &mut TarBytes, records: &Records, mut stored_size: u64) -> Result<Option<Self>> {
-        let size = records.get("GNU.sparse.realsize").or(records.get("GNU.sparse.size"));
-        let numbers =
-            match (records.get("GNU.sparse.major"), records.get("GNU.sparse.minor"), records.get("GNU.sparse.map")) {
-                (Some(b"1"), Some(b"0"), _) => read_leading_numbers(bytes, &mut stored_size)?,
-                (Some(major), ..) if major != b"0" => return Ok(None),
-                (.., Some(list)) => list.split(|&byte| byte == b',').map(decimal).collect(),
-                _ if size.is_none() => return Ok(Some(Self::dense(stored_size))),
-                _ => {
-                    let is_part = |key: &[u8]| matches!(key, b"GNU.sparse.offset" | b"GNU.sparse.numbytes");
-                    records.0.iter().filter(|record| is_part(&record.0)).map(|record| decimal(&record.1)).collect()
-                }
-            };
-        Self::new(size.and_then(decimal), numbers, stored_size).map(Some).ok_or_else(|| bytes.damaged(MALFORMED))
     }
 
     /// Joins extents and widens them to whole blocks, since GNU tar pads each and bsdtar does not.
@@ -109,23 +61,135 @@ impl Map {
     }
 }
 
-/// A count of extents and then their numbers, one a line, padded to whole blocks.
-fn read_leading_numbers(bytes: &mut TarBytes, stored_size: &mut u64) -> Result<Option<Vec<u64>>> {
-    let (mut numbers, mut digits, mut block) = (Vec::<u64>::new(), Vec::new(), [0; BLOCK]);
-    while *stored_size >= BLOCK as u64 && numbers.len() < MOST_NUMBERS && digits.len() < BLOCK {
-        bytes.read(&mut block)?;
-        *stored_size -= BLOCK as u64;
-        for byte in block {
-            if byte != b'\n' {
-                digits.push(byte);
-                continue;
-            }
-            let Some(number) = decimal(&std::mem::take(&mut digits)) else { return Ok(None) };
-            numbers.push(number);
-            if numbers[0].checked_mul(2) == Some(numbers.len() as u64 - 1) {
-                return Ok(Some(numbers.split_off(1)));
+/// Reads the map of a regular file, sparse or not, that has `stored_size` bytes in the tar. `None`, with nothing
+/// read, for an unknown sparse form. The file's extended headers take `extension_size` bytes of memory meanwhile.
+pub(super) fn read(
+    bytes: &mut TarBytes,
+    fields: &Fields,
+    stored_size: u64,
+    extension_size: u64,
+) -> Result<Option<Map>> {
+    let Fields { header, overrides } = *fields;
+    let max_extents = stored_size.min(MAX_EXTENTS as u64) as usize;
+    let mut reader = MapReader { bytes, stored_size, extension_size, extents: Vec::new(), max_extents, offset: None };
+    let is_sparse_type = fields.flag() == b'S';
+    if let Some(gnu) = header.as_gnu().filter(|_| is_sparse_type) {
+        reader.read_old_form(gnu)?;
+        return reader.finish(unsigned(&gnu.realsize)).map(Some);
+    }
+    match (overrides.sparse_major, overrides.sparse_minor, overrides.sparse_map) {
+        (Some(b"1"), Some(b"0") | None, _) => reader.read_leading_numbers()?,
+        (Some(major), ..) if major != b"0" => return Ok(None),
+        (.., Some(list)) => list.split(|&byte| byte == b',').try_for_each(|text| reader.push(decimal(text)))?,
+        _ if overrides.sparse_size.is_some() => reader.read_records(overrides)?,
+        _ if is_sparse_type && header.as_bytes()[STAR_SIZE_FIELD].iter().any(|&byte| byte != 0) => return Ok(None),
+        _ => return Ok(Some(Map::dense(stored_size))),
+    }
+    reader.finish(overrides.sparse_size.and_then(decimal)).map(Some)
+}
+
+/// Makes a map of offsets and lengths, which every form gives in turn.
+struct MapReader<'a, 'b> {
+    bytes: &'a mut TarBytes<'b>,
+    /// How much of the member is still unread.
+    stored_size: u64,
+    extension_size: u64,
+    extents: Vec<Range<u64>>,
+    /// How many extents a sound map can have, from what is known so far.
+    max_extents: usize,
+    /// An offset that waits for its length.
+    offset: Option<u64>,
+}
+
+impl MapReader<'_, '_> {
+    /// `number` is `None` if it was malformed.
+    fn push(&mut self, number: Option<u64>) -> Result<()> {
+        let number = number.ok_or_else(|| self.bytes.damaged(MALFORMED))?;
+        let Some(start) = self.offset.take() else {
+            self.offset = Some(number);
+            return Ok(());
+        };
+        match (self.extents.last_mut(), start.checked_add(number)) {
+            _ if number == 0 => {}
+            (Some(last), Some(end)) if last.end == start => last.end = end,
+            (last, Some(end)) if last.as_ref().is_none_or(|last| last.end < start) => self.extents.push(start..end),
+            _ => return Err(self.bytes.damaged(MALFORMED)),
+        }
+        if self.extents.len() > MAX_EXTENTS {
+            return Err(self.bytes.damaged("a sparse file has more than 16,777,216 extents"));
+        }
+        if self.check_memory(self.extents.len()).is_ok() {
+            return Ok(());
+        }
+        // The rest of the map is unread, so the limit to name is one that suits the largest that it can be.
+        self.check_memory(self.max_extents.max(self.extents.len()))
+    }
+
+    fn check_memory(&self, extents: usize) -> Result<()> {
+        let size = self.extension_size + (extents * size_of::<Range<u64>>()) as u64;
+        self.bytes.check_memory(size, "a sparse file's map")
+    }
+
+    fn finish(self, size: Option<u64>) -> Result<Map> {
+        let end = self.extents.last().map_or(0, |last| last.end);
+        let size = size.filter(|size| (end..=MAX_DATA_SIZE).contains(size) && self.offset.is_none());
+        let map = size.map(|size| Map { size, extents: self.extents });
+        map.filter(|map| map.stored_size() == self.stored_size).ok_or_else(|| self.bytes.damaged(MALFORMED))
+    }
+
+    /// The old form is in the header, and in blocks that follow it.
+    fn read_old_form(&mut self, header: &GnuHeader) -> Result<()> {
+        self.push_slots(&header.sparse)?;
+        let mut is_extended = header.is_extended();
+        while is_extended {
+            let mut more = GnuExtSparseHeader::new();
+            self.bytes.read(more.as_mut_bytes())?;
+            self.push_slots(more.sparse())?;
+            is_extended = more.is_extended();
+        }
+        Ok(())
+    }
+
+    fn push_slots(&mut self, slots: &[GnuSparseHeader]) -> Result<()> {
+        let mut fields = slots.iter().filter(|slot| !slot.is_empty()).flat_map(|slot| [slot.offset, slot.numbytes]);
+        fields.try_for_each(|field| self.push(unsigned(&field)))
+    }
+
+    /// Form 0.0 has a record for each number. Without any, the data is the start of the file.
+    fn read_records(&mut self, overrides: &Overrides) -> Result<()> {
+        let is_part = |key: &[u8]| matches!(key, b"GNU.sparse.offset" | b"GNU.sparse.numbytes");
+        let mut parts = overrides.own_records().filter(|(key, _)| is_part(key)).peekable();
+        if parts.peek().is_none() {
+            self.extents = Map::dense(self.stored_size).extents;
+        }
+        parts.try_for_each(|(_, text)| self.push(decimal(text)))
+    }
+
+    /// Form 1.0 has a count of extents and then their numbers, one a line, padded to whole blocks.
+    fn read_leading_numbers(&mut self) -> Result<()> {
+        let (mut numbers_left, mut digits, mut block) = (None, Vec::new(), [0; BLOCK]);
+        while self.stored_size >= BLOCK as u64 && digits.len() < BLOCK {
+            self.bytes.read(&mut block)?;
+            self.stored_size -= BLOCK as u64;
+            for byte in block {
+                if byte != b'\n' {
+                    digits.push(byte);
+                    continue;
+                }
+                let number = decimal(&digits).ok_or_else(|| self.bytes.damaged(MALFORMED))?;
+                digits.clear();
+                numbers_left = Some(match numbers_left {
+                    Some(left) => self.push(Some(number)).map(|()| left - 1)?,
+                    None => {
+                        self.max_extents = self.max_extents.min(number.try_into().unwrap_or(usize::MAX));
+                        number.saturating_mul(2)
+                    }
+                });
+                if numbers_left == Some(0) {
+                    return Ok(());
+                }
             }
         }
+        Err(self.bytes.damaged(MALFORMED))
     }
-    Ok(None)
 }
