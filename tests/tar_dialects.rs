@@ -44,17 +44,21 @@ fn a_size_on_a_member_without_data_hides_no_later_member() {
 }
 
 #[test]
-fn data_after_a_member_that_should_have_none_is_passed_over() {
+fn data_after_a_member_that_should_have_none_is_named_and_passed_over() {
     let data = padded([b'x'; 600]);
     for odd in [header("m/", b'0', 600), header("m", b'5', 600), link("m", b'1', 600, "a"), link("m", b'2', 600, "a")] {
-        assert_eq!(outline(&[file("a", "1"), odd.clone(), data.clone(), file("b", "22")])[2..], ["b file 2"]);
+        let (run, sandbox) = convert(&tar_of(&[file("a", "1"), odd.clone(), data.clone(), file("b", "22")]));
+        assert_eq!(run.exits(1).says("data follows it").stderr.lines().count(), 1);
+        assert_eq!(sandbox.run("list a.wpk").lines(), ["a", "m", "b"]);
         convert(&[&odd[..], &data[..512]].concat()).0.exits(4).says("cut short");
         let mut damaged = file("b", "22");
         damaged[0] ^= 1;
         convert(&tar_of(&[file("a", "1"), odd, damaged])).0.exits(4).says("checksum");
     }
     let zeros = [file("a", [0; 9]), pax(b'x', &["size=9"]), link("m", b'1', 9, "a"), padded([0]), file("b", "")];
-    assert_eq!(outline(&zeros), ["a file 9", "m file 9", "b file 0"]);
+    let (run, sandbox) = convert(&tar_of(&zeros));
+    run.exits(1).says("m: skipped, in part");
+    assert_eq!(sandbox.run("list a.wpk").lines(), ["a", "m", "b"]);
 }
 
 #[test]

@@ -45,6 +45,7 @@ pub fn from_tar(
                 importer.add(builder, member, &mut reader.bytes)?;
             }
             next = reader.next()?;
+            reader.notices.drain(..).try_for_each(|notice| builder.notify(notice))?;
         }
         reader.finish()?.map_or(Ok(()), |kind| builder.notify(Notice::new(name, kind)))
     })

@@ -14,9 +14,10 @@ use super::{BLOCK, attributes};
 use crate::format::foreign;
 use crate::fs::accounts::Accounts;
 use crate::fs::holes;
-use crate::{Entry, Error, NoticeKind, Owner, Result};
+use crate::{Entry, Error, Notice, NoticeKind, Owner, Result};
 
 const BAD_NUMBER: &str = "a tar header has a malformed number";
+const STRAY_DATA: NoticeKind = NoticeKind::Skipped("in part: data follows it, which its type cannot have");
 
 pub(super) struct TarMember {
     pub entry: Entry,
@@ -52,7 +53,11 @@ enum Position {
 
 pub(super) struct TarReader<'a> {
     pub bytes: TarBytes<'a>,
+    /// Notices about earlier members, for the caller to take.
+    pub notices: Vec<Notice>,
     position: Position,
+    /// The path of the last member, if it states a size that its type cannot have.
+    oversized: Option<PathBuf>,
     extensions: Extensions,
     accounts: Accounts,
     last_owner: Arc<Owner>,
@@ -62,7 +67,9 @@ impl<'a> TarReader<'a> {
     pub fn new(bytes: TarBytes<'a>) -> Self {
         Self {
             bytes,
+            notices: Vec::new(),
             position: Position::Start,
+            oversized: None,
             extensions: Extensions::default(),
             accounts: Accounts::default(),
             last_owner: Arc::default(),
@@ -124,7 +131,7 @@ impl<'a> TarReader<'a> {
 
     /// Reads the block where a header is due, and returns its size.
     ///
-    /// Data after a member that should have none is passed over, but never a header, which would lose its member.
+    /// Data after a member that should have none is named and passed over. A header is never taken for such data.
     fn read_block(&mut self, block: &mut [u8; BLOCK]) -> Result<usize> {
         let mut size = self.bytes.read_some(block)?;
         let Position::AfterDataless { stated_size, expects_data } = self.position else { return Ok(size) };
@@ -139,6 +146,7 @@ impl<'a> TarReader<'a> {
             if foreign::recognise(block) == Some(foreign::TAR) {
                 break;
             }
+            self.notices.extend(self.oversized.take().map(|path| Notice::new(path, STRAY_DATA)));
             size = self.bytes.read_some(block)?;
         }
         Ok(size)
@@ -170,6 +178,8 @@ impl<'a> TarReader<'a> {
                 }
             },
         };
+        let is_oversized = size > 0 && self.position != Position::AfterMember && fields.flag() != b'V';
+        self.oversized = is_oversized.then(|| entry.path().into());
         Ok(TarMember { entry, body, attribute_loss })
     }
 }
