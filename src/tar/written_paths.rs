@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use blake3::{Hash, Hasher};
+use blake3::Hash;
 
 use crate::fs::navigate::check_relative;
+use crate::fs::split;
 use crate::{Entry, EntryKind, NoticeKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +27,8 @@ impl WrittenPaths {
         let name = entry.name_bytes();
         check_relative(name)?;
         self.check_parents(name)?;
-        if !entry.is_directory() && self.0.get(&blake3::hash(name)) == Some(&Occupant::FilledDirectory) {
+        let occupant = || self.0.get(&step_hashes(name).last()?);
+        if !entry.is_directory() && occupant() == Some(&Occupant::FilledDirectory) {
             return Err(NoticeKind::Refused("a directory has its name"));
         }
         Ok(())
@@ -34,7 +36,7 @@ impl WrittenPaths {
 
     /// A reader that followed a link among the parents could be led out of its destination.
     pub fn check_parents(&self, name: &[u8]) -> Result<(), NoticeKind> {
-        parent_hashes(name).try_for_each(|parent| match self.0.get(&parent) {
+        step_hashes(split(name).0).try_for_each(|parent| match self.0.get(&parent) {
             Some(Occupant::Symlink) => Err(NoticeKind::Refused("its path leads through an earlier symbolic link")),
             Some(Occupant::File) => Err(NoticeKind::Refused("an earlier file stands where its directory should be")),
             _ => Ok(()),
@@ -43,14 +45,15 @@ impl WrittenPaths {
 
     /// `entry` has passed `check`, and is written.
     pub fn add(&mut self, entry: &Entry) {
-        let mut parents = parent_hashes(entry.name_bytes()).peekable();
-        while let Some(parent) = parents.next() {
+        let steps = Vec::from_iter(step_hashes(entry.name_bytes()));
+        let Some((&own, parents)) = steps.split_last() else { return };
+        for (distance, &parent) in parents.iter().rev().enumerate() {
             // Of the parents that have no member, only the nearest is kept, so that deep paths cost no more memory.
-            if parents.peek().is_none() || self.0.contains_key(&parent) {
+            if distance == 0 || self.0.contains_key(&parent) {
                 self.0.insert(parent, Occupant::FilledDirectory);
             }
         }
-        let occupant = self.0.entry(blake3::hash(entry.name_bytes())).or_insert(Occupant::EmptyDirectory);
+        let occupant = self.0.entry(own).or_insert(Occupant::EmptyDirectory);
         *occupant = match entry.kind {
             EntryKind::Directory if *occupant == Occupant::FilledDirectory => Occupant::FilledDirectory,
             EntryKind::Directory => Occupant::EmptyDirectory,
@@ -60,9 +63,11 @@ impl WrittenPaths {
     }
 }
 
-/// The hash of each directory above `name`, from the top. One hasher makes them all, to keep the time linear.
-fn parent_hashes(name: &[u8]) -> impl Iterator<Item = Hash> {
-    let (mut hasher, mut reached) = (Hasher::new(), 0);
-    memchr::memchr_iter(b'/', name)
-        .map(move |slash| hasher.update(&name[std::mem::replace(&mut reached, slash)..slash]).finalize())
+/// A hash for each step down to `path`. Each is the key of the next, so that the time is linear in the depth.
+fn step_hashes(path: &[u8]) -> impl Iterator<Item = Hash> {
+    let parts = path.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
+    parts.scan(Hash::from_bytes([0; _]), |hash, part| {
+        *hash = blake3::keyed_hash(hash.as_bytes(), part);
+        Some(*hash)
+    })
 }
