@@ -59,10 +59,11 @@ pub fn analyze(
     let walker = Walker { options: &options.walk, excludes, exclusions, threads, control };
     let mut files = Vec::new();
     for path in paths {
-        let tree = roots::gather(&walker, &[path.as_ref()], &mut |_| {})?;
+        let tree = roots::gather_some(&walker, &[path.as_ref()], &mut |_| {})?;
         tree.notices.into_iter().for_each(&mut *notify);
         files.extend(tree.items.into_iter().filter(|item| item.is_file() && item.status.size > 0));
     }
+    walker.excludes.unused().for_each(&mut *notify);
     let block_size = compression.block_bytes() as u64;
     let data_size = files.iter().fold(0u64, |sum, file| sum.saturating_add(file.status.size));
     let compressed_sizes = Codec::ALL.iter().map(|&codec| (codec, 0)).collect();

@@ -1,4 +1,4 @@
-//! Files of paths or patterns, as people save them: with CRLF, a byte-order mark or blank lines.
+//! Files of paths or patterns, as people save them: with CRLF, byte-order marks or blank lines.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -37,9 +37,15 @@ fn lines(file: &Path) -> Result<Vec<Vec<u8>>> {
         )));
     }
     let ending = if text.contains(&b'\n') { b'\n' } else { b'\r' };
-    let without_returns =
-        |line: &[u8]| line[..line.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1)].to_vec();
-    Ok(text.split(|&byte| byte == ending).map(without_returns).collect())
+    Ok(text.split(|&byte| byte == ending).map(|line| trimmed(line).to_vec()).collect())
+}
+
+/// Drops carriage returns from the end, and from the start the byte-order marks that joining lists leaves there.
+fn trimmed(mut line: &[u8]) -> &[u8] {
+    while let Some(rest) = line.strip_prefix("\u{feff}".as_bytes()).or_else(|| line.strip_suffix(b"\r")) {
+        line = rest;
+    }
+    line
 }
 
 fn read(file: &Path, is_text: bool) -> Result<Vec<u8>> {

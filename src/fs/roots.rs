@@ -1,18 +1,27 @@
 //! Decides under which name each given path is stored, and stores what several of them cover only once.
 
 use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::fs::{AtFlags, FileType};
 use rustix::io::Errno;
 
+use super::gitignore::InheritedRules;
 use super::item::{Folder, Item, Opener};
 use super::walk::{OnFound, Tree, Visit, Walker};
 use super::{DIRECTORY_HANDLE, FileId, same_file, split};
 use crate::entry::{NameHash, parents_of};
 use crate::error::IoContext;
+use crate::patterns::PathTrie;
 use crate::{Error, Notice, NoticeKind, Result, escaped};
+
+/// A list of paths may hold thousands that are links or are excluded on purpose, so no more than this are named.
+const MAX_CAUTIONS: usize = 100;
+/// The lower limit for each cause keeps a pattern that excludes many paths from hiding one that excludes a few.
+const MAX_CAUTIONS_PER_CAUSE: usize = 20;
 
 struct Root {
     source: PathBuf,
@@ -21,6 +30,17 @@ struct Root {
     tree: Tree,
     /// That of the directory to enter, if any.
     directory: Option<FileId>,
+    caution: Option<Caution>,
+}
+
+/// Why less of a given path is stored than was probably meant.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Caution {
+    LinkToDirectory,
+    /// The exclude pattern with this number matches it, or a directory above it.
+    Excluded(usize),
+    /// Only its contents would be stored, and they are all excluded.
+    ContentsExcluded,
 }
 
 /// The items so far by name, each as the number of its root and its number there.
@@ -28,6 +48,13 @@ type Names = HashMap<NameHash, (u32, u32)>;
 
 /// Everything to store, in order. A missing path is an error, and so is a name that two sources would share.
 pub(crate) fn gather(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Result<Tree> {
+    let mut tree = gather_some(walker, paths, on_found)?;
+    tree.notices.extend(walker.excludes.unused());
+    Ok(tree)
+}
+
+/// Like `gather`, but more paths may follow, so no exclude pattern is called unused yet.
+pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Result<Tree> {
     if let Some(directory) = &walker.options.directory {
         rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
     }
@@ -40,20 +67,25 @@ pub(crate) fn gather(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Res
     let mut order: Vec<(usize, usize)> = roots.iter().map(depth).zip(0..).collect();
     order.sort_unstable();
     let (mut names, mut entered) = (Names::new(), HashMap::<NameHash, Vec<FileId>>::new());
+    let mut inherited_rules = walker.options.gitignore.then(InheritedRules::default);
     for wave in order.chunk_by(|a, b| a.0 == b.0) {
         let (mut walked, mut visits) = (Vec::new(), Vec::<Visit>::new());
         for &(_, number) in wave {
             register(&mut roots, number, 0, &mut names)?;
-            let Root { source, name, directory: Some(id), .. } = &roots[number] else { continue };
+            let Root { source, name, tree, directory: Some(id), .. } = &mut roots[number] else { continue };
             let namesakes = entered.entry(NameHash::of(name)).or_default();
             if !namesakes.contains(id) {
                 namesakes.push(*id);
-                visits.push(walker.visit_root(Folder::new(source.clone(), name.clone()), *id));
+                let rules = inherited_rules.as_mut().map(|rules| rules.of(source, &mut tree.notices));
+                visits.push(walker.visit_root(Folder::new(source.clone(), name.clone()), *id, rules));
                 walked.push(number);
             }
         }
         for (number, contents) in walked.into_iter().zip(walker.walk(visits, on_found)?) {
             let first = roots[number].tree.items.len();
+            if roots[number].name.is_empty() && contents.items.is_empty() && contents.has_exclusions {
+                roots[number].caution = Some(Caution::ContentsExcluded);
+            }
             if roots.len() > 1 {
                 for folder in
                     contents.items.chunk_by(|a, b| Arc::ptr_eq(&a.folder, &b.folder)).map(|run| &run[0].folder)
@@ -65,10 +97,28 @@ pub(crate) fn gather(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Res
             register(&mut roots, number, first, &mut names)?;
         }
     }
-    Ok(roots.into_iter().fold(Tree::default(), |mut all, root| {
-        append(&mut all, root.tree);
-        all
-    }))
+    let mut all = Tree { notices: cautions(&roots), ..Tree::default() };
+    roots.into_iter().for_each(|root| append(&mut all, root.tree));
+    Ok(all)
+}
+
+/// Names the first roots that deserve a caution, but none that lies in an excluded root before it.
+fn cautions(roots: &[Root]) -> Vec<Notice> {
+    let (mut notices, mut counts, mut named) = (Vec::new(), HashMap::new(), PathTrie::default());
+    for Root { source, name, caution, .. } in roots {
+        let Some(caution) = *caution else { continue };
+        let count = counts.entry(caution).or_insert(0);
+        if *count == MAX_CAUTIONS_PER_CAUSE || notices.len() == MAX_CAUTIONS {
+            continue;
+        }
+        if !named.along(name).any(|&is_named| is_named) {
+            let is_link = caution == Caution::LinkToDirectory;
+            notices.push(Notice::new(source, if is_link { NoticeKind::LinkNotFollowed } else { NoticeKind::Excluded }));
+            *named.entry(name) = true;
+            *count += 1;
+        }
+    }
+    notices
 }
 
 /// Whether the archive will hold all that one directory holds at its own top level.
@@ -103,7 +153,7 @@ fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> 
     if name.is_empty() {
         let handle = Folder::new(source.clone(), Vec::new()).open(DIRECTORY_HANDLE);
         let id = handle.and_then(|handle| Ok(FileId::of_open(handle)?)).or_cannot("read", &source)?;
-        return Ok(Root { source, name, tree, directory: recurses.then_some(id) });
+        return Ok(Root { source, name, tree, directory: recurses.then_some(id), caution: None });
     }
 
     let ((folder_name, leaf), folder_source) = (split(&name), source.parent().unwrap_or(&source));
@@ -112,21 +162,31 @@ fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> 
     let folder = &*recent.folder.insert(folder);
     let means_directory = super::means_directory(path);
     let follow = means_directory || walker.options.dereference;
-    let item = match recent.opener.enter(folder).and_then(|parent| Item::find(parent, folder, leaf, follow)) {
+    let found = recent.opener.enter(folder).and_then(|parent| Ok((Item::find(parent, folder, leaf, follow)?, parent)));
+    let (item, parent) = match found {
         Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
             tree.notices.push(Notice::new(&source, NoticeKind::Unreadable(error)));
-            return Ok(Root { source, name, tree, directory: None });
+            return Ok(Root { source, name, tree, directory: None, caution: None });
         }
         found => found.or_cannot("read", &source)?,
     };
     if means_directory && !item.is_directory() {
         return Err(Errno::NOTDIR).or_cannot("read", &source);
     }
-    let admitted =
-        if walker.excludes.exclude(&name, item.is_directory()) { None } else { walker.admit(item, &mut tree) };
+    if let Some(pattern) = walker.excludes.excluding(&name, item.is_directory()) {
+        return Ok(Root { source, name, tree, directory: None, caution: Some(Caution::Excluded(pattern)) });
+    }
+    let admitted = walker.admit(item, &mut tree);
+    let caution = admitted.filter(|item| is_link_to_directory(item, parent)).map(|_| Caution::LinkToDirectory);
     let directory = admitted.filter(|item| recurses && item.is_directory()).map(|item| item.status.id);
     walker.control.count_entries(tree.items.len());
-    Ok(Root { source, name, tree, directory })
+    Ok(Root { source, name, tree, directory, caution })
+}
+
+fn is_link_to_directory(item: &Item, parent: BorrowedFd) -> bool {
+    item.status.file_type().is_symlink()
+        && rustix::fs::statat(parent, &*item.leaf, AtFlags::empty())
+            .is_ok_and(|target| FileType::from_raw_mode(target.st_mode).is_dir())
 }
 
 /// The path without `.`, a leading `/`, or anything up to its last `..`.

@@ -21,6 +21,8 @@ use crate::{Control, EntryKind, Notice, NoticeKind, Result, WalkOptions};
 pub(crate) struct Tree {
     pub items: Vec<Item>,
     pub notices: Vec<Notice>,
+    /// Whether an exclude pattern has left something out of the directory that was walked, at its top level.
+    pub(super) has_exclusions: bool,
 }
 
 /// Is shown the items a level at a time, long before the whole tree is known.
@@ -51,8 +53,7 @@ struct Listing {
 }
 
 impl Walker<'_> {
-    pub(super) fn visit_root(&self, folder: Folder, id: FileId) -> Visit {
-        let rules = self.options.gitignore.then(|| Rules::above(&folder.source));
+    pub(super) fn visit_root(&self, folder: Folder, id: FileId, rules: Option<Rules>) -> Visit {
         let is_followed = self.options.dereference || folder.name.is_empty() || super::means_directory(&folder.source);
         let folder = Arc::new(Folder { id: Some(id), walked_parts: usize::from(!is_followed), ..folder });
         // An automount point shows the device that it leads to only once it is opened.
@@ -104,15 +105,19 @@ impl Walker<'_> {
             Err(_) => return listing,
         };
         let mut rules = visit.rules.clone();
-        rules.iter_mut().for_each(|rules| rules.read_own(parent.as_fd()));
+        if let Some(rules) = &mut rules {
+            rules.read_own(parent.as_fd(), &visit.folder.source, &mut listing.found.notices);
+        }
         listing.found.items.reserve_exact(leaves.len());
         for leaf in leaves.iter().take_while(|_| !self.control.is_cancelled()) {
             let found = Item::find(parent.as_fd(), &visit.folder, leaf, self.options.dereference);
             let is_directory = found.as_ref().is_ok_and(Item::is_directory);
-            if rules.as_ref().is_some_and(|rules| rules.ignore(leaf, is_directory))
-                || !self.options.exclude.is_empty()
-                    && self.excludes.verdict(&super::join(&visit.folder.name, leaf), is_directory) == Some(true)
-            {
+            let name = (!self.excludes.is_empty()).then(|| super::join(&visit.folder.name, leaf));
+            // The exclude patterns are asked first, so that one which matches an ignored file counts as used.
+            let is_excluded = name.as_ref().is_some_and(|name| self.excludes.exclude_child(name, is_directory));
+            if is_excluded || rules.as_ref().is_some_and(|rules| rules.ignore(leaf, is_directory)) {
+                name.iter().filter(|_| is_directory).for_each(|name| self.excludes.note_left_out(name));
+                listing.found.has_exclusions |= is_excluded;
                 continue;
             }
             match found {
@@ -193,9 +198,9 @@ pub(crate) fn read_names(folder: &Folder, buffer: &mut ReadDirBuffer) -> io::Res
 }
 
 fn flatten(listings: &mut [(Tree, Vec<usize>, usize)], root: usize) -> Tree {
-    let mut tree = Tree::default();
+    let mut tree = Tree { has_exclusions: listings[root].0.has_exclusions, ..Tree::default() };
     let mut open = |number: usize, tree: &mut Tree| {
-        let (Tree { items, notices }, places, first_child) = std::mem::take(&mut listings[number]);
+        let (Tree { items, notices, .. }, places, first_child) = std::mem::take(&mut listings[number]);
         tree.notices.extend(notices);
         (items.into_iter().zip(1..), places.into_iter().zip(first_child..).peekable())
     };

@@ -1,81 +1,81 @@
 //! Decides which entries a command handles.
 
-use std::collections::HashMap;
-use std::path::{Component, PathBuf};
-
-use globset::{GlobBuilder, GlobMatcher};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use super::index::Index;
 use super::record::Member;
 use super::source::Source;
 use crate::codec::CpuEngine;
-use crate::entry::{as_path, parents_of};
 use crate::error::survive;
 use crate::fs::roots::stored_name;
-use crate::patterns::Patterns;
-use crate::{Entry, Notice, NoticeKind, ReadOptions, Result};
+use crate::patterns::{GlobSet, GlobSetBuilder, PathTrie, Patterns, Syntax, depth_of};
+use crate::{Entry, Error, Notice, NoticeKind, ReadOptions, Result};
 
+#[derive(Clone)]
 struct Selector {
     given: PathBuf,
+    /// Why it cannot be a glob, if it looks like one. It may still be the path of an entry.
+    flaw: Option<&'static str>,
     is_matched_literally: bool,
     is_matched_as_glob: bool,
 }
 
+impl Selector {
+    fn new(given: PathBuf, flaw: Option<&'static str>) -> Self {
+        Self { given, flaw, is_matched_literally: false, is_matched_as_glob: false }
+    }
+}
+
+/// Clones share the record of which exclude patterns have matched, but each has its own for the selectors.
+#[derive(Clone)]
 pub(crate) struct Selection {
     selectors: Vec<Selector>,
     /// Both of these hold numbers of selectors.
-    literals: HashMap<Vec<u8>, usize>,
-    globs: Vec<(usize, GlobMatcher)>,
+    literals: Arc<PathTrie<Option<usize>>>,
+    globs: Option<Arc<GlobSet>>,
     takes_all: bool,
     takes_subtrees: bool,
-    excludes: Option<Patterns>,
+    excludes: Option<Arc<Patterns>>,
 }
 
 impl Selection {
     pub fn new(options: &ReadOptions) -> Result<Self> {
         let excludes = (!options.exclude.is_empty()).then(|| Patterns::new(&options.exclude)).transpose()?;
-        let mut selection =
-            Self { takes_all: options.selectors.is_empty(), takes_subtrees: true, excludes, ..Self::nothing() };
-        for given in &options.selectors {
-            let Some(name) = selection.add_literal(given.clone()) else { continue };
-            let text = str::from_utf8(&name).ok().filter(|text| text.contains(['*', '?', '[', '{', '\\']));
-            let glob = text.and_then(|text| GlobBuilder::new(text).literal_separator(true).build().ok());
-            selection.globs.extend(glob.map(|glob| (selection.selectors.len() - 1, glob.compile_matcher())));
+        let (mut selectors, mut literals) = (Vec::new(), PathTrie::<Option<usize>>::default());
+        let mut globs = GlobSetBuilder::new(Syntax::Selector);
+        for given in options.selectors.iter().filter(|given| !is_root(given)) {
+            let (name, number) = (stored_name(given), selectors.len());
+            let is_new = *literals.entry(&name).get_or_insert(number) == number;
+            if is_new {
+                let is_glob = name.iter().any(|byte| b"*?[{\\".contains(byte));
+                let flaw = if is_glob { globs.add(&name, number).err() } else { None };
+                selectors.push(Selector::new(given.clone(), flaw));
+            }
         }
-        Ok(selection)
+        let globs = globs.build().map_err(|error| Error::Usage(format!("there are too many selectors: {error}")))?;
+        Ok(Self {
+            selectors,
+            literals: Arc::new(literals),
+            globs: (!globs.is_empty()).then(|| Arc::new(globs)),
+            takes_all: options.selectors.is_empty() || options.selectors.iter().any(|given| is_root(given)),
+            takes_subtrees: true,
+            excludes: excludes.map(Arc::new),
+        })
     }
 
     /// One path, without its subtree.
     pub fn exactly(path: PathBuf) -> Self {
-        let mut selection = Self::nothing();
-        selection.add_literal(path);
-        selection
-    }
-
-    fn nothing() -> Self {
+        let mut literals = PathTrie::default();
+        *literals.entry(&stored_name(&path)) = Some(0);
         Self {
-            selectors: Vec::new(),
-            literals: HashMap::new(),
-            globs: Vec::new(),
+            selectors: vec![Selector::new(path, None)],
+            literals: Arc::new(literals),
+            globs: None,
             takes_all: false,
             takes_subtrees: false,
             excludes: None,
         }
-    }
-
-    /// Returns its stored form, unless it adds nothing.
-    fn add_literal(&mut self, given: PathBuf) -> Option<Vec<u8>> {
-        let name = stored_name(&given);
-        // An empty selector is more likely an unset variable than a wish for everything.
-        let is_dot = |part| matches!(part, Component::CurDir | Component::RootDir);
-        let is_root = given.components().all(is_dot) && !given.as_os_str().is_empty() && self.takes_subtrees;
-        self.takes_all |= is_root;
-        if is_root || self.literals.contains_key(&name) {
-            return None;
-        }
-        self.literals.insert(name.clone(), self.selectors.len());
-        self.selectors.push(Selector { given, is_matched_literally: false, is_matched_as_glob: false });
-        Some(name)
     }
 
     pub fn is_partial(&self) -> bool {
@@ -84,7 +84,7 @@ impl Selection {
 
     /// Whether a later entry could change what was selected, by matching a glob literally.
     pub fn has_globs(&self) -> bool {
-        !self.globs.is_empty()
+        self.globs.is_some()
     }
 
     /// Finds out beforehand which globs are the names of entries.
@@ -100,25 +100,30 @@ impl Selection {
 
     fn matches_literally(&mut self, name: &[u8]) -> bool {
         let mut is_match = false;
-        for name in parents_of(name).filter(|_| self.takes_subtrees).chain([name]) {
-            if let Some(&number) = self.literals.get(name) {
-                (self.selectors[number].is_matched_literally, is_match) = (true, true);
-            }
+        let first_depth = if self.takes_subtrees { 0 } else { depth_of(name) };
+        for &number in self.literals.along(name).skip(first_depth).flatten() {
+            (self.selectors[number].is_matched_literally, is_match) = (true, true);
         }
+        is_match
+    }
+
+    fn matches_as_glob(&mut self, name: &[u8]) -> bool {
+        let (Some(globs), mut is_match) = (&self.globs, false) else { return false };
+        globs.search(name, |_, number| {
+            let selector = &mut self.selectors[number];
+            if !selector.is_matched_literally {
+                (selector.is_matched_as_glob, is_match) = (true, true);
+            }
+        });
         is_match
     }
 
     pub fn takes(&mut self, entry: &Entry) -> bool {
         let name = entry.name_bytes();
-        let mut is_match = !self.selectors.is_empty() && self.matches_literally(name) || self.takes_all;
-        for (number, glob) in &self.globs {
-            let selector = &mut self.selectors[*number];
-            if !selector.is_matched_literally && parents_of(name).chain([name]).any(|name| glob.is_match(as_path(name)))
-            {
-                (selector.is_matched_as_glob, is_match) = (true, true);
-            }
-        }
-        is_match && !self.excludes.as_ref().is_some_and(|excludes| excludes.exclude(name, entry.is_directory()))
+        // Each test runs whatever the others find, because each records what has matched.
+        let is_selected = self.matches_literally(name) | self.matches_as_glob(name) | self.takes_all;
+        let excluding = self.excludes.as_ref().and_then(|excludes| excludes.excluding(name, entry.is_directory()));
+        is_selected && excluding.is_none()
     }
 
     /// The selectors that took entries as globs before their literal match came, as they can in a stream.
@@ -128,9 +133,20 @@ impl Selection {
         mistaken.map(|selector| Notice::new(&selector.given, NoticeKind::AlsoTakenAsGlob))
     }
 
+    /// The selectors that have matched nothing, and the exclude patterns of which that is worth saying.
     pub fn unmatched(&self) -> impl Iterator<Item = Notice> {
         let unmatched =
             self.selectors.iter().filter(|selector| !selector.is_matched_literally && !selector.is_matched_as_glob);
-        unmatched.map(|selector| Notice::new(&selector.given, NoticeKind::NoMatch))
+        let selectors = unmatched.flat_map(|selector| {
+            let kinds = [NoticeKind::NoMatch].into_iter().chain(selector.flaw.map(NoticeKind::Refused));
+            kinds.map(|kind| Notice::new(&selector.given, kind))
+        });
+        selectors.chain(self.excludes.iter().flat_map(|excludes| excludes.unused()))
     }
+}
+
+/// Whether a selector stands for the whole archive. An empty one is more likely an unset variable than a wish for that.
+fn is_root(selector: &Path) -> bool {
+    let is_dot = |part| matches!(part, Component::CurDir | Component::RootDir);
+    selector.components().all(is_dot) && !selector.as_os_str().is_empty()
 }
