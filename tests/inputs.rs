@@ -24,7 +24,7 @@ fn excludes_are_in_gitignore_syntax_and_match_stored_paths() {
         "p p/keep.log p/src p/src/build p/src/m.c"
     );
     assert_eq!(stored(&sandbox, "-C p . --exclude /build --exclude '*.log'"), "src src/build src/m.c");
-    assert_eq!(stored(&sandbox, "p p/src/m.c --exclude ./p/src --exclude 'p/*.log'"), "p p/build p/build/x");
+    assert_eq!(stored(&sandbox, "p --exclude ./p/src --exclude 'p/*.log'"), "p p/build p/build/x");
     assert_eq!(stored(&sandbox, "p --exclude './p/*' --exclude '!./p/a.log'"), "p p/a.log");
 }
 

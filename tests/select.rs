@@ -2,9 +2,12 @@
 
 mod common;
 
+use std::ops::ControlFlow;
+
 use common::Sandbox;
 use common::forge::frames_of;
 use common::shapes::Shape;
+use warpack::{Builder, CreateOptions, Entry, EntryKind, Input, Output, ReadOptions};
 
 const INPUTS: [&str; 2] = ["a.wpk", "<(cat a.wpk)"];
 
@@ -46,6 +49,96 @@ fn selectors_match_literally_first_and_else_as_globs_from_the_root() {
             );
         }
     }
+}
+
+#[test]
+fn wildcards_match_characters_and_bytes_that_are_not_utf8() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(r"mkdir t; (cd t; touch cafe café cafü caf日 caf🙂 cafés $'caf\xe9' $'caf\xe9\xa9'); warpack create a.wpk -C t .").exits(0);
+    for (selector, expected) in [
+        ("'caf?'", r"cafe café cafü caf日 caf\xe9 caf🙂"),
+        ("'caf??'", r"cafés caf\xe9\xa9"),
+        ("'caf[éè]'", "café"),
+        ("'caf[à-ÿ]*'", "café cafés cafü"),
+        ("'caf[!eé日]'", r"cafü caf\xe9 caf🙂"),
+        ("'*é'", "café"),
+        (r"$'*\xe9*'", r"caf\xe9 caf\xe9\xa9"),
+    ] {
+        for input in INPUTS {
+            let run = sandbox.shell(&format!("warpack list {input} {selector}")).passes_silently();
+            assert_eq!(run.lines().join(" "), expected);
+        }
+    }
+}
+
+#[test]
+fn globs_that_start_alike_keep_their_own_meanings() {
+    let sandbox = archived(&["a", "a.bak", "ab", "b", "d/a", "d/e/a", "d/e/b", "-"]);
+    for (selectors, expected) in [
+        ("'a{,.bak}'", "a a.bak"),
+        ("'{a,d/{a,e/b}}'", "a d/a d/e/b"),
+        ("'{a,b}' '{a,x}b'", "a ab b"),
+        ("'d/**/a' 'd/*/b'", "d/a d/e/a d/e/b"),
+        ("'d/e/**' 'a**'", "a a.bak ab d/e/a d/e/b"),
+        ("'{**/b,d/a}'", "b d/a d/e/b"),
+        (r"'[a\-c]'", "- a"),
+    ] {
+        assert_eq!(
+            sandbox.shell(&format!("warpack list a.wpk {selectors}")).passes_silently().lines().join(" "),
+            expected
+        );
+    }
+    assert_eq!(sandbox.run("list a.wpk d?a d[/]a d[!x]a d*a").exits(1).stderr.lines().count(), 4);
+}
+
+#[test]
+fn a_malformed_glob_is_only_a_path_and_its_flaw_is_named_if_there_is_none() {
+    let sandbox = archived(&["a[", "{b"]);
+    assert_eq!(sandbox.run("list a.wpk a[ {b").passes_silently().lines(), ["a[", "{b"]);
+    for (selector, flaw) in
+        [("*[", "never closed"), ("*}", "never opened"), ("[z-a]", "range"), (&"{".repeat(50_000), "nested")]
+    {
+        sandbox.run(&format!("list a.wpk {selector}")).exits(1).says("not found").says(flaw);
+    }
+    let huge = "?".repeat(100_000);
+    sandbox.run(&format!("list a.wpk a{huge} b{huge} c{huge}")).exits(2).says("too many selectors");
+}
+
+/// How many of the entries with these names are selected. Every selector must match.
+fn count_selected(
+    mut names: impl Iterator<Item = String> + Send,
+    selectors: Vec<String>,
+    exclude: Vec<String>,
+) -> usize {
+    let (mut archive, mut options, mut count) = (Vec::new(), ReadOptions::default(), 0);
+    let fill =
+        |builder: &mut Builder| names.try_for_each(|name| builder.add(&Entry::new(name, EntryKind::File), &[][..]));
+    warpack::build(Output::writer(&mut archive), &CreateOptions::default(), &mut |_| {}, fill).unwrap();
+    (options.selectors, options.exclude) = (selectors.into_iter().map(Into::into).collect(), exclude);
+    let mut visit = |_: &Entry| {
+        count += 1;
+        ControlFlow::Continue(())
+    };
+    warpack::list(Input::reader(&archive[..]), &options, &mut |notice| panic!("{notice}"), &mut visit).unwrap();
+    count
+}
+
+/// Trying each glob on each entry would take minutes.
+#[test]
+fn tens_of_thousands_of_globs_are_matched_at_once() {
+    let names = (0..50_000).map(|number| format!("d{number}/n{number}.txt"));
+    let shapes = ["**/n#.t?t", "*/n#.*", "d#/*.txt", "**/*n#.*", "{d,e}#/*.{c,txt}"];
+    let selectors = (0..30_000).map(|number| shapes[number % 5].replace('#', &number.to_string()));
+    let exclude = (0..20_000).map(|number| shapes[number % 4].replace('#', &(number * 2).to_string()));
+    assert_eq!(count_selected(names, selectors.collect(), exclude.collect()), 15_000);
+}
+
+/// Matching each directory above each entry anew would read 100 GB.
+#[test]
+fn a_deep_path_is_read_once() {
+    let names = (0..100).map(|number| format!("{}{number}", "d/".repeat(32_000)));
+    let selectors = vec!["**/?".into(), "d/**/1?".into(), format!("{}20", "d/".repeat(32_000))];
+    assert_eq!(count_selected(names, selectors, vec!["**/d/*7".into(), "*.o".into()]), 90);
 }
 
 #[test]

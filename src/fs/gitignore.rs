@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{DIRECTORY_HANDLE, WARY, join, open_directory, stat_in};
@@ -40,6 +40,10 @@ impl Rules {
 
     /// Adds the rules of the open directory, whose path is `source`, and names the files that cannot be used.
     pub fn read_own(&mut self, directory: BorrowedFd, source: &Path, notices: &mut Vec<Notice>) {
+        // Nothing in a directory that cannot be searched is stored, and its ignore files may not even exist.
+        if stat_in(directory, b".").is_err() {
+            return;
+        }
         let mut report = |name: &Path, error| notices.push(unusable(&source.join(name), error));
         match Repository::find(directory) {
             Ok(None) => {}
@@ -176,7 +180,7 @@ fn read_file(directory: BorrowedFd, name: &str, flags: OFlags) -> io::Result<Opt
         Ok(_) if follows => rustix::fs::statat(directory, name, AtFlags::empty())?,
         stat => stat?,
     };
-    match rustix::fs::FileType::from_raw_mode(stat.st_mode) {
+    match FileType::from_raw_mode(stat.st_mode) {
         kind if kind.is_symlink() => refuse("it is a symbolic link, which git does not follow either"),
         kind if !kind.is_file() => refuse("it is not a regular file"),
         _ if stat.st_size as u64 > MAX_FILE_SIZE => refuse("it is larger than the 100 MiB that git reads"),

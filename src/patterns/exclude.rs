@@ -85,7 +85,8 @@ impl Patterns {
         let unused = self.patterns.iter().filter(|pattern| !pattern.has_matched.load(Ordering::Relaxed));
         unused.filter_map(move |Pattern { typed, .. }| {
             let rule = Rule::parse(typed.as_bytes())?;
-            (looks_mistaken(typed) && !self.is_redundant(rule) && named.insert(typed))
+            let is_suspect = looks_mistaken(typed) || stored_form(rule).is_empty();
+            (is_suspect && !self.is_redundant(rule) && named.insert(typed))
                 .then(|| Notice::new(typed, NoticeKind::UnusedPattern { suggestion: suggestion(typed) }))
         })
     }
@@ -132,6 +133,7 @@ fn suggestion(typed: &str) -> Option<String> {
         glob = glob.replace('\\', "/");
     }
     if ends_in_escape(glob.as_bytes()) {
+        // The white space that was trimmed had been escaped on purpose.
         return None;
     }
     let rule = Rule::parse(glob.as_bytes())?;

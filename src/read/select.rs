@@ -150,3 +150,19 @@ fn is_root(selector: &Path) -> bool {
     let is_dot = |part| matches!(part, Component::CurDir | Component::RootDir);
     selector.components().all(is_dot) && !selector.as_os_str().is_empty()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::EntryKind;
+
+    #[test]
+    fn a_match_in_a_clone_counts_for_an_exclude_pattern_but_not_for_a_selector() {
+        let (selectors, exclude) = (vec!["dir".into()], vec!["dir/cache".into()]);
+        let selection = Selection::new(&ReadOptions { selectors, exclude, ..ReadOptions::default() }).unwrap();
+        let unmatched = || Vec::from_iter(selection.unmatched().map(|notice| notice.path.display().to_string()));
+        assert_eq!(unmatched(), ["dir", "dir/cache"]);
+        assert!(!selection.clone().takes(&Entry::new("dir/cache", EntryKind::File)));
+        assert_eq!(unmatched(), ["dir"]);
+    }
+}
