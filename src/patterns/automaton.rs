@@ -1,7 +1,7 @@
 //! Compiles many globs into one lazy DFA, which reads a path once however many globs there are.
 //!
-//! Globs that start alike share the states for that start, as in a trie. Separate regular expressions would keep a state
-//! alive for each glob that starts with a star, and thousands of those make every new state of the DFA slow to build.
+//! Globs that start alike share the states for that start, as in a trie. Separate regular expressions would keep a
+//! state alive for each glob that starts with a star, and thousands of those make each DFA state slow to build.
 
 use std::collections::HashMap;
 

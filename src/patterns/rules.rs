@@ -78,8 +78,8 @@ pub(crate) struct RuleList {
 }
 
 impl RuleList {
-    /// Whether the last rule to match the path itself excludes it; `None` if no rule matches. `on_match` gets the number
-    /// of every rule that matches.
+    /// Whether the last rule to match the path itself excludes it; `None` if no rule matches. `on_match` gets the
+    /// number of every rule that matches.
     pub fn verdict(&self, path: &[u8], is_directory: bool, mut on_match: impl FnMut(usize)) -> Option<bool> {
         let mut last_match = None;
         let mut found = |number: usize| {
@@ -98,8 +98,8 @@ impl RuleList {
         last_match.map(|number| self.effects[number].excludes)
     }
 
-    /// Finds the outermost thing that is excluded, among the directories above the path and the path itself, and returns
-    /// its depth and the number of the rule. `on_match` gets the number of every rule that matches any of them.
+    /// Finds the outermost thing that is excluded, among the directories above the path and the path itself.
+    /// Returns its depth and the rule's number. `on_match` gets the number of every rule that matches any of them.
     pub(super) fn outermost_excluded(
         &self,
         path: &[u8],
