@@ -270,6 +270,6 @@ class ReaderTest(unittest.TestCase):
         self.assert_refused("File exists", self.source)
         whole = self.archive.read_bytes()
         flipped = whole[:300] + bytes([whole[300] ^ 1]) + whole[301:]
-        for reason, damaged in {"ends inside": whole[:-1], "follow": whole + b"\0", "wrong CRC": flipped}.items():
+        for reason, damaged in {"ends inside": whole[:-1], "follow": whole + b"\1", "wrong CRC": flipped}.items():
             self.archive.write_bytes(damaged)
             self.assert_refused(reason)

@@ -43,7 +43,7 @@ pub enum NoticeKind {
     Unlistable(io::Error),
     /// Reading it failed part of the way.
     ReadFailed(io::Error),
-    /// It is stored without its extended attributes, which could not be read or are too large.
+    /// It is stored without some of its extended attributes, which could not be read or are too large.
     AttributesLeftOut(io::Error),
     /// It is left out, for this reason.
     Skipped(&'static str),
@@ -87,6 +87,8 @@ pub enum NoticeKind {
     LinkNotFollowed,
     /// This given path is left out entirely, because an exclude pattern matches it.
     Excluded,
+    /// From this given path on, not every one that is excluded or stored only as a link is named.
+    MoreNotNamed,
     /// This exclude pattern matched nothing, and looks as if it was meant to.
     #[non_exhaustive]
     UnusedPattern {
@@ -135,6 +137,7 @@ impl NoticeKind {
             self,
             Self::LinkNotFollowed
                 | Self::Excluded
+                | Self::MoreNotNamed
                 | Self::UnusedPattern { .. }
                 | Self::RulesUnusable(_)
                 | Self::InsideComparedTree
@@ -154,7 +157,7 @@ impl fmt::Display for Notice {
             Unreadable(cause) => write!(out, "skipped, cannot read: {cause}"),
             Unlistable(cause) => write!(out, "contents skipped, cannot list: {cause}"),
             ReadFailed(cause) => write!(out, "incomplete, cannot read all of it: {cause}"),
-            AttributesLeftOut(cause) => write!(out, "stored without its extended attributes: {cause}"),
+            AttributesLeftOut(cause) => write!(out, "not all its extended attributes are stored: {cause}"),
             Skipped(reason) => write!(out, "skipped, {reason}"),
             Socket => out.write_str("left out, it is a socket"),
             IsTheArchive => out.write_str("left out, it is the archive itself"),
@@ -184,6 +187,7 @@ impl fmt::Display for Notice {
                 out.write_str("only the symbolic link is stored; end the path in / to store its directory")
             }
             Excluded => out.write_str("left out entirely, an exclude pattern matches it"),
+            MoreNotNamed => out.write_str("from here on, not every path that is excluded or only a link is named"),
             UnusedPattern { suggestion } => {
                 out.write_str("this exclude pattern matched nothing")?;
                 suggestion.iter().try_for_each(|meant| write!(out, "; did you mean {}?", quoted(meant.as_ref())))

@@ -134,3 +134,15 @@ fn what_cannot_be_stored_is_named_and_the_rest_is_kept() {
     assert_eq!(sandbox.run("list a.wpk").exits(0).lines(), ["t", "t/barred", "t/good"]);
     sandbox.run("verify a.wpk").exits(0);
 }
+
+#[test]
+fn an_acl_is_kept_when_other_attributes_cannot_be_read() {
+    let sandbox = with_files(&["d/f"]);
+    sandbox.set_attribute("d", "user.note", b"needs the right to read");
+    sandbox.set_attribute("d", "system.posix_acl_access", &common::trees::acl());
+    let run = sandbox.shell_as_user("chmod u-r d; warpack create a.wpk d --no-recursion");
+    run.exits(1).says("d: not all its extended attributes");
+    let archive = warpack::Archive::open(sandbox.path("a.wpk")).unwrap();
+    let attributes = archive.member("d").unwrap().unwrap().entry().attributes.clone();
+    assert_eq!(Vec::from_iter(attributes.into_iter().map(|attribute| attribute.name)), ["system.posix_acl_access"]);
+}

@@ -44,7 +44,7 @@ fn a_pattern_spelt_like_its_path_works_in_every_command() {
         );
         let expected = ["", "/deep", "/deep/s", "/deep/s/cache", "/kept"].map(|name| format!("{stored}{name}\n"));
         assert_eq!(sandbox.shell(&script).passes_silently().text(), expected.concat().repeat(5), "{pattern}");
-        sandbox.shell(&format!("warpack compare a.wpk -C {root} --exclude {pattern}")).exits(0);
+        sandbox.shell(&format!("warpack compare a.wpk -C {root} --exclude {pattern}")).passes_silently();
         sandbox.shell(&format!("warpack compare a.wpk -C {root}")).exits(1);
     }
 }
@@ -185,7 +185,7 @@ fn many_paths_that_are_excluded_on_purpose_do_not_drown_one_that_is_not() {
     sandbox.write("names", objects + "wanted");
     let said = warnings(&sandbox, "--files-from names --exclude '*.o' --exclude 'w*'");
     assert_eq!(said.iter().filter(|line| line.contains(".o: left out")).count(), 20);
-    assert!(said[20].starts_with("wanted: left out"));
+    assert!(said[20].starts_with("wanted: left out") && said[21].starts_with("20.o: from here on"));
     let said = warnings(&sandbox, "--files-from names --exclude-from objects");
     assert_eq!(said.iter().filter(|line| line.contains(".o: left out")).count(), 100);
 }

@@ -173,9 +173,9 @@ Examples:
         #[command(flatten)]
         write: WriteArguments,
     },
-    /// Convert an archive to a PAX tar
+    /// Convert an archive to a PAX tar, compressed with gzip or zstd if its name says so
     #[command(
-        after_help = "Examples:\n  warpack to-tar backup.wpk backup.tar\n  warpack to-tar backup.wpk - | gzip > backup.tar.gz"
+        after_help = "Examples:\n  warpack to-tar backup.wpk backup.tar.gz\n  warpack to-tar backup.wpk - | xz > backup.tar.xz"
     )]
     ToTar {
         /// The archive to read, or - for standard input

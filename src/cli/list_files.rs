@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use warpack::{Error, Result, escaped};
+use warpack::{Blocking, Error, Result, escaped};
 
 use super::is_dash;
 
@@ -50,7 +50,8 @@ fn trimmed(mut line: &[u8]) -> &[u8] {
 
 fn read(file: &Path, is_text: bool) -> Result<Vec<u8>> {
     let read_all = || -> io::Result<_> {
-        let mut reader: Box<dyn Read> = if is_dash(file) { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+        let mut reader: Box<dyn Read> =
+            if is_dash(file) { Box::new(Blocking(io::stdin())) } else { Box::new(File::open(file)?) };
         if is_text {
             reader = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader));
         }

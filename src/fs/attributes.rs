@@ -12,8 +12,23 @@ use crate::format::row;
 /// The kernel's limit, both on a value and on the list of names.
 const LARGEST_ANSWER: usize = 65_536;
 
-/// All that the caller may see, sorted by name.
-pub(super) fn read(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
+/// Reads all that the caller may see, sorted by name. After an error the result is only the access ACL, if there is
+/// one, because the mode alone may allow more than the ACL does.
+pub(super) fn read(path: &[u8], follow: bool) -> (Vec<Attribute>, io::Result<()>) {
+    match read_all(path, follow) {
+        Ok(attributes) => (attributes, Ok(())),
+        Err(error) => (Vec::from_iter(read_one(path, Attribute::ACCESS_ACL.as_bytes(), follow)), Err(error)),
+    }
+}
+
+fn read_one(path: &[u8], name: &[u8], follow: bool) -> Result<Attribute, Errno> {
+    let get = |out: &mut [u8]| {
+        if follow { rustix::fs::getxattr(path, name, out) } else { rustix::fs::lgetxattr(path, name, out) }
+    };
+    Ok(Attribute { name: OsStr::from_bytes(name).into(), value: answer_of(get)? })
+}
+
+fn read_all(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
     let list =
         |out: &mut [u8]| if follow { rustix::fs::listxattr(path, out) } else { rustix::fs::llistxattr(path, out) };
     let names = match answer_of(list) {
@@ -23,12 +38,9 @@ pub(super) fn read(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
     };
     let mut attributes = Vec::new();
     for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-        let get = |out: &mut [u8]| {
-            if follow { rustix::fs::getxattr(path, name, out) } else { rustix::fs::lgetxattr(path, name, out) }
-        };
-        match answer_of(get) {
+        match read_one(path, name, follow) {
             Err(Errno::NODATA | Errno::NOTSUP) => {}
-            value => attributes.push(Attribute { name: OsStr::from_bytes(name).into(), value: value? }),
+            attribute => attributes.push(attribute?),
         }
     }
     attributes.sort();

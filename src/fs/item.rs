@@ -175,24 +175,29 @@ impl Item {
         Ok(())
     }
 
-    /// `None` if it has none. Neighbours often have the same, so `last` lets them be held once.
-    pub fn find_attributes(&self, last: &mut Option<Attributes>) -> io::Result<Option<Attributes>> {
+    /// Gives `None` if it has none, and an error beside them if some are missing. Neighbours often have the same, so
+    /// `last` lets them be held once.
+    pub fn find_attributes(&self, last: &mut Option<Attributes>) -> (Option<Attributes>, io::Result<()>) {
         let path = self.source().into_os_string().into_vec();
-        let attributes = if path.len() <= LONGEST_PATH {
-            attributes::read(&path, self.is_followed)?
+        let (attributes, outcome) = if path.len() <= LONGEST_PATH {
+            attributes::read(&path, self.is_followed)
         } else {
-            let parent = self.folder.open(DIRECTORY_HANDLE)?;
-            attributes::read(&join(&path_of(&parent), &self.leaf), self.is_followed)?
+            match self.folder.open(DIRECTORY_HANDLE) {
+                Ok(parent) => attributes::read(&join(&path_of(&parent), &self.leaf), self.is_followed),
+                Err(error) => (Vec::new(), Err(error)),
+            }
         };
         if attributes.is_empty() {
-            return Ok(None);
+            return (None, outcome);
         }
         last.take_if(|last| **last != attributes);
-        Ok(Some(Arc::clone(last.get_or_insert_with(|| Arc::new(attributes)))))
+        (Some(Arc::clone(last.get_or_insert_with(|| Arc::new(attributes)))), outcome)
     }
 
     pub fn read_attributes(&mut self) -> io::Result<()> {
-        self.find_attributes(&mut None).map(|found| self.attributes = found)
+        let outcome;
+        (self.attributes, outcome) = self.find_attributes(&mut None);
+        outcome
     }
 
     pub fn is_file(&self) -> bool {

@@ -105,19 +105,23 @@ pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -
 /// Names the first roots that deserve a caution, but none that lies in an excluded root before it.
 fn cautions(roots: &[Root]) -> Vec<Notice> {
     let (mut notices, mut counts, mut named) = (Vec::new(), HashMap::new(), PathTrie::default());
+    let mut first_unnamed = None;
     for Root { source, name, caution, .. } in roots {
         let Some(caution) = *caution else { continue };
         let count = counts.entry(caution).or_insert(0);
-        if *count == MAX_CAUTIONS_PER_CAUSE || notices.len() == MAX_CAUTIONS {
+        if named.along(name).any(|&is_named| is_named) {
             continue;
         }
-        if !named.along(name).any(|&is_named| is_named) {
+        if *count == MAX_CAUTIONS_PER_CAUSE || notices.len() == MAX_CAUTIONS {
+            first_unnamed.get_or_insert(source);
+        } else {
             let is_link = caution == Caution::LinkToDirectory;
             notices.push(Notice::new(source, if is_link { NoticeKind::LinkNotFollowed } else { NoticeKind::Excluded }));
             *named.entry(name) = true;
             *count += 1;
         }
     }
+    notices.extend(first_unnamed.map(|source| Notice::new(source, NoticeKind::MoreNotNamed)));
     notices
 }
 

@@ -83,13 +83,12 @@ impl Walker<'_> {
     pub fn add_attributes(&self, tree: &mut Tree, may_have_any: impl Fn(usize) -> bool) -> Result<()> {
         let numbers = Vec::from_iter((0..tree.items.len()).filter(|&number| may_have_any(number)));
         let found = parallel_map(self.threads, &numbers, |last, &number| {
-            if self.control.is_cancelled() { Ok(None) } else { tree.items[number].find_attributes(last) }
+            if self.control.is_cancelled() { (None, Ok(())) } else { tree.items[number].find_attributes(last) }
         });
-        for (number, found) in numbers.into_iter().zip(found) {
-            match found {
-                Ok(found) => tree.items[number].attributes = found,
-                Err(error) => tree.notices.push(tree.items[number].notice(NoticeKind::AttributesLeftOut(error))),
-            }
+        for (number, (attributes, outcome)) in numbers.into_iter().zip(found) {
+            let item = &mut tree.items[number];
+            item.attributes = attributes;
+            tree.notices.extend(outcome.err().map(|error| item.notice(NoticeKind::AttributesLeftOut(error))));
         }
         self.control.check()
     }

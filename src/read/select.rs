@@ -146,7 +146,7 @@ impl Selection {
 }
 
 /// Whether a selector stands for the whole archive. An empty one is more likely an unset variable than a wish for that.
-fn is_root(selector: &Path) -> bool {
+pub(crate) fn is_root(selector: &Path) -> bool {
     let is_dot = |part| matches!(part, Component::CurDir | Component::RootDir);
     selector.components().all(is_dot) && !selector.as_os_str().is_empty()
 }

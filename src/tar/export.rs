@@ -14,7 +14,7 @@ use crate::error::IoContext;
 use crate::fs::holes::ZEROS;
 use crate::fs::target::Target;
 use crate::read::reading::{Reading, Rereads};
-use crate::read::record::Member;
+use crate::read::record::{Inode, Member};
 use crate::read::select::Selection;
 use crate::{Entries, FileState, Input, Notice, Output, ReadOptions, Result, Summary};
 
@@ -114,6 +114,7 @@ impl<W: Write> TarWriter<'_, W> {
         if !entries.decoded.ledger.losses(&member).is_empty() {
             return Err(entries.loss());
         }
+        entries.decoded.source.held_text.add(Inode::of(&member).map_or(0, |_| member.entry().name.len()))?;
         self.links.add(&member);
         self.paths.add(member.entry());
         Ok(())

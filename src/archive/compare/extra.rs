@@ -12,10 +12,9 @@ use super::{Difference, DifferenceKind, is_missing};
 use crate::entry::{NameHash, as_path, parents_of};
 use crate::format::header::Header;
 use crate::fs::item::{Folder, Item};
-use crate::fs::roots::stored_name;
 use crate::fs::same_file::KnownFile;
 use crate::fs::{self, walk};
-use crate::read::select::Selection;
+use crate::read::select::{Selection, is_root};
 use crate::read::source::Source;
 use crate::{Entry, EntryKind, ReadOptions, Result};
 
@@ -36,7 +35,6 @@ pub(super) struct ExtraFiles<'a> {
 
 impl<'a> ExtraFiles<'a> {
     pub fn new(root: &'a Path, source: &'a Source<'a>, selection: Selection, options: &ReadOptions) -> Self {
-        let is_root = |selector: &Path| !selector.as_os_str().is_empty() && stored_name(selector).is_empty();
         let selects_root = options.selectors.iter().any(|selector| is_root(selector));
         let real_path = source.place.as_ref().and_then(|archive| archive.real_path.as_deref());
         let ancestors = real_path.into_iter().flat_map(|path| path.ancestors().skip(1));

@@ -78,8 +78,8 @@ pub fn compare(
     notify: &mut dyn FnMut(Notice),
     differs: &mut dyn FnMut(Difference),
 ) -> Result<Summary> {
-    let selection = Selection::new(options)?;
     let reading = Reading::open(input, options, Selection::new(options)?)?;
+    let selection = reading.selection.clone();
     rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
     let compared = reading.in_order(notify, |entries| {
         let source = entries.decoded.source;
