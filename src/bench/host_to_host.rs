@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::{Body, Speeds, check_round_trip, inverted, median_rate};
 use crate::codec::{CpuEngine, SLACK};
-use crate::pipeline::{self, Activity, Coder, Engines, Feed, Results, Slot, Work};
+use crate::pipeline::{self, Activity, Coder, Engines, Feed, Outcome, Results, Slot, Work};
 use crate::{Compression, Result};
 
 pub(super) fn measure(
@@ -66,7 +66,7 @@ impl<'a> Work for Copying<'a> {
             }
             Source::Body(body) => {
                 slot.resize(body.size).copy_from_slice(body.bytes());
-                slot.order_decode(body.layout()?);
+                slot.order_decode(body.layout()?, body.original_crc);
             }
         }
         black_box(crc32fast::hash(slot.bytes()));
@@ -74,7 +74,9 @@ impl<'a> Work for Copying<'a> {
     }
 
     fn unload(&self, job: &mut Job, slot: &Slot, _: &mut Coder) -> Result<()> {
-        black_box(crc32fast::hash(slot.bytes()));
+        if !(slot.outcome() == Outcome::Decoded && slot.is_checked()) {
+            black_box(crc32fast::hash(slot.bytes()));
+        }
         let size = slot.bytes().len();
         check_round_trip(size + SLACK == job.out.len())?;
         job.out[..size].copy_from_slice(slot.bytes());

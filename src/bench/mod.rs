@@ -78,11 +78,13 @@ struct Body {
     room: Vec<u8>,
     size: usize,
     original_size: usize,
+    original_crc: u32,
 }
 
 impl Body {
     fn for_original(original: &[u8]) -> Self {
-        Self { coding: Coding::STORED, room: vec![0; original.len() + SLACK], size: 0, original_size: original.len() }
+        let (original_size, original_crc) = (original.len(), crc32fast::hash(original));
+        Self { coding: Coding::STORED, room: vec![0; original_size + SLACK], size: 0, original_size, original_crc }
     }
 
     fn bytes(&self) -> &[u8] {

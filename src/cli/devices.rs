@@ -31,7 +31,8 @@ fn write_table(out: &mut impl Write) -> io::Result<()> {
         )?;
         match device.unusable {
             Some(reason) => writeln!(out, " (unusable: {reason})")?,
-            None => writeln!(out)?,
+            None if device.tested => writeln!(out)?,
+            None => writeln!(out, " (untested: every block is checked)")?,
         }
     }
     if !warpack::devices().iter().any(|device| device.kind == DeviceKind::Gpu && device.unusable.is_none()) {

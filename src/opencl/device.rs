@@ -8,7 +8,7 @@ use super::memory::DeviceBuffer;
 use super::program::{Built, Source};
 use super::queue::{Kernel, Queue};
 use super::room::Room;
-use super::{DeviceContext, DeviceInfo, DeviceKind, discover, get_or_try};
+use super::{DeviceContext, DeviceInfo, DeviceKind, discover, get_or_try, probe};
 use crate::sync::{locked, parallel_map};
 use crate::{Codec, DeviceChoice, Result};
 
@@ -29,11 +29,18 @@ pub(crate) struct Device {
 
 impl Device {
     pub fn open(choice: DeviceChoice) -> Result<Arc<Self>> {
-        Self::open_this(discover::choose(choice)?)
+        // A device that has failed its probe is not chosen again.
+        loop {
+            if let Some(device) = Self::open_if_sound(discover::choose(choice)?)? {
+                return Ok(device);
+            }
+        }
     }
 
-    pub fn open_this(info: &'static DeviceInfo) -> Result<Arc<Self>> {
-        Self::open_with(info, None)
+    /// `None` if the probe finds a defect.
+    pub fn open_if_sound(info: &'static DeviceInfo) -> Result<Option<Arc<Self>>> {
+        let device = Self::open_with(info, None)?;
+        Ok(probe::passes(&device)?.then_some(device))
     }
 
     /// `test_limit` is that of `Source::build`.

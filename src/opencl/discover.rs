@@ -1,12 +1,14 @@
 //! Finds the OpenCL devices of every platform, and picks one.
 
 use std::cmp::Reverse;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use ocl::core::{
     self, DeviceId, DeviceInfo as Query, DeviceInfoResult as Answer, DeviceType, PlatformId, PlatformInfo,
 };
 
+use super::Device;
+use super::tested::is_tested;
 use crate::{DeviceChoice, Error, Result};
 
 /// What kind of processor a device is, from least to most preferred.
@@ -37,6 +39,10 @@ pub struct DeviceInfo {
     pub compute_units: u32,
     /// Why the kernels cannot run on it, if they cannot.
     pub unusable: Option<&'static str>,
+    /// Whether the kernels have been tested on such a device. If not, the CPU checks every block that it encodes.
+    pub tested: bool,
+    /// Once the device has been probed, the defect that was found, if any.
+    pub(super) probed: OnceLock<Option<&'static str>>,
     pub(super) handles: (PlatformId, DeviceId),
     pub(super) largest_group: usize,
     pub(super) largest_buffer: u64,
@@ -46,12 +52,31 @@ pub struct DeviceInfo {
     shares_host_memory: bool,
 }
 
+impl DeviceInfo {
+    /// Why the kernels cannot run on it, as far as that is known yet.
+    pub(super) fn defect(&self) -> Option<&'static str> {
+        self.unusable.or_else(|| *self.probed.get()?)
+    }
+}
+
 /// The symbols encoder gives the eight pieces of a split to the work-items of one group.
 pub(super) const SMALLEST_GROUP: usize = 8;
 const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
 
 /// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver.
+///
+/// The first call runs a small kernel on each device that is not [`tested`](DeviceInfo::tested).
 pub fn devices() -> &'static [DeviceInfo] {
+    static PROBED: OnceLock<Vec<DeviceInfo>> = OnceLock::new();
+    let with_probe = |info: &'static DeviceInfo| {
+        let fails = !info.tested && info.unusable.is_none() && Device::open_if_sound(info).is_err();
+        DeviceInfo { unusable: info.defect().or(fails.then_some("it failed to run a small kernel")), ..info.clone() }
+    };
+    PROBED.get_or_init(|| discovered().iter().map(with_probe).collect())
+}
+
+/// A job starts only the devices that it uses, so these are probed when they are opened.
+fn discovered() -> &'static [DeviceInfo] {
     // Once, under a lock: PoCL fails when two threads discover it together.
     static DEVICES: LazyLock<Vec<DeviceInfo>> = LazyLock::new(|| {
         let on_platform = |platform| {
@@ -86,21 +111,25 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
         (ask!(LocalMemSize) >= LOCAL_MEMORY_NEEDED, "it has under 32 KiB of local memory"),
     ];
     let platform_name = core::get_platform_info(platform, PlatformInfo::Name).ok()?.to_string();
+    let (name, driver_version) = (ask!(Name), ask!(DriverVersion));
+    // Simulators claim every type, so CPU is tested first.
+    let kind = match device_type {
+        _ if device_type.contains(DeviceType::CPU) => DeviceKind::Cpu,
+        _ if device_type.contains(DeviceType::GPU) => DeviceKind::Gpu,
+        _ => DeviceKind::Accelerator,
+    };
     Some(DeviceInfo {
-        name: ask!(Name),
-        // Simulators claim every type, so CPU is tested first.
-        kind: match device_type {
-            _ if device_type.contains(DeviceType::CPU) => DeviceKind::Cpu,
-            _ if device_type.contains(DeviceType::GPU) => DeviceKind::Gpu,
-            _ => DeviceKind::Accelerator,
-        },
+        tested: is_tested(&platform_name, kind, &name, &driver_version),
+        probed: OnceLock::new(),
+        name,
+        kind,
         memory: ask!(GlobalMemSize),
         compute_units: ask!(MaxComputeUnits),
         unusable: requirements.into_iter().find(|(met, _)| !met).map(|(_, reason)| reason),
         handles: (platform, device),
         largest_group,
         largest_buffer: ask!(MaxMemAllocSize),
-        driver_version: ask!(DriverVersion),
+        driver_version,
         runs_ptx: platform_name == "NVIDIA CUDA" && ask!(AddressBits) == 64,
         // OpenCL 2.0 gave this query up, so a driver need not answer it.
         shares_host_memory: matches!(
@@ -115,15 +144,15 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
 pub(super) fn choose(choice: DeviceChoice) -> Result<&'static DeviceInfo> {
     let missing = |reason: &str| Error::Device(format!("--device {choice}: {reason}; see `warpack devices`"));
     if let DeviceChoice::OpenClNumber(number) = choice {
-        let device = devices().get(number).ok_or_else(|| missing("there is no such OpenCL device"))?;
-        return device.unusable.map_or(Ok(device), |reason| Err(missing(reason)));
+        let device = discovered().get(number).ok_or_else(|| missing("there is no such OpenCL device"))?;
+        return device.defect().map_or(Ok(device), |reason| Err(missing(reason)));
     }
     let (found, wanted) = if choice == DeviceChoice::OpenCl { (best_first(), "device") } else { (gpus(), "GPU") };
     found.first().copied().ok_or_else(|| missing(&format!("no usable OpenCL {wanted} was found")))
 }
 
 fn best_first() -> Vec<&'static DeviceInfo> {
-    let mut usable = Vec::from_iter(devices().iter().filter(|device| device.unusable.is_none()));
+    let mut usable = Vec::from_iter(discovered().iter().filter(|device| device.defect().is_none()));
     usable
         .sort_by_key(|device| Reverse((device.kind, !device.shares_host_memory, device.compute_units, device.memory)));
     usable

@@ -14,10 +14,12 @@ mod lz_streams;
 mod memory;
 mod place;
 mod port;
+mod probe;
 mod program;
 mod queue;
 mod room;
 mod symbols;
+mod tested;
 #[cfg(test)]
 mod tests;
 mod transform;

@@ -9,6 +9,7 @@ use crate::codec::{huffman, lz, symbols, transform};
 
 #[derive(Clone, Copy)]
 pub(super) enum Source {
+    Probe,
     Huffman,
     LzDeal,
     LzFind,
@@ -75,6 +76,7 @@ impl Source {
 
     fn text(self) -> &'static str {
         match self {
+            Self::Probe => sources!("group", "probe"),
             Self::Huffman => sources!("group", "huffman_code", "huffman_encode", "huffman_decode"),
             Self::LzDeal => sources!("group", "lz_sequence", "lz_deal"),
             Self::LzFind => sources!("group", "lz_sequence", "lz_find"),
@@ -89,6 +91,7 @@ impl Source {
 
     fn preferred_group_size(self, info: &DeviceInfo) -> usize {
         match self {
+            Self::Probe => SMALLEST_GROUP,
             Self::Huffman | Self::LzDeal | Self::SymbolsDecode => 128,
             Self::LzEmit => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
@@ -131,7 +134,7 @@ impl Source {
         let grouping = |space, keys| format!(" -D WIDE_SUMS -D GROUPING_SPACE={space} -D MOST_KEYS={keys}u");
         options
             + &match self {
-                Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
+                Self::Probe | Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
                 Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -D WIDE_SUMS".into(),
                 Self::SymbolsEncode => grouping("global", super::symbols::MOST_CANDIDATES),
                 Self::Transform => grouping("local", transform::MOST_DISTINCT),

@@ -137,7 +137,8 @@ impl TransformKernels {
             queue.launch(&self.census, count, &[originals, &self.descriptors, &self.records, &self.results], &[])
         }?;
         let results = queue.read_words(&self.results, 1 + 2 * count)?;
-        let nodes = queue.read_words(&self.records, 4 * results[0] as usize)?;
+        let node_count = Some(results[0] as usize).filter(|&nodes| nodes <= count * MOST_DISTINCT);
+        let nodes = queue.read_words(&self.records, 4 * node_count.ok_or_else(miscounted)?)?;
         let mut censuses = results[1..].as_chunks().0.iter().map(|&[start, count]| {
             let nodes = nodes.as_chunks().0.get(start as usize..)?.get(..count as usize)?;
             Some(nodes.iter().map(|&[low, high, _, count]| (joined(low, high), count)).collect::<Vec<_>>())

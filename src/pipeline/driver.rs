@@ -1,14 +1,15 @@
-//! Takes one batch through a lane: up, through the kernels, and down.
+//! Takes one batch through a lane: up, through the kernels, and down, where the CPU checks the results.
 
 use std::sync::Mutex;
 use std::time::Instant;
 use std::{iter, mem, thread};
 
+use super::checks::Checks;
 use super::usage::Meter;
-use super::{Activity, Order, Outcome, Slot, spawn};
+use super::{Activity, Coder, Order, Outcome, Slot, spawn};
 use crate::Result;
 use crate::buffer::Buffer;
-use crate::codec::Corrupt;
+use crate::codec::{Coding, Corrupt};
 use crate::opencl::{Device, Lane, Port, Side};
 use crate::sync::locked;
 
@@ -20,26 +21,60 @@ pub(super) struct Driver<'a> {
 
 struct Mover {
     port: Port,
-    /// Results are downloaded here and swapped in, so a failed transfer spoils no block.
+    /// Results are downloaded here and swapped in, so neither a failed transfer nor a wrong result spoils a block.
     spare: Buffer,
+    checker: Coder,
+}
+
+impl Mover {
+    /// Settles the slot with the device's result, which is in `spare` if it has a size. A slot whose result is wrong
+    /// or needs the CPU's own opinion keeps its content and its order.
+    fn accept(&mut self, checks: &Checks, slot: &mut Slot, (outcome, size): (Outcome, Option<usize>)) {
+        let result = &self.spare[..size.unwrap_or(0)];
+        let is_checked = match (outcome, &slot.order) {
+            (Outcome::Encoded(coding), _) if checks.is_due(coding) => {
+                let original = slot.bytes();
+                if checks.was_wrong()
+                    || self.checker.decode_aside(coding, original.len(), result, slot) != Some(original)
+                {
+                    return checks.note_wrong();
+                }
+                checks.note_right(coding);
+                true
+            }
+            (Outcome::Encoded(_), _) => false,
+            (Outcome::Unchanged, _) if !checks.is_due(Coding::STORED) => false,
+            (Outcome::Decoded, Some(Order::Decode(_, crc))) if crc32fast::hash(result) == *crc => true,
+            _ => return,
+        };
+        if let Some(size) = size {
+            mem::swap(&mut slot.buffer, &mut self.spare);
+            slot.resize(size);
+        }
+        slot.is_checked = is_checked;
+        slot.settle(outcome);
+    }
 }
 
 impl<'a> Driver<'a> {
     pub fn new(device: &'a Device, movers: usize, buffer_size: usize) -> Result<Self> {
         let lane = Lane::new(device)?;
-        let mover = |_| Ok(Mover { port: Port::new(lane.dock(), buffer_size)?, spare: Buffer::new(buffer_size) });
+        let mover = |_| {
+            let port = Port::new(lane.dock(), buffer_size)?;
+            Ok(Mover { port, spare: Buffer::new(buffer_size), checker: Coder::default() })
+        };
         Ok(Self { movers: (0..movers).map(mover).collect::<Result<_>>()?, lane })
     }
 
-    /// Returns the kernels' pace, in bytes a second. After a failure, each slot is either done or as it was.
-    pub fn carry_out(&mut self, meter: &Meter, slots: &mut [&mut Slot]) -> Result<f64> {
+    /// Returns the kernels' pace, in bytes a second. Even after a failure, each slot is either done or as it was.
+    pub fn carry_out(&mut self, meter: &Meter, checks: &Checks, slots: &mut [&mut Slot]) -> Result<f64> {
         let Self { lane, movers } = self;
         let places = lane.arrange(slots.iter().map(|slot| slot.original_size()))?;
         let (mut encodes, mut decodes, mut uploads, dock) = (Vec::new(), Vec::new(), Vec::new(), lane.dock());
         for (slot, &place) in slots.iter().zip(&places) {
             match &slot.order {
                 Some(Order::Encode(plan)) => encodes.push((place, *plan)),
-                Some(Order::Decode(layout)) => decodes.push((place, layout)),
+                Some(Order::Decode(layout, _)) => decodes.push((place, layout)),
                 None => continue,
             }
             let side = if matches!(slot.order, Some(Order::Encode(_))) { Side::Original } else { Side::Body };
@@ -58,20 +93,18 @@ impl<'a> Driver<'a> {
         for (slot, place) in slots.iter_mut().zip(places) {
             let (side, result) = match &slot.order {
                 Some(Order::Encode(_)) => (Side::Body, Outcome::of_encoding(bodies.next().flatten())),
-                Some(Order::Decode(layout)) => {
+                Some(Order::Decode(layout, _)) => {
                     (Side::Original, Outcome::of_decoding(verdicts.next().unwrap_or(Err(Corrupt)), layout))
                 }
                 None => continue,
             };
             downloads.push((slot, side, place, result));
         }
-        share(movers, downloads, |Mover { port, spare }, (slot, side, place, (outcome, size))| {
-            if let Some(size) = size {
-                meter.time(Activity::Download, || port.download(dock, side, place, &mut spare[..size]))?;
-                mem::swap(&mut slot.buffer, spare);
-                slot.resize(size);
+        share(movers, downloads, |mover, (slot, side, place, result)| {
+            if let (_, Some(size)) = result {
+                meter.time(Activity::Download, || mover.port.download(dock, side, place, &mut mover.spare[..size]))?;
             }
-            slot.settle(outcome);
+            meter.time(Activity::Check, || mover.accept(checks, slot, result));
             Ok(())
         })?;
         Ok(pace)

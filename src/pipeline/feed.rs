@@ -32,7 +32,7 @@ impl<'a, Job> Feed<'a, Job> {
     }
 
     pub fn submit(&mut self, job: Job, slot: Slot) -> Result<()> {
-        let task = Task { number: self.submitted, job, slot, failure: None };
+        let task = Task { number: self.submitted, job, slot, failure: None, doubted: None };
         self.submitted += 1;
         self.waiting(|feed| {
             feed.shared.pool.wait_until_collected(feed.submitted.saturating_sub(MOST_JOBS))?;

@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use super::DeviceUsage;
+use super::checks::Checks;
+use super::{DeviceUsage, Engines, Workload};
+use crate::Error;
 use crate::opencl::{Device, Room};
 use crate::sync::locked;
 
@@ -15,6 +17,8 @@ const BATCH_BLOCKS: usize = 32;
 const MOST_BATCH_BYTES: usize = 128 << 20;
 const MOST_MOVERS: usize = 4;
 const BYTES_PER_MOVER: usize = 16 << 20;
+/// A mover has a buffer and a port, and a check takes up to three blocks more.
+const BUFFERS_PER_MOVER: usize = 5;
 /// Stands for a device's answering time until that has been seen.
 const USUAL_LATENCY: Duration = Duration::from_millis(30);
 
@@ -32,7 +36,7 @@ impl Batching {
     pub fn new(room: Room, block_size: usize, buffers: usize) -> Self {
         let with_blocks = |blocks: usize| {
             let movers = (blocks * block_size).div_ceil(BYTES_PER_MOVER).min(MOST_MOVERS);
-            let fed = buffers.saturating_sub(blocks) / (blocks + 2 * movers);
+            let fed = buffers.saturating_sub(blocks) / (blocks + BUFFERS_PER_MOVER * movers);
             Self { lanes: room.batches(blocks, block_size).min(fed).min(MOST_LANES), blocks, movers }
         };
         let sizes = (1..=BATCH_BLOCKS.min(MOST_BATCH_BYTES / block_size)).rev();
@@ -44,9 +48,9 @@ impl Batching {
         (self.lanes + 1) * self.blocks + self.spares()
     }
 
-    /// Each mover has a buffer and a port.
+    /// The buffers that the movers keep for themselves.
     pub fn spares(self) -> usize {
-        2 * self.lanes * self.movers
+        BUFFERS_PER_MOVER * self.lanes * self.movers
     }
 }
 
@@ -56,6 +60,19 @@ pub(super) struct Member {
     pub blocks_coded: AtomicU64,
     /// A device that has failed once gets no more work.
     pub failure: OnceLock<String>,
+    pub checks: Checks,
+}
+
+impl Member {
+    /// The error that ends the job, if the device has failed and the CPU cannot make up for that.
+    pub fn fatal_error(&self, engines: &Engines) -> Option<Error> {
+        let reason = self.failure.get()?;
+        match self.checks.suspect_bodies() {
+            0 if engines.cpu_may_code() => None,
+            0 => Some(Error::Device(reason.clone())),
+            count => Some(Error::Device(format!("{reason}, and {count} of its blocks went unchecked before that"))),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -69,8 +86,8 @@ pub(super) struct Fleet {
 }
 
 impl Fleet {
-    pub fn add(&self, device: Arc<Device>, batching: Batching) -> Arc<Member> {
-        let member = Arc::new(Member { device, batching, blocks_coded: 0.into(), failure: OnceLock::new() });
+    pub fn add(&self, device: Arc<Device>, batching: Batching, checks: Checks) -> Arc<Member> {
+        let member = Arc::new(Member { device, batching, blocks_coded: 0.into(), failure: OnceLock::new(), checks });
         locked(&self.members).push(Arc::clone(&member));
         self.appetite.fetch_add(batching.blocks, Relaxed);
         member
@@ -81,6 +98,13 @@ impl Fleet {
             self.appetite.fetch_sub(member.batching.blocks, Relaxed);
             reason
         });
+    }
+
+    /// Retires a device that has given a wrong result.
+    pub fn retire_as_wrong(&self, member: &Member, workload: Workload) {
+        let coded = if matches!(workload, Workload::Encode(_)) { "encoded" } else { "decoded" };
+        member.checks.note_wrong();
+        self.retire(member, format!("the OpenCL device {} {coded} a block wrongly", member.device.info().name));
     }
 
     pub fn is_working(&self) -> bool {
@@ -140,7 +164,7 @@ mod tests {
         assert_eq!(batching(4096, 1 << 30, 8, usize::MAX), (2, 16));
         assert_eq!(batching(600, 1 << 30, 2, usize::MAX), (2, 8));
         assert_eq!(batching(4096, 8 << 20, 2, usize::MAX), (3, 4));
-        assert_eq!(batching(4096, 1 << 30, 2, 23), (2, 6));
+        assert_eq!(batching(4096, 1 << 30, 2, 23), (2, 4));
         assert_eq!([batching(4096, 1 << 30, 2, 0), batching(1, 1, 2, usize::MAX)], [(1, 1); 2]);
     }
 }

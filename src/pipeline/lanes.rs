@@ -8,11 +8,11 @@ use std::{iter, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::checks::Checks;
 use super::driver::Driver;
 use super::fleet::{Batching, Member};
 use super::recruit::Recruiter;
 use super::{Shared, StopOnPanic, Task, spawn};
-use crate::Error;
 use crate::opencl::Device;
 use crate::sync::locked;
 
@@ -36,7 +36,8 @@ pub(super) fn serve<Job: Send>(
         let mut enlist = |device: Arc<Device>| {
             let room = device.room(engines.options.device_memory);
             let batching = Batching::new(room, engines.workload.block_size(), buffers_left);
-            let (member, buffers) = (shared.fleet.add(device, batching), batching.buffers().min(buffers_left));
+            let checks = Checks::new(device.info().tested, shared.checks_every_body);
+            let (member, buffers) = (shared.fleet.add(device, batching, checks), batching.buffers().min(buffers_left));
             // The lanes make their spare ones themselves.
             shared.pool.widen(buffers.saturating_sub(batching.spares()));
             buffers_left -= buffers;
@@ -62,7 +63,7 @@ pub(super) fn serve<Job: Send>(
 
 fn drive_lane<Job>(
     shared: &Shared,
-    member: &Member,
+    member: &Arc<Member>,
     gathering: &Mutex<Receiver<Waiting<Job>>>,
     coded: Sender<Task<Job>>,
 ) {
@@ -85,16 +86,21 @@ fn drive_lane<Job>(
                 Some(driver) => driver,
                 none => none.insert(new_driver()?),
             };
-            driver.carry_out(&shared.meter, &mut Vec::from_iter(batch.iter_mut().map(|(task, _)| &mut task.slot)))
+            let mut slots = Vec::from_iter(batch.iter_mut().map(|(task, _)| &mut task.slot));
+            driver.carry_out(&shared.meter, &member.checks, &mut slots)
         };
         // Slots that keep their order are intact, and a worker codes them.
         if member.failure.get().is_none() && !shared.pool.is_closed() {
             attempt().map_or_else(|error| fleet.retire(member, error.to_string()), |pace| fleet.note_pace(pace));
         }
+        if member.checks.was_wrong() {
+            fleet.retire_as_wrong(member, shared.engines.workload);
+        }
         fleet.note_latency(batch[batch.len() / 2].1.elapsed());
         for (mut task, _) in batch {
             member.blocks_coded.fetch_add(u64::from(!task.slot.has_order()), Relaxed);
-            task.failure = member.failure.get().filter(|_| !shared.engines.cpu_may_code()).cloned().map(Error::Device);
+            task.failure = member.fatal_error(shared.engines);
+            task.doubted = (task.slot.has_order() && member.failure.get().is_none()).then(|| Arc::clone(member));
             // This fails only after a panic, which `run` passes on.
             let _ = coded.send(task);
         }

@@ -8,6 +8,7 @@
 //! A job keeps one buffer from start to end, so the pool of buffers bounds all memory and all queues.
 
 mod budget;
+mod checks;
 mod driver;
 mod engines;
 mod feed;
@@ -20,7 +21,7 @@ mod slot;
 mod usage;
 mod worker;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use crossbeam_channel::{bounded, unbounded};
@@ -31,7 +32,7 @@ use crate::{Error, Result};
 pub(crate) use budget::Workload;
 pub(crate) use engines::Engines;
 pub(crate) use feed::Feed;
-use fleet::Fleet;
+use fleet::{Fleet, Member};
 use pool::Pool;
 pub(crate) use results::Results;
 pub(crate) use slot::{Coder, Order, Outcome, Slot};
@@ -46,6 +47,11 @@ pub(crate) trait Work: Sync {
     /// What `produce`, `load`, `unload` and `collect` are doing, for the report of busy times.
     fn activities(&self) -> [Activity; 4];
 
+    /// Whether every body that a device encodes is to be checked, even if the device is a tested one.
+    fn checks_every_body(&self) -> bool {
+        false
+    }
+
     /// Fills the slot and gives it its order.
     fn load(&self, job: &mut Self::Job, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()>;
     /// Uses the coded slot.
@@ -57,6 +63,8 @@ struct Task<Job> {
     job: Job,
     slot: Slot,
     failure: Option<Error>,
+    /// The device that found the block damaged or not worth encoding, while the CPU has yet to confirm that.
+    doubted: Option<Arc<Member>>,
 }
 
 struct Shared<'a> {
@@ -64,6 +72,7 @@ struct Shared<'a> {
     pool: Pool,
     fleet: Fleet,
     meter: Meter,
+    checks_every_body: bool,
     /// Held while the first GPU starts. Most of many workers rest meanwhile, since busy cores slow a driver down.
     gpu_start: Mutex<()>,
     /// Why the producer stopped early. It counts after the jobs that were submitted.
@@ -90,7 +99,8 @@ pub(crate) fn run<W: Work, T>(
 ) -> Result<(T, Usage)> {
     let named = engines.named_device()?.cloned();
     let (pool, (fleet, gpu_start, producer_failure)) = (Pool::new(engines), Default::default());
-    let shared = &Shared { engines, pool, fleet, meter: Meter::new(), gpu_start, producer_failure };
+    let (meter, checks_every_body) = (Meter::new(), work.checks_every_body());
+    let shared = &Shared { engines, pool, fleet, meter, checks_every_body, gpu_start, producer_failure };
     let (fresh_in, fresh) = bounded(engines.threads.min(16));
     let (for_device_in, for_device) = unbounded();
     let (loading, ended) = bounded(0);

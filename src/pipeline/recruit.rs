@@ -52,9 +52,9 @@ impl Recruiter<'_> {
         for gpu in gpus().into_iter().skip(1) {
             while self.shared.fleet.is_working() && !self.devices_hold_it_up(&is_behind)? {}
             self.pause()?;
-            let device =
-                Device::open_this(gpu).and_then(|device| engines::prepare(device, engines.options, engines.workload));
-            device.into_iter().for_each(&mut enlist);
+            if let Ok(Some(device)) = Device::open_if_sound(gpu) {
+                engines::prepare(device, engines.options, engines.workload).into_iter().for_each(&mut enlist);
+            }
         }
         Some(())
     }

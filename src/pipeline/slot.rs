@@ -7,7 +7,8 @@ use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, Watcher};
 
 pub(crate) enum Order {
     Encode(Plan),
-    Decode(Layout),
+    /// The number is the CRC of the original.
+    Decode(Layout, u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,11 +36,12 @@ pub(crate) struct Slot {
     size: usize,
     pub(super) order: Option<Order>,
     outcome: Outcome,
+    pub(super) is_checked: bool,
 }
 
 impl Slot {
     pub(super) fn new(buffer: Buffer) -> Self {
-        Self { buffer, size: 0, order: None, outcome: Outcome::Unchanged }
+        Self { buffer, size: 0, order: None, outcome: Outcome::Unchanged, is_checked: false }
     }
 
     /// For a job that has no block.
@@ -66,17 +68,22 @@ impl Slot {
     }
 
     /// `None` is the layout of a stored block.
-    pub fn order_decode(&mut self, layout: Option<Layout>) {
-        self.order = layout.map(Order::Decode);
+    pub fn order_decode(&mut self, layout: Option<Layout>, original_crc: u32) {
+        self.order = layout.map(|layout| Order::Decode(layout, original_crc));
     }
 
     pub fn outcome(&self) -> Outcome {
         self.outcome
     }
 
+    /// Whether a device's result has passed its check already: a body decodes to its original, or an original has its CRC.
+    pub fn is_checked(&self) -> bool {
+        self.is_checked
+    }
+
     pub(super) fn original_size(&self) -> usize {
         match &self.order {
-            Some(Order::Decode(layout)) => layout.original_size,
+            Some(Order::Decode(layout, _)) => layout.original_size,
             _ => self.size,
         }
     }
@@ -104,10 +111,22 @@ impl Coder {
         }
     }
 
-    /// Decodes the body in the slot, and leaves it there.
-    pub fn decode_aside(&mut self, layout: &Layout, slot: &Slot) -> Result<&[u8], Corrupt> {
+    /// The original that `body` decodes to, if it is valid. `slot` only gives the size of a buffer, and is left as it is.
+    pub fn decode_aside(&mut self, coding: Coding, original_size: usize, body: &[u8], slot: &Slot) -> Option<&[u8]> {
+        let layout = Layout::parse(coding, original_size, body).ok()??;
         self.fit(slot);
-        self.engine.decode(layout, slot.bytes(), &mut self.spare).map(|()| &self.spare[..layout.original_size])
+        self.engine.decode(&layout, body, &mut self.spare).ok().map(|()| &self.spare[..original_size])
+    }
+
+    /// Carries out an order, and says whether that gave a body, or an original with the right CRC.
+    pub(super) fn succeeds_at(&mut self, slot: &mut Slot) -> bool {
+        let original_crc = if let Some(Order::Decode(_, crc)) = slot.order { Some(crc) } else { None };
+        self.carry_out(slot, &mut |_| false);
+        match slot.outcome {
+            Outcome::Encoded(_) => true,
+            Outcome::Decoded => original_crc == Some(crc32fast::hash(slot.bytes())),
+            Outcome::Unchanged | Outcome::Corrupt => false,
+        }
     }
 
     /// If `watcher` gives up, the slot keeps its content and its order.
@@ -121,7 +140,7 @@ impl Coder {
                 };
                 Outcome::of_encoding(body)
             }
-            Some(Order::Decode(layout)) => {
+            Some(Order::Decode(layout, _)) => {
                 self.fit(slot);
                 Outcome::of_decoding(self.engine.decode(layout, slot.bytes(), &mut self.spare), layout)
             }

@@ -23,7 +23,7 @@ pub enum Activity {
     Kernels,
     /// Transfers from the device.
     Download,
-    /// Checksums of coded blocks.
+    /// Checksums of coded blocks, and checks of a device's results.
     Check,
     /// Writing the archive, or checking and writing files.
     Write,

@@ -1,14 +1,16 @@
 //! A thread that loads blocks, codes those that no device would finish sooner, and unloads them.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 
+use super::fleet::Member;
 use super::lanes::Waiting;
 use super::usage::Coding;
-use super::{Coder, Shared, Slot, StopOnPanic, Task, Work};
-use crate::Error;
+use super::{Activity, Coder, Shared, Slot, StopOnPanic, Task, Work};
 use crate::sync::locked;
+use crate::{Error, codec};
 
 const FAR_QUICKER: f64 = 4.0;
 
@@ -106,7 +108,22 @@ impl<W: Work> Worker<'_, W> {
         }
     }
 
+    /// Codes a block that `member` found damaged or not worth encoding. If the CPU succeeds, the device was wrong.
+    fn second_opinion(&mut self, member: &Member, slot: &mut Slot) -> Option<Error> {
+        let Shared { engines, fleet, meter, .. } = self.shared;
+        if meter.time(Activity::Check, || self.coder.succeeds_at(slot)) {
+            fleet.retire_as_wrong(member, engines.workload);
+            return member.fatal_error(engines);
+        }
+        member.checks.note_right(codec::Coding::STORED);
+        member.blocks_coded.fetch_add(1, Relaxed);
+        None
+    }
+
     fn finish(&mut self, mut task: Task<W::Job>) {
+        if let Some(member) = task.doubted.take().filter(|_| task.failure.is_none() && !self.shared.pool.is_closed()) {
+            task.failure = self.second_opinion(&member, &mut task.slot);
+        }
         if task.failure.is_none() && !self.shared.pool.is_closed() {
             if task.slot.has_order() {
                 self.code(&mut task.slot, |_| false);

@@ -72,7 +72,7 @@ impl<C: Consumer> Decoding<'_, C> {
         }
         let layout = head.layout(self.source, slot.bytes())?;
         job.frame = (job.may_be_reread && self.source.is_stream()).then(|| head.whole_frame(slot.bytes()));
-        slot.order_decode(layout.filter(|_| job.is_wanted));
+        slot.order_decode(layout.filter(|_| job.is_wanted), head.header.original_crc);
         Ok(())
     }
 }
@@ -93,10 +93,10 @@ impl<C: Consumer> Work for Decoding<'_, C> {
 
     fn unload(&self, job: &mut Self::Job, slot: &Slot, _: &mut Coder) -> Result<()> {
         if let (Some(place), Some(head)) = (job.decoded(), job.head) {
-            let verdict = if slot.outcome() == Outcome::Corrupt {
-                Err(Corrupt.into())
-            } else {
-                head.header.check_original(slot.bytes())
+            let verdict = match slot.outcome() {
+                Outcome::Corrupt => Err(Corrupt.into()),
+                _ if slot.is_checked() => Ok(()),
+                _ => head.header.check_original(slot.bytes()),
             };
             job.damage = survive(self.source.check(place.offset, verdict))?.err();
         }

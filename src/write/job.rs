@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use blake3::Hash;
 
-use crate::codec::{Coding, CpuEngine, Layout};
+use crate::codec::{Coding, CpuEngine};
 use crate::format::block::BlockHeader;
 use crate::format::row::Row;
 use crate::fs::holes;
@@ -108,6 +108,10 @@ impl Work for Encoding<'_> {
         [Activity::Scan, Activity::Read, Activity::Check, Activity::Write]
     }
 
+    fn checks_every_body(&self) -> bool {
+        self.0.verify
+    }
+
     fn load(&self, job: &mut Job, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
         match &mut job.step {
             Step::Group(group) => load_group(group, slot, !self.0.no_mmap),
@@ -129,11 +133,9 @@ impl Work for Encoding<'_> {
             return Ok(());
         };
         (header.coding, *body_crc) = (coding, crc32fast::hash(slot.bytes()));
-        let mut comes_back = || {
-            let layout = Layout::parse(coding, header.original_size, slot.bytes()).ok()??;
-            header.check_original(coder.decode_aside(&layout, slot).ok()?).ok()
-        };
-        if self.0.verify && comes_back().is_none() {
+        let mut comes_back =
+            || header.check_original(coder.decode_aside(coding, header.original_size, slot.bytes(), slot)?).ok();
+        if self.0.verify && !slot.is_checked() && comes_back().is_none() {
             return Err(Error::Device(
                 "--verify: a block does not decode to its data; suspect the device or the memory".into(),
             ));
