@@ -3,6 +3,7 @@
 //
 // All kernels assume two things that OpenCL C leaves to the compiler: `as_type` between vectors of different lengths
 // keeps the bytes in memory order, and memory may be used as another type once a barrier has passed.
+// No function changes a struct that it takes by value, because Mesa 22.3 would change the caller's too.
 
 #define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define ITEM ((uint)get_local_id(0))

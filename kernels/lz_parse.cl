@@ -49,9 +49,9 @@ Choice with_repeat(const Split *split, Choice fresh, uint window, uint limit, ui
   if (!(differing >> (TEAM - 1)))
     end = match_end(split->data, end, last_offset, min(end + split->block.compared_bytes, split->end), room);
   uint length = min(differing >> MEMBER ? trailing_zeros(differing >> MEMBER) : end - window - MEMBER, limit);
-  if (length >= MIN_MATCH && rank_of(length, 0) > fresh.rank)
-    fresh.rank = rank_of(length, 0), fresh.offset = last_offset;
-  return fresh;
+  Choice best = fresh;
+  if (length >= MIN_MATCH && rank_of(length, 0) > best.rank) best.rank = rank_of(length, 0), best.offset = last_offset;
+  return best;
 }
 
 // A team owns a split of a shallow block and slides a window over it; a member owns one position of the

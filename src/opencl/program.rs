@@ -91,14 +91,13 @@ impl Source {
 
     fn preferred_group_size(self, info: &DeviceInfo) -> usize {
         match self {
-            Self::Probe => SMALLEST_GROUP,
             Self::Huffman | Self::LzDeal | Self::SymbolsDecode => 128,
             Self::LzEmit => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
             Self::LzFind if info.kind == DeviceKind::Cpu => 8,
             // Its GPUs hold twice as many teams as groups.
             Self::LzParse if info.runs_ptx => 64,
-            Self::LzFind | Self::LzParse => 32,
+            Self::Probe | Self::LzFind | Self::LzParse => 32,
             Self::LzReplayWide => 512,
             Self::LzReplay | Self::SymbolsEncode | Self::Transform => 256,
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 
-use super::{Device, Lane, Side, discover};
+use super::{Device, Lane, Side, discover, probe};
 use crate::codec::huffman::Geometry;
 use crate::codec::lz::{Parameters, SPLIT_SIZE, samples};
 use crate::codec::samples::{Sample, of_every_coding};
@@ -207,6 +207,12 @@ fn small_work_groups_give_the_same_bytes() {
 }
 
 // The tests named `a_few_splits` are small enough to run under Oclgrind.
+
+#[test]
+fn a_few_splits_need_a_device_that_passes_the_probes() {
+    let Some(device) = &*DEVICE else { return };
+    assert_eq!(probe::find_defect(device).unwrap(), None);
+}
 
 #[test]
 fn a_few_splits_take_every_path_of_the_huffman_kernels() {
