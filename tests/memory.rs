@@ -71,3 +71,31 @@ fn large_files_in_tmpfs_keep_their_bytes_and_holes_and_a_full_one_is_an_error() 
         assert_eq!(run.exits(3).says("No space left").text(), "");
     }
 }
+
+#[test]
+fn under_a_limit_on_address_space_a_job_shrinks_or_names_the_limit_that_it_needs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/f", [Shape::Text, Shape::Wide, Shape::Records].map(|shape| shape.bytes(3 << 20, 1)).concat());
+    let prepare = "cp tree/f tree/copy && tar cf a.tar tree && warpack create 3.wpk tree \
+        && warpack create 9.wpk tree --level 9 && warpack from-tar a.tar tar.wpk";
+    sandbox.shell(prepare).exits(0);
+    for (job, check) in [
+        ("create out tree", "cmp out 3.wpk"),
+        ("create out tree --level 9", "cmp out 9.wpk"),
+        ("from-tar a.tar out", "cmp out tar.wpk"),
+        ("extract 3.wpk -C out", "diff -r tree out/tree"),
+        ("extract - -C out < <(cat 9.wpk)", "diff -r tree out/tree"),
+        ("verify 9.wpk", "true"),
+    ] {
+        let run = |limit: &str| sandbox.shell(&format!("rm -rf out; (ulimit {limit}; warpack -j64 {job}) && {check}"));
+        run("-v 300000").passes_silently();
+        for kind in ["-v", "-d"] {
+            // Whether an early thread gets an arena is left to chance, and that would move the limit that is named.
+            let run = |limit: &str| run(&format!("{limit}; export MALLOC_ARENA_MAX=1"));
+            let refusal = run(&format!("{kind} 40000")).exits(3).says(&format!("ulimit {kind}")).stderr;
+            assert!(!sandbox.path("out").exists(), "{job}");
+            let needed = refusal.split(' ').rev().find_map(|word| word.strip_suffix('K')).unwrap();
+            run(&format!("{kind} {needed}")).passes_silently();
+        }
+    }
+}

@@ -5,12 +5,16 @@ mod resident;
 
 use std::time::{Duration, Instant};
 
+use crate::buffer::address_space::AddressSpace;
 use crate::codec::{Coding, Layout, SLACK};
+use crate::opencl::Room;
 use crate::pipeline::{Engines, Workload};
 use crate::{Compression, Control, EngineOptions, Error, Result};
 
 /// Timed runs, after one that warms up.
 const RUNS: usize = 7;
+/// A measurement holds the bodies and the decoded data, and its engines may take as much address space again.
+const HOST_COPIES: u64 = 4;
 
 /// Rates in bytes of original data a second, each the median of several runs.
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +58,10 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     let device = engines.named_device()?;
     let block_size = compression.block_bytes();
     let data = &data[..device.map_or(usize::MAX, |device| device.largest_batch()).min(data.len())];
+    if let Some(space) = AddressSpace::of_process() {
+        let on_device = device.map_or(0, |_| Room::needed(data.len().div_ceil(block_size), block_size));
+        space.after(HOST_COPIES * data.len().max(block_size) as u64 + 2 * on_device, "measure so much data")?;
+    }
     let originals: Vec<&[u8]> = data.chunks(block_size).collect();
     let resident::Measured { bodies, speeds: resident, decoding_scratch } = match device {
         Some(device) => resident::on_device(device, engines.threads, &originals, compression)?,

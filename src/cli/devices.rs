@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use rustix::process::{Resource, getrlimit};
 use warpack::{DeviceKind, Result};
 
 use super::output::{check_printed, decimal_size};
@@ -9,7 +10,10 @@ use super::output::{check_printed, decimal_size};
 const HOW_TO_INSTALL: &str = "\
 No OpenCL GPU was found, so `auto` uses the CPU. To use a GPU, install an OpenCL loader
 (Debian and Ubuntu: ocl-icd-libopencl1) and the GPU's driver: nvidia-opencl-icd,
-intel-opencl-icd or mesa-opencl-icd. pocl-opencl-icd runs the kernels on the CPU, for testing.";
+intel-opencl-icd or mesa-opencl-icd, which also needs RUSTICL_ENABLE set to its name for
+the GPU. pocl-opencl-icd runs the kernels on the CPU, for testing.";
+
+const UNDER_A_LIMIT: &str = "No driver is loaded where `ulimit -v` or `ulimit -d` leaves too little memory for it.";
 
 pub fn print() -> Result<()> {
     check_printed(write_table(&mut io::stdout().lock()))
@@ -37,6 +41,10 @@ fn write_table(out: &mut impl Write) -> io::Result<()> {
     }
     if !warpack::devices().iter().any(|device| device.kind == DeviceKind::Gpu && device.unusable.is_none()) {
         writeln!(out, "\n{HOW_TO_INSTALL}")?;
+    }
+    let is_limited = |resource| getrlimit(resource).current.is_some();
+    if warpack::devices().is_empty() && (is_limited(Resource::As) || is_limited(Resource::Data)) {
+        writeln!(out, "{UNDER_A_LIMIT}")?;
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use ocl::core::{
 
 use super::Device;
 use super::tested::is_tested;
+use crate::buffer::address_space::{AddressSpace, driver_bytes};
 use crate::{DeviceChoice, Error, Result};
 
 /// What kind of processor a device is, from least to most preferred.
@@ -63,11 +64,15 @@ impl DeviceInfo {
 pub(super) const SMALLEST_GROUP: usize = 8;
 const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
 
-/// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver.
+/// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver, and where `ulimit -v` or
+/// `ulimit -d` leaves no room to load one.
 ///
 /// The first call runs a small kernel on each device that is not [`tested`](DeviceInfo::tested).
 pub fn devices() -> &'static [DeviceInfo] {
     static PROBED: OnceLock<Vec<DeviceInfo>> = OnceLock::new();
+    if PROBED.get().is_none() && AddressSpace::of_process().is_some_and(|space| space.free() < driver_bytes()) {
+        return &[];
+    }
     let with_probe = |info: &'static DeviceInfo| {
         let fails = !info.tested && info.unusable.is_none() && Device::open_if_sound(info).is_err();
         DeviceInfo { unusable: info.defect().or(fails.then_some("it failed to run a small kernel")), ..info.clone() }

@@ -3,13 +3,27 @@
 use std::fs;
 use std::path::Path;
 
+use super::fleet::BUFFERS_PER_MOVER;
+use crate::buffer::Buffer;
+use crate::buffer::address_space::{AddressSpace, driver_bytes};
 use crate::codec::lz::Parameters;
-use crate::{Compression, Error, Result};
+use crate::opencl::Room;
+use crate::{Compression, DeviceChoice, Error, Result};
 
 /// One being filled, and one being collected.
 pub(super) const FEWEST_BUFFERS: usize = 2;
 /// A thread's output block, its streams and its transformed bytes.
 const BLOCKS_PER_THREAD: usize = 4;
+/// The standard library gives this to each thread that it starts.
+const STACK_SIZE: usize = 2 << 20;
+/// Each worker may have a thread beside it that walks directories or writes the output.
+const STACKS_PER_THREAD: usize = 2;
+/// The pipeline's other threads need their stacks, and entry tables and small buffers need some room.
+const MAPPED_OVERHEAD: usize = 16 << 20;
+/// The producer holds a block of a stream while it learns its size.
+const BLOCKS_TO_PLAN: usize = 2;
+/// The collector decodes an earlier block again, with its body, its scratch memory and the block before it.
+const BLOCKS_TO_REREAD: usize = 4;
 
 /// What a job asks of the engines.
 #[derive(Clone, Copy)]
@@ -26,12 +40,45 @@ impl Workload {
         }
     }
 
-    fn bytes_per_thread(self) -> usize {
-        let tables = match self {
+    fn table_bytes(self) -> usize {
+        match self {
             Self::Encode(compression) => Parameters::of(compression.level).table_bytes(self.block_size()),
             Self::Decode { .. } => 0,
+        }
+    }
+
+    /// The costs in memory that is touched.
+    fn resident(self) -> Costs {
+        Costs { thread: self.table_bytes() + BLOCKS_PER_THREAD * self.block_size(), buffer: self.block_size() }
+    }
+
+    /// The costs in address space, where stacks, alignment and the spare capacity of vectors count too.
+    fn mapped(self) -> Costs {
+        let buffer = Buffer::mapped_size(self.block_size());
+        let blocks = BLOCKS_PER_THREAD * self.block_size() + buffer;
+        Costs { thread: Buffer::mapped_size(self.table_bytes()) + blocks + STACKS_PER_THREAD * STACK_SIZE, buffer }
+    }
+
+    /// The address space that a job takes besides its workers and their buffers.
+    fn mapped_overhead(self) -> usize {
+        let blocks = match self {
+            Self::Encode(_) => BLOCKS_TO_PLAN,
+            Self::Decode { .. } => BLOCKS_TO_REREAD,
         };
-        tables + BLOCKS_PER_THREAD * self.block_size()
+        MAPPED_OVERHEAD + blocks * self.block_size()
+    }
+}
+
+/// The bytes that each thread and each buffer takes.
+#[derive(Clone, Copy)]
+struct Costs {
+    thread: usize,
+    buffer: usize,
+}
+
+impl Costs {
+    fn least(self) -> usize {
+        self.thread + FEWEST_BUFFERS * self.buffer
     }
 }
 
@@ -46,19 +93,44 @@ pub(crate) struct Budget {
 impl Budget {
     /// With no `cap` of the caller's, half of the control group's limit is the aim, and a job that needs more still tries.
     pub fn new(workload: Workload, threads: usize, cap: Option<u64>) -> Result<Self> {
-        let least = (workload.bytes_per_thread() + FEWEST_BUFFERS * workload.block_size()) as u64;
+        let least = workload.resident().least() as u64;
         if cap.is_some_and(|cap| cap < least) {
             return Err(Error::Usage(format!("--memory: this job needs at least {}K", least.div_ceil(1024))));
         }
         let own_limit = || group_limit(&fs::read_to_string("/proc/self/cgroup").ok()?, Path::new("/sys/fs/cgroup"));
-        let bytes = cap.or_else(|| Some(own_limit()? / 2)).unwrap_or(u64::MAX).max(least);
-        Ok(Self::within(workload, threads, bytes.try_into().unwrap_or(usize::MAX), least as usize))
+        Ok(Self::within(workload.resident(), threads, cap.or_else(|| Some(own_limit()? / 2)).unwrap_or(u64::MAX)))
     }
 
-    fn within(workload: Workload, threads: usize, bytes: usize, least: usize) -> Self {
-        let spare_bytes = (bytes - least) / 8;
-        let threads = threads.min((bytes - 2 * spare_bytes) / least);
-        let most_buffers = (bytes - 2 * spare_bytes - threads * workload.bytes_per_thread()) / workload.block_size();
+    /// Shrinks the budget to the address space, and gives the most memory that devices may then take, which is mapped
+    /// too. That is `None` if no driver is to be loaded. Half of what the job does not need is left for its entries.
+    pub fn fit(self, workload: Workload, space: AddressSpace, device: DeviceChoice) -> Result<(Self, Option<u64>)> {
+        let costs = workload.mapped();
+        let least = (workload.mapped_overhead() + costs.least()) as u64;
+        let least_for_device = Room::needed(1, workload.block_size());
+        let with_driver = driver_bytes() + least_for_device + (BUFFERS_PER_MOVER * costs.buffer) as u64;
+        let may_load_driver = match device {
+            DeviceChoice::Cpu => false,
+            // A driver that may never be needed must not take most of the CPU's share.
+            DeviceChoice::Auto => space.free() >= least + 2 * with_driver,
+            _ => true,
+        };
+        let (extra, device_bytes) = if may_load_driver {
+            let extra = space.after(least + with_driver, "run this job on an OpenCL device")?;
+            (extra - extra / 3, Some(least_for_device + extra / 3))
+        } else {
+            (space.after(least, "run this job")?, None)
+        };
+        let fitting = Self::within(costs, self.threads, costs.least() as u64 + extra / 2);
+        let (most_buffers, spare_bytes) =
+            (self.most_buffers.min(fitting.most_buffers), self.spare_bytes.min(fitting.spare_bytes));
+        Ok((Self { threads: fitting.threads, most_buffers, spare_bytes }, device_bytes))
+    }
+
+    fn within(costs: Costs, threads: usize, bytes: u64) -> Self {
+        let bytes = usize::try_from(bytes).unwrap_or(usize::MAX).max(costs.least());
+        let spare_bytes = (bytes - costs.least()) / 8;
+        let threads = threads.min((bytes - 2 * spare_bytes) / costs.least());
+        let most_buffers = (bytes - 2 * spare_bytes - threads * costs.thread) / costs.buffer;
         Self { threads, most_buffers, spare_bytes }
     }
 }
@@ -92,6 +164,25 @@ mod tests {
             assert!(((4 * threads + most_buffers) << 20) + 2 * spare_bytes <= (mib << 20) as usize, "{mib}");
             assert!(threads == 8 || mib < 62);
         }
+    }
+
+    #[test]
+    fn a_limit_on_address_space_takes_threads_away_and_keeps_a_driver_out() {
+        let workload = Workload::Decode { block_size: 2 << 20 };
+        let fit = |mib: u64, device| {
+            Budget::new(workload, 64, Some(u64::MAX))?.fit(workload, AddressSpace::with_free(mib << 20), device)
+        };
+        assert!(matches!(fit(47, DeviceChoice::Cpu), Err(Error::Io { .. })));
+        for mib in (48..5000).step_by(7) {
+            let (Budget { threads, most_buffers, spare_bytes }, device_bytes) = fit(mib, DeviceChoice::Auto).unwrap();
+            let for_devices = device_bytes.map_or(0, |bytes| bytes + driver_bytes());
+            assert!(threads >= 1 && most_buffers >= 2 * threads, "{mib}");
+            assert!(
+                (((24 + 16 * threads + 4 * most_buffers) << 20) + 2 * spare_bytes) as u64 + for_devices <= mib << 20
+            );
+        }
+        assert!(matches!(fit(1500, DeviceChoice::Auto), Ok((_, None))) && fit(700, DeviceChoice::Gpu).is_err());
+        assert!(matches!(fit(1 << 20, DeviceChoice::Auto), Ok((Budget { threads: 64, .. }, Some(_)))));
     }
 
     #[test]

@@ -10,6 +10,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::budget::{Budget, FEWEST_BUFFERS, Workload};
 use super::recruit::gpu_pays;
+use crate::buffer::address_space::AddressSpace;
 use crate::opencl::{Device, Room};
 use crate::sync::locked;
 use crate::{Control, DeviceChoice, EngineOptions, Error, Result};
@@ -29,6 +30,8 @@ pub(crate) struct Engines {
     pub control: Control,
     pub(super) workload: Workload,
     pub(super) most_buffers: usize,
+    /// The address space that is left for the memory of all devices.
+    pub(super) device_bytes: u64,
     /// How many large files may be on their way through the pipeline.
     pub(super) open_files: usize,
     pub(super) options: EngineOptions,
@@ -45,18 +48,26 @@ fn default_threads() -> usize {
 
 impl Engines {
     /// A named device starts in the background.
-    pub fn open(options: EngineOptions, workload: Workload, control: &Control) -> Result<Self> {
+    pub fn open(mut options: EngineOptions, workload: Workload, control: &Control) -> Result<Self> {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20);
         let half_of_spare = limit.saturating_sub(RESERVED_DESCRIPTORS) as usize / 2;
         let threads = options.threads.map_or_else(default_threads, NonZeroUsize::get);
         let threads = threads.min(half_of_spare / DESCRIPTORS_PER_THREAD).clamp(1, MOST_THREADS);
-        let Budget { threads, most_buffers, spare_bytes } = Budget::new(workload, threads, options.memory)?;
+        let budget = Budget::new(workload, threads, options.memory)?;
+        let (Budget { threads, most_buffers, spare_bytes }, device_bytes) = match AddressSpace::of_process() {
+            Some(space) => budget.fit(workload, space, options.device)?,
+            None => (budget, Some(u64::MAX)),
+        };
+        if device_bytes.is_none() {
+            options.device = DeviceChoice::Cpu;
+        }
         let engines = Self {
             threads,
             spare_bytes,
             control: control.clone(),
             workload,
             most_buffers,
+            device_bytes: device_bytes.unwrap_or(0),
             open_files: (half_of_spare / DESCRIPTORS_PER_FILE).max(1),
             options,
             expected_bytes: 0.into(),

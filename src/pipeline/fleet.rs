@@ -18,7 +18,7 @@ const MOST_BATCH_BYTES: usize = 128 << 20;
 const MOST_MOVERS: usize = 4;
 const BYTES_PER_MOVER: usize = 16 << 20;
 /// A mover has a buffer and a port, and a check takes up to three blocks more.
-const BUFFERS_PER_MOVER: usize = 5;
+pub(super) const BUFFERS_PER_MOVER: usize = 5;
 /// Stands for a device's answering time until that has been seen.
 const USUAL_LATENCY: Duration = Duration::from_millis(30);
 
@@ -70,7 +70,9 @@ impl Member {
         match self.checks.suspect_bodies() {
             0 if engines.cpu_may_code() => None,
             0 => Some(Error::Device(reason.clone())),
-            count => Some(Error::Device(format!("{reason}, and {count} of its blocks went unchecked before that"))),
+            count => Some(Error::Device(format!(
+                "{reason}, and {count} of its blocks went unchecked before; run the job on the CPU"
+            ))),
         }
     }
 }

@@ -33,8 +33,11 @@ pub(super) fn serve<Job: Send>(
     let (engines, gathering) = (shared.engines, &Mutex::new(incoming.clone()));
     thread::scope(|scope| {
         let mut buffers_left = engines.most_buffers - engines.buffers_for_threads();
+        let mut device_bytes_left = engines.device_bytes;
         let mut enlist = |device: Arc<Device>| {
-            let room = device.room(engines.options.device_memory);
+            let mut room = device.room(engines.options.device_memory);
+            room.bytes = room.bytes.min(device_bytes_left);
+            device_bytes_left -= room.bytes;
             let batching = Batching::new(room, engines.workload.block_size(), buffers_left);
             let checks = Checks::new(device.info().tested, shared.checks_every_body);
             let (member, buffers) = (shared.fleet.add(device, batching, checks), batching.buffers().min(buffers_left));

@@ -1,6 +1,8 @@
 //! Zeroed memory on huge pages where the system has them. They are made and freed far sooner than small
 //! ones, and spare the address translation of random accesses.
 
+pub(crate) mod address_space;
+
 use std::ops::{Deref, DerefMut, Range};
 
 use memmap2::{Advice, MmapMut};
@@ -14,8 +16,13 @@ pub(crate) enum Buffer {
 }
 
 impl Buffer {
+    /// The address space that a buffer of this size takes.
+    pub fn mapped_size(size: usize) -> usize {
+        if size >= HUGE_PAGE { size + HUGE_PAGE } else { size }
+    }
+
     pub fn new(size: usize) -> Self {
-        let Some(Ok(mapping)) = (size >= HUGE_PAGE).then(|| MmapMut::map_anon(size + HUGE_PAGE)) else {
+        let Some(Ok(mapping)) = (size >= HUGE_PAGE).then(|| MmapMut::map_anon(Self::mapped_size(size))) else {
             return Self::Small(vec![0; size]);
         };
         let start = mapping.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
