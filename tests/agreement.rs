@@ -5,8 +5,8 @@ mod common;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use common::Sandbox;
 use common::shapes::{Random, Shape};
+use common::{Sandbox, has_opencl};
 use warpack::{Archive, BlockSize, CreateOptions, ExtractOptions, Input, Notice, Output, ReadOptions, ToTarOptions};
 
 /// Small, large, empty and sparse files, with copies and links of each. Returns their paths.
@@ -116,5 +116,23 @@ fn every_reader_gives_the_tree_from_a_file_and_from_a_stream() {
             assert_reads_agree(&sandbox, || Input::path(&path), &selected, &read);
             assert_reads_agree(&sandbox, || Input::reader(&bytes[..]), &selected, &read);
         }
+    }
+}
+
+#[test]
+fn a_device_writes_the_cpus_archive_and_gives_the_tree() {
+    if !has_opencl() {
+        return;
+    }
+    for (seed, options) in (0..).zip(["--level 3", "--level 9", "--codec symbols"]) {
+        let sandbox = Sandbox::new();
+        make_tree(&sandbox, &mut Random::new(seed));
+        let create = format!("warpack create - tree --block-size 4K {options}");
+        let script = format!(
+            "{create} --device opencl > a.wpk && {create} --device cpu | cmp - a.wpk && \
+             warpack extract a.wpk -C out --device opencl"
+        );
+        sandbox.shell(&script).passes_silently();
+        sandbox.assert_same("tree", "out/tree");
     }
 }

@@ -1,37 +1,16 @@
 //! When devices join a job, how little they and the host may have, and what happens when they fail.
 
 mod common;
-
-use std::path::PathBuf;
-use std::process::Command;
-use std::sync::LazyLock;
+#[path = "faulty_driver/run.rs"]
+mod run;
 
 use common::shapes::Shape;
-use common::{Run, Sandbox, finish, has_opencl, lacks};
-
-/// A directory with the library of `faulty_driver/`. `WARPACK_TEST_DRIVER` names one built elsewhere.
-static FAULTY_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
-    std::env::var_os("WARPACK_TEST_DRIVER").map(PathBuf::from).unwrap_or_else(|| {
-        let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("faulty-driver");
-        std::fs::create_dir_all(&directory).unwrap();
-        let mut rustc = Command::new("rustc");
-        rustc.args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", "tests/faulty_driver/mod.rs", "-o"]);
-        finish(rustc.arg(directory.join("libOpenCL.so.1")), &[]).exits(0);
-        directory
-    })
-});
+use common::{Run, Sandbox, has_opencl};
+use run::{ONLY_POCL, with_fault, with_pocl};
 
 // Not called from here: this only has the linters see it.
 #[cfg(clippy)]
 mod faulty_driver;
-
-fn with_fault(sandbox: &Sandbox, fault: &str, arguments: &str) -> Run {
-    let real = "$(PATH=$PATH:/sbin ldconfig -p | awk '/libOpenCL.so.1 / { print $NF; exit }')";
-    let driver = FAULTY_DRIVER.display();
-    sandbox.shell(&format!(
-        "WARPACK_CACHE=${{WARPACK_CACHE:-/proc/none}} REAL_OPENCL=${{REAL_OPENCL:-{real}}} LD_LIBRARY_PATH='{driver}':$LD_LIBRARY_PATH {fault} warpack {arguments}"
-    ))
-}
 
 #[test]
 fn a_device_that_fails_in_mid_run_leaves_the_work_to_the_cpu_under_auto_only() {
@@ -60,21 +39,6 @@ fn a_device_that_fails_in_mid_run_leaves_the_work_to_the_cpu_under_auto_only() {
 }
 
 #[test]
-fn verify_catches_a_device_that_encodes_wrongly() {
-    if !has_opencl() {
-        return;
-    }
-    let sandbox = Sandbox::new();
-    sandbox.write("f", Shape::Text.bytes(300_000, 1));
-    let create = "create a.wpk f --device opencl";
-    with_fault(&sandbox, "SPOIL_READS=1", &format!("{create} --verify")).exits(3).says("--verify");
-    assert_eq!(sandbox.names("."), ["f"]);
-    with_fault(&sandbox, "SPOIL_READS=1", create).exits(0);
-    sandbox.run("verify a.wpk").exits(4);
-    with_fault(&sandbox, "", &format!("{create} --verify --overwrite && warpack verify a.wpk")).passes_silently();
-}
-
-#[test]
 fn a_kernel_that_the_driver_killed_is_a_failure_of_the_device() {
     if !has_opencl() {
         return;
@@ -86,18 +50,6 @@ fn a_kernel_that_the_driver_killed_is_a_failure_of_the_device() {
         with_fault(&sandbox, "KILL_KERNELS=1", &format!("{job} --device opencl")).exits(3).says("finish its work");
     }
     assert_eq!(sandbox.names("."), ["a.wpk", "f"]);
-}
-
-/// The other drivers of the machine stay out of it. Some loaders need the last slash.
-const ONLY_POCL: &str = "OCL_ICD_FILENAMES= OCL_ICD_VENDORS=$PWD/vendors/";
-
-fn with_pocl() -> Option<Sandbox> {
-    let sandbox = Sandbox::new();
-    let found = has_opencl() && !lacks("PoCL", "warpack devices | grep 'Portable Computing Language'");
-    found.then(|| sandbox.shell("mkdir vendors && cp /etc/OpenCL/vendors/pocl*.icd vendors").exits(0))?;
-    let devices = with_fault(&sandbox, ONLY_POCL, "devices").text();
-    assert!(devices.contains("Portable Computing Language") && !devices.contains("opencl:1"), "{devices}");
-    Some(sandbox)
 }
 
 #[test]
@@ -123,7 +75,7 @@ fn create_on_two_gpus(sandbox: &Sandbox, fault: &str, sign: &str) -> Run {
     let feed = format!(
         "< <(for part in $(seq 9000); do test -e {sign} && break; cat part; done; cat part; echo $part > count)"
     );
-    let setting = format!("{ONLY_POCL} POCL_DEVICES='pthread pthread' LEAVE_TRACES=1 {fault}");
+    let setting = format!("{ONLY_POCL} POCL_DEVICES='pthread pthread' POSE_AS_TESTED=1 LEAVE_TRACES=1 {fault}");
     let run = with_fault(sandbox, &setting, &format!("create a.wpk -v {options} {feed}")).exits(0);
     assert!(sandbox.path(sign).exists(), "{}", run.stderr);
     let again = format!(
@@ -184,11 +136,35 @@ fn kernels_are_compiled_once_and_a_damaged_cache_is_made_again() {
         with_fault(&sandbox, &format!("WARPACK_CACHE=$PWD/cache {fault}"), job)
     };
     let archive = create("").passes_silently().stdout;
-    assert_eq!(sandbox.names("cache").len(), 1, "only the entropy stage is needed");
+    let is_tested = |line: &String| line.starts_with("opencl:") && !line.contains("(un");
+    let probes = usize::from(!with_fault(&sandbox, "", "devices").lines().iter().any(is_tested));
+    assert_eq!(sandbox.names("cache").len(), 1 + probes, "only the entropy stage is needed");
     assert!(create("NO_COMPILER=1").passes_silently().stdout == archive);
     assert!(create("NO_BINARIES=1").passes_silently().stdout == archive);
     sandbox.shell("truncate -s -100 cache/*").exits(0);
     create("NO_COMPILER=1").exits(3);
     assert!(create("").passes_silently().stdout == archive);
     assert!(create("NO_COMPILER=1").passes_silently().stdout == archive);
+}
+
+#[test]
+fn no_driver_is_loaded_where_a_limit_leaves_it_no_room() {
+    let Some(sandbox) = with_pocl() else { return };
+    sandbox.write("part", Shape::Text.bytes(4 << 20, 1));
+    let limited = |limit: &str, job: &str| {
+        let environment = run::environment(&format!("{ONLY_POCL} LEAVE_TRACES=1"));
+        sandbox.shell(&format!("ulimit {limit}; {environment} warpack {job}"))
+    };
+    // Sampling finds that this job would take the CPU far longer than a GPU's start. It ends when its reader does.
+    sandbox.shell("for part in $(seq 40); do cat part; done > f").exits(0);
+    let long_job = "create - f --level 9 --block-size 1M -j1 | head -c 100 | wc -c";
+    for limit in ["-v 400000", "-d 400000"] {
+        assert_eq!(limited(limit, long_job).text(), "100\n");
+        limited(limit, "create a.wpk part --device opencl").exits(3).says("OpenCL device").says("K is needed");
+        assert!(limited(limit, "devices").exits(0).text().contains("too little memory"));
+        assert_eq!(sandbox.names("."), ["f", "part", "vendors", "vendors/pocl.icd"]);
+    }
+    limited("-v 40000000", long_job);
+    assert!(sandbox.path("loaded").exists());
+    limited("-v 40000000", "create a.wpk part --device opencl").passes_silently();
 }

@@ -34,9 +34,8 @@ impl Mover {
         let is_checked = match (outcome, &slot.order) {
             (Outcome::Encoded(coding), _) if checks.is_due(coding) => {
                 let original = slot.bytes();
-                if checks.was_wrong()
-                    || self.checker.decode_aside(coding, original.len(), result, slot) != Some(original)
-                {
+                // Once a device has been wrong, even a body that decodes may not be the one that the CPU would write.
+                if checks.was_wrong() || self.checker.decode_aside(coding, original.len(), result) != Some(original) {
                     return checks.note_wrong();
                 }
                 checks.note_right(coding);

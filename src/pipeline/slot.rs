@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::buffer::Buffer;
-use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, Watcher};
+use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, SLACK, Watcher};
 
 pub(crate) enum Order {
     Encode(Plan),
@@ -111,10 +111,12 @@ impl Coder {
         }
     }
 
-    /// The original that `body` decodes to, if it is valid. `slot` only gives the size of a buffer, and is left as it is.
-    pub fn decode_aside(&mut self, coding: Coding, original_size: usize, body: &[u8], slot: &Slot) -> Option<&[u8]> {
+    /// The original that `body` decodes to, if it is valid.
+    pub fn decode_aside(&mut self, coding: Coding, original_size: usize, body: &[u8]) -> Option<&[u8]> {
         let layout = Layout::parse(coding, original_size, body).ok()??;
-        self.fit(slot);
+        if self.spare.len() < original_size + SLACK {
+            self.spare = Buffer::new(original_size + SLACK);
+        }
         self.engine.decode(&layout, body, &mut self.spare).ok().map(|()| &self.spare[..original_size])
     }
 

@@ -115,6 +115,7 @@ impl<W: Work> Worker<'_, W> {
             fleet.retire_as_wrong(member, engines.workload);
             return member.fatal_error(engines);
         }
+        // Only encoding is sampled, so a confirmed verdict of damage counts towards nothing.
         member.checks.note_right(codec::Coding::STORED);
         member.blocks_coded.fetch_add(1, Relaxed);
         None

@@ -134,7 +134,7 @@ impl Work for Encoding<'_> {
         };
         (header.coding, *body_crc) = (coding, crc32fast::hash(slot.bytes()));
         let mut comes_back =
-            || header.check_original(coder.decode_aside(coding, header.original_size, slot.bytes(), slot)?).ok();
+            || header.check_original(coder.decode_aside(coding, header.original_size, slot.bytes())?).ok();
         if self.0.verify && !slot.is_checked() && comes_back().is_none() {
             return Err(Error::Device(
                 "--verify: a block does not decode to its data; suspect the device or the memory".into(),

@@ -5,7 +5,11 @@
 //!   lost, the status is a vendor's own, and from then on every release reports a failure.
 //! - `FAIL_FIRST_OF_TWO=1` goes with `LEAVE_TRACES`. It fails the downloads of context 0 once context 1 has run a
 //!   kernel, and makes `failed`. When context 1 has run 200 more, it makes `went-on`.
-//! - `SPOIL_READS=1` changes a bit in every large download.
+//! - `SPOIL_READS=N` changes a bit in every large download from the Nth on, and makes the file `failed`.
+//! - `SPOIL_ANSWERS=1` sets every bit of the sizes, counts and verdicts that kernels return, and makes `failed`.
+//! - `FAIL_PROBE=NAME` changes the answer of the kernel `probe_NAME`.
+//! - `POSE_AS_TESTED=1` gives each device the names of a tested GPU. Without it, a device that is no real GPU is an
+//!   untested one.
 //! - `KILL_KERNELS=1` says that kernels were ended by force, but only when their events are asked.
 //! - `NO_COMPILER=1` refuses source code.
 //! - `NO_BINARIES=1` fails to build a program from a binary, and leaves the log empty.
@@ -14,9 +18,10 @@
 //! - `LEAVE_TRACES=1` makes the file `loaded` when it is first used, and `ran-N` when context N runs a kernel.
 #![allow(unsafe_code, non_snake_case, dead_code)]
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::env;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -112,12 +117,14 @@ fn own_answer(name: &str, arguments: Arguments) -> Option<isize> {
         ("clGetProgramBuildInfo", [_, _, query, _, answer, size, ..])
             if refuses_binary && query as u32 == BUILD_LOG =>
         {
-            // SAFETY: each pointer is null or has room for its part of the answer, which is an empty string.
-            unsafe {
-                (answer as *mut u8).as_mut().into_iter().for_each(|answer| *answer = 0);
-                (size as *mut usize).as_mut().into_iter().for_each(|size| *size = 1);
-            }
-            Some(0)
+            // SAFETY: the caller asks for an answer's size before it gives room for it.
+            Some(unsafe { give_answer(b"\0", answer, size) })
+        }
+        ("clGetPlatformInfo" | "clGetDeviceInfo", [_, query, _, answer, size, ..])
+            if env::var("POSE_AS_TESTED").is_ok() =>
+        {
+            // SAFETY: as above.
+            posed_answer(name, query as u32).map(|bytes| unsafe { give_answer(bytes, answer, size) })
         }
         ("clEnqueueNDRangeKernel", [_, _, _, _, _, group_sizes, ..]) => {
             // SAFETY: warpack always gives the size of its work-groups.
@@ -125,6 +132,55 @@ fn own_answer(name: &str, arguments: Arguments) -> Option<isize> {
         }
         _ => None,
     }
+}
+
+/// Changes the bytes that have just been downloaded.
+fn spoil(download: &mut [u8]) {
+    static LARGE_READS: AtomicUsize = AtomicUsize::new(0);
+    let is_due = |first: String| LARGE_READS.fetch_add(1, Ordering::Relaxed) + 1 >= first.parse().unwrap();
+    if let Some(probe) = LAST_KERNEL.with_borrow(|name| name.strip_prefix("probe_").map(String::from)) {
+        download[0] ^= u8::from(env::var("FAIL_PROBE") == Ok(probe));
+        return;
+    }
+    if download.len() >= 5000 && env::var("SPOIL_READS").is_ok_and(is_due) {
+        download[download.len() / 2] ^= 1;
+    } else if download.len() <= 512 && env::var("SPOIL_ANSWERS").is_ok() {
+        download.fill(0xff);
+    } else {
+        return;
+    }
+    std::fs::write("failed", "").unwrap();
+}
+
+thread_local! {
+    /// The name of the kernel that this thread created last.
+    static LAST_KERNEL: RefCell<String> = RefCell::default();
+}
+
+/// The answer of a tested GPU. Its addresses have 32 bits, so that warpack gives it no code that only NVIDIA compiles.
+fn posed_answer(name: &str, query: u32) -> Option<&'static [u8]> {
+    const PLATFORM_NAME: u32 = 0x902;
+    const ADDRESS_BITS: u32 = 0x100d;
+    const DEVICE_NAME: u32 = 0x102b;
+    match (name, query) {
+        ("clGetPlatformInfo", PLATFORM_NAME) => Some(b"NVIDIA CUDA\0"),
+        ("clGetDeviceInfo", DEVICE_NAME) => Some(b"NVIDIA H200\0"),
+        ("clGetDeviceInfo", ADDRESS_BITS) => Some(&[32, 0, 0, 0]),
+        _ => None,
+    }
+}
+
+/// # Safety
+/// Each address is null or has room for its part of the answer.
+unsafe fn give_answer(bytes: &[u8], answer: usize, size: usize) -> isize {
+    // SAFETY: the caller vouches for both addresses.
+    unsafe {
+        if answer != 0 {
+            (answer as *mut u8).copy_from(bytes.as_ptr(), bytes.len());
+        }
+        (size as *mut usize).as_mut().into_iter().for_each(|size| *size = bytes.len());
+    }
+    0
 }
 
 fn call(name: &str, arguments: Arguments) -> usize {
@@ -163,8 +219,11 @@ fn call(name: &str, arguments: Arguments) -> usize {
             ("clGetKernelWorkGroupInfo", [_, _, _, 8, answer, ..]) => {
                 most_kernel_group().into_iter().for_each(|size| (answer as *mut usize).write_unaligned(size))
             }
-            ("clEnqueueReadBuffer", [_, _, _, _, size @ (20_000..), bytes, ..]) if env::var("SPOIL_READS").is_ok() => {
-                *(bytes as *mut u8).add(size / 2) ^= 1
+            ("clCreateKernel", [_, kernel, ..]) => {
+                LAST_KERNEL.set(CStr::from_ptr(kernel as *const c_char).to_string_lossy().into())
+            }
+            ("clEnqueueReadBuffer", [_, _, _, _, size, bytes, ..]) => {
+                spoil(std::slice::from_raw_parts_mut(bytes as *mut u8, size))
             }
             _ => {}
         }

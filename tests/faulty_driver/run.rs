@@ -1,0 +1,44 @@
+//! Builds the faulty driver, and runs commands behind it.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::common::{Run, Sandbox, finish, has_opencl, lacks};
+
+/// A directory with the faulty driver. `WARPACK_TEST_DRIVER` names one built elsewhere.
+static FAULTY_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+    std::env::var_os("WARPACK_TEST_DRIVER").map(PathBuf::from).unwrap_or_else(|| {
+        let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("faulty-driver");
+        std::fs::create_dir_all(&directory).unwrap();
+        let mut rustc = Command::new("rustc");
+        rustc.args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", "tests/faulty_driver/mod.rs", "-o"]);
+        finish(rustc.arg(directory.join("libOpenCL.so.1")), &[]).exits(0);
+        directory
+    })
+});
+
+/// The variables, for a shell, that put the faulty driver in front of the real one.
+pub fn environment(fault: &str) -> String {
+    let real = "$(PATH=$PATH:/sbin ldconfig -p | awk '/libOpenCL.so.1 / { print $NF; exit }')";
+    let driver = FAULTY_DRIVER.display();
+    format!(
+        "WARPACK_CACHE=${{WARPACK_CACHE:-/proc/none}} REAL_OPENCL=${{REAL_OPENCL:-{real}}} LD_LIBRARY_PATH='{driver}':$LD_LIBRARY_PATH {fault}"
+    )
+}
+
+pub fn with_fault(sandbox: &Sandbox, fault: &str, arguments: &str) -> Run {
+    sandbox.shell(&format!("{} warpack {arguments}", environment(fault)))
+}
+
+/// The other drivers of the machine stay out of it. Some loaders need the last slash.
+pub const ONLY_POCL: &str = "OCL_ICD_FILENAMES= OCL_ICD_VENDORS=$PWD/vendors/";
+
+pub fn with_pocl() -> Option<Sandbox> {
+    let sandbox = Sandbox::new();
+    let found = has_opencl() && !lacks("PoCL", "warpack devices | grep 'Portable Computing Language'");
+    found.then(|| sandbox.shell("mkdir vendors && cp /etc/OpenCL/vendors/pocl*.icd vendors").exits(0))?;
+    let devices = with_fault(&sandbox, ONLY_POCL, "devices").text();
+    assert!(devices.contains("Portable Computing Language") && !devices.contains("opencl:1"), "{devices}");
+    Some(sandbox)
+}
