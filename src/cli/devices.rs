@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use rustix::process::{Resource, getrlimit};
 use warpack::{DeviceKind, Result};
 
-use super::output::{check_printed, decimal_size};
+use super::output::{decimal_size, print_with};
 
 const HOW_TO_INSTALL: &str = "\
 No OpenCL GPU was found, so `auto` uses the CPU. To use a GPU, install an OpenCL loader
@@ -16,7 +16,7 @@ the GPU. pocl-opencl-icd runs the kernels on the CPU, for testing.";
 const UNDER_A_LIMIT: &str = "No driver is loaded where `ulimit -v` or `ulimit -d` leaves too little memory for it.";
 
 pub fn print() -> Result<()> {
-    check_printed(write_table(&mut io::stdout().lock()))
+    print_with(write_table)
 }
 
 fn write_table(out: &mut impl Write) -> io::Result<()> {

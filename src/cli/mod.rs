@@ -12,6 +12,7 @@ mod json;
 mod list;
 mod list_files;
 mod manual;
+mod memory;
 mod options;
 mod output;
 mod progress;
@@ -29,6 +30,7 @@ use report::Reporter;
 use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, ReadOptions, Result, ToTarOptions};
 
 pub fn run() -> ExitCode {
+    memory::share_one_arena_under_a_tight_limit();
     let arguments = Arguments::parse();
     let mut reporter = Reporter::new(arguments.quiet, arguments.verbose);
     let result = engine_options(&arguments).and_then(|engine| dispatch(arguments.command, engine, &mut reporter));

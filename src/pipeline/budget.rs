@@ -91,14 +91,24 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// With no `cap` of the caller's, half of the control group's limit is the aim, and a job that needs more still tries.
     pub fn new(workload: Workload, threads: usize, cap: Option<u64>) -> Result<Self> {
+        Self::least(workload, cap)?;
+        Ok(Self::within(workload.resident(), threads, Self::limit(cap)))
+    }
+
+    /// The least memory that a job needs. A `cap` below that is an error.
+    pub fn least(workload: Workload, cap: Option<u64>) -> Result<u64> {
         let least = workload.resident().least() as u64;
         if cap.is_some_and(|cap| cap < least) {
             return Err(Error::Usage(format!("--memory: this job needs at least {}K", least.div_ceil(1024))));
         }
+        Ok(least)
+    }
+
+    /// With no `cap` of the caller's, half of the control group's limit is the aim, and a job that needs more still tries.
+    pub fn limit(cap: Option<u64>) -> u64 {
         let own_limit = || group_limit(&fs::read_to_string("/proc/self/cgroup").ok()?, Path::new("/sys/fs/cgroup"));
-        Ok(Self::within(workload.resident(), threads, cap.or_else(|| Some(own_limit()? / 2)).unwrap_or(u64::MAX)))
+        cap.or_else(|| Some(own_limit()? / 2)).unwrap_or(u64::MAX)
     }
 
     /// Shrinks the budget to the address space, and gives the most memory that devices may then take, which is mapped

@@ -29,7 +29,7 @@ use crossbeam_channel::{bounded, unbounded};
 use crate::codec::CpuEngine;
 use crate::sync::locked;
 use crate::{Error, Result};
-pub(crate) use budget::Workload;
+pub(crate) use budget::{Budget, Workload};
 pub(crate) use engines::Engines;
 pub(crate) use feed::Feed;
 use fleet::{Fleet, Member};

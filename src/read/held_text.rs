@@ -4,6 +4,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::pipeline::Budget;
 use crate::{Error, Result};
 
 /// So much of each kept text is part of an entry's ordinary cost, and is not counted.
@@ -19,13 +20,11 @@ impl HeldText {
         Self { size: 0.into(), limit: u64::MAX }
     }
 
-    /// The limit is half of the job's `memory`, or else of the machine's.
-    pub fn within(memory: Option<u64>) -> Self {
-        let of_machine = || {
-            let system = rustix::system::sysinfo();
-            system.totalram.saturating_mul(system.mem_unit.into())
-        };
-        Self { size: 0.into(), limit: memory.unwrap_or_else(of_machine) / 2 }
+    /// The limit is half of the job's memory, or of the machine's if that is less.
+    pub fn within(cap: Option<u64>) -> Self {
+        let system = rustix::system::sysinfo();
+        let of_machine = system.totalram.saturating_mul(system.mem_unit.into());
+        Self { size: 0.into(), limit: Budget::limit(cap).min(of_machine) / 2 }
     }
 
     /// Call this before keeping a copy of a text until the job's end.

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::pipeline::{Engines, Workload};
-use crate::{Control, CreateOptions, DeviceChoice, EngineOptions, Error, Result, escaped};
+use crate::pipeline::{Budget, Workload};
+use crate::{CreateOptions, Error, Result, escaped};
 
 /// Of the memory that neither side needs at the start, the reader keeps one part in this many.
 const SHARES: u64 = 4;
@@ -18,8 +18,8 @@ pub(super) struct Memory {
 
 impl Memory {
     pub fn of(options: &CreateOptions) -> Result<Self> {
-        let (engines_minimum, limit) = minimum_and_limit(options.engine, Workload::Encode(options.compression))?;
-        Ok(Self { limit, engines_minimum, reserved: None })
+        let engines_minimum = Budget::least(Workload::Encode(options.compression), options.engine.memory)?;
+        Ok(Self { limit: Budget::limit(options.engine.memory).max(engines_minimum), engines_minimum, reserved: None })
     }
 
     /// Returns the engines' share. The reader holds `size` bytes, which have passed `check`.
@@ -38,16 +38,4 @@ impl Memory {
         let (tar, needed) = (escaped(tar), needed.div_ceil(1 << 20));
         Err(Error::Usage(format!("{tar}: {cause} needs a memory limit of at least {needed}M")))
     }
-}
-
-/// The least memory that the engines need, and the limit that applies to the job.
-fn minimum_and_limit(options: EngineOptions, workload: Workload) -> Result<(u64, u64)> {
-    const AMPLE: u64 = 1 << 30;
-    // The engines call an eighth of what exceeds their minimum spare.
-    let above_minimum = |memory| {
-        let options = EngineOptions { device: DeviceChoice::Cpu, memory, ..options };
-        Engines::open(options, workload, &Control::default()).map(|engines| 8 * engines.spare_bytes as u64)
-    };
-    let minimum = AMPLE - above_minimum(Some(AMPLE))?;
-    Ok((minimum, minimum + above_minimum(options.memory)?))
 }
