@@ -56,6 +56,22 @@ fn a_signal_leaves_the_old_archive_and_nothing_else() {
 }
 
 #[test]
+fn a_signal_that_was_ignored_at_the_start_stays_ignored() {
+    for device in devices() {
+        let sandbox = Sandbox::new();
+        sandbox.write("mapped", Shape::Text.bytes(3 << 20, 1));
+        // Once `head` has written more than the pipe holds, the driver is loaded and the file has been read.
+        let script = format!(
+            "trap '' INT TERM HUP QUIT USR2 BUS; mkfifo pipe; \
+             \"$BINARY\" create a.wpk mapped - --stdin-name f --block-size 1M --device {device} < pipe & exec 3> pipe; \
+             for name in INT TERM HUP QUIT USR2 BUS; do head -c 3M /dev/zero >&3; kill -$name $!; done; \
+             head -c 3M /dev/zero >&3; exec 3>&-; wait $! && warpack cat a.wpk f | wc -c"
+        );
+        assert_eq!(sandbox.shell(&script).passes_silently().lines(), [(21 << 20).to_string()]);
+    }
+}
+
+#[test]
 fn a_signal_stops_a_job_that_is_blocked_on_its_output() {
     let sandbox = Sandbox::new();
     sandbox.write("f", Shape::Random.bytes(8 << 20, 1));

@@ -16,11 +16,17 @@ const GRACE: Duration = Duration::from_millis(500);
 
 static RECEIVED: OnceLock<c_int> = OnceLock::new();
 
+/// Blocks the signals that the process was told to ignore, as under `nohup`, so that a driver's handler cannot bring
+/// them back. Call this before any other thread starts.
+pub fn keep_ignored() {
+    mask(libc::SIG_BLOCK, &Vec::from_iter((1..=libc::SIGRTMAX()).filter(|&signal| is_ignored(signal))));
+}
+
 /// Call this before any other thread starts.
 pub fn watch(control: &Control) {
-    let mut stoppers = vec![libc::SIGINT, libc::SIGTERM];
-    // Under `nohup` it is ignored, and must stay so.
-    stoppers.extend(Some(libc::SIGHUP).filter(|&signal| !is_ignored(signal)));
+    keep_ignored();
+    let mut stoppers = vec![libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+    stoppers.retain(|&signal| !is_ignored(signal));
     // With this one blocked, going past `ulimit -f` is an ordinary write error.
     mask(libc::SIG_BLOCK, &[&stoppers[..], &[libc::SIGXFSZ]].concat());
     let (awaited, control) = (set_of(&stoppers), control.clone());

@@ -16,7 +16,7 @@ use crate::buffer::HUGE_PAGE;
 
 const MADV_COLLAPSE: c_int = 25;
 /// An old kernel, or fragmented memory, refuses again and again, and asking is not free.
-const MOST_REFUSALS_IN_A_ROW: u32 = 8;
+const MAX_REFUSALS_IN_A_ROW: u32 = 8;
 
 /// Makes the huge pages of one file. That works only if it is open for reading too.
 pub(super) struct HugePages {
@@ -38,7 +38,7 @@ impl HugePages {
 
     /// `offset` is a multiple of the page's size. The file keeps its content, and grows to the end of the page.
     pub fn make(&self, file: &File, offset: u64) -> Option<HugePage> {
-        if self.refusals.load(Relaxed) >= MOST_REFUSALS_IN_A_ROW {
+        if self.refusals.load(Relaxed) >= MAX_REFUSALS_IN_A_ROW {
             return None;
         }
         let page = collapse(file, offset);
@@ -71,7 +71,8 @@ fn collapse(file: &File, offset: u64) -> Option<HugePage> {
 }
 
 impl HugePage {
-    /// False if the file has lost the page meanwhile. Then it must not be used again.
+    /// False if the write cannot be guarded, or the file has lost the page meanwhile.
+    /// The page must then not be used again.
     pub fn write(&mut self, start: usize, bytes: &[u8]) -> bool {
         assert!(start <= HUGE_PAGE && bytes.len() <= HUGE_PAGE - start);
         // SAFETY: the range lies inside the reservation, which is ours alone, so `bytes` lies elsewhere.
@@ -103,7 +104,7 @@ mod tests {
         };
         let offset = HUGE_PAGE as u64;
         file.write_all_at(b"old", offset).unwrap();
-        let mut page = (0..MOST_REFUSALS_IN_A_ROW).find_map(|_| pages.make(&file, offset)).unwrap();
+        let mut page = (0..MAX_REFUSALS_IN_A_ROW).find_map(|_| pages.make(&file, offset)).unwrap();
         assert!(page.write(3, b"new"));
         let mut bytes = [1; 8];
         file.read_exact_at(&mut bytes, offset - 1).unwrap();

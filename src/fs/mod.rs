@@ -20,6 +20,7 @@ pub(crate) mod restore;
 pub(crate) mod roots;
 pub(crate) mod same_file;
 pub(crate) mod sequential;
+mod sigbus;
 pub(crate) mod site;
 mod small_writes;
 pub(crate) mod source;
