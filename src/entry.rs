@@ -138,6 +138,12 @@ impl Attribute {
     pub(crate) fn is_privileged(&self) -> bool {
         [&b"security."[..], b"trusted."].iter().any(|namespace| self.name.as_bytes().starts_with(namespace))
     }
+
+    /// Whether its name is outside Linux's four namespaces, as those from macOS are.
+    pub(crate) fn is_foreign(&self) -> bool {
+        let namespaces = [&b"security."[..], b"system.", b"trusted.", b"user."];
+        !namespaces.iter().any(|namespace| self.name.as_bytes().starts_with(namespace))
+    }
 }
 
 /// How well a file's content was captured, from best to worst.
@@ -163,10 +169,13 @@ pub struct Timestamp {
 }
 
 /// Stands for a path in sets too large to hold the paths.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NameHash([u8; 16]);
 
 impl NameHash {
+    pub const MIN: Self = Self([0; 16]);
+    pub const MAX: Self = Self([u8::MAX; 16]);
+
     pub fn of(name: &[u8]) -> Self {
         let hash = blake3::hash(name);
         Self(std::array::from_fn(|place| hash.as_bytes()[place]))

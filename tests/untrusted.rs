@@ -111,3 +111,49 @@ fn max_size_lets_the_files_that_fit_through() {
     sandbox.pipe("extract - --max-size 5", &archive).exits(3).says("b: stopped here");
     assert_eq!(sandbox.names("."), ["a"]);
 }
+
+#[test]
+fn max_size_counts_directories_links_and_empty_files_beyond_an_allowance() {
+    let (deep, target) = ("d/".repeat(30_000) + "f", "t".repeat(1000));
+    let names = Vec::from_iter((0..4000).map(|number| number.to_string()));
+    let implied = Vec::from_iter(names.iter().map(|name| format!("{name}/f")));
+    let mixed =
+        names.iter().enumerate().map(|(number, name)| if number < 500 { Directory(name) } else { File(name, "") });
+    // The allowance is 2 MiB. A directory costs 4,096 bytes, and any other name 512 and its target.
+    for (members, made) in [
+        (vec![File(&deep, "")], 0),
+        (vec![Directory(&deep)], 0),
+        (names.iter().map(|name| Directory(name)).collect(), 512),
+        (implied.iter().map(|name| File(name, "")).collect(), 2 * 455),
+        (names.iter().map(|name| Link(name, &target)).collect(), 1387),
+        (mixed.collect(), 596),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.pipe("extract - --max-size 1", &archive_of(&members)).exits(3).says("--max-size");
+        assert_eq!(sandbox.names(".").len(), made);
+    }
+}
+
+#[test]
+fn max_size_counts_attributes() {
+    let (mut tar, value) = (tar::Builder::new(Vec::new()), [b'v'; 2000]);
+    for number in 0..1000 {
+        tar.append_pax_extensions([("SCHILY.xattr.user.a", &value[..])]).unwrap();
+        let mut header = tar::Header::new_ustar();
+        header.set_mode(0o644);
+        header.set_size(0);
+        tar.append_data(&mut header, number.to_string(), &[][..]).unwrap();
+    }
+    let sandbox = Sandbox::new();
+    let archive = sandbox.pipe("from-tar - -", &tar.into_inner().unwrap()).exits(0).stdout;
+    sandbox.pipe("extract - --max-size 1", &archive).exits(3).says("812: stopped here");
+}
+
+#[test]
+fn an_ordinary_tree_fits_the_sum_of_its_files() {
+    let paths = Vec::from_iter((0..1000).map(|number| ["a/f", "empty", "link"].map(|name| format!("{number}/{name}"))));
+    let members = paths.iter().flat_map(|[file, empty, link]| [File(file, "123"), File(empty, ""), Link(link, "a/f")]);
+    let (sandbox, archive) = (Sandbox::new(), archive_of(&Vec::from_iter(members)));
+    sandbox.pipe("extract - -C fits --max-size 3000", &archive).passes_silently();
+    sandbox.pipe("extract - -C short --max-size 2999", &archive).exits(3).says("999/a/f: stopped here");
+}

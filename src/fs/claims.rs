@@ -1,74 +1,110 @@
-//! Remembers what one extraction has made, by identity and not by name. Only so can it tell that two
-//! names are one to the destination, as `A` and `a` are where case is folded.
+//! Tells when two names are one to the destination, as `A` and `a` are where case is folded.
+//!
+//! An equal inode number or a similar spelling is only a hint, since a foreign file system may give two files one
+//! number and one file two. The directory's listing decides.
 
 use std::collections::{HashMap, HashSet};
-use std::os::fd::BorrowedFd;
 use std::sync::{Mutex, MutexGuard};
 
-use rustix::fs::{AtFlags, Mode, Stat};
+use rustix::fs::{Dir, Mode, Stat};
 use rustix::io::Errno;
 
-use super::{FileId, stat_in};
-use crate::Entry;
+use super::directories::{Directory, DirectoryNumber, Parent};
+use super::{FileId, READABLE_DIRECTORY};
+use crate::entry::NameHash;
 use crate::sync::locked;
 
-const OWNER_ACCESS: u32 = 0o700;
+const NAME_LOCKS: usize = 32;
 
-/// A directory that is waiting for its metadata.
-#[derive(Default)]
-pub(super) struct Directory {
-    /// The mode that it had, if it was there before.
-    pub old_mode: Option<u32>,
-    /// Its path in the destination and its entry, once one has come.
-    pub claim: Option<Box<(Vec<u8>, Entry)>>,
+/// Something that two names of one file may have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Hint {
+    Spelling(NameHash),
+    FoldedSpelling(NameHash),
+    Id(FileId),
 }
 
+fn hints(parent: Directory, name: &[u8], stat: &Stat) -> impl Iterator<Item = (DirectoryNumber, Hint)> {
+    let spellings = parent
+        .file_system
+        .is_foreign()
+        .then(|| [Hint::Spelling(NameHash::of(name)), Hint::FoldedSpelling(NameHash::of(fold_case(name).as_bytes()))]);
+    // Some file systems give all their files one number.
+    let id = Some(FileId::of(stat)).filter(|&id| id != parent.id).map(Hint::Id);
+    spellings.into_iter().flatten().chain(id).map(move |hint| (parent.number, hint))
+}
+
+/// Finds the value that was stored for a file, under any name that the file has in its directory.
+pub(super) struct Aliases<T>(Mutex<HashMap<(DirectoryNumber, Hint), T>>);
+
+impl<T> Default for Aliases<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Copy> Aliases<T> {
+    pub fn insert(&self, parent: Directory, name: &[u8], stat: &Stat, value: T) {
+        locked(&self.0).extend(hints(parent, name, stat).map(|hint| (hint, value)));
+    }
+
+    /// `spelling_of` gives the name that a value was stored under, or `None` if the value is out of date.
+    pub fn find(
+        &self,
+        parent: Parent,
+        name: &[u8],
+        stat: &Stat,
+        spelling_of: impl Fn(T) -> Option<NameHash>,
+    ) -> Result<Option<T>, Errno> {
+        for hint in hints(parent.directory, name, stat) {
+            let found = locked(&self.0).get(&hint).copied();
+            let Some(earlier) = found.and_then(&spelling_of) else { continue };
+            let names = [earlier, NameHash::of(name)];
+            if names[0] == names[1] || !lists_two(parent, |listed| names.contains(&NameHash::of(listed)))? {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The files, links and nodes that one extraction has made.
 #[derive(Default)]
 pub(super) struct Claims {
-    pub directories: Mutex<HashMap<FileId, Directory>>,
-    pub others: Mutex<HashSet<FileId>>,
-    /// Each guards the names in some directories, from making one until it is recorded.
-    stripes: [Mutex<()>; 32],
+    native: Mutex<HashSet<FileId>>,
+    foreign: Aliases<NameHash>,
+    /// Each lock guards the names in some directories, from making one until it is recorded.
+    name_locks: [Mutex<()>; NAME_LOCKS],
 }
 
 impl Claims {
-    pub fn lock_names(&self, parent: BorrowedFd) -> Result<MutexGuard<'_, ()>, Errno> {
-        let inode = FileId::of_open(parent)?.inode;
-        Ok(locked(&self.stripes[(inode.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59) as usize]))
+    pub fn lock_names(&self, parent: Directory) -> MutexGuard<'_, ()> {
+        locked(&self.name_locks[parent.number.index() % NAME_LOCKS])
     }
 
-    /// Makes a directory unless its name is taken, and returns the status of whatever has the name.
-    pub fn make_directory(&self, parent: BorrowedFd, name: &[u8], mode: u32) -> Result<Stat, Errno> {
-        let mut directories = locked(&self.directories);
-        let (is_new, stat) = make_directory(parent, name, mode)?;
-        if is_new {
-            directories.insert(FileId::of(&stat), Directory::default());
+    pub fn insert(&self, parent: Directory, name: &[u8], stat: &Stat) {
+        if parent.file_system.is_foreign() {
+            self.foreign.insert(parent, name, stat, NameHash::of(name));
+        } else {
+            locked(&self.native).insert(FileId::of(stat));
         }
-        Ok(stat)
+    }
+
+    pub fn contains(&self, parent: Parent, name: &[u8], stat: &Stat) -> Result<bool, Errno> {
+        if parent.directory.file_system.is_foreign() {
+            Ok(self.foreign.find(parent, name, stat, Some)?.is_some())
+        } else {
+            Ok(locked(&self.native).contains(&FileId::of(stat)))
+        }
     }
 }
 
-/// Makes a directory that its owner can fill, whatever the umask. False if the name was taken.
-pub(super) fn make_directory(parent: BorrowedFd, name: &[u8], mode: u32) -> Result<(bool, Stat), Errno> {
-    let made = rustix::fs::mkdirat(parent, name, Mode::from_raw_mode(mode));
-    if made != Err(Errno::EXIST) {
-        made?;
-    }
-    let stat = stat_in(parent, name)?;
-    if made.is_ok() {
-        unlock(parent, name, &stat)?;
-    }
-    Ok((made.is_ok(), stat))
+/// Whether the directory lists at least two names that `is_wanted` takes.
+pub(super) fn lists_two(parent: Parent, is_wanted: impl Fn(&[u8]) -> bool) -> Result<bool, Errno> {
+    let listing = Dir::new(rustix::fs::openat(parent.handle, ".", READABLE_DIRECTORY, Mode::empty())?)?;
+    Ok(listing.flatten().filter(|child| is_wanted(child.file_name().to_bytes())).nth(1).is_some())
 }
 
-/// Lets a directory's owner fill it.
-pub(super) fn unlock(parent: BorrowedFd, name: &[u8], stat: &Stat) -> Result<(), Errno> {
-    if !is_locked(stat.st_mode) || !rustix::fs::FileType::from_raw_mode(stat.st_mode).is_dir() {
-        return Ok(());
-    }
-    rustix::fs::chmodat(parent, name, Mode::from_raw_mode(stat.st_mode | OWNER_ACCESS), AtFlags::empty())
-}
-
-pub(super) fn is_locked(mode: u32) -> bool {
-    mode & OWNER_ACCESS != OWNER_ACCESS
+pub(crate) fn fold_case(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).to_lowercase()
 }

@@ -1,22 +1,27 @@
 //! The directory that an extraction writes into, as all its threads share it.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry::Vacant;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{self, Access, AtFlags, CWD, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::claims::{self, Claims};
-use super::metadata::{Handle, Metadata};
-use super::navigate::Navigator;
-use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY};
+use super::DIRECTORY_HANDLE;
+use super::claims::{Aliases, Claims};
+use super::directories::{Directory, DirectoryNumber, Parent, State, Tree};
+use super::durability::Durability;
+use super::file_system::FileSystem;
+use super::metadata::Metadata;
+use super::own_archive::OwnArchive;
+use crate::entry::NameHash;
 use crate::error::IoContext;
 use crate::sync::locked;
-use crate::{Control, Entry, Existing, ExtractOptions, Notice, NoticeKind, Result};
+use crate::{Control, Existing, ExtractOptions, NoticeKind, Result};
+
+/// The mode of a directory that has no entry, before the umask.
+pub(super) const IMPLIED_MODE: Mode = Mode::RWXU.union(Mode::RWXG).union(Mode::RWXO);
 
 /// How restoring one entry went.
 pub(crate) type Restored<T = ()> = Result<T, NoticeKind>;
@@ -34,105 +39,157 @@ impl From<io::Error> for NoticeKind {
 }
 
 pub(crate) struct Destination {
-    pub(super) root: OwnedFd,
+    root: (OwnedFd, Directory),
+    pub(super) archive: Option<OwnArchive>,
     pub(super) existing: Existing,
     pub(super) preserve_all: bool,
-    pub(super) sync: bool,
+    /// This is set if the job must end with everything on the disk.
+    pub(super) durability: Option<Durability>,
     pub(super) metadata: Metadata,
     pub(super) claims: Claims,
     pub(super) control: Control,
-    /// A directory on each file system that is to be synced.
-    file_systems: Mutex<HashMap<u64, OwnedFd>>,
+    tree: Mutex<Tree>,
+    /// This lock is held from making a directory until the tree has it, so that lookups need not wait for the disk.
+    aliases: Mutex<Aliases<DirectoryNumber>>,
 }
 
 impl Destination {
     /// Makes the directory if it is missing. This path is the user's own, so its links are followed.
-    pub fn open(path: &Path, options: &ExtractOptions, control: &Control) -> Result<Self> {
+    pub fn open(path: &Path, archive: Option<OwnArchive>, options: &ExtractOptions, control: &Control) -> Result<Self> {
         let missing: Vec<&Path> =
             path.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()).collect();
-        for directory in missing.into_iter().rev() {
-            claims::make_directory(CWD, directory.as_os_str().as_encoded_bytes(), 0o777)
-                .or_cannot("create", directory)?;
+        for &directory in missing.iter().rev() {
+            let name = directory.as_os_str().as_encoded_bytes();
+            if make_directory(CWD, name, IMPLIED_MODE).or_cannot("create", directory)? {
+                unlock(CWD, name, &fs::stat(name).or_cannot("create", directory)?);
+            }
         }
+        let handle = fs::open(path, DIRECTORY_HANDLE, Mode::empty()).or_cannot("enter", path)?;
+        let stat = fs::fstat(&handle).or_cannot("enter", path)?;
+        let root = Directory::new(DirectoryNumber::ROOT, &stat, FileSystem::of(&handle));
         let destination = Self {
-            root: rustix::fs::open(path, DIRECTORY_HANDLE, Mode::empty()).or_cannot("enter", path)?,
+            root: (handle, root),
+            archive,
             existing: options.existing,
             preserve_all: options.preserve_all,
-            sync: options.sync,
+            durability: options.sync.then(|| Durability::new(&missing)),
             metadata: Metadata::new(options),
             claims: Claims::default(),
             control: control.clone(),
-            file_systems: Mutex::default(),
+            tree: Tree::new(root).into(),
+            aliases: Mutex::default(),
         };
-        destination.note_directory(destination.root.as_fd()).or_cannot("sync", path)?;
+        destination.note_existing(destination.root());
         Ok(destination)
     }
 
-    /// FUSE and SMB may fold case and yet give each spelling an inode number of its own.
-    pub fn may_hide_collisions(&self) -> bool {
-        const TYPES: [u32; 3] = [0x6573_5546, 0xff53_4d42, 0xfe53_4d42];
-        rustix::fs::fstatfs(&self.root).is_ok_and(|system| TYPES.contains(&(system.f_type as u32)))
+    /// Whether names that differ only in case should be restored in order, so that the first one wins.
+    pub fn may_fold_case(&self) -> bool {
+        self.root().directory.file_system.is_foreign()
     }
 
     pub fn may_go_on(&self) -> bool {
         self.control.check().is_ok()
     }
 
-    pub(super) fn note_directory(&self, directory: BorrowedFd) -> Result<(), Errno> {
-        self.metadata.note_directory(directory);
-        if self.sync
-            && let Vacant(place) = locked(&self.file_systems).entry(FileId::of_open(directory)?.device)
-        {
-            place.insert(rustix::fs::openat(directory, ".", READABLE_DIRECTORY, Mode::empty())?);
-        }
-        Ok(())
+    pub(super) fn root(&self) -> Parent<'_> {
+        Parent { handle: self.root.0.as_fd(), directory: self.root.1 }
     }
 
-    /// Gives the directories their metadata, once nothing more is written into them, and syncs if asked to.
-    pub fn finish(&self, notify: &mut dyn FnMut(Notice)) -> Result<(), Errno> {
-        let directories = std::mem::take(&mut *locked(&self.claims.directories));
-        let mut claimed: Vec<_> = directories
-            .into_iter()
-            .filter_map(|(id, directory)| Some((directory.claim?, id, directory.old_mode)))
-            .collect();
-        // Deepest first, since a parent's mode may bar the way to its children.
-        claimed.sort_unstable_by(|(a, ..), (b, ..)| b.0.cmp(&a.0));
-        let (mut navigator, mut notices) = (Navigator::new(self), Vec::new());
-        for (claim, id, old_mode) in claimed {
-            let (path, entry) = &*claim;
-            let finished =
-                navigator.parent_of(path).and_then(|at| self.finish_directory(at, id, old_mode, entry, &mut notices));
-            notices.extend(finished.err().map(|kind| Notice::new(entry.path(), kind)));
-            notices.drain(..).for_each(&mut *notify);
-        }
-        locked(&self.file_systems).values().try_for_each(rustix::fs::syncfs)
+    pub(super) fn tree(&self) -> MutexGuard<'_, Tree> {
+        locked(&self.tree)
     }
 
-    fn finish_directory(
-        &self,
-        (parent, name): (BorrowedFd, &[u8]),
-        id: FileId,
-        old_mode: Option<u32>,
-        entry: &Entry,
-        notices: &mut Vec<Notice>,
-    ) -> Restored {
-        let directory = match rustix::fs::openat(parent, name, READABLE_DIRECTORY | OFlags::NOFOLLOW, Mode::empty()) {
-            // Another user's, and so not ours to change.
-            Err(Errno::ACCESS) if old_mode.is_some() => return Ok(()),
+    /// Opens a subdirectory that its owner can fill, and makes it with `mode` if it is missing.
+    /// `None` if something else has its name.
+    pub(super) fn enter(&self, parent: Parent, name: &[u8], mode: Mode) -> Result<Option<(OwnedFd, Directory)>, Errno> {
+        let aliases = locked(&self.aliases);
+        let is_new = make_directory(parent.handle, name, mode)?;
+        let handle = match fs::openat(parent.handle, name, DIRECTORY_HANDLE | OFlags::NOFOLLOW, Mode::empty()) {
+            Err(Errno::NOTDIR | Errno::LOOP) => return Ok(None),
             opened => opened?,
         };
-        if FileId::of_open(&directory)? != id {
-            return Err(NoticeKind::Refused("another directory has taken its place"));
+        // The status comes from the handle, because opening an automount point changes it.
+        let stat = fs::fstat(&handle)?;
+        if !is_new && let Some(number) = self.recognise(&aliases, parent, name, &stat)? {
+            let mut tree = self.tree();
+            tree.add_name(parent.directory.number, name, number);
+            return Ok(Some((handle, tree.node(number).directory)));
         }
-        let handle = Handle::Open(directory.as_fd());
-        let Some(old_mode) = old_mode else {
-            self.metadata.apply(handle, entry, notices);
-            return Ok(());
+        let is_mounted = stat.st_dev != parent.directory.id.device;
+        let file_system = if is_mounted { FileSystem::of(&handle) } else { parent.directory.file_system };
+        let directory = Directory::new(self.tree().next_number()?, &stat, file_system);
+        let state = if is_new {
+            unlock(parent.handle, name, &stat);
+            State::Made
+        } else if is_locked(&stat) && !may_fill(parent, name) && unlock(parent.handle, name, &stat) {
+            State::Unlocked(Mode::from_raw_mode(stat.st_mode))
+        } else {
+            State::Found
         };
-        self.metadata.apply_to_existing(handle, entry, notices);
-        if rustix::fs::fstat(&directory)?.st_mode != old_mode && claims::is_locked(old_mode) {
-            handle.set_mode(old_mode & 0o7777)?;
+        if !is_new {
+            self.note_existing(Parent { handle: handle.as_fd(), directory });
         }
-        Ok(())
+        aliases.insert(parent.directory, name, &stat, directory.number);
+        self.tree().add(parent.directory.number, name, directory, state);
+        Ok(Some((handle, directory)))
     }
+
+    /// The number of the directory that has this name and status, if this job has made it.
+    pub(super) fn own_directory(
+        &self,
+        parent: Parent,
+        name: &[u8],
+        stat: &Stat,
+    ) -> Result<Option<DirectoryNumber>, Errno> {
+        let known = self.recognise(&locked(&self.aliases), parent, name, stat)?;
+        Ok(known.filter(|&number| self.tree().node(number).state == State::Made))
+    }
+
+    fn recognise(
+        &self,
+        aliases: &Aliases<DirectoryNumber>,
+        parent: Parent,
+        name: &[u8],
+        stat: &Stat,
+    ) -> Result<Option<DirectoryNumber>, Errno> {
+        if let Some(child) = self.tree().child(parent.directory.number, name) {
+            return Ok(Some(child.directory.number));
+        }
+        aliases.find(parent, name, stat, |number| {
+            let tree = self.tree();
+            Some(tree.node(number)).filter(|node| node.state != State::Removed).map(|node| NameHash::of(&node.name))
+        })
+    }
+
+    /// A new directory needs no such look, since it takes its file system and default ACL from its parent.
+    fn note_existing(&self, directory: Parent) {
+        self.metadata.note_directory(directory.handle);
+        self.durability.iter().for_each(|durability| durability.note_directory(directory));
+    }
+}
+
+/// False if the name was taken.
+fn make_directory(parent: BorrowedFd, name: &[u8], mode: Mode) -> Result<bool, Errno> {
+    match fs::mkdirat(parent, name, mode) {
+        Err(Errno::EXIST) => Ok(false),
+        made => made.map(|()| true),
+    }
+}
+
+fn is_locked(directory: &Stat) -> bool {
+    !Mode::from_raw_mode(directory.st_mode).contains(Mode::RWXU)
+}
+
+/// Whether this user is sure to be let in whatever the mode, as root is. A foreign file system's word is not enough.
+fn may_fill(parent: Parent, name: &[u8]) -> bool {
+    let access = Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK;
+    !parent.directory.file_system.is_foreign() && fs::accessat(parent.handle, name, access, AtFlags::EACCESS).is_ok()
+}
+
+/// Lets a directory's owner fill it, and returns whether that changed its mode. A refusal is no failure yet: the
+/// entries that cannot be written will say so.
+fn unlock(parent: BorrowedFd, name: &[u8], stat: &Stat) -> bool {
+    let mode = Mode::from_raw_mode(stat.st_mode) | Mode::RWXU;
+    is_locked(stat) && fs::chmodat(parent, name, mode, AtFlags::empty()).is_ok()
 }

@@ -6,16 +6,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rustix::fs::{self, AtFlags, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags};
+use rustix::fs::{self, AtFlags, Gid, Mode, Stat, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags};
 use rustix::io::Errno;
 
 use super::accounts::Accounts;
+use super::directories::Directory;
 use super::{join, path_of, stat_in};
 use crate::sync::locked;
 use crate::{Attribute, Entry, EntryKind, ExtractOptions, Notice, NoticeKind, Owner, acl};
 
 /// Restoring these for the extracting user would hand out that user's rights.
 const PRIVILEGE_BITS: u32 = 0o6000;
+const SETGID: u32 = 0o2000;
 
 #[derive(Clone, Copy)]
 pub(super) enum Handle<'a> {
@@ -57,14 +59,32 @@ impl Metadata {
         }
     }
 
-    /// For what this job has just made, and is still private.
+    /// The mode that a directory is made with. It is private until it is finished, unless finishing would cost it the
+    /// setgid bit that it inherits and its final mode is all that decides who may use it.
+    pub fn first_mode(&self, parent: Directory, entry: &Entry) -> Mode {
+        let is_plain = !self.preserve_all && entry.attributes.is_empty() && !self.may_inherit.load(Relaxed);
+        let early_bits = if parent.has_foreign_group && is_plain { entry.mode & !PRIVILEGE_BITS } else { 0 };
+        Mode::RWXU | Mode::from_raw_mode(early_bits)
+    }
+
+    /// For a file, link or node that this job has just made, and is still private.
     pub fn apply(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) {
+        self.apply_to_new(handle, None, entry, notices);
+    }
+
+    /// For a directory that this job has made, and that has `mode` now.
+    pub fn apply_to_directory(&self, handle: Handle, mode: u32, entry: &Entry, notices: &mut Vec<Notice>) {
+        self.apply_to_new(handle, Some(mode & 0o7777), entry, notices);
+    }
+
+    fn apply_to_new(&self, handle: Handle, directory_mode: Option<u32>, entry: &Entry, notices: &mut Vec<Notice>) {
         let mut mode = entry.mode;
         // First, since a change of owner clears setuid bits and capabilities.
         let owner = entry.owner.as_deref().filter(|_| self.preserve_all);
         let is_owned = owner.is_none_or(|owner| self.note("owners", self.set_owner(handle, owner), entry, notices));
         if !(self.preserve_all && is_owned) {
-            mode &= !PRIVILEGE_BITS;
+            // A setgid bit that a directory has inherited is the destination's choice, and not the archive's.
+            mode = mode & !PRIVILEGE_BITS | directory_mode.unwrap_or(0) & SETGID;
         }
         if self.may_inherit.load(Relaxed) {
             // An inherited ACL would let in users whom the entry's mode kept out.
@@ -76,14 +96,17 @@ impl Metadata {
         if !entry.attributes.is_empty() {
             mode &= self.set_attributes(handle, entry, notices);
         }
-        if !matches!(entry.kind, EntryKind::Symlink(_)) {
+        let has_its_mode = directory_mode == Some(mode) && entry.attributes.is_empty();
+        if !has_its_mode && !matches!(entry.kind, EntryKind::Symlink(_)) {
             self.note("modes", handle.set_mode(mode), entry, notices);
         }
         self.note("times", handle.set_time(entry), entry, notices);
 
-        let is_foreign = self.is_root && entry.owner.as_ref().is_some_and(|owner| (owner.uid, owner.gid) != (0, 0));
+        self.note_foreign_attributes(entry, notices);
+        let has_other_owner =
+            self.is_root && entry.owner.as_ref().is_some_and(|owner| (owner.uid, owner.gid) != (0, 0));
         let is_privileged = entry.mode & PRIVILEGE_BITS != 0 || entry.attributes.iter().any(Attribute::is_privileged);
-        if !self.preserve_all && (is_foreign || is_privileged) && locked(&self.reported).insert("privileges") {
+        if !self.preserve_all && (has_other_owner || is_privileged) && locked(&self.reported).insert("privileges") {
             notices.push(Notice::new(entry.path(), NoticeKind::NotPreserved));
         }
     }
@@ -97,6 +120,17 @@ impl Metadata {
         // Another user's directory may be merged into, but its time is not ours to set.
         let set = handle.set_time(entry).or_else(|errno| if errno == Errno::PERM { Ok(()) } else { Err(errno) });
         self.note("times", set, entry, notices);
+        self.note_foreign_attributes(entry, notices);
+    }
+
+    fn note_foreign_attributes(&self, entry: &Entry, notices: &mut Vec<Notice>) {
+        if entry.attributes.iter().any(Attribute::is_foreign) && locked(&self.reported).insert("foreign attributes") {
+            notices.push(Notice::new(entry.path(), NoticeKind::ForeignAttributes));
+        }
+    }
+
+    fn restores(&self, attribute: &Attribute) -> bool {
+        !attribute.is_foreign() && (self.preserve_all || !attribute.is_privileged())
     }
 
     /// Returns whether the step worked.
@@ -134,9 +168,7 @@ impl Metadata {
         }
         let mut allowed = u32::MAX;
         // In reverse, since an ACL may take that permission away, and `system` sorts before `user`.
-        for attribute in
-            entry.attributes.iter().rev().filter(|attribute| self.preserve_all || !attribute.is_privileged())
-        {
+        for attribute in entry.attributes.iter().rev().filter(|attribute| self.restores(attribute)) {
             let is_set = self.note("extended attributes", handle.set_attribute(attribute), entry, notices);
             if !is_set && attribute.name == Attribute::ACCESS_ACL {
                 // The mode's group bits were the ACL's mask, which may allow more than the group had.
@@ -150,10 +182,19 @@ impl Metadata {
 }
 
 impl Handle<'_> {
+    /// A file system may refuse every change of mode, which is no loss if the file has that mode already.
     pub fn set_mode(self, mode: u32) -> Result<(), Errno> {
-        match self {
+        let set = match self {
             Self::Open(file) => fs::fchmod(file, Mode::from_raw_mode(mode)),
             Self::Named(parent, name) => fs::chmodat(parent, name, Mode::from_raw_mode(mode), AtFlags::empty()),
+        };
+        set.or_else(|errno| if self.stat()?.st_mode & 0o7777 == mode { Ok(()) } else { Err(errno) })
+    }
+
+    fn stat(self) -> Result<Stat, Errno> {
+        match self {
+            Self::Open(file) => fs::fstat(file),
+            Self::Named(parent, name) => stat_in(parent, name),
         }
     }
 
@@ -175,7 +216,8 @@ impl Handle<'_> {
     fn set_time(self, entry: &Entry) -> Result<(), Errno> {
         let seconds = entry.modified.seconds;
         let times = Timestamps {
-            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+            // With libfuse 2, a request that leaves out one of the two times is dropped in silence.
+            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_NOW },
             last_modification: Timespec { tv_sec: seconds, tv_nsec: entry.modified.nanoseconds.into() },
         };
         match self {
@@ -186,10 +228,6 @@ impl Handle<'_> {
             return Ok(());
         }
         // A file system silently clamps a time outside its range.
-        let stat = match self {
-            Self::Open(file) => fs::fstat(file)?,
-            Self::Named(parent, name) => stat_in(parent, name)?,
-        };
-        if stat.st_mtime == seconds { Ok(()) } else { Err(Errno::RANGE) }
+        if self.stat()?.st_mtime == seconds { Ok(()) } else { Err(Errno::RANGE) }
     }
 }

@@ -5,22 +5,33 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::claims::{self, Directory};
 use super::destination::{Destination, Restored};
+use super::directories::{Directory, DirectoryNumber, Parent, Pending};
+use super::file_system::Fingerprint;
 use super::huge::HugePages;
 use super::metadata::Handle;
 use super::navigate::Navigator;
-use super::site::{COLLISION, Site, Spot, is_directory};
+use super::site::{COLLISION, Site, Spot};
 use super::temporary::{self, Temporary};
-use super::{FileId, holes, path_of, stat_in};
+use super::{holes, path_of, stat_in};
 use crate::buffer::HUGE_PAGE;
-use crate::sync::locked;
+use crate::entry::{NameHash, as_path};
 use crate::{Entry, EntryKind, Notice, NoticeKind};
 
 const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
+
+/// A directory keeps the stripped part of its stored path only for notices, and only up to this length.
+const MAX_KEPT_PREFIX: usize = 255;
+
+/// A name in the destination, in a form whose size does not depend on its depth.
+#[derive(Clone)]
+pub(crate) struct Location {
+    parent: DirectoryNumber,
+    name: Box<[u8]>,
+}
 
 /// Restores entries on one thread.
 pub(crate) struct Restorer<'a> {
@@ -40,25 +51,27 @@ impl<'a> Restorer<'a> {
 
     /// Makes the directory, private until the destination is finished, or merges into the one that is there.
     pub fn directory(&mut self, spot: Spot, entry: &Entry) -> Restored {
-        let (site, claims) = (Site::find(self.destination, &mut self.navigator, spot)?, &self.destination.claims);
-        let _names = site.lock_names()?;
-        let mut stat = claims.make_directory(site.parent, site.name, 0o700)?;
-        if !is_directory(&stat) {
-            site.judge(&stat)?;
-            fs::unlinkat(site.parent, site.name, AtFlags::empty())?;
-            locked(&claims.others).remove(&FileId::of(&stat));
-            stat = claims.make_directory(site.parent, site.name, 0o700)?;
-        }
-        let mut directories = locked(&claims.directories);
-        let directory = directories.entry(FileId::of(&stat)).or_insert_with(|| {
-            // If it is another user's, the entries that cannot be written will say so.
-            let _ = claims::unlock(site.parent, site.name, &stat);
-            Directory { old_mode: Some(stat.st_mode), claim: None }
-        });
-        if directory.claim.as_ref().is_some_and(|claim| claim.0 != spot.path) || site.is_taken_by_namesake()? {
+        let destination = self.destination;
+        let site = Site::find(destination, &mut self.navigator, spot)?;
+        let _names = site.lock_names();
+        let enter =
+            || destination.enter(site.parent, site.name, destination.metadata.first_mode(site.parent.directory, entry));
+        let (_, directory) = match enter()? {
+            Some(entered) => entered,
+            None => {
+                site.replaceable_occupant()?;
+                fs::unlinkat(site.parent.handle, site.name, AtFlags::empty())?;
+                enter()?.ok_or(COLLISION)?
+            }
+        };
+        let prefix = entry.name_bytes().strip_suffix(spot.path).filter(|prefix| prefix.len() <= MAX_KEPT_PREFIX);
+        let entry = Entry { name: as_path(prefix.unwrap_or_default()).into(), ..entry.clone() };
+        let (path, mut tree) = (NameHash::of(spot.path), destination.tree());
+        let pending = &mut tree.node_mut(directory.number).pending;
+        if pending.as_ref().is_some_and(|earlier| earlier.path != path) {
             return Err(COLLISION);
         }
-        directory.claim = Some(Box::new((spot.path.to_vec(), entry.clone())));
+        *pending = Some(Box::new(Pending { path, entry }));
         Ok(())
     }
 
@@ -79,11 +92,11 @@ impl<'a> Restorer<'a> {
         }
         let site = Site::find(self.destination, &mut self.navigator, spot)?;
         let make = |name: &[u8]| match entry.link_target() {
-            Some(target) => fs::symlinkat(target, site.parent, name),
-            None => fs::mknodat(site.parent, name, file_type, PRIVATE, number),
+            Some(target) => fs::symlinkat(target, site.parent.handle, name),
+            None => fs::mknodat(site.parent.handle, name, file_type, PRIVATE, number),
         };
         let placed = site.place(make, |(), name| {
-            self.destination.metadata.apply(Handle::Named(site.parent, name), entry, &mut self.notices);
+            self.destination.metadata.apply(Handle::Named(site.parent.handle, name), entry, &mut self.notices);
             Ok(())
         });
         match placed {
@@ -103,19 +116,20 @@ impl<'a> Restorer<'a> {
                 file.set_len(content.len() as u64)?;
             }
             self.destination.metadata.apply(Handle::Open(file.as_fd()), entry, &mut self.notices);
-            if self.destination.sync && name != site.name {
+            let replaces = name != site.name;
+            if self.destination.durability.is_some() && (replaces || site.parent.directory.file_system.is_foreign()) {
                 file.sync_all()?;
             }
             Ok(temporary::close(file)?)
         };
-        site.place(|name| temporary::create_new(site.parent, name, PRIVATE), fill)
+        site.place(|name| temporary::create_new(site.parent.handle, name, PRIVATE), fill)
     }
 
     pub fn begin_large_file(&mut self, spot: Spot) -> Restored<LargeFile> {
         let site = Site::find(self.destination, &mut self.navigator, spot)?;
-        site.occupant()?.map_or(Ok(()), |occupant| site.judge(&occupant))?;
-        let temporary = Temporary::create(site.parent, PRIVATE, &self.destination.control)?;
-        Ok(LargeFile { huge_pages: HugePages::of(&temporary.file), temporary })
+        site.replaceable_occupant()?;
+        let temporary = Temporary::create(site.parent.handle, PRIVATE, &self.destination.control)?;
+        Ok(LargeFile { huge_pages: HugePages::of(&temporary.file), temporary, directory: site.parent.directory })
     }
 
     /// The spot is in the directory where the file was begun.
@@ -123,35 +137,43 @@ impl<'a> Restorer<'a> {
         let large = &file.temporary;
         large.file.set_len(entry.size)?;
         self.destination.metadata.apply(Handle::Open(large.file.as_fd()), entry, &mut self.notices);
-        large.flush(self.destination.sync)?;
-        let site = Site::within(self.destination, large.parent(), spot);
+        large.flush(self.destination.durability.is_some())?;
+        let site = Site::within(self.destination, Parent { handle: large.parent(), directory: file.directory }, spot);
         site.place(|name| large.take_name(name), |(), _| Ok(()))
     }
 
     /// Removes what this job has put there, unless it is a directory.
     pub fn withdraw(&mut self, spot: Spot) {
-        self.navigator.parent_of(spot.path).into_iter().for_each(|(parent, name)| temporary::remove(parent, name));
+        self.navigator
+            .parent_of(spot.path)
+            .into_iter()
+            .for_each(|(parent, name)| temporary::remove(parent.handle, name));
     }
 
-    pub fn identify(&mut self, path: &[u8]) -> Option<FileId> {
+    pub fn locate(&mut self, path: &[u8]) -> Option<Location> {
         let (parent, name) = self.navigator.parent_of(path).ok()?;
-        stat_in(parent, name).ok().map(|stat| FileId::of(&stat))
+        Some(Location { parent: parent.directory.number, name: name.into() })
     }
 
-    /// Gives the file `id` another name. `None` if it is no longer at `origin`, and false if the
-    /// destination cannot link it.
-    pub fn hard_link(&mut self, spot: Spot, entry: &Entry, origin: &[u8], id: FileId) -> Restored<Option<bool>> {
-        let Ok((origin_parent, origin_name)) = self.origins.parent_of(origin) else { return Ok(None) };
-        let is_ours = |stat: Stat| FileId::of(&stat) == id;
-        if !stat_in(origin_parent, origin_name).is_ok_and(is_ours) {
+    pub fn fingerprint(&mut self, location: &Location) -> Option<Fingerprint> {
+        let parent = self.navigator.open(location.parent).ok()?;
+        stat_in(parent.handle, &location.name).ok().map(|stat| Fingerprint::of(&stat, parent.directory.file_system))
+    }
+
+    /// Gives a file another name. `None` if it is no longer at `origin`, and false if the destination cannot link it.
+    pub fn hard_link(
+        &mut self,
+        spot: Spot,
+        entry: &Entry,
+        origin: &Location,
+        file: Fingerprint,
+    ) -> Restored<Option<bool>> {
+        let Ok(Parent { handle: origin_parent, .. }) = self.origins.open(origin.parent) else { return Ok(None) };
+        if !stat_in(origin_parent, &origin.name).is_ok_and(|stat| file.matches(&stat)) {
             return Ok(None);
         }
         let site = Site::find(self.destination, &mut self.navigator, spot)?;
-        if spot.supersedes && site.occupant()?.is_some_and(is_ours) {
-            // Renaming one name of a file onto another would leave both.
-            return Ok(Some(true));
-        }
-        let link = |name: &[u8]| fs::linkat(origin_parent, origin_name, site.parent, name, AtFlags::empty());
+        let link = |name: &[u8]| fs::linkat(origin_parent, &*origin.name, site.parent.handle, name, AtFlags::empty());
         match site.place(link, |(), _| Ok(())) {
             Err(NoticeKind::WriteFailed(error)) => match Errno::from_io_error(&error) {
                 Some(errno @ (Errno::XDEV | Errno::MLINK | Errno::PERM | Errno::NOTSUP | Errno::NOSYS)) => {
@@ -163,12 +185,13 @@ impl<'a> Restorer<'a> {
         }
     }
 
-    /// Opens the file `id` for reading, if it is still at `path`, even if its mode does not let its owner.
-    pub fn reopen(&mut self, path: &[u8], id: FileId) -> Option<File> {
-        let (parent, name) = self.origins.parent_of(path).ok()?;
+    /// Opens a file for reading, if it is still at `location`, even if its mode does not let its owner.
+    /// The caller must check what it reads.
+    pub fn reopen(&mut self, location: &Location, file: Fingerprint) -> Option<File> {
+        let parent = self.origins.open(location.parent).ok()?.handle;
         let open = |flags| {
-            let flags = flags | super::WARY;
-            fs::openat(parent, name, flags, Mode::empty()).ok().filter(|file| FileId::of_open(file) == Ok(id))
+            let opened = fs::openat(parent, &*location.name, flags | super::WARY, Mode::empty()).ok()?;
+            file.matches_but_for_time(&fs::fstat(&opened).ok()?).then_some(opened)
         };
         let file = open(OFlags::RDONLY).or_else(|| {
             let handle = open(OFlags::PATH)?;
@@ -184,6 +207,7 @@ impl<'a> Restorer<'a> {
 /// A file that many threads may fill before it has a name. Dropping it unfinished removes it.
 pub(crate) struct LargeFile {
     temporary: Temporary,
+    directory: Directory,
     huge_pages: Option<HugePages>,
 }
 

@@ -1,18 +1,18 @@
 //! Puts something under a name in the destination, and decides about what is in the way.
 
-use std::os::fd::BorrowedFd;
-
-use rustix::fs::{self, AtFlags, FileType, Mode, Stat};
+use rustix::fs::{self, AtFlags, FileType, Stat};
 use rustix::io::Errno;
 
+use super::claims::{fold_case, lists_two};
 use super::destination::{Destination, Restored};
+use super::directories::{Parent, State};
 use super::navigate::Navigator;
-use super::{FileId, stat_in, temporary};
-use crate::sync::locked;
+use super::{stat_in, temporary};
 use crate::{Existing, NoticeKind};
 
 pub(super) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has taken its name at the destination");
 const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
+const IS_THE_ARCHIVE: NoticeKind = NoticeKind::Refused("it would replace the archive that is being read");
 
 /// Where an entry goes.
 #[derive(Clone, Copy)]
@@ -30,16 +30,12 @@ impl<'a> Spot<'a> {
     }
 }
 
-pub(crate) fn fold_case(name: &[u8]) -> String {
-    String::from_utf8_lossy(name).to_lowercase()
-}
-
 /// A spot whose directory is open.
 pub(super) struct Site<'a> {
     pub destination: &'a Destination,
-    pub parent: BorrowedFd<'a>,
+    pub parent: Parent<'a>,
     pub name: &'a [u8],
-    pub supersedes: bool,
+    supersedes: bool,
     has_namesake: bool,
 }
 
@@ -49,59 +45,70 @@ impl<'a> Site<'a> {
         Ok(Self::within(destination, parent, spot))
     }
 
-    pub fn within(destination: &'a Destination, parent: BorrowedFd<'a>, spot: Spot<'a>) -> Self {
+    pub fn within(destination: &'a Destination, parent: Parent<'a>, spot: Spot<'a>) -> Self {
         let Spot { path, supersedes, has_namesake } = spot;
         Self { destination, parent, name: super::split(path).1, supersedes, has_namesake }
     }
 
-    /// Whether the occupant is the namesake. Where inode numbers go by spelling, only the listing tells.
-    pub fn is_taken_by_namesake(&self) -> Result<bool, Errno> {
-        if !self.has_namesake {
-            return Ok(false);
-        }
-        let (folded, directory) =
-            (fold_case(self.name), fs::openat(self.parent, ".", super::READABLE_DIRECTORY, Mode::empty())?);
-        let mut spellings =
-            fs::Dir::new(directory)?.flatten().filter(|child| fold_case(child.file_name().to_bytes()) == folded);
-        Ok(spellings.nth(1).is_none())
-    }
-
     /// By default anything in the way is reported and kept, so who made it does not matter.
-    pub fn lock_names(&self) -> Result<Option<impl Sized>, Errno> {
-        let matters = self.destination.existing != Existing::Report;
-        matters.then(|| self.destination.claims.lock_names(self.parent)).transpose()
+    fn keeps_claims(&self) -> bool {
+        self.destination.existing != Existing::Report
     }
 
-    pub fn occupant(&self) -> Result<Option<Stat>, Errno> {
-        match stat_in(self.parent, self.name) {
+    pub fn lock_names(&self) -> Option<impl Sized> {
+        self.keeps_claims().then(|| self.destination.claims.lock_names(self.parent.directory))
+    }
+
+    fn claim(&self) -> Result<(), Errno> {
+        if self.keeps_claims() {
+            self.destination.claims.insert(self.parent.directory, self.name, &stat_in(self.parent.handle, self.name)?);
+        }
+        Ok(())
+    }
+
+    fn occupant(&self) -> Result<Option<Stat>, Errno> {
+        match stat_in(self.parent.handle, self.name) {
             Err(Errno::NOENT) => Ok(None),
             found => found.map(Some),
         }
     }
 
-    /// Whether the occupant may be replaced.
-    pub fn judge(&self, occupant: &Stat) -> Restored {
-        let (claims, id) = (&self.destination.claims, FileId::of(occupant));
-        let is_own_directory = || locked(&claims.directories).get(&id).is_some_and(|known| known.old_mode.is_none());
-        match is_directory(occupant) {
-            true if self.supersedes && is_own_directory() => Ok(()),
-            true if self.destination.existing == Existing::Skip && !self.supersedes && !is_own_directory() => {
-                Err(NoticeKind::Exists)
-            }
-            true => Err(IS_A_DIRECTORY),
-            false if self.supersedes => Ok(()),
-            false if locked(&claims.others).contains(&id) || self.is_taken_by_namesake()? => Err(COLLISION),
-            false if self.destination.existing == Existing::Overwrite => Ok(()),
-            false => Err(NoticeKind::Exists),
+    /// Returns what has the site's name, and fails if that may not be replaced.
+    pub fn replaceable_occupant(&self) -> Restored<Option<Stat>> {
+        let Some(occupant) = self.occupant()? else { return Ok(None) };
+        if is_directory(&occupant) { self.judge_directory(&occupant) } else { self.judge_file(&occupant) }?;
+        Ok(Some(occupant))
+    }
+
+    fn judge_directory(&self, occupant: &Stat) -> Restored {
+        let is_own = self.destination.own_directory(self.parent, self.name, occupant)?.is_some();
+        match (is_own, self.supersedes) {
+            (true, true) => Ok(()),
+            (false, false) if self.destination.existing == Existing::Skip => Err(NoticeKind::Exists),
+            _ => Err(IS_A_DIRECTORY),
         }
     }
 
-    fn record(&self, name: &[u8]) -> Result<(), Errno> {
-        if self.destination.existing != Existing::Report {
-            let id = FileId::of(&stat_in(self.parent, name)?);
-            locked(&self.destination.claims.others).insert(id);
+    fn judge_file(&self, occupant: &Stat) -> Restored {
+        let Destination { archive, claims, existing, .. } = self.destination;
+        if archive.as_ref().is_some_and(|archive| archive.is_at(self.parent, self.name, occupant)) {
+            return Err(if *existing == Existing::Skip { NoticeKind::Exists } else { IS_THE_ARCHIVE });
         }
-        Ok(())
+        if self.supersedes {
+            return Ok(());
+        }
+        if claims.contains(self.parent, self.name, occupant)? || self.is_taken_by_namesake()? {
+            return Err(COLLISION);
+        }
+        if *existing == Existing::Overwrite { Ok(()) } else { Err(NoticeKind::Exists) }
+    }
+
+    /// Whether the occupant is the namesake's file, be that written or kept.
+    fn is_taken_by_namesake(&self) -> Result<bool, Errno> {
+        Ok(self.has_namesake && {
+            let folded = fold_case(self.name);
+            !lists_two(self.parent, |listed| fold_case(listed) == folded)?
+        })
     }
 
     /// Makes something under the site's name, or under another and then renames it. `make` fails with
@@ -112,36 +119,40 @@ impl<'a> Site<'a> {
         finish: impl FnOnce(T, &[u8]) -> Restored,
     ) -> Restored {
         let _hold = self.destination.control.temporaries().hold()?;
-        let names = self.lock_names()?;
-        let (made, interim) = match make(self.name) {
+        let names = self.lock_names();
+        match make(self.name) {
             Err(Errno::EXIST) => {
-                self.occupant()?.map_or(Ok(()), |occupant| self.judge(&occupant))?;
-                let interim = temporary::fresh_name();
-                (make(interim.as_bytes())?, Some(interim))
+                self.replaceable_occupant()?;
+                drop(names);
+                let interim = temporary::fresh_name().into_bytes();
+                let placed = finish(make(&interim)?, &interim).and_then(|()| self.replace_with(&interim));
+                // Renaming one name of a file onto another leaves both, which a repeated hard link can bring about.
+                if placed.is_err() || self.supersedes {
+                    temporary::remove(self.parent.handle, &interim);
+                }
+                placed
             }
-            made => (made?, None),
-        };
-        let name = interim.as_ref().map_or(self.name, String::as_bytes);
-        let recorded = self.record(name);
-        drop(names);
-        let finished = recorded.map_err(Into::into).and_then(|()| finish(made, name));
-        let placed = finished.and_then(|()| if interim.is_some() { self.replace_with(name) } else { Ok(()) });
-        placed.inspect_err(|_| temporary::remove(self.parent, name))
+            made => {
+                let (made, claimed) = (made?, self.claim());
+                drop(names);
+                let placed = claimed.map_err(Into::into).and_then(|()| finish(made, self.name));
+                placed.inspect_err(|_| temporary::remove(self.parent.handle, self.name))
+            }
+        }
     }
 
     fn replace_with(&self, interim: &[u8]) -> Restored {
-        let _names = self.lock_names()?;
-        if let Some(occupant) = self.occupant()? {
-            self.judge(&occupant)?;
-            if is_directory(&occupant) {
-                fs::unlinkat(self.parent, self.name, AtFlags::REMOVEDIR).map_err(|_| IS_A_DIRECTORY)?;
-                locked(&self.destination.claims.directories).remove(&FileId::of(&occupant));
-            }
+        let (_names, parent) = (self.lock_names(), self.parent.handle);
+        if let Some(directory) = self.replaceable_occupant()?.filter(is_directory) {
+            let number = self.destination.own_directory(self.parent, self.name, &directory)?.ok_or(IS_A_DIRECTORY)?;
+            fs::unlinkat(parent, self.name, AtFlags::REMOVEDIR).map_err(|_| IS_A_DIRECTORY)?;
+            self.destination.tree().node_mut(number).state = State::Removed;
         }
-        Ok(fs::renameat(self.parent, interim, self.parent, self.name)?)
+        fs::renameat(parent, interim, parent, self.name)?;
+        Ok(self.claim()?)
     }
 }
 
-pub(super) fn is_directory(stat: &Stat) -> bool {
+fn is_directory(stat: &Stat) -> bool {
     FileType::from_raw_mode(stat.st_mode).is_dir()
 }

@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::path::Path;
-use std::sync::Arc;
 
 use rustix::io::Errno;
 
@@ -11,6 +9,7 @@ use super::names::Precedent;
 use super::place::Placer;
 use super::prepare::{Extraction, OpenFile, Step, Task};
 use super::rescue::Rescue;
+use super::written::StoredName;
 use crate::entry::{NameHash, as_path};
 use crate::error::IoContext;
 use crate::format::index::BlockPlace;
@@ -79,24 +78,23 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         Spot { path: self.extraction.path(member), supersedes, has_namesake: precedent.has_namesake }
     }
 
-    /// Takes the member's name away from the file that has it. Its inode number may soon be another's.
+    /// Takes the member's name away from the file that has it, so that no link or copy is made from its successor.
     fn displace(&mut self, member: &Member, precedent: &Precedent) -> Result<()> {
         let Some(original) = &precedent.displaces else { return Ok(()) };
-        let mut written = locked(&original.written);
-        let Some(written) = &mut *written else { return Ok(()) };
-        let is_other = |name: &Arc<Path>| name.as_os_str() != member.entry().path().as_os_str();
+        let (files, name) = (&self.extraction.written, StoredName::of(member.entry()));
+        let Some(written) = locked(files).get(original) else { return Ok(()) };
         // A name that was not written may yet be linked to.
         let may_be_needed =
             self.decoded.source.is_stream() && (self.extraction.is_partial || !self.unwritten.is_empty());
         if may_be_needed
-            && !written.names.iter().any(is_other)
-            && let Some((file, start)) = self.placer().reopen(written)
+            && !locked(files).has_other_name(original, name)
+            && let Some((file, start)) = self.placer().reopen(original, &written)
         {
             let directory = self.extraction.options.read.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
             let saved = self.rescue.save(&directory, &file, start, &written.extents);
-            written.rescue = Some(Box::new(saved.or_cannot(CANNOT_SPOOL, &directory)?));
+            locked(files).set_rescue(original, saved.or_cannot(CANNOT_SPOOL, &directory)?);
         }
-        written.names.retain(is_other);
+        locked(files).remove_name(original, name);
         Ok(())
     }
 

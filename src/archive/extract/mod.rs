@@ -8,16 +8,22 @@ mod collect;
 mod names;
 mod place;
 mod prepare;
+mod quota;
 mod rescue;
+mod written;
 
 use std::path::Path;
+use std::sync::Mutex;
 
 use collect::Collector;
 use names::Names;
 use prepare::{Extraction, Preparer};
+use quota::Quota;
 
 use crate::error::IoContext;
 use crate::fs::destination::Destination;
+use crate::fs::finish::finish;
+use crate::fs::own_archive::OwnArchive;
 use crate::fs::restore::Restorer;
 use crate::read::reading::Reading;
 use crate::read::select::Selection;
@@ -26,25 +32,28 @@ use crate::{ExtractOptions, Input, Notice, Result, Summary};
 /// Restores the selected entries under `directory`, which is made if it is missing.
 ///
 /// Entries that are not restored exactly are passed to `notify`, and the job goes on, also past damage.
-/// Even after an error, every file that has its own name is whole.
+/// Even after an error, every file that has its own name is whole. No entry replaces the archive itself, unless that
+/// comes through [`Input::reader`], which hides its file.
 pub fn extract(
     input: Input,
     directory: &Path,
     options: &ExtractOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
+    let archive = OwnArchive::of(&input);
     let reading = Reading::open(input, &options.read, Selection::new(&options.read)?)?;
-    let destination = &Destination::open(directory, options, &reading.source.control)?;
+    let destination = &Destination::open(directory, archive, options, &reading.source.control)?;
     let is_partial = reading.selection.is_partial() || options.strip_components > 0;
-    let extraction = Extraction { destination, options, is_partial, block_size: reading.source.header.block_size };
+    let block_size = reading.source.header.block_size;
+    let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };
     let preparer = Preparer {
         restorer: Restorer::new(destination),
-        names: Names::new(destination.may_hide_collisions()),
-        size: 0,
+        names: Names::new(destination.may_fold_case()),
+        quota: Quota::new(options.max_size),
         has_stopped: false,
         open: None,
     };
     let extracted = reading.run((&extraction, preparer), notify, |decoded| Collector::new(&extraction, decoded).run());
-    let finished = destination.finish(notify).or_cannot("sync", directory);
+    let finished = finish(destination, notify).or_cannot("sync", directory);
     extracted.and_then(|((), summary)| finished.map(|()| summary))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::Entry;
 use crate::entry::NameHash;
-use crate::fs::{self, site::fold_case};
+use crate::fs::{self, claims::fold_case};
 use crate::read::record::{Member, Original};
 
 /// What is left of a stored path without its first parts; `None` if nothing is.
@@ -34,7 +34,8 @@ pub(super) struct Names {
     taken: HashMap<NameHash, Taken>,
     /// The paths with the case of their last part folded; kept only where the destination needs it.
     folded: Option<HashSet<NameHash>>,
-    prefixes: HashMap<Vec<u8>, u32>,
+    /// Gives each stripped prefix a number.
+    prefixes: HashMap<NameHash, u32>,
     /// Two entries have met at one path, so from here on their order matters.
     pub is_contested: bool,
 }
@@ -51,7 +52,7 @@ impl Names {
 
     fn prefix_of(&mut self, entry: &Entry, path: &[u8]) -> u32 {
         let (prefix, next) = (&entry.name_bytes()[..entry.name.len() - path.len()], self.prefixes.len() as u32);
-        if prefix.is_empty() { 0 } else { *self.prefixes.entry(prefix.into()).or_insert(next) }
+        if prefix.is_empty() { 0 } else { *self.prefixes.entry(NameHash::of(prefix)).or_insert(next) }
     }
 
     /// A large file's inode is known only once it is closed.

@@ -1,18 +1,16 @@
 //! Restores one member: from its block, or from a file that this job has written.
 
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::Arc;
 
-use super::names::strip;
 use super::prepare::Extraction;
+use super::written::{StoredName, Written};
 use crate::format::index::BlockPlace;
 use crate::fs::destination::Restored;
-use crate::fs::restore::{LargeFile, Restorer};
+use crate::fs::restore::{LargeFile, Location, Restorer};
 use crate::fs::site::Spot;
-use crate::read::record::{Extent, Member, Original, Written};
+use crate::read::record::{Extent, Member, Original};
 use crate::sync::locked;
 
 pub(super) struct Placer<'a, 'b> {
@@ -84,41 +82,44 @@ impl Placer<'_, '_> {
         Some(restored.map(|()| self.remember(member, spot, || [Extent::of(0, content)].into())))
     }
 
-    fn destination_path<'p>(&self, stored: &'p Path) -> &'p [u8] {
-        strip(stored.as_os_str().as_bytes(), self.extraction.options.strip_components).unwrap_or_default()
+    fn name_after(&self, original: &Original, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
+        locked(&self.extraction.written).name_after(original, previous)
     }
 
     fn link(&mut self, member: &Member, spot: Spot, inode: &Original) -> Restored<bool> {
-        let mut written = locked(&inode.written);
-        let Some(written) = &mut *written else { return Ok(false) };
-        // The last name is the least likely to have been replaced.
-        while let Some(name) = written.names.last() {
-            match self.restorer.hard_link(spot, member.entry(), self.destination_path(name), written.id)? {
-                Some(is_linked) => {
-                    written.names.extend(is_linked.then(|| member.entry().path().into()));
-                    return Ok(is_linked);
-                }
-                None => drop(written.names.pop()),
+        let files = &self.extraction.written;
+        let Some(written) = locked(files).get(inode) else { return Ok(false) };
+        while let Some((name, origin)) = self.name_after(inode, None) {
+            let Some(is_linked) = self.restorer.hard_link(spot, member.entry(), &origin, written.fingerprint)? else {
+                locked(files).remove_name(inode, name);
+                continue;
+            };
+            if is_linked && let Some(location) = self.restorer.locate(spot.path) {
+                locked(files).add_name(inode, StoredName::of(member.entry()), location);
             }
+            return Ok(is_linked);
         }
         Ok(false)
     }
 
-    /// A file with its bytes, and where they start there.
-    pub fn reopen(&mut self, written: &Written) -> Option<(Arc<File>, u64)> {
-        let named =
-            written.names.iter().rev().find_map(|name| self.restorer.reopen(self.destination_path(name), written.id));
-        named.map(|file| (Arc::new(file), 0)).or_else(|| written.rescue.as_deref().cloned())
+    /// Returns a file with the original's bytes, and where they start there.
+    pub fn reopen(&mut self, original: &Original, written: &Written) -> Option<(Arc<File>, u64)> {
+        let mut tried = None;
+        while let Some((name, location)) = self.name_after(original, tried) {
+            if let Some(file) = self.restorer.reopen(&location, written.fingerprint) {
+                return Some((Arc::new(file), 0));
+            }
+            tried = Some(name);
+        }
+        written.rescue.as_deref().cloned()
     }
 
     /// `None` if the holder's file is not there, or no longer has the bytes that were written to it.
     fn copy(&mut self, member: &Member, spot: Spot, holder: &Original) -> Restored<Option<()>> {
-        let opened = locked(&holder.written)
-            .as_ref()
-            .and_then(|written| Some((self.reopen(written)?, Arc::clone(&written.extents))));
-        let Some(((file, start), extents)) = opened else { return Ok(None) };
+        let Some(written) = locked(&self.extraction.written).get(holder) else { return Ok(None) };
+        let Some((file, start)) = self.reopen(holder, &written) else { return Ok(None) };
         let (mut assembly, mut bytes) = (self.begin(member, spot)?, Vec::new());
-        for extent in extents.iter() {
+        for extent in written.extents.iter() {
             bytes.resize(extent.size as usize, 0);
             let is_intact =
                 file.read_exact_at(&mut bytes, start + extent.offset).is_ok() && crc32fast::hash(&bytes) == extent.crc;
@@ -152,10 +153,12 @@ impl Placer<'_, '_> {
     /// Notes where the member is, for its further names and its copies.
     pub fn remember(&mut self, member: &Member, spot: Spot, extents: impl FnOnce() -> Arc<[Extent]>) {
         let Some(inode) = &member.inode else { return };
-        let Some(id) = self.restorer.identify(spot.path) else { return };
-        let name =
-            if member.entry().hard_link().is_some() { member.entry().path().into() } else { Arc::clone(&inode.path) };
-        let written = Box::new(Written { id, names: vec![name], extents: extents(), rescue: None });
-        *locked(&inode.written) = Some(written);
+        let Some(location) = self.restorer.locate(spot.path) else { return };
+        let Some(fingerprint) = self.restorer.fingerprint(&location) else { return };
+        let (written, name) =
+            (Written { fingerprint, extents: extents(), rescue: None }, StoredName::of(member.entry()));
+        let mut files = locked(&self.extraction.written);
+        files.insert(inode, written);
+        files.add_name(inode, name, location);
     }
 }

@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::names::{Names, Precedent, strip};
 use super::place::Placer;
+use super::quota::Quota;
+use super::written::WrittenFiles;
 use crate::format::index::BlockPlace;
 use crate::fs::destination::{Destination, Restored};
 use crate::fs::restore::{LargeFile, Restorer};
@@ -20,13 +22,13 @@ pub(super) struct Extraction<'a> {
     pub block_size: usize,
     /// Some entries are not written, whatever becomes of the rest.
     pub is_partial: bool,
+    pub written: Mutex<WrittenFiles>,
 }
 
 pub(super) struct Preparer<'a> {
     pub restorer: Restorer<'a>,
     pub names: Names,
-    /// That of the files so far.
-    pub size: u64,
+    pub quota: Quota,
     pub has_stopped: bool,
     pub open: Option<Arc<OpenFile>>,
 }
@@ -88,23 +90,13 @@ impl<'a> Extraction<'a> {
         strip(member.entry().name_bytes(), self.options.strip_components).unwrap_or_default()
     }
 
-    fn count(&self, preparer: &mut Preparer, member: &Member, size: u64) -> Result<u64> {
-        match (preparer.size.saturating_add(size), self.options.max_size) {
-            (total, Some(limit)) if total > limit => Err(Error::TooLarge { path: member.entry().path().into(), limit }),
-            (total, _) => Ok(total),
-        }
-    }
-
     fn prepare_group(&self, preparer: &mut Preparer<'a>, members: &mut Vec<Member>) -> Result<Task> {
         members.retain(|member| strip(member.entry().name_bytes(), self.options.strip_components).is_some());
         let (mut steps, mut stop) = (Vec::with_capacity(members.len()), None);
         for member in members.iter() {
-            match self.count(preparer, member, member.entry().size) {
-                Ok(size) => preparer.size = size,
-                Err(error) => {
-                    (stop, preparer.has_stopped) = (Some(error), true);
-                    break;
-                }
+            if let Err(error) = preparer.quota.add(member.entry(), self.path(member)) {
+                (stop, preparer.has_stopped) = (Some(error), true);
+                break;
             }
             steps.push(Step { precedent: preparer.names.take(member, self.path(member)), outcome: None });
         }
@@ -125,7 +117,7 @@ impl<'a> Extraction<'a> {
             member.is_selected = false;
             return Ok(());
         };
-        self.count(preparer, member, member.entry().size)?;
+        preparer.quota.open(member.entry(), path)?;
         let (precedent, is_in_order) = (preparer.names.take(member, path), preparer.names.is_contested);
         let (file, failure, extents) = Default::default();
         let open = OpenFile { member: member.clone(), precedent, is_in_order, file, failure, extents };
@@ -151,10 +143,11 @@ impl<'a> Consumer for Extraction<'a> {
             (Record::Group(members, _), _) => return self.prepare_group(preparer, members),
             (Record::Open(member), _) => self.prepare_open(preparer, member)?,
             (Record::Piece(block), Some(open)) => {
-                self.count(preparer, &open.member, block.place.data().end.saturating_sub(open.member.data_offset))?;
+                let size = block.place.data().end.saturating_sub(open.member.data_offset);
+                preparer.quota.check(open.member.entry(), size)?;
             }
             (Record::Closed(member), Some(_)) => {
-                preparer.size = self.count(preparer, member, member.entry().size)?;
+                preparer.quota.close(member.entry())?;
                 preparer.names.close(member, self.path(member));
             }
             _ => {}

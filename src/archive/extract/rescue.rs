@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::read::record::Extent;
 
-/// One unlinked file, which holds them one after another.
+/// A temporary file that keeps the content of replaced files, for the links and copies that still need it.
 #[derive(Default)]
 pub(super) struct Rescue {
     file: Option<Arc<File>>,
