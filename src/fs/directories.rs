@@ -81,6 +81,8 @@ pub(super) struct Node {
     pub name: Arc<[u8]>,
     pub state: State,
     pub pending: Option<Box<Pending>>,
+    /// Trying this child first spares most lookups their hashing.
+    newest_child: Option<DirectoryNumber>,
 }
 
 pub(super) struct Tree {
@@ -100,6 +102,7 @@ impl Tree {
             name: [].into(),
             state: State::Found,
             pending: None,
+            newest_child: None,
         };
         Self { nodes: vec![root], names: HashMap::new(), children: HashMap::new() }
     }
@@ -113,8 +116,9 @@ impl Tree {
     }
 
     pub fn child(&self, parent: DirectoryNumber, name: &[u8]) -> Option<&Node> {
-        let child = self.children.get(&(parent, *self.names.get(name)?))?;
-        Some(self.node(*child)).filter(|child| child.state != State::Removed)
+        let newest = self.node(parent).newest_child.filter(|&child| *self.node(child).name == *name);
+        let child = newest.or_else(|| self.children.get(&(parent, *self.names.get(name)?)).copied())?;
+        Some(self.node(child)).filter(|child| child.state != State::Removed)
     }
 
     pub fn next_number(&self) -> Result<DirectoryNumber, Errno> {
@@ -124,7 +128,8 @@ impl Tree {
     /// The directory's number is the one that `next_number` gave.
     pub fn add(&mut self, parent: DirectoryNumber, name: &[u8], directory: Directory, state: State) {
         let (name, depth) = (self.add_name(parent, name, directory.number), self.node(parent).depth + 1);
-        self.nodes.push(Node { directory, parent, depth, name, state, pending: None });
+        self.node_mut(parent).newest_child = Some(directory.number);
+        self.nodes.push(Node { directory, parent, depth, name, state, pending: None, newest_child: None });
     }
 
     /// Returns the tree's own copy of the name.

@@ -50,11 +50,14 @@ impl<'a> Navigator<'a> {
     /// Follows the path in the tree as far as that goes, and on the disk from there.
     fn resolve(&mut self, mut reached: DirectoryNumber, path: &[u8]) -> Restored<DirectoryNumber> {
         let destination = self.destination;
-        for part in parts(path) {
-            if let Some(child) = destination.tree().child(reached, part) {
-                reached = child.directory.number;
-                continue;
-            }
+        let mut parts = parts(path).peekable();
+        let tree = destination.tree();
+        while let Some(child) = parts.peek().and_then(|part| tree.child(reached, part)) {
+            reached = child.directory.number;
+            parts.next();
+        }
+        drop(tree);
+        for part in parts {
             if destination.control.is_cancelled() {
                 return Err(Errno::CANCELED.into());
             }
