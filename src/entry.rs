@@ -139,10 +139,11 @@ impl Attribute {
         [&b"security."[..], b"trusted."].iter().any(|namespace| self.name.as_bytes().starts_with(namespace))
     }
 
-    /// Whether its name is outside Linux's four namespaces, as those from macOS are.
+    /// Whether its name is in none of Linux's namespaces, as those from macOS are. Some file systems add their own.
     pub(crate) fn is_foreign(&self) -> bool {
-        let namespaces = [&b"security."[..], b"system.", b"trusted.", b"user."];
-        !namespaces.iter().any(|namespace| self.name.as_bytes().starts_with(namespace))
+        let namespaces =
+            ["security.", "system.", "trusted.", "user.", "bcachefs.", "btrfs.", "ceph.", "lustre.", "os2."];
+        !namespaces.iter().any(|namespace| self.name.as_bytes().starts_with(namespace.as_bytes()))
     }
 }
 

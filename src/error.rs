@@ -64,7 +64,7 @@ pub enum Error {
         /// The first damage found.
         damage: Damage,
     },
-    /// The files add up to more than [`max_size`](crate::ExtractOptions::max_size).
+    /// The output adds up to more than [`max_size`](crate::ExtractOptions::max_size).
     #[error("{}: stopped here, as the output would exceed the --max-size of {limit} bytes", escaped(path))]
     #[non_exhaustive]
     TooLarge {

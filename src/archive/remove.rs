@@ -70,7 +70,7 @@ fn prove(
 
 /// Brings `item` up to date, and says why the entry cannot replace it, if it cannot.
 fn prove_one(entries: &mut Entries, disk: &mut Disk, member: &Member, item: &mut Item) -> Result<io::Result<()>> {
-    if let Err(error) = item.refresh(&mut disk.opener).and_then(|()| item.read_attributes()) {
+    if let Err(error) = item.refresh(&mut disk.opener).and_then(|()| item.read_attributes(&mut disk.opener)) {
         return Ok(Err(error));
     }
     let difference = disk.compare(entries, member, item)?;

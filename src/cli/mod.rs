@@ -30,6 +30,7 @@ use report::Reporter;
 use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, ReadOptions, Result, ToTarOptions};
 
 pub fn run() -> ExitCode {
+    signals::keep_ignored();
     memory::share_one_arena_under_a_tight_limit();
     let arguments = Arguments::parse();
     let mut reporter = Reporter::new(arguments.quiet, arguments.verbose);

@@ -193,7 +193,7 @@ pub struct RestoreArguments {
     /// Also write damaged and incomplete files, as NAME.warpack-damaged
     #[arg(long)]
     keep_damaged: bool,
-    /// Stop before the files add up to more than SIZE
+    /// Stop before the output adds up to more than SIZE; directories, links and attributes count beyond an allowance
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_size: Option<u64>,
     /// End only when the files are on the disk

@@ -24,7 +24,6 @@ pub fn keep_ignored() {
 
 /// Call this before any other thread starts.
 pub fn watch(control: &Control) {
-    keep_ignored();
     let mut stoppers = vec![libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
     stoppers.retain(|&signal| !is_ignored(signal));
     // With this one blocked, going past `ulimit -f` is an ordinary write error.

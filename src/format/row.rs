@@ -189,7 +189,7 @@ pub(super) fn state_from_number(number: u8) -> Result<FileState, Flaw> {
     states.get(usize::from(number)).copied().ok_or(Flaw("a file has an unknown state"))
 }
 
-fn attributes_text_size(attributes: &[Attribute]) -> usize {
+pub(crate) fn attributes_text_size(attributes: &[Attribute]) -> usize {
     attributes.iter().map(|attribute| attribute.name.len() + attribute.value.len() + ATTRIBUTE_OVERHEAD).sum()
 }
 

@@ -1,4 +1,4 @@
-//! What an extraction may rely on in a file system, and how it knows a file again there.
+//! What a job may rely on in a file system, and how an extraction knows a file again there.
 
 use std::os::fd::AsFd;
 
@@ -10,6 +10,7 @@ const OVERLAY: u32 = 0x794c_7630;
 const FUSE: u32 = 0x6573_5546;
 const FAT: u32 = 0x4d44;
 const EXFAT: u32 = 0x2011_bab0;
+const NFS: u32 = 0x6969;
 const CIFS: u32 = 0xff53_4d42;
 const SMB2: u32 = 0xfe53_4d42;
 const PLAN_9: u32 = 0x0102_1997;
@@ -40,6 +41,13 @@ impl FileSystem {
     pub fn is_foreign(self) -> bool {
         self == Self::Foreign
     }
+}
+
+/// Whether two files there are one exactly when their inode numbers are equal. An NFS server may export several file
+/// systems as one.
+pub(super) fn has_true_inode_numbers(handle: impl AsFd) -> bool {
+    !FileSystem::of(&handle).is_foreign()
+        && rustix::fs::fstatfs(&handle).is_ok_and(|system| system.f_type as u32 != NFS)
 }
 
 /// Tells whether a name still holds the file that was seen there.

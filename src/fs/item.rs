@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 use super::accounts::Accounts;
+use super::anchor::{ANCHOR_STEP, Anchor};
 use super::{DIRECTORY_HANDLE, FileId, LONGEST_PATH, attributes, join, open_directory, path_of};
 use crate::entry::as_path;
 use crate::{Attribute, DeviceNumber, Entry, EntryKind, Notice, NoticeKind, Timestamp};
@@ -33,7 +34,11 @@ impl Folder {
     }
 
     pub fn open(&self, flags: OFlags) -> io::Result<OwnedFd> {
-        let handle = open_directory(self.source.as_os_str().as_bytes(), flags)?;
+        self.open_from(&mut Anchor::default(), flags)
+    }
+
+    pub(super) fn open_from(&self, anchor: &mut Anchor, flags: OFlags) -> io::Result<OwnedFd> {
+        let handle = anchor.open(self.source.as_os_str().as_bytes(), flags)?;
         if self.walked_parts == 0 || self.id == Some(FileId::of_open(&handle)?) {
             return Ok(handle);
         }
@@ -62,16 +67,19 @@ impl Folder {
 
 /// Keeps the last folder open, since sources come folder by folder.
 #[derive(Default)]
-pub(crate) struct Opener(Option<(Arc<Folder>, OwnedFd)>);
+pub(crate) struct Opener {
+    last: Option<(Arc<Folder>, OwnedFd)>,
+    anchor: Anchor,
+}
 
 impl Opener {
     pub fn enter(&mut self, folder: &Arc<Folder>) -> io::Result<BorrowedFd<'_>> {
-        let kept = self.0.take().filter(|(open, _)| Arc::ptr_eq(open, folder));
+        let kept = self.last.take().filter(|(open, _)| Arc::ptr_eq(open, folder));
         let open = match kept {
             Some(open) => open,
-            None => (Arc::clone(folder), folder.open(DIRECTORY_HANDLE)?),
+            None => (Arc::clone(folder), folder.open_from(&mut self.anchor, DIRECTORY_HANDLE)?),
         };
-        Ok(self.0.insert(open).1.as_fd())
+        Ok(self.last.insert(open).1.as_fd())
     }
 }
 
@@ -177,13 +185,19 @@ impl Item {
 
     /// Gives `None` if it has none, and an error beside them if some are missing. Neighbours often have the same, so
     /// `last` lets them be held once.
-    pub fn find_attributes(&self, last: &mut Option<Attributes>) -> (Option<Attributes>, io::Result<()>) {
+    pub fn find_attributes(
+        &self,
+        opener: &mut Opener,
+        last: &mut Option<Attributes>,
+    ) -> (Option<Attributes>, io::Result<()>) {
         let path = self.source().into_os_string().into_vec();
-        let (attributes, outcome) = if path.len() <= LONGEST_PATH {
+        // A deep file is reached sooner from its folder's handle, but only through `/proc`.
+        static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
+        let (attributes, outcome) = if path.len() <= if *HAS_PROC { ANCHOR_STEP } else { LONGEST_PATH } {
             attributes::read(&path, self.is_followed)
         } else {
-            match self.folder.open(DIRECTORY_HANDLE) {
-                Ok(parent) => attributes::read(&join(&path_of(&parent), &self.leaf), self.is_followed),
+            match opener.enter(&self.folder) {
+                Ok(parent) => attributes::read(&join(&path_of(parent), &self.leaf), self.is_followed),
                 Err(error) => (Vec::new(), Err(error)),
             }
         };
@@ -194,9 +208,9 @@ impl Item {
         (Some(Arc::clone(last.get_or_insert_with(|| Arc::new(attributes)))), outcome)
     }
 
-    pub fn read_attributes(&mut self) -> io::Result<()> {
+    pub fn read_attributes(&mut self, opener: &mut Opener) -> io::Result<()> {
         let outcome;
-        (self.attributes, outcome) = self.find_attributes(&mut None);
+        (self.attributes, outcome) = self.find_attributes(opener, &mut None);
         outcome
     }
 

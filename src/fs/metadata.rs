@@ -171,10 +171,7 @@ impl Metadata {
         for attribute in entry.attributes.iter().rev().filter(|attribute| self.restores(attribute)) {
             let is_set = self.note("extended attributes", handle.set_attribute(attribute), entry, notices);
             if !is_set && attribute.name == Attribute::ACCESS_ACL {
-                // The mode's group bits were the ACL's mask, which may allow more than the group had.
-                let group =
-                    acl::parse(&attribute.value).into_iter().flatten().find(|rule| rule.tag == acl::OWNING_GROUP);
-                allowed = !0o070 | group.map_or(0, |rule| u32::from(rule.permissions & 7) << 3);
+                allowed = acl::mode_without(entry.mode, &attribute.value);
             }
         }
         allowed

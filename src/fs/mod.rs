@@ -1,6 +1,7 @@
 //! All work on the file system: walking and reading sources, and restoring entries.
 
 pub(crate) mod accounts;
+mod anchor;
 mod attributes;
 pub(crate) mod blocking;
 pub(crate) mod claims;
@@ -15,6 +16,7 @@ mod gitignore;
 pub(crate) mod holes;
 mod huge;
 pub(crate) mod item;
+pub(crate) mod lister;
 mod mapping;
 mod metadata;
 pub(crate) mod navigate;
@@ -85,10 +87,14 @@ fn steps_of(mut path: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Opens a directory by a path of any length, following links. An empty path is the current directory.
 fn open_directory(path: &[u8], flags: OFlags) -> Result<OwnedFd, Errno> {
+    open_directory_in(CWD, path, flags)
+}
+
+fn open_directory_in(start: BorrowedFd, path: &[u8], flags: OFlags) -> Result<OwnedFd, Errno> {
     let (mut parent, mut steps) = (None::<OwnedFd>, steps_of(path).peekable());
     loop {
         let step = steps.next().unwrap_or(b".");
-        let open = |flags| rustix::fs::openat(parent.as_ref().map_or(CWD, AsFd::as_fd), step, flags, Mode::empty());
+        let open = |flags| rustix::fs::openat(parent.as_ref().map_or(start, AsFd::as_fd), step, flags, Mode::empty());
         if steps.peek().is_none() {
             return open(flags);
         }

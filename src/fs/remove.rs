@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
-use walkdir::cursor::ReadDirBuffer;
 
 use super::item::{Folder, Item, Opener, Status};
+use super::lister::Lister;
 use super::same_file::{InodeNumbers, KnownFile};
-use super::{join, roots, walk};
+use super::{join, roots};
 use crate::entry::{NameHash, parents_of};
 use crate::{CreateOptions, Notice, NoticeKind, Result};
 
@@ -36,6 +36,7 @@ pub(crate) struct Remover<'a> {
     options: &'a CreateOptions,
     notify: &'a mut dyn FnMut(Notice),
     opener: Opener,
+    lister: Lister,
     inode_numbers: InodeNumbers,
     /// The stored paths of the sources that stay. Each of them is named, or holds something that is.
     kept: HashSet<NameHash>,
@@ -43,8 +44,8 @@ pub(crate) struct Remover<'a> {
 
 impl<'a> Remover<'a> {
     pub fn new(archive: &File, options: &'a CreateOptions, notify: &'a mut dyn FnMut(Notice)) -> io::Result<Self> {
-        let (opener, inode_numbers, kept) = Default::default();
-        Ok(Self { archive: KnownFile::of(archive)?, options, notify, opener, inode_numbers, kept })
+        let (opener, lister, inode_numbers, kept) = Default::default();
+        Ok(Self { archive: KnownFile::of(archive)?, options, notify, opener, lister, inode_numbers, kept })
     }
 
     /// `paths` are those that the user gave.
@@ -147,7 +148,7 @@ impl<'a> Remover<'a> {
     /// Names what a directory holds besides the sources, and returns whether it could be listed.
     fn name_leftovers(&mut self, folder: Folder) -> bool {
         let folder = Arc::new(folder);
-        let Ok((directory, leaves)) = walk::read_names(&folder, &mut ReadDirBuffer::new()) else { return false };
+        let Ok((directory, leaves)) = self.lister.list(&folder) else { return false };
         let walk = &self.options.walk;
         let leaves_out = !walk.exclude.is_empty() || walk.gitignore || walk.no_recursion || walk.one_file_system;
         for leaf in leaves.iter().filter(|leaf| !self.kept.contains(&NameHash::of(&join(&folder.name, leaf)))) {

@@ -6,17 +6,15 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Mode, OFlags};
+
+use super::file_system::has_true_inode_numbers;
 use super::item::Item;
 use super::{DIRECTORY_HANDLE, FileId, path_of};
 use crate::entry::as_path;
 
-/// FUSE, NFS, SMB in two versions, 9P, FAT and exFAT. They invent inode numbers, which may change at any time, or pass
-/// on those of several file systems under one device number.
-const INVENTS_NUMBERS: [u32; 7] = [0x6573_5546, 0x6969, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x4d44, 0x2011_bab0];
-
-fn has_true_numbers(handle: impl AsFd) -> bool {
-    rustix::fs::fstatfs(handle).is_ok_and(|system| !INVENTS_NUMBERS.contains(&(system.f_type as u32)))
-}
+/// A handle that neither reads nor disturbs its file.
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// Remembers for each device whether two of its files are one exactly when their inode numbers are equal.
 #[derive(Default)]
@@ -25,17 +23,17 @@ pub(crate) struct InodeNumbers(HashMap<u64, bool>);
 impl InodeNumbers {
     pub fn are_true_for(&mut self, item: &Item) -> bool {
         *self.0.entry(item.status.id.device).or_insert_with(|| {
-            let mut flags = DIRECTORY_HANDLE - rustix::fs::OFlags::DIRECTORY;
-            flags.set(rustix::fs::OFlags::NOFOLLOW, !item.is_followed);
-            let open = |parent| Ok(rustix::fs::openat(parent, &*item.leaf, flags, rustix::fs::Mode::empty())?);
-            item.folder.open(DIRECTORY_HANDLE).and_then(open).is_ok_and(has_true_numbers)
+            let mut flags = HANDLE;
+            flags.set(OFlags::NOFOLLOW, !item.is_followed);
+            let open = |parent| Ok(rustix::fs::openat(parent, &*item.leaf, flags, Mode::empty())?);
+            item.folder.open(DIRECTORY_HANDLE).and_then(open).is_ok_and(has_true_inode_numbers)
         })
     }
 }
 
 /// Whether two items with one leaf are the same source.
 pub(super) fn are_one(a: &Item, b: &Item) -> bool {
-    let folder = |item: &Item| KnownFile::at(&Path::new(".").join(&item.folder.source));
+    let folder = |item: &Item| KnownFile::at(&item.folder.source);
     let has_same_folder = || folder(a).is_ok_and(|own| folder(b).is_ok_and(|other| own.is(&other)));
     let has_same_number = || a.status.id == b.status.id && InodeNumbers::default().are_true_for(a);
     a.is_followed == b.is_followed && (a.source() == b.source() || has_same_folder()) || has_same_number()
@@ -53,13 +51,12 @@ pub(crate) struct KnownFile {
 impl KnownFile {
     pub fn of(handle: impl AsFd) -> io::Result<Self> {
         let real_path = std::fs::read_link(as_path(&path_of(&handle))).ok().filter(|path| path.is_absolute());
-        Ok(Self { id: FileId::of_open(&handle)?, real_path, has_true_number: has_true_numbers(&handle) })
+        Ok(Self { id: FileId::of_open(&handle)?, real_path, has_true_number: has_true_inode_numbers(&handle) })
     }
 
-    /// Follows links, and opens nothing.
+    /// Follows links. An empty path is the current directory.
     pub fn at(path: &Path) -> io::Result<Self> {
-        let flags = DIRECTORY_HANDLE - rustix::fs::OFlags::DIRECTORY;
-        Self::of(rustix::fs::open(path, flags, rustix::fs::Mode::empty())?)
+        Self::of(rustix::fs::open(Path::new(".").join(path), HANDLE, Mode::empty())?)
     }
 
     pub fn is(&self, other: &Self) -> bool {

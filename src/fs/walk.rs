@@ -1,20 +1,19 @@
 //! Lists source trees on many threads, a level at a time, and puts each directory before its sorted contents.
 
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
-use walkdir::cursor::{Dir, ReadDirBuffer};
 
 use super::exclusions::Exclusions;
 use super::gitignore::Rules;
 use super::item::{Folder, Item};
+use super::lister::Lister;
 use super::same_file::KnownFile;
-use super::{DIRECTORY_HANDLE, FileId, READABLE_DIRECTORY};
+use super::{DIRECTORY_HANDLE, FileId};
 use crate::format::row::MAX_PATH_SIZE;
 use crate::patterns::Patterns;
-use crate::sync::parallel_map;
+use crate::sync::{locked, parallel_map};
 use crate::{Control, EntryKind, Notice, NoticeKind, Result, WalkOptions};
 
 #[derive(Default)]
@@ -65,8 +64,15 @@ impl Walker<'_> {
     pub(super) fn walk(&self, roots: Vec<Visit>, on_found: OnFound) -> Result<Vec<Tree>> {
         // The listings of a directory's subdirectories are consecutive, from the number beside it.
         let (mut listings, root_count, mut level) = (Vec::<(Tree, Vec<usize>, usize)>::new(), roots.len(), roots);
+        // The listers outlast a level, so that a deep tree's next level is opened from near by.
+        let listers = Mutex::new(Vec::new());
         while !level.is_empty() {
-            let listed = parallel_map(self.threads, &level, |buffer, visit| self.list(visit, buffer));
+            let listed = parallel_map(self.threads, &level, |(), visit| {
+                let mut lister = locked(&listers).pop().unwrap_or_default();
+                let listing = self.list(visit, &mut lister);
+                locked(&listers).push(lister);
+                listing
+            });
             self.control.check()?;
             on_found(&mut listed.iter().flat_map(|listing| &listing.found.items));
             let next_level_start = listings.len() + level.len();
@@ -82,8 +88,8 @@ impl Walker<'_> {
     /// Reads the extended attributes of the items that `may_have_any`.
     pub fn add_attributes(&self, tree: &mut Tree, may_have_any: impl Fn(usize) -> bool) -> Result<()> {
         let numbers = Vec::from_iter((0..tree.items.len()).filter(|&number| may_have_any(number)));
-        let found = parallel_map(self.threads, &numbers, |last, &number| {
-            if self.control.is_cancelled() { (None, Ok(())) } else { tree.items[number].find_attributes(last) }
+        let found = parallel_map(self.threads, &numbers, |(opener, last), &number| {
+            if self.control.is_cancelled() { (None, Ok(())) } else { tree.items[number].find_attributes(opener, last) }
         });
         for (number, (attributes, outcome)) in numbers.into_iter().zip(found) {
             let item = &mut tree.items[number];
@@ -93,9 +99,9 @@ impl Walker<'_> {
         self.control.check()
     }
 
-    fn list(&self, visit: &Visit, buffer: &mut ReadDirBuffer) -> Listing {
+    fn list(&self, visit: &Visit, lister: &mut Lister) -> Listing {
         let mut listing = Listing::default();
-        let (parent, leaves) = match self.control.check().map(|()| read_names(&visit.folder, buffer)) {
+        let (parent, leaves) = match self.control.check().map(|()| lister.list(&visit.folder)) {
             Ok(Ok(read)) => read,
             Ok(Err(error)) => {
                 listing.found.notices.push(Notice::new(&visit.folder.source, NoticeKind::Unlistable(error)));
@@ -177,23 +183,9 @@ impl Walker<'_> {
 
 /// Confirms what an equal inode number suggests, since some file systems give two directories one number.
 fn is_above_itself(item: &Item) -> bool {
-    let (source, known) =
-        (item.source(), |path: &std::path::Path| KnownFile::at(&std::path::Path::new(".").join(path)));
+    let (source, known) = (item.source(), KnownFile::at);
     let is_above = |own: KnownFile| source.ancestors().skip(1).flat_map(known).any(|above| above.is(&own));
     known(&source).map_or(true, is_above)
-}
-
-/// The open directory, and the names in it, sorted.
-pub(crate) fn read_names(folder: &Folder, buffer: &mut ReadDirBuffer) -> io::Result<(OwnedFd, Vec<Vec<u8>>)> {
-    let handle = folder.open(READABLE_DIRECTORY)?;
-    let (mut reader, mut leaves) = (Dir::from(handle.try_clone()?).read_dir(buffer)?, Vec::new());
-    while let Some(child) = reader.next() {
-        leaves.push(child?.file_name().as_encoded_bytes().to_vec());
-    }
-    leaves.sort_unstable();
-    // A directory that changes while it is listed may give a name twice.
-    leaves.dedup();
-    Ok((handle, leaves))
 }
 
 fn flatten(listings: &mut [(Tree, Vec<usize>, usize)], root: usize) -> Tree {

@@ -109,7 +109,7 @@ pub struct ExtractOptions {
     pub numeric_owner: bool,
     /// Also writes damaged and incomplete files, under a marked name and with zeros in the gaps.
     pub keep_damaged: bool,
-    /// Stops before the sizes of the files add up to more than this.
+    /// Stops before the output adds up to more than this. Directories, links and attributes count beyond an allowance.
     pub max_size: Option<u64>,
     /// Drops this many leading parts of each path, and the entries that have no more.
     pub strip_components: usize,

@@ -1,16 +1,14 @@
 //! The parts of an archive, in the form that every command takes them.
 
-use std::fs::File;
 use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::block::Head;
 use crate::format::entries::{EntryTable, Position};
 use crate::format::index::BlockPlace;
 use crate::format::row::Row;
-use crate::fs::FileId;
 use crate::{Damage, Entry, EntryKind, FileState};
 
 pub(crate) enum Record {
@@ -144,7 +142,6 @@ pub(crate) struct Original {
     pub(super) doubt: Option<Doubt>,
     /// Set if it is a copy itself.
     pub(super) holder: Option<Arc<Original>>,
-    pub written: Mutex<Option<Box<Written>>>,
 }
 
 /// Stands for the file that some hard links share: the address of its original, which lasts as long as the records.
@@ -156,16 +153,6 @@ impl Inode {
     pub fn of(member: &Member) -> Option<Self> {
         member.inode.as_ref().map(|original| Self(Arc::as_ptr(original).addr()))
     }
-}
-
-/// Where an extraction has put an original.
-pub(crate) struct Written {
-    pub id: FileId,
-    /// The stored paths of the names that it still has.
-    pub names: Vec<Arc<Path>>,
-    pub extents: Arc<[Extent]>,
-    /// Where its bytes were saved when it lost its last name.
-    pub rescue: Option<Box<(Arc<File>, u64)>>,
 }
 
 /// A part of a file that is not a hole, at most a block long.

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::index::{BAD_ORIGIN, Index};
 use super::index_walk::IndexWalk;
@@ -12,7 +12,7 @@ use super::record::{Doubt, Member, Original, Record};
 use super::scan::Scanner;
 use super::source::Source;
 use crate::error::survive;
-use crate::format::row::Origin;
+use crate::format::row::{Origin, attributes_text_size};
 use crate::{Damage, Identity, Result};
 
 enum Guide<'a> {
@@ -72,7 +72,7 @@ impl<'a> Records<'a> {
                 self.has_seen_damage |= matches!(record, Record::Damage(_));
                 let mut is_sound = true;
                 for member in record.closed() {
-                    self.source.held_text.add(if member.row.is_shared { member.entry().name.len() } else { 0 })?;
+                    self.source.held_text.add(held_size(member))?;
                     is_sound &= self.tie(member);
                 }
                 if is_sound || std::mem::replace(&mut self.has_seen_damage, true) {
@@ -136,10 +136,19 @@ impl<'a> Records<'a> {
             let (content, holder) = (member.content(), member.holder.clone());
             let original = || {
                 let path = member.row.entry.path().into();
-                Arc::new(Original { path, content, doubt: member.doubt, holder, written: Mutex::default() })
+                Arc::new(Original { path, content, doubt: member.doubt, holder })
             };
             self.originals.insert(member.number, Arc::clone(member.inode.get_or_insert_with(original)));
         }
         true
+    }
+}
+
+/// The path of a shared entry is kept for its hard links, and a directory's attributes for the end of an extraction.
+fn held_size(member: &Member) -> usize {
+    match member.entry() {
+        entry if member.row.is_shared => entry.name.len(),
+        entry if entry.is_directory() => attributes_text_size(&entry.attributes),
+        _ => 0,
     }
 }

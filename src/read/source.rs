@@ -100,10 +100,6 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub fn id(&self) -> Option<crate::fs::FileId> {
-        if let Bytes::File(file) = &self.bytes { crate::fs::FileId::of_open(&file.file).ok() } else { None }
-    }
-
     pub fn padding(&self) -> u64 {
         self.padding.load(Relaxed)
     }

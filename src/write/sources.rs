@@ -139,7 +139,7 @@ impl<'a, 'b> Sources<'a, 'b> {
             member.row.is_shared &= source.expected.id == item.status.id;
             item.status = source.expected;
             if self.options.reproducible.is_none()
-                && let Err(error) = item.read_attributes()
+                && let Err(error) = item.read_attributes(&mut self.opener)
             {
                 self.planner.notify(item.notice(NoticeKind::AttributesLeftOut(error)))?;
             }

@@ -14,7 +14,7 @@ use crate::fs::source::SourceFile;
 use crate::fs::{FileId, holes};
 use crate::read::entries::Chunk;
 use crate::read::record::Member;
-use crate::{Entries, Entry, Result, Timestamp};
+use crate::{Attribute, Entries, Entry, Result, Timestamp};
 
 const READ_SIZE: u64 = 1 << 20;
 
@@ -51,6 +51,8 @@ impl Disk {
             found.modified = entry.modified;
         }
         let ids = |entry: &Entry| entry.owner.as_ref().map(|owner| (owner.uid, owner.gid));
+        // An attribute of another system is not extracted, and cannot be missing from a file that was archived here.
+        let can_be_there = |attribute: &&Attribute| !attribute.is_foreign() || found.attributes.contains(attribute);
         let parts = [
             ("content", has_same_content),
             ("target", found.kind == entry.kind && found.link_target() == entry.link_target()),
@@ -58,7 +60,7 @@ impl Disk {
             ("mode", found.mode == entry.mode || entry.link_target().is_some()),
             ("owner", entry.owner.is_none() || ids(&found) == ids(entry)),
             ("time", self.is_same_time(entry.modified, found.modified) || entry.is_directory()),
-            ("attributes", found.attributes == entry.attributes),
+            ("attributes", found.attributes.iter().eq(entry.attributes.iter().filter(can_be_there))),
         ];
         let parts: Vec<_> = parts.into_iter().filter(|&(_, is_same)| !is_same).map(|(part, _)| part).collect();
         Ok((!parts.is_empty()).then_some(DifferenceKind::Differs { parts }))
@@ -78,7 +80,7 @@ impl Disk {
 
     fn is_linked_alike(&mut self, member: &Member, item: &Item) -> bool {
         // Where names repeat, a later entry may have taken the first name.
-        if member.inode.is_none() && !member.row.is_shared || self.header.has(Header::NAMES_MAY_REPEAT) {
+        if !member.row.is_shared && member.entry().hard_link().is_none() || self.header.has(Header::NAMES_MAY_REPEAT) {
             return true;
         }
         let Some(first_name) = member.entry().hard_link() else {

@@ -6,14 +6,13 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use walkdir::cursor::ReadDirBuffer;
-
 use super::{Difference, DifferenceKind, is_missing};
 use crate::entry::{NameHash, as_path, parents_of};
 use crate::format::header::Header;
+use crate::fs;
 use crate::fs::item::{Folder, Item};
+use crate::fs::lister::Lister;
 use crate::fs::same_file::KnownFile;
-use crate::fs::{self, walk};
 use crate::read::select::{Selection, is_root};
 use crate::read::source::Source;
 use crate::{Entry, EntryKind, ReadOptions, Result};
@@ -23,6 +22,7 @@ pub(super) struct ExtraFiles<'a> {
     source: &'a Source<'a>,
     selection: Selection,
     has_selectors: bool,
+    lister: Lister,
     /// The directories above the entries that are on the disk. They need not have entries of their own.
     parents: HashSet<NameHash>,
     /// The stored paths of the directories that are still to be searched.
@@ -43,6 +43,7 @@ impl<'a> ExtraFiles<'a> {
             source,
             selection,
             has_selectors: !options.selectors.is_empty(),
+            lister: Lister::default(),
             parents: HashSet::new(),
             pending: BTreeSet::new(),
             around_archive: ancestors.filter_map(|path| KnownFile::at(path).ok()).collect(),
@@ -74,12 +75,11 @@ impl<'a> ExtraFiles<'a> {
 
     /// `names` are those of the compared entries.
     pub fn search(&mut self, names: &HashSet<NameHash>, differs: &mut dyn FnMut(Difference)) -> Result<()> {
-        let mut buffer = ReadDirBuffer::new();
         // A directory sorts after its parent, so none is searched twice.
         while let Some(name) = self.pending.pop_first() {
             self.source.control.check()?;
             let folder = Arc::new(Folder::new(self.root.join(as_path(&name)), name));
-            match self.search_folder(&folder, names, &mut buffer, differs) {
+            match self.search_folder(&folder, names, differs) {
                 // What is missing has been reported with its entry.
                 Err(source) if !is_missing(&source) => differs(Difference {
                     path: as_path(&folder.name).into(),
@@ -95,10 +95,9 @@ impl<'a> ExtraFiles<'a> {
         &mut self,
         folder: &Arc<Folder>,
         names: &HashSet<NameHash>,
-        buffer: &mut ReadDirBuffer,
         differs: &mut dyn FnMut(Difference),
     ) -> io::Result<()> {
-        let (directory, leaves) = walk::read_names(folder, buffer)?;
+        let (directory, leaves) = self.lister.list(folder)?;
         if !folder.name.is_empty() && !self.has_met_archive && !self.around_archive.is_empty() {
             self.has_met_archive = self.is_around_archive(&KnownFile::of(&directory)?);
         }

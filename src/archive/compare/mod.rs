@@ -163,7 +163,7 @@ impl<'a> Comparison<'a> {
         let fresh = || Arc::new(Folder::new(self.root.join(as_path(parent)), parent.into()));
         let folder = self.folder.insert(kept.unwrap_or_else(fresh));
         let mut item = Item::find(self.disk.opener.enter(folder)?, folder, leaf, follow)?;
-        item.read_attributes().map(|()| item)
+        item.read_attributes(&mut self.disk.opener).map(|()| item)
     }
 
     /// A directory that was given as `link/` is stored under the link's name. One that a walk found never is.
