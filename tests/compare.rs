@@ -87,6 +87,8 @@ fn a_selected_directory_is_searched_even_without_an_entry() {
         ("p", &all[..]),
         ("./p/", &all),
         ("'[p]'", &all),
+        ("'p/*'", &all),
+        ("'p/{f,.env}'", &all[..1]),
         ("p/a/b p/f", &all[2..]),
         ("p --exclude .env --exclude other/", &all[2..]),
         (". --exclude p/a/", &["beside", "p/.env"]),
@@ -113,7 +115,7 @@ fn a_link_and_the_directory_behind_it_are_told_apart() {
     let sandbox = archived();
     sandbox.shell("cd t; warpack create ../link.wpk link; warpack create ../contents.wpk link/").exits(0);
     sandbox.run("compare link.wpk -C t link").passes_silently();
-    for selector in ["link/", "./link/."] {
+    for selector in ["link/", "./link/.", "l*/", "./ link/"] {
         sandbox.run(&format!("compare link.wpk -C t {selector}")).exits(1).says("only the symbolic link");
     }
     for selector in ["", "link", "link/"] {
@@ -168,4 +170,20 @@ fn a_tar_is_compared_at_the_precision_of_its_times() {
     sandbox.run("create own.wpk d").passes_silently();
     sandbox.touch("d/e/f", 1_600_000_001, 1);
     sandbox.run("compare own.wpk").exits(1);
+}
+
+#[test]
+fn a_selector_that_names_a_file_which_was_not_compared_does_not_pass() {
+    let sandbox = Sandbox::new();
+    ["p/img1", "p/img[1]", "d1/f", "d[1]/f"].iter().for_each(|name| sandbox.write(name, name));
+    sandbox.run("create a.wpk p/img1 d1").passes_silently();
+    for selector in ["p/img[1]", "d[1]", "d[1]/f"] {
+        assert_eq!(
+            sandbox.run(&format!("compare a.wpk {selector}")).exits(1).lines(),
+            [format!("{selector}: not in the archive")]
+        );
+    }
+    sandbox.run("extract a.wpk -C restored").passes_silently();
+    sandbox.shell("cd restored; warpack compare ../a.wpk ../d1").exits(1).says("../d1: skipped");
+    sandbox.shell("warpack compare a.wpk ../d1 -C restored && warpack compare a.wpk p/../d1").passes_silently();
 }

@@ -106,6 +106,7 @@ fn an_archive_that_is_overwritten_while_it_is_read_does_not_pass() {
             let during =
                 |change: &str| sandbox.shell(&format!("warpack {command} -j1 | (head -c 9999; {change}; cat)"));
             assert!(during("chmod 600 c.wpk; ln -f c.wpk other").passes_silently().stdout.len() >= 8 << 20);
+            assert_eq!(during("touch -d @5 c.wpk").status, if has_identity { 0 } else { 4 });
             during("dd if=new.wpk of=c.wpk conv=notrunc status=none")
                 .exits(4)
                 .says("written to while it was being read");

@@ -6,7 +6,7 @@ use common::Sandbox;
 
 fn with_inputs() -> Sandbox {
     let sandbox = Sandbox::new();
-    ["d/text", "other", "fake.wpk"].iter().for_each(|name| sandbox.write(name, "precious"));
+    ["d/text", "other", "fake.wpk", ".gitignore"].iter().for_each(|name| sandbox.write(name, "precious"));
     sandbox.write("list", "other\n");
     let script =
         "warpack create a.wpk other; tar cf a.tar other; ln -s d/text soft; ln d/text hard; ln -s a.wpk soft.wpk";
@@ -41,6 +41,11 @@ fn an_input_is_never_replaced() {
         "to-tar --overwrite a.wpk list --exclude-from list",
         "to-tar a.wpk - 1<> a.wpk",
         "cat a.wpk other 1<> a.wpk",
+        "list a.wpk >> a.wpk",
+        "create a.wpk a.wpk other",
+        "create --overwrite --remove-sources a.wpk a.wpk other",
+        "create --overwrite --remove-sources a.wpk .",
+        "create --overwrite --gitignore .gitignore d",
     ] {
         let run = sandbox.shell(&format!("warpack {command}"));
         assert!(run.status == 3 && run.stderr.contains("is both an input and the output"), "{command}: {}", run.stderr);
@@ -66,7 +71,7 @@ fn overwriting_is_advised_only_for_a_file_of_the_same_kind() {
     for (command, message) in [
         ("create other d", "is not an archive"),
         ("create a.tar d", "is not an archive"),
-        ("create soft d", "is not an archive"),
+        ("create soft other", "is not an archive"),
         ("from-tar a.tar a.tar", "is not an archive"),
         ("to-tar a.wpk other", "is not a tar"),
         ("to-tar a.wpk a.wpk", "is not a tar"),

@@ -144,3 +144,17 @@ fn a_kill_or_a_bad_medium_loses_no_file() {
         assert!(before.iter().all(|(name, node)| after[name].content == node.content), "{fault}");
     }
 }
+
+#[test]
+fn a_source_behind_a_link_goes_before_the_link() {
+    let sandbox = with_tree();
+    sandbox.shell("ln -s t/link alias; warpack create a.wpk t/link alias/ --remove-sources").exits(0);
+    assert!(sandbox.names("outside").is_empty() && !sandbox.path("t/link").is_symlink());
+}
+
+#[test]
+fn a_mount_point_that_was_left_out_stays() {
+    let script = "echo x > disk/f; warpack create a.wpk . --one-file-system --remove-sources && cat disk/f";
+    let Some(run) = Sandbox::new().shell_with_disk("-t tmpfs", script) else { return };
+    assert_eq!(run.exits(0).says("disk: not removed, it is a mount point").text(), "x\n");
+}

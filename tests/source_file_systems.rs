@@ -107,3 +107,42 @@ exit(job.wait())";
     sandbox.shell("python3 holder.py").passes_silently();
     assert_eq!(sandbox.run("cat a.wpk t/f").text(), "leased");
 }
+
+/// Shows `real` a second time, with other numbers and with caches that last.
+const SECOND_VIEW: &str = "mkdir view && bindfs -o kernel_cache,attr_timeout=600 real view && trap 'umount view' EXIT";
+
+#[test]
+fn an_input_is_not_replaced_through_another_mount() {
+    if lacks_bindfs() {
+        return;
+    }
+    for (command, status) in [
+        ("to-tar real/p/a.wpk view/p/a.wpk --overwrite", 3),
+        ("create view/p/f real/p --overwrite", 3),
+        ("create real/p/a.wpk view/p --overwrite --remove-sources", 3),
+        ("create real/p/empty view/p/empty --overwrite --remove-sources", 1),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("real/p/f", "precious");
+        sandbox.shell("cd real/p; : > empty; warpack create a.wpk f").passes_silently();
+        in_private_mounts(&sandbox, &format!("{SECOND_VIEW} && warpack {command}")).exits(status);
+        assert_eq!(sandbox.names("real/p"), ["a.wpk", "empty", "f"], "{command}");
+        assert_eq!(sandbox.shell("cat real/p/f; warpack cat real/p/a.wpk f").text(), "precious".repeat(2));
+    }
+}
+
+#[test]
+fn a_write_that_the_cache_has_not_seen_keeps_a_source() {
+    if lacks_bindfs() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("real/z", "old");
+    // The notices about the links come after the comparison and before any removal, and the full pipe holds it there.
+    let script = format!(
+        "{SECOND_VIEW} && mkdir empty && for n in $(seq 2000); do ln -s empty link-$n; done \
+        && warpack create a.wpk view/z link-*/ --remove-sources 2>&1 | (read line; echo new >> real/z; cat)"
+    );
+    assert!(in_private_mounts(&sandbox, &script).exits(1).text().contains("view/z: not removed, it has changed"));
+    assert_eq!(sandbox.read("real/z"), b"oldnew\n");
+}

@@ -53,6 +53,14 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
     let (mut creating, mut reading) = (CreateOptions::default(), ReadOptions::default());
     (creating.engine, creating.control) = (engine, reporter.control.clone());
     (reading.engine, reading.control) = (engine, reporter.control.clone());
+    if let Command::Cat { archive, .. }
+    | Command::List { archive, .. }
+    | Command::Info { archive, .. }
+    | Command::Verify { archive, .. }
+    | Command::Compare { archive, .. } = &command
+    {
+        refuse_own_input(&[archive], "-".as_ref())?;
+    }
     match command {
         Command::Create { archive, sources, write } => {
             let (paths, typed) = sources.apply(&archive, &mut creating)?;
@@ -60,9 +68,16 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
             reporter.product = if creating.remove_sources { Product::OnlyCopy } else { Product::Archive };
             let created =
                 reporter.job("archived", |notify| warpack::create(output(&archive), &paths, &creating, notify));
-            if let Err(Error::Io { path, .. }) = &created {
-                let directory = creating.walk.directory.unwrap_or_default();
-                reporter.listed_name = paths.into_iter().skip(typed).find(|listed| directory.join(listed) == *path);
+            let directory = creating.walk.directory.unwrap_or_default();
+            match &created {
+                Err(Error::Io { path, .. }) => {
+                    reporter.listed_name = paths.into_iter().skip(typed).find(|listed| directory.join(listed) == *path)
+                }
+                // Whoever hopes to add to an archive in this way must not be told to overwrite it.
+                Err(Error::Exists(_)) => {
+                    refuse_own_input(&Vec::from_iter(paths.iter().map(|path| directory.join(path))), &archive)?
+                }
+                _ => {}
             }
             created
         }
@@ -100,7 +115,6 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
             list::print(input(&archive), &reading, long, json, &mut |notice| reporter.notice(&notice))
         }
         Command::Cat { archive, path, offset, length, spool } => {
-            refuse_own_input(&[&archive], "-".as_ref())?;
             reading.temp_dir = spool.temp_dir;
             let range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
             cat::print(input(&archive), &path, range, &reading, &mut |notice| reporter.notice(&notice))

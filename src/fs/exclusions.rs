@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::item::Item;
 use super::same_file::KnownFile;
+use super::walk::Tree;
 use crate::format::header::MAGIC;
-use crate::{Error, Result};
+use crate::{CreateOptions, Error, NoticeKind, Result};
 
 /// The files that a walk must leave out, because the job writes them.
 #[derive(Clone, Default)]
@@ -62,14 +63,30 @@ impl Exclusions {
         !(output.is_replaced && output.content != Content::Other && has_another_name())
     }
 
-    /// Call this if the walk has met the output, at `path`. An earlier archive in the tree may be replaced, as a
-    /// repeated backup needs, but nothing else that the user has asked to store.
-    pub fn check_replaceable(&self, path: &Path, is_named: bool, is_only_source: bool) -> Result<()> {
-        match self.output.as_ref().map_or(Content::Nothing, |output| output.content) {
-            Content::Nothing => Ok(()),
-            Content::Archive if !(is_named && is_only_source) => Ok(()),
-            Content::NamedLikeArchive if !is_named => Ok(()),
-            _ => Err(Error::IsInput(path.into())),
+    /// Fails if the output is among the sources. An earlier archive there may be replaced, as a repeated backup needs,
+    /// unless it may be the only copy of files that were removed.
+    pub fn check_sources(&self, tree: &Tree, paths: &[&Path], options: &CreateOptions) -> Result<()> {
+        let Some(output) = self.output.as_ref().filter(|output| output.content != Content::Nothing) else {
+            return Ok(());
+        };
+        let left_out = tree.notices.iter().filter(|notice| matches!(notice.kind, NoticeKind::IsTheArchive));
+        let aliases =
+            Vec::from_iter(tree.items.iter().filter(|item| output.file.resembles_item(item)).map(Item::source));
+        let has_other_sources = tree.items.len() > aliases.len();
+        for path in left_out.map(|notice| &notice.path).chain(&aliases) {
+            let is_named = paths.iter().any(|given| options.walk.source_of(given) == *path);
+            let is_earlier_backup = match output.content {
+                Content::Archive => !is_named || has_other_sources,
+                Content::NamedLikeArchive => !is_named,
+                _ => false,
+            };
+            if !is_earlier_backup || options.remove_sources {
+                return Err(Error::IsInput(path.clone()));
+            }
         }
+        // The walk also reads the ignore files above the sources.
+        let is_rule_file = |path: &&PathBuf| path.ends_with(".gitignore") || path.ends_with("info/exclude");
+        let rule_file = output.file.real_path.as_ref().filter(|_| options.walk.gitignore).filter(is_rule_file);
+        rule_file.map_or(Ok(()), |path| Err(Error::IsInput(path.clone())))
     }
 }

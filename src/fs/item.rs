@@ -119,6 +119,12 @@ impl Status {
         self.metadata() == other.metadata() && self.changed == other.changed
     }
 
+    /// Whether both are regular files that agree in what every view of one file would.
+    pub fn has_same_outline(&self, other: &Self) -> bool {
+        let outline = |status: &Self| (status.size, status.modified.seconds, status.file_type());
+        self.file_type().is_file() && outline(self) == outline(other)
+    }
+
     pub fn file_type(&self) -> FileType {
         FileType::from_raw_mode(self.mode)
     }

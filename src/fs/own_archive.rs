@@ -1,17 +1,14 @@
 //! Recognises the archive that an extraction is reading, so that no entry replaces it.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use rustix::fs::{self, FileType, Mode, OFlags, Stat};
 
 use super::directories::Parent;
 use super::file_system::FileSystem;
+use super::same_file::may_have_equal_content;
 use super::{FileId, WARY, pipe};
 use crate::Input;
-
-/// This much is compared at each end of two files. An archive ends in its index, which has checksums of the rest.
-const SAMPLE_SIZE: u64 = 4096;
 
 pub(crate) struct OwnArchive {
     /// Holding the file open keeps its inode number from changing.
@@ -60,14 +57,7 @@ impl OwnArchive {
     /// False only if the named file is seen to differ.
     fn may_equal(&self, parent: Parent, name: &[u8]) -> bool {
         let Ok(other) = fs::openat(parent.handle, name, OFlags::RDONLY | WARY, Mode::empty()) else { return true };
-        let (other, size) = (File::from(other), self.stat.st_size as u64);
-        let sample = |file: &File, offset| {
-            let mut bytes = vec![0; size.min(SAMPLE_SIZE) as usize];
-            file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
-        };
-        [0, size.saturating_sub(SAMPLE_SIZE)].into_iter().all(|offset| {
-            sample(&self.file, offset).zip(sample(&other, offset)).is_none_or(|(own, other)| own == other)
-        })
+        may_have_equal_content(&self.file, &other.into(), self.stat.st_size as u64)
     }
 }
 

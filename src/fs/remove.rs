@@ -7,9 +7,10 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, StatxFlags, statx};
 use rustix::io::Errno;
 
+use super::claims::fold_case;
 use super::item::{Folder, Item, Opener, Status};
 use super::lister::Lister;
 use super::same_file::{InodeNumbers, KnownFile};
@@ -53,7 +54,8 @@ impl<'a> Remover<'a> {
         let (mut directories, mut others): (Vec<_>, Vec<_>) =
             self.without_followed_links(sources).partition(|source| source.item.is_directory());
         let link_key = |source: &Source| source.item.has_other_names.then_some(source.item.status.id);
-        others.sort_by_key(link_key);
+        // The path of another source may lead through a symbolic link.
+        others.sort_by_key(|source| (source.item.status.file_type().is_symlink(), link_key(source)));
         for names in others.chunk_by_mut(|a, b| link_key(a).is_some() && link_key(a) == link_key(b)) {
             self.options.control.check()?;
             self.remove_file(names);
@@ -108,12 +110,32 @@ impl<'a> Remover<'a> {
     }
 
     fn check_unchanged(&mut self, item: &Item, is_same: impl Fn(&Status, &Status) -> bool) -> io::Result<()> {
-        let now = Status::of(&super::stat_in(self.opener.enter(&item.folder)?, &item.leaf)?);
-        if is_same(&item.status, &now) && (now.id == item.status.id || !self.inode_numbers.are_true_for(item)) {
+        let has_true_number = self.inode_numbers.are_true_for(item);
+        if !(has_true_number && self.archive.has_true_number()) && self.has_name_of_archive(item) {
+            return Err(io::Error::other("it may be the archive itself"));
+        }
+        let parent = self.opener.enter(&item.folder).map_err(io::Error::other)?;
+        if !has_true_number {
+            // Such a file system answers from a cache unless it is told to ask its server.
+            let _ = statx(
+                parent,
+                &*item.leaf,
+                AtFlags::SYMLINK_NOFOLLOW | AtFlags::STATX_FORCE_SYNC,
+                StatxFlags::BASIC_STATS,
+            );
+        }
+        let now = Status::of(&super::stat_in(parent, &item.leaf)?);
+        if is_same(&item.status, &now) && (now.id == item.status.id || !has_true_number) {
             Ok(())
         } else {
             Err(io::Error::other("it has changed since it was compared"))
         }
+    }
+
+    /// Another mount or another spelling may still show the file that the archive has replaced.
+    fn has_name_of_archive(&self, item: &Item) -> bool {
+        let name = self.archive.real_path.as_ref().and_then(|path| path.file_name());
+        self.options.overwrite && name.is_some_and(|name| fold_case(name.as_encoded_bytes()) == fold_case(&item.leaf))
     }
 
     fn unlink(&mut self, item: &Item, flags: AtFlags) -> io::Result<()> {
@@ -128,6 +150,8 @@ impl<'a> Remover<'a> {
         let has_named_cause = may_hold_more && self.name_leftovers(Folder::new(item.source(), item.name()));
         if has_named_cause && matches!(errno, Some(Errno::NOTEMPTY | Errno::EXIST)) {
             self.kept.insert(NameHash::of(&item.name()));
+        } else if errno == Some(Errno::BUSY) && self.options.walk.one_file_system {
+            self.keep(&item, NoticeKind::Left("it is a mount point"));
         } else {
             self.report(&item, removed);
         }

@@ -1,20 +1,25 @@
 //! Tells whether two names are one file, also where inode numbers cannot.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
 use super::file_system::has_true_inode_numbers;
-use super::item::Item;
+use super::item::{Item, Status};
 use super::{DIRECTORY_HANDLE, FileId, path_of};
 use crate::entry::as_path;
 
 /// A handle that neither reads nor disturbs its file.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// This much is compared at each end of two files. An archive ends in checksums of all the rest.
+const SAMPLE_SIZE: u64 = 4096;
 
 /// Remembers for each device whether two of its files are one exactly when their inode numbers are equal.
 #[derive(Default)]
@@ -42,7 +47,7 @@ pub(super) fn are_one(a: &Item, b: &Item) -> bool {
 /// A file or directory that a job must recognise under any name.
 #[derive(Clone, Debug)]
 pub(crate) struct KnownFile {
-    id: FileId,
+    status: Status,
     /// Its path without any link; `None` if that cannot be found.
     pub real_path: Option<PathBuf>,
     has_true_number: bool,
@@ -51,7 +56,11 @@ pub(crate) struct KnownFile {
 impl KnownFile {
     pub fn of(handle: impl AsFd) -> io::Result<Self> {
         let real_path = std::fs::read_link(as_path(&path_of(&handle))).ok().filter(|path| path.is_absolute());
-        Ok(Self { id: FileId::of_open(&handle)?, real_path, has_true_number: has_true_inode_numbers(&handle) })
+        Ok(Self {
+            status: Status::of(&rustix::fs::fstat(&handle)?),
+            real_path,
+            has_true_number: has_true_inode_numbers(&handle),
+        })
     }
 
     /// Follows links. An empty path is the current directory.
@@ -60,7 +69,7 @@ impl KnownFile {
     }
 
     pub fn is(&self, other: &Self) -> bool {
-        self.has(other.id, || other.real_path.clone())
+        self.has(other.status.id, || other.real_path.clone())
     }
 
     pub fn is_item(&self, item: &Item) -> bool {
@@ -71,10 +80,37 @@ impl KnownFile {
         })
     }
 
+    /// Whether `other` may be this file under another spelling or through another mount, though nothing proves it.
+    /// That is enough to refuse replacing it, but not to leave it out of an archive.
+    pub fn resembles(&self, other: &Self) -> bool {
+        let open = |known: &Self| File::open(known.real_path.as_ref()?).ok();
+        !(self.has_true_number && other.has_true_number)
+            && self.status.has_same_outline(&other.status)
+            && open(self).zip(open(other)).is_none_or(|(a, b)| may_have_equal_content(&a, &b, self.status.size))
+    }
+
+    pub fn resembles_item(&self, item: &Item) -> bool {
+        self.status.has_same_outline(&item.status) && Self::at(&item.source()).is_ok_and(|other| self.resembles(&other))
+    }
+
+    pub(super) fn has_true_number(&self) -> bool {
+        self.has_true_number
+    }
+
     fn has(&self, id: FileId, real_path: impl FnOnce() -> Option<PathBuf>) -> bool {
         if self.has_true_number || self.real_path.is_none() {
-            return id == self.id;
+            return id == self.status.id;
         }
-        id.device == self.id.device && real_path() == self.real_path
+        id.device == self.status.id.device && real_path() == self.real_path
     }
+}
+
+/// False only if two files of this size are seen to differ.
+pub(super) fn may_have_equal_content(a: &File, b: &File, size: u64) -> bool {
+    let sample = |file: &File, offset| {
+        let mut bytes = vec![0; size.min(SAMPLE_SIZE) as usize];
+        file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    };
+    let may_be_equal = |offset| sample(a, offset).zip(sample(b, offset)).is_none_or(|(a, b)| a == b);
+    may_be_equal(0) && may_be_equal(size.saturating_sub(SAMPLE_SIZE))
 }

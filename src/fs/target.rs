@@ -51,7 +51,12 @@ impl<'a> Target<'a> {
 
     /// Fails if finishing would change or replace `input`.
     pub fn refuse_input(&self, input: Option<&KnownFile>) -> Result<()> {
-        let is_input = self.exclusions.output.as_ref().zip(input).is_some_and(|(output, input)| output.file.is(input));
+        let is_input = self
+            .exclusions
+            .output
+            .as_ref()
+            .zip(input)
+            .is_some_and(|(output, input)| output.file.is(input) || output.file.resembles(input));
         if is_input { Err(Error::IsInput(self.name.clone())) } else { Ok(()) }
     }
 
@@ -160,7 +165,7 @@ fn beside<'a>(
 }
 
 /// The archive goes where a link points, as it would for a program that writes in place.
-fn follow_links(path: &Path) -> PathBuf {
+pub(crate) fn follow_links(path: &Path) -> PathBuf {
     let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
     std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS + 1).last().unwrap_or_default()
 }

@@ -8,17 +8,29 @@ use crate::format::require;
 
 const MIXED: &str = "the frames do not match the archive's identity; they may come from two archives";
 
-/// Reads the checksums of all frames from the end of a file.
-pub(super) fn read_checksums(source: &Source) -> Result<Vec<Checksum>> {
+/// The checksums of all the frames of a file.
+pub(super) struct Checksums {
+    /// The header of the identity frame, whose own checksum stands for them all.
+    pub identity_frame: FrameHeader,
+    listed: Vec<Checksum>,
+}
+
+impl Checksums {
+    pub fn vouch_for(&self, frame: &FrameHeader) -> bool {
+        !frame.kind.has_checksum() || self.listed.binary_search(&Checksum::of(frame)).is_ok()
+    }
+}
+
+pub(super) fn read_checksums(source: &Source) -> Result<Checksums> {
     let directory = source.frame(source.trailer()?.directory_offset)?;
     let (mut frame, payload) = next_of_kind(source, directory.end(), IDENTITY)?;
-    let mut checksums = Vec::new();
+    let mut checksums = Checksums { identity_frame: frame, listed: Vec::new() };
     for page in source.check(frame.offset, identity::pages_from_identity_payload(&payload))? {
         let payload;
         (frame, payload) = next_of_kind(source, frame.end(), CHECKSUM_PAGE)?;
         let listed = source.check(frame.offset, identity::checksums_from_payload(&payload))?;
         source.check(frame.offset, require(page == Checksum { crc: frame.payload_crc, ..listed[0] }, MIXED))?;
-        checksums.extend(listed);
+        checksums.listed.extend(listed);
     }
     Ok(checksums)
 }

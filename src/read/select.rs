@@ -126,6 +126,14 @@ impl Selection {
         is_selected && excluding.is_none()
     }
 
+    /// Whether a selector matches this very path, and not only a directory above it.
+    pub fn names(&self, name: &[u8]) -> bool {
+        let own_depth = depth_of(name);
+        let mut is_match = self.literals.along(name).nth(own_depth).is_some_and(Option::is_some);
+        self.globs.iter().for_each(|globs| globs.search(name, |depth, _| is_match |= depth == own_depth));
+        is_match
+    }
+
     /// The selectors that took entries as globs before their literal match came, as they can in a stream.
     pub fn mistaken(&self) -> impl Iterator<Item = Notice> {
         let mistaken =

@@ -10,11 +10,11 @@ use rustix::io::Errno;
 
 use super::file::ArchiveFile;
 use super::held_text::HeldText;
+use super::identity::Checksums;
 use super::stream::Stream;
 use crate::error::{IoContext, survive};
 use crate::format::frame::{self, FrameHeader, Kind};
 use crate::format::header::{self, Header, TRAILER_SIZE, Trailer};
-use crate::format::identity::Checksum;
 use crate::format::{Flaw, require};
 use crate::fs::holes::{self, ZEROS};
 use crate::fs::same_file::KnownFile;
@@ -44,7 +44,7 @@ pub(crate) struct Source<'a> {
     /// Where a scan starts: right after the header, unless the frames there are lost too.
     pub(super) first_frame: u64,
     /// What a file's frames must match, or why that is lost. `None` for a stream, and without an identity.
-    pub(super) checksums: Option<Result<Vec<Checksum>, Damage>>,
+    pub(super) checksums: Option<Result<Checksums, Damage>>,
     /// How many zeros follow the trailer. Of a stream, that is known only at its end.
     pub(super) padding: AtomicU64,
     pub held_text: HeldText,
@@ -116,7 +116,14 @@ impl<'a> Source<'a> {
     /// What was read before this passed was all read from one version of the file.
     pub fn check_unchanged(&self, offset: u64) -> Result<()> {
         let has_changed = matches!(&self.bytes, Bytes::File(file) if file.has_changed());
-        self.check(offset, require(!has_changed, OVERWRITTEN.0))
+        self.check(offset, require(!has_changed || self.still_has_identity(), OVERWRITTEN.0))
+    }
+
+    /// A new time alone does no harm, since each frame is held against the identity.
+    fn still_has_identity(&self) -> bool {
+        let Some(Ok(Checksums { identity_frame: frame, .. })) = &self.checksums else { return false };
+        let mut bytes = [0; frame::HEADER_SIZE];
+        self.peek(frame.offset, &mut bytes).is_ok() && FrameHeader::from_bytes(&bytes, frame.offset) == Ok(*frame)
     }
 
     /// Fails if the archive has checksums for its frames, and they cannot be read.
@@ -177,8 +184,7 @@ impl<'a> Source<'a> {
     }
 
     fn owns(&self, frame: &FrameHeader) -> bool {
-        let Some(Ok(checksums)) = &self.checksums else { return true };
-        !frame.kind.has_checksum() || checksums.binary_search(&Checksum::of(frame)).is_ok()
+        !matches!(&self.checksums, Some(Ok(checksums)) if !checksums.vouch_for(frame))
     }
 
     /// Reads and checks the payload of the frame whose header was just read.

@@ -33,7 +33,7 @@ use crate::fs::accounts::Accounts;
 use crate::fs::item::Item;
 use crate::fs::pipe::{self, Opened, STANDARD_INPUT};
 use crate::fs::roots;
-use crate::fs::target::Target;
+use crate::fs::target::{self, Target};
 use crate::fs::walk::OnFound;
 use crate::pipeline::{self, Engines, Results, Workload};
 use crate::{CreateOptions, Entry, EntryKind, Error, Notice, Output, Result, Summary, Timestamp};
@@ -52,7 +52,7 @@ pub fn create(
         return write_paths(output, &paths, options, notify, |_| {});
     }
     let archive = match output {
-        Output::Path(path) if path.metadata().map_or(true, |old| old.is_file()) => path,
+        Output::Path(path) if path.metadata().map_or(true, |old| old.is_file()) => target::follow_links(path),
         _ => {
             return Err(Error::Usage(
                 "sources are removed only if the archive is a file, which can be read back".into(),
@@ -62,9 +62,9 @@ pub fn create(
     if options.reproducible.is_some() {
         return Err(Error::Usage("sources cannot be removed, as a reproducible archive lacks their metadata".into()));
     }
-    let (synced, mut items) = (CreateOptions { sync: true, remove_sources: false, ..options.clone() }, Vec::new());
+    let (synced, mut items) = (CreateOptions { sync: true, ..options.clone() }, Vec::new());
     let summary = write_paths(output, &paths, &synced, notify, |found| items = found.to_vec())?;
-    remove_sources(archive, &paths, items, options, notify).map(|()| summary)
+    remove_sources(&archive, &paths, items, options, notify).map(|()| summary)
 }
 
 /// `on_survey` is shown the sources before any is stored.
@@ -75,7 +75,7 @@ fn write_paths(
     notify: &mut dyn FnMut(Notice),
     on_survey: impl FnOnce(&[Item]),
 ) -> Result<Summary> {
-    let writing = Writing::open(output, options, &options.control.begin_job())?;
+    let writing = Writing::open_for_paths(output, options, &options.control.begin_job())?;
     let control = writing.engines.control.clone();
     let standard_input = options.stdin_name.as_ref().map(|_| pipe::standard_input().map(Opened::File)).transpose()?;
     writing.target.refuse_input(standard_input.as_ref().and_then(Opened::place).as_ref())?;
@@ -153,6 +153,10 @@ impl<'a> Writing<'a> {
         if options.remove_sources {
             return Err(Error::Usage("only an archive of paths has sources to remove".into()));
         }
+        Self::open_for_paths(output, options, control)
+    }
+
+    fn open_for_paths(output: Output<'a>, options: &CreateOptions, control: &crate::Control) -> Result<Self> {
         let target = Target::open(output, options.overwrite, control)?;
         let engines = Engines::open(options.engine, Workload::Encode(options.compression), control)?;
         let options = CreateOptions { no_mmap: options.no_mmap || !engines.mapping_pays(), ..options.clone() };

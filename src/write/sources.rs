@@ -47,10 +47,7 @@ impl Survey {
             control: &engines.control,
         };
         let mut tree = roots::gather(&walker, paths, on_found)?;
-        for notice in tree.notices.iter().filter(|notice| matches!(notice.kind, NoticeKind::IsTheArchive)) {
-            let is_named = paths.iter().any(|path| options.walk.source_of(path) == notice.path);
-            exclusions.check_replaceable(&notice.path, is_named, tree.items.is_empty())?;
-        }
+        exclusions.check_sources(&tree, paths, options)?;
         let ties = twins::find(&tree.items, options, engines)?;
         if options.reproducible.is_none() {
             walker.add_attributes(&mut tree, |number| !ties.is_bare[number])?;

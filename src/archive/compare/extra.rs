@@ -1,6 +1,6 @@
 //! Searches the compared directories for files that the archive lacks.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -12,10 +12,19 @@ use crate::format::header::Header;
 use crate::fs;
 use crate::fs::item::{Folder, Item};
 use crate::fs::lister::Lister;
+use crate::fs::roots::stored_name;
 use crate::fs::same_file::KnownFile;
 use crate::read::select::{Selection, is_root};
 use crate::read::source::Source;
 use crate::{Entry, EntryKind, ReadOptions, Result};
+
+/// How much of a directory the user has asked about.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Scope {
+    /// Only the names in it that a selector matches.
+    Part,
+    Whole,
+}
 
 pub(super) struct ExtraFiles<'a> {
     root: &'a Path,
@@ -26,7 +35,7 @@ pub(super) struct ExtraFiles<'a> {
     /// The directories above the entries that are on the disk. They need not have entries of their own.
     parents: HashSet<NameHash>,
     /// The stored paths of the directories that are still to be searched.
-    pending: BTreeSet<Vec<u8>>,
+    pending: BTreeMap<Vec<u8>, Scope>,
     /// The directories that the archive lies in.
     around_archive: Vec<KnownFile>,
     /// Whether deleting what was compared would delete the archive too.
@@ -45,30 +54,40 @@ impl<'a> ExtraFiles<'a> {
             has_selectors: !options.selectors.is_empty(),
             lister: Lister::default(),
             parents: HashSet::new(),
-            pending: BTreeSet::new(),
+            pending: BTreeMap::new(),
             around_archive: ancestors.filter_map(|path| KnownFile::at(path).ok()).collect(),
             has_met_archive: false,
         };
-        if selects_root || source.header.has(Header::HOLDS_ITS_ROOT) {
-            search.pending.insert(Vec::new());
-            search.has_met_archive = (selects_root || !search.has_selectors)
-                && KnownFile::at(root).is_ok_and(|root| search.is_around_archive(&root));
+        if selects_root || !search.has_selectors && source.header.has(Header::HOLDS_ITS_ROOT) {
+            search.plan(b"", Scope::Whole);
+        } else if search.selection.has_globs() || source.header.has(Header::HOLDS_ITS_ROOT) {
+            search.plan(b"", Scope::Part);
+        }
+        if search.selection.has_globs() {
+            // A selector that has matched entries as a glob may be the very name of a file on the disk.
+            options.selectors.iter().for_each(|selector| search.plan(fs::split(&stored_name(selector)).0, Scope::Part));
         }
         search
     }
 
-    /// Takes note of an entry that is on the disk. An archived directory is searched, and so is a selected one.
+    fn plan(&mut self, directory: &[u8], scope: Scope) {
+        let planned = self.pending.entry(directory.into()).or_insert(scope);
+        *planned = scope.max(*planned);
+    }
+
+    /// Takes note of an entry that is on the disk. An archived directory is searched, and so is a selected one,
+    /// and one in which a glob may match more.
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
         let name = entry.name_bytes();
-        let new_parents = parents_of(name).take_while(|parent| self.parents.insert(NameHash::of(parent)));
-        let is_selected = |parent: &&[u8]| {
-            self.has_selectors && self.selection.takes(&Entry::new(as_path(parent), EntryKind::Directory))
-        };
-        // The search goes down from the highest to those below it.
-        let highest_selected = new_parents.filter(is_selected).last();
-        for directory in highest_selected.into_iter().chain(entry.is_directory().then_some(name)) {
-            self.source.held_text.add(directory.len())?;
-            self.pending.insert(directory.into());
+        let new_parents =
+            Vec::from_iter(parents_of(name).take_while(|parent| self.parents.insert(NameHash::of(parent))));
+        for directory in new_parents.into_iter().chain(entry.is_directory().then_some(name)) {
+            let is_whole = directory == name
+                || self.has_selectors && self.selection.takes(&Entry::new(as_path(directory), EntryKind::Directory));
+            if is_whole || self.selection.has_globs() {
+                self.source.held_text.add(directory.len())?;
+                self.plan(directory, if is_whole { Scope::Whole } else { Scope::Part });
+            }
         }
         Ok(())
     }
@@ -76,12 +95,12 @@ impl<'a> ExtraFiles<'a> {
     /// `names` are those of the compared entries.
     pub fn search(&mut self, names: &HashSet<NameHash>, differs: &mut dyn FnMut(Difference)) -> Result<()> {
         // A directory sorts after its parent, so none is searched twice.
-        while let Some(name) = self.pending.pop_first() {
+        while let Some((name, scope)) = self.pending.pop_first() {
             self.source.control.check()?;
             let folder = Arc::new(Folder::new(self.root.join(as_path(&name)), name));
-            match self.search_folder(&folder, names, differs) {
+            match self.search_folder(&folder, scope, names, differs) {
                 // What is missing has been reported with its entry.
-                Err(source) if !is_missing(&source) => differs(Difference {
+                Err(source) if scope == Scope::Whole && !is_missing(&source) => differs(Difference {
                     path: as_path(&folder.name).into(),
                     kind: DifferenceKind::Unreadable { source },
                 }),
@@ -94,12 +113,14 @@ impl<'a> ExtraFiles<'a> {
     fn search_folder(
         &mut self,
         folder: &Arc<Folder>,
+        scope: Scope,
         names: &HashSet<NameHash>,
         differs: &mut dyn FnMut(Difference),
     ) -> io::Result<()> {
         let (directory, leaves) = self.lister.list(folder)?;
-        if !folder.name.is_empty() && !self.has_met_archive && !self.around_archive.is_empty() {
-            self.has_met_archive = self.is_around_archive(&KnownFile::of(&directory)?);
+        if scope == Scope::Whole && !self.has_met_archive && !self.around_archive.is_empty() {
+            let known = KnownFile::of(&directory)?;
+            self.has_met_archive = self.around_archive.iter().any(|ancestor| ancestor.is(&known));
         }
         for leaf in leaves {
             let path = fs::join(&folder.name, &leaf);
@@ -112,15 +133,11 @@ impl<'a> ExtraFiles<'a> {
                     self.has_met_archive = true
                 }
                 Ok(item) if item.is_directory() && self.parents.contains(&NameHash::of(&path)) => {
-                    self.pending.insert(path);
+                    self.plan(&path, Scope::Whole);
                 }
                 _ => differs(Difference { path: as_path(&path).into(), kind: DifferenceKind::NotArchived }),
             }
         }
         Ok(())
-    }
-
-    fn is_around_archive(&self, directory: &KnownFile) -> bool {
-        self.around_archive.iter().any(|ancestor| ancestor.is(directory))
     }
 }

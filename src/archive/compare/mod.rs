@@ -3,8 +3,8 @@
 pub(super) mod disk;
 mod extra;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -16,10 +16,11 @@ use crate::error::IoContext;
 use crate::format::header::Header;
 use crate::fs::item::{Folder, Item};
 use crate::fs::navigate::check_relative;
+use crate::fs::same_file::KnownFile;
 use crate::fs::{self, roots};
 use crate::read::reading::Reading;
 use crate::read::record::Member;
-use crate::read::select::Selection;
+use crate::read::select::{Selection, is_root};
 use crate::{Entries, Entry, Input, Notice, NoticeKind, ReadOptions, Result, Summary, escaped};
 
 /// A path at which the archive and the disk disagree.
@@ -81,9 +82,15 @@ pub fn compare(
     let reading = Reading::open(input, options, Selection::new(options)?)?;
     let selection = reading.selection.clone();
     rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
+    if directory == Path::new(".") {
+        for selector in options.selectors.iter().filter(|selector| lies_elsewhere(selector)) {
+            let reason = "the entries of that name are looked for in the current directory, and not there";
+            notify(Notice::new(selector, NoticeKind::Skipped(reason)));
+        }
+    }
     let compared = reading.in_order(notify, |entries| {
         let source = entries.decoded.source;
-        let mut comparison = Comparison::new(directory, source.header, options);
+        let mut comparison = Comparison::new(directory, source.header, options)?;
         let mut extra_files = ExtraFiles::new(directory, source, selection, options);
         // Where names repeat, the last entry decides, so differences are held back.
         let mut held_back = BTreeMap::new();
@@ -130,24 +137,24 @@ struct Comparison<'a> {
     folder: Option<Arc<Folder>>,
     /// The paths of the entries so far.
     names: HashSet<NameHash>,
-    /// The selectors that end in `/`, by their stored paths.
-    directory_selectors: HashMap<Vec<u8>, &'a Path>,
+    /// The selectors that end in `/`.
+    with_slash: Selection,
 }
 
 impl<'a> Comparison<'a> {
-    fn new(root: &'a Path, header: Header, options: &'a ReadOptions) -> Self {
-        let with_slash = options.selectors.iter().filter(|selector| fs::means_directory(selector));
-        let directory_selectors = with_slash.map(|selector| (roots::stored_name(selector), &**selector)).collect();
-        Self { root, header, disk: Disk::new(header), folder: None, names: HashSet::new(), directory_selectors }
+    fn new(root: &'a Path, header: Header, options: &ReadOptions) -> Result<Self> {
+        let selectors = Vec::from_iter(options.selectors.iter().filter(|given| fs::means_directory(given)).cloned());
+        let with_slash = Selection::new(&ReadOptions { selectors, ..ReadOptions::default() })?;
+        Ok(Self { root, header, disk: Disk::new(header), folder: None, names: HashSet::new(), with_slash })
     }
 
     fn compare(&mut self, entries: &mut Entries, member: &Member) -> Result<Option<DifferenceKind>> {
         let entry = member.entry();
         self.names.insert(NameHash::of(entry.name_bytes()));
         // To `rm -r`, `link/` means all that is behind the link.
-        if let Some(selector) = entry.link_target().and_then(|_| self.directory_selectors.get(entry.name_bytes())) {
+        if entry.link_target().is_some() && self.with_slash.names(entry.name_bytes()) {
             let reason = "the archive has only the symbolic link, and nothing that it leads to";
-            (entries.decoded.ledger.notify)(Notice::new(selector, NoticeKind::Skipped(reason)));
+            (entries.decoded.ledger.notify)(Notice::new(entry.path().join(""), NoticeKind::Skipped(reason)));
         }
         match self.find(entry) {
             Ok(item) => self.disk.compare(entries, member, &item),
@@ -174,6 +181,15 @@ impl<'a> Comparison<'a> {
         };
         entry.is_directory() && !self.header.has(Header::REAL_DIRECTORIES) && !has_archived_parent()
     }
+}
+
+/// Whether a selector such as `../p` or `/p` is the path of another file than its stored path is.
+fn lies_elsewhere(selector: &Path) -> bool {
+    let is_shortened = selector.components().any(|part| matches!(part, Component::RootDir | Component::ParentDir));
+    let compared = || KnownFile::at(as_path(&roots::stored_name(selector)));
+    is_shortened
+        && !is_root(selector)
+        && KnownFile::at(selector).is_ok_and(|typed| !compared().is_ok_and(|compared| compared.is(&typed)))
 }
 
 fn is_missing(error: &io::Error) -> bool {
