@@ -90,7 +90,8 @@ fn a_tested_device_that_fails_a_later_sample_ends_the_job_even_under_auto() {
     let Some(sandbox) = with_pocl() else { return };
     sandbox.write("part", Shape::Text.bytes(1 << 20, 1));
     let job = format!("create a.wpk {PIPED} < <(for part in $(seq 2000); do cat part || break; done)");
-    on_pocl(&sandbox, TESTED, "SPOIL_READS=50", &job).exits(3).says("went unchecked");
+    // Fewer blocks than this are ever in flight, so by then the first ones have passed their checks.
+    on_pocl(&sandbox, TESTED, "SPOIL_READS=400", &job).exits(3).says("went unchecked");
     assert!(!sandbox.path("a.wpk").exists());
 }
 

@@ -7,9 +7,9 @@ use crate::codec::Coding;
 use crate::sync::locked;
 
 /// Each coding runs its own kernels, so all its blocks are checked until this many have passed.
-const PASSES_FOR_TRUST: u64 = 4;
-/// After that, one block in this many is checked. A lane waits for the check, so a larger share would slow it.
-const SAMPLE_INTERVAL: u64 = 128;
+const PASSES_FOR_TRUST: u64 = 2;
+/// After that, one block in this many is checked. Checks take cores from the threads that feed the device.
+const SAMPLE_INTERVAL: u64 = 512;
 
 pub(super) struct Checks {
     is_tested: bool,
@@ -79,9 +79,9 @@ impl Checks {
 mod tests {
     use super::*;
 
-    /// The numbers of the blocks that are checked, among 300 right ones.
+    /// The numbers of the blocks that are checked, among 1,100 right ones.
     fn checked(checks: &Checks, coding: Coding) -> Vec<usize> {
-        (0..300).filter(|_| checks.is_due(coding)).inspect(|_| checks.note_right(coding)).collect()
+        (0..1100).filter(|_| checks.is_due(coding)).inspect(|_| checks.note_right(coding)).collect()
     }
 
     #[test]
@@ -89,17 +89,20 @@ mod tests {
         let checks = Checks::new(true, false);
         assert!((0..50).all(|_| checks.is_due(Coding::LZ)), "a check counts only once it has passed");
         for coding in [Coding::LZ, Coding::HUFFMAN, Coding::STORED] {
-            assert_eq!(checked(&checks, coding), [0, 1, 2, 3, 131, 259]);
+            assert_eq!(checked(&checks, coding), [0, 1, 513, 1025]);
         }
         assert_eq!(checks.suspect_bodies(), 0);
         checks.note_wrong();
-        assert_eq!((checked(&checks, Coding::LZ).len(), checks.suspect_bodies()), (300, 2 * 294));
+        assert_eq!((checked(&checks, Coding::LZ).len(), checks.suspect_bodies()), (1100, 2 * 1096));
     }
 
     #[test]
     fn an_untested_device_and_a_verifying_job_leave_no_body_unchecked() {
-        for (checks, stored_checks) in [(Checks::new(false, false), 300), (Checks::new(true, true), 6)] {
-            assert_eq!([Coding::LZ, Coding::STORED].map(|coding| checked(&checks, coding).len()), [300, stored_checks]);
+        for (checks, stored_checks) in [(Checks::new(false, false), 1100), (Checks::new(true, true), 4)] {
+            assert_eq!(
+                [Coding::LZ, Coding::STORED].map(|coding| checked(&checks, coding).len()),
+                [1100, stored_checks]
+            );
             checks.note_wrong();
             assert_eq!(checks.suspect_bodies(), 0);
         }

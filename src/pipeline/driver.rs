@@ -1,4 +1,4 @@
-//! Takes one batch through a lane: up, through the kernels, and down, where the CPU checks the results.
+//! Takes one batch through a lane: up, through the kernels, and down.
 
 use std::sync::Mutex;
 use std::time::Instant;
@@ -6,7 +6,7 @@ use std::{iter, mem, thread};
 
 use super::checks::Checks;
 use super::usage::Meter;
-use super::{Activity, Coder, Order, Outcome, Slot, spawn};
+use super::{Activity, Order, Outcome, Slot, spawn};
 use crate::Result;
 use crate::buffer::Buffer;
 use crate::codec::{Coding, Corrupt};
@@ -23,23 +23,17 @@ struct Mover {
     port: Port,
     /// Results are downloaded here and swapped in, so neither a failed transfer nor a wrong result spoils a block.
     spare: Buffer,
-    checker: Coder,
 }
 
 impl Mover {
-    /// Settles the slot with the device's result, which is in `spare` if it has a size. A slot whose result is wrong
-    /// or needs the CPU's own opinion keeps its content and its order.
+    /// Settles the slot with the device's result, which is in `spare` if it has a size. A slot whose result a worker
+    /// must check keeps its content and its order, so the lane need not wait for that.
     fn accept(&mut self, checks: &Checks, slot: &mut Slot, (outcome, size): (Outcome, Option<usize>)) {
         let result = &self.spare[..size.unwrap_or(0)];
         let is_checked = match (outcome, &slot.order) {
             (Outcome::Encoded(coding), _) if checks.is_due(coding) => {
-                let original = slot.bytes();
-                // Once a device has been wrong, even a body that decodes may not be the one that the CPU would write.
-                if checks.was_wrong() || self.checker.decode_aside(coding, original.len(), result) != Some(original) {
-                    return checks.note_wrong();
-                }
-                checks.note_right(coding);
-                true
+                slot.unchecked_body = Some((coding, result.to_vec()));
+                return;
             }
             (Outcome::Encoded(_), _) => false,
             (Outcome::Unchanged, _) if !checks.is_due(Coding::STORED) => false,
@@ -60,7 +54,7 @@ impl<'a> Driver<'a> {
         let lane = Lane::new(device)?;
         let mover = |_| {
             let port = Port::new(lane.dock(), buffer_size)?;
-            Ok(Mover { port, spare: Buffer::new(buffer_size), checker: Coder::default() })
+            Ok(Mover { port, spare: Buffer::new(buffer_size) })
         };
         Ok(Self { movers: (0..movers).map(mover).collect::<Result<_>>()?, lane })
     }

@@ -17,7 +17,7 @@ const BATCH_BLOCKS: usize = 32;
 const MOST_BATCH_BYTES: usize = 128 << 20;
 const MOST_MOVERS: usize = 4;
 const BYTES_PER_MOVER: usize = 16 << 20;
-/// A mover has a buffer and a port, and a check takes up to three blocks more.
+/// A mover has a buffer and a port, and the bodies that it has set aside for checking take about three blocks more.
 pub(super) const BUFFERS_PER_MOVER: usize = 5;
 /// Stands for a device's answering time until that has been seen.
 const USUAL_LATENCY: Duration = Duration::from_millis(30);

@@ -96,9 +96,6 @@ fn drive_lane<Job>(
         if member.failure.get().is_none() && !shared.pool.is_closed() {
             attempt().map_or_else(|error| fleet.retire(member, error.to_string()), |pace| fleet.note_pace(pace));
         }
-        if member.checks.was_wrong() {
-            fleet.retire_as_wrong(member, shared.engines.workload);
-        }
         fleet.note_latency(batch[batch.len() / 2].1.elapsed());
         for (mut task, _) in batch {
             member.blocks_coded.fetch_add(u64::from(!task.slot.has_order()), Relaxed);

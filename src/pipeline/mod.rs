@@ -63,7 +63,7 @@ struct Task<Job> {
     job: Job,
     slot: Slot,
     failure: Option<Error>,
-    /// The device that found the block damaged or not worth encoding, while the CPU has yet to confirm that.
+    /// The device whose result for this block the CPU has yet to confirm.
     doubted: Option<Arc<Member>>,
 }
 

@@ -37,11 +37,13 @@ pub(crate) struct Slot {
     pub(super) order: Option<Order>,
     outcome: Outcome,
     pub(super) is_checked: bool,
+    /// What a device has made of the content, until the CPU has checked it.
+    pub(super) unchecked_body: Option<(Coding, Vec<u8>)>,
 }
 
 impl Slot {
     pub(super) fn new(buffer: Buffer) -> Self {
-        Self { buffer, size: 0, order: None, outcome: Outcome::Unchanged, is_checked: false }
+        Self { buffer, size: 0, order: None, outcome: Outcome::Unchanged, is_checked: false, unchecked_body: None }
     }
 
     /// For a job that has no block.
@@ -118,6 +120,16 @@ impl Coder {
             self.spare = Buffer::new(original_size + SLACK);
         }
         self.engine.decode(&layout, body, &mut self.spare).ok().map(|()| &self.spare[..original_size])
+    }
+
+    /// Settles the slot with a device's body, if that decodes to the slot's content.
+    pub(super) fn accepts(&mut self, slot: &mut Slot, coding: Coding, body: &[u8]) -> bool {
+        slot.is_checked = self.decode_aside(coding, slot.size, body) == Some(slot.bytes());
+        if slot.is_checked {
+            slot.resize(body.len()).copy_from_slice(body);
+            slot.settle(Outcome::Encoded(coding));
+        }
+        slot.is_checked
     }
 
     /// Carries out an order, and says whether that gave a body, or an original with the right CRC.

@@ -108,15 +108,22 @@ impl<W: Work> Worker<'_, W> {
         }
     }
 
-    /// Codes a block that `member` found damaged or not worth encoding. If the CPU succeeds, the device was wrong.
+    /// Checks the body that `member` has made, or else its verdict that the block is damaged or not worth encoding.
     fn second_opinion(&mut self, member: &Member, slot: &mut Slot) -> Option<Error> {
         let Shared { engines, fleet, meter, .. } = self.shared;
-        if meter.time(Activity::Check, || self.coder.succeeds_at(slot)) {
+        let confirmed = meter.time(Activity::Check, || match slot.unchecked_body.take() {
+            // Once a device has been wrong, even a body that decodes may not be the one that the CPU would write.
+            Some((coding, body)) => {
+                (!member.checks.was_wrong() && self.coder.accepts(slot, coding, &body)).then_some(coding)
+            }
+            // Only encoding is sampled, so a confirmed verdict of damage counts towards nothing.
+            None => (!self.coder.succeeds_at(slot)).then_some(codec::Coding::STORED),
+        });
+        let Some(coding) = confirmed else {
             fleet.retire_as_wrong(member, engines.workload);
             return member.fatal_error(engines);
-        }
-        // Only encoding is sampled, so a confirmed verdict of damage counts towards nothing.
-        member.checks.note_right(codec::Coding::STORED);
+        };
+        member.checks.note_right(coding);
         member.blocks_coded.fetch_add(1, Relaxed);
         None
     }
