@@ -44,17 +44,22 @@ fn key_of(original: &Original) -> Key {
     std::ptr::from_ref(original).addr()
 }
 
+struct WrittenFile {
+    written: Written,
+    /// Most files have only this one name, which takes far less memory here than in the map of further names.
+    name: Option<(StoredName, Location)>,
+}
+
 #[derive(Default)]
 pub(super) struct WrittenFiles {
-    files: HashMap<Key, Written>,
-    /// The names that each file still has.
-    names: BTreeMap<(Key, StoredName), Location>,
+    files: HashMap<Key, Box<WrittenFile>>,
+    further_names: BTreeMap<(Key, StoredName), Location>,
 }
 
 impl WrittenFiles {
     /// Forgets any earlier file of this original, with its names.
     pub fn insert(&mut self, original: &Original, written: Written) {
-        if self.files.insert(key_of(original), written).is_some() {
+        if self.files.insert(key_of(original), Box::new(WrittenFile { written, name: None })).is_some() {
             while let Some((name, _)) = self.name_after(original, None) {
                 self.remove_name(original, name);
             }
@@ -62,33 +67,43 @@ impl WrittenFiles {
     }
 
     pub fn get(&self, original: &Original) -> Option<Written> {
-        self.files.get(&key_of(original)).cloned()
+        self.files.get(&key_of(original)).map(|file| file.written.clone())
     }
 
     pub fn set_rescue(&mut self, original: &Original, rescue: (Arc<File>, u64)) {
-        if let Some(written) = self.files.get_mut(&key_of(original)) {
-            written.rescue = Some(Box::new(rescue));
+        if let Some(file) = self.files.get_mut(&key_of(original)) {
+            file.written.rescue = Some(Box::new(rescue));
         }
     }
 
     pub fn add_name(&mut self, original: &Original, name: StoredName, location: Location) {
-        self.names.insert((key_of(original), name), location);
+        self.remove_name(original, name);
+        match self.files.get_mut(&key_of(original)).filter(|file| file.name.is_none()) {
+            Some(file) => file.name = Some((name, location)),
+            None => drop(self.further_names.insert((key_of(original), name), location)),
+        }
     }
 
     pub fn remove_name(&mut self, original: &Original, name: StoredName) {
-        self.names.remove(&(key_of(original), name));
+        if let Some(file) = self.files.get_mut(&key_of(original)) {
+            file.name.take_if(|(own, _)| *own == name);
+        }
+        self.further_names.remove(&(key_of(original), name));
     }
 
     /// Steps through the names of the original's file, so that the caller need not hold a lock while it tries one.
     pub fn name_after(&self, original: &Original, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
         let key = key_of(original);
+        let own = self.files.get(&key).and_then(|file| file.name.as_ref()).filter(|(name, _)| Some(*name) > previous);
         let start = previous.map_or(Included((key, StoredName::MIN)), |previous| Excluded((key, previous)));
-        let mut names = self.names.range((start, Included((key, StoredName::MAX))));
-        names.next().map(|(&(_, name), location)| (name, location.clone()))
+        let further = self.further_names.range((start, Included((key, StoredName::MAX)))).next();
+        let candidates =
+            [own.map(|(name, location)| (*name, location)), further.map(|(key, location)| (key.1, location))];
+        candidates.into_iter().flatten().min_by_key(|(name, _)| *name).map(|(name, location)| (name, location.clone()))
     }
 
     pub fn has_other_name(&self, original: &Original, name: StoredName) -> bool {
-        let key = key_of(original);
-        self.names.range((key, StoredName::MIN)..=(key, StoredName::MAX)).any(|(&(_, other), _)| other != name)
+        let is_first_other = self.name_after(original, None).is_some_and(|(first, _)| first != name);
+        is_first_other || self.name_after(original, Some(name)).is_some()
     }
 }
