@@ -5,6 +5,7 @@ mod arguments;
 mod bench;
 mod cat;
 mod compare;
+mod create;
 mod devices;
 mod in_the_way;
 mod info;
@@ -63,23 +64,8 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
     }
     match command {
         Command::Create { archive, sources, write } => {
-            let (paths, typed) = sources.apply(&archive, &mut creating)?;
             write.apply(&mut creating)?;
-            reporter.product = if creating.remove_sources { Product::OnlyCopy } else { Product::Archive };
-            let created =
-                reporter.job("archived", |notify| warpack::create(output(&archive), &paths, &creating, notify));
-            let directory = creating.walk.directory.unwrap_or_default();
-            match &created {
-                Err(Error::Io { path, .. }) => {
-                    reporter.listed_name = paths.into_iter().skip(typed).find(|listed| directory.join(listed) == *path)
-                }
-                // Whoever hopes to add to an archive in this way must not be told to overwrite it.
-                Err(Error::Exists(_)) => {
-                    refuse_own_input(&Vec::from_iter(paths.iter().map(|path| directory.join(path))), &archive)?
-                }
-                _ => {}
-            }
-            created
+            create::run(&archive, sources, creating, reporter)
         }
         Command::FromTar { tar, archive, write } => {
             write.apply(&mut creating)?;

@@ -33,7 +33,16 @@ pub fn valid_archive(seed: u64) -> Vec<u8> {
             builder.add(&sample_entry(&mut random), &content[..])
         })
     });
-    built.map(|_| archive).expect("sample entries are valid")
+    built.expect("sample entries are valid");
+    // An identity has every changed frame refused unread, so most samples deny that they have one.
+    if !seed.is_multiple_of(4) {
+        const TRAITS_IN_HEADER: usize = 20;
+        const TRAITS_IN_TRAILER: usize = 12;
+        for place in [TRAITS_IN_HEADER, archive.len() - header::TRAILER_PAYLOAD_SIZE + TRAITS_IN_TRAILER] {
+            archive[place] &= !(header::Header::HAS_IDENTITY as u8);
+        }
+    }
+    seal(archive)
 }
 
 /// Runs one command on the input, as a file or as a stream; its checksum chooses. Extraction must leave
