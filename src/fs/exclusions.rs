@@ -1,5 +1,7 @@
 //! Keeps an archive out of itself, and keeps it from replacing one of its sources.
 
+use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -38,9 +40,9 @@ enum Content {
 
 impl OutputFile {
     /// `path` leads to the file. A descriptor that is open for writing could not read it.
-    pub fn new(file: KnownFile, path: &Path, size: u64, is_replaced: bool) -> Self {
+    pub fn new(file: KnownFile, path: &Path, is_replaced: bool) -> Self {
         let mut start = [0; MAGIC.len()];
-        let content = match size {
+        let content = match file.status.size {
             0 => Content::Nothing,
             _ if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC => {
                 Content::Archive
@@ -73,8 +75,10 @@ impl Exclusions {
         let aliases =
             Vec::from_iter(tree.items.iter().filter(|item| output.file.resembles_item(item)).map(Item::source));
         let has_other_sources = tree.items.len() > aliases.len();
+        let named =
+            LazyCell::new(|| HashSet::<PathBuf>::from_iter(paths.iter().map(|path| options.walk.source_of(path))));
         for path in left_out.map(|notice| &notice.path).chain(&aliases) {
-            let is_named = paths.iter().any(|given| options.walk.source_of(given) == *path);
+            let is_named = named.contains(path);
             let is_earlier_backup = match output.content {
                 Content::Archive => !is_named || has_other_sources,
                 Content::NamedLikeArchive => !is_named,

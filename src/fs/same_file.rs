@@ -34,6 +34,11 @@ impl InodeNumbers {
             item.folder.open(DIRECTORY_HANDLE).and_then(open).is_ok_and(has_true_inode_numbers)
         })
     }
+
+    /// Whether another item may be the same file, and its status would then prove that.
+    pub fn can_reveal_aliases_of(&mut self, item: &Item) -> bool {
+        (item.has_other_names || item.is_followed) && self.are_true_for(item)
+    }
 }
 
 /// Whether two items with one leaf are the same source.
@@ -47,7 +52,7 @@ pub(super) fn are_one(a: &Item, b: &Item) -> bool {
 /// A file or directory that a job must recognise under any name.
 #[derive(Clone, Debug)]
 pub(crate) struct KnownFile {
-    status: Status,
+    pub(super) status: Status,
     /// Its path without any link; `None` if that cannot be found.
     pub real_path: Option<PathBuf>,
     has_true_number: bool,

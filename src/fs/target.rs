@@ -1,6 +1,6 @@
 //! Where an archive is written. A file gets its name only when it is whole.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
@@ -124,7 +124,7 @@ fn at<'a>(path: &Path, overwrite: bool, control: &Control) -> Result<(Sink<'a>, 
         Ok(old) if old.file_type().is_char_device() || old.file_type().is_fifo() => open_directly(),
         Ok(old) if old.is_dir() => Err(Errno::ISDIR).or_cannot("write", path),
         Ok(_) if !overwrite => Err(Error::Exists(path.to_owned())),
-        Ok(old) if old.is_file() => beside(path, overwrite, Some(old), control).or_cannot("write", path),
+        Ok(old) if old.is_file() => beside(path, overwrite, Some(old.mode()), control).or_cannot("write", path),
         Ok(_) => open_directly(),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).or_cannot("write", path),
         Err(_) if !overwrite && path.is_symlink() => Err(Error::Exists(path.to_owned())),
@@ -136,29 +136,29 @@ fn direct<'a>(file: io::Result<File>, name: &Path) -> Result<(Sink<'a>, Exclusio
     let file = file.or_cannot("write", name)?;
     pipe::refuse_terminal(&file, name)?;
     pipe::widen(&file);
-    let (known, old) = (KnownFile::of(&file).or_cannot("write", name)?, file.metadata().or_cannot("write", name)?);
+    let known = KnownFile::of(&file).or_cannot("write", name)?;
     let path = known.real_path.clone().unwrap_or_default();
-    let output = Some(OutputFile::new(known, &path, old.len(), false));
+    let output = Some(OutputFile::new(known, &path, false));
     Ok((Sink::Direct(Blocking(file)), Exclusions { output, temporary_name: None }))
 }
 
 fn beside<'a>(
     path: &Path,
     overwrite: bool,
-    old: Option<Metadata>,
+    old_mode: Option<u32>,
     control: &Control,
 ) -> io::Result<(Sink<'a>, Exclusions)> {
     let path = follow_links(path);
     let leaf = path.file_name().filter(|leaf| path.as_os_str().as_bytes().ends_with(leaf.as_bytes()));
     let leaf = leaf.ok_or(Errno::NOENT)?.as_bytes().to_vec();
     let parent = open_directory(path.parent().unwrap_or(&path).as_os_str().as_bytes(), DIRECTORY_HANDLE)?;
-    let first_mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
+    let first_mode = Mode::from_raw_mode(if old_mode.is_some() { 0o600 } else { 0o666 });
     let temporary = Temporary::create(parent.as_fd(), first_mode, control)?;
     let mut exclusions = Exclusions { temporary_name: temporary.interim_name().map(String::from), output: None };
-    if let Some(old) = old {
+    if let Some(mode) = old_mode {
         // Some file systems refuse this, and then the archive has the mode that they give it.
-        let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(old.mode() & 0o777));
-        exclusions.output = Some(OutputFile::new(KnownFile::at(&path)?, &path, old.len(), true));
+        let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(mode & 0o777));
+        exclusions.output = Some(OutputFile::new(KnownFile::at(&path)?, &path, true));
     }
     let writer = SequentialWriter::new(temporary.file.try_clone()?);
     Ok((Sink::Pending { temporary, writer, leaf, overwrite }, exclusions))

@@ -118,8 +118,7 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -
     }
     // Names of one file that are not stored as hard links are hashed only once.
     let (mut inode_numbers, candidates) = (InodeNumbers::default(), samples.iter().map(|&(_, number)| &items[number]));
-    let aliases =
-        candidates.filter(|item| (item.has_other_names || item.is_followed) && inode_numbers.are_true_for(item));
+    let aliases = candidates.filter(|item| inode_numbers.can_reveal_aliases_of(item));
     let known_hashes: HashMap<_, _> = aliases.map(|item| (item.status, OnceLock::new())).collect();
     let mut hashes = narrow(samples, engines, |opener, buffer, number| {
         let kept = ties.get(number).and_then(|tie| tie.content.as_deref()).map(blake3::hash);

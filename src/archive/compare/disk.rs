@@ -96,9 +96,7 @@ impl Disk {
             return Ok(Ok(true));
         }
         // From a stream, a large file's size may not be known yet.
-        let may_come_again = member.entry().size > 0
-            && (item.has_other_names || item.is_followed)
-            && self.inode_numbers.are_true_for(item);
+        let may_come_again = member.entry().size > 0 && self.inode_numbers.can_reveal_aliases_of(item);
         let key = (item.status, member.data());
         if let Some(&is_same) = self.verdicts.get(&key).filter(|_| member.row.origin.is_some()) {
             return Ok(Ok(is_same));
