@@ -1,5 +1,5 @@
 //! The `ocl` crate always asks the linker for `libOpenCL`. With the `opencl-loader` feature an
-//! empty library answers, and `src/opencl/loader.rs` supplies the functions.
+//! empty library answers, and `src/opencl/runtime/loader.rs` supplies the functions.
 
 use std::{env, fs, io, path::PathBuf};
 

@@ -32,55 +32,42 @@ compile_error!("warpack runs only on Linux");
 #[doc = include_str!("../README.md")]
 struct ReadmeExamples;
 
-mod acl;
-mod analyze;
-mod archive;
-mod bench;
-mod buffer;
+mod api;
 mod codec;
-mod control;
-mod entry;
-mod error;
-mod escape;
+mod engine;
 mod format;
-mod fs;
+mod frames;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
-mod notice;
 mod opencl;
-mod options;
+mod ops;
 mod patterns;
 mod pipeline;
-mod read;
-#[cfg(target_arch = "x86_64")]
-mod simd;
-mod sync;
+mod reader;
+mod storage;
+mod sys;
 #[cfg(feature = "tar")]
 mod tar;
 #[cfg(test)]
 mod testing;
-mod write;
+mod tree;
+mod writer;
 
-pub use analyze::{Analysis, analyze};
-pub use archive::{
-    Archive, ArchiveInfo, BlockInfo, Difference, DifferenceKind, Input, MemberReader, Output, Summary, cat, compare,
-    extract, info, list, read, verify,
+pub use api::{
+    Activity, Attribute, BlockSize, Codec, Compression, Control, CreateOptions, Damage, DeviceChoice, DeviceNumber,
+    DeviceUsage, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState, Level, Notice,
+    NoticeKind, Owner, Progress, ReadOptions, Result, Severity, Summary, Timestamp, Usage, WalkOptions, escaped,
+    quoted,
 };
-pub use bench::{Measurement, Speeds, bench};
-pub use control::{Control, Progress};
-pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
-pub use error::{Damage, Error, Result};
-pub use escape::{escaped, quoted};
 pub use format::identity::Identity;
-pub use fs::blocking::Blocking;
-pub use notice::{Notice, NoticeKind, Severity};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
-pub use options::{
-    BlockSize, Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Existing, ExtractOptions, Level,
-    ReadOptions, WalkOptions,
+pub use ops::{
+    Analysis, ArchiveInfo, BlockInfo, Builder, Difference, DifferenceKind, Measurement, Speeds, analyze, bench, build,
+    cat, compare, create, extract, info, list, read, verify,
 };
-pub use pipeline::{Activity, DeviceUsage, Usage};
-pub use read::entries::Entries;
 #[cfg(feature = "tar")]
-pub use tar::{ToTarOptions, from_tar, to_tar};
-pub use write::{Builder, build, create};
+pub use ops::{ToTarOptions, from_tar, to_tar};
+pub use reader::archive::{Archive, MemberReader};
+pub use reader::decode::entries::Entries;
+pub use storage::{Input, Output};
+pub use sys::file::blocking::Blocking;

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::transform::Transform;
 use super::{Coding, Corrupt, GivenUp, InnerLayout, Layout, Plan, SLACK, Stages, Watcher, huffman, lz, symbols};
-use crate::options::Compression;
+use crate::api::Compression;
 
 type Encoded = Result<Option<(Coding, usize)>, GivenUp>;
 

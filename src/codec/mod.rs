@@ -16,7 +16,7 @@ pub(crate) mod transform;
 pub(crate) use coding::{Coding, Stages};
 pub(crate) use cpu::CpuEngine;
 pub(crate) use layout::{InnerLayout, Layout};
-pub(crate) use plan::Plan;
+pub(crate) use plan::{Plan, block_size_of};
 
 /// Spare bytes that every block buffer has after its content, for wide loads and stores.
 pub(crate) const SLACK: usize = 64;
@@ -29,7 +29,7 @@ pub(crate) struct Corrupt;
 #[inline(always)]
 fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::simd::Avx2::detect() {
+    if let Some(avx2) = crate::sys::simd::Avx2::detect() {
         return avx2.enable(work);
     }
     work()

@@ -3,7 +3,7 @@
 use super::lz::{self, Parameters};
 use super::transform::{Mapping, PlanesChoice, Proposal, Sample};
 use super::{Coding, Stages, entropy, randomness};
-use crate::options::{Codec, Compression, Level};
+use crate::api::{BlockSize, Codec, Compression, Level};
 
 /// `auto` packs only to this many bits a byte. Text can look packable at 4, and would lose its matches.
 const WORTHWHILE_PACKING: usize = 2;
@@ -74,4 +74,9 @@ impl Plan {
             choice.cost * 100 < lz_cost * if choice.mapping == Mapping::Delta { 85 } else { 60 }
         })
     }
+}
+
+/// The size of the blocks that data is cut into.
+pub(crate) fn block_size_of(compression: Compression) -> usize {
+    compression.block_size.map_or(Parameters::of(compression.level).block_size, BlockSize::get)
 }

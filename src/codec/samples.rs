@@ -1,9 +1,12 @@
 //! Valid bodies of every coding, made by the rules of `spec/` and not by the encoder.
 
+use proptest::prelude::*;
+
 use super::huffman::Geometry;
 use super::huffman::samples::random_section;
 use super::transform::samples::random_transform;
-use super::{Coding, Stages, lz, symbols, transform};
+use super::transform::{self, Array, Mapping, Proposal, SPLIT_ELEMENTS};
+use super::{Coding, Stages, lz, symbols};
 use crate::testing::{Random, Shape};
 
 pub struct Sample {
@@ -53,4 +56,28 @@ fn attempt(coding: Coding, size: usize, random: &mut Random) -> Option<Sample> {
         None => (inner, coded),
     };
     (body.len() < size).then_some(Sample { coding, original, body })
+}
+
+pub fn geometry() -> impl Strategy<Value = Geometry> {
+    (Geometry::SPLIT_LOGS, Geometry::SEGMENT_LOGS).prop_map(|(split, segment)| Geometry::new(split, segment).unwrap())
+}
+
+/// A block of numbers drawn from few or many values, with strays, and a transform of any form to try on it.
+pub fn proposal_and_block(most: usize) -> impl Strategy<Value = (Proposal, Vec<u8>)> {
+    (0..4usize, 0..5usize, any::<u64>()).prop_map(move |(width_log, form, seed)| {
+        let (mut random, width) = (Random::new(seed), 1 << width_log);
+        let near_a_split = (1 + random.below(2)) * SPLIT_ELEMENTS * width + random.below(19) - 9;
+        let size = [1024 + random.below(most - 1024), near_a_split.min(most)][random.below(2)];
+        let array = Array::new(width, random.below(width) * random.below(2), size).unwrap();
+        let distinct = [1, 2, 3, 4, 5, 16, 17, 256, 260, 1020, 1 << 30][random.below(11)];
+        let (rarity, step) = (1 << (7 + random.below(14)), [0, 0, 1][random.below(3)]);
+        let mut value = |number: usize| {
+            let pick = if random.below(rarity) == 0 { random.word() } else { random.below(distinct) as u64 };
+            Random::new(pick ^ seed).word() >> (56 * step) ^ (number * step) as u64
+        };
+        let block =
+            (0..).flat_map(|number| value(number).to_le_bytes().into_iter().take(width)).skip(array.padding).take(size);
+        let mapping = Mapping::ALL.get(form).filter(|_| width > 1);
+        (mapping.map_or(Proposal::Bitpack(array), |&mapping| Proposal::Planes(array, mapping)), block.collect())
+    })
 }

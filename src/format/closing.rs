@@ -3,7 +3,7 @@
 use super::Flaw;
 use super::fields::Fields;
 use super::row::state_from_number;
-use crate::FileState;
+use crate::api::FileState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Closing {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::fields::{Fields, put_signed_varint, put_string, put_varint};
 use super::row::{self, MAX_PATH_SIZE, Row};
 use super::{Flaw, MAX_DATA_SIZE, require, table};
+use crate::api::{FileState, Owner};
 use crate::codec::CpuEngine;
-use crate::{FileState, Owner};
 
 pub(crate) const MAX_TABLE_ENTRIES: usize = 4096;
 /// Bounds what prefix-coded paths, link targets and attributes expand to.
@@ -213,33 +213,7 @@ fn read_times(fields: &mut Fields, rows: &mut [Row]) -> Result<(), Flaw> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fuzzing::sample_table;
-    use crate::{Attribute, Entry, EntryKind, testing};
-
-    #[test]
-    fn tables_come_back_from_their_payloads() {
-        let mut engine = CpuEngine::default();
-        for table in (0..200).map(sample_table) {
-            assert_eq!(EntryTable::from_payload(&table.to_payload(&mut engine), &mut engine), Ok(table));
-        }
-    }
-
-    #[test]
-    fn an_unknown_tagged_field_is_skipped() {
-        let table = sample_table(1);
-        let mut columns = table.to_columns();
-        columns.splice(columns.len() - 1.., [40, 2, b'h', b'i', 0]);
-        assert_eq!(EntryTable::from_columns(table.start, &columns), Ok(table));
-    }
-
-    #[test]
-    fn cut_columns_are_refused_and_changed_ones_stay_within_the_limits() {
-        for table in (0..10).map(sample_table) {
-            let columns = table.to_columns();
-            assert!((0..columns.len()).all(|size| EntryTable::from_columns(table.start, &columns[..size]).is_err()));
-            testing::mutations(&columns, 5).take(500).for_each(|changed| crate::fuzzing::read_tables(&changed));
-        }
-    }
+    use crate::api::{Attribute, Entry, EntryKind};
 
     fn refusal(entry: Entry, copies: usize) -> Option<&'static str> {
         let table = EntryTable { closed: vec![entry.into(); copies], ..EntryTable::default() };

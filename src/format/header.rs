@@ -1,7 +1,8 @@
 //! The header at the start of an archive, and the trailer that repeats it at the end.
 
 use super::fields::Fields;
-use super::{BLOCK_SIZES, Flaw, frame, require};
+use super::{Flaw, frame, require};
+use crate::api::BLOCK_SIZES;
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89WPK\r\n\x1a\n";
 pub(crate) const VERSION: u32 = 1;

@@ -2,15 +2,28 @@
 
 use std::ops::Range;
 
-use super::entries::Position;
+use super::entries::{EntryTable, Position};
 use super::fields::{Fields, put_string, put_varint};
 use super::row::Row;
-use super::{BLOCK_SIZES, Flaw, MAX_DATA_SIZE, require, table};
+use super::{Flaw, MAX_DATA_SIZE, require, table};
+use crate::api::BLOCK_SIZES;
 use crate::codec::CpuEngine;
 
 pub(crate) const MAX_PAGE_BLOCKS: usize = 16_384;
 pub(crate) const MAX_PAGES: usize = 1 << 20;
 const MAX_KEY_SIZE: usize = 255;
+pub(crate) const INDEX_DISAGREES: &str = "the index does not match the archive";
+
+/// An entry page that must begin at `start`, and the position after it.
+pub(crate) fn parse_entry_page(
+    payload: &[u8],
+    start: Position,
+    engine: &mut CpuEngine,
+) -> Result<(EntryTable, Position), Flaw> {
+    let table = EntryTable::from_payload(payload, engine)?;
+    require(table.start == start && table.open.is_none(), INDEX_DISAGREES)?;
+    table.end().map(|end| (table, end))
+}
 
 /// Where a block frame is, and which file data it holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -12,10 +12,6 @@ pub(crate) mod index;
 pub(crate) mod row;
 mod table;
 
-use std::ops::RangeInclusive;
-
-pub(crate) const BLOCK_SIZES: RangeInclusive<usize> = 4 << 10..=16 << 20;
-
 pub(crate) const MAX_DATA_SIZE: u64 = i64::MAX as u64;
 
 /// The rule that some bytes break.

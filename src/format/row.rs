@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::fields::{Fields, put_string, put_varint};
 use super::{Flaw, require};
-use crate::entry::as_path;
-use crate::{Attribute, DeviceNumber, Entry, EntryKind, FileState};
+use crate::api::path::as_path;
+use crate::api::{Attribute, DeviceNumber, Entry, EntryKind, FileState};
 
 pub(crate) const MAX_PATH_SIZE: usize = 65_535;
 pub(crate) const MAX_ACCOUNT_NAME: usize = 255;

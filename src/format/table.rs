@@ -3,8 +3,8 @@
 use super::Flaw;
 use super::block::BlockHeader;
 use super::fields::Fields;
+use crate::api::{Codec, Compression};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
-use crate::options::{Codec, Compression};
 
 const MAX_TABLE_SIZE: usize = 8 << 20;
 

@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 
 use super::tables::sample_entry;
 use super::{Random, Shape};
+use crate::api::{BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, ReadOptions};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
 use crate::format::block::{BLOCK_FRAME_PREFIX, BLOCK_HEADER_SIZE};
 use crate::format::{foreign, frame, header};
-use crate::{
-    BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, Input, Output, ReadOptions, ToTarOptions,
-};
+use crate::ops::ToTarOptions;
+use crate::storage::{Input, Output};
 
 /// Holes can make any output endless.
 const LARGEST_OUTPUT: usize = 1 << 18;
@@ -26,7 +26,7 @@ fn create_options() -> CreateOptions {
 /// Has copies, holes, open files and repeated names, sooner or later.
 pub fn valid_archive(seed: u64) -> Vec<u8> {
     let (mut archive, mut random) = (Vec::new(), Random::new(seed));
-    let built = crate::build(Output::writer(&mut archive), &create_options(), &mut |_| {}, |builder| {
+    let built = crate::ops::build(Output::writer(&mut archive), &create_options(), &mut |_| {}, |builder| {
         (0..1 + random.below(6)).try_for_each(|_| {
             let text = Shape::Records.bytes([0, 9, 300, 300][random.below(4)], 1);
             let content = if random.below(4) == 0 { [&text[..], &[0; 9000], &text].concat() } else { text };
@@ -56,17 +56,17 @@ pub fn read_archive(input: &[u8]) {
     let read = ReadOptions { engine: ENGINE, selectors, ..ReadOptions::default() };
     let (mut room, notify) = (&mut vec![0; LARGEST_OUTPUT][..], &mut |_| {});
     let _ = match choice >> 2 & 7 {
-        0 => crate::verify(input, &read, notify).map(drop),
-        1 => crate::list(input, &read, notify, &mut |_| ControlFlow::Continue(())),
-        2 => crate::cat(input, "a".as_ref(), 5..u64::MAX, &mut room, &read, notify),
-        3 | 4 => {
-            crate::to_tar(input, Output::writer(room), &ToTarOptions { read, ..Default::default() }, notify).map(drop)
-        }
+        0 => crate::ops::verify(input, &read, notify).map(drop),
+        1 => crate::ops::list(input, &read, notify, &mut |_| ControlFlow::Continue(())),
+        2 => crate::ops::cat(input, "a".as_ref(), 5..u64::MAX, &mut room, &read, notify),
+        3 | 4 => crate::ops::to_tar(input, Output::writer(room), &ToTarOptions { read, ..Default::default() }, notify)
+            .map(drop),
         _ => {
-            let existing = [crate::Existing::Report, crate::Existing::Overwrite][usize::from(choice >> 6 & 1)];
+            let existing =
+                [crate::api::Existing::Report, crate::api::Existing::Overwrite][usize::from(choice >> 6 & 1)];
             let options =
                 ExtractOptions { read, existing, keep_damaged: choice & 32 != 0, ..ExtractOptions::default() };
-            let _ = crate::extract(input, &scratch.path().join("out"), &options, notify);
+            let _ = crate::ops::extract(input, &scratch.path().join("out"), &options, notify);
             assert!(scratch.path().read_dir().is_ok_and(|names| names.count() <= 2), "extraction left its destination");
             Ok(())
         }
@@ -132,7 +132,7 @@ pub fn valid_tar(seed: u64) -> Vec<u8> {
     let (mut tar, read) = (Vec::new(), ReadOptions { engine: ENGINE, ..ReadOptions::default() });
     let archive = tempfile::NamedTempFile::new().expect("a temporary file");
     std::fs::write(&archive, valid_archive(seed)).expect("a temporary file");
-    let converted = crate::to_tar(
+    let converted = crate::ops::to_tar(
         Input::path(&archive),
         Output::writer(&mut tar),
         &ToTarOptions { read, ..Default::default() },
@@ -152,9 +152,11 @@ pub fn read_tar(input: &[u8]) {
         header[148..155].copy_from_slice(sum.as_bytes());
     }
     let mut archive = Vec::new();
-    if crate::from_tar(Input::reader(&tar[..]), Output::writer(&mut archive), &create_options(), &mut |_| {}).is_ok() {
+    if crate::ops::from_tar(Input::reader(&tar[..]), Output::writer(&mut archive), &create_options(), &mut |_| {})
+        .is_ok()
+    {
         let options = ReadOptions { engine: ENGINE, ..ReadOptions::default() };
-        let verified = crate::verify(Input::reader(&archive[..]), &options, &mut |notice| panic!("{notice}"));
+        let verified = crate::ops::verify(Input::reader(&archive[..]), &options, &mut |notice| panic!("{notice}"));
         verified.expect("an archive made from a tar verifies");
     }
 }

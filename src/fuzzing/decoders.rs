@@ -3,9 +3,9 @@
 //! An input is three bytes of coding, three of original size, and the body.
 
 use super::{Random, Shape};
+use crate::api::{Codec, Compression};
 use crate::codec::transform::Kind;
 use crate::codec::{Coding, CpuEngine, Layout, SLACK, Stages};
-use crate::{Codec, Compression};
 
 /// Larger blocks only slow the search.
 const LARGEST_ORIGINAL: usize = (1 << 18) - 1;

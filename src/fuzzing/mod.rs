@@ -14,8 +14,7 @@ pub use archives::{read_archive, read_tar, valid_archive, valid_tar};
 pub use decoders::{decode, valid_body};
 #[cfg(not(test))]
 use shapes::{Random, Shape};
-#[cfg(test)]
-pub(crate) use tables::sample_table;
+
 pub use tables::{read_tables, valid_table};
 
 #[cfg(test)]
@@ -24,7 +23,7 @@ use crate::testing::{Random, Shape};
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Codec;
+    use crate::api::Codec;
     use crate::testing::mutations;
 
     #[test]

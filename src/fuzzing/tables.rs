@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Random;
+use crate::api::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
 use crate::codec::{Coding, CpuEngine};
 use crate::format::block::BlockHeader;
 use crate::format::entries::{EntryTable, Position};
 use crate::format::index::{self, BlockPagePlace, Directory, EntryPagePlace};
 use crate::format::row::{Origin, Row};
-use crate::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
 
 const START: Position = Position { entry: 9, data: 1 << 50 };
 
@@ -40,7 +40,7 @@ pub fn valid_table(seed: u64) -> Vec<u8> {
 }
 
 /// Has every type and field, sooner or later.
-pub(crate) fn sample_table(seed: u64) -> EntryTable {
+fn sample_table(seed: u64) -> EntryTable {
     let random = &mut Random::new(seed);
     let mut closed = Vec::new();
     for _ in 0..1 + random.below(12) {
@@ -84,5 +84,36 @@ pub(super) fn sample_entry(random: &mut Random) -> Entry {
         owner: (random.below(3) > 0).then(|| Arc::new(owner)),
         attributes: (0..random.below(6).saturating_sub(3)).map(attribute).collect(),
         ..Entry::new(name(random), kind)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing;
+
+    #[test]
+    fn tables_come_back_from_their_payloads() {
+        let mut engine = CpuEngine::default();
+        for table in (0..200).map(sample_table) {
+            assert_eq!(EntryTable::from_payload(&table.to_payload(&mut engine), &mut engine), Ok(table));
+        }
+    }
+
+    #[test]
+    fn an_unknown_tagged_field_is_skipped() {
+        let table = sample_table(1);
+        let mut columns = table.to_columns();
+        columns.splice(columns.len() - 1.., [40, 2, b'h', b'i', 0]);
+        assert_eq!(EntryTable::from_columns(table.start, &columns), Ok(table));
+    }
+
+    #[test]
+    fn cut_columns_are_refused_and_changed_ones_stay_within_the_limits() {
+        for table in (0..10).map(sample_table) {
+            let columns = table.to_columns();
+            assert!((0..columns.len()).all(|size| EntryTable::from_columns(table.start, &columns[..size]).is_err()));
+            testing::mutations(&columns, 5).take(500).for_each(|changed| read_tables(&changed));
+        }
     }
 }

@@ -1,14 +1,14 @@
 //! One batch's worth of device memory, with its own queues. Several lanes overlap on one device.
 
-use super::inner::InnerCoder;
-use super::memory::DeviceBuffer;
 use super::place::{Place, Side};
-use super::port::Dock;
-use super::queue::Queue;
-use super::symbols::{SymbolsDecoder, SymbolsEncoder};
-use super::transform::{TransformKernels, Transformed};
+use super::runtime::memory::DeviceBuffer;
+use super::runtime::queue::Queue;
+use super::stages::inner::InnerCoder;
+use super::stages::symbols::{SymbolsDecoder, SymbolsEncoder};
+use super::stages::transform::{TransformKernels, Transformed};
+use super::staging::Dock;
 use super::{Device, Encoded, get_or_try};
-use crate::Result;
+use crate::api::Result;
 use crate::codec::transform::Transform;
 use crate::codec::{Coding, Corrupt, Layout, Plan};
 

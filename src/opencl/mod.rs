@@ -1,39 +1,24 @@
 //! The OpenCL engine. This is the only module that names the `ocl` crate.
 
-mod cache;
-mod device;
-mod discover;
-mod huffman;
-mod inner;
 mod lane;
-#[cfg(feature = "opencl-loader")]
-mod loader;
-mod lz_encode;
-mod lz_replay;
-mod lz_streams;
-mod memory;
+mod limits;
 mod place;
-mod port;
-mod probe;
-mod program;
-mod queue;
-mod room;
-mod symbols;
-mod tested;
+mod runtime;
+mod stages;
+mod staging;
 #[cfg(test)]
 mod tests;
-mod transform;
 
-pub(crate) use device::Device;
-pub(crate) use discover::gpus;
-pub use discover::{DeviceInfo, DeviceKind, devices};
 pub(crate) use lane::Lane;
+pub(crate) use limits::Room;
 pub(crate) use place::{Place, Side};
-pub(crate) use port::Port;
-pub(crate) use room::Room;
+pub(crate) use runtime::device::Device;
+pub(crate) use runtime::discover::gpus;
+pub use runtime::discover::{DeviceInfo, DeviceKind, devices};
+pub(crate) use staging::Port;
 
+use crate::api::{Error, Result};
 use crate::codec::Coding;
-use crate::{Error, Result};
 
 /// A body's coding and size, or `None` if coding gains nothing or needs more than its place's room.
 type Encoded = Option<(Coding, usize)>;

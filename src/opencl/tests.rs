@@ -5,14 +5,15 @@ use std::sync::{Arc, LazyLock};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 
-use super::{Device, Lane, Side, discover, probe};
+use super::runtime::{discover, probe};
+use super::{Device, Lane, Side};
+use crate::api::{DeviceChoice, Level};
 use crate::codec::huffman::Geometry;
 use crate::codec::lz::{Parameters, SPLIT_SIZE, samples};
-use crate::codec::samples::{Sample, of_every_coding};
+use crate::codec::samples::{Sample, geometry, of_every_coding, proposal_and_block};
 use crate::codec::transform::{Array, MOST_DISTINCT, Mapping, Proposal};
 use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
 use crate::testing::{self, Shape};
-use crate::{DeviceChoice, Level};
 
 fn open(group_limit: Option<usize>) -> Option<Arc<Device>> {
     match discover::choose(DeviceChoice::OpenCl) {
@@ -269,13 +270,13 @@ fn engines_agree_where_a_census_overflows_and_where_planes_outgrow_lz() {
 }
 
 fn transformed(most: usize) -> impl Strategy<Value = (Plan, Vec<u8>)> {
-    (plan(), testing::proposal_and_block(most))
+    (plan(), proposal_and_block(most))
         .prop_map(|(plan, (proposal, block))| (Plan { transform: Some(proposal), ..plan }, block))
 }
 
 fn plan() -> impl Strategy<Value = Plan> {
     let with_streams = |(level, geometry)| Plan { coding: Coding { geometry, ..Coding::LZ }, ..lz(level) };
-    prop_oneof![testing::geometry().prop_map(huffman), (testing::level(), testing::geometry()).prop_map(with_streams)]
+    prop_oneof![geometry().prop_map(huffman), (testing::level(), geometry()).prop_map(with_streams)]
 }
 
 proptest! {

@@ -6,10 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::glob::Syntax;
 use super::path_trie::PathTrie;
 use super::rules::{Rule, RuleList, RuleListBuilder, depth_of, ends_in_escape};
-use crate::entry::as_path;
-use crate::fs::roots::stored_name;
-use crate::fs::split;
-use crate::{Error, Notice, NoticeKind, Result, quoted};
+use crate::api::path::{as_path, split, stored_name};
+use crate::api::{Error, Notice, NoticeKind, Result, quoted};
 
 /// A message shows no more of a malformed pattern than this many characters.
 const MAX_SHOWN_LENGTH: usize = 200;

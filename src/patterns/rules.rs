@@ -3,6 +3,7 @@
 use super::automaton::TooLarge;
 use super::glob::{Flaw, Syntax};
 use super::glob_set::{GlobSet, GlobSetBuilder};
+use crate::api::path::split;
 
 /// One line, taken apart.
 #[derive(Clone, Copy)]
@@ -88,7 +89,7 @@ impl RuleList {
                 last_match = last_match.max(Some(number));
             }
         };
-        self.by_name.search(crate::fs::split(path).1, |_, number| found(number));
+        self.by_name.search(split(path).1, |_, number| found(number));
         let mut own_depth = None;
         self.by_path.search(path, |depth, number| {
             if depth == *own_depth.get_or_insert_with(|| depth_of(path)) {

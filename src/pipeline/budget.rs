@@ -1,14 +1,13 @@
 //! Fits a job's threads and buffers into the memory that it may use.
 
-use std::fs;
-use std::path::Path;
-
-use super::fleet::BUFFERS_PER_MOVER;
-use crate::buffer::Buffer;
-use crate::buffer::address_space::{AddressSpace, driver_bytes};
+use crate::api::{DeviceChoice, Error, Result};
 use crate::codec::lz::Parameters;
+use crate::engine::batching::BUFFERS_PER_MOVER;
+use crate::engine::workload::Workload;
 use crate::opencl::Room;
-use crate::{Compression, DeviceChoice, Error, Result};
+use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
+use crate::sys::memory::buffer::Buffer;
+use crate::sys::memory::cgroup;
 
 /// One being filled, and one being collected.
 pub(super) const FEWEST_BUFFERS: usize = 2;
@@ -25,21 +24,7 @@ const BLOCKS_TO_PLAN: usize = 2;
 /// The collector decodes an earlier block again, with its body, its scratch memory and the block before it.
 const BLOCKS_TO_REREAD: usize = 4;
 
-/// What a job asks of the engines.
-#[derive(Clone, Copy)]
-pub(crate) enum Workload {
-    Encode(Compression),
-    Decode { block_size: usize },
-}
-
 impl Workload {
-    pub fn block_size(self) -> usize {
-        match self {
-            Self::Encode(compression) => compression.block_bytes(),
-            Self::Decode { block_size } => block_size,
-        }
-    }
-
     fn table_bytes(self) -> usize {
         match self {
             Self::Encode(compression) => Parameters::of(compression.level).table_bytes(self.block_size()),
@@ -107,8 +92,7 @@ impl Budget {
 
     /// With no `cap` of the caller's, half of the control group's limit is the aim, and a job that needs more still tries.
     pub fn limit(cap: Option<u64>) -> u64 {
-        let own_limit = || group_limit(&fs::read_to_string("/proc/self/cgroup").ok()?, Path::new("/sys/fs/cgroup"));
-        cap.or_else(|| Some(own_limit()? / 2)).unwrap_or(u64::MAX)
+        cap.or_else(|| Some(cgroup::memory_limit()? / 2)).unwrap_or(u64::MAX)
     }
 
     /// Shrinks the budget to the address space, and gives the most memory that devices may then take, which is mapped
@@ -145,21 +129,6 @@ impl Budget {
     }
 }
 
-/// The tightest memory limit on the groups in `membership` and their ancestors, in either version of the hierarchy.
-fn group_limit(membership: &str, root: &Path) -> Option<u64> {
-    let limit_of = |line: &str| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (root, file) = match controllers {
-            "" => (root.to_owned(), "memory.max"),
-            "memory" => (root.join("memory"), "memory.limit_in_bytes"),
-            _ => return None,
-        };
-        let read = |group: &Path| fs::read_to_string(root.join(group).join(file)).ok()?.trim().parse::<u64>().ok();
-        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
-    };
-    membership.lines().filter_map(limit_of).min()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -193,25 +162,5 @@ mod tests {
         }
         assert!(matches!(fit(1500, DeviceChoice::Auto), Ok((_, None))) && fit(700, DeviceChoice::Gpu).is_err());
         assert!(matches!(fit(1 << 20, DeviceChoice::Auto), Ok((Budget { threads: 64, .. }, Some(_)))));
-    }
-
-    #[test]
-    fn the_tightest_group_counts() {
-        let root = tempfile::tempdir().unwrap();
-        let limits = [
-            ("a/memory.max", "7000\n"),
-            ("a/b/memory.max", "max\n"),
-            ("a/b/c/memory.max", "9000\n"),
-            ("memory/memory.limit_in_bytes", "5000\n"),
-        ];
-        for (file, limit) in limits {
-            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
-            fs::write(root.path().join(file), limit).unwrap();
-        }
-        let limit = |membership| group_limit(membership, root.path());
-        assert_eq!(limit("0::/a/b/c\n"), Some(7000));
-        // Inside a container, the group's own directory is the root.
-        assert_eq!(limit("3:cpu:/a\n2:memory:/docker/1f\n0::/\n"), Some(5000));
-        assert_eq!(limit("0::/other\n"), None);
     }
 }

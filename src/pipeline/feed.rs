@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 
-use super::{Activity, Shared, Slot, Task};
-use crate::{Error, Result};
+use super::{Shared, Task};
+use crate::api::{Activity, Error, Result};
+use crate::engine::slot::Slot;
 
 /// Bounds the jobs that have no buffer, and so are not bounded by the pool.
 const MOST_JOBS: u64 = 4096;

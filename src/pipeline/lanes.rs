@@ -8,13 +8,14 @@ use std::{iter, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::checks::Checks;
-use super::driver::Driver;
-use super::fleet::{Batching, Member};
-use super::recruit::Recruiter;
+use super::start_policy::Recruiter;
 use super::{Shared, StopOnPanic, Task, spawn};
+use crate::engine::batch::Driver;
+use crate::engine::batching::Batching;
+use crate::engine::checks::Checks;
+use crate::engine::device_pool::Member;
 use crate::opencl::Device;
-use crate::sync::locked;
+use crate::sys::threads::locked;
 
 /// A batch leaves unfilled when no block has come for this long.
 const PATIENCE: Duration = Duration::from_millis(4);

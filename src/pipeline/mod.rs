@@ -8,17 +8,12 @@
 //! A job keeps one buffer from start to end, so the pool of buffers bounds all memory and all queues.
 
 mod budget;
-mod checks;
-mod driver;
-mod engines;
 mod feed;
-mod fleet;
 mod lanes;
 mod pool;
-mod recruit;
+mod resources;
 mod results;
-mod slot;
-mod usage;
+mod start_policy;
 mod worker;
 
 use std::sync::{Arc, Mutex};
@@ -26,19 +21,20 @@ use std::thread;
 
 use crossbeam_channel::{bounded, unbounded};
 
+use crate::api::{Activity, Error, Result, Usage};
 use crate::codec::CpuEngine;
-use crate::sync::locked;
-use crate::{Error, Result};
-pub(crate) use budget::{Budget, Workload};
-pub(crate) use engines::Engines;
-pub(crate) use feed::Feed;
-use fleet::{Fleet, Member};
+use crate::engine::device_pool::{Fleet, Member};
+use crate::engine::meter::Meter;
+use crate::engine::slot::Coder;
+use crate::engine::slot::Slot;
+use crate::sys::threads::locked;
 use pool::Pool;
-pub(crate) use results::Results;
-pub(crate) use slot::{Coder, Order, Outcome, Slot};
-use usage::Meter;
-pub use usage::{Activity, DeviceUsage, Usage};
 use worker::Worker;
+
+pub(crate) use budget::Budget;
+pub(crate) use feed::Feed;
+pub(crate) use resources::Engines;
+pub(crate) use results::Results;
 
 /// The parallel steps on either side of an engine.
 pub(crate) trait Work: Sync {
@@ -142,7 +138,7 @@ pub(crate) fn run<W: Work, T>(
     Ok((collected, Usage { threads, devices: shared.fleet.usage(), busy: shared.meter.activities() }))
 }
 
-fn spawn<'scope, T: Send + 'scope>(
+pub(crate) fn spawn<'scope, T: Send + 'scope>(
     scope: &'scope thread::Scope<'scope, '_>,
     body: impl FnOnce() -> T + Send + 'scope,
 ) -> Result<thread::ScopedJoinHandle<'scope, T>> {

@@ -4,11 +4,12 @@ use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::{Engines, Slot};
-use crate::buffer::Buffer;
+use super::Engines;
+use crate::api::{Control, Error, Result};
 use crate::codec::SLACK;
-use crate::sync::locked;
-use crate::{Control, Error, Result};
+use crate::engine::slot::Slot;
+use crate::sys::memory::buffer::Buffer;
+use crate::sys::threads::locked;
 
 pub(super) struct Pool {
     pub buffer_size: usize,

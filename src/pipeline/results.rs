@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use crossbeam_channel::Receiver;
 
-use super::{Activity, Shared, Slot, Task};
-use crate::sync::locked;
-use crate::{Error, Result};
+use super::{Shared, Task};
+use crate::api::{Activity, Error, Result};
+use crate::engine::slot::Slot;
+use crate::sys::threads::locked;
 
 pub(crate) struct Results<'a, Job> {
     shared: &'a Shared<'a>,

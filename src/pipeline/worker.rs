@@ -5,12 +5,15 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 
-use super::fleet::Member;
 use super::lanes::Waiting;
-use super::usage::Coding;
-use super::{Activity, Coder, Shared, Slot, StopOnPanic, Task, Work};
-use crate::sync::locked;
-use crate::{Error, codec};
+use super::{Shared, StopOnPanic, Task, Work};
+use crate::api::{Activity, Error};
+use crate::codec;
+use crate::engine::device_pool::Member;
+use crate::engine::meter::Coding;
+use crate::engine::slot::Coder;
+use crate::engine::slot::Slot;
+use crate::sys::threads::locked;
 
 const FAR_QUICKER: f64 = 4.0;
 

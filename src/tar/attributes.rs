@@ -8,13 +8,15 @@ use std::{io, slice};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use super::extensions::Overrides;
 use super::pax::Records;
-use super::posix_acl::{self, ParsedAcl};
-use super::{attribute_names, nfs4_acl, until_nul};
+use super::read::extensions::Overrides;
+use super::read::nfs4_acl;
+use super::read::posix_acl::{self, ParsedAcl};
+use super::{attribute_names, until_nul};
+use crate::api::{Attribute, Entry};
 use crate::format::row::check_attributes;
-use crate::fs::accounts::Accounts;
-use crate::{Attribute, Entry, acl};
+use crate::sys::acl;
+use crate::tree::accounts::Accounts;
 
 const SCHILY_PREFIX: &[u8] = b"SCHILY.xattr.";
 /// bsdtar's own form, whose values are in base 64.

@@ -5,25 +5,10 @@
 
 mod attribute_names;
 mod attributes;
-mod compress;
-mod content;
-mod decompress;
-mod export;
-mod extensions;
-mod fields;
-mod header;
-mod import;
-mod links;
-mod memory;
-mod nfs4_acl;
 mod pax;
-mod posix_acl;
-mod reader;
+pub(crate) mod read;
 mod sparse;
-mod written_paths;
-
-pub use export::{ToTarOptions, to_tar};
-pub use import::from_tar;
+pub(crate) mod write;
 
 /// Headers have this size, and data is padded to it.
 const BLOCK: usize = 512;

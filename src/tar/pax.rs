@@ -1,6 +1,6 @@
 //! The records of PAX extended headers.
 
-use crate::Timestamp;
+use crate::api::Timestamp;
 
 const BILLION: u32 = 1_000_000_000;
 

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use ::tar::{GnuExtSparseHeader, GnuHeader, GnuSparseHeader};
+use tar::{GnuExtSparseHeader, GnuHeader, GnuSparseHeader};
 
-use super::content::TarBytes;
-use super::extensions::Overrides;
-use super::fields::{Fields, unsigned};
 use super::pax::decimal;
+use super::read::content::TarBytes;
+use super::read::extensions::Overrides;
+use super::read::fields::{Fields, unsigned};
 use super::{BLOCK, padding};
-use crate::Result;
+use crate::api::Result;
 use crate::format::MAX_DATA_SIZE;
 
 const MALFORMED: &str = "a sparse file's map is malformed";
@@ -19,7 +19,7 @@ const MAX_EXTENTS: usize = 16 << 20;
 const STAR_SIZE_FIELD: Range<usize> = 452..464;
 
 /// Where a file's stored bytes belong.
-pub(super) struct Map {
+pub(crate) struct Map {
     pub size: u64,
     /// In order, and none of them empty.
     pub extents: Vec<Range<u64>>,

@@ -43,7 +43,7 @@ impl Decoder {
         {
             use super::unpack_avx2::{LANES, LARGEST_SPLIT, VectorCode};
             let suits = out.len() >= LANES * splits.size && splits.size <= LARGEST_SPLIT;
-            if let Some(avx2) = crate::simd::Avx2::detect().filter(|_| suits) {
+            if let Some(avx2) = crate::sys::simd::Avx2::detect().filter(|_| suits) {
                 let code = VectorCode::new(avx2, code);
                 splits.decode_in_groups(bits, out, |bits, starts, out| code.unpack(bits, starts, out))?;
             }

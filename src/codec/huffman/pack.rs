@@ -34,7 +34,7 @@ impl<'a> BitWriter<'a> {
 
 pub(super) fn pack(code: &Code, symbols: &[u8], split_size: usize, split_sizes: &mut [u8], bits: &mut [u8]) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::simd::Avx2::detect() {
+    if let Some(avx2) = crate::sys::simd::Avx2::detect() {
         return super::pack_avx2::pack(avx2, code, symbols, split_size, split_sizes, bits);
     }
     pack_portable(code, symbols, split_size, split_sizes, bits);

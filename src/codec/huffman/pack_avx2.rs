@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use super::code::Code;
 use super::pack::{BitWriter, for_each_split, put_symbols};
-use crate::simd::{Avx2, from_u8s, to_u64s};
+use crate::sys::simd::{Avx2, from_u8s, to_u64s};
 
 /// The entries (`word << 4 | length`) of 16 symbols that share their high nibble.
 #[derive(Clone, Copy)]

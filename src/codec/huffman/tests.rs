@@ -5,6 +5,7 @@ use super::encode::histogram;
 use super::unpack::{self, Table};
 use super::*;
 use crate::codec::SLACK;
+use crate::codec::samples::geometry;
 use crate::testing::{self, Random, Shape};
 
 fn fast_encode(streams: &[&[u8]], geometry: Geometry) -> Vec<u8> {
@@ -111,7 +112,7 @@ proptest! {
     #![proptest_config(testing::seeded(96))]
 
     #[test]
-    fn several_streams_match_the_reference(a in testing::data(30_000), b in testing::data(5000), geometry in testing::geometry()) {
+    fn several_streams_match_the_reference(a in testing::data(30_000), b in testing::data(5000), geometry in geometry()) {
         let coded = fast_encode(&[&a, &[], &b], geometry);
         prop_assert_eq!(&coded, &reference::encode(&[&a, &[], &b], geometry));
         prop_assert_eq!(reference::decode(&coded, &[a.len(), 0, b.len()], geometry), Some([a, b].concat()));
@@ -133,7 +134,7 @@ proptest! {
     }
 
     #[test]
-    fn damage_is_judged_as_the_reference_judges_it(data in testing::data(40_000), geometry in testing::geometry(), seed: u64) {
+    fn damage_is_judged_as_the_reference_judges_it(data in testing::data(40_000), geometry in geometry(), seed: u64) {
         let coded = fast_encode(&[&data], geometry);
         for damaged in testing::mutations(&coded, seed).take(12) {
             let expected = reference::decode(&damaged, &[data.len()], geometry);

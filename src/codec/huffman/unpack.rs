@@ -40,7 +40,7 @@ pub(super) fn reach(start: usize, symbols: usize) -> usize {
 /// Decodes a lane into each of the `N` equal parts of `out`, and returns the bits at which they end.
 pub(super) fn unpack<const N: usize>(table: &Table, bits: &[u8], starts: [usize; N], out: &mut [u8]) -> [usize; N] {
     #[cfg(target_arch = "x86_64")]
-    if crate::simd::Avx2::detect().is_some() {
+    if crate::sys::simd::Avx2::detect().is_some() {
         // SAFETY: the features were just detected.
         return unsafe { unpack_bmi2(table, bits, starts, out) };
     }

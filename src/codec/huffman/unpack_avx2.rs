@@ -11,7 +11,7 @@ use std::array::from_fn;
 use super::MAX_CODE_BITS;
 use super::code::{Code, TABLE_SLOTS, slots_of};
 use super::unpack::reach;
-use crate::simd::{Avx2, from_u8s, from_u16s, to_halves, to_u16s};
+use crate::sys::simd::{Avx2, from_u8s, from_u16s, to_halves, to_u16s};
 
 const WIDTH: usize = 32;
 /// Two sets of lanes take turns, so that one's loads are done by the time it decodes again.

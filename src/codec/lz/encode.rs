@@ -34,7 +34,7 @@ impl Encoder {
 
     pub fn encode_watched(&mut self, block: &[u8], level: Parameters, watcher: Watcher) -> Result<&Streams, GivenUp> {
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = crate::simd::Avx2::detect() {
+        if let Some(avx2) = crate::sys::simd::Avx2::detect() {
             return self.encode_with(avx2, block, level, watcher);
         }
         self.encode_with(Portable, block, level, watcher)

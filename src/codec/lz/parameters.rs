@@ -3,7 +3,7 @@
 //! Every position is hashed, and its candidates are the latest `depth` earlier positions in the same
 //! slot. The parser takes the first position with a match, unless the next one's is clearly better.
 
-use crate::options::Level;
+use crate::api::Level;
 
 /// The bytes that are hashed, and so the shortest match at a new offset.
 pub(crate) const HASHED_BYTES: usize = 6;

@@ -67,7 +67,7 @@ const OFFSET_CODES: [(u32, u32); 256] = {
 /// `body` is one whose layout has been parsed.
 pub(crate) fn replay(sizes: Sizes, streams: &[u8], body: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::simd::Avx2::detect() {
+    if let Some(avx2) = crate::sys::simd::Avx2::detect() {
         return replay_with(avx2, sizes, streams, body, out);
     }
     replay_with(Portable, sizes, streams, body, out)

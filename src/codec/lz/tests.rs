@@ -4,9 +4,9 @@ use super::reference::{Parts, Sequence};
 use super::samples::{damaged_parts, random_block};
 use super::vector::Portable;
 use super::*;
+use crate::api::{Compression, Level};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
 use crate::testing::{self, Shape};
-use crate::{Compression, Level};
 
 fn parts_of(streams: &streams::Streams) -> Parts {
     Parts { streams: streams.coded().map(<[u8]>::to_vec), offset_bits: streams.offset_bits().to_vec() }

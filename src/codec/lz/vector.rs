@@ -67,7 +67,7 @@ mod avx2 {
     use std::array::from_fn;
 
     use super::{HASH_FACTORS, Vector};
-    use crate::simd::{Avx2, from_u8s, from_u32s, from_u64s, to_u32s};
+    use crate::sys::simd::{Avx2, from_u8s, from_u32s, from_u64s, to_u32s};
 
     impl Vector for Avx2 {
         fn run<T>(self, work: impl FnOnce() -> T) -> T {

@@ -3,8 +3,9 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 
 use super::*;
-use crate::Compression;
+use crate::api::Compression;
 use crate::codec::CpuEngine;
+use crate::codec::samples::proposal_and_block;
 use crate::testing::{self, Random, Shape};
 
 /// An array of `count` numbers behind a header of `lead` bytes, with a ragged tail.
@@ -83,7 +84,7 @@ proptest! {
     #![proptest_config(testing::seeded(200))]
 
     #[test]
-    fn every_transform_comes_back_as_the_reference_says((proposal, block) in testing::proposal_and_block(150_000)) {
+    fn every_transform_comes_back_as_the_reference_says((proposal, block) in proposal_and_block(150_000)) {
         let mut inner = vec![0xaa; 999];
         let Some(transform) = Transform::apply(proposal, &block, &mut inner) else { return Ok(()) };
         prop_assert_eq!(Transform::read(transform.kind(), block.len(), &transform.to_head()), Ok(transform.clone()));
@@ -97,7 +98,7 @@ proptest! {
     }
 
     #[test]
-    fn a_census_counts_every_element((proposal, block) in testing::proposal_and_block(40_000)) {
+    fn a_census_counts_every_element((proposal, block) in proposal_and_block(40_000)) {
         let (Proposal::Bitpack(array) | Proposal::Planes(array, _)) = proposal;
         let mut expected = BTreeMap::new();
         reference::elements(array, &block)[..array.count()].iter().for_each(|&value| *expected.entry(value).or_insert(0) += 1);

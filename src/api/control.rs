@@ -1,0 +1,102 @@
+//! Lets another thread watch a job and stop it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::unfinished::Registry;
+use super::{Error, Result};
+
+/// A handle on a running job. Put a clone into the job's options, and use this one from any thread.
+///
+/// ```
+/// let options = warpack::CreateOptions::default();
+/// let control = options.control.clone();
+/// control.cancel();
+/// let stopped = warpack::create(warpack::Output::writer(std::io::sink()), &["src"], &options, &mut |_| {});
+/// assert!(matches!(stopped, Err(warpack::Error::Cancelled)));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Control {
+    shared: Arc<Shared>,
+    /// Ends one job's threads, and leaves the caller's handle fit for another job.
+    halted: Arc<AtomicBool>,
+}
+
+#[derive(Debug, Default)]
+struct Shared {
+    cancelled: AtomicBool,
+    entries: AtomicU64,
+    bytes: AtomicU64,
+    /// 0 while unknown.
+    total_bytes: AtomicU64,
+    temporaries: Registry,
+}
+
+/// How far a job has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The entries found so far.
+    pub entries: u64,
+    /// The file data handled so far.
+    pub bytes: u64,
+    /// What `bytes` will come to, once that is known.
+    pub total_bytes: Option<u64>,
+}
+
+impl Control {
+    /// Asks the job to stop. It cleans up, and returns [`Error::Cancelled`].
+    pub fn cancel(&self) {
+        self.shared.cancelled.store(true, Relaxed);
+    }
+
+    /// Cancels, and returns once the job has no unfinished file on disk and can make none.
+    /// The process may then exit, even if the job is blocked in a reader, a writer or a driver.
+    pub fn abandon(&self) {
+        self.cancel();
+        self.shared.temporaries.remove_all();
+    }
+
+    /// Whether the job was asked to stop.
+    pub fn is_cancelled(&self) -> bool {
+        self.shared.cancelled.load(Relaxed)
+    }
+
+    /// How far the job has come.
+    pub fn progress(&self) -> Progress {
+        let total_bytes = Some(self.shared.total_bytes.load(Relaxed)).filter(|&total| total > 0);
+        Progress { entries: self.shared.entries.load(Relaxed), bytes: self.shared.bytes.load(Relaxed), total_bytes }
+    }
+
+    pub(crate) fn begin_job(&self) -> Self {
+        let shared = &self.shared;
+        [&shared.entries, &shared.bytes, &shared.total_bytes].iter().for_each(|counter| counter.store(0, Relaxed));
+        Self { shared: Arc::clone(shared), halted: Arc::default() }
+    }
+
+    pub(crate) fn halt(&self) {
+        self.halted.store(true, Relaxed);
+    }
+
+    /// Fails once the job is stopping. After a halt, the failure behind it is the one reported.
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_cancelled() || self.halted.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub(crate) fn temporaries(&self) -> &Registry {
+        &self.shared.temporaries
+    }
+
+    pub(crate) fn count_entries(&self, count: usize) {
+        self.shared.entries.fetch_add(count as u64, Relaxed);
+    }
+
+    pub(crate) fn reach(&self, bytes: u64) {
+        self.shared.bytes.fetch_max(bytes, Relaxed);
+    }
+
+    pub(crate) fn expect(&self, total_bytes: u64) {
+        self.shared.total_bytes.store(total_bytes, Relaxed);
+    }
+}

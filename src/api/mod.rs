@@ -1,0 +1,26 @@
+//! The plain types that all layers share, most of which are public.
+
+mod control;
+mod entry;
+mod error;
+mod escape;
+mod notice;
+mod options;
+pub(crate) mod path;
+mod summary;
+pub(crate) mod unfinished;
+
+pub use control::{Control, Progress};
+pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
+pub use error::{Damage, Error, Result};
+pub use escape::{escaped, quoted};
+pub use notice::{Notice, NoticeKind, Severity};
+pub use options::{
+    BlockSize, Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Existing, ExtractOptions, Level,
+    ReadOptions, WalkOptions,
+};
+
+pub use summary::{Activity, DeviceUsage, Summary, Usage};
+
+pub(crate) use error::{IoContext, survive};
+pub(crate) use options::BLOCK_SIZES;

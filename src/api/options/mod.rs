@@ -1,0 +1,119 @@
+//! What a caller can choose. Start from `default()` and set the fields that matter.
+
+mod coding;
+
+use std::path::{Path, PathBuf};
+
+use super::Control;
+
+pub(crate) use coding::BLOCK_SIZES;
+pub use coding::{BlockSize, Codec, Compression, DeviceChoice, EngineOptions, Level};
+
+/// Which sources the given paths stand for.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct WalkOptions {
+    /// The directory that the paths are relative to, if not the current one.
+    pub directory: Option<PathBuf>,
+    /// Leaves out the stored paths that match these lines in gitignore syntax.
+    pub exclude: Vec<String>,
+    /// Leaves out `.git`, and what a repository's ignore files name.
+    pub gitignore: bool,
+    /// Stores a directory without its contents.
+    pub no_recursion: bool,
+    /// Stores what a symbolic link leads to, instead of the link.
+    pub dereference: bool,
+    /// Stores a mount point without its contents.
+    pub one_file_system: bool,
+}
+
+impl WalkOptions {
+    /// Where a given path is on the disk.
+    pub(crate) fn source_of(&self, path: &Path) -> PathBuf {
+        self.directory.as_ref().map_or_else(|| path.to_owned(), |directory| directory.join(path))
+    }
+}
+
+/// Options of the jobs that write an archive.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CreateOptions {
+    /// The hardware to use.
+    pub engine: EngineOptions,
+    /// How blocks are compressed.
+    pub compression: Compression,
+    /// Which sources the paths stand for.
+    pub walk: WalkOptions,
+    /// Makes [`create`](crate::create) store standard input too, last, as a file of this name.
+    pub stdin_name: Option<PathBuf>,
+    /// Whether the archive may replace a file.
+    pub overwrite: bool,
+    /// Returns only when the archive and its name are on the disk.
+    pub sync: bool,
+    /// Decodes each block on the CPU before it is written.
+    pub verify: bool,
+    /// Reads sources without mapping them.
+    pub no_mmap: bool,
+    /// Stores equal files each time.
+    pub no_dedup: bool,
+    /// Drops owners, attributes and link identity, makes modes 644 or 755, and clamps times to this
+    /// many seconds since 1970.
+    pub reproducible: Option<i64>,
+    /// Makes [`create`](crate::create) sync the archive, read it back, and then remove each source that is equal to
+    /// its entry and still unchanged. The output must be a regular file, and `reproducible` must not be set.
+    pub remove_sources: bool,
+    /// Watches and stops the job.
+    pub control: Control,
+}
+
+/// Options of the jobs that read an archive.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The hardware to use.
+    pub engine: EngineOptions,
+    /// The entries to handle, each with its subtree; all of them if this is empty. A selector is a
+    /// path or, if no entry has that path, a glob in which `*` stops at `/`.
+    pub selectors: Vec<PathBuf>,
+    /// Passes over the paths that match these lines in gitignore syntax.
+    pub exclude: Vec<String>,
+    /// Where the reader of a stream keeps data that may be needed again; by default, the system's place.
+    pub temp_dir: Option<PathBuf>,
+    /// Watches and stops the job.
+    pub control: Control,
+}
+
+/// What extraction does where a file already exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Existing {
+    /// Keeps the file, and gives a notice.
+    #[default]
+    Report,
+    /// Keeps the file silently.
+    Skip,
+    /// Replaces the file once its successor is whole.
+    Overwrite,
+}
+
+/// Options of [`extract`](crate::extract).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExtractOptions {
+    /// What to read, and how.
+    pub read: ReadOptions,
+    /// What to do where a file already exists.
+    pub existing: Existing,
+    /// Also restores owners, setuid and setgid bits, device nodes and privileged attributes.
+    pub preserve_all: bool,
+    /// Restores owners by number alone, and not first by name.
+    pub numeric_owner: bool,
+    /// Also writes damaged and incomplete files, under a marked name and with zeros in the gaps.
+    pub keep_damaged: bool,
+    /// Stops before the output adds up to more than this. Directories, links and attributes count beyond an allowance.
+    pub max_size: Option<u64>,
+    /// Drops this many leading parts of each path, and the entries that have no more.
+    pub strip_components: usize,
+    /// Returns only when all that was written is on the disk.
+    pub sync: bool,
+}

@@ -1,0 +1,92 @@
+//! What a finished job reports: how much it handled, and where its time went.
+
+use std::fmt;
+use std::time::Duration;
+
+/// What a finished job handled.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The entries written or selected.
+    pub entries: u64,
+    /// The sizes of their files, links and duplicates included.
+    pub data_size: u64,
+    /// The archive's own size.
+    pub archive_size: u64,
+    /// The hardware used.
+    pub usage: Usage,
+}
+
+/// The hardware that a job used, and for how long.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The number of worker threads.
+    pub threads: usize,
+    /// The OpenCL devices that were started.
+    pub devices: Vec<DeviceUsage>,
+    /// Each activity that took place, with its time summed over threads.
+    pub busy: Vec<(Activity, Duration)>,
+}
+
+/// What one OpenCL device did in a job.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceUsage {
+    /// The device's own name.
+    pub name: String,
+    /// How many blocks it coded.
+    pub blocks: u64,
+    /// Why the other engines took over its work, if they did.
+    pub failure: Option<String>,
+}
+
+/// A step that blocks go through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Activity {
+    /// Walking directories, or following an archive's frames.
+    Scan,
+    /// Reading files or frames, and their checksums.
+    Read,
+    /// The CPU engine.
+    CpuCoding,
+    /// Transfers to the device.
+    Upload,
+    /// The device's kernels.
+    Kernels,
+    /// Transfers from the device.
+    Download,
+    /// Checksums of coded blocks, and checks of a device's results.
+    Check,
+    /// Writing the archive, or checking and writing files.
+    Write,
+}
+
+impl Activity {
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Scan,
+        Self::Read,
+        Self::CpuCoding,
+        Self::Upload,
+        Self::Kernels,
+        Self::Download,
+        Self::Check,
+        Self::Write,
+    ];
+}
+
+impl fmt::Display for Activity {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(match self {
+            Self::Scan => "scan",
+            Self::Read => "read",
+            Self::CpuCoding => "cpu coding",
+            Self::Upload => "upload",
+            Self::Kernels => "kernels",
+            Self::Download => "download",
+            Self::Check => "check",
+            Self::Write => "write",
+        })
+    }
+}

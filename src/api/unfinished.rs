@@ -1,0 +1,36 @@
+//! Tracks the unfinished files that must be removed if a job is abandoned.
+
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+
+use rustix::fs::AtFlags;
+use rustix::io::Errno;
+
+/// What a job must remove if it is abandoned.
+#[derive(Debug, Default)]
+pub(crate) struct Registry {
+    is_abandoned: RwLock<bool>,
+    parents: Mutex<HashMap<String, Arc<OwnedFd>>>,
+}
+
+impl Registry {
+    /// Puts off `remove_all` during a short step that has an unfinished file on disk. Holds must not nest.
+    pub fn hold(&self) -> Result<RwLockReadGuard<'_, bool>, Errno> {
+        let is_abandoned = self.is_abandoned.read().unwrap_or_else(PoisonError::into_inner);
+        if *is_abandoned { Err(Errno::CANCELED) } else { Ok(is_abandoned) }
+    }
+
+    pub fn remove_all(&self) {
+        *self.is_abandoned.write().unwrap_or_else(PoisonError::into_inner) = true;
+        for (name, parent) in self.parents().drain() {
+            // The process is about to exit, so there is nobody to tell of a failure.
+            let _ = rustix::fs::unlinkat(parent, name, AtFlags::empty());
+        }
+    }
+
+    /// The directory of each unfinished file, by the file's name.
+    pub fn parents(&self) -> MutexGuard<'_, HashMap<String, Arc<OwnedFd>>> {
+        self.parents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

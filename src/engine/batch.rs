@@ -1,0 +1,125 @@
+//! Takes one batch through a lane: up, through the kernels, and down.
+
+use std::sync::Mutex;
+use std::time::Instant;
+use std::{iter, mem, thread};
+
+use super::checks::Checks;
+use super::meter::Meter;
+use super::slot::{Order, Outcome, Slot};
+use crate::api::{Activity, Result};
+use crate::codec::{Coding, Corrupt};
+use crate::opencl::{Device, Lane, Port, Side};
+use crate::pipeline::spawn;
+use crate::sys::memory::buffer::Buffer;
+use crate::sys::threads::locked;
+
+pub(crate) struct Driver<'a> {
+    lane: Lane<'a>,
+    /// One thread copies more slowly than the kernels code.
+    movers: Vec<Mover>,
+}
+
+struct Mover {
+    port: Port,
+    /// Results are downloaded here and swapped in, so neither a failed transfer nor a wrong result spoils a block.
+    spare: Buffer,
+}
+
+impl Mover {
+    /// Settles the slot with the device's result, which is in `spare` if it has a size. A slot whose result a worker
+    /// must check keeps its content and its order, so the lane need not wait for that.
+    fn accept(&mut self, checks: &Checks, slot: &mut Slot, (outcome, size): (Outcome, Option<usize>)) {
+        let result = &self.spare[..size.unwrap_or(0)];
+        let is_checked = match (outcome, &slot.order) {
+            (Outcome::Encoded(coding), _) if checks.is_due(coding) => {
+                slot.unchecked_body = Some((coding, result.to_vec()));
+                return;
+            }
+            (Outcome::Encoded(_), _) => false,
+            (Outcome::Unchanged, _) if !checks.is_due(Coding::STORED) => false,
+            (Outcome::Decoded, Some(Order::Decode(_, crc))) if crc32fast::hash(result) == *crc => true,
+            _ => return,
+        };
+        if let Some(size) = size {
+            mem::swap(&mut slot.buffer, &mut self.spare);
+            slot.resize(size);
+        }
+        slot.is_checked = is_checked;
+        slot.settle(outcome);
+    }
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(device: &'a Device, movers: usize, buffer_size: usize) -> Result<Self> {
+        let lane = Lane::new(device)?;
+        let mover = |_| {
+            let port = Port::new(lane.dock(), buffer_size)?;
+            Ok(Mover { port, spare: Buffer::new(buffer_size) })
+        };
+        Ok(Self { movers: (0..movers).map(mover).collect::<Result<_>>()?, lane })
+    }
+
+    /// Returns the kernels' pace, in bytes a second. Even after a failure, each slot is either done or as it was.
+    pub fn carry_out(&mut self, meter: &Meter, checks: &Checks, slots: &mut [&mut Slot]) -> Result<f64> {
+        let Self { lane, movers } = self;
+        let places = lane.arrange(slots.iter().map(|slot| slot.original_size()))?;
+        let (mut encodes, mut decodes, mut uploads, dock) = (Vec::new(), Vec::new(), Vec::new(), lane.dock());
+        for (slot, &place) in slots.iter().zip(&places) {
+            match &slot.order {
+                Some(Order::Encode(plan)) => encodes.push((place, *plan)),
+                Some(Order::Decode(layout, _)) => decodes.push((place, layout)),
+                None => continue,
+            }
+            let side = if matches!(slot.order, Some(Order::Encode(_))) { Side::Original } else { Side::Body };
+            uploads.push((side, place, slot.bytes()));
+        }
+        share(movers, uploads, |mover, (side, place, bytes)| {
+            meter.time(Activity::Upload, || mover.port.upload(dock, side, place, bytes))
+        })?;
+
+        let start = Instant::now();
+        let mut bodies = meter.time(Activity::Kernels, || lane.encode(&encodes))?.into_iter();
+        let mut verdicts = meter.time(Activity::Kernels, || lane.decode(&decodes))?.into_iter();
+        let size: usize = places.iter().map(|place| place.original_size).sum();
+        let pace = size as f64 / start.elapsed().as_secs_f64();
+        let (mut downloads, dock) = (Vec::new(), lane.dock());
+        for (slot, place) in slots.iter_mut().zip(places) {
+            let (side, result) = match &slot.order {
+                Some(Order::Encode(_)) => (Side::Body, Outcome::of_encoding(bodies.next().flatten())),
+                Some(Order::Decode(layout, _)) => {
+                    (Side::Original, Outcome::of_decoding(verdicts.next().unwrap_or(Err(Corrupt)), layout))
+                }
+                None => continue,
+            };
+            downloads.push((slot, side, place, result));
+        }
+        share(movers, downloads, |mover, (slot, side, place, result)| {
+            if let (_, Some(size)) = result {
+                meter.time(Activity::Download, || mover.port.download(dock, side, place, &mut mover.spare[..size]))?;
+            }
+            meter.time(Activity::Check, || mover.accept(checks, slot, result));
+            Ok(())
+        })?;
+        Ok(pace)
+    }
+}
+
+fn share<T: Send>(
+    movers: &mut [Mover],
+    items: Vec<T>,
+    step: impl Fn(&mut Mover, T) -> Result<()> + Sync,
+) -> Result<()> {
+    let (count, items) = (items.len(), Mutex::new(items.into_iter()));
+    let work = &|mover: &mut Mover| iter::from_fn(|| locked(&items).next()).try_for_each(|item| step(mover, item));
+    let Some((own, others)) = movers.split_first_mut() else { return Ok(()) };
+    thread::scope(|scope| {
+        // Fewer threads are only slower.
+        let others = others.iter_mut().take(count / 2).filter_map(|mover| spawn(scope, move || work(mover)).ok());
+        let others = Vec::from_iter(others);
+        let join = |thread: thread::ScopedJoinHandle<_>| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        others.into_iter().map(join).fold(work(own), Result::and)
+    })
+}

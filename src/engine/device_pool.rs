@@ -1,0 +1,114 @@
+//! The devices that are working on a job.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use super::batching::{Batching, MOST_LANES};
+use super::checks::Checks;
+use super::workload::Workload;
+use crate::api::{DeviceUsage, Error};
+use crate::opencl::Device;
+use crate::pipeline::Engines;
+use crate::sys::threads::locked;
+
+/// Stands for a device's answering time until that has been seen.
+const USUAL_LATENCY: Duration = Duration::from_millis(30);
+
+pub(crate) struct Member {
+    pub device: Arc<Device>,
+    pub batching: Batching,
+    pub blocks_coded: AtomicU64,
+    /// A device that has failed once gets no more work.
+    pub failure: OnceLock<String>,
+    pub checks: Checks,
+}
+
+impl Member {
+    /// The error that ends the job, if the device has failed and the CPU cannot make up for that.
+    pub fn fatal_error(&self, engines: &Engines) -> Option<Error> {
+        let reason = self.failure.get()?;
+        match self.checks.suspect_bodies() {
+            0 if engines.cpu_may_code() => None,
+            0 => Some(Error::Device(reason.clone())),
+            count => Some(Error::Device(format!(
+                "{reason}, and {count} of its blocks went unchecked before; run the job on the CPU"
+            ))),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Fleet {
+    members: Mutex<Vec<Arc<Member>>>,
+    /// The blocks in one batch of each device that has not failed.
+    appetite: AtomicUsize,
+    latency_nanoseconds: AtomicU64,
+    batches: AtomicU64,
+    best_pace: AtomicU64,
+}
+
+impl Fleet {
+    pub fn add(&self, device: Arc<Device>, batching: Batching, checks: Checks) -> Arc<Member> {
+        let member = Arc::new(Member { device, batching, blocks_coded: 0.into(), failure: OnceLock::new(), checks });
+        locked(&self.members).push(Arc::clone(&member));
+        self.appetite.fetch_add(batching.blocks, Relaxed);
+        member
+    }
+
+    pub fn retire(&self, member: &Member, reason: String) {
+        member.failure.get_or_init(|| {
+            self.appetite.fetch_sub(member.batching.blocks, Relaxed);
+            reason
+        });
+    }
+
+    /// Retires a device that has given a wrong result.
+    pub fn retire_as_wrong(&self, member: &Member, workload: Workload) {
+        let coded = if matches!(workload, Workload::Encode(_)) { "encoded" } else { "decoded" };
+        member.checks.note_wrong();
+        self.retire(member, format!("the OpenCL device {} {coded} a block wrongly", member.device.info().name));
+    }
+
+    pub fn is_working(&self) -> bool {
+        self.appetite.load(Relaxed) > 0
+    }
+
+    /// Whether the devices have their next batches among so many waiting blocks.
+    pub fn is_behind(&self, waiting_blocks: usize) -> bool {
+        waiting_blocks >= self.appetite.load(Relaxed)
+    }
+
+    /// How long a block is away when it goes to a device.
+    pub fn latency(&self) -> Duration {
+        match self.latency_nanoseconds.load(Relaxed) {
+            0 => USUAL_LATENCY,
+            nanoseconds => Duration::from_nanos(nanoseconds),
+        }
+    }
+
+    pub fn note_latency(&self, latency: Duration) {
+        let smoothed = (self.latency() * 3 + latency) / 4;
+        self.latency_nanoseconds.store(smoothed.as_nanos() as u64, Relaxed);
+    }
+
+    pub fn note_pace(&self, bytes_a_second: f64) {
+        self.best_pace.fetch_max(bytes_a_second as u64, Relaxed);
+        self.batches.fetch_add(1, Relaxed);
+    }
+
+    /// How many bytes a second the kernels can take. A lane's first batches are slow for other reasons.
+    pub fn pace(&self) -> Option<f64> {
+        (self.batches.load(Relaxed) > 3 * MOST_LANES as u64).then(|| self.best_pace.load(Relaxed) as f64)
+    }
+
+    pub fn usage(&self) -> Vec<DeviceUsage> {
+        let usage = |member: &Arc<Member>| DeviceUsage {
+            name: member.device.info().name.clone(),
+            blocks: member.blocks_coded.load(Relaxed),
+            failure: member.failure.get().cloned(),
+        };
+        locked(&self.members).iter().map(usage).collect()
+    }
+}

@@ -1,0 +1,168 @@
+//! A buffer with one block in it, and what an engine is to do with that block.
+
+use std::mem;
+
+use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, SLACK, Watcher};
+use crate::sys::memory::buffer::Buffer;
+
+pub(crate) enum Order {
+    Encode(Plan),
+    /// The number is the CRC of the original.
+    Decode(Layout, u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// The slot holds what was loaded: there was no order, or encoding would have gained nothing.
+    Unchanged,
+    Encoded(Coding),
+    Decoded,
+    Corrupt,
+}
+
+/// These also give the size of the engine's output, if there is any.
+impl Outcome {
+    pub(super) fn of_encoding(body: Option<(Coding, usize)>) -> (Self, Option<usize>) {
+        body.map_or((Self::Unchanged, None), |(coding, size)| (Self::Encoded(coding), Some(size)))
+    }
+
+    pub(super) fn of_decoding(verdict: Result<(), Corrupt>, layout: &Layout) -> (Self, Option<usize>) {
+        verdict.map_or((Self::Corrupt, None), |()| (Self::Decoded, Some(layout.original_size)))
+    }
+}
+
+pub(crate) struct Slot {
+    pub buffer: Buffer,
+    size: usize,
+    pub(super) order: Option<Order>,
+    outcome: Outcome,
+    pub(super) is_checked: bool,
+    /// What a device has made of the content, until the CPU has checked it.
+    pub unchecked_body: Option<(Coding, Vec<u8>)>,
+}
+
+impl Slot {
+    pub fn new(buffer: Buffer) -> Self {
+        Self { buffer, size: 0, order: None, outcome: Outcome::Unchanged, is_checked: false, unchecked_body: None }
+    }
+
+    /// For a job that has no block.
+    pub fn empty() -> Self {
+        Self::new(Buffer::default())
+    }
+
+    pub fn into_buffer(self) -> Buffer {
+        self.buffer
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.size]
+    }
+
+    /// Sets the content's size, at most the block size, and returns the content to be filled in.
+    pub fn resize(&mut self, size: usize) -> &mut [u8] {
+        self.size = size;
+        &mut self.buffer[..size]
+    }
+
+    pub fn order_encode(&mut self, plan: Plan) {
+        self.order = (!plan.stores() && self.size > 0).then_some(Order::Encode(plan));
+    }
+
+    /// `None` is the layout of a stored block.
+    pub fn order_decode(&mut self, layout: Option<Layout>, original_crc: u32) {
+        self.order = layout.map(|layout| Order::Decode(layout, original_crc));
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    /// Whether a device's result has passed its check already: a body decodes to its original, or an original has its CRC.
+    pub fn is_checked(&self) -> bool {
+        self.is_checked
+    }
+
+    pub fn original_size(&self) -> usize {
+        match &self.order {
+            Some(Order::Decode(layout, _)) => layout.original_size,
+            _ => self.size,
+        }
+    }
+
+    pub fn has_order(&self) -> bool {
+        self.order.is_some()
+    }
+
+    pub(super) fn settle(&mut self, outcome: Outcome) {
+        (self.order, self.outcome) = (None, outcome);
+    }
+}
+
+/// Carries out orders on the CPU.
+#[derive(Default)]
+pub(crate) struct Coder {
+    pub engine: CpuEngine,
+    spare: Buffer,
+}
+
+impl Coder {
+    fn fit(&mut self, slot: &Slot) {
+        if self.spare.len() != slot.buffer.len() {
+            self.spare = Buffer::new(slot.buffer.len());
+        }
+    }
+
+    /// The original that `body` decodes to, if it is valid.
+    pub fn decode_aside(&mut self, coding: Coding, original_size: usize, body: &[u8]) -> Option<&[u8]> {
+        let layout = Layout::parse(coding, original_size, body).ok()??;
+        if self.spare.len() < original_size + SLACK {
+            self.spare = Buffer::new(original_size + SLACK);
+        }
+        self.engine.decode(&layout, body, &mut self.spare).ok().map(|()| &self.spare[..original_size])
+    }
+
+    /// Settles the slot with a device's body, if that decodes to the slot's content.
+    pub fn accepts(&mut self, slot: &mut Slot, coding: Coding, body: &[u8]) -> bool {
+        slot.is_checked = self.decode_aside(coding, slot.size, body) == Some(slot.bytes());
+        if slot.is_checked {
+            slot.resize(body.len()).copy_from_slice(body);
+            slot.settle(Outcome::Encoded(coding));
+        }
+        slot.is_checked
+    }
+
+    /// Carries out an order, and says whether that gave a body, or an original with the right CRC.
+    pub fn succeeds_at(&mut self, slot: &mut Slot) -> bool {
+        let original_crc = if let Some(Order::Decode(_, crc)) = slot.order { Some(crc) } else { None };
+        self.carry_out(slot, &mut |_| false);
+        match slot.outcome {
+            Outcome::Encoded(_) => true,
+            Outcome::Decoded => original_crc == Some(crc32fast::hash(slot.bytes())),
+            Outcome::Unchanged | Outcome::Corrupt => false,
+        }
+    }
+
+    /// If `watcher` gives up, the slot keeps its content and its order.
+    pub fn carry_out(&mut self, slot: &mut Slot, watcher: Watcher) {
+        let (outcome, size) = match &slot.order {
+            None => return,
+            Some(Order::Encode(plan)) => {
+                self.fit(slot);
+                let Ok(body) = self.engine.encode_watched(*plan, slot.bytes(), &mut self.spare, watcher) else {
+                    return;
+                };
+                Outcome::of_encoding(body)
+            }
+            Some(Order::Decode(layout, _)) => {
+                self.fit(slot);
+                Outcome::of_decoding(self.engine.decode(layout, slot.bytes(), &mut self.spare), layout)
+            }
+        };
+        if let Some(size) = size {
+            mem::swap(&mut slot.buffer, &mut self.spare);
+            slot.resize(size);
+        }
+        slot.settle(outcome);
+    }
+}

@@ -1,0 +1,58 @@
+//! Holds an archive's frames against its identity: a file's as they are read, and a stream's at its end.
+
+use super::reader::Source;
+use crate::api::Result;
+use crate::format::frame::{FrameHeader, Kind};
+use crate::format::identity::{self, CHECKSUM_PAGE, Checksum, FrameLog, IDENTITY};
+use crate::format::require;
+
+const MIXED: &str = "the frames do not match the archive's identity; they may come from two archives";
+
+/// The checksums of all the frames of a file.
+pub(super) struct Checksums {
+    /// The header of the identity frame, whose own checksum stands for them all.
+    pub identity_frame: FrameHeader,
+    listed: Vec<Checksum>,
+}
+
+impl Checksums {
+    pub fn vouch_for(&self, frame: &FrameHeader) -> bool {
+        !frame.kind.has_checksum() || self.listed.binary_search(&Checksum::of(frame)).is_ok()
+    }
+}
+
+pub(super) fn read_checksums(source: &Source) -> Result<Checksums> {
+    let directory = source.frame(source.trailer()?.directory_offset)?;
+    let (mut frame, payload) = next_of_kind(source, directory.end(), IDENTITY)?;
+    let mut checksums = Checksums { identity_frame: frame, listed: Vec::new() };
+    for page in source.check(frame.offset, identity::pages_from_identity_payload(&payload))? {
+        let payload;
+        (frame, payload) = next_of_kind(source, frame.end(), CHECKSUM_PAGE)?;
+        let listed = source.check(frame.offset, identity::checksums_from_payload(&payload))?;
+        source.check(frame.offset, require(page == Checksum { crc: frame.payload_crc, ..listed[0] }, MIXED))?;
+        checksums.listed.extend(listed);
+    }
+    Ok(checksums)
+}
+
+/// Checks the frames that follow the directory, which ends at `offset`, and returns where they end.
+pub(crate) fn check(source: &Source, log: &FrameLog, offset: u64) -> Result<u64> {
+    log.closing_frames().into_iter().try_fold(offset, |offset, (kind, expected)| {
+        let (frame, payload) = next_of_kind(source, offset, kind)?;
+        source.check(frame.offset, require(payload == expected, MIXED)).map(|()| frame.end())
+    })
+}
+
+/// Passes over optional frames of other kinds.
+fn next_of_kind(source: &Source, mut offset: u64, kind: Kind) -> Result<(FrameHeader, Vec<u8>)> {
+    loop {
+        source.control.check()?;
+        let frame = source.frame(offset)?;
+        source.check(offset, require(matches!(frame.kind, Kind::Optional(_)), "the archive's identity is missing"))?;
+        let payload = source.payload(&frame)?;
+        if frame.kind == kind {
+            return Ok((frame, payload));
+        }
+        offset = frame.end();
+    }
+}

@@ -1,0 +1,7 @@
+//! Frames over storage: the one place where a frame is sealed, checked or searched for.
+
+pub(crate) mod block;
+pub(crate) mod identity;
+mod open;
+pub(crate) mod reader;
+pub(crate) mod writer;

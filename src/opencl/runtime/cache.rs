@@ -1,0 +1,125 @@
+//! Builds programs, and keeps their binaries on disk so that later runs need no compiler.
+//!
+//! A file is a hash and then a binary. The hash covers the binary and all that it was built from, because a
+//! driver may crash on a damaged or foreign one. A cache that cannot be read or written only costs time.
+
+use std::env;
+use std::ffi::CString;
+use std::fs::{self, DirBuilder, File};
+use std::io::{Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::PathBuf;
+
+use blake3::{Hash, Hasher};
+use ocl::core::{
+    self, Context, Program, ProgramBuildInfo, ProgramBuildInfoResult, ProgramBuildStatus, ProgramInfo,
+    ProgramInfoResult,
+};
+
+use crate::api::{Error, Result};
+use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind, failure};
+
+pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &str) -> Result<Program> {
+    let c_string = |text: &str| CString::new(text).map_err(|error| Error::Device(error.to_string()));
+    let device = [info.handles.1];
+    let finish = |program: ocl::core::Result<Program>| {
+        let program = program.or_failed("load the kernels")?;
+        let built = core::build_program(&program, Some(&device), &c_string(options)?, None, None);
+        built.or_failed("build the kernels")?;
+        // `ocl` takes a failure with an empty log for a success.
+        let status = core::get_program_build_info(&program, info.handles.1, ProgramBuildInfo::BuildStatus);
+        match status.or_failed("build the kernels")? {
+            ProgramBuildInfoResult::BuildStatus(ProgramBuildStatus::Success) => Ok(program),
+            _ => Err(failure("build the kernels", "its compiler gave no reason")),
+        }
+    };
+    // A CPU driver's binary is made only on request, at great cost, and it has a cache of its own.
+    let directory = directory().filter(|_| info.kind != DeviceKind::Cpu);
+    let origins = [&info.platform, &info.name, &info.driver_version, options, text];
+    let entry = directory.map(|directory| Entry::new(directory, origins));
+    if let Some(binary) = entry.as_ref().and_then(Entry::load)
+        && let Ok(program) = finish(core::create_program_with_binary(context, &device, &[&binary]))
+    {
+        return Ok(program);
+    }
+    let program = finish(core::create_program_with_source(context, &[c_string(text)?]))?;
+    if let Some(entry) = entry.filter(Entry::make_directory)
+        && let Ok(ProgramInfoResult::Binaries(binaries)) = core::get_program_info(&program, ProgramInfo::Binaries)
+        && let Some(binary) = binaries.first().filter(|binary| !binary.is_empty())
+    {
+        entry.store(binary);
+    }
+    Ok(program)
+}
+
+fn directory() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let of_user = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable("WARPACK_CACHE").or_else(|| Some(of_user()?.join("warpack")))
+}
+
+struct Entry {
+    directory: PathBuf,
+    key: Hash,
+}
+
+impl Entry {
+    fn new(directory: PathBuf, origins: [&str; 5]) -> Self {
+        Self { directory, key: blake3::hash(origins.join("\0").as_bytes()) }
+    }
+
+    fn path(&self) -> PathBuf {
+        self.directory.join(format!("{}.kernels", &self.key.to_hex()[..32]))
+    }
+
+    fn seal(&self, binary: &[u8]) -> Hash {
+        Hasher::new_keyed(self.key.as_bytes()).update(binary).finalize()
+    }
+
+    fn load(&self) -> Option<Vec<u8>> {
+        let (mut file, mut bytes) = (File::open(self.path()).ok()?, Vec::new());
+        // Under `sudo` the directory may be another user's, whose code must not run here.
+        file.metadata().ok().filter(is_own)?;
+        file.read_to_end(&mut bytes).ok()?;
+        let (seal, binary) = bytes.split_first_chunk()?;
+        (self.seal(binary) == *seal).then(|| binary.to_vec())
+    }
+
+    fn make_directory(&self) -> bool {
+        // Nor may anything be left there that its owner could not replace.
+        self.directory.ancestors().find_map(|path| fs::metadata(path).ok()).is_some_and(|nearest| is_own(&nearest))
+            && DirBuilder::new().recursive(true).mode(0o700).create(&self.directory).is_ok()
+    }
+
+    fn store(&self, binary: &[u8]) -> Option<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.directory).ok()?;
+        file.write_all(&[self.seal(binary).as_bytes(), binary].concat()).ok()?;
+        file.persist(self.path()).ok().map(drop)
+    }
+}
+
+fn is_own(metadata: &fs::Metadata) -> bool {
+    metadata.uid() == rustix::process::geteuid().as_raw()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_intact_binary_of_the_same_origins_is_loaded() {
+        let directory = tempfile::tempdir().unwrap();
+        let entry = |driver| Entry::new(directory.path().join("new"), ["platform", "device", driver, "-w", "text"]);
+        assert_eq!(entry("1").load(), None);
+        assert!(entry("1").make_directory());
+        entry("1").store(b"binary").unwrap();
+        assert_eq!(entry("1").load().unwrap(), b"binary");
+        let stored = fs::read(entry("1").path()).unwrap();
+        fs::write(entry("2").path(), &stored).unwrap();
+        assert_eq!(entry("2").load(), None);
+        for size in 0..stored.len() {
+            fs::write(entry("1").path(), &stored[..size]).unwrap();
+            assert_eq!(entry("1").load(), None);
+        }
+    }
+}

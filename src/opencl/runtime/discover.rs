@@ -1,0 +1,169 @@
+//! Finds the OpenCL devices of every platform, and picks one.
+
+use std::cmp::Reverse;
+use std::sync::{LazyLock, OnceLock};
+
+use ocl::core::{
+    self, DeviceId, DeviceInfo as Query, DeviceInfoResult as Answer, DeviceType, PlatformId, PlatformInfo,
+};
+
+use super::tested::is_tested;
+use crate::api::{DeviceChoice, Error, Result};
+use crate::opencl::Device;
+use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
+
+/// What kind of processor a device is, from least to most preferred.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The host's own cores, or a simulator.
+    Cpu,
+    /// Neither a CPU nor a GPU.
+    Accelerator,
+    /// A graphics processor.
+    Gpu,
+}
+
+/// One OpenCL device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The device's own name.
+    pub name: String,
+    /// The name of its driver.
+    pub platform: String,
+    /// What kind of processor it is.
+    pub kind: DeviceKind,
+    /// Its memory in bytes.
+    pub memory: u64,
+    /// How many compute units it has.
+    pub compute_units: u32,
+    /// Why the kernels cannot run on it, if they cannot.
+    pub unusable: Option<&'static str>,
+    /// Whether the kernels have been tested on such a device. If not, the CPU checks every block that it encodes.
+    pub tested: bool,
+    /// Once the device has been probed, the defect that was found, if any.
+    pub(super) probed: OnceLock<Option<&'static str>>,
+    pub(super) handles: (PlatformId, DeviceId),
+    pub(super) largest_group: usize,
+    pub(super) largest_buffer: u64,
+    pub(super) driver_version: String,
+    /// Whether the kernels may use NVIDIA's instructions, which they write for 64-bit addresses.
+    pub(super) runs_ptx: bool,
+    shares_host_memory: bool,
+}
+
+impl DeviceInfo {
+    /// Why the kernels cannot run on it, as far as that is known yet.
+    pub(super) fn defect(&self) -> Option<&'static str> {
+        self.unusable.or_else(|| *self.probed.get()?)
+    }
+}
+
+/// The symbols encoder gives the eight pieces of a split to the work-items of one group.
+pub(super) const SMALLEST_GROUP: usize = 8;
+const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
+
+/// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver, and where `ulimit -v` or
+/// `ulimit -d` leaves no room to load one.
+///
+/// The first call runs a small kernel on each device that is not [`tested`](DeviceInfo::tested).
+pub fn devices() -> &'static [DeviceInfo] {
+    static PROBED: OnceLock<Vec<DeviceInfo>> = OnceLock::new();
+    if PROBED.get().is_none() && AddressSpace::of_process().is_some_and(|space| space.free() < driver_bytes()) {
+        return &[];
+    }
+    let with_probe = |info: &'static DeviceInfo| {
+        let fails = !info.tested && info.unusable.is_none() && Device::open_if_sound(info).is_err();
+        DeviceInfo { unusable: info.defect().or(fails.then_some("it failed to run a small kernel")), ..info.clone() }
+    };
+    PROBED.get_or_init(|| discovered().iter().map(with_probe).collect())
+}
+
+/// A job starts only the devices that it uses, so these are probed when they are opened.
+fn discovered() -> &'static [DeviceInfo] {
+    // Once, under a lock: PoCL fails when two threads discover it together.
+    static DEVICES: LazyLock<Vec<DeviceInfo>> = LazyLock::new(|| {
+        let on_platform = |platform| {
+            let found = core::get_device_ids(platform, Some(DeviceType::ALL), None).unwrap_or_default();
+            found.into_iter().filter_map(move |device| describe(platform, device))
+        };
+        core::get_platform_ids().unwrap_or_default().into_iter().flat_map(on_platform).collect()
+    });
+    &DEVICES
+}
+
+/// `None` for a device that does not answer.
+fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
+    macro_rules! ask {
+        ($query:ident) => {
+            match core::get_device_info(device, Query::$query) {
+                Ok(Answer::$query(value)) => value,
+                _ => return None,
+            }
+        };
+    }
+    let device_type = ask!(Type);
+    let largest_group = ask!(MaxWorkGroupSize).min(*ask!(MaxWorkItemSizes).first()?);
+    let has_long = ask!(Profile) == "FULL_PROFILE" || ask!(Extensions).contains("cles_khr_int64");
+    let requirements = [
+        (ask!(Available), "it is not available"),
+        (ask!(CompilerAvailable), "its driver has no compiler"),
+        (ask!(EndianLittle), "it is big-endian"),
+        (ask!(Version).to_raw() >= (1, 2), "its driver is older than OpenCL 1.2"),
+        (has_long, "it has no 64-bit integers"),
+        (largest_group >= SMALLEST_GROUP, "its work-groups are smaller than 8"),
+        (ask!(LocalMemSize) >= LOCAL_MEMORY_NEEDED, "it has under 32 KiB of local memory"),
+    ];
+    let platform_name = core::get_platform_info(platform, PlatformInfo::Name).ok()?.to_string();
+    let (name, driver_version) = (ask!(Name), ask!(DriverVersion));
+    // Simulators claim every type, so CPU is tested first.
+    let kind = match device_type {
+        _ if device_type.contains(DeviceType::CPU) => DeviceKind::Cpu,
+        _ if device_type.contains(DeviceType::GPU) => DeviceKind::Gpu,
+        _ => DeviceKind::Accelerator,
+    };
+    Some(DeviceInfo {
+        tested: is_tested(&platform_name, kind, &name, &driver_version),
+        probed: OnceLock::new(),
+        name,
+        kind,
+        memory: ask!(GlobalMemSize),
+        compute_units: ask!(MaxComputeUnits),
+        unusable: requirements.into_iter().find(|(met, _)| !met).map(|(_, reason)| reason),
+        handles: (platform, device),
+        largest_group,
+        largest_buffer: ask!(MaxMemAllocSize),
+        driver_version,
+        runs_ptx: platform_name == "NVIDIA CUDA" && ask!(AddressBits) == 64,
+        // OpenCL 2.0 gave this query up, so a driver need not answer it.
+        shares_host_memory: matches!(
+            core::get_device_info(device, Query::HostUnifiedMemory),
+            Ok(Answer::HostUnifiedMemory(true))
+        ),
+        platform: platform_name,
+    })
+}
+
+/// The device that `choice` names; for any choice but `opencl`, only a GPU will do.
+pub(crate) fn choose(choice: DeviceChoice) -> Result<&'static DeviceInfo> {
+    let missing = |reason: &str| Error::Device(format!("--device {choice}: {reason}; see `warpack devices`"));
+    if let DeviceChoice::OpenClNumber(number) = choice {
+        let device = discovered().get(number).ok_or_else(|| missing("there is no such OpenCL device"))?;
+        return device.defect().map_or(Ok(device), |reason| Err(missing(reason)));
+    }
+    let (found, wanted) = if choice == DeviceChoice::OpenCl { (best_first(), "device") } else { (gpus(), "GPU") };
+    found.first().copied().ok_or_else(|| missing(&format!("no usable OpenCL {wanted} was found")))
+}
+
+fn best_first() -> Vec<&'static DeviceInfo> {
+    let mut usable = Vec::from_iter(discovered().iter().filter(|device| device.defect().is_none()));
+    usable
+        .sort_by_key(|device| Reverse((device.kind, !device.shares_host_memory, device.compute_units, device.memory)));
+    usable
+}
+
+/// The best one first.
+pub(crate) fn gpus() -> Vec<&'static DeviceInfo> {
+    best_first().into_iter().filter(|device| device.kind == DeviceKind::Gpu).collect()
+}

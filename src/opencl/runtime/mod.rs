@@ -1,0 +1,12 @@
+//! Finds and opens devices, builds the kernels, and wraps queues and device memory.
+
+mod cache;
+pub(crate) mod device;
+pub(crate) mod discover;
+#[cfg(feature = "opencl-loader")]
+mod loader;
+pub(crate) mod memory;
+pub(crate) mod probe;
+pub(crate) mod program;
+pub(crate) mod queue;
+mod tested;

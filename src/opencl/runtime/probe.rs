@@ -1,0 +1,37 @@
+//! Tries an untested device for the known defects of drivers, before any block depends on it.
+#![allow(unsafe_code)]
+
+use super::program::Source;
+use crate::api::Result;
+use crate::opencl::Device;
+
+/// This is twice what llvmpipe allows, and still only milliseconds of work.
+const TURNS: u32 = 1 << 17;
+
+/// Says whether the device is free of the defects, and records the answer in its `DeviceInfo`.
+pub(super) fn passes(device: &Device) -> Result<bool> {
+    let info = device.info();
+    if !info.tested && info.probed.get().is_none() {
+        let defect = find_defect(device)?;
+        info.probed.get_or_init(|| defect);
+    }
+    Ok(info.defect().is_none())
+}
+
+pub(crate) fn find_defect(device: &Device) -> Result<Option<&'static str>> {
+    let (queue, mut result) = (device.new_queue()?, device.new_buffer()?);
+    let mut run = |kernel, numbers| {
+        queue.replace(&mut result, &[0])?;
+        // SAFETY: each probe takes `result` and then its numbers, and writes only the word that `result` was just given.
+        unsafe { queue.launch(kernel, 1, &[&result], numbers) }?;
+        queue.read_words(&result, 1)
+    };
+    let loops = device.new_kernel(Source::Probe, "probe_loops")?;
+    let scrambled = (0..TURNS).fold(0, |word: u32, turn| (word ^ word >> 7).wrapping_mul(5).wrapping_add(turn));
+    if run(&loops, &[TURNS as usize])? != [scrambled] {
+        return Ok(Some("its driver gets long loops wrong"));
+    }
+    let fences = device.new_kernel(Source::Probe, "probe_fences")?;
+    let steps = (0..fences.group_size as u32).sum();
+    Ok((run(&fences, &[])? != [steps]).then_some("its driver gets memory fences wrong"))
+}

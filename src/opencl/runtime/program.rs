@@ -1,0 +1,155 @@
+//! The kernels' sources. Each program has the work-group size that suits it, and is built on first use.
+
+use ocl::core::{self, Context, KernelWorkGroupInfo, KernelWorkGroupInfoResult, Program, ProgramInfo};
+
+use super::cache;
+use super::discover::SMALLEST_GROUP;
+use crate::api::Result;
+use crate::codec::{huffman, lz, symbols, transform};
+use crate::opencl::{DeviceInfo, DeviceKind, failure};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source {
+    Probe,
+    Huffman,
+    LzDeal,
+    LzFind,
+    LzParse,
+    LzEmit,
+    LzReplay,
+    /// Quicker for each block, where there are too few to fill the device.
+    LzReplayWide,
+    SymbolsEncode,
+    SymbolsDecode,
+    Transform,
+}
+
+pub(crate) struct Built {
+    pub program: Program,
+    pub group_size: usize,
+}
+
+macro_rules! sources {
+    ($($name:literal),*) => { concat!($(include_str!(concat!("../../../kernels/", $name, ".cl"))),*) };
+}
+
+const CONSTANTS: &[(&str, usize)] = &[
+    ("MAX_CODE_BITS", huffman::MAX_CODE_BITS),
+    ("DIRECTORY_ENTRY", huffman::DIRECTORY_ENTRY),
+    ("RAW_MARGIN_LOG", huffman::RAW_MARGIN_LOG),
+    ("SPLIT_SIZE", lz::SPLIT_SIZE),
+    ("LZ_HEADER_SIZE", lz::HEADER_SIZE),
+    ("MIN_MATCH", lz::MIN_MATCH),
+    ("MOST_SPLIT_SEQUENCES", lz::MOST_SPLIT_SEQUENCES),
+    ("LAST_OFFSET_CODE", lz::LAST_OFFSET_CODE),
+    ("LITERAL_FIELD_BITS", lz::LITERAL_FIELD_BITS as usize),
+    ("DIRECT_LITERALS", lz::LITERAL_FIELD.direct_values),
+    ("DIRECT_LENGTHS", lz::MATCH_FIELD.direct_values),
+    ("HASHED_BYTES", lz::HASHED_BYTES),
+    ("HASH_FACTOR_0", lz::HASH_FACTORS[0] as usize),
+    ("HASH_FACTOR_1", lz::HASH_FACTORS[1] as usize),
+    ("MOST_SLOT_BITS", lz::MOST_SLOT_BITS as usize),
+    ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
+    ("LAZY_MARGIN", lz::LAZY_MARGIN),
+    ("SHALLOWEST_SORTED", crate::opencl::stages::lz_encode::SHALLOWEST_SORTED),
+    ("BUCKET_BITS", crate::opencl::stages::lz_encode::BUCKET_BITS),
+    ("DEALT_RUN", crate::opencl::stages::lz_encode::DEALT_RUN),
+    ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
+    ("ROTATED", transform::Mapping::Rotated as usize),
+    ("DELTA", transform::Mapping::Delta as usize),
+    ("SYMBOLS_SPLIT_SIZE", symbols::SPLIT_SIZE),
+    ("PIECE_SIZE", symbols::PIECE_SIZE),
+    ("ESCAPE", symbols::ESCAPE as usize),
+    ("BUCKET_FACTOR", symbols::BUCKET_FACTOR as usize),
+    ("ROUNDS", symbols::ROUNDS),
+    ("SAMPLE_WINDOW", symbols::SAMPLE_WINDOW),
+    ("SAMPLE_WINDOWS", symbols::SAMPLE_WINDOWS),
+    ("SINGLE_BYTE_WEIGHT", symbols::SINGLE_BYTE_WEIGHT),
+];
+
+impl Source {
+    pub const COUNT: usize = Self::Transform as usize + 1;
+
+    pub fn to_replay(blocks: usize, info: &DeviceInfo) -> Self {
+        // Without NVIDIA's shuffles, a wide group's scans would need too much local memory.
+        if info.runs_ptx && blocks <= info.compute_units as usize { Self::LzReplayWide } else { Self::LzReplay }
+    }
+
+    fn text(self) -> &'static str {
+        match self {
+            Self::Probe => sources!("group", "probe"),
+            Self::Huffman => sources!("group", "huffman_code", "huffman_encode", "huffman_decode"),
+            Self::LzDeal => sources!("group", "lz_sequence", "lz_deal"),
+            Self::LzFind => sources!("group", "lz_sequence", "lz_find"),
+            Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
+            Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
+            Self::LzReplay | Self::LzReplayWide => sources!("group", "lz_sequence", "lz_replay"),
+            Self::SymbolsEncode => sources!("group", "grouping", "symbols_encode"),
+            Self::SymbolsDecode => sources!("group", "symbols_decode"),
+            Self::Transform => sources!("group", "grouping", "transform", "planes", "bitpack"),
+        }
+    }
+
+    fn preferred_group_size(self, info: &DeviceInfo) -> usize {
+        match self {
+            Self::Huffman | Self::LzDeal | Self::SymbolsDecode => 128,
+            Self::LzEmit => 64,
+            // A CPU runs the work-items one after another, so a wide group only repeats work.
+            Self::LzFind if info.kind == DeviceKind::Cpu => 8,
+            // Its GPUs hold twice as many teams as groups.
+            Self::LzParse if info.runs_ptx => 64,
+            Self::Probe | Self::LzFind | Self::LzParse => 32,
+            Self::LzReplayWide => 512,
+            Self::LzReplay | Self::SymbolsEncode | Self::Transform => 256,
+        }
+    }
+
+    /// A `test_limit` caps the work-groups, and also makes atomics land out of order, as they may on some device.
+    pub fn build(self, context: &Context, info: &DeviceInfo, test_limit: Option<usize>) -> Result<Built> {
+        let mut limit = self.preferred_group_size(info).min(info.largest_group).min(test_limit.unwrap_or(usize::MAX));
+        while limit >= SMALLEST_GROUP {
+            let group_size = 1 << limit.ilog2();
+            let options = self.options(info, group_size, test_limit.is_some());
+            let program = cache::build(context, info, self.text(), &options)?;
+            // NVIDIA's compiler fits a kernel to the group that it requires, whatever limit the driver then names.
+            let largest = if info.runs_ptx { None } else { largest_group(&program, info) };
+            match largest {
+                Some(largest) if largest < group_size => limit = largest,
+                _ => return Ok(Built { program, group_size }),
+            }
+        }
+        Err(failure("build the kernels", "their work-groups would be too small"))
+    }
+
+    fn options(self, info: &DeviceInfo, group_size: usize, scrambles: bool) -> String {
+        // Without -w, some drivers print their compiler's remarks on standard error.
+        let mut options = format!("-cl-std=CL1.2 -w -D GROUP={group_size}u");
+        options.extend(CONSTANTS.iter().map(|(name, value)| format!(" -D {name}={value}u")));
+        if info.runs_ptx {
+            options += " -D NVIDIA";
+        }
+        if scrambles {
+            options += " -D SCRAMBLED";
+        }
+        let grouping = |space, keys| format!(" -D WIDE_SUMS -D GROUPING_SPACE={space} -D MOST_KEYS={keys}u");
+        options
+            + &match self {
+                Self::Probe | Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
+                Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -D WIDE_SUMS".into(),
+                Self::SymbolsEncode => grouping("global", crate::opencl::stages::symbols::MOST_CANDIDATES),
+                Self::Transform => grouping("local", transform::MOST_DISTINCT),
+            }
+    }
+}
+
+/// A kernel that needs many registers may allow smaller groups than its device does. `None` if the driver does not say.
+fn largest_group(program: &Program, info: &DeviceInfo) -> Option<usize> {
+    let of_kernel = |name| {
+        let kernel = core::create_kernel(program, name).ok()?;
+        match core::get_kernel_work_group_info(&kernel, info.handles.1, KernelWorkGroupInfo::WorkGroupSize) {
+            Ok(KernelWorkGroupInfoResult::WorkGroupSize(size)) => Some(size),
+            _ => None,
+        }
+    };
+    core::get_program_info(program, ProgramInfo::KernelNames).ok()?.to_string().split(';').filter_map(of_kernel).min()
+}

@@ -1,0 +1,9 @@
+//! The host side of each stage's kernels.
+
+mod huffman;
+pub(crate) mod inner;
+pub(crate) mod lz_encode;
+mod lz_replay;
+mod lz_streams;
+pub(crate) mod symbols;
+pub(crate) mod transform;

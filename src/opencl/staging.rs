@@ -1,0 +1,46 @@
+//! Moves blocks between the host and a lane.
+
+use super::place::{Place, Side};
+use super::runtime::memory::{DeviceBuffer, PinnedBuffer};
+use super::runtime::queue::Queue;
+use crate::api::Result;
+
+const MOST_STAGED: usize = 2 << 20;
+
+/// The part of a lane that transfers need, and that several threads may use at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Dock<'a> {
+    pub(super) queue: &'a Queue,
+    pub(super) originals: &'a DeviceBuffer,
+    pub(super) bodies: &'a DeviceBuffer,
+}
+
+/// Pinned memory that one thread's blocks pass through. Pinning the blocks' own buffers would save this
+/// copy, but it takes longer than the copies of all but very long jobs, and the kernels stand still for it.
+pub(crate) struct Port(PinnedBuffer);
+
+impl Port {
+    pub fn new(dock: Dock, block_size: usize) -> Result<Self> {
+        PinnedBuffer::new(dock.originals.context(), dock.queue, block_size.min(MOST_STAGED)).map(Self)
+    }
+
+    pub fn upload(&mut self, dock: Dock, side: Side, place: Place, bytes: &[u8]) -> Result<()> {
+        let step = self.0.len();
+        for (part, start) in bytes.chunks(step).zip((place.start..).step_by(step)) {
+            let staged = &mut self.0[..part.len()];
+            staged.copy_from_slice(part);
+            dock.queue.write(side.of(dock.originals, dock.bodies), start, staged)?;
+        }
+        Ok(())
+    }
+
+    pub fn download(&mut self, dock: Dock, side: Side, place: Place, bytes: &mut [u8]) -> Result<()> {
+        let step = self.0.len();
+        for (part, start) in bytes.chunks_mut(step).zip((place.start..).step_by(step)) {
+            let staged = &mut self.0[..part.len()];
+            dock.queue.read(side.of(dock.originals, dock.bodies), start, staged)?;
+            part.copy_from_slice(staged);
+        }
+        Ok(())
+    }
+}

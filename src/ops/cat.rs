@@ -1,0 +1,77 @@
+//! Writes one file of an archive to a stream.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+
+use crate::api::path::stored_name;
+use crate::api::{Entry, EntryKind, FileState, Notice, NoticeKind, ReadOptions, Result};
+use crate::format::header::Header;
+use crate::reader::decode::entries::{Entries, copy};
+use crate::reader::decode::{Reading, Rereads};
+use crate::reader::select::Selection;
+use crate::storage::Input;
+
+/// Writes to `out` the bytes of the file at `path` that lie in `range`. It stops where they are lost to damage.
+///
+/// If there is no such file, or it is incomplete, `notify` is told. The selection in `options` is not used.
+pub fn cat(
+    input: Input,
+    path: &Path,
+    range: Range<u64>,
+    out: &mut dyn Write,
+    options: &ReadOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<()> {
+    let mut reading = Reading::open(input, options, Selection::exactly(path.into()))?;
+    if let Some(index) = &reading.index {
+        reading.file = index.find(&reading.source, &stored_name(path))?;
+        // A damaged header must still be reported, which the job below does.
+        if reading.file.is_none() && reading.source.header_damage.is_none() {
+            notify(Notice::new(path, NoticeKind::NoMatch));
+            return Ok(());
+        }
+    }
+    // Without the index, only the end shows which entry of that name is the last.
+    let must_wait = reading.file.is_none() && reading.source.header.has(Header::NAMES_MAY_REPEAT);
+    if must_wait {
+        reading.rereads = Rereads::SharedOrSelected;
+    } else {
+        reading.window = range.clone();
+    }
+    let written = reading.in_order(notify, |entries| {
+        let mut last = None;
+        while let Some(entry) = entries.next_entry()? {
+            if must_wait {
+                last = entries.set_aside()?;
+            } else {
+                entries.keeps_shared = false;
+                write_file(entries, &entry, &range, out)?;
+            }
+        }
+        let Some(member) = last else { return Ok(()) };
+        let entry = member.entry().clone();
+        entries.revisit(member);
+        write_file(entries, &entry, &range, out)
+    });
+    written.map(drop)
+}
+
+fn write_file(entries: &mut Entries, entry: &Entry, range: &Range<u64>, out: &mut dyn Write) -> Result<()> {
+    if !entry.is_file() {
+        let reason = match entry.kind {
+            EntryKind::Directory => "it is a directory",
+            EntryKind::Symlink(_) => "it is a symbolic link",
+            _ => "it is not a regular file",
+        };
+        (entries.decoded.ledger.notify)(Notice::new(entry.path(), NoticeKind::Skipped(reason)));
+        return Ok(());
+    }
+    if entry.state == FileState::Incomplete {
+        return entries.finish().map(drop);
+    }
+    entries.skip(range.start);
+    let is_whole = copy(entries, range.end.saturating_sub(range.start), out, "output".as_ref())?.is_some();
+    entries.finish()?;
+    if is_whole { Ok(()) } else { Err(entries.loss()) }
+}

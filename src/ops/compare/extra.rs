@@ -1,0 +1,141 @@
+//! Searches the compared directories for files that the archive lacks.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Difference, DifferenceKind, is_missing};
+use crate::api::path::{NameHash, as_path, join, parents_of, split, stored_name};
+use crate::api::{Entry, EntryKind, ReadOptions, Result};
+use crate::format::header::Header;
+use crate::frames::reader::Source;
+use crate::reader::select::{Selection, is_root};
+use crate::sys::file::known_file::KnownFile;
+use crate::tree::scan::item::{Folder, Item};
+use crate::tree::scan::lister::Lister;
+
+/// How much of a directory the user has asked about.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Scope {
+    /// Only the names in it that a selector matches.
+    Part,
+    Whole,
+}
+
+pub(super) struct ExtraFiles<'a> {
+    root: &'a Path,
+    source: &'a Source<'a>,
+    selection: Selection,
+    has_selectors: bool,
+    lister: Lister,
+    /// The directories above the entries that are on the disk. They need not have entries of their own.
+    parents: HashSet<NameHash>,
+    /// The stored paths of the directories that are still to be searched.
+    pending: BTreeMap<Vec<u8>, Scope>,
+    /// The directories that the archive lies in.
+    around_archive: Vec<KnownFile>,
+    /// Whether deleting what was compared would delete the archive too.
+    pub has_met_archive: bool,
+}
+
+impl<'a> ExtraFiles<'a> {
+    pub fn new(root: &'a Path, source: &'a Source<'a>, selection: Selection, options: &ReadOptions) -> Self {
+        let selects_root = options.selectors.iter().any(|selector| is_root(selector));
+        let real_path = source.place.as_ref().and_then(|archive| archive.real_path.as_deref());
+        let ancestors = real_path.into_iter().flat_map(|path| path.ancestors().skip(1));
+        let mut search = Self {
+            root,
+            source,
+            selection,
+            has_selectors: !options.selectors.is_empty(),
+            lister: Lister::default(),
+            parents: HashSet::new(),
+            pending: BTreeMap::new(),
+            around_archive: ancestors.filter_map(|path| KnownFile::at(path).ok()).collect(),
+            has_met_archive: false,
+        };
+        if selects_root || !search.has_selectors && source.header.has(Header::HOLDS_ITS_ROOT) {
+            search.plan(b"", Scope::Whole);
+        } else if search.selection.has_globs() || source.header.has(Header::HOLDS_ITS_ROOT) {
+            search.plan(b"", Scope::Part);
+        }
+        if search.selection.has_globs() {
+            // A selector that has matched entries as a glob may be the very name of a file on the disk.
+            options.selectors.iter().for_each(|selector| search.plan(split(&stored_name(selector)).0, Scope::Part));
+        }
+        search
+    }
+
+    fn plan(&mut self, directory: &[u8], scope: Scope) {
+        let planned = self.pending.entry(directory.into()).or_insert(scope);
+        *planned = scope.max(*planned);
+    }
+
+    /// Takes note of an entry that is on the disk. An archived directory is searched, and so is a selected one,
+    /// and one in which a glob may match more.
+    pub fn add(&mut self, entry: &Entry) -> Result<()> {
+        let name = entry.name_bytes();
+        let new_parents =
+            Vec::from_iter(parents_of(name).take_while(|parent| self.parents.insert(NameHash::of(parent))));
+        for directory in new_parents.into_iter().chain(entry.is_directory().then_some(name)) {
+            let is_whole = directory == name
+                || self.has_selectors && self.selection.takes(&Entry::new(as_path(directory), EntryKind::Directory));
+            if is_whole || self.selection.has_globs() {
+                self.source.held_text.add(directory.len())?;
+                self.plan(directory, if is_whole { Scope::Whole } else { Scope::Part });
+            }
+        }
+        Ok(())
+    }
+
+    /// `names` are those of the compared entries.
+    pub fn search(&mut self, names: &HashSet<NameHash>, differs: &mut dyn FnMut(Difference)) -> Result<()> {
+        // A directory sorts after its parent, so none is searched twice.
+        while let Some((name, scope)) = self.pending.pop_first() {
+            self.source.control.check()?;
+            let folder = Arc::new(Folder::new(self.root.join(as_path(&name)), name));
+            match self.search_folder(&folder, scope, names, differs) {
+                // What is missing has been reported with its entry.
+                Err(source) if scope == Scope::Whole && !is_missing(&source) => differs(Difference {
+                    path: as_path(&folder.name).into(),
+                    kind: DifferenceKind::Unreadable { source },
+                }),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn search_folder(
+        &mut self,
+        folder: &Arc<Folder>,
+        scope: Scope,
+        names: &HashSet<NameHash>,
+        differs: &mut dyn FnMut(Difference),
+    ) -> io::Result<()> {
+        let (directory, leaves) = self.lister.list(folder)?;
+        if scope == Scope::Whole && !self.has_met_archive && !self.around_archive.is_empty() {
+            let known = KnownFile::of(&directory)?;
+            self.has_met_archive = self.around_archive.iter().any(|ancestor| ancestor.is(&known));
+        }
+        for leaf in leaves {
+            let path = join(&folder.name, &leaf);
+            if names.contains(&NameHash::of(&path)) {
+                continue;
+            }
+            match Item::find(directory.as_fd(), folder, &leaf, false) {
+                Ok(item) if item.is_socket() || !self.selection.takes(&Entry::new(as_path(&path), item.kind())) => {}
+                Ok(item) if self.source.place.as_ref().is_some_and(|archive| item.is(archive)) => {
+                    self.has_met_archive = true
+                }
+                Ok(item) if item.is_directory() && self.parents.contains(&NameHash::of(&path)) => {
+                    self.plan(&path, Scope::Whole);
+                }
+                _ => differs(Difference { path: as_path(&path).into(), kind: DifferenceKind::NotArchived }),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! Compares an archive with the disk: the check before the originals are deleted.
+
+pub(crate) mod disk;
+mod extra;
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use crate::api::IoContext;
+use crate::api::path::{NameHash, as_path, check_relative, means_directory, split, stored_name};
+use crate::api::{Entry, Notice, NoticeKind, ReadOptions, Result, Summary, escaped};
+use crate::format::header::Header;
+use crate::reader::decode::Reading;
+use crate::reader::decode::entries::Entries;
+use crate::reader::records::record::Member;
+use crate::reader::select::{Selection, is_root};
+use crate::storage::Input;
+use crate::sys::file::known_file::KnownFile;
+use crate::tree::scan::item::{Folder, Item};
+use disk::Disk;
+use extra::ExtraFiles;
+
+/// A path at which the archive and the disk disagree.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The stored path.
+    pub path: PathBuf,
+    /// How they disagree.
+    pub kind: DifferenceKind,
+}
+
+/// How an archive and the disk disagree.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum DifferenceKind {
+    /// Only the archive has it.
+    Missing,
+    /// Only the disk has it, in a directory that is archived or selected.
+    NotArchived,
+    /// Both have it, but not alike.
+    #[non_exhaustive]
+    Differs {
+        /// Some of `type`, `content`, `target`, `hard link`, `mode`, `owner`, `time` and `attributes`. Later releases
+        /// may compare more.
+        parts: Vec<&'static str>,
+    },
+    /// It cannot be read from the disk.
+    #[non_exhaustive]
+    Unreadable {
+        /// The system's reason.
+        source: io::Error,
+    },
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}: ", escaped(&self.path))?;
+        match &self.kind {
+            DifferenceKind::Missing => out.write_str("missing from the disk"),
+            DifferenceKind::NotArchived => out.write_str("not in the archive"),
+            DifferenceKind::Differs { parts } => write!(out, "differs in {}", parts.join(", ")),
+            DifferenceKind::Unreadable { source } => write!(out, "cannot compare: {source}"),
+        }
+    }
+}
+
+/// Passes to `differs` each entry that is not the same under `directory`, and then each file there that an archived
+/// or selected directory lacks. The times of directories are not compared.
+///
+/// What `options` excludes is passed over on both sides. If no entry is left to compare, `notify` is told.
+pub fn compare(
+    input: Input,
+    directory: &Path,
+    options: &ReadOptions,
+    notify: &mut dyn FnMut(Notice),
+    differs: &mut dyn FnMut(Difference),
+) -> Result<Summary> {
+    let reading = Reading::open(input, options, Selection::new(options)?)?;
+    let selection = reading.selection.clone();
+    rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
+    if directory == Path::new(".") {
+        for selector in options.selectors.iter().filter(|selector| lies_elsewhere(selector)) {
+            let reason = "the entries of that name are looked for in the current directory, and not there";
+            notify(Notice::new(selector, NoticeKind::Skipped(reason)));
+        }
+    }
+    let compared = reading.in_order(notify, |entries| {
+        let source = entries.decoded.source;
+        let mut comparison = Comparison::new(directory, source.header, options)?;
+        let mut extra_files = ExtraFiles::new(directory, source, selection, options);
+        // Where names repeat, the last entry decides, so differences are held back.
+        let mut held_back = BTreeMap::new();
+        while let Some(member) = entries.advance()?.cloned() {
+            let (entry, name) = (member.entry(), member.entry().name_bytes());
+            if let Err(refusal) = check_relative(name) {
+                (entries.decoded.ledger.notify)(Notice::new(entry.path(), refusal));
+                continue;
+            }
+            held_back.remove(name);
+            let difference = comparison.compare(entries, &member)?;
+            if !matches!(difference, Some(DifferenceKind::Missing)) {
+                extra_files.add(entry)?;
+            }
+            match difference {
+                Some(kind) if source.header.has(Header::NAMES_MAY_REPEAT) => {
+                    source.held_text.add(name.len())?;
+                    held_back.insert(name.to_vec(), kind);
+                }
+                Some(kind) => differs(Difference { path: entry.path().into(), kind }),
+                None => {}
+            }
+        }
+        held_back.into_iter().for_each(|(name, kind)| differs(Difference { path: as_path(&name).into(), kind }));
+        extra_files.search(&comparison.names, differs)?;
+        let findings = [
+            (extra_files.has_met_archive, NoticeKind::InsideComparedTree),
+            (comparison.names.is_empty(), NoticeKind::NothingCompared),
+        ];
+        for (_, kind) in findings.into_iter().filter(|(applies, _)| *applies) {
+            (entries.decoded.ledger.notify)(Notice::new(&source.name, kind));
+        }
+        Ok(())
+    });
+    compared.map(|((), summary)| summary)
+}
+
+/// Finds each entry's file under a directory, and compares the two.
+struct Comparison<'a> {
+    root: &'a Path,
+    header: Header,
+    disk: Disk,
+    /// The directory of the last entry.
+    folder: Option<Arc<Folder>>,
+    /// The paths of the entries so far.
+    names: HashSet<NameHash>,
+    /// The selectors that end in `/`.
+    with_slash: Selection,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(root: &'a Path, header: Header, options: &ReadOptions) -> Result<Self> {
+        let selectors = Vec::from_iter(options.selectors.iter().filter(|given| means_directory(given)).cloned());
+        let with_slash = Selection::new(&ReadOptions { selectors, ..ReadOptions::default() })?;
+        Ok(Self { root, header, disk: Disk::new(header), folder: None, names: HashSet::new(), with_slash })
+    }
+
+    fn compare(&mut self, entries: &mut Entries, member: &Member) -> Result<Option<DifferenceKind>> {
+        let entry = member.entry();
+        self.names.insert(NameHash::of(entry.name_bytes()));
+        // To `rm -r`, `link/` means all that is behind the link.
+        if entry.link_target().is_some() && self.with_slash.names(entry.name_bytes()) {
+            let reason = "the archive has only the symbolic link, and nothing that it leads to";
+            (entries.decoded.ledger.notify)(Notice::new(entry.path().join(""), NoticeKind::Skipped(reason)));
+        }
+        match self.find(entry) {
+            Ok(item) => self.disk.compare(entries, member, &item),
+            Err(error) if is_missing(&error) => Ok(Some(DifferenceKind::Missing)),
+            Err(source) => Ok(Some(DifferenceKind::Unreadable { source })),
+        }
+    }
+
+    fn find(&mut self, entry: &Entry) -> io::Result<Item> {
+        let (parent, leaf) = split(entry.name_bytes());
+        let follow = self.header.has(Header::DEREFERENCED) || self.may_be_behind_link(entry, parent);
+        let kept = self.folder.take().filter(|folder| folder.name == parent);
+        let fresh = || Arc::new(Folder::new(self.root.join(as_path(parent)), parent.into()));
+        let folder = self.folder.insert(kept.unwrap_or_else(fresh));
+        let mut item = Item::find(self.disk.opener.enter(folder)?, folder, leaf, follow)?;
+        item.read_attributes(&mut self.disk.opener).map(|()| item)
+    }
+
+    /// A directory that was given as `link/` is stored under the link's name. One that a walk found never is.
+    fn may_be_behind_link(&self, entry: &Entry, parent: &[u8]) -> bool {
+        let has_archived_parent = || match parent {
+            [] => self.header.has(Header::HOLDS_ITS_ROOT),
+            parent => self.names.contains(&NameHash::of(parent)),
+        };
+        entry.is_directory() && !self.header.has(Header::REAL_DIRECTORIES) && !has_archived_parent()
+    }
+}
+
+/// Whether a selector such as `../p` or `/p` is the path of another file than its stored path is.
+fn lies_elsewhere(selector: &Path) -> bool {
+    let is_shortened = selector.components().any(|part| matches!(part, Component::RootDir | Component::ParentDir));
+    let compared = || KnownFile::at(as_path(&stored_name(selector)));
+    is_shortened
+        && !is_root(selector)
+        && KnownFile::at(selector).is_ok_and(|typed| !compared().is_ok_and(|compared| compared.is(&typed)))
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}

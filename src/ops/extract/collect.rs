@@ -1,0 +1,279 @@
+//! The collector's part in an extraction: all that had to wait, damaged files, and every report.
+
+use std::collections::HashSet;
+use std::io;
+
+use rustix::io::Errno;
+
+use super::names::Precedent;
+use super::place::Placer;
+use super::prepare::{Extraction, OpenFile, Step, Task};
+use super::replaced::Rescue;
+use super::written::StoredName;
+use crate::api::IoContext;
+use crate::api::path::{NameHash, as_path, split};
+use crate::api::{Error, Existing, FileState, Notice, NoticeKind, Result};
+use crate::format::index::BlockPlace;
+use crate::reader::content::earlier_blocks::CANNOT_SPOOL;
+use crate::reader::decode::collect::Decoded;
+use crate::reader::decode::task::Job;
+use crate::reader::records::record::{Doubt, Member, Record};
+use crate::sys::threads::locked;
+use crate::tree::restore::Restorer;
+use crate::tree::restore::destination::Restored;
+use crate::tree::restore::open_parent::Spot;
+
+const DAMAGED_MARK: &[u8] = b".warpack-damaged";
+const LONGEST_NAME: usize = 255;
+
+pub(super) struct Collector<'a, 'b, 'c> {
+    extraction: &'a Extraction<'b>,
+    decoded: &'a mut Decoded<'c, Task>,
+    restorer: Restorer<'b>,
+    /// Stored paths that hold nothing of this job's, so a later entry may not simply replace what is there.
+    unwritten: HashSet<NameHash>,
+    rescue: Rescue,
+    /// The highest so far. Entries that only the index could name come after their turn.
+    last_number: u64,
+}
+
+impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
+    pub fn new(extraction: &'a Extraction<'b>, decoded: &'a mut Decoded<'c, Task>) -> Self {
+        Self {
+            extraction,
+            decoded,
+            restorer: Restorer::new(extraction.destination),
+            unwritten: HashSet::new(),
+            rescue: Rescue::default(),
+            last_number: 0,
+        }
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        while let Some(job) = self.decoded.next()? {
+            let (block, Job { record, task, shared_files, .. }) = (job.decoded(), job);
+            task.notices.into_iter().for_each(&mut *self.decoded.ledger.notify);
+            match (record, task.open) {
+                (Record::Group(members, _), _) => self.group(&members, task.steps, block, shared_files)?,
+                (Record::Open(_), Some(open)) if open.is_in_order => {
+                    let spot = self.spot(&open.member, &open.precedent);
+                    open.begin(&mut self.restorer, spot);
+                }
+                (Record::Piece(_), open) => self.piece(open.as_deref(), block, shared_files > 0)?,
+                (Record::Closed(member), Some(open)) => self.close(&member, &open)?,
+                _ => {}
+            }
+            self.restorer.notices.drain(..).for_each(&mut *self.decoded.ledger.notify);
+            task.stop.map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    fn placer(&mut self) -> Placer<'_, 'b> {
+        Placer { extraction: self.extraction, restorer: &mut self.restorer }
+    }
+
+    fn spot<'m>(&self, member: &'m Member, precedent: &Precedent) -> Spot<'m> {
+        let supersedes = precedent.repeats && !self.unwritten.contains(&NameHash::of(member.entry().name_bytes()));
+        Spot { path: self.extraction.path(member), supersedes, has_namesake: precedent.has_namesake }
+    }
+
+    /// Takes the member's name away from the file that has it, so that no link or copy is made from its successor.
+    fn displace(&mut self, member: &Member, precedent: &Precedent) -> Result<()> {
+        let Some(original) = &precedent.displaces else { return Ok(()) };
+        let (files, name) = (&self.extraction.written, StoredName::of(member.entry()));
+        let Some(written) = locked(files).get(original) else { return Ok(()) };
+        // A name that was not written may yet be linked to.
+        let may_be_needed =
+            self.decoded.source.is_stream() && (self.extraction.is_partial || !self.unwritten.is_empty());
+        if may_be_needed
+            && !locked(files).has_other_name(original, name)
+            && let Some((file, start)) = self.placer().reopen(original, &written)
+        {
+            let directory = self.extraction.options.read.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
+            let saved = self.rescue.save(&directory, &file, start, &written.extents);
+            locked(files).set_rescue(original, saved.or_cannot(CANNOT_SPOOL, &directory)?);
+        }
+        locked(files).remove_name(original, name);
+        Ok(())
+    }
+
+    fn is_whole(&self, member: &Member) -> bool {
+        member.entry().state != FileState::Incomplete && self.decoded.ledger.losses(member).is_empty()
+    }
+
+    fn group(
+        &mut self,
+        members: &[Member],
+        steps: Vec<Step>,
+        block: Option<BlockPlace>,
+        shared_files: usize,
+    ) -> Result<()> {
+        let has_shared_data = |member: &Member| member.row.is_shared && member.has_own_data();
+        if shared_files > members.iter().filter(|member| has_shared_data(member)).count() {
+            self.decoded.keep_block()?;
+        }
+        for (member, step) in members.iter().zip(steps) {
+            let spot = self.spot(member, &step.precedent);
+            self.displace(member, &step.precedent)?;
+            let outcome = match step.outcome {
+                Some(outcome) => Some(outcome),
+                None => self.restore(member, spot, block)?,
+            };
+            if has_shared_data(member) && !matches!(outcome, Some(Ok(()))) {
+                self.decoded.keep_block()?;
+            }
+            self.conclude(member, spot, outcome)?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the member is not whole.
+    fn restore(&mut self, member: &Member, spot: Spot, block: Option<BlockPlace>) -> Result<Option<Restored>> {
+        self.decoded.source.control.check()?;
+        if self.is_whole(member) {
+            let mut placer = Placer { extraction: self.extraction, restorer: &mut self.restorer };
+            let block = block.map(|place| (place, self.decoded.results.bytes()));
+            if let Some(outcome) = placer.with_what_is_at_hand(member, spot, block, true) {
+                return Ok(Some(outcome));
+            }
+            if let Some(outcome) = self.assemble(member, spot, None, false)? {
+                return Ok(Some(outcome));
+            }
+        }
+        if self.extraction.options.keep_damaged && member.entry().is_file() {
+            let path = marked(spot.path);
+            let outcome = self.assemble(member, Spot::fresh(&path), block, true)?;
+            self.report_salvage(member, &path, outcome.unwrap_or(Ok(())))?;
+        }
+        Ok(None)
+    }
+
+    /// Writes a file from blocks that are decoded again, or from `block` if it is the file's own.
+    /// Unless it `is_salvage`, it gives `None` on finding that some are lost.
+    fn assemble(
+        &mut self,
+        member: &Member,
+        spot: Spot,
+        block: Option<BlockPlace>,
+        is_salvage: bool,
+    ) -> Result<Option<Restored>> {
+        let mut assembly = match self.placer().begin(member, spot) {
+            Ok(assembly) => assembly,
+            Err(failure) => return Ok(Some(Err(failure))),
+        };
+        let (data, mut added) = (member.data(), Ok(()));
+        if let Some(place) = block.filter(|_| member.has_own_data()) {
+            added = assembly.add(0, member.bytes_in(place, self.decoded.results.bytes()));
+        } else if member.has_own_data() && !is_salvage {
+            return Ok(None);
+        }
+        let rereads = member.holder.is_some() && member.doubt != Some(Doubt::All);
+        for place in self.decoded.recall.blocks_holding(&data).iter().filter(|_| rereads).copied().collect::<Vec<_>>() {
+            self.decoded.source.control.check()?;
+            let is_lost = self.decoded.ledger.has_lost(place);
+            if !is_lost && !self.decoded.recall.has(self.decoded.source, place) {
+                let reason = "the file that it is a copy of is not as it was extracted, and a stream cannot go back";
+                return Ok(Some(Err(io::Error::other(reason).into())));
+            }
+            let (start, end) = (place.data_offset.max(data.start), place.data().end.min(data.end));
+            match self.decoded.reread(place, start..end)? {
+                Some(bytes) => added = added.and_then(|()| assembly.add(start - data.start, bytes)),
+                None if is_salvage => {}
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(added.and_then(|()| self.placer().finish(assembly, member, spot, !is_salvage))))
+    }
+
+    fn piece(&mut self, open: Option<&OpenFile>, block: Option<BlockPlace>, is_shared: bool) -> Result<()> {
+        let mut is_written = false;
+        if let Some(open) = open {
+            if let Some(place) = block.filter(|_| open.is_in_order) {
+                open.write(place, self.decoded.results.bytes());
+            }
+            let mut failure = locked(&open.failure);
+            *failure = failure.take().map(|failure| unless_fatal(&open.member, failure)).transpose()?;
+            is_written = failure.is_none();
+        }
+        // If the file turns out to be damaged, its copies are salvaged from its blocks.
+        if is_shared && (!is_written || self.extraction.options.keep_damaged) {
+            self.decoded.keep_block()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn close(&mut self, member: &Member, open: &OpenFile) -> Result<()> {
+        let (spot, failure) = (self.spot(member, &open.precedent), locked(&open.failure).take());
+        self.displace(member, &open.precedent)?;
+        let outcome = match (failure, open.file.get()) {
+            (Some(failure), _) => Some(Err(failure)),
+            (None, Some(file)) if self.is_whole(member) => {
+                let mut extents = std::mem::take(&mut *locked(&open.extents));
+                extents.retain(|extent| extent.offset + u64::from(extent.size) <= member.entry().size);
+                extents.sort_unstable_by_key(|extent| extent.offset);
+                let finished = self.restorer.finish_large_file(file, spot, member.entry());
+                Some(finished.map(|()| self.placer().remember(member, spot, || extents.into())))
+            }
+            (None, Some(file)) if self.extraction.options.keep_damaged => {
+                let path = marked(spot.path);
+                let outcome = self.restorer.finish_large_file(file, Spot::fresh(&path), member.entry());
+                self.report_salvage(member, &path, outcome).map(|()| None)?
+            }
+            _ => None,
+        };
+        self.conclude(member, spot, outcome)
+    }
+
+    fn report_salvage(&mut self, member: &Member, path: &[u8], outcome: Restored) -> Result<()> {
+        let notice = match outcome {
+            Ok(()) => Notice::new(member.entry().path(), NoticeKind::Salvaged(as_path(path).into())),
+            Err(failure) => Notice::new(as_path(path), unless_fatal(member, failure)?),
+        };
+        self.restorer.notices.push(notice);
+        Ok(())
+    }
+
+    fn conclude(&mut self, member: &Member, spot: Spot, outcome: Option<Restored>) -> Result<()> {
+        let name = || NameHash::of(member.entry().name_bytes());
+        match outcome {
+            // An older version must not pass for the one that is lost.
+            None if spot.supersedes && member.number >= self.last_number => {
+                self.restorer.withdraw(spot);
+                self.unwritten.insert(name());
+            }
+            Some(Ok(())) if self.unwritten.is_empty() => {}
+            Some(Ok(())) => drop(self.unwritten.remove(&name())),
+            _ => self.unwritten.extend((!spot.supersedes).then(name)),
+        }
+        self.last_number = self.last_number.max(member.number);
+        self.decoded.ledger.report(member);
+        match outcome {
+            Some(Err(NoticeKind::Exists)) if self.extraction.options.existing == Existing::Skip => {}
+            Some(Err(failure)) => {
+                (self.decoded.ledger.notify)(Notice::new(member.entry().path(), unless_fatal(member, failure)?))
+            }
+            _ => {}
+        }
+        self.restorer.notices.drain(..).for_each(&mut *self.decoded.ledger.notify);
+        Ok(())
+    }
+}
+
+/// Some failures would only recur for every later file, so they end the job.
+fn unless_fatal(member: &Member, failure: NoticeKind) -> Result<NoticeKind> {
+    let NoticeKind::WriteFailed(source) = failure else { return Ok(failure) };
+    match Errno::from_io_error(&source) {
+        Some(Errno::CANCELED) => Err(Error::Cancelled),
+        Some(Errno::NOSPC | Errno::DQUOT | Errno::IO | Errno::ROFS) => {
+            Err(Error::Io { path: member.entry().path().into(), action: "write", source })
+        }
+        _ => Ok(NoticeKind::WriteFailed(source)),
+    }
+}
+
+fn marked(path: &[u8]) -> Vec<u8> {
+    let excess = (split(path).1.len() + DAMAGED_MARK.len()).saturating_sub(LONGEST_NAME);
+    [&path[..path.len() - excess], DAMAGED_MARK].concat()
+}

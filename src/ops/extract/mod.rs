@@ -1,0 +1,59 @@
+//! Restores an archive's entries. Directories and links are made in the archive's order, files on
+//! many threads once their block has passed its checks, and the metadata of directories last.
+//!
+//! Whatever depends on an earlier entry is left to the collector, which comes to it when all before it
+//! is done. Once a name repeats, everything is.
+
+mod collect;
+mod names;
+mod place;
+mod prepare;
+mod quota;
+mod replaced;
+mod written;
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use crate::api::IoContext;
+use crate::api::{ExtractOptions, Notice, Result, Summary};
+use crate::reader::decode::Reading;
+use crate::reader::select::Selection;
+use crate::storage::Input;
+use crate::tree::restore::Restorer;
+use crate::tree::restore::destination::Destination;
+use crate::tree::restore::finish::finish;
+use crate::tree::restore::own_archive::OwnArchive;
+use collect::Collector;
+use names::Names;
+use prepare::{Extraction, Preparer};
+use quota::Quota;
+
+/// Restores the selected entries under `directory`, which is made if it is missing.
+///
+/// Entries that are not restored exactly are passed to `notify`, and the job goes on, also past damage.
+/// Even after an error, every file that has its own name is whole. No entry replaces the archive itself, unless that
+/// comes through [`Input::reader`], which hides its file.
+pub fn extract(
+    input: Input,
+    directory: &Path,
+    options: &ExtractOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    let archive = OwnArchive::of(&input);
+    let reading = Reading::open(input, &options.read, Selection::new(&options.read)?)?;
+    let destination = &Destination::open(directory, archive, options, &reading.source.control)?;
+    let is_partial = reading.selection.is_partial() || options.strip_components > 0;
+    let block_size = reading.source.header.block_size;
+    let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };
+    let preparer = Preparer {
+        restorer: Restorer::new(destination),
+        names: Names::new(destination.may_fold_case()),
+        quota: Quota::new(options.max_size),
+        has_stopped: false,
+        open: None,
+    };
+    let extracted = reading.run((&extraction, preparer), notify, |decoded| Collector::new(&extraction, decoded).run());
+    let finished = finish(destination, notify).or_cannot("sync", directory);
+    extracted.and_then(|((), summary)| finished.map(|()| summary))
+}

@@ -1,0 +1,164 @@
+//! Restores one member: from its block, or from a file that this job has written.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use super::prepare::Extraction;
+use super::written::{StoredName, Written};
+use crate::format::index::BlockPlace;
+use crate::reader::records::record::{Extent, Member, Original};
+use crate::sys::threads::locked;
+use crate::tree::restore::destination::Restored;
+use crate::tree::restore::open_parent::Spot;
+use crate::tree::restore::{LargeFile, Location, Restorer};
+
+pub(super) struct Placer<'a, 'b> {
+    pub extraction: &'a Extraction<'b>,
+    pub restorer: &'a mut Restorer<'b>,
+}
+
+/// A file that is being put together from extents.
+pub(super) struct Assembly {
+    content: Content,
+    /// Kept only if it may be referred to.
+    extents: Option<Vec<Extent>>,
+}
+
+enum Content {
+    Small(Vec<u8>),
+    Large(LargeFile),
+}
+
+impl Assembly {
+    /// The bytes lie within the file.
+    pub fn add(&mut self, offset: u64, bytes: &[u8]) -> Restored {
+        self.extents.iter_mut().for_each(|extents| extents.push(Extent::of(offset, bytes)));
+        match &mut self.content {
+            Content::Small(content) => content[offset as usize..][..bytes.len()].copy_from_slice(bytes),
+            Content::Large(file) => file.write(offset, bytes)?,
+        }
+        Ok(())
+    }
+}
+
+impl Placer<'_, '_> {
+    pub fn without_content(&mut self, member: &Member, spot: Spot) -> Restored {
+        let entry = member.entry();
+        match entry.kind {
+            crate::api::EntryKind::Directory => self.restorer.directory(spot, entry)?,
+            crate::api::EntryKind::File => self.restorer.small_file(spot, entry, &[])?,
+            _ => self.restorer.node(spot, entry)?,
+        }
+        self.remember(member, spot, || [].into());
+        Ok(())
+    }
+
+    /// `None` if the member needs more than its record's block and the files written so far. Unless this is
+    /// its turn, it also waits for a first name that may yet come.
+    pub fn with_what_is_at_hand(
+        &mut self,
+        member: &Member,
+        spot: Spot,
+        block: Option<(BlockPlace, &[u8])>,
+        is_its_turn: bool,
+    ) -> Option<Restored> {
+        if let Some(inode) = member.inode.as_ref().filter(|_| member.entry().hard_link().is_some()) {
+            match self.link(member, spot, inode) {
+                Ok(false) if is_its_turn => {}
+                Ok(false) => return None,
+                linked => return Some(linked.map(drop)),
+            }
+        }
+        if member.entry().size == 0 {
+            return Some(self.without_content(member, spot));
+        }
+        if let Some(holder) = &member.holder {
+            return self.copy(member, spot, holder).transpose();
+        }
+        let (place, original) = block.filter(|_| member.has_own_data())?;
+        let content = member.bytes_in(place, original);
+        let restored = self.restorer.small_file(spot, member.entry(), content);
+        Some(restored.map(|()| self.remember(member, spot, || [Extent::of(0, content)].into())))
+    }
+
+    fn name_after(&self, original: &Original, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
+        locked(&self.extraction.written).name_after(original, previous)
+    }
+
+    fn link(&mut self, member: &Member, spot: Spot, inode: &Original) -> Restored<bool> {
+        let files = &self.extraction.written;
+        let Some(written) = locked(files).get(inode) else { return Ok(false) };
+        while let Some((name, origin)) = self.name_after(inode, None) {
+            let Some(is_linked) = self.restorer.hard_link(spot, member.entry(), &origin, written.fingerprint)? else {
+                locked(files).remove_name(inode, name);
+                continue;
+            };
+            if is_linked && let Some(location) = self.restorer.locate(spot.path) {
+                locked(files).add_name(inode, StoredName::of(member.entry()), location);
+            }
+            return Ok(is_linked);
+        }
+        Ok(false)
+    }
+
+    /// Returns a file with the original's bytes, and where they start there.
+    pub fn reopen(&mut self, original: &Original, written: &Written) -> Option<(Arc<File>, u64)> {
+        let mut tried = None;
+        while let Some((name, location)) = self.name_after(original, tried) {
+            if let Some(file) = self.restorer.reopen(&location, written.fingerprint) {
+                return Some((Arc::new(file), 0));
+            }
+            tried = Some(name);
+        }
+        written.rescue.as_deref().cloned()
+    }
+
+    /// `None` if the holder's file is not there, or no longer has the bytes that were written to it.
+    fn copy(&mut self, member: &Member, spot: Spot, holder: &Original) -> Restored<Option<()>> {
+        let Some(written) = locked(&self.extraction.written).get(holder) else { return Ok(None) };
+        let Some((file, start)) = self.reopen(holder, &written) else { return Ok(None) };
+        let (mut assembly, mut bytes) = (self.begin(member, spot)?, Vec::new());
+        for extent in written.extents.iter() {
+            bytes.resize(extent.size as usize, 0);
+            let is_intact =
+                file.read_exact_at(&mut bytes, start + extent.offset).is_ok() && crc32fast::hash(&bytes) == extent.crc;
+            if !is_intact || !self.extraction.destination.may_go_on() {
+                return Ok(None);
+            }
+            assembly.add(extent.offset, &bytes)?;
+        }
+        self.finish(assembly, member, spot, true).map(Some)
+    }
+
+    pub fn begin(&mut self, member: &Member, spot: Spot) -> Restored<Assembly> {
+        let content = match member.entry().size {
+            size if size <= self.extraction.block_size as u64 => Content::Small(vec![0; size as usize]),
+            _ => Content::Large(self.restorer.begin_large_file(spot)?),
+        };
+        Ok(Assembly { content, extents: member.inode.is_some().then(Vec::new) })
+    }
+
+    pub fn finish(&mut self, assembly: Assembly, member: &Member, spot: Spot, is_whole: bool) -> Restored {
+        match &assembly.content {
+            Content::Small(content) => self.restorer.small_file(spot, member.entry(), content)?,
+            Content::Large(file) => self.restorer.finish_large_file(file, spot, member.entry())?,
+        }
+        if is_whole {
+            self.remember(member, spot, || assembly.extents.unwrap_or_default().into());
+        }
+        Ok(())
+    }
+
+    /// Notes where the member is, for its further names and its copies.
+    pub fn remember(&mut self, member: &Member, spot: Spot, extents: impl FnOnce() -> Arc<[Extent]>) {
+        let Some(inode) = &member.inode else { return };
+        let Some(location) = self.restorer.locate(spot.path) else { return };
+        let Some(fingerprint) = self.restorer.fingerprint(&location) else { return };
+        let (written, name) =
+            (Written { fingerprint, extents: extents(), rescue: None }, StoredName::of(member.entry()));
+        let mut files = locked(&self.extraction.written);
+        files.insert(inode, written);
+        files.add_name(inode, name, location);
+    }
+}

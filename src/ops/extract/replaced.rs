@@ -1,0 +1,38 @@
+//! Saves the bytes of extracted files that are about to be replaced, since a stream cannot bring them again.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::reader::records::record::Extent;
+
+/// A temporary file that keeps the content of replaced files, for the links and copies that still need it.
+#[derive(Default)]
+pub(super) struct Rescue {
+    file: Option<Arc<File>>,
+    size: u64,
+}
+
+impl Rescue {
+    /// The bytes start at `start` in `from`. Returns where they start now.
+    pub fn save(
+        &mut self,
+        directory: &Path,
+        from: &File,
+        start: u64,
+        extents: &[Extent],
+    ) -> io::Result<(Arc<File>, u64)> {
+        let file = self.file.take().map_or_else(|| tempfile::tempfile_in(directory).map(Arc::new), Ok)?;
+        let (file, saved_start, mut bytes) = (self.file.insert(file), self.size, Vec::new());
+        for extent in extents {
+            bytes.resize(extent.size as usize, 0);
+            // If this fails, the extent's checksum will show it.
+            let _ = from.read_exact_at(&mut bytes, start + extent.offset);
+            file.write_all_at(&bytes, saved_start + extent.offset)?;
+            self.size = saved_start + extent.offset + u64::from(extent.size);
+        }
+        Ok((Arc::clone(file), saved_start))
+    }
+}

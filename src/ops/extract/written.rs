@@ -1,0 +1,109 @@
+//! Remembers where the files that later entries may refer to were written, for their links and copies.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::ops::Bound::{Excluded, Included};
+use std::sync::Arc;
+
+use crate::api::Entry;
+use crate::api::path::NameHash;
+use crate::reader::records::record::{Extent, Original};
+use crate::tree::restore::Location;
+use crate::tree::restore::fingerprint::Fingerprint;
+
+/// What an original has become in the destination.
+#[derive(Clone)]
+pub(super) struct Written {
+    pub fingerprint: Fingerprint,
+    pub extents: Arc<[Extent]>,
+    /// The file and offset where its bytes were saved when it lost its last name.
+    pub rescue: Option<Box<(Arc<File>, u64)>>,
+}
+
+/// Stands for an entry's path. Short paths sort first, so that a link is made from the name that is quickest to reach.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct StoredName {
+    length: u16,
+    hash: NameHash,
+}
+
+impl StoredName {
+    const MIN: Self = Self { length: 0, hash: NameHash::MIN };
+    const MAX: Self = Self { length: u16::MAX, hash: NameHash::MAX };
+
+    pub fn of(entry: &Entry) -> Self {
+        let path = entry.name_bytes();
+        Self { length: path.len().try_into().unwrap_or(u16::MAX), hash: NameHash::of(path) }
+    }
+}
+
+/// An original is known by its address, which is its own until the last record has been read.
+type Key = usize;
+
+fn key_of(original: &Original) -> Key {
+    std::ptr::from_ref(original).addr()
+}
+
+struct WrittenFile {
+    written: Written,
+    /// Most files have only this one name, which takes far less memory here than in the map of further names.
+    name: Option<(StoredName, Location)>,
+}
+
+#[derive(Default)]
+pub(super) struct WrittenFiles {
+    files: HashMap<Key, Box<WrittenFile>>,
+    further_names: BTreeMap<(Key, StoredName), Location>,
+}
+
+impl WrittenFiles {
+    /// Forgets any earlier file of this original, with its names.
+    pub fn insert(&mut self, original: &Original, written: Written) {
+        if self.files.insert(key_of(original), Box::new(WrittenFile { written, name: None })).is_some() {
+            while let Some((name, _)) = self.name_after(original, None) {
+                self.remove_name(original, name);
+            }
+        }
+    }
+
+    pub fn get(&self, original: &Original) -> Option<Written> {
+        self.files.get(&key_of(original)).map(|file| file.written.clone())
+    }
+
+    pub fn set_rescue(&mut self, original: &Original, rescue: (Arc<File>, u64)) {
+        if let Some(file) = self.files.get_mut(&key_of(original)) {
+            file.written.rescue = Some(Box::new(rescue));
+        }
+    }
+
+    pub fn add_name(&mut self, original: &Original, name: StoredName, location: Location) {
+        self.remove_name(original, name);
+        match self.files.get_mut(&key_of(original)).filter(|file| file.name.is_none()) {
+            Some(file) => file.name = Some((name, location)),
+            None => drop(self.further_names.insert((key_of(original), name), location)),
+        }
+    }
+
+    pub fn remove_name(&mut self, original: &Original, name: StoredName) {
+        if let Some(file) = self.files.get_mut(&key_of(original)) {
+            file.name.take_if(|(own, _)| *own == name);
+        }
+        self.further_names.remove(&(key_of(original), name));
+    }
+
+    /// Steps through the names of the original's file, so that the caller need not hold a lock while it tries one.
+    pub fn name_after(&self, original: &Original, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
+        let key = key_of(original);
+        let own = self.files.get(&key).and_then(|file| file.name.as_ref()).filter(|(name, _)| Some(*name) > previous);
+        let start = previous.map_or(Included((key, StoredName::MIN)), |previous| Excluded((key, previous)));
+        let further = self.further_names.range((start, Included((key, StoredName::MAX)))).next();
+        let candidates =
+            [own.map(|(name, location)| (*name, location)), further.map(|(key, location)| (key.1, location))];
+        candidates.into_iter().flatten().min_by_key(|(name, _)| *name).map(|(name, location)| (name, location.clone()))
+    }
+
+    pub fn has_other_name(&self, original: &Original, name: StoredName) -> bool {
+        let is_first_other = self.name_after(original, None).is_some_and(|(first, _)| first != name);
+        is_first_other || self.name_after(original, Some(name)).is_some()
+    }
+}

@@ -1,0 +1,117 @@
+//! Writes an archive of a tar's members.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Component, Path, PathBuf};
+
+use super::create::builder::storable;
+use super::create::{Builder, Writing};
+use crate::api::path::{NameHash, stored_name};
+use crate::api::{CreateOptions, Entry, Notice, NoticeKind, Result, Summary};
+use crate::format::header::Header;
+use crate::format::{Flaw, require};
+use crate::storage::{Input, Output};
+use crate::tar::read::content::{FileContent, TarBytes};
+use crate::tar::read::memory::Memory;
+use crate::tar::read::{Body, TarMember, TarReader};
+use crate::tree::store::HOLLOW;
+
+/// Converts a tar, plain or compressed with gzip or zstd, without unpacking it.
+///
+/// A member that cannot be stored is passed to `notify`. A tar that is damaged or cut short gives no archive,
+/// but one that lacks only its end mark is converted, with a notice. A zstd window counts against the memory limit.
+/// Of duplicates, only those that fit in a block are found.
+pub fn from_tar(
+    input: Input,
+    output: Output,
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    let control = options.control.begin_job();
+    let (name, opened) = input.open()?;
+    let place = opened.place();
+    let mut bytes = TarBytes::new(opened.into_reader(&control), name, Memory::of(options)?)?;
+    let mut options = options.clone();
+    options.engine.memory = Some(bytes.divide_memory());
+    let writing = Writing::open(output, &options, &control)?;
+    writing.target.refuse_input(place.as_ref())?;
+    let mut reader = TarReader::new(bytes);
+    let mut next = reader.next()?;
+    let holds_its_root = next.as_ref().is_some_and(is_root);
+    let traits = Header::NAMES_MAY_REPEAT | if holds_its_root { Header::HOLDS_ITS_ROOT } else { 0 };
+    writing.run(traits, notify, |builder| {
+        let mut importer = Importer::default();
+        while let Some(member) = next {
+            if !is_root(&member) {
+                importer.add(builder, member, &mut reader.bytes)?;
+            }
+            next = reader.next()?;
+            reader.notices.drain(..).try_for_each(|notice| builder.notify(notice))?;
+        }
+        reader.finish()?.map_or(Ok(()), |kind| builder.notify(Notice::new(name, kind)))
+    })
+}
+
+/// The `./` that an archive has no entry for.
+fn is_root(member: &TarMember) -> bool {
+    member.entry.is_directory() && stored_name(member.entry.path()).is_empty()
+}
+
+/// Keeps apart the members whose paths differ in the tar, and are one once they are made relative.
+#[derive(Default)]
+struct Importer {
+    /// By the stored path, the path in the tar, where that is another.
+    renamed: HashMap<NameHash, NameHash>,
+    /// The paths in the tar whose last member was skipped.
+    skipped: HashSet<NameHash>,
+}
+
+impl Importer {
+    fn add(&mut self, builder: &mut Builder, member: TarMember, bytes: &mut TarBytes) -> Result<()> {
+        let TarMember { entry, body, attribute_loss } = member;
+        let (path, given) = (entry.path().to_owned(), hash_of(entry.path()));
+        let entry = storable(entry).and_then(|entry| self.claim_name(builder, &entry, given).map(|()| entry));
+        let refusal = match (entry, body) {
+            (_, Body::Unsupported(reason)) => Some(reason),
+            (Err(Flaw(reason)), Body::Extents(map)) => bytes.skip(map.stored_size()).map(|()| Some(reason))?,
+            (Err(Flaw(reason)), Body::HardLink(_)) => Some(reason),
+            (Ok(entry), Body::HardLink(target)) => {
+                // Another file may have the stored path of a skipped one.
+                let is_linked = !self.skipped.contains(&hash_of(&target)) && builder.add_link(entry, &target)?;
+                (!is_linked).then_some("it is a hard link to no file that was stored")
+            }
+            (Ok(entry), Body::Extents(map)) => {
+                let mut content = FileContent { bytes, extents: &map.extents, size: map.size, offset: 0 };
+                builder.add_stream(entry, &mut content, Some(map.size), map.size - map.stored_size() >= HOLLOW)?;
+                if let Some(cause) = attribute_loss {
+                    builder.notify(Notice::new(&path, NoticeKind::AttributesLeftOut(cause)))?;
+                }
+                None
+            }
+        };
+        let Some(reason) = refusal else {
+            self.skipped.remove(&given);
+            return Ok(());
+        };
+        self.skipped.insert(given);
+        builder.notify(Notice::new(path, NoticeKind::Skipped(reason)))
+    }
+
+    /// `../a` and `a` are different files, so the second must not replace the first.
+    fn claim_name(&mut self, builder: &Builder, entry: &Entry, given: NameHash) -> Result<(), Flaw> {
+        let name = NameHash::of(entry.name_bytes());
+        let is_free = !builder.has_file(name) || *self.renamed.get(&name).unwrap_or(&name) == given;
+        require(is_free, "made relative, its path is that of another member")?;
+        if given == name {
+            self.renamed.remove(&name);
+        } else {
+            self.renamed.insert(name, given);
+        }
+        Ok(())
+    }
+}
+
+/// The same for `a/b`, `./a//b` and `a/b/`.
+fn hash_of(path: &Path) -> NameHash {
+    let plain = PathBuf::from_iter(path.components().filter(|part| *part != Component::CurDir));
+    NameHash::of(plain.as_os_str().as_encoded_bytes())
+}

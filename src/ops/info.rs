@@ -1,0 +1,108 @@
+//! Describes how an archive's data is coded, without decoding it.
+
+use crate::api::{Codec, Error, ReadOptions, Result};
+use crate::codec::transform::Transform;
+use crate::codec::{Layout, Stages, lz, symbols};
+use crate::format::identity::Identity;
+use crate::frames::block::Head;
+use crate::frames::reader::Source;
+use crate::reader::records::Records;
+use crate::reader::records::record::Record;
+use crate::storage::Input;
+
+/// One block of an archive.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BlockInfo {
+    /// Where its frame starts.
+    pub offset: u64,
+    /// The bytes of file data that it holds.
+    pub original_size: u64,
+    /// The size of its body.
+    pub compressed_size: u64,
+    /// The CRC-32 of its file data.
+    pub checksum: u32,
+    /// The codecs that it went through, in order; just `Store` if there were none.
+    pub stages: Vec<Codec>,
+    /// The size of its elements, if it was read as an array.
+    pub element_width: Option<usize>,
+    /// How many splits its first stage cut it into.
+    pub splits: usize,
+}
+
+/// An archive as a whole.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ArchiveInfo {
+    /// The version of its format.
+    pub format_version: u32,
+    /// The most file data in one block.
+    pub block_size: u64,
+    /// Its entries.
+    pub entries: u64,
+    /// The sizes of its files, links and duplicates included.
+    pub data_size: u64,
+    /// Its own size.
+    pub archive_size: u64,
+    /// How many zeros follow it on its medium.
+    pub padding: u64,
+    /// Its identity. Archives that warpack 1.0 wrote have none.
+    pub identity: Option<Identity>,
+}
+
+/// Reads the whole archive, checks its frames, and passes each block to `visit`. It stops at the first damage.
+///
+/// The selection in `options` is not used.
+pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
+    let source = Source::open(input, options)?;
+    let (mut records, mut body, mut entries, mut data_size) = (Records::new(&source, None), Vec::new(), 0, 0u64);
+    while let Some(mut record) = records.next()? {
+        if let Record::Damage(damage) = record {
+            return Err(Error::Damaged { path: source.name.clone(), damage });
+        }
+        if let Some(head) = record.block().and_then(|block| block.head) {
+            body.resize(head.body_size(), 0);
+            head.read_body(&source, &mut body)?;
+            visit(&describe(&head, head.layout(&source, &body)?));
+        }
+        for member in record.closed() {
+            (entries, data_size) = (entries + 1, data_size.saturating_add(member.entry().size));
+        }
+    }
+    let (format_version, block_size) = (source.header.version, source.header.block_size as u64);
+    let (archive_size, padding, identity) = (source.known_size(), source.padding(), records.identity());
+    Ok(ArchiveInfo { format_version, block_size, entries, data_size, archive_size, padding, identity })
+}
+
+fn describe(block: &Head, layout: Option<Layout>) -> BlockInfo {
+    let transform = layout.as_ref().and_then(|layout| layout.transform.as_ref());
+    let mut stages = Vec::from_iter(transform.map(|transform| match transform {
+        Transform::Bitpack(..) => Codec::Bitpack,
+        Transform::Planes(..) => Codec::Planes,
+    }));
+    stages.extend(match block.header.coding.stages {
+        Stages::Stored if transform.is_none() => &[Codec::Store][..],
+        Stages::Stored => &[],
+        Stages::Symbols => &[Codec::Symbols],
+        Stages::Huffman => &[Codec::Huffman],
+        Stages::Lz => &[Codec::Lz, Codec::Huffman],
+    });
+    BlockInfo {
+        offset: block.place.offset,
+        original_size: block.header.original_size as u64,
+        compressed_size: block.body_size() as u64,
+        checksum: block.header.original_crc,
+        stages,
+        element_width: transform.map(|transform| transform.array().width),
+        splits: layout.as_ref().map_or(1, splits_of),
+    }
+}
+
+fn splits_of(layout: &Layout) -> usize {
+    match (&layout.transform, &layout.inner) {
+        (Some(transform), _) => transform.array().count().div_ceil(crate::codec::transform::SPLIT_ELEMENTS),
+        (None, Some(inner)) if inner.lz.is_none() => layout.original_size.div_ceil(inner.geometry.split_size()),
+        (None, None) => layout.original_size.div_ceil(symbols::SPLIT_SIZE),
+        _ => layout.original_size.div_ceil(lz::SPLIT_SIZE),
+    }
+}

@@ -1,0 +1,36 @@
+//! Streams the entries of an archive to the caller.
+
+use crate::api::{Notice, ReadOptions, Result};
+use crate::reader::decode::Reading;
+use crate::reader::decode::entries::Entries;
+use crate::reader::select::Selection;
+use crate::storage::Input;
+
+/// Lets `visit` go through the selected entries in order, while later blocks are decoded on other threads.
+///
+/// Of a path that occurs twice, both entries come, and the last is the one that counts.
+///
+/// ```
+/// use warpack::{CreateOptions, Input, Output, ReadOptions};
+///
+/// let mut archive = Vec::new();
+/// warpack::create(Output::writer(&mut archive), &["Cargo.toml"], &CreateOptions::default(), &mut |_| {})?;
+/// warpack::read(Input::reader(&archive[..]), &ReadOptions::default(), &mut |_| {}, |entries| {
+///     while let Some(entry) = entries.next_entry()? {
+///         let text = std::io::read_to_string(&mut *entries).unwrap();
+///         assert_eq!(text, std::fs::read_to_string(entry.path()).unwrap());
+///     }
+///     Ok(())
+/// })?;
+/// # Ok::<(), warpack::Error>(())
+/// ```
+pub fn read<T>(
+    input: Input,
+    options: &ReadOptions,
+    notify: &mut dyn FnMut(Notice),
+    visit: impl FnOnce(&mut Entries) -> Result<T>,
+) -> Result<T> {
+    let mut reading = Reading::open(input, options, Selection::new(options)?)?;
+    reading.use_index()?;
+    reading.in_order(notify, visit).map(|(visited, _)| visited)
+}

@@ -1,0 +1,86 @@
+//! Removes the sources that a finished archive is proven to hold.
+//!
+//! Nothing is removed until the whole archive has been synced and read back, so at any moment each file is on the
+//! disk or in the archive.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use rustix::fs::Advice;
+
+use super::DifferenceKind;
+use super::compare::disk::Disk;
+use crate::api::IoContext;
+use crate::api::path::NameHash;
+use crate::api::{CreateOptions, DeviceChoice, EngineOptions, FileState, Notice, ReadOptions, Result};
+use crate::reader::decode::Reading;
+use crate::reader::decode::entries::Entries;
+use crate::reader::records::record::Member;
+use crate::reader::select::Selection;
+use crate::storage::Input;
+use crate::tree::remove::{Remover, Source};
+use crate::tree::scan::item::Item;
+
+/// `items` are what the walk found, and `paths` what the user gave.
+pub(crate) fn remove_sources(
+    archive: &Path,
+    paths: &[&Path],
+    items: Vec<Item>,
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<()> {
+    let file = File::open(archive).or_cannot("read", archive)?;
+    // The proof should rest on the medium, and not on the cache. A file system may ignore this.
+    let _ = rustix::fs::fadvise(&file, 0, None, Advice::DontNeed);
+    let mut sources = Vec::from_iter(items.into_iter().map(Source::unproven));
+    prove(archive, &mut sources, options, notify)?;
+    Remover::new(&file, options, notify).or_cannot("read", archive)?.remove(sources, paths)
+}
+
+fn prove(
+    archive: &Path,
+    sources: &mut [Source],
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<()> {
+    // A device that encodes wrongly might decode wrongly in the same way.
+    let engine = EngineOptions { device: DeviceChoice::Cpu, ..options.engine };
+    let read = ReadOptions { engine, control: options.control.clone(), ..ReadOptions::default() };
+    let numbers: HashMap<NameHash, usize> =
+        sources.iter().map(|source| NameHash::of(&source.item.name())).zip(0..).collect();
+    // What is amiss with single files was said when they were stored.
+    let notify = &mut |notice: Notice| {
+        if notice.severity() == crate::api::Severity::Damage {
+            notify(notice)
+        }
+    };
+    let proven = Reading::open(Input::path(archive), &read, Selection::new(&read)?)?.in_order(notify, |entries| {
+        let mut disk = Disk::new(entries.decoded.source.header);
+        while let Some(member) = entries.advance()?.cloned() {
+            if let Some(&number) = numbers.get(&NameHash::of(member.entry().name_bytes())) {
+                let source = &mut sources[number];
+                source.proof = prove_one(entries, &mut disk, &member, &mut source.item)?;
+            }
+        }
+        Ok(())
+    });
+    proven.map(drop)
+}
+
+/// Brings `item` up to date, and says why the entry cannot replace it, if it cannot.
+fn prove_one(entries: &mut Entries, disk: &mut Disk, member: &Member, item: &mut Item) -> Result<io::Result<()>> {
+    if let Err(error) = item.refresh(&mut disk.opener).and_then(|()| item.read_attributes(&mut disk.opener)) {
+        return Ok(Err(error));
+    }
+    let difference = disk.compare(entries, member, item)?;
+    // A large file's state is known only at its end.
+    let is_whole = entries.finish()?.is_some_and(|member| member.entry().state == FileState::Whole);
+    Ok(match difference {
+        _ if !is_whole => Err(io::Error::other("it was not archived whole")),
+        None => Ok(()),
+        Some(DifferenceKind::Unreadable { source }) => Err(source),
+        Some(_) => Err(io::Error::other("it differs from its entry in the archive")),
+    })
+}

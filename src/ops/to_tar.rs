@@ -1,0 +1,58 @@
+//! Converts an archive to a tar.
+
+use std::io::BufWriter;
+
+use crate::api::{IoContext, Notice, ReadOptions, Result, Summary};
+use crate::reader::decode::{Reading, Rereads};
+use crate::reader::select::Selection;
+use crate::storage::output::Target;
+use crate::storage::{Input, Output};
+use crate::tar::write::TarWriter;
+use crate::tar::write::compress::{Compression, Compressor};
+use crate::tar::write::links::Links;
+use crate::tar::write::written_paths::WrittenPaths;
+
+/// Options of [`to_tar`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ToTarOptions {
+    /// What to read, and how.
+    pub read: ReadOptions,
+    /// Whether the tar may replace a file.
+    pub overwrite: bool,
+    /// Returns only when the tar and its name are on the disk.
+    pub sync: bool,
+}
+
+/// Writes the selected entries as a PAX tar.
+///
+/// A path that ends in `.gz`, `.tgz` or `.taz` gets gzip, and one in `.zst` or `.tzst` gets zstd. The ending of any
+/// other compression is an [`Error::Usage`](crate::Error::Usage).
+///
+/// Of a damaged archive, no tar file is left, and a stream gets no end mark.
+pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
+    let compression =
+        if let Output::Path(path) = output { Compression::promised_by(path)? } else { Compression::Plain };
+    let mut reading = Reading::open(input, &options.read, Selection::new(&options.read)?)?;
+    reading.use_index()?;
+    reading.rereads = Rereads::SharedOrSelected;
+    let mut target = Target::open(output, options.overwrite, &reading.source.control)?;
+    target.refuse_input(reading.source.place.as_ref())?;
+    let name = target.name.clone();
+    let out = target.writer(reading.engines.threads, reading.engines.spare_bytes.saturating_sub(compression.memory()));
+    let mut tar = TarWriter {
+        out: BufWriter::with_capacity(256 << 10, Compressor::new(compression, out).or_cannot("write", &name)?),
+        name: &name,
+        size: 0,
+        links: Links::default(),
+        paths: WrittenPaths::default(),
+    };
+    let ((), summary) = reading.in_order(notify, |entries| {
+        while let Some(member) = entries.advance()?.cloned() {
+            tar.add(entries, member)?;
+        }
+        Ok(())
+    })?;
+    tar.finish().or_cannot("write", &name)?;
+    target.commit(options.sync).map(|()| summary)
+}

@@ -1,0 +1,170 @@
+//! Turns the caller's choice into the hardware of one job.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rustix::process::{Resource, getrlimit};
+
+use super::budget::{Budget, FEWEST_BUFFERS};
+use super::start_policy::gpu_pays;
+use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result};
+use crate::engine::workload::Workload;
+use crate::opencl::{Device, Room};
+use crate::sys::memory::address_space::AddressSpace;
+use crate::sys::threads::locked;
+
+/// More would only cost memory.
+const MOST_THREADS: usize = 1024;
+const MOST_MAPPING_THREADS: usize = 4;
+/// Left to the standard streams, the archive, the first and last threads of the pipeline, and a driver.
+const RESERVED_DESCRIPTORS: u64 = 40;
+const DESCRIPTORS_PER_THREAD: usize = 4;
+const DESCRIPTORS_PER_FILE: usize = 2;
+
+pub(crate) struct Engines {
+    pub threads: usize,
+    /// What the job may take for a cache, and as much again for the writer of its output.
+    pub spare_bytes: usize,
+    pub control: Control,
+    pub(super) workload: Workload,
+    pub(super) most_buffers: usize,
+    /// The address space that is left for the memory of all devices.
+    pub(super) device_bytes: u64,
+    /// How many large files may be on their way through the pipeline.
+    pub(super) open_files: usize,
+    pub(super) options: EngineOptions,
+    /// What the job will load into its buffers in all; 0 if that is unknown.
+    expected_bytes: AtomicU64,
+    starting: Mutex<Option<JoinHandle<Result<Arc<Device>>>>>,
+    named: OnceLock<Arc<Device>>,
+}
+
+fn default_threads() -> usize {
+    // This heeds the affinity mask and the control group's quota.
+    thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
+
+impl Engines {
+    /// A named device starts in the background.
+    pub fn open(mut options: EngineOptions, workload: Workload, control: &Control) -> Result<Self> {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20);
+        let half_of_spare = limit.saturating_sub(RESERVED_DESCRIPTORS) as usize / 2;
+        let threads = options.threads.map_or_else(default_threads, NonZeroUsize::get);
+        let threads = threads.min(half_of_spare / DESCRIPTORS_PER_THREAD).clamp(1, MOST_THREADS);
+        let budget = Budget::new(workload, threads, options.memory)?;
+        let (Budget { threads, most_buffers, spare_bytes }, device_bytes) = match AddressSpace::of_process() {
+            Some(space) => budget.fit(workload, space, options.device)?,
+            None => (budget, Some(u64::MAX)),
+        };
+        if device_bytes.is_none() {
+            options.device = DeviceChoice::Cpu;
+        }
+        let engines = Self {
+            threads,
+            spare_bytes,
+            control: control.clone(),
+            workload,
+            most_buffers,
+            device_bytes: device_bytes.unwrap_or(0),
+            open_files: (half_of_spare / DESCRIPTORS_PER_FILE).max(1),
+            options,
+            expected_bytes: 0.into(),
+            starting: Mutex::default(),
+            named: OnceLock::new(),
+        };
+        if !engines.cpu_may_code() {
+            engines.start_in_background();
+        }
+        Ok(engines)
+    }
+
+    /// Where memory is short, half of the buffers are left for devices.
+    pub(super) fn buffers_for_threads(&self) -> usize {
+        let share = if self.options.device == DeviceChoice::Cpu { self.most_buffers } else { self.most_buffers / 2 };
+        share.clamp(FEWEST_BUFFERS, 3 * self.threads + 4)
+    }
+
+    pub fn cpu_may_code(&self) -> bool {
+        matches!(self.options.device, DeviceChoice::Auto | DeviceChoice::Cpu)
+    }
+
+    /// Mapping and unmapping take a lock of the whole process, so many threads read faster than they map.
+    pub fn mapping_pays(&self) -> bool {
+        self.threads <= MOST_MAPPING_THREADS
+    }
+
+    pub fn may_start_gpu(&self) -> bool {
+        self.options.device == DeviceChoice::Auto
+    }
+
+    /// Waits for a named device. Call this before anything is written, so that a missing one stops the job in time.
+    pub fn named_device(&self) -> Result<Option<&Arc<Device>>> {
+        if !self.cpu_may_code() && self.named.get().is_none() {
+            let device = self.first_device()?;
+            self.named.get_or_init(|| device);
+        }
+        Ok(self.named.get())
+    }
+
+    pub fn expect(&self, bytes: u64) {
+        self.expected_bytes.store(bytes, Relaxed);
+    }
+
+    pub(super) fn expected_bytes(&self) -> u64 {
+        self.expected_bytes.load(Relaxed)
+    }
+
+    /// Tells how long one thread would need to code all `bytes`, so that a GPU can start before the pipeline does.
+    pub fn foresee(&self, coding_time: Duration, bytes: u64) {
+        if self.may_start_gpu() && gpu_pays(coding_time / self.threads as u32, bytes) {
+            self.start_in_background();
+        }
+    }
+
+    fn start_in_background(&self) {
+        let (options, workload) = (self.options, self.workload);
+        // Without a thread, it starts when it is needed.
+        *locked(&self.starting) = thread::Builder::new().spawn(move || start(options, workload)).ok();
+    }
+
+    pub fn is_starting(&self) -> bool {
+        locked(&self.starting).is_some()
+    }
+
+    pub(super) fn first_device(&self) -> Result<Arc<Device>> {
+        let starting = locked(&self.starting).take();
+        match starting {
+            Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => start(self.options, self.workload),
+        }
+    }
+}
+
+impl Drop for Engines {
+    fn drop(&mut self) {
+        // A driver may crash if the process ends while it starts.
+        drop(locked(&self.starting).take().map(JoinHandle::join));
+    }
+}
+
+fn start(options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
+    prepare(Device::open(options.device)?, options, workload)
+}
+
+/// Under `auto` this builds the kernels that the job is all but sure to need, so that no block waits for a compiler.
+pub(super) fn prepare(device: Arc<Device>, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
+    let least = Room::needed(1, workload.block_size());
+    if options.device_memory.is_some_and(|cap| cap < least) {
+        return Err(Error::Usage(format!("--device-memory: this job needs at least {}K", least.div_ceil(1024))));
+    }
+    match workload {
+        _ if options.device != DeviceChoice::Auto => {}
+        Workload::Encode(compression) => device.prepare_encoding(compression.codec)?,
+        Workload::Decode { .. } => device.prepare_decoding()?,
+    }
+    Ok(device)
+}

@@ -1,0 +1,104 @@
+//! Decides, while a job runs under `auto`, whether a GPU will repay its start, and then whether another will.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+
+use super::{Shared, resources};
+use crate::opencl::{Device, gpus};
+use crate::sys::threads::locked;
+
+/// What a GPU's start and stop add to a job.
+const GPU_OVERHEAD: Duration = Duration::from_millis(480);
+/// Bytes of original data a second. The host's copies set this, more than the kernels do.
+const GPU_PACE: f64 = 8e9;
+const POLL: Duration = Duration::from_millis(5);
+/// The first moments of a job go to page faults, and say little about its pace.
+const WARM_UP: Duration = Duration::from_millis(25);
+const POLLS_PER_VERDICT: u32 = 40;
+
+/// Whether a GPU would finish `bytes` sooner than the CPU, which needs `cpu_time` for them.
+pub(super) fn gpu_pays(cpu_time: Duration, bytes: u64) -> bool {
+    cpu_time.as_secs_f64() > GPU_OVERHEAD.as_secs_f64() + bytes as f64 / GPU_PACE
+}
+
+/// The rest of a job, as a multiple of what is done.
+fn share_left(done: u64, expected: u64) -> f64 {
+    match expected.checked_sub(done) {
+        Some(left) if done > 0 => (left as f64 / done as f64).min(1e6),
+        // A job of unknown size must first prove to be long.
+        _ => 0.5,
+    }
+}
+
+pub(super) struct Recruiter<'a> {
+    pub shared: &'a Shared<'a>,
+    /// Closes when the last block has been loaded.
+    pub ended: &'a Receiver<()>,
+}
+
+impl Recruiter<'_> {
+    /// Passes on each device that joins. `is_behind` says whether blocks are waiting for those that have.
+    pub fn run(&self, mut enlist: impl FnMut(Arc<Device>), is_behind: impl Fn() -> bool) -> Option<()> {
+        let engines = self.shared.engines;
+        while !engines.is_starting() && !self.first_gpu_pays() {
+            self.pause()?;
+        }
+        let rest = locked(&self.shared.gpu_start);
+        let first = engines.first_device();
+        drop(rest);
+        first.into_iter().for_each(&mut enlist);
+        for gpu in gpus().into_iter().skip(1) {
+            while self.shared.fleet.is_working() && !self.devices_hold_it_up(&is_behind)? {}
+            self.pause()?;
+            if let Ok(Some(device)) = Device::open_if_sound(gpu) {
+                resources::prepare(device, engines.options, engines.workload).into_iter().for_each(&mut enlist);
+            }
+        }
+        Some(())
+    }
+
+    /// `None` if the job ends meanwhile.
+    fn pause(&self) -> Option<()> {
+        (self.ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout)).then_some(())
+    }
+
+    fn first_gpu_pays(&self) -> bool {
+        let (engines, coding) = (self.shared.engines, self.shared.meter.cpu_coding());
+        let (time, left) = (coding.time / engines.threads as u32, share_left(coding.loaded, engines.expected_bytes()));
+        time >= WARM_UP && gpu_pays(time.mul_f64(left), (coding.original as f64 * left) as u64)
+    }
+
+    fn devices_hold_it_up(&self, is_behind: impl Fn() -> bool) -> Option<bool> {
+        let mut polls_behind = 0;
+        for _ in 0..POLLS_PER_VERDICT {
+            self.pause()?;
+            polls_behind += u32::from(is_behind());
+        }
+        let (meter, expected) = (&self.shared.meter, self.shared.engines.expected_bytes());
+        let left = meter.start.elapsed().mul_f64(share_left(meter.loaded_bytes(), expected));
+        // One more device at most halves that.
+        Some(2 * polls_behind >= POLLS_PER_VERDICT && left > 2 * GPU_OVERHEAD)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_of_a_job_goes_at_its_pace_so_far() {
+        let shares = [(100, 500), (500, 500), (100, 0), (600, 500), (0, 500)].map(|(done, all)| share_left(done, all));
+        assert_eq!(shares, [4.0, 0.0, 0.5, 0.5, 0.5]);
+    }
+
+    #[test]
+    fn a_gpu_pays_only_for_a_long_job_that_the_cpu_is_slow_at() {
+        let pays = |milliseconds, megabytes: u64| gpu_pays(Duration::from_millis(milliseconds), megabytes * 1_000_000);
+        assert_eq!(
+            [pays(400, 10), pays(800, 1000), pays(800, 8000), pays(60_000, 900_000)],
+            [false, true, false, false]
+        );
+    }
+}

@@ -1,0 +1,3 @@
+//! Looks entries up in the index.
+
+pub(crate) mod index;

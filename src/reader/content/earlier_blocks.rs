@@ -1,0 +1,136 @@
+//! Decodes an earlier block again: from the archive if that is a file, and else from a spool of the
+//! frames that were set aside.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::scratch::Scratch;
+use crate::api::IoContext;
+use crate::api::Result;
+use crate::codec::CpuEngine;
+use crate::format::index::{BlockPlace, blocks_holding};
+use crate::frames::block::Head;
+use crate::frames::reader::Source;
+use crate::reader::catalog::index::Index;
+
+pub(crate) const CANNOT_SPOOL: &str = "spool data (see --temp-dir)";
+const MOST_CACHED_BYTES: usize = 32 << 20;
+const MOST_CACHED_BLOCKS: usize = 64;
+/// A block that left the cache after a smaller share of it was used, and is needed again, goes to the scratch file.
+/// So decoding costs at most this many times the output, plus twice each block.
+const MAX_DECODED_PER_USED: usize = 4;
+
+struct Spool {
+    file: File,
+    frames: Source<'static>,
+    offsets: HashSet<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Recall {
+    /// All blocks, if they are known from the index.
+    indexed: Option<Arc<[BlockPlace]>>,
+    /// Otherwise, those so far that may be asked for.
+    noted: Vec<BlockPlace>,
+    temp_dir: Option<PathBuf>,
+    spool: Option<Spool>,
+    engine: CpuEngine,
+    /// The one used last is at the front.
+    cache: VecDeque<(u64, Vec<u8>)>,
+    cache_size: usize,
+    /// How much of each block has been read since it was last decoded. `None` if there is to be no scratch file.
+    bytes_used: Option<HashMap<u64, usize>>,
+    scratch: Option<Scratch>,
+}
+
+impl Recall {
+    pub fn new(index: Option<&Index>, temp_dir: Option<PathBuf>, memory: usize) -> Self {
+        let (indexed, cache_size) = (index.map(|index| Arc::clone(&index.blocks)), memory.min(MOST_CACHED_BYTES));
+        Self { indexed, temp_dir, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
+    }
+
+    /// One that makes no temporary file.
+    pub fn in_memory(index: &Index) -> Self {
+        Self { bytes_used: None, ..Self::new(Some(index), None, usize::MAX) }
+    }
+
+    pub fn knows_all(&self) -> bool {
+        self.indexed.is_some()
+    }
+
+    pub fn note(&mut self, place: BlockPlace) {
+        if !self.knows_all() && self.noted.last().is_none_or(|last| last.data().end <= place.data_offset) {
+            self.noted.push(place);
+        }
+    }
+
+    pub fn blocks_holding(&self, data: &Range<u64>) -> &[BlockPlace] {
+        blocks_holding(self.indexed.as_deref().unwrap_or(&self.noted), data)
+    }
+
+    /// The frame goes to the offset that it has in the archive, and the rest of the spool stays a hole.
+    pub fn set_aside(&mut self, source: &Source, offset: u64, frame: &[u8]) -> Result<()> {
+        let directory = self.temp_dir.get_or_insert_with(std::env::temp_dir);
+        let spool = match &mut self.spool {
+            Some(spool) => spool,
+            none => {
+                let file = tempfile::tempfile_in(&directory).or_cannot(CANNOT_SPOOL, directory)?;
+                let frames = source.spool(file.try_clone().or_cannot(CANNOT_SPOOL, directory)?, directory.clone());
+                none.insert(Spool { file, frames, offsets: HashSet::new() })
+            }
+        };
+        spool.offsets.insert(offset);
+        spool.file.write_all_at(frame, offset).or_cannot(CANNOT_SPOOL, directory)
+    }
+
+    /// Whether `read` has anywhere to read the block from.
+    pub fn has(&self, source: &Source, place: BlockPlace) -> bool {
+        !source.is_stream() || self.spool.as_ref().is_some_and(|spool| spool.offsets.contains(&place.offset))
+    }
+
+    /// The bytes of `data`, which the block holds.
+    pub fn read(&mut self, source: &Source, place: BlockPlace, data: Range<u64>) -> Result<&[u8]> {
+        let part = (data.start - place.data_offset) as usize..(data.end - place.data_offset) as usize;
+        let age = self.cache.iter().position(|(offset, _)| *offset == place.offset);
+        if age.is_none() && self.scratch.as_mut().is_some_and(|scratch| scratch.load(place.offset, &part)) {
+            return Ok(self.scratch.as_ref().map_or(&[], Scratch::bytes));
+        }
+        let block = match age.and_then(|age| self.cache.remove(age)) {
+            Some(block) => block,
+            None => (place.offset, self.decode(source, place)?),
+        };
+        self.bytes_used.iter_mut().for_each(|used| *used.entry(place.offset).or_default() += part.len());
+        self.cache.truncate((self.cache_size / source.header.block_size).clamp(1, MOST_CACHED_BLOCKS) - 1);
+        self.cache.push_front(block);
+        Ok(&self.cache[0].1[part])
+    }
+
+    fn decode(&mut self, source: &Source, place: BlockPlace) -> Result<Vec<u8>> {
+        if !self.has(source, place) {
+            return Err(io::Error::other("data that is needed again was not kept")).or_cannot("read", &source.name);
+        }
+        let frames = self.spool.as_ref().map_or(source, |spool| &spool.frames);
+        let original = Head::read_at(frames, place)?.decode(frames, &mut self.engine)?;
+        let used_last_time = self.bytes_used.as_mut().and_then(|used| used.remove(&place.offset));
+        if used_last_time.is_some_and(|used| used < original.len() / MAX_DECODED_PER_USED)
+            && self.add_to_scratch(place, &original).is_err()
+        {
+            // Doing without the file costs only time.
+            (self.scratch, self.bytes_used) = (None, None);
+        }
+        Ok(original)
+    }
+
+    fn add_to_scratch(&mut self, place: BlockPlace, original: &[u8]) -> io::Result<()> {
+        let scratch = match &mut self.scratch {
+            Some(scratch) => scratch,
+            none => none.insert(Scratch::create(self.temp_dir.get_or_insert_with(std::env::temp_dir))?),
+        };
+        scratch.add(place.offset, original)
+    }
+}

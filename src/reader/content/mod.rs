@@ -1,0 +1,4 @@
+//! Gives any byte range of an entry.
+
+pub(crate) mod earlier_blocks;
+mod scratch;

@@ -1,0 +1,259 @@
+//! Hands out the selected entries one after another, each with its content.
+
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::path::Path;
+
+use super::Reading;
+use super::collect::Decoded;
+use crate::api::{Entry, Error, IoContext, Notice, Result, Summary};
+use crate::format::index::BlockPlace;
+use crate::reader::records::record::{Doubt, Member, Record};
+use crate::sys::file::holes::ZEROS;
+
+/// The entries of the archive that [`read`](crate::read) is decoding.
+///
+/// Reading from this gives the content of the entry last returned, and fails where that is lost to damage.
+pub struct Entries<'a, 'b> {
+    pub(crate) decoded: &'a mut Decoded<'b, ()>,
+    /// The rest of the last group.
+    queue: std::vec::IntoIter<Member>,
+    /// The block that is in the pipeline's slot, decoded.
+    block: Option<BlockPlace>,
+    current: Option<Current>,
+    /// Whether the data of shared files is kept for the entries that refer to it.
+    pub(crate) keeps_shared: bool,
+}
+
+struct Current {
+    member: Member,
+    /// How much of it has been read.
+    offset: u64,
+    /// While it is open, the data offset up to which its pieces have come.
+    reached: Option<u64>,
+    /// Its blocks have gone by, and must be decoded again.
+    is_reread: bool,
+}
+
+/// The next part of a file.
+pub(crate) enum Chunk<'a> {
+    Data(&'a [u8]),
+    Hole(u64),
+    Lost(u64),
+}
+
+impl Chunk<'_> {
+    pub fn size(&self) -> u64 {
+        match *self {
+            Self::Data(bytes) => bytes.len() as u64,
+            Self::Hole(size) | Self::Lost(size) => size,
+        }
+    }
+}
+
+impl Reading<'_> {
+    pub fn in_order<T>(
+        self,
+        notify: &mut dyn FnMut(Notice),
+        visit: impl FnOnce(&mut Entries) -> Result<T>,
+    ) -> Result<(T, Summary)> {
+        self.run((&(), ()), notify, |decoded| {
+            visit(&mut Entries {
+                decoded,
+                queue: Vec::new().into_iter(),
+                block: None,
+                current: None,
+                keeps_shared: true,
+            })
+        })
+    }
+}
+
+impl Entries<'_, '_> {
+    /// The next entry. Coming from a stream, a large file may have size 0 and claim to be whole, since
+    /// that is known only at its end.
+    pub fn next_entry(&mut self) -> Result<Option<Entry>> {
+        Ok(self.advance()?.map(|member| member.entry().clone()))
+    }
+
+    pub(crate) fn advance(&mut self) -> Result<Option<&Member>> {
+        self.finish()?;
+        let (member, reached) = loop {
+            if let Some(member) = self.queue.next() {
+                break (member, None);
+            }
+            match self.pull()? {
+                None => return Ok(None),
+                Some(Record::Group(members, _)) => self.queue = members.into_iter(),
+                Some(Record::Open(file)) if file.is_selected => break (Member::clone(&file), Some(file.data_offset)),
+                Some(_) => {}
+            }
+        };
+        let is_reread = member.row.origin.is_some();
+        Ok(Some(&self.current.insert(Current { member, offset: 0, reached, is_reread }).member))
+    }
+
+    fn pull(&mut self) -> Result<Option<Record>> {
+        self.block = None;
+        let Some(job) = self.decoded.next()? else { return Ok(None) };
+        self.block = job.decoded();
+        if self.keeps_shared && job.shared_files > 0 {
+            self.decoded.keep_block()?;
+        }
+        Ok(Some(job.record))
+    }
+
+    /// Takes the next record of the open file.
+    fn pull_piece(&mut self) -> Result<()> {
+        let record = self.pull()?;
+        let Some(current) = &mut self.current else { return Ok(()) };
+        match record {
+            Some(Record::Piece(block)) => current.reached = Some(block.place.data().end),
+            Some(Record::Closed(file)) => (current.member, current.reached) = (*file, None),
+            Some(_) => {}
+            None => (current.member.doubt, current.reached) = (Some(Doubt::All), None),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| current.reached.is_some())
+    }
+
+    /// Passes over the rest of the current entry, says what was amiss with it, and returns it in its final form.
+    pub(crate) fn finish(&mut self) -> Result<Option<Member>> {
+        while self.is_open() {
+            self.pull_piece()?;
+        }
+        let member = self.current.take().map(|current| current.member);
+        member.iter().for_each(|member| self.decoded.ledger.report(member));
+        Ok(member)
+    }
+
+    /// Keeps all the blocks of the current entry, and returns it in its final form, for `revisit`.
+    pub(crate) fn set_aside(&mut self) -> Result<Option<Member>> {
+        if self.current.as_ref().is_some_and(|current| current.member.has_own_data()) {
+            self.decoded.keep_block()?;
+        }
+        while self.is_open() {
+            self.pull_piece()?;
+            self.decoded.keep_block()?;
+        }
+        Ok(self.current.take().map(|current| current.member))
+    }
+
+    pub(crate) fn revisit(&mut self, member: Member) {
+        self.current = Some(Current { member, offset: 0, reached: None, is_reread: true });
+    }
+
+    /// The parts of a file that blocks hold, if they are all known.
+    #[cfg(feature = "tar")]
+    pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = Range<u64>> {
+        let data = member.data();
+        let blocks = self.decoded.recall.blocks_holding(&data).iter();
+        blocks.map(move |block| {
+            block.data_offset.max(data.start) - data.start..block.data().end.min(data.end) - data.start
+        })
+    }
+
+    pub(crate) fn skip(&mut self, size: u64) {
+        self.current.iter_mut().for_each(|current| current.offset = current.offset.saturating_add(size));
+    }
+
+    /// Takes the next part of the current entry, of at most `most` bytes. `None` at its end.
+    pub(crate) fn chunk(&mut self, most: u64) -> Result<Option<Chunk<'_>>> {
+        self.decoded.source.control.check()?;
+        let position = |current: &Current| current.member.data_offset.saturating_add(current.offset);
+        while self
+            .current
+            .as_ref()
+            .is_some_and(|current| current.reached.is_some_and(|reached| position(current) >= reached))
+        {
+            self.pull_piece()?;
+        }
+        let Some(current) = &mut self.current else { return Ok(None) };
+        let start = position(current);
+        // A block may go on with other files' data. Only an open file of unknown size has no end yet.
+        let file_end =
+            Some(current.member.data().end).filter(|_| current.reached.is_none() || current.member.entry().size > 0);
+        let mut end = [file_end, current.reached].into_iter().flatten().fold(start.saturating_add(most), u64::min);
+        if start >= end {
+            return Ok(None);
+        }
+        let lost = if current.member.doubt == Some(Doubt::All) {
+            Some(start..end)
+        } else {
+            self.decoded.ledger.next_loss(start)
+        };
+        let block = match current.is_reread {
+            true => self.decoded.recall.blocks_holding(&(start..end)).first().copied(),
+            false => self.block.filter(|block| block.data().end > start),
+        };
+        // Whatever begins or ends next bounds the chunk.
+        for range in lost.iter().cloned().chain(block.map(|block| block.data())) {
+            end = end.min(if range.start > start { range.start } else { range.end });
+        }
+        current.offset += end - start;
+        Ok(Some(match block.filter(|block| block.data_offset <= start) {
+            _ if lost.is_some_and(|lost| lost.start <= start) => Chunk::Lost(end - start),
+            None => Chunk::Hole(end - start),
+            Some(block) if current.is_reread => {
+                self.decoded.reread(block, start..end)?.map_or(Chunk::Lost(end - start), Chunk::Data)
+            }
+            Some(block) => {
+                let part = (start - block.data_offset) as usize..(end - block.data_offset) as usize;
+                Chunk::Data(&self.decoded.results.bytes()[part])
+            }
+        }))
+    }
+
+    /// The error for content that turned out to be lost.
+    pub(crate) fn loss(&self) -> Error {
+        self.decoded.ledger.verdict().err().unwrap_or(Error::Cancelled)
+    }
+
+    /// Whether the current entry, read to its end, may really be longer.
+    pub(crate) fn lacks_end(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| current.member.doubt.is_some())
+    }
+}
+
+impl Read for Entries<'_, '_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        match self.chunk(out.len() as u64)? {
+            Some(Chunk::Data(bytes)) => {
+                out[..bytes.len()].copy_from_slice(bytes);
+                return Ok(bytes.len());
+            }
+            Some(Chunk::Hole(size)) => {
+                out[..size as usize].fill(0);
+                return Ok(size as usize);
+            }
+            Some(Chunk::Lost(size)) => self.current.iter_mut().for_each(|current| current.offset -= size),
+            None => {
+                if out.is_empty() || !self.lacks_end() {
+                    return Ok(0);
+                }
+            }
+        }
+        // The entry stays where it is, so that reading on fails again and never looks like its end.
+        Err(self.loss().into())
+    }
+}
+
+/// Copies up to `most` bytes of the current entry, and returns how many. `None` if it met bytes that are lost.
+pub(crate) fn copy(entries: &mut Entries, most: u64, out: &mut dyn Write, name: &Path) -> Result<Option<u64>> {
+    let mut left = most;
+    while let Some(chunk) = entries.chunk(left.min(16 << 20))? {
+        left -= chunk.size();
+        let written = match chunk {
+            Chunk::Data(bytes) => out.write_all(bytes),
+            Chunk::Hole(size) => (0..size)
+                .step_by(ZEROS.len())
+                .try_for_each(|done| out.write_all(&ZEROS[..ZEROS.len().min((size - done) as usize)])),
+            Chunk::Lost(_) => return Ok(None),
+        };
+        written.or_cannot("write", name)?;
+    }
+    Ok(Some(most - left))
+}

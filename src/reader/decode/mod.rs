@@ -1,0 +1,138 @@
+//! Sends an archive's records through the pipeline, and decodes the blocks that the selected files need.
+
+pub(crate) mod collect;
+pub(crate) mod entries;
+mod produce;
+pub(crate) mod task;
+
+use std::ops::Range;
+
+use super::catalog::index::Index;
+use super::content::earlier_blocks::Recall;
+use super::damage_log::Ledger;
+use super::records::Records;
+use super::records::record::Member;
+use super::select::Selection;
+use crate::api::survive;
+use crate::api::{Notice, ReadOptions, Result, Summary};
+use crate::engine::workload::Workload;
+use crate::frames::reader::Source;
+use crate::pipeline::{self, Engines};
+use crate::storage::Input;
+use collect::Decoded;
+use produce::Producer;
+use task::{Consumer, Decoding};
+
+/// Which blocks a command may ask for a second time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rereads {
+    Nothing,
+    Shared,
+    SharedOrSelected,
+}
+
+/// A job that has its archive and its hardware, and has read no entry yet.
+pub(crate) struct Reading<'a> {
+    pub source: Source<'a>,
+    pub engines: Engines,
+    options: &'a ReadOptions,
+    pub selection: Selection,
+    /// If this is set, it guides the job, which then sees only the damage in what it needs.
+    pub index: Option<Index>,
+    /// The only entry to read, from the index.
+    pub file: Option<Member>,
+    /// The part of each large file that is wanted.
+    pub window: Range<u64>,
+    pub rereads: Rereads,
+}
+
+impl<'a> Reading<'a> {
+    /// A whole archive is scanned, so that all its damage is found. For a part, the index is used.
+    pub fn open(input: Input<'a>, options: &'a ReadOptions, selection: Selection) -> Result<Self> {
+        let source = Source::open(input, options)?;
+        let engines =
+            Engines::open(options.engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
+        engines.named_device()?;
+        let mut reading = Self {
+            source,
+            engines,
+            options,
+            selection,
+            index: None,
+            file: None,
+            window: 0..u64::MAX,
+            rereads: Rereads::Shared,
+        };
+        if reading.selection.is_partial() {
+            reading.use_index()?;
+        }
+        Ok(reading)
+    }
+
+    pub fn use_index(&mut self) -> Result<()> {
+        if self.index.is_none() {
+            self.index = Index::if_sound(&self.source)?;
+            self.index.iter().try_for_each(|index| self.selection.study(&self.source, index))?;
+        }
+        Ok(())
+    }
+
+    /// Fails at the end if there was damage.
+    pub fn run<C: Consumer, T>(
+        self,
+        (consumer, mut planner): (&C, C::Planner),
+        notify: &mut dyn FnMut(Notice),
+        collect: impl FnOnce(&mut Decoded<C::Task>) -> Result<T>,
+    ) -> Result<(T, Summary)> {
+        let Self { source, engines, options, mut selection, index, file, window, rereads } = self;
+        if !source.is_stream()
+            && let Ok(trailer) = survive(source.trailer())?
+        {
+            source.control.expect(trailer.data_size);
+        }
+        if !selection.is_partial() && file.is_none() {
+            engines.expect(source.size().unwrap_or(0));
+        }
+        let recall = Recall::new(index.as_ref(), options.temp_dir.clone(), engines.spare_bytes);
+        let records = match (index, file) {
+            (Some(index), Some(file)) => Records::of_file(&source, index, file, &window),
+            (index, _) => Records::new(&source, index),
+        };
+        let mut producer = Producer {
+            source: &source,
+            selection: &mut selection,
+            window,
+            rereads,
+            open: None,
+            entries: 0,
+            data_size: 0,
+        };
+        let ((collected, verdict, has_ended), usage) = pipeline::run(
+            &engines,
+            &Decoding { source: &source, consumer },
+            |feed| producer.run(records, feed, |record| consumer.prepare(&mut planner, record)),
+            |results| {
+                let mut notify = |notice| notify(notice);
+                let mut decoded = Decoded {
+                    results,
+                    source: &source,
+                    ledger: Ledger::new(&source.name, &mut notify),
+                    recall,
+                    frame: None,
+                };
+                let collected = collect(&mut decoded)?;
+                survive(source.check_unchanged(0))?.unwrap_or_else(|damage| decoded.ledger.damage(damage));
+                Ok((collected, decoded.ledger.verdict(), decoded.results.has_ended()))
+            },
+        )?;
+        let summary = Summary {
+            entries: producer.entries,
+            data_size: producer.data_size,
+            archive_size: source.known_size(),
+            usage,
+        };
+        source.padding_notice().into_iter().for_each(&mut *notify);
+        selection.unmatched().chain(selection.mistaken()).filter(|_| has_ended).for_each(notify);
+        verdict.map(|()| (collected, summary))
+    }
+}

@@ -1,0 +1,110 @@
+//! The producer's part in reading: selects the members, and decides which blocks are read and decoded.
+
+use std::ops::Range;
+
+use super::Rereads;
+use super::task::Job;
+use crate::api::Result;
+use crate::api::survive;
+use crate::engine::slot::Slot;
+use crate::frames::reader::Source;
+use crate::pipeline::Feed;
+use crate::reader::records::Records;
+use crate::reader::records::record::{Block, Member, Record};
+use crate::reader::select::Selection;
+
+pub(super) struct Producer<'a> {
+    pub source: &'a Source<'a>,
+    pub selection: &'a mut Selection,
+    pub window: Range<u64>,
+    pub rereads: Rereads,
+    pub open: Option<OpenFile>,
+    pub entries: u64,
+    pub data_size: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct OpenFile {
+    data_offset: u64,
+    is_selected: bool,
+    /// Selected, and not passed over by the consumer.
+    is_wanted: bool,
+    is_shared: bool,
+}
+
+impl Producer<'_> {
+    pub fn run<Task>(
+        &mut self,
+        mut records: Records,
+        mut feed: Feed<Job<Task>>,
+        mut prepare: impl FnMut(&mut Record) -> Result<Task>,
+    ) -> Result<()> {
+        while let Some(mut record) = records.next()? {
+            let shared_files = self.select(&mut record);
+            let task = prepare(&mut record)?;
+            let is_wanted = self.wants_block(&record);
+            let may_be_reread = match self.rereads {
+                Rereads::Nothing => false,
+                Rereads::Shared => shared_files > 0,
+                Rereads::SharedOrSelected => shared_files > 0 || is_wanted,
+            };
+            let head = record.block().and_then(|block| block.head).filter(|_| is_wanted || self.source.is_stream());
+            // Members take a slot even without data, since the slots are what bounds memory.
+            let needs_slot =
+                is_wanted || head.is_some() || matches!(&record, Record::Group(members, _) if !members.is_empty());
+            let mut slot = if needs_slot { feed.slot()? } else { Slot::empty() };
+            let closes_file = matches!(&record, Record::Closed(file) if file.is_selected);
+            let mut job = Job { record, task, shared_files, head, is_wanted, may_be_reread, frame: None, damage: None };
+            if let Some(head) = head.filter(|_| self.source.is_stream()) {
+                job.damage = survive(head.read_body(self.source, slot.resize(head.body_size())))?.err();
+            }
+            feed.submit(job, slot)?;
+            if closes_file {
+                feed.end_file()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns how many shared files have data in the record's block.
+    fn select(&mut self, record: &mut Record) -> usize {
+        let mut shared_files = 0;
+        match record {
+            Record::Group(members, _) => {
+                shared_files = members.iter().filter(|member| member.row.is_shared && member.has_own_data()).count();
+                members.retain(|member| self.selection.takes(member.entry()));
+            }
+            Record::Open(file) => {
+                file.is_selected = self.selection.takes(file.entry());
+                let Member { data_offset, is_selected, .. } = **file;
+                self.open =
+                    Some(OpenFile { data_offset, is_selected, is_wanted: is_selected, is_shared: file.row.is_shared });
+            }
+            Record::Piece(_) => shared_files = self.open.is_some_and(|open| open.is_shared).into(),
+            Record::Closed(file) => file.is_selected = self.open.take().is_some_and(|open| open.is_selected),
+            Record::Lost(_) | Record::Damage(_) => {}
+        }
+        let closed = record.closed();
+        self.source.control.count_entries(closed.len());
+        for member in closed.iter().filter(|member| member.is_selected) {
+            (self.entries, self.data_size) = (self.entries + 1, self.data_size.saturating_add(member.entry().size));
+        }
+        shared_files
+    }
+
+    fn wants_block(&mut self, record: &Record) -> bool {
+        match (record, &mut self.open) {
+            (Record::Group(members, Some(_)), _) => members.iter().any(Member::has_own_data),
+            (Record::Open(file), Some(open)) => {
+                open.is_wanted = file.is_selected;
+                false
+            }
+            (Record::Piece(Block { place, .. }), Some(open)) => {
+                let [start, end] =
+                    [place.data().start, place.data().end].map(|offset| offset.saturating_sub(open.data_offset));
+                open.is_wanted && start < self.window.end && end > self.window.start
+            }
+            _ => false,
+        }
+    }
+}

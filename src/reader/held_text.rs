@@ -1,0 +1,42 @@
+//! Bounds the memory that a job spends on the paths and attributes that it keeps.
+//!
+//! A few bytes of an archive can stand for a path of 64 KiB, so the archive's size does not bound that.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::api::{Error, Result};
+use crate::pipeline::Budget;
+
+/// So much of each kept text is part of an entry's ordinary cost, and is not counted.
+const FREE_SIZE: usize = 512;
+
+pub(crate) struct HeldText {
+    size: AtomicU64,
+    limit: u64,
+}
+
+impl HeldText {
+    pub fn unlimited() -> Self {
+        Self { size: 0.into(), limit: u64::MAX }
+    }
+
+    /// The limit is half of the job's memory, or of the machine's if that is less.
+    pub fn within(cap: Option<u64>) -> Self {
+        let system = rustix::system::sysinfo();
+        let of_machine = system.totalram.saturating_mul(system.mem_unit.into());
+        Self { size: 0.into(), limit: Budget::limit(cap).min(of_machine) / 2 }
+    }
+
+    /// Call this before keeping a copy of a text until the job's end.
+    pub fn add(&self, size: usize) -> Result<()> {
+        let counted = size.saturating_sub(FREE_SIZE) as u64;
+        if counted == 0 || self.size.fetch_add(counted, Relaxed) + counted <= self.limit {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "the archive's long paths and attributes take more than {}K, which is half of the memory that this job may use",
+            self.limit >> 10
+        )))
+    }
+}

@@ -1,0 +1,10 @@
+//! Reads archives: follow the frames or the index, get past damage, decode the blocks that are wanted.
+
+pub(crate) mod archive;
+pub(crate) mod catalog;
+pub(crate) mod content;
+pub(crate) mod damage_log;
+pub(crate) mod decode;
+pub(crate) mod held_text;
+pub(crate) mod records;
+pub(crate) mod select;

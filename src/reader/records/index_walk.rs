@@ -1,0 +1,109 @@
+//! Gives the records that a scan would, from the index alone.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::record::{Block, Member, Record};
+use crate::api::Result;
+use crate::codec::CpuEngine;
+use crate::format::entries::Position;
+use crate::format::index::{BlockPlace, blocks_holding};
+use crate::frames::reader::Source;
+use crate::reader::catalog::index::Index;
+
+pub(super) struct IndexWalk {
+    index: Index,
+    engine: CpuEngine,
+    next_page: usize,
+    /// What is left of the last page read.
+    members: VecDeque<Member>,
+    /// The open file, and the data for which pieces are still to come.
+    open: Option<(Member, Range<u64>)>,
+    pub has_ended: bool,
+}
+
+impl IndexWalk {
+    pub fn new(index: Index) -> Self {
+        Self {
+            index,
+            engine: CpuEngine::default(),
+            next_page: 0,
+            members: VecDeque::new(),
+            open: None,
+            has_ended: false,
+        }
+    }
+
+    /// Goes on from where a scan has stopped. `None` if the index does not agree about that place.
+    pub fn resume(source: &Source, index: Index, (position, reached): (Position, Option<u64>)) -> Result<Option<Self>> {
+        let mut walk = Self { next_page: index.page_of(position.entry), ..Self::new(index) };
+        walk.read_page(source)?;
+        walk.members.retain(|member| member.number >= position.entry);
+        let next = walk.members.front().map(|next| Position { entry: next.number, data: next.data_offset });
+        if next.unwrap_or(walk.index.end()) != position {
+            return Ok(None);
+        }
+        if let Some(reached) = reached {
+            let Some(file) =
+                walk.members.pop_front().filter(|file| file.entry().is_file() && file.row.origin.is_none())
+            else {
+                return Ok(None);
+            };
+            let rest = reached..file.data().end;
+            walk.open = Some((file, rest));
+        }
+        Ok(Some(walk))
+    }
+
+    /// Just one file, and only the pieces for `window`.
+    pub fn of_file(index: Index, file: Member, window: &Range<u64>, out: &mut VecDeque<Record>) -> Self {
+        let [start, end] = [window.start, window.end].map(|offset| file.data_offset + offset.min(file.entry().size));
+        out.push_back(Record::Open(Box::new(file.clone())));
+        Self { next_page: usize::MAX, open: Some((file, start..end)), ..Self::new(index) }
+    }
+
+    fn read_page(&mut self, source: &Source) -> Result<()> {
+        match self.index.page(source, self.next_page, &mut self.engine)? {
+            Some(table) => (self.members, self.next_page) = (Member::all_of(table).collect(), self.next_page + 1),
+            None => self.has_ended = true,
+        }
+        Ok(())
+    }
+
+    pub fn step(&mut self, source: &Source, out: &mut VecDeque<Record>) -> Result<()> {
+        let unread = |place| Block { place, head: None };
+        if let Some((file, mut rest)) = self.open.take() {
+            match blocks_holding(&self.index.blocks, &rest).first() {
+                Some(&place) => {
+                    out.push_back(Record::Piece(unread(place)));
+                    rest.start = place.data().end;
+                    self.open = Some((file, rest));
+                }
+                None => out.push_back(Record::Closed(Box::new(file))),
+            }
+            return Ok(());
+        }
+        if self.members.is_empty() {
+            return self.read_page(source);
+        }
+
+        let mut place: Option<BlockPlace> = None;
+        let mut joins = |member: &mut Member| {
+            let data = member.data();
+            let holds = |block: &BlockPlace| block.data_offset <= data.start && data.end <= block.data().end;
+            if member.has_own_data() && place.is_none() {
+                place = blocks_holding(&self.index.blocks, &data).first().copied().filter(holds);
+            }
+            !member.has_own_data() || place.as_ref().is_some_and(holds)
+        };
+        let group: Vec<Member> = std::iter::from_fn(|| self.members.pop_front_if(&mut joins)).collect();
+        if !group.is_empty() {
+            out.push_back(Record::Group(group, place.map(unread)));
+        } else if let Some(file) = self.members.pop_front() {
+            out.push_back(Record::Open(Box::new(file.clone())));
+            let data = file.data();
+            self.open = Some((file, data));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! An archive's records in order, with each link and copy tied to its origin.
+//!
+//! A scan sees all damage, and the index needs the least reading. Each stands in for the other.
+
+pub(crate) mod index_check;
+mod index_walk;
+pub(crate) mod record;
+mod scan;
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::catalog::index::{BAD_ORIGIN, Index};
+use crate::api::survive;
+use crate::api::{Damage, Result};
+use crate::format::identity::Identity;
+use crate::format::row::{Origin, attributes_text_size};
+use crate::frames::reader::Source;
+use index_walk::IndexWalk;
+use record::{Doubt, Member, Original, Record};
+use scan::Scanner;
+
+enum Guide<'a> {
+    Scan(Box<Scanner<'a>>),
+    Index(Box<IndexWalk>),
+}
+
+pub(crate) struct Records<'a> {
+    source: &'a Source<'a>,
+    guide: Guide<'a>,
+    ready: VecDeque<Record>,
+    held_back: Option<Record>,
+    /// By entry number. A further name of a file maps to its first.
+    originals: HashMap<u64, Arc<Original>>,
+    has_seen_damage: bool,
+    has_tried_index: bool,
+}
+
+impl<'a> Records<'a> {
+    /// Without an index, it scans.
+    pub fn new(source: &'a Source, index: Option<Index>) -> Self {
+        let guide = match index {
+            Some(index) => Guide::Index(Box::new(IndexWalk::new(index))),
+            None => Guide::Scan(Box::new(Scanner::new(source))),
+        };
+        let ready = source.header_damage.map(Record::Damage).into_iter().collect();
+        Self {
+            source,
+            guide,
+            ready,
+            held_back: None,
+            originals: HashMap::new(),
+            has_seen_damage: false,
+            has_tried_index: false,
+        }
+    }
+
+    /// `file` is what `Index::find` gave.
+    pub fn of_file(source: &'a Source, index: Index, file: Member, window: &Range<u64>) -> Self {
+        let mut records = Self::new(source, None);
+        records.guide = Guide::Index(Box::new(IndexWalk::of_file(index, file, window, &mut records.ready)));
+        records
+    }
+
+    /// The archive's identity, once a scan has checked it.
+    pub fn identity(&self) -> Option<Identity> {
+        if let Guide::Scan(scanner) = &self.guide { scanner.identity() } else { None }
+    }
+
+    pub fn next(&mut self) -> Result<Option<Record>> {
+        if let Some(record) = self.held_back.take() {
+            return Ok(Some(record));
+        }
+        loop {
+            self.source.control.check()?;
+            if let Some(mut record) = self.ready.pop_front() {
+                self.has_seen_damage |= matches!(record, Record::Damage(_));
+                let mut is_sound = true;
+                for member in record.closed() {
+                    self.source.held_text.add(held_size(member))?;
+                    is_sound &= self.tie(member);
+                }
+                if is_sound || std::mem::replace(&mut self.has_seen_damage, true) {
+                    return Ok(Some(record));
+                }
+                // Damage is always reported ahead of the entries that it costs.
+                let offset =
+                    if let Guide::Scan(scanner) = &self.guide { scanner.offset() } else { self.source.known_size() };
+                self.held_back = Some(record);
+                return Ok(Some(Record::Damage(Damage { offset, reason: BAD_ORIGIN.0 })));
+            }
+            let stepped = match &mut self.guide {
+                Guide::Scan(scanner) if !scanner.has_ended => scanner.step(&mut self.ready),
+                Guide::Index(walk) if !walk.has_ended => walk.step(self.source, &mut self.ready),
+                _ => return Ok(None),
+            };
+            if let Err(damage) = survive(stepped)? {
+                self.ready.push_back(Record::Damage(damage));
+                self.recover()?;
+            }
+        }
+    }
+
+    fn recover(&mut self) -> Result<()> {
+        match &mut self.guide {
+            // Its checksums were sound, so it was made wrong, and nothing in it can be trusted.
+            Guide::Index(walk) => walk.has_ended = true,
+            Guide::Scan(scanner) if scanner.has_ended => {}
+            Guide::Scan(scanner) => {
+                let index = if std::mem::replace(&mut self.has_tried_index, true) {
+                    None
+                } else {
+                    Index::if_sound(self.source)?
+                };
+                let resumed = index.map(|index| survive(IndexWalk::resume(self.source, index, scanner.progress())));
+                match resumed.transpose()? {
+                    Some(Ok(Some(walk))) => self.guide = Guide::Index(Box::new(walk)),
+                    _ => scanner.recover(&mut self.ready)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// False if the member's origin is lost, or never was.
+    fn tie(&mut self, member: &mut Member) -> bool {
+        if let Some(origin) = member.row.origin {
+            let Some(original) = self.originals.get(&origin.number()).filter(|found| member.inherit(&found.content))
+            else {
+                member.doubt = Some(Doubt::All);
+                return false;
+            };
+            member.doubt = member.doubt.or(original.doubt);
+            member.holder = Some(Arc::clone(original.holder.as_ref().unwrap_or(original)));
+            if let Origin::Link(_) = origin {
+                member.row.entry.hard_link = Some(Arc::clone(&original.path));
+                member.inode = Some(Arc::clone(original));
+            }
+        }
+        if member.row.is_shared && member.doubt != Some(Doubt::All) {
+            let (content, holder) = (member.content(), member.holder.clone());
+            let original = || {
+                let path = member.row.entry.path().into();
+                Arc::new(Original { path, content, doubt: member.doubt, holder })
+            };
+            self.originals.insert(member.number, Arc::clone(member.inode.get_or_insert_with(original)));
+        }
+        true
+    }
+}
+
+/// The path of a shared entry is kept for its hard links, and a directory's attributes for the end of an extraction.
+fn held_size(member: &Member) -> usize {
+    match member.entry() {
+        entry if member.row.is_shared => entry.name.len(),
+        entry if entry.is_directory() => attributes_text_size(&entry.attributes),
+        _ => 0,
+    }
+}

@@ -1,0 +1,273 @@
+//! Follows an archive's frames from the header to the trailer, and holds them to the grammar.
+//! After damage it finds the next sound frame, and works out from that frame's position what was lost.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::index_check::{self, Digest};
+use super::record::{Block, Doubt, Member, Record};
+use crate::api::Result;
+use crate::codec::CpuEngine;
+use crate::format::closing::Closing;
+use crate::format::entries::{EntryTable, Position};
+use crate::format::frame::{FrameHeader, Kind};
+use crate::format::header::{self, Header};
+use crate::format::identity::{FrameLog, Identity};
+use crate::format::{Flaw, MAX_DATA_SIZE, require};
+use crate::frames::block::Head;
+use crate::frames::identity;
+use crate::frames::reader::Source;
+
+pub(super) const OUT_OF_ORDER: Flaw = Flaw("a frame is out of order");
+
+type Out = VecDeque<Record>;
+
+/// Consecutive frames, without the optional ones.
+pub(super) struct Frames<'a> {
+    pub source: &'a Source<'a>,
+    offset: u64,
+    /// No sound frame header is at `offset`.
+    is_adrift: bool,
+    log: FrameLog,
+    /// Set once the frames have been found to match it.
+    identity: Option<Identity>,
+}
+
+impl Frames<'_> {
+    pub fn next(&mut self) -> Result<FrameHeader> {
+        loop {
+            let frame = self.source.frame(self.offset).inspect_err(|_| self.is_adrift = true)?;
+            self.offset = frame.end();
+            self.log.add(&frame);
+            match frame.kind {
+                Kind::Optional(_) => drop(self.source.payload(&frame)?),
+                _ => return Ok(frame),
+            }
+        }
+    }
+
+    /// Call this right after the directory.
+    pub fn check_identity(&mut self) -> Result<()> {
+        if self.source.header.has(Header::HAS_IDENTITY) {
+            self.offset = identity::check(self.source, &self.log, self.offset)?;
+            self.identity = Some(self.log.identity());
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Scanner<'a> {
+    frames: Frames<'a>,
+    engine: CpuEngine,
+    /// After the closed entries that have been passed on.
+    position: Position,
+    /// Entries that wait for their block, and the position after the closed ones.
+    waiting: Option<(EntryTable, Position)>,
+    /// The open file, and the data offset that its pieces have reached.
+    open: Option<(Member, u64)>,
+    digest: Digest,
+    was_damaged: bool,
+    /// Frames may have been lost since the last one that fitted.
+    is_lost: bool,
+    /// The numbers of the entries whose frames were lost, in order. The index may still name them.
+    unnamed: VecDeque<Range<u64>>,
+    pub has_ended: bool,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(source: &'a Source) -> Self {
+        let (offset, log) = (source.first_frame, FrameLog::new(source.header));
+        let has_lost_start = offset > header::HEADER_SIZE as u64;
+        Self {
+            frames: Frames { source, offset, is_adrift: false, log, identity: None },
+            engine: CpuEngine::default(),
+            position: Position::default(),
+            waiting: None,
+            open: None,
+            digest: Digest::new(),
+            was_damaged: has_lost_start,
+            is_lost: has_lost_start,
+            unnamed: VecDeque::new(),
+            has_ended: false,
+        }
+    }
+
+    pub(super) fn offset(&self) -> u64 {
+        self.frames.offset
+    }
+
+    pub(super) fn identity(&self) -> Option<Identity> {
+        self.frames.identity
+    }
+
+    /// What has been passed on: the closed entries, and of the open file the data up to some offset.
+    pub(super) fn progress(&self) -> (Position, Option<u64>) {
+        (self.position, self.open.as_ref().map(|open| open.1))
+    }
+
+    /// Reads one frame, or the whole index. After damage, call `recover` before the next step.
+    pub fn step(&mut self, out: &mut Out) -> Result<()> {
+        let (source, frame) = (self.frames.source, self.frames.next()?);
+        let fitted = match frame.kind {
+            Kind::Entries => EntryTable::from_payload(&source.payload(&frame)?, &mut self.engine)
+                .and_then(|table| self.entries(table, out)),
+            Kind::Block => self.block(Head::read(source, frame)?, out),
+            Kind::Closing => {
+                Closing::from_payload(&source.payload(&frame)?).and_then(|closing| self.closing(closing, out))
+            }
+            _ if self.was_damaged => return self.salvage_index(frame, out),
+            _ if self.waiting.is_some() || self.open.is_some() => Err(OUT_OF_ORDER),
+            _ => {
+                self.has_ended = true;
+                return index_check::check(&mut self.frames, frame, &self.digest, &mut self.engine);
+            }
+        };
+        source.check(frame.offset, fitted)
+    }
+
+    pub(super) fn recover(&mut self, out: &mut Out) -> Result<()> {
+        (self.was_damaged, self.is_lost) = (true, true);
+        if std::mem::take(&mut self.frames.is_adrift) {
+            match self.frames.source.find_frame(self.frames.offset + 1..u64::MAX)? {
+                Some(offset) => self.frames.offset = offset,
+                None => {
+                    self.give_up_pending(out);
+                    self.has_ended = true;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn entries(&mut self, table: EntryTable, out: &mut Out) -> Result<(), Flaw> {
+        let (start, end) = (table.start, table.end()?);
+        if self.is_lost {
+            self.give_up_pending(out);
+            require(start.entry >= self.position.entry && start.data >= self.position.data, OUT_OF_ORDER.0)?;
+            self.skip_to(start, out);
+        }
+        require(self.waiting.is_none() && self.open.is_none(), OUT_OF_ORDER.0)?;
+        require(start == self.position, "entries are missing or repeated")?;
+        self.waiting = Some((table, end));
+        if end.data == start.data {
+            self.release(None, out);
+        }
+        Ok(())
+    }
+
+    fn skip_to(&mut self, position: Position, out: &mut Out) {
+        self.unnamed.push_back(self.position.entry..position.entry);
+        out.push_back(Record::Lost(self.position.data..position.data));
+        (self.position, self.is_lost) = (position, false);
+    }
+
+    /// Passes on the waiting entries. Without a block, their data is lost.
+    fn release(&mut self, block: Option<Block>, out: &mut Out) {
+        let Some((table, end)) = self.waiting.take() else { return };
+        if block.is_none() && end.data > self.position.data {
+            out.push_back(Record::Lost(self.position.data..end.data));
+        }
+        table.closed.iter().for_each(|row| self.digest.add_row(row));
+        let has_open = table.open.is_some();
+        let mut members: Vec<Member> = Member::all_of(table).collect();
+        let open = members.pop_if(|_| has_open);
+        if !members.is_empty() {
+            out.push_back(Record::Group(members, block));
+        }
+        out.extend(open.clone().map(|open| Record::Open(Box::new(open))));
+        (self.position, self.open) = (end, open.map(|open| (open, end.data)));
+    }
+
+    fn block(&mut self, head: Head, out: &mut Out) -> Result<(), Flaw> {
+        let (block, data) = (Block { place: head.place, head: Some(head) }, head.place.data());
+        self.digest.add_block(head.place);
+        if let Some((_, end)) = &self.waiting {
+            if data == (self.position.data..end.data) {
+                self.is_lost = false;
+                self.release(Some(block), out);
+                return Ok(());
+            }
+            require(self.is_lost, "a block does not match its files' sizes")?;
+            self.release(None, out);
+        }
+        match &mut self.open {
+            Some((file, reached))
+                if data.start >= *reached && (file.row.entry.size == 0 || data.end <= file.data().end) =>
+            {
+                if std::mem::take(&mut self.is_lost) {
+                    out.push_back(Record::Lost(*reached..data.start));
+                }
+                *reached = data.end;
+                out.push_back(Record::Piece(block));
+            }
+            // Its entries are lost.
+            _ if self.is_lost => self.give_up_pending(out),
+            _ => return Err(OUT_OF_ORDER),
+        }
+        Ok(())
+    }
+
+    fn closing(&mut self, closing: Closing, out: &mut Out) -> Result<(), Flaw> {
+        if self.is_lost {
+            self.release(None, out);
+        }
+        let fits = |(file, reached): &mut (Member, u64)| {
+            let sizes = *reached - file.data_offset..=MAX_DATA_SIZE - file.data_offset;
+            closing.entry == file.number
+                && sizes.contains(&closing.size)
+                && [0, closing.size].contains(&file.row.entry.size)
+        };
+        match self.open.take_if(fits) {
+            Some((mut file, reached)) => {
+                (file.row.entry.size, file.row.entry.state) = (closing.size, closing.state);
+                self.close(file, reached, out);
+                self.is_lost = false;
+            }
+            None if self.is_lost => self.give_up_pending(out),
+            None => return Err(Flaw("a closing does not match its file")),
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, file: Member, reached: u64, out: &mut Out) {
+        if self.is_lost {
+            out.push_back(Record::Lost(reached..file.data().end));
+        }
+        self.digest.add_row(&file.row);
+        self.position = Position { entry: file.number + 1, data: file.data().end };
+        out.push_back(Record::Closed(Box::new(file)));
+    }
+
+    fn give_up_pending(&mut self, out: &mut Out) {
+        self.release(None, out);
+        if let Some((mut file, reached)) = self.open.take() {
+            (file.row.entry.size, file.doubt) = (file.row.entry.size.max(reached - file.data_offset), Some(Doubt::End));
+            self.close(file, reached, out);
+        }
+    }
+
+    /// The index cannot be checked against a damaged stream, but it names the entries that were lost.
+    fn salvage_index(&mut self, frame: FrameHeader, out: &mut Out) -> Result<()> {
+        let source = self.frames.source;
+        self.is_lost |= self.waiting.is_some() || self.open.is_some();
+        if self.is_lost {
+            self.give_up_pending(out);
+            self.skip_to(Position { entry: u64::MAX, data: u64::MAX }, out);
+        }
+        self.has_ended = frame.kind == Kind::Trailer;
+        let payload = source.payload(&frame)?;
+        if frame.kind != Kind::EntryPage {
+            return Ok(());
+        }
+        let table = source.check(frame.offset, EntryTable::from_payload(&payload, &mut self.engine))?;
+        let mut members: Vec<Member> = Member::all_of(table).collect();
+        members.retain_mut(|member| {
+            while self.unnamed.pop_front_if(|numbers| numbers.end <= member.number).is_some() {}
+            // Out of its turn, it could undo a later entry of the same name.
+            member.doubt = source.header.has(Header::NAMES_MAY_REPEAT).then_some(Doubt::All);
+            self.unnamed.front().is_some_and(|numbers| numbers.contains(&member.number))
+        });
+        out.push_back(Record::Group(members, None));
+        Ok(())
+    }
+}

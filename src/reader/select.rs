@@ -1,0 +1,176 @@
+//! Decides which entries a command handles.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::catalog::index::Index;
+use super::records::record::Member;
+use crate::api::path::stored_name;
+use crate::api::survive;
+use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result};
+use crate::codec::CpuEngine;
+use crate::frames::reader::Source;
+use crate::patterns::{GlobSet, GlobSetBuilder, PathTrie, Patterns, Syntax, depth_of};
+
+#[derive(Clone)]
+struct Selector {
+    given: PathBuf,
+    /// Why it cannot be a glob, if it looks like one. It may still be the path of an entry.
+    flaw: Option<&'static str>,
+    is_matched_literally: bool,
+    is_matched_as_glob: bool,
+}
+
+impl Selector {
+    fn new(given: PathBuf, flaw: Option<&'static str>) -> Self {
+        Self { given, flaw, is_matched_literally: false, is_matched_as_glob: false }
+    }
+}
+
+/// Clones share the record of which exclude patterns have matched, but each has its own for the selectors.
+#[derive(Clone)]
+pub(crate) struct Selection {
+    selectors: Vec<Selector>,
+    /// Both of these hold numbers of selectors.
+    literals: Arc<PathTrie<Option<usize>>>,
+    globs: Option<Arc<GlobSet>>,
+    takes_all: bool,
+    takes_subtrees: bool,
+    excludes: Option<Arc<Patterns>>,
+}
+
+impl Selection {
+    pub fn new(options: &ReadOptions) -> Result<Self> {
+        let excludes = (!options.exclude.is_empty()).then(|| Patterns::new(&options.exclude)).transpose()?;
+        let (mut selectors, mut literals) = (Vec::new(), PathTrie::<Option<usize>>::default());
+        let mut globs = GlobSetBuilder::new(Syntax::Selector);
+        for given in options.selectors.iter().filter(|given| !is_root(given)) {
+            let (name, number) = (stored_name(given), selectors.len());
+            let is_new = *literals.entry(&name).get_or_insert(number) == number;
+            if is_new {
+                let is_glob = name.iter().any(|byte| b"*?[{\\".contains(byte));
+                let flaw = if is_glob { globs.add(&name, number).err() } else { None };
+                selectors.push(Selector::new(given.clone(), flaw));
+            }
+        }
+        let globs = globs.build().map_err(|error| Error::Usage(format!("there are too many selectors: {error}")))?;
+        Ok(Self {
+            selectors,
+            literals: Arc::new(literals),
+            globs: (!globs.is_empty()).then(|| Arc::new(globs)),
+            takes_all: options.selectors.is_empty() || options.selectors.iter().any(|given| is_root(given)),
+            takes_subtrees: true,
+            excludes: excludes.map(Arc::new),
+        })
+    }
+
+    /// One path, without its subtree.
+    pub fn exactly(path: PathBuf) -> Self {
+        let mut literals = PathTrie::default();
+        *literals.entry(&stored_name(&path)) = Some(0);
+        Self {
+            selectors: vec![Selector::new(path, None)],
+            literals: Arc::new(literals),
+            globs: None,
+            takes_all: false,
+            takes_subtrees: false,
+            excludes: None,
+        }
+    }
+
+    pub fn is_partial(&self) -> bool {
+        !self.takes_all || self.excludes.is_some()
+    }
+
+    /// Whether a later entry could change what was selected, by matching a glob literally.
+    pub fn has_globs(&self) -> bool {
+        self.globs.is_some()
+    }
+
+    /// Finds out beforehand which globs are the names of entries.
+    pub fn study(&mut self, source: &Source, index: &Index) -> Result<()> {
+        let (engine, has_globs) = (&mut CpuEngine::default(), self.has_globs());
+        for number in (0..).take_while(|_| has_globs) {
+            source.control.check()?;
+            let Ok(Some(page)) = survive(index.page(source, number, engine))? else { break };
+            Member::all_of(page).for_each(|member| _ = self.matches_literally(member.entry().name_bytes()));
+        }
+        Ok(())
+    }
+
+    fn matches_literally(&mut self, name: &[u8]) -> bool {
+        let mut is_match = false;
+        let first_depth = if self.takes_subtrees { 0 } else { depth_of(name) };
+        for &number in self.literals.along(name).skip(first_depth).flatten() {
+            (self.selectors[number].is_matched_literally, is_match) = (true, true);
+        }
+        is_match
+    }
+
+    fn matches_as_glob(&mut self, name: &[u8]) -> bool {
+        let (Some(globs), mut is_match) = (&self.globs, false) else { return false };
+        globs.search(name, |_, number| {
+            let selector = &mut self.selectors[number];
+            if !selector.is_matched_literally {
+                (selector.is_matched_as_glob, is_match) = (true, true);
+            }
+        });
+        is_match
+    }
+
+    pub fn takes(&mut self, entry: &Entry) -> bool {
+        let name = entry.name_bytes();
+        // Each test runs whatever the others find, because each records what has matched.
+        let is_selected = self.matches_literally(name) | self.matches_as_glob(name) | self.takes_all;
+        let excluding = self.excludes.as_ref().and_then(|excludes| excludes.excluding(name, entry.is_directory()));
+        is_selected && excluding.is_none()
+    }
+
+    /// Whether a selector matches this very path, and not only a directory above it.
+    pub fn names(&self, name: &[u8]) -> bool {
+        let own_depth = depth_of(name);
+        let mut is_match = self.literals.along(name).nth(own_depth).is_some_and(Option::is_some);
+        self.globs.iter().for_each(|globs| globs.search(name, |depth, _| is_match |= depth == own_depth));
+        is_match
+    }
+
+    /// The selectors that took entries as globs before their literal match came, as they can in a stream.
+    pub fn mistaken(&self) -> impl Iterator<Item = Notice> {
+        let mistaken =
+            self.selectors.iter().filter(|selector| selector.is_matched_literally && selector.is_matched_as_glob);
+        mistaken.map(|selector| Notice::new(&selector.given, NoticeKind::AlsoTakenAsGlob))
+    }
+
+    /// The selectors that have matched nothing, and the exclude patterns of which that is worth saying.
+    pub fn unmatched(&self) -> impl Iterator<Item = Notice> {
+        let unmatched =
+            self.selectors.iter().filter(|selector| !selector.is_matched_literally && !selector.is_matched_as_glob);
+        let selectors = unmatched.flat_map(|selector| {
+            let kinds = [NoticeKind::NoMatch].into_iter().chain(selector.flaw.map(NoticeKind::Refused));
+            kinds.map(|kind| Notice::new(&selector.given, kind))
+        });
+        selectors.chain(self.excludes.iter().flat_map(|excludes| excludes.unused()))
+    }
+}
+
+/// Whether a selector stands for the whole archive. An empty one is more likely an unset variable than a wish for that.
+pub(crate) fn is_root(selector: &Path) -> bool {
+    let is_dot = |part| matches!(part, Component::CurDir | Component::RootDir);
+    selector.components().all(is_dot) && !selector.as_os_str().is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::EntryKind;
+
+    #[test]
+    fn a_match_in_a_clone_counts_for_an_exclude_pattern_but_not_for_a_selector() {
+        let (selectors, exclude) = (vec!["dir".into()], vec!["dir/cache".into()]);
+        let selection = Selection::new(&ReadOptions { selectors, exclude, ..ReadOptions::default() }).unwrap();
+        let unmatched = || Vec::from_iter(selection.unmatched().map(|notice| notice.path.display().to_string()));
+        assert_eq!(unmatched(), ["dir", "dir/cache"]);
+        assert!(!selection.clone().takes(&Entry::new("dir/cache", EntryKind::File)));
+        assert_eq!(unmatched(), ["dir"]);
+    }
+}

@@ -1,0 +1,236 @@
+//! Writes a new file from start to end. Once that holds the job up, several threads each make and fill a huge page.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Sender;
+
+use crate::sys::file::blocking::Blocking;
+use crate::sys::file::small_writes;
+use crate::sys::memory::buffer::HUGE_PAGE;
+use crate::sys::memory::huge_pages::HugePages;
+
+/// The pace is judged over this many bytes at a time. A smaller file is done before threads would repay their start.
+const STRETCH: u64 = 8 << 20;
+/// With less of the time spent in writing, huge pages gain little, and in some virtual machines they cost more.
+const LEAST_WRITING_SHARE: f64 = 1.0 / 3.0;
+/// They mostly wait: making a page takes a turn on every busy core.
+const MOST_HELPERS: usize = 16;
+
+/// Bytes that a writer may keep until it has written them.
+pub(crate) type Loan = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+pub(crate) trait Borrower: Write {
+    /// Whether `write_loan` would be quicker than `write_all`.
+    fn wants_loans(&self) -> bool {
+        false
+    }
+
+    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
+        self.write_all((*loan).as_ref())
+    }
+}
+
+impl<B: Borrower + ?Sized> Borrower for BufWriter<&mut B> {
+    fn wants_loans(&self) -> bool {
+        self.get_ref().wants_loans()
+    }
+
+    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
+        self.flush()?;
+        self.get_mut().write_loan(loan)
+    }
+}
+
+impl Borrower for Blocking<File> {}
+impl Borrower for Box<dyn Write + '_> {}
+
+pub(super) struct SequentialWriter {
+    file: Arc<File>,
+    size: u64,
+    /// Before they start, how many helpers there are to be.
+    helpers_to_start: usize,
+    /// When the current stretch began, and how much of the time since has gone to writing.
+    pace: Option<(Instant, Duration)>,
+    helpers: Option<Helpers>,
+    /// Those of the page that `size` lies in.
+    parts: Vec<Part>,
+}
+
+type Part = (Loan, Range<usize>);
+
+struct Helpers {
+    pages: Sender<(u64, Vec<Part>)>,
+    /// One ends early only if it has failed.
+    threads: Vec<JoinHandle<io::Result<()>>>,
+}
+
+impl SequentialWriter {
+    pub fn new(file: File) -> Self {
+        Self { file: Arc::new(file), size: 0, helpers_to_start: 0, pace: None, helpers: None, parts: Vec::new() }
+    }
+
+    pub fn with_threads(&mut self, threads: usize, memory: usize) -> &mut Self {
+        if self.size == 0 {
+            // Each holds a page and its parts, and the parts of two more pages are on their way.
+            self.helpers_to_start = threads.min(MOST_HELPERS).min((memory / (2 * HUGE_PAGE)).saturating_sub(1));
+        }
+        self
+    }
+
+    fn end_stretch(&mut self) {
+        let is_slow = |(began, writing): (Instant, Duration)| writing >= began.elapsed().mul_f64(LEAST_WRITING_SHARE);
+        if self.pace.take().is_some_and(is_slow) {
+            self.helpers = self.start_helpers();
+        }
+    }
+
+    fn start_helpers(&mut self) -> Option<Helpers> {
+        let count = mem::take(&mut self.helpers_to_start);
+        let maker = Arc::new(HugePages::of(&self.file)?);
+        let (pages, asked) = crossbeam_channel::bounded::<(u64, Vec<Part>)>(1);
+        let start = |_| {
+            let (file, maker, asked) = (Arc::clone(&self.file), Arc::clone(&maker), asked.clone());
+            let help = move || asked.iter().try_for_each(|(offset, parts)| write_page(&file, &maker, offset, &parts));
+            thread::Builder::new().spawn(help).ok()
+        };
+        let threads = Vec::from_iter((0..count).filter_map(start));
+        (!threads.is_empty()).then_some(Helpers { pages, threads })
+    }
+
+    fn hand_over_page(&mut self) -> io::Result<()> {
+        let Some(Helpers { pages, threads }) = &self.helpers else { return Ok(()) };
+        let offset = (self.size - 1) / HUGE_PAGE as u64 * HUGE_PAGE as u64;
+        let has_failed = threads.iter().any(JoinHandle::is_finished);
+        if has_failed || pages.send((offset, mem::take(&mut self.parts))).is_err() { self.join() } else { Ok(()) }
+    }
+
+    fn join(&mut self) -> io::Result<()> {
+        let Some(Helpers { pages, threads }) = self.helpers.take() else { return Ok(()) };
+        drop(pages);
+        let join = |thread: JoinHandle<_>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        threads.into_iter().map(join).fold(Ok(()), io::Result::and)
+    }
+
+    /// Only after this is everything written.
+    pub fn finish(&mut self) -> io::Result<()> {
+        if !self.parts.is_empty() {
+            self.hand_over_page()?;
+        }
+        self.join()
+    }
+}
+
+fn write_page(file: &File, maker: &HugePages, offset: u64, parts: &[Part]) -> io::Result<()> {
+    let placed = || {
+        let slices = parts.iter().map(|(loan, range)| &(**loan).as_ref()[range.clone()]);
+        slices.scan(0, |end, bytes| Some((mem::replace(end, *end + bytes.len()), bytes)))
+    };
+    let is_whole = parts.iter().map(|part| part.1.len()).sum::<usize>() == HUGE_PAGE;
+    let page = is_whole.then(|| maker.make(file, offset)).flatten();
+    if page.is_some_and(|mut page| placed().all(|(start, bytes)| page.write(start, bytes))) {
+        return Ok(());
+    }
+    placed().try_for_each(|(start, bytes)| small_writes::write_at(file, bytes, offset + start as u64))
+}
+
+impl Borrower for SequentialWriter {
+    fn wants_loans(&self) -> bool {
+        self.helpers.is_some()
+    }
+
+    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
+        if self.helpers.is_none() {
+            return self.write_all((*loan).as_ref());
+        }
+        let mut rest = 0..(*loan).as_ref().len();
+        while !rest.is_empty() {
+            let size = rest.len().min(HUGE_PAGE - (self.size % HUGE_PAGE as u64) as usize);
+            self.parts.push((Arc::clone(&loan), rest.start..rest.start + size));
+            (rest.start, self.size) = (rest.start + size, self.size + size as u64);
+            if self.size.is_multiple_of(HUGE_PAGE as u64) {
+                self.hand_over_page()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Write for SequentialWriter {
+    fn write(&mut self, mut bytes: &[u8]) -> io::Result<usize> {
+        if bytes.is_empty() {
+            return Ok(0);
+        }
+        if self.helpers_to_start > 0 && self.size.is_multiple_of(STRETCH) {
+            self.end_stretch();
+        }
+        if self.helpers.is_some() {
+            bytes = &bytes[..bytes.len().min(HUGE_PAGE)];
+            return self.write_loan(Arc::new(bytes.to_vec())).map(|()| bytes.len());
+        }
+        if self.helpers_to_start > 0 {
+            bytes = &bytes[..bytes.len().min((STRETCH - self.size % STRETCH) as usize)];
+        }
+        let began = Instant::now();
+        small_writes::write_at(&*self.file, bytes, self.size)?;
+        self.pace.get_or_insert((began, Duration::ZERO)).1 += began.elapsed();
+        self.size += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Shape;
+
+    fn file_in_memory() -> Option<tempfile::NamedTempFile> {
+        let file =
+            tempfile::NamedTempFile::new_in("/dev/shm").ok().filter(|file| HugePages::of(file.as_file()).is_some());
+        if file.is_none() {
+            io::stderr().write_all(b"\nNOTE: a test of writing to tmpfs DID NOT RUN\n").unwrap();
+        }
+        file
+    }
+
+    #[test]
+    fn helpers_start_after_a_stretch_that_was_mostly_writing_and_keep_the_bytes() {
+        let Some(file) = file_in_memory() else { return };
+        let mut writer = SequentialWriter::new(file.reopen().unwrap());
+        writer.with_threads(3, usize::MAX);
+        let (mut expected, odd) = (Vec::new(), Shape::Random.bytes((3 << 20) + 77, 1));
+        for (writing, is_helped) in [(Duration::ZERO, false), (Duration::from_secs(3600), true)] {
+            let stretch = Shape::Random.bytes((STRETCH - writer.size % STRETCH) as usize, writer.size);
+            writer.write_all(&stretch).unwrap();
+            assert!(!writer.wants_loans());
+            writer.pace = Some((Instant::now() - Duration::from_secs(1), writing));
+            writer.write_all(&odd).unwrap();
+            assert_eq!(writer.wants_loans(), is_helped);
+            expected.extend([stretch, odd.clone()].concat());
+        }
+        writer.write_loan(Arc::new(odd.clone())).unwrap();
+        writer.finish().unwrap();
+        assert!(std::fs::read(&file).unwrap() == [expected, odd].concat());
+    }
+
+    #[test]
+    fn a_helper_that_cannot_write_fails_the_file() {
+        let Some(file) = file_in_memory() else { return };
+        for size in [1, HUGE_PAGE, 9 * HUGE_PAGE] {
+            let mut writer = SequentialWriter::new(File::open(&file).unwrap());
+            writer.helpers = writer.with_threads(2, usize::MAX).start_helpers();
+            assert!(writer.wants_loans());
+            let outcome = writer.write_all(&vec![1; size]).and_then(|()| writer.finish());
+            assert_eq!(outcome.unwrap_err().raw_os_error(), Some(libc::EBADF));
+        }
+    }
+}

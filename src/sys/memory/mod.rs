@@ -1,0 +1,9 @@
+//! Buffers, mappings of files, and the limits on memory.
+
+pub(crate) mod address_space;
+pub(crate) mod buffer;
+pub(crate) mod huge_pages;
+pub(crate) mod mapping;
+mod sigbus;
+
+pub(crate) mod cgroup;

@@ -1,0 +1,8 @@
+//! Wraps what Linux and the processor offer. Apart from OpenCL and the vector codecs, all unsafe calls are here.
+
+pub(crate) mod acl;
+pub(crate) mod file;
+pub(crate) mod memory;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod simd;
+pub(crate) mod threads;

@@ -1,0 +1,42 @@
+//! Divides a job's memory between the engines and the tar's reader, whose needs the tar decides.
+
+use std::path::Path;
+
+use crate::api::{CreateOptions, Error, Result, escaped};
+use crate::engine::workload::Workload;
+use crate::pipeline::Budget;
+
+/// Of the memory that neither side needs at the start, the reader keeps one part in this many.
+const SHARES: u64 = 4;
+
+pub(crate) struct Memory {
+    limit: u64,
+    /// What the engines cannot do without.
+    engines_minimum: u64,
+    /// What the reader held when the engines were given their share; `None` until then.
+    reserved: Option<u64>,
+}
+
+impl Memory {
+    pub fn of(options: &CreateOptions) -> Result<Self> {
+        let engines_minimum = Budget::least(Workload::Encode(options.compression), options.engine.memory)?;
+        Ok(Self { limit: Budget::limit(options.engine.memory).max(engines_minimum), engines_minimum, reserved: None })
+    }
+
+    /// Returns the engines' share. The reader holds `size` bytes, which have passed `check`.
+    pub fn divide(&mut self, size: u64) -> u64 {
+        self.reserved = Some(size);
+        self.limit - size - (self.limit - self.engines_minimum - size) / SHARES
+    }
+
+    /// Fails if the reader may not hold `size` bytes in all, and names `cause` and a limit that would do.
+    pub fn check(&self, size: u64, tar: &Path, cause: &str) -> Result<()> {
+        let reserved = self.reserved.unwrap_or(size);
+        let needed = self.engines_minimum + reserved + SHARES * size.saturating_sub(reserved);
+        if needed <= self.limit {
+            return Ok(());
+        }
+        let (tar, needed) = (escaped(tar), needed.div_ceil(1 << 20));
+        Err(Error::Usage(format!("{tar}: {cause} needs a memory limit of at least {needed}M")))
+    }
+}

@@ -1,0 +1,115 @@
+//! Compresses a tar as the ending of its name promises.
+
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use flate2::write::GzEncoder;
+
+use crate::api::{Error, Result, escaped};
+
+/// An encoder takes this much at a time, which keeps its pending output small.
+const MAX_STEP: usize = 128 << 10;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Compression {
+    Plain,
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    /// Fails if the ending promises a compression that cannot be written, since plain bytes would belie it.
+    pub fn promised_by(path: &Path) -> Result<Self> {
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        let Some(dot) = memchr::memrchr(b'.', name) else { return Ok(Self::Plain) };
+        let ending = &name[dot + 1..];
+        let program = match &ending.to_ascii_lowercase()[..] {
+            // Only the case tells `.taZ` from `.taz`.
+            _ if matches!(ending, b"Z" | b"taZ" | b"tZ") => "compress",
+            b"gz" | b"tgz" | b"taz" | b"gzip" => return Ok(Self::Gzip),
+            b"zst" | b"tzst" | b"zstd" => return Ok(Self::Zstd),
+            b"xz" | b"txz" => "xz",
+            b"bz2" | b"bz" | b"tbz" | b"tbz2" | b"tz2" | b"tb2" => "bzip2",
+            b"bz3" => "bzip3",
+            b"lzma" | b"tlz" => "lzma",
+            b"lz" => "lzip",
+            b"lzo" | b"tzo" => "lzop",
+            b"lz4" | b"tlz4" => "lz4",
+            b"lrz" => "lrzip",
+            b"br" => "brotli",
+            b"zip" => "bsdtar -cf - --format zip @-",
+            b"7z" => "bsdtar -cf - --format 7zip @-",
+            _ => return Ok(Self::Plain),
+        };
+        Err(Error::Usage(format!(
+            "{}: only gzip and zstd can be written; send the tar to standard output (-) and pipe it through `{program}`",
+            escaped(path)
+        )))
+    }
+
+    /// About how much memory the encoder takes.
+    pub fn memory(self) -> usize {
+        match self {
+            Self::Plain => 0,
+            Self::Gzip => 1 << 20,
+            Self::Zstd => 4 << 20,
+        }
+    }
+}
+
+/// The encoders write to buffers, so that one dropped after a failure cannot give the output a proper end.
+enum Encoder {
+    Plain,
+    Gzip(Box<GzEncoder<Vec<u8>>>),
+    Zstd(zstd::Encoder<'static, Vec<u8>>),
+}
+
+pub(crate) struct Compressor<W> {
+    encoder: Encoder,
+    out: W,
+}
+
+impl<W: Write> Compressor<W> {
+    /// Uses the levels that the `gzip` and `zstd` programs default to.
+    pub fn new(compression: Compression, out: W) -> io::Result<Self> {
+        let encoder = match compression {
+            Compression::Plain => Encoder::Plain,
+            Compression::Gzip => Encoder::Gzip(Box::new(GzEncoder::new(Vec::new(), flate2::Compression::default()))),
+            Compression::Zstd => {
+                let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                Encoder::Zstd(encoder)
+            }
+        };
+        Ok(Self { encoder, out })
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        let rest = match self.encoder {
+            Encoder::Plain => Vec::new(),
+            Encoder::Gzip(encoder) => encoder.finish()?,
+            Encoder::Zstd(encoder) => encoder.finish()?,
+        };
+        self.out.write_all(&rest)?;
+        self.out.flush()
+    }
+}
+
+impl<W: Write> Write for Compressor<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let step = &bytes[..bytes.len().min(MAX_STEP)];
+        let (size, pending) = match &mut self.encoder {
+            Encoder::Plain => return self.out.write(bytes),
+            Encoder::Gzip(encoder) => (encoder.write(step)?, encoder.get_mut()),
+            Encoder::Zstd(encoder) => (encoder.write(step)?, encoder.get_mut()),
+        };
+        self.out.write_all(pending)?;
+        pending.clear();
+        Ok(size)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}

@@ -1,0 +1,107 @@
+//! Tells when two names are one to the destination, as `A` and `a` are where case is folded.
+//!
+//! An equal inode number or a similar spelling is only a hint, since a foreign file system may give two files one
+//! number and one file two. The directory's listing decides.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard};
+
+use rustix::fs::{Dir, Mode, Stat};
+use rustix::io::Errno;
+
+use super::directories::{Directory, DirectoryNumber, Parent};
+use crate::api::path::{NameHash, fold_case};
+use crate::sys::file::READABLE_DIRECTORY;
+use crate::sys::file::status::FileId;
+use crate::sys::threads::locked;
+
+const NAME_LOCKS: usize = 32;
+
+/// Something that two names of one file may have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Hint {
+    Spelling(NameHash),
+    FoldedSpelling(NameHash),
+    Id(FileId),
+}
+
+fn hints(parent: Directory, name: &[u8], stat: &Stat) -> impl Iterator<Item = (DirectoryNumber, Hint)> {
+    let spellings = parent
+        .file_system
+        .is_foreign()
+        .then(|| [Hint::Spelling(NameHash::of(name)), Hint::FoldedSpelling(NameHash::of(fold_case(name).as_bytes()))]);
+    // Some file systems give all their files one number.
+    let id = Some(FileId::of(stat)).filter(|&id| id != parent.id).map(Hint::Id);
+    spellings.into_iter().flatten().chain(id).map(move |hint| (parent.number, hint))
+}
+
+/// Finds the value that was stored for a file, under any name that the file has in its directory.
+pub(super) struct Aliases<T>(Mutex<HashMap<(DirectoryNumber, Hint), T>>);
+
+impl<T> Default for Aliases<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Copy> Aliases<T> {
+    pub fn insert(&self, parent: Directory, name: &[u8], stat: &Stat, value: T) {
+        locked(&self.0).extend(hints(parent, name, stat).map(|hint| (hint, value)));
+    }
+
+    /// `spelling_of` gives the name that a value was stored under, or `None` if the value is out of date.
+    pub fn find(
+        &self,
+        parent: Parent,
+        name: &[u8],
+        stat: &Stat,
+        spelling_of: impl Fn(T) -> Option<NameHash>,
+    ) -> Result<Option<T>, Errno> {
+        for hint in hints(parent.directory, name, stat) {
+            let found = locked(&self.0).get(&hint).copied();
+            let Some(earlier) = found.and_then(&spelling_of) else { continue };
+            let names = [earlier, NameHash::of(name)];
+            if names[0] == names[1] || !lists_two(parent, |listed| names.contains(&NameHash::of(listed)))? {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The files, links and nodes that one extraction has made.
+#[derive(Default)]
+pub(super) struct Claims {
+    native: Mutex<HashSet<FileId>>,
+    foreign: Aliases<NameHash>,
+    /// Each lock guards the names in some directories, from making one until it is recorded.
+    name_locks: [Mutex<()>; NAME_LOCKS],
+}
+
+impl Claims {
+    pub fn lock_names(&self, parent: Directory) -> MutexGuard<'_, ()> {
+        locked(&self.name_locks[parent.number.index() % NAME_LOCKS])
+    }
+
+    pub fn insert(&self, parent: Directory, name: &[u8], stat: &Stat) {
+        if parent.file_system.is_foreign() {
+            self.foreign.insert(parent, name, stat, NameHash::of(name));
+        } else {
+            locked(&self.native).insert(FileId::of(stat));
+        }
+    }
+
+    pub fn contains(&self, parent: Parent, name: &[u8], stat: &Stat) -> Result<bool, Errno> {
+        if parent.directory.file_system.is_foreign() {
+            Ok(self.foreign.find(parent, name, stat, Some)?.is_some())
+        } else {
+            Ok(locked(&self.native).contains(&FileId::of(stat)))
+        }
+    }
+}
+
+/// Whether the directory lists at least two names that `is_wanted` takes.
+pub(super) fn lists_two(parent: Parent, is_wanted: impl Fn(&[u8]) -> bool) -> Result<bool, Errno> {
+    let listing = Dir::new(rustix::fs::openat(parent.handle, ".", READABLE_DIRECTORY, Mode::empty())?)?;
+    Ok(listing.flatten().filter(|child| is_wanted(child.file_name().to_bytes())).nth(1).is_some())
+}

@@ -1,0 +1,195 @@
+//! The directory that an extraction writes into, as all its threads share it.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
+
+use rustix::fs::{self, Access, AtFlags, CWD, Mode, OFlags, Stat};
+use rustix::io::Errno;
+
+use super::claims::{Aliases, Claims};
+use super::directories::{Directory, DirectoryNumber, Parent, State, Tree};
+use super::durability::Durability;
+use super::metadata::Metadata;
+use super::own_archive::OwnArchive;
+use crate::api::IoContext;
+use crate::api::path::NameHash;
+use crate::api::{Control, Existing, ExtractOptions, NoticeKind, Result};
+use crate::sys::file::DIRECTORY_HANDLE;
+use crate::sys::file::file_system::FileSystem;
+use crate::sys::threads::locked;
+
+/// The mode of a directory that has no entry, before the umask.
+pub(super) const IMPLIED_MODE: Mode = Mode::RWXU.union(Mode::RWXG).union(Mode::RWXO);
+
+/// How restoring one entry went.
+pub(crate) type Restored<T = ()> = Result<T, NoticeKind>;
+
+impl From<Errno> for NoticeKind {
+    fn from(errno: Errno) -> Self {
+        Self::WriteFailed(errno.into())
+    }
+}
+
+impl From<io::Error> for NoticeKind {
+    fn from(error: io::Error) -> Self {
+        Self::WriteFailed(error)
+    }
+}
+
+pub(crate) struct Destination {
+    root: (OwnedFd, Directory),
+    pub(super) archive: Option<OwnArchive>,
+    pub(super) existing: Existing,
+    pub(super) preserve_all: bool,
+    /// This is set if the job must end with everything on the disk.
+    pub(super) durability: Option<Durability>,
+    pub(super) metadata: Metadata,
+    pub(super) claims: Claims,
+    pub(super) control: Control,
+    tree: Mutex<Tree>,
+    /// This lock is held from making a directory until the tree has it, so that lookups need not wait for the disk.
+    aliases: Mutex<Aliases<DirectoryNumber>>,
+}
+
+impl Destination {
+    /// Makes the directory if it is missing. This path is the user's own, so its links are followed.
+    pub fn open(path: &Path, archive: Option<OwnArchive>, options: &ExtractOptions, control: &Control) -> Result<Self> {
+        let missing: Vec<&Path> =
+            path.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()).collect();
+        for &directory in missing.iter().rev() {
+            let name = directory.as_os_str().as_encoded_bytes();
+            if make_directory(CWD, name, IMPLIED_MODE).or_cannot("create", directory)? {
+                unlock(CWD, name, &fs::stat(name).or_cannot("create", directory)?);
+            }
+        }
+        let handle = fs::open(path, DIRECTORY_HANDLE, Mode::empty()).or_cannot("enter", path)?;
+        let stat = fs::fstat(&handle).or_cannot("enter", path)?;
+        let root = Directory::new(DirectoryNumber::ROOT, &stat, FileSystem::of(&handle));
+        let destination = Self {
+            root: (handle, root),
+            archive,
+            existing: options.existing,
+            preserve_all: options.preserve_all,
+            durability: options.sync.then(|| Durability::new(&missing)),
+            metadata: Metadata::new(options),
+            claims: Claims::default(),
+            control: control.clone(),
+            tree: Tree::new(root).into(),
+            aliases: Mutex::default(),
+        };
+        destination.note_existing(destination.root());
+        Ok(destination)
+    }
+
+    /// Whether names that differ only in case should be restored in order, so that the first one wins.
+    pub fn may_fold_case(&self) -> bool {
+        self.root().directory.file_system.is_foreign()
+    }
+
+    pub fn may_go_on(&self) -> bool {
+        self.control.check().is_ok()
+    }
+
+    pub(super) fn root(&self) -> Parent<'_> {
+        Parent { handle: self.root.0.as_fd(), directory: self.root.1 }
+    }
+
+    pub(super) fn tree(&self) -> MutexGuard<'_, Tree> {
+        locked(&self.tree)
+    }
+
+    /// Opens a subdirectory that its owner can fill, and makes it with `mode` if it is missing.
+    /// `None` if something else has its name.
+    pub(super) fn enter(&self, parent: Parent, name: &[u8], mode: Mode) -> Result<Option<(OwnedFd, Directory)>, Errno> {
+        let aliases = locked(&self.aliases);
+        let is_new = make_directory(parent.handle, name, mode)?;
+        let handle = match fs::openat(parent.handle, name, DIRECTORY_HANDLE | OFlags::NOFOLLOW, Mode::empty()) {
+            Err(Errno::NOTDIR | Errno::LOOP) => return Ok(None),
+            opened => opened?,
+        };
+        // The status comes from the handle, because opening an automount point changes it.
+        let stat = fs::fstat(&handle)?;
+        if !is_new && let Some(number) = self.recognise(&aliases, parent, name, &stat)? {
+            let mut tree = self.tree();
+            tree.add_name(parent.directory.number, name, number);
+            return Ok(Some((handle, tree.node(number).directory)));
+        }
+        let is_mounted = stat.st_dev != parent.directory.id.device;
+        let file_system = if is_mounted { FileSystem::of(&handle) } else { parent.directory.file_system };
+        let directory = Directory::new(self.tree().next_number()?, &stat, file_system);
+        let state = if is_new {
+            unlock(parent.handle, name, &stat);
+            State::Made
+        } else if is_locked(&stat) && !may_fill(parent, name) && unlock(parent.handle, name, &stat) {
+            State::Unlocked(Mode::from_raw_mode(stat.st_mode))
+        } else {
+            State::Found
+        };
+        if !is_new {
+            self.note_existing(Parent { handle: handle.as_fd(), directory });
+        }
+        aliases.insert(parent.directory, name, &stat, directory.number);
+        self.tree().add(parent.directory.number, name, directory, state);
+        Ok(Some((handle, directory)))
+    }
+
+    /// The number of the directory that has this name and status, if this job has made it.
+    pub(super) fn own_directory(
+        &self,
+        parent: Parent,
+        name: &[u8],
+        stat: &Stat,
+    ) -> Result<Option<DirectoryNumber>, Errno> {
+        let known = self.recognise(&locked(&self.aliases), parent, name, stat)?;
+        Ok(known.filter(|&number| self.tree().node(number).state == State::Made))
+    }
+
+    fn recognise(
+        &self,
+        aliases: &Aliases<DirectoryNumber>,
+        parent: Parent,
+        name: &[u8],
+        stat: &Stat,
+    ) -> Result<Option<DirectoryNumber>, Errno> {
+        if let Some(child) = self.tree().child(parent.directory.number, name) {
+            return Ok(Some(child.directory.number));
+        }
+        aliases.find(parent, name, stat, |number| {
+            let tree = self.tree();
+            Some(tree.node(number)).filter(|node| node.state != State::Removed).map(|node| NameHash::of(&node.name))
+        })
+    }
+
+    /// A new directory needs no such look, since it takes its file system and default ACL from its parent.
+    fn note_existing(&self, directory: Parent) {
+        self.metadata.note_directory(directory.handle);
+        self.durability.iter().for_each(|durability| durability.note_directory(directory));
+    }
+}
+
+/// False if the name was taken.
+fn make_directory(parent: BorrowedFd, name: &[u8], mode: Mode) -> Result<bool, Errno> {
+    match fs::mkdirat(parent, name, mode) {
+        Err(Errno::EXIST) => Ok(false),
+        made => made.map(|()| true),
+    }
+}
+
+fn is_locked(directory: &Stat) -> bool {
+    !Mode::from_raw_mode(directory.st_mode).contains(Mode::RWXU)
+}
+
+/// Whether this user is sure to be let in whatever the mode, as root is. A foreign file system's word is not enough.
+fn may_fill(parent: Parent, name: &[u8]) -> bool {
+    let access = Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK;
+    !parent.directory.file_system.is_foreign() && fs::accessat(parent.handle, name, access, AtFlags::EACCESS).is_ok()
+}
+
+/// Lets a directory's owner fill it, and returns whether that changed its mode. A refusal is no failure yet: the
+/// entries that cannot be written will say so.
+fn unlock(parent: BorrowedFd, name: &[u8], stat: &Stat) -> bool {
+    let mode = Mode::from_raw_mode(stat.st_mode) | Mode::RWXU;
+    is_locked(stat) && fs::chmodat(parent, name, mode, AtFlags::empty()).is_ok()
+}

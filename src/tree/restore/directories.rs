@@ -1,0 +1,173 @@
+//! The tree of the directories that an extraction has made or passed through.
+//!
+//! A directory is known by its parent and its name. That holds where inode numbers do not, and its cost does not grow
+//! with the length of the path.
+
+use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use rustix::fs::{Gid, Mode, Stat};
+use rustix::io::Errno;
+
+use crate::api::Entry;
+use crate::api::path::NameHash;
+use crate::sys::file::file_system::FileSystem;
+use crate::sys::file::status::FileId;
+
+/// A directory's place in the tree. A parent's number is lower than those of its children.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct DirectoryNumber(u32);
+
+impl DirectoryNumber {
+    pub const ROOT: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// The facts about a directory that stay the same throughout the job.
+#[derive(Clone, Copy)]
+pub(super) struct Directory {
+    pub number: DirectoryNumber,
+    pub id: FileId,
+    pub file_system: FileSystem,
+    /// It is setgid for a group that this user is not in, so any `chmod` of a subdirectory drops the inherited bit.
+    pub has_foreign_group: bool,
+}
+
+impl Directory {
+    pub fn new(number: DirectoryNumber, stat: &Stat, file_system: FileSystem) -> Self {
+        use rustix::process::{getegid, geteuid, getgroups};
+        let group = Gid::from_raw(stat.st_gid);
+        let has_foreign_group = Mode::from_raw_mode(stat.st_mode).contains(Mode::SGID)
+            && !geteuid().is_root()
+            && getegid() != group
+            && getgroups().is_ok_and(|groups| !groups.contains(&group));
+        Self { number, id: FileId::of(stat), file_system, has_foreign_group }
+    }
+}
+
+/// An open directory of the tree.
+#[derive(Clone, Copy)]
+pub(super) struct Parent<'a> {
+    pub handle: BorrowedFd<'a>,
+    pub directory: Directory,
+}
+
+/// What the job has done to a directory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Made,
+    Found,
+    /// It was found with this mode, which kept its owner out, and must get the mode back.
+    Unlocked(Mode),
+    /// A later entry has taken its name.
+    Removed,
+}
+
+/// A directory's entry, which waits until nothing more is written into the directory.
+pub(super) struct Pending {
+    pub path: NameHash,
+    /// Its name is only the part of the stored path that was stripped, since the tree has the rest.
+    pub entry: Entry,
+}
+
+pub(super) struct Node {
+    pub directory: Directory,
+    pub parent: DirectoryNumber,
+    pub depth: u32,
+    pub name: Arc<[u8]>,
+    pub state: State,
+    pub pending: Option<Box<Pending>>,
+    /// Trying this child first spares most lookups their hashing.
+    newest_child: Option<DirectoryNumber>,
+}
+
+pub(super) struct Tree {
+    nodes: Vec<Node>,
+    /// Each distinct name is kept once, with a number.
+    names: HashMap<Arc<[u8]>, u32>,
+    /// The key is the parent and the number of a name. Where case is folded, a directory may have several.
+    children: HashMap<(DirectoryNumber, u32), DirectoryNumber>,
+}
+
+impl Tree {
+    pub fn new(root: Directory) -> Self {
+        let root = Node {
+            directory: root,
+            parent: root.number,
+            depth: 0,
+            name: [].into(),
+            state: State::Found,
+            pending: None,
+            newest_child: None,
+        };
+        Self { nodes: vec![root], names: HashMap::new(), children: HashMap::new() }
+    }
+
+    pub fn node(&self, number: DirectoryNumber) -> &Node {
+        &self.nodes[number.index()]
+    }
+
+    pub fn node_mut(&mut self, number: DirectoryNumber) -> &mut Node {
+        &mut self.nodes[number.index()]
+    }
+
+    pub fn child(&self, parent: DirectoryNumber, name: &[u8]) -> Option<&Node> {
+        let newest = self.node(parent).newest_child.filter(|&child| *self.node(child).name == *name);
+        let child = newest.or_else(|| self.children.get(&(parent, *self.names.get(name)?)).copied())?;
+        Some(self.node(child)).filter(|child| child.state != State::Removed)
+    }
+
+    pub fn next_number(&self) -> Result<DirectoryNumber, Errno> {
+        self.nodes.len().try_into().map(DirectoryNumber).map_err(|_| Errno::NOSPC)
+    }
+
+    /// The directory's number is the one that `next_number` gave.
+    pub fn add(&mut self, parent: DirectoryNumber, name: &[u8], directory: Directory, state: State) {
+        let (name, depth) = (self.add_name(parent, name, directory.number), self.node(parent).depth + 1);
+        self.node_mut(parent).newest_child = Some(directory.number);
+        self.nodes.push(Node { directory, parent, depth, name, state, pending: None, newest_child: None });
+    }
+
+    /// Returns the tree's own copy of the name.
+    pub fn add_name(&mut self, parent: DirectoryNumber, name: &[u8], child: DirectoryNumber) -> Arc<[u8]> {
+        let known = self.names.get_key_value(name).map(|(name, &number)| (Arc::clone(name), number));
+        let (name, number) = known.unwrap_or_else(|| {
+            let (name, number) = (Arc::<[u8]>::from(name), self.names.len() as u32);
+            self.names.insert(Arc::clone(&name), number);
+            (name, number)
+        });
+        self.children.insert((parent, number), child);
+        name
+    }
+
+    /// Every directory but the root, each before its parent.
+    pub fn children_first(&self) -> impl Iterator<Item = DirectoryNumber> + use<> {
+        (1..self.nodes.len()).rev().map(|index| DirectoryNumber(index as u32))
+    }
+
+    pub fn ancestor(&self, number: DirectoryNumber, levels: usize) -> DirectoryNumber {
+        (0..levels).fold(number, |number, _| self.node(number).parent)
+    }
+
+    pub fn common_ancestor(&self, first: DirectoryNumber, second: DirectoryNumber) -> &Node {
+        let (mut first, mut second) = (self.node(first), self.node(second));
+        while first.directory.number != second.directory.number {
+            let deeper = if first.depth > second.depth { &mut first } else { &mut second };
+            *deeper = self.node(deeper.parent);
+        }
+        first
+    }
+
+    /// The path that leads down from `ancestor` to `number`.
+    pub fn path(&self, ancestor: DirectoryNumber, number: DirectoryNumber) -> Vec<u8> {
+        let upwards = std::iter::successors(Some(self.node(number)), |node| Some(self.node(node.parent)));
+        let mut names =
+            Vec::from_iter(upwards.take_while(|node| node.directory.number != ancestor).map(|node| &*node.name));
+        names.reverse();
+        names.join(&b'/')
+    }
+}

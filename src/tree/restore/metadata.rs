@@ -1,0 +1,233 @@
+//! Gives a restored entry its owner, attributes, mode and time.
+
+use std::collections::HashSet;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustix::fs::{self, AtFlags, Gid, Mode, Stat, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags};
+use rustix::io::Errno;
+
+use super::directories::Directory;
+use crate::api::path::join;
+use crate::api::{Attribute, Entry, EntryKind, ExtractOptions, Notice, NoticeKind, Owner};
+use crate::sys::acl;
+use crate::sys::file::{path_of, stat_in};
+use crate::sys::threads::locked;
+use crate::tree::accounts::Accounts;
+
+/// Restoring these for the extracting user would hand out that user's rights.
+const PRIVILEGE_BITS: u32 = 0o6000;
+const SETGID: u32 = 0o2000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Handle<'a> {
+    Open(BorrowedFd<'a>),
+    /// A link, FIFO or device node, which must not be opened.
+    Named(BorrowedFd<'a>, &'a [u8]),
+}
+
+pub(super) struct Metadata {
+    preserve_all: bool,
+    numeric_owner: bool,
+    is_root: bool,
+    /// Some directory has a default ACL, which what is made in it inherits.
+    may_inherit: AtomicBool,
+    accounts: Mutex<Accounts>,
+    /// Each kind of shortfall gets one notice.
+    reported: Mutex<HashSet<&'static str>>,
+}
+
+impl Metadata {
+    pub fn new(options: &ExtractOptions) -> Self {
+        Self {
+            preserve_all: options.preserve_all,
+            numeric_owner: options.numeric_owner,
+            is_root: rustix::process::geteuid().is_root(),
+            may_inherit: false.into(),
+            accounts: Mutex::default(),
+            reported: Mutex::default(),
+        }
+    }
+
+    /// Call this before anything is made in the directory.
+    pub fn note_directory(&self, directory: BorrowedFd) {
+        let has_default = || {
+            matches!(fs::getxattr(path_of(directory), Attribute::DEFAULT_ACL, &mut [0u8]), Ok(_) | Err(Errno::RANGE))
+        };
+        if !self.may_inherit.load(Relaxed) && has_default() {
+            self.may_inherit.store(true, Relaxed);
+        }
+    }
+
+    /// The mode that a directory is made with. It is private until it is finished, unless finishing would cost it the
+    /// setgid bit that it inherits and its final mode is all that decides who may use it.
+    pub fn first_mode(&self, parent: Directory, entry: &Entry) -> Mode {
+        let is_plain = !self.preserve_all && entry.attributes.is_empty() && !self.may_inherit.load(Relaxed);
+        let early_bits = if parent.has_foreign_group && is_plain { entry.mode & !PRIVILEGE_BITS } else { 0 };
+        Mode::RWXU | Mode::from_raw_mode(early_bits)
+    }
+
+    /// For a file, link or node that this job has just made, and is still private.
+    pub fn apply(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) {
+        self.apply_to_new(handle, None, entry, notices);
+    }
+
+    /// For a directory that this job has made, and that has `mode` now.
+    pub fn apply_to_directory(&self, handle: Handle, mode: u32, entry: &Entry, notices: &mut Vec<Notice>) {
+        self.apply_to_new(handle, Some(mode & 0o7777), entry, notices);
+    }
+
+    fn apply_to_new(&self, handle: Handle, directory_mode: Option<u32>, entry: &Entry, notices: &mut Vec<Notice>) {
+        let mut mode = entry.mode;
+        // First, since a change of owner clears setuid bits and capabilities.
+        let owner = entry.owner.as_deref().filter(|_| self.preserve_all);
+        let is_owned = owner.is_none_or(|owner| self.note("owners", self.set_owner(handle, owner), entry, notices));
+        if !(self.preserve_all && is_owned) {
+            // A setgid bit that a directory has inherited is the destination's choice, and not the archive's.
+            mode = mode & !PRIVILEGE_BITS | directory_mode.unwrap_or(0) & SETGID;
+        }
+        if self.may_inherit.load(Relaxed) {
+            // An inherited ACL would let in users whom the entry's mode kept out.
+            for key in [Attribute::ACCESS_ACL].into_iter().chain(entry.is_directory().then_some(Attribute::DEFAULT_ACL))
+            {
+                self.note("extended attributes", handle.remove_attribute(key), entry, notices);
+            }
+        }
+        if !entry.attributes.is_empty() {
+            mode &= self.set_attributes(handle, entry, notices);
+        }
+        let has_its_mode = directory_mode == Some(mode) && entry.attributes.is_empty();
+        if !has_its_mode && !matches!(entry.kind, EntryKind::Symlink(_)) {
+            self.note("modes", handle.set_mode(mode), entry, notices);
+        }
+        self.note("times", handle.set_time(entry), entry, notices);
+
+        self.note_foreign_attributes(entry, notices);
+        let has_other_owner =
+            self.is_root && entry.owner.as_ref().is_some_and(|owner| (owner.uid, owner.gid) != (0, 0));
+        let is_privileged = entry.mode & PRIVILEGE_BITS != 0 || entry.attributes.iter().any(Attribute::is_privileged);
+        if !self.preserve_all && (has_other_owner || is_privileged) && locked(&self.reported).insert("privileges") {
+            notices.push(Notice::new(entry.path(), NoticeKind::NotPreserved));
+        }
+    }
+
+    /// A directory that was there before keeps all that decides who may use it.
+    pub fn apply_to_existing(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) {
+        let harmless = entry.attributes.iter().filter(|attribute| attribute.name.as_bytes().starts_with(b"user."));
+        for attribute in harmless {
+            self.note("extended attributes", handle.set_attribute(attribute), entry, notices);
+        }
+        // Another user's directory may be merged into, but its time is not ours to set.
+        let set = handle.set_time(entry).or_else(|errno| if errno == Errno::PERM { Ok(()) } else { Err(errno) });
+        self.note("times", set, entry, notices);
+        self.note_foreign_attributes(entry, notices);
+    }
+
+    fn note_foreign_attributes(&self, entry: &Entry, notices: &mut Vec<Notice>) {
+        if entry.attributes.iter().any(Attribute::is_foreign) && locked(&self.reported).insert("foreign attributes") {
+            notices.push(Notice::new(entry.path(), NoticeKind::ForeignAttributes));
+        }
+    }
+
+    fn restores(&self, attribute: &Attribute) -> bool {
+        !attribute.is_foreign() && (self.preserve_all || !attribute.is_privileged())
+    }
+
+    /// Returns whether the step worked.
+    pub fn note(&self, part: &'static str, step: Result<(), Errno>, entry: &Entry, notices: &mut Vec<Notice>) -> bool {
+        if let Err(errno) = step
+            && locked(&self.reported).insert(part)
+        {
+            notices.push(Notice::new(entry.path(), NoticeKind::NotHeld(part, errno.into())));
+        }
+        step.is_ok()
+    }
+
+    fn set_owner(&self, handle: Handle, owner: &Owner) -> Result<(), Errno> {
+        let (mut uid, mut gid) = (owner.uid, owner.gid);
+        if !self.numeric_owner {
+            let mut accounts = locked(&self.accounts);
+            (uid, gid) = (accounts.uid(&owner.user).unwrap_or(uid), accounts.gid(&owner.group).unwrap_or(gid));
+        }
+        // To the kernel this number means "as it is".
+        if uid == u32::MAX || gid == u32::MAX {
+            return Err(Errno::INVAL);
+        }
+        let (uid, gid) = (Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
+        match handle {
+            Handle::Open(file) => fs::fchown(file, uid, gid),
+            Handle::Named(parent, name) => fs::chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW),
+        }
+    }
+
+    /// Returns the mode bits that may still be set.
+    fn set_attributes(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) -> u32 {
+        if entry.is_file() {
+            // Setting attributes takes write permission, which the umask may have withheld.
+            self.note("modes", handle.set_mode(0o600), entry, notices);
+        }
+        let mut allowed = u32::MAX;
+        // In reverse, since an ACL may take that permission away, and `system` sorts before `user`.
+        for attribute in entry.attributes.iter().rev().filter(|attribute| self.restores(attribute)) {
+            let is_set = self.note("extended attributes", handle.set_attribute(attribute), entry, notices);
+            if !is_set && attribute.name == Attribute::ACCESS_ACL {
+                allowed = acl::mode_without(entry.mode, &attribute.value);
+            }
+        }
+        allowed
+    }
+}
+
+impl Handle<'_> {
+    /// A file system may refuse every change of mode, which is no loss if the file has that mode already.
+    pub fn set_mode(self, mode: u32) -> Result<(), Errno> {
+        let set = match self {
+            Self::Open(file) => fs::fchmod(file, Mode::from_raw_mode(mode)),
+            Self::Named(parent, name) => fs::chmodat(parent, name, Mode::from_raw_mode(mode), AtFlags::empty()),
+        };
+        set.or_else(|errno| if self.stat()?.st_mode & 0o7777 == mode { Ok(()) } else { Err(errno) })
+    }
+
+    fn stat(self) -> Result<Stat, Errno> {
+        match self {
+            Self::Open(file) => fs::fstat(file),
+            Self::Named(parent, name) => stat_in(parent, name),
+        }
+    }
+
+    fn set_attribute(self, Attribute { name: key, value }: &Attribute) -> Result<(), Errno> {
+        match self {
+            Self::Open(file) => fs::fsetxattr(file, key, value, XattrFlags::empty()),
+            Self::Named(parent, name) => fs::lsetxattr(join(&path_of(parent), name), key, value, XattrFlags::empty()),
+        }
+    }
+
+    fn remove_attribute(self, key: &str) -> Result<(), Errno> {
+        let removed = match self {
+            Self::Open(file) => fs::fremovexattr(file, key),
+            Self::Named(parent, name) => fs::lremovexattr(join(&path_of(parent), name), key),
+        };
+        removed.or_else(|errno| if matches!(errno, Errno::NODATA | Errno::NOTSUP) { Ok(()) } else { Err(errno) })
+    }
+
+    fn set_time(self, entry: &Entry) -> Result<(), Errno> {
+        let seconds = entry.modified.seconds;
+        let times = Timestamps {
+            // With libfuse 2, a request that leaves out one of the two times is dropped in silence.
+            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_NOW },
+            last_modification: Timespec { tv_sec: seconds, tv_nsec: entry.modified.nanoseconds.into() },
+        };
+        match self {
+            Self::Open(file) => fs::futimens(file, &times)?,
+            Self::Named(parent, name) => fs::utimensat(parent, name, &times, AtFlags::SYMLINK_NOFOLLOW)?,
+        }
+        if (0..=i32::MAX.into()).contains(&seconds) {
+            return Ok(());
+        }
+        // A file system silently clamps a time outside its range.
+        if self.stat()?.st_mtime == seconds { Ok(()) } else { Err(Errno::RANGE) }
+    }
+}

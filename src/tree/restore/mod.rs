@@ -1,0 +1,239 @@
+//! Writes single entries into the destination. Nothing partial stays under its own name: a small file
+//! is removed if writing fails, and a large one, or one that replaces another, is named when it is whole.
+
+pub(crate) mod claims;
+pub(crate) mod destination;
+mod directories;
+mod durability;
+pub(crate) mod fingerprint;
+pub(crate) mod finish;
+mod metadata;
+pub(crate) mod navigate;
+pub(crate) mod open_parent;
+pub(crate) mod own_archive;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+
+use crate::api::path::{NameHash, as_path};
+use crate::api::{Entry, EntryKind, Notice, NoticeKind};
+use crate::sys::file::temporary::{self, Temporary};
+use crate::sys::file::{holes, path_of, stat_in};
+use crate::sys::memory::buffer::HUGE_PAGE;
+use crate::sys::memory::huge_pages::HugePages;
+use destination::{Destination, Restored};
+use directories::{Directory, DirectoryNumber, Parent, Pending};
+use fingerprint::Fingerprint;
+use metadata::Handle;
+use navigate::Navigator;
+use open_parent::{COLLISION, Site, Spot};
+
+const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
+
+/// A directory keeps the stripped part of its stored path only for notices, and only up to this length.
+const MAX_KEPT_PREFIX: usize = 255;
+
+/// A name in the destination, in a form whose size does not depend on its depth.
+#[derive(Clone)]
+pub(crate) struct Location {
+    parent: DirectoryNumber,
+    name: Box<[u8]>,
+}
+
+/// Restores entries on one thread.
+pub(crate) struct Restorer<'a> {
+    destination: &'a Destination,
+    navigator: Navigator<'a>,
+    /// For the files that links and copies are made from.
+    origins: Navigator<'a>,
+    /// About entries that were restored, but not exactly.
+    pub notices: Vec<Notice>,
+}
+
+impl<'a> Restorer<'a> {
+    pub fn new(destination: &'a Destination) -> Self {
+        let (navigator, origins) = (Navigator::new(destination), Navigator::new(destination));
+        Self { destination, navigator, origins, notices: Vec::new() }
+    }
+
+    /// Makes the directory, private until the destination is finished, or merges into the one that is there.
+    pub fn directory(&mut self, spot: Spot, entry: &Entry) -> Restored {
+        let destination = self.destination;
+        let site = Site::find(destination, &mut self.navigator, spot)?;
+        let _names = site.lock_names();
+        let enter =
+            || destination.enter(site.parent, site.name, destination.metadata.first_mode(site.parent.directory, entry));
+        let (_, directory) = match enter()? {
+            Some(entered) => entered,
+            None => {
+                site.replaceable_occupant()?;
+                fs::unlinkat(site.parent.handle, site.name, AtFlags::empty())?;
+                enter()?.ok_or(COLLISION)?
+            }
+        };
+        let prefix = entry.name_bytes().strip_suffix(spot.path).filter(|prefix| prefix.len() <= MAX_KEPT_PREFIX);
+        let entry = Entry { name: as_path(prefix.unwrap_or_default()).into(), ..entry.clone() };
+        let (path, mut tree) = (NameHash::of(spot.path), destination.tree());
+        let pending = &mut tree.node_mut(directory.number).pending;
+        if pending.as_ref().is_some_and(|earlier| earlier.path != path) {
+            return Err(COLLISION);
+        }
+        *pending = Some(Box::new(Pending { path, entry }));
+        Ok(())
+    }
+
+    /// A symbolic link, FIFO or device node.
+    pub fn node(&mut self, spot: Spot, entry: &Entry) -> Restored {
+        let (file_type, device) = match entry.kind {
+            EntryKind::CharacterDevice(device) => (FileType::CharacterDevice, Some(device)),
+            EntryKind::BlockDevice(device) => (FileType::BlockDevice, Some(device)),
+            _ => (FileType::Fifo, None),
+        };
+        if device.is_some() && !self.destination.preserve_all {
+            return Err(NoticeKind::Skipped("a device node is restored only with --preserve-all"));
+        }
+        let number = device.map_or(0, |device| fs::makedev(device.major, device.minor));
+        // The kernel would drop the upper bits, and so make a node for another device.
+        if number > u32::MAX.into() {
+            return Err(NoticeKind::Skipped("its device number is too large for Linux"));
+        }
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        let make = |name: &[u8]| match entry.link_target() {
+            Some(target) => fs::symlinkat(target, site.parent.handle, name),
+            None => fs::mknodat(site.parent.handle, name, file_type, PRIVATE, number),
+        };
+        let placed = site.place(make, |(), name| {
+            self.destination.metadata.apply(Handle::Named(site.parent.handle, name), entry, &mut self.notices);
+            Ok(())
+        });
+        match placed {
+            Err(NoticeKind::WriteFailed(error))
+                if matches!(Errno::from_io_error(&error), Some(Errno::PERM | Errno::NOTSUP | Errno::NOSYS)) =>
+            {
+                Err(NoticeKind::Skipped("the destination does not let this user make its type of file"))
+            }
+            placed => placed,
+        }
+    }
+
+    pub fn small_file(&mut self, spot: Spot, entry: &Entry, content: &[u8]) -> Restored {
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        let fill = |file: File, name: &[u8]| {
+            if !holes::write_sparsely(&file, 0, content)? {
+                file.set_len(content.len() as u64)?;
+            }
+            self.destination.metadata.apply(Handle::Open(file.as_fd()), entry, &mut self.notices);
+            let replaces = name != site.name;
+            if self.destination.durability.is_some() && (replaces || site.parent.directory.file_system.is_foreign()) {
+                file.sync_all()?;
+            }
+            Ok(temporary::close(file)?)
+        };
+        site.place(|name| temporary::create_new(site.parent.handle, name, PRIVATE), fill)
+    }
+
+    pub fn begin_large_file(&mut self, spot: Spot) -> Restored<LargeFile> {
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        site.replaceable_occupant()?;
+        let temporary = Temporary::create(site.parent.handle, PRIVATE, &self.destination.control)?;
+        Ok(LargeFile { huge_pages: HugePages::of(&temporary.file), temporary, directory: site.parent.directory })
+    }
+
+    /// The spot is in the directory where the file was begun.
+    pub fn finish_large_file(&mut self, file: &LargeFile, spot: Spot, entry: &Entry) -> Restored {
+        let large = &file.temporary;
+        large.file.set_len(entry.size)?;
+        self.destination.metadata.apply(Handle::Open(large.file.as_fd()), entry, &mut self.notices);
+        large.flush(self.destination.durability.is_some())?;
+        let site = Site::within(self.destination, Parent { handle: large.parent(), directory: file.directory }, spot);
+        site.place(|name| large.take_name(name), |(), _| Ok(()))
+    }
+
+    /// Removes what this job has put there, unless it is a directory.
+    pub fn withdraw(&mut self, spot: Spot) {
+        self.navigator
+            .parent_of(spot.path)
+            .into_iter()
+            .for_each(|(parent, name)| temporary::remove(parent.handle, name));
+    }
+
+    pub fn locate(&mut self, path: &[u8]) -> Option<Location> {
+        let (parent, name) = self.navigator.parent_of(path).ok()?;
+        Some(Location { parent: parent.directory.number, name: name.into() })
+    }
+
+    pub fn fingerprint(&mut self, location: &Location) -> Option<Fingerprint> {
+        let parent = self.navigator.open(location.parent).ok()?;
+        stat_in(parent.handle, &location.name).ok().map(|stat| Fingerprint::of(&stat, parent.directory.file_system))
+    }
+
+    /// Gives a file another name. `None` if it is no longer at `origin`, and false if the destination cannot link it.
+    pub fn hard_link(
+        &mut self,
+        spot: Spot,
+        entry: &Entry,
+        origin: &Location,
+        file: Fingerprint,
+    ) -> Restored<Option<bool>> {
+        let Ok(Parent { handle: origin_parent, .. }) = self.origins.open(origin.parent) else { return Ok(None) };
+        if !stat_in(origin_parent, &origin.name).is_ok_and(|stat| file.matches(&stat)) {
+            return Ok(None);
+        }
+        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        let link = |name: &[u8]| fs::linkat(origin_parent, &*origin.name, site.parent.handle, name, AtFlags::empty());
+        match site.place(link, |(), _| Ok(())) {
+            Err(NoticeKind::WriteFailed(error)) => match Errno::from_io_error(&error) {
+                Some(errno @ (Errno::XDEV | Errno::MLINK | Errno::PERM | Errno::NOTSUP | Errno::NOSYS)) => {
+                    Ok(Some(self.destination.metadata.note("hard links", Err(errno), entry, &mut self.notices)))
+                }
+                _ => Err(error.into()),
+            },
+            linked => linked.map(|()| Some(true)),
+        }
+    }
+
+    /// Opens a file for reading, if it is still at `location`, even if its mode does not let its owner.
+    /// The caller must check what it reads.
+    pub fn reopen(&mut self, location: &Location, file: Fingerprint) -> Option<File> {
+        let parent = self.origins.open(location.parent).ok()?.handle;
+        let open = |flags| {
+            let opened = fs::openat(parent, &*location.name, flags | crate::sys::file::WARY, Mode::empty()).ok()?;
+            file.matches_but_for_time(&fs::fstat(&opened).ok()?).then_some(opened)
+        };
+        let file = open(OFlags::RDONLY).or_else(|| {
+            let handle = open(OFlags::PATH)?;
+            let mode = Mode::from_raw_mode(fs::fstat(&handle).ok()?.st_mode);
+            fs::chmod(path_of(&handle), mode | Mode::RUSR).ok()?;
+            let file = open(OFlags::RDONLY);
+            fs::chmod(path_of(&handle), mode).ok().and(file)
+        });
+        file.map(File::from)
+    }
+}
+
+/// A file that many threads may fill before it has a name. Dropping it unfinished removes it.
+pub(crate) struct LargeFile {
+    temporary: Temporary,
+    directory: Directory,
+    huge_pages: Option<HugePages>,
+}
+
+impl LargeFile {
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let file = &self.temporary.file;
+        let Some(huge_pages) = self.huge_pages.as_ref().filter(|_| offset.is_multiple_of(HUGE_PAGE as u64)) else {
+            return holes::write_sparsely(file, offset, bytes).map(drop);
+        };
+        for (part, offset) in bytes.chunks(HUGE_PAGE).zip((offset..).step_by(HUGE_PAGE)) {
+            let page = (part.len() == HUGE_PAGE && !holes::has_any(part)).then(|| huge_pages.make(file, offset));
+            if !page.flatten().is_some_and(|mut page| page.write(0, part)) {
+                holes::write_sparsely(file, offset, part)?;
+            }
+        }
+        Ok(())
+    }
+}

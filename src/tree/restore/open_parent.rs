@@ -1,0 +1,159 @@
+//! Puts something under a name in the destination, and decides about what is in the way.
+
+use rustix::fs::{self, AtFlags, FileType, Stat};
+use rustix::io::Errno;
+
+use super::claims::lists_two;
+use super::destination::{Destination, Restored};
+use super::directories::{Parent, State};
+use super::navigate::Navigator;
+use crate::api::path::{fold_case, split};
+use crate::api::{Existing, NoticeKind};
+use crate::sys::file::{stat_in, temporary};
+
+pub(super) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has taken its name at the destination");
+const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
+const IS_THE_ARCHIVE: NoticeKind = NoticeKind::Refused("it would replace the archive that is being read");
+
+/// Where an entry goes.
+#[derive(Clone, Copy)]
+pub(crate) struct Spot<'a> {
+    pub path: &'a [u8],
+    /// What is there is an earlier entry of the same name, which this job wrote.
+    pub supersedes: bool,
+    /// An earlier entry's name differs from this one only in case.
+    pub has_namesake: bool,
+}
+
+impl<'a> Spot<'a> {
+    pub fn fresh(path: &'a [u8]) -> Self {
+        Self { path, supersedes: false, has_namesake: false }
+    }
+}
+
+/// A spot whose directory is open.
+pub(super) struct Site<'a> {
+    pub destination: &'a Destination,
+    pub parent: Parent<'a>,
+    pub name: &'a [u8],
+    supersedes: bool,
+    has_namesake: bool,
+}
+
+impl<'a> Site<'a> {
+    pub fn find(destination: &'a Destination, navigator: &'a mut Navigator, spot: Spot<'a>) -> Restored<Self> {
+        let (parent, _) = navigator.parent_of(spot.path)?;
+        Ok(Self::within(destination, parent, spot))
+    }
+
+    pub fn within(destination: &'a Destination, parent: Parent<'a>, spot: Spot<'a>) -> Self {
+        let Spot { path, supersedes, has_namesake } = spot;
+        Self { destination, parent, name: split(path).1, supersedes, has_namesake }
+    }
+
+    /// By default anything in the way is reported and kept, so who made it does not matter.
+    fn keeps_claims(&self) -> bool {
+        self.destination.existing != Existing::Report
+    }
+
+    pub fn lock_names(&self) -> Option<impl Sized> {
+        self.keeps_claims().then(|| self.destination.claims.lock_names(self.parent.directory))
+    }
+
+    fn claim(&self) -> Result<(), Errno> {
+        if self.keeps_claims() {
+            self.destination.claims.insert(self.parent.directory, self.name, &stat_in(self.parent.handle, self.name)?);
+        }
+        Ok(())
+    }
+
+    fn occupant(&self) -> Result<Option<Stat>, Errno> {
+        match stat_in(self.parent.handle, self.name) {
+            Err(Errno::NOENT) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Returns what has the site's name, and fails if that may not be replaced.
+    pub fn replaceable_occupant(&self) -> Restored<Option<Stat>> {
+        let Some(occupant) = self.occupant()? else { return Ok(None) };
+        if is_directory(&occupant) { self.judge_directory(&occupant) } else { self.judge_file(&occupant) }?;
+        Ok(Some(occupant))
+    }
+
+    fn judge_directory(&self, occupant: &Stat) -> Restored {
+        let is_own = self.destination.own_directory(self.parent, self.name, occupant)?.is_some();
+        match (is_own, self.supersedes) {
+            (true, true) => Ok(()),
+            (false, false) if self.destination.existing == Existing::Skip => Err(NoticeKind::Exists),
+            _ => Err(IS_A_DIRECTORY),
+        }
+    }
+
+    fn judge_file(&self, occupant: &Stat) -> Restored {
+        let Destination { archive, claims, existing, .. } = self.destination;
+        if archive.as_ref().is_some_and(|archive| archive.is_at(self.parent, self.name, occupant)) {
+            return Err(if *existing == Existing::Skip { NoticeKind::Exists } else { IS_THE_ARCHIVE });
+        }
+        if self.supersedes {
+            return Ok(());
+        }
+        if claims.contains(self.parent, self.name, occupant)? || self.is_taken_by_namesake()? {
+            return Err(COLLISION);
+        }
+        if *existing == Existing::Overwrite { Ok(()) } else { Err(NoticeKind::Exists) }
+    }
+
+    /// Whether the occupant is the namesake's file, be that written or kept.
+    fn is_taken_by_namesake(&self) -> Result<bool, Errno> {
+        Ok(self.has_namesake && {
+            let folded = fold_case(self.name);
+            !lists_two(self.parent, |listed| fold_case(listed) == folded)?
+        })
+    }
+
+    /// Makes something under the site's name, or under another and then renames it. `make` fails with
+    /// `EXIST` if the name it is given is taken, and `finish` is given the same name.
+    pub fn place<T>(
+        &self,
+        make: impl Fn(&[u8]) -> Result<T, Errno>,
+        finish: impl FnOnce(T, &[u8]) -> Restored,
+    ) -> Restored {
+        let _hold = self.destination.control.temporaries().hold()?;
+        let names = self.lock_names();
+        match make(self.name) {
+            Err(Errno::EXIST) => {
+                self.replaceable_occupant()?;
+                drop(names);
+                let interim = temporary::fresh_name().into_bytes();
+                let placed = finish(make(&interim)?, &interim).and_then(|()| self.replace_with(&interim));
+                // Renaming one name of a file onto another leaves both, which a repeated hard link can bring about.
+                if placed.is_err() || self.supersedes {
+                    temporary::remove(self.parent.handle, &interim);
+                }
+                placed
+            }
+            made => {
+                let (made, claimed) = (made?, self.claim());
+                drop(names);
+                let placed = claimed.map_err(Into::into).and_then(|()| finish(made, self.name));
+                placed.inspect_err(|_| temporary::remove(self.parent.handle, self.name))
+            }
+        }
+    }
+
+    fn replace_with(&self, interim: &[u8]) -> Restored {
+        let (_names, parent) = (self.lock_names(), self.parent.handle);
+        if let Some(directory) = self.replaceable_occupant()?.filter(is_directory) {
+            let number = self.destination.own_directory(self.parent, self.name, &directory)?.ok_or(IS_A_DIRECTORY)?;
+            fs::unlinkat(parent, self.name, AtFlags::REMOVEDIR).map_err(|_| IS_A_DIRECTORY)?;
+            self.destination.tree().node_mut(number).state = State::Removed;
+        }
+        fs::renameat(parent, interim, parent, self.name)?;
+        Ok(self.claim()?)
+    }
+}
+
+fn is_directory(stat: &Stat) -> bool {
+    FileType::from_raw_mode(stat.st_mode).is_dir()
+}

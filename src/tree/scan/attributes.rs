@@ -1,0 +1,57 @@
+//! Reads extended attributes.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+
+use rustix::io::Errno;
+
+use crate::api::Attribute;
+use crate::format::row;
+
+/// The kernel's limit, both on a value and on the list of names.
+const LARGEST_ANSWER: usize = 65_536;
+
+/// Reads all that the caller may see, sorted by name. After an error the result is only the access ACL, if there is
+/// one, because the mode alone may allow more than the ACL does.
+pub(super) fn read(path: &[u8], follow: bool) -> (Vec<Attribute>, io::Result<()>) {
+    match read_all(path, follow) {
+        Ok(attributes) => (attributes, Ok(())),
+        Err(error) => (Vec::from_iter(read_one(path, Attribute::ACCESS_ACL.as_bytes(), follow)), Err(error)),
+    }
+}
+
+fn read_one(path: &[u8], name: &[u8], follow: bool) -> Result<Attribute, Errno> {
+    let get = |out: &mut [u8]| {
+        if follow { rustix::fs::getxattr(path, name, out) } else { rustix::fs::lgetxattr(path, name, out) }
+    };
+    Ok(Attribute { name: OsStr::from_bytes(name).into(), value: answer_of(get)? })
+}
+
+fn read_all(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
+    let list =
+        |out: &mut [u8]| if follow { rustix::fs::listxattr(path, out) } else { rustix::fs::llistxattr(path, out) };
+    let names = match answer_of(list) {
+        // A file that has gone is reported when it is read.
+        Err(Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
+        names => names?,
+    };
+    let mut attributes = Vec::new();
+    for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        match read_one(path, name, follow) {
+            Err(Errno::NODATA | Errno::NOTSUP) => {}
+            attribute => attributes.push(attribute?),
+        }
+    }
+    attributes.sort();
+    row::check_attributes(&attributes).map_err(|flaw| io::Error::other(flaw.0))?;
+    Ok(attributes)
+}
+
+fn answer_of(ask: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
+    let with_room = |room: &mut [u8]| ask(room).map(|size| room[..size].to_vec());
+    match with_room(&mut [0; 256]) {
+        Err(Errno::RANGE) => with_room(&mut vec![0; LARGEST_ANSWER]),
+        answer => answer,
+    }
+}

@@ -1,0 +1,50 @@
+//! Keeps an archive out of itself, and keeps it from replacing one of its sources.
+
+use std::cell::LazyCell;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::item::Item;
+use super::walk::Tree;
+use crate::api::{CreateOptions, Error, NoticeKind, Result};
+use crate::storage::output_files::{Content, Exclusions};
+
+impl Exclusions {
+    pub(super) fn is_the_temporary(&self, item: &Item) -> bool {
+        self.temporary_name.as_ref().is_some_and(|name| name.as_bytes() == &*item.leaf)
+    }
+
+    pub(super) fn is_the_archive(&self, item: &Item) -> bool {
+        let Some(output) = self.output.as_ref().filter(|output| item.is(&output.file)) else { return false };
+        let has_another_name = || item.has_other_names && item.source().canonicalize().ok() != output.file.real_path;
+        !(output.is_replaced && output.content != Content::Other && has_another_name())
+    }
+
+    /// Fails if the output is among the sources. An earlier archive there may be replaced, as a repeated backup needs,
+    /// unless it may be the only copy of files that were removed.
+    pub fn check_sources(&self, tree: &Tree, paths: &[&Path], options: &CreateOptions) -> Result<()> {
+        let Some(output) = self.output.as_ref().filter(|output| output.content != Content::Nothing) else {
+            return Ok(());
+        };
+        let left_out = tree.notices.iter().filter(|notice| matches!(notice.kind, NoticeKind::IsTheArchive));
+        let aliases = Vec::from_iter(tree.items.iter().filter(|item| item.resembles(&output.file)).map(Item::source));
+        let has_other_sources = tree.items.len() > aliases.len();
+        let named =
+            LazyCell::new(|| HashSet::<PathBuf>::from_iter(paths.iter().map(|path| options.walk.source_of(path))));
+        for path in left_out.map(|notice| &notice.path).chain(&aliases) {
+            let is_named = named.contains(path);
+            let is_earlier_backup = match output.content {
+                Content::Archive => !is_named || has_other_sources,
+                Content::NamedLikeArchive => !is_named,
+                _ => false,
+            };
+            if !is_earlier_backup || options.remove_sources {
+                return Err(Error::IsInput(path.clone()));
+            }
+        }
+        // The walk also reads the ignore files above the sources.
+        let is_rule_file = |path: &&PathBuf| path.ends_with(".gitignore") || path.ends_with("info/exclude");
+        let rule_file = output.file.real_path.as_ref().filter(|_| options.walk.gitignore).filter(is_rule_file);
+        rule_file.map_or(Ok(()), |path| Err(Error::IsInput(path.clone())))
+    }
+}

@@ -1,0 +1,5 @@
+//! Turns entries and their bytes into frames.
+
+pub(crate) mod collect;
+pub(crate) mod plan;
+pub(crate) mod task;
