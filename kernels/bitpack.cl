@@ -30,7 +30,7 @@ SPECIALISED void count_values(uint width, Array array, global const uchar *origi
 uint2 finish_grouping(local Grouping *grouping, global Node *out, global uint *out_size) {
   LOCAL_BARRIER;
   uint distinct = grouping->distinct, start = NOWHERE;
-  bool fits = distinct <= MOST_KEYS;
+  bool fits = distinct <= MAX_KEYS;
   if (ITEM == 0 && fits) grouping->allocated = start = atomic_add(out_size, distinct);
   LOCAL_BARRIER;
   FOR_EACH(node, fits ? GROUPING_NODES : 0)

@@ -1,11 +1,11 @@
 // Map, group, reduce within a work-group: work-items add (key, count) pairs, and each key gets one node with its total.
 // A hash table is filled by compare-and-swap with nodes from a bump allocator, so no pairs are sorted. Which node a key
-// gets depends on scheduling; the totals, and whether there are more than MOST_KEYS keys, do not.
-// A key is 64 bits and a tag. Build options give MOST_KEYS, and GROUPING_SPACE: local or global.
+// gets depends on scheduling; the totals, and whether there are more than MAX_KEYS keys, do not.
+// A key is 64 bits and a tag. Build options give MAX_KEYS, and GROUPING_SPACE: local or global.
 
 // Each work-item may hold one node that is not yet in the table.
-#define GROUPING_NODES (MOST_KEYS + GROUP)
-#define GROUPING_SLOTS (2 * MOST_KEYS)
+#define GROUPING_NODES (MAX_KEYS + GROUP)
+#define GROUPING_SLOTS (2 * MAX_KEYS)
 
 typedef struct {
   uint key_low, key_high, tag, count;
@@ -41,7 +41,7 @@ bool add_to_group(GROUPING_SPACE Grouping *grouping, ulong key, uint tag, uint c
   for (uint slot = (halves.lo * 0x9e3779b1u + halves.hi * 0x85ebca77u + tag * 0xc2b2ae3du) >> 16;; slot++) {
     uint found = read_shared(grouping->slots + slot % GROUPING_SLOTS);
     if (!found) {
-      if (read_shared(&grouping->distinct) > MOST_KEYS) return false;
+      if (read_shared(&grouping->distinct) > MAX_KEYS) return false;
       if (!*spare) *spare = 1 + atomic_inc(&grouping->allocated);
       atomic_xchg(&grouping->nodes[*spare - 1].key_low, halves.lo);
       atomic_xchg(&grouping->nodes[*spare - 1].key_high, halves.hi);

@@ -45,7 +45,7 @@ GROUP_KERNEL lz_emit(global const uchar *originals, global const Block *blocks, 
   Sizes sizes = split_sizes[split], starts = split_starts[split];
   uint in_block = split - block.first_split, split_size = min(block.size - in_block * SPLIT_SIZE, SPLIT_SIZE);
   global const uchar *data = originals + block.start + in_block * SPLIT_SIZE;
-  global const Match *matches = all_matches + (size_t)split * MOST_SPLIT_SEQUENCES;
+  global const Match *matches = all_matches + (size_t)split * MAX_SPLIT_SEQUENCES;
   global uchar *literals = streams + places.literals + starts.literals;
   if (ITEM == 0) {
     long_run_count = 0;

@@ -2,7 +2,7 @@
 // For a shallow search, a position's link is the entry of the latest earlier position in its slot. For a deep one,
 // the entries are sorted by slot, and a link is a place in that list, with the number of candidates in its top byte.
 
-#define BUCKET_SLOTS ((1u << MOST_SLOT_BITS) / BUCKETS)
+#define BUCKET_SLOTS ((1u << MAX_SLOT_BITS) / BUCKETS)
 // Rows that are loaded at once.
 #define ROWS (GROUP / 4)
 #define FOR_ROWS(row) _Pragma("unroll") for (uint row = 0; row < ROWS; row++)

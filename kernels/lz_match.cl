@@ -14,7 +14,7 @@ Split split_of_team(global const uchar *originals, global const Block *blocks, u
   Split split;
   split.block = blocks[block_of_split(blocks, block_count, TEAM_NUMBER)];
   split.data = originals + split.block.start;
-  split.matches = matches + TEAM_NUMBER * MOST_SPLIT_SEQUENCES;
+  split.matches = matches + TEAM_NUMBER * MAX_SPLIT_SEQUENCES;
   split.start = (TEAM_NUMBER - split.block.first_split) * SPLIT_SIZE;
   split.end = min(split.start + SPLIT_SIZE, split.block.size);
   split.count = 0;

@@ -187,7 +187,7 @@ GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, 
     uint size = min(block.size - start, SPLIT_SIZE);
     uint count = ((global const ushort *)(streams + block.places.split_counts))[start / SPLIT_SIZE];
     global uchar *split = originals + block.start + start;
-    faulty = count > min(block.sizes.sequences - progress.sequences, MOST_SPLIT_SEQUENCES);
+    faulty = count > min(block.sizes.sequences - progress.sequences, MAX_SPLIT_SEQUENCES);
     if (ITEM < TEAM) fetch_streams_ahead(streams, bodies, &block, &progress);
     FOR_EACH(word, SPLIT_SIZE / 32) room.stretches[word].starts = 0;
     progress.bytes = progress.matched = 0, progress.last_offset = 1;

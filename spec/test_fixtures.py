@@ -19,7 +19,7 @@ FIXTURES = SPEC.parent / "fixtures"
 FORMATS = {"file": stat.S_IFREG, "directory": stat.S_IFDIR, "symlink": stat.S_IFLNK, "fifo": stat.S_IFIFO}
 FORMATS |= {"char": stat.S_IFCHR, "block": stat.S_IFBLK}
 # A larger file is mostly holes, and is not read through.
-LARGEST_READ = 16 << 20
+MAX_READ = 16 << 20
 
 Entry = dict[str, Any]
 
@@ -50,7 +50,7 @@ class FixturesTest(unittest.TestCase):
     def assert_content(self, path: Path, entry: Entry) -> None:
         parts = [(offset, (FIXTURES / "contents" / content).read_bytes()) for offset, content in entry["content"]]
         self.assertEqual(path.stat().st_size, entry["size"])
-        if entry["size"] > LARGEST_READ:
+        if entry["size"] > MAX_READ:
             self.assertLess(path.stat().st_blocks * 512, 1 << 20)
             with path.open("rb") as file:
                 self.assertEqual([(at, os.pread(file.fileno(), len(part), at)) for at, part in parts], parts)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::unfinished::Registry;
+use super::unfinished::UnfinishedFiles;
 use super::{Error, Result};
 
 /// A handle on a running job. Put a clone into the job's options, and use this one from any thread.
@@ -18,19 +18,19 @@ use super::{Error, Result};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Control {
-    shared: Arc<Shared>,
+    shared: Arc<ControlState>,
     /// Ends one job's threads, and leaves the caller's handle fit for another job.
     halted: Arc<AtomicBool>,
 }
 
 #[derive(Debug, Default)]
-struct Shared {
+struct ControlState {
     cancelled: AtomicBool,
     entries: AtomicU64,
     bytes: AtomicU64,
     /// 0 while unknown.
     total_bytes: AtomicU64,
-    temporaries: Registry,
+    temporaries: UnfinishedFiles,
 }
 
 /// How far a job has come.
@@ -84,7 +84,7 @@ impl Control {
         if self.is_cancelled() || self.halted.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
-    pub(crate) fn temporaries(&self) -> &Registry {
+    pub(crate) fn temporaries(&self) -> &UnfinishedFiles {
         &self.shared.temporaries
     }
 

@@ -7,7 +7,7 @@ use std::{fmt, io};
 use super::{Damage, escaped, quoted};
 
 /// More lost ranges than this are only counted in a message.
-const MOST_RANGES_SHOWN: usize = 8;
+const MAX_RANGES_SHOWN: usize = 8;
 
 /// Something that happened to one path.
 #[derive(Debug)]
@@ -205,13 +205,13 @@ impl fmt::Display for Notice {
 
 fn write_losses(out: &mut fmt::Formatter, ranges: &[Range<u64>]) -> fmt::Result {
     out.write_str("damaged")?;
-    for range in ranges.iter().take(MOST_RANGES_SHOWN) {
+    for range in ranges.iter().take(MAX_RANGES_SHOWN) {
         match range.end.checked_sub(1).filter(|_| !range.is_empty()) {
             Some(last) => write!(out, ", bytes {}-{last} lost", range.start)?,
             None => write!(out, ", its end is unknown after {} bytes", range.start)?,
         }
     }
-    match ranges.len().saturating_sub(MOST_RANGES_SHOWN) {
+    match ranges.len().saturating_sub(MAX_RANGES_SHOWN) {
         0 => Ok(()),
         more => write!(out, ", and {more} more ranges"),
     }

@@ -9,12 +9,12 @@ use rustix::io::Errno;
 
 /// What a job must remove if it is abandoned.
 #[derive(Debug, Default)]
-pub(crate) struct Registry {
+pub(crate) struct UnfinishedFiles {
     is_abandoned: RwLock<bool>,
     parents: Mutex<HashMap<String, Arc<OwnedFd>>>,
 }
 
-impl Registry {
+impl UnfinishedFiles {
     /// Puts off `remove_all` during a short step that has an unfinished file on disk. Holds must not nest.
     pub fn hold(&self) -> Result<RwLockReadGuard<'_, bool>, Errno> {
         let is_abandoned = self.is_abandoned.read().unwrap_or_else(PoisonError::into_inner);

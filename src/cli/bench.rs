@@ -10,7 +10,7 @@ use warpack::{Compression, DeviceChoice, EngineOptions, Error, Measurement, Resu
 use super::json::{put_name, to_line};
 use super::output::{print_line, ratio};
 
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 
 /// Under `auto`, measures the CPU engine and then the best OpenCL device, if there is one.
 pub fn print(files: &[PathBuf], compression: Compression, mut engine: EngineOptions, json: bool) -> Result<()> {
@@ -43,8 +43,8 @@ pub fn print(files: &[PathBuf], compression: Compression, mut engine: EngineOpti
 
 fn read_start(path: &Path) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
-    let mut data = Vec::with_capacity(file.metadata()?.len().min(MOST_BYTES) as usize);
-    file.take(MOST_BYTES).read_to_end(&mut data).map(|_| data)
+    let mut data = Vec::with_capacity(file.metadata()?.len().min(MAX_BYTES) as usize);
+    file.take(MAX_BYTES).read_to_end(&mut data).map(|_| data)
 }
 
 fn table_line(file: &Path, measured: &Measurement) -> String {

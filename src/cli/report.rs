@@ -16,7 +16,7 @@ use super::output::{decimal_size, ratio};
 use super::{progress, signals};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Status {
+enum ExitStatus {
     Exact = 0,
     Inexact = 1,
     Usage = 2,
@@ -32,7 +32,7 @@ pub struct Reporter {
     quiet: bool,
     verbose: bool,
     start: Instant,
-    status: Status,
+    status: ExitStatus,
     /// How many entries damage has cost, once any damage has been reported.
     lost: Option<u64>,
 }
@@ -46,7 +46,7 @@ impl Reporter {
             quiet,
             verbose,
             start: Instant::now(),
-            status: Status::Exact,
+            status: ExitStatus::Exact,
             lost: None,
         }
     }
@@ -66,12 +66,12 @@ impl Reporter {
     pub fn notice(&mut self, notice: &Notice) {
         let status = match notice.severity() {
             Severity::Remark if self.quiet && !notice.is_warning() => return,
-            Severity::Remark => Status::Exact,
-            Severity::Inexact => Status::Inexact,
-            Severity::Damage => Status::Damaged,
-            _ => Status::Failure,
+            Severity::Remark => ExitStatus::Exact,
+            Severity::Inexact => ExitStatus::Inexact,
+            Severity::Damage => ExitStatus::Damaged,
+            _ => ExitStatus::Failure,
         };
-        if status == Status::Damaged {
+        if status == ExitStatus::Damaged {
             *self.lost.get_or_insert(0) += u64::from(matches!(notice.kind, NoticeKind::Lost(_)));
         }
         self.status = self.status.max(status);
@@ -80,12 +80,12 @@ impl Reporter {
 
     pub fn remark(&self, message: impl Display) {
         if !self.quiet {
-            tell(Status::Exact, message);
+            tell(ExitStatus::Exact, message);
         }
     }
 
     pub fn note_inexact(&mut self) {
-        self.status = self.status.max(Status::Inexact);
+        self.status = self.status.max(ExitStatus::Inexact);
     }
 
     /// Scripts get no closing line unless they ask for one.
@@ -122,10 +122,10 @@ impl Reporter {
 
     pub fn finish(self, result: Result<()>) -> ExitCode {
         let status = match &result {
-            Ok(()) => Status::Exact,
-            Err(Error::Usage(_)) => Status::Usage,
-            Err(Error::NotAnArchive { .. } | Error::Unsupported { .. } | Error::Damaged { .. }) => Status::Damaged,
-            Err(_) => Status::Failure,
+            Ok(()) => ExitStatus::Exact,
+            Err(Error::Usage(_)) => ExitStatus::Usage,
+            Err(Error::NotAnArchive { .. } | Error::Unsupported { .. } | Error::Damaged { .. }) => ExitStatus::Damaged,
+            Err(_) => ExitStatus::Failure,
         };
         match (result, self.lost) {
             (Err(Error::Damaged { path, .. }), Some(0)) => {
@@ -150,14 +150,14 @@ impl Reporter {
 
 pub fn say_last(message: impl Display) {
     progress::end();
-    tell(Status::Failure, message);
+    tell(ExitStatus::Failure, message);
 }
 
-fn tell(status: Status, message: impl Display) {
+fn tell(status: ExitStatus, message: impl Display) {
     let name = style("warpack:").for_stderr();
     let name = match status {
-        Status::Exact => name,
-        Status::Inexact => name.yellow(),
+        ExitStatus::Exact => name,
+        ExitStatus::Inexact => name.yellow(),
         _ => name.red(),
     };
     say(format_args!("{name} {message}"));

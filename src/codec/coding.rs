@@ -2,7 +2,7 @@
 
 use super::Corrupt;
 use super::huffman::Geometry;
-use super::transform::Kind;
+use super::transform::TransformKind;
 
 /// The stages after any transform. The values are bits of the `stages` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub(crate) enum Stages {
 /// What a block's header says about its body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Coding {
-    pub transform: Option<Kind>,
+    pub transform: Option<TransformKind>,
     pub stages: Stages,
     pub geometry: Geometry,
 }
@@ -41,8 +41,9 @@ impl Coding {
         if [stages, split_log, segment_log] == Self::SYMBOLS.to_bytes() {
             return Ok(Self::SYMBOLS);
         }
-        let transform =
-            *[None, Some(Kind::Bitpack), Some(Kind::Planes)].get(usize::from(stages >> 2)).ok_or(Corrupt)?;
+        let transform = *[None, Some(TransformKind::Bitpack), Some(TransformKind::Planes)]
+            .get(usize::from(stages >> 2))
+            .ok_or(Corrupt)?;
         let stages = match stages & 3 {
             0 if [split_log, segment_log] == [0, 0] => return Ok(Self { transform, ..Self::STORED }),
             1 => Stages::Huffman,

@@ -86,7 +86,7 @@ fn encode_inner(
         Stages::Stored => return Ok(None),
         Stages::Symbols => return Ok(symbols::encode(inner, &mut body[..limit]).map(|size| (plan.coding, size))),
         Stages::Huffman => plan.coding,
-        Stages::Lz if inner.len() > lz::LARGEST_INPUT => Coding::HUFFMAN,
+        Stages::Lz if inner.len() > lz::MAX_INPUT => Coding::HUFFMAN,
         Stages::Lz => {
             let streams = encoder.encode_watched(inner, plan.lz, watcher)?;
             let sizes = streams.sizes();

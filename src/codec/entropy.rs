@@ -2,13 +2,13 @@
 
 /// Costs are in bits, times this.
 pub(crate) const UNIT: u64 = 1 << 12;
-pub(crate) const MOST_SAMPLED: usize = 8192;
+pub(crate) const MAX_SAMPLED: usize = 8192;
 
 /// `log2(n)` in units, found a bit at a time by squaring.
-static LOGARITHMS: [u16; MOST_SAMPLED + 1] = {
-    let mut logarithms = [0; MOST_SAMPLED + 1];
+static LOGARITHMS: [u16; MAX_SAMPLED + 1] = {
+    let mut logarithms = [0; MAX_SAMPLED + 1];
     let mut n = 1;
-    while n <= MOST_SAMPLED {
+    while n <= MAX_SAMPLED {
         let (mut logarithm, mut mantissa, mut unit) = (n.ilog2(), (n as u64) << 30 >> n.ilog2(), 1);
         while unit < UNIT {
             mantissa = (mantissa * mantissa) >> 30;
@@ -22,7 +22,7 @@ static LOGARITHMS: [u16; MOST_SAMPLED + 1] = {
     logarithms
 };
 
-/// The entropy of at most `MOST_SAMPLED` bytes, and a bit for each value that occurs, which offsets
+/// The entropy of at most `MAX_SAMPLED` bytes, and a bit for each value that occurs, which offsets
 /// how much a small sample flatters itself.
 pub(crate) fn cost(bytes: impl Iterator<Item = u8>) -> u64 {
     let mut counts = [0u16; 256];

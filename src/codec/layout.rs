@@ -57,7 +57,7 @@ impl InnerLayout {
         let (lz, segments) = match stages {
             Stages::Stored if body.len() == size => return Ok(None),
             Stages::Huffman if body.len() < size => (None, huffman::read_directory(body, 0, &[whole], geometry)?),
-            Stages::Lz if body.len() < size && size <= lz::LARGEST_INPUT => {
+            Stages::Lz if body.len() < size && size <= lz::MAX_INPUT => {
                 let sizes = lz::Sizes::read(body, size)?;
                 (
                     Some(sizes),

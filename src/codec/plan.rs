@@ -1,7 +1,7 @@
 //! Decides what to try on a block. This runs on the host, so both engines follow one plan.
 
 use super::lz::{self, Parameters};
-use super::transform::{Mapping, PlanesChoice, Proposal, Sample};
+use super::transform::{BlockSample, Mapping, PlanesChoice, Proposal};
 use super::{Coding, Stages, entropy, randomness};
 use crate::api::{BlockSize, Codec, Compression, Level};
 
@@ -27,7 +27,7 @@ impl Plan {
             Codec::Symbols => return plain(Coding::SYMBOLS),
             Codec::Lz if randomness::looks_random(block) => return plain(Coding::STORED),
             Codec::Lz => None,
-            Codec::Auto | Codec::Bitpack | Codec::Planes => Sample::of(block),
+            Codec::Auto | Codec::Bitpack | Codec::Planes => BlockSample::of(block),
         };
         let lz = plain(Coding::LZ);
         let chosen = sample.and_then(|sample| match compression.codec {
@@ -46,11 +46,11 @@ impl Plan {
         self.transform.is_none() && self.coding.stages == Stages::Stored
     }
 
-    fn packed(self, sample: &Sample, most_bits: usize, widths: &[usize]) -> Option<Self> {
-        Some(Self { transform: Some(Proposal::Bitpack(sample.best_packing(most_bits, widths)?)), ..self })
+    fn packed(self, sample: &BlockSample, max_bits: usize, widths: &[usize]) -> Option<Self> {
+        Some(Self { transform: Some(Proposal::Bitpack(sample.best_packing(max_bits, widths)?)), ..self })
     }
 
-    fn in_planes(self, sample: &Sample, is_cheap: impl FnOnce(&PlanesChoice) -> bool) -> Option<Self> {
+    fn in_planes(self, sample: &BlockSample, is_cheap: impl FnOnce(&PlanesChoice) -> bool) -> Option<Self> {
         let choice = sample.best_planes().filter(|choice| is_cheap(choice))?;
         // Short planes get short segments, so that few segments mix two planes.
         let coding = if choice.has_runs { Coding::LZ } else { Coding::HUFFMAN };
@@ -62,7 +62,7 @@ impl Plan {
         })
     }
 
-    fn in_planes_if_better(self, sample: &Sample, trial: &mut lz::Encoder) -> Option<Self> {
+    fn in_planes_if_better(self, sample: &BlockSample, trial: &mut lz::Encoder) -> Option<Self> {
         self.in_planes(sample, |choice| {
             if !sample.has_repeats() {
                 return choice.cost * 100 < sample.plain_cost * 98;

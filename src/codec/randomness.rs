@@ -18,7 +18,7 @@ pub(super) fn looks_random(block: &[u8]) -> bool {
 /// deviations, and half of what a Huffman code needs to be kept.
 fn is_flat(region: &[u8; REGION]) -> bool {
     const SAMPLED: u32 = (REGION / SAMPLE_DISTANCE * SAMPLE) as u32;
-    const MOST_PAIRS: u32 = SAMPLED * (SAMPLED - 1) / 2 / 256 * 104 / 100;
+    const MAX_PAIRS: u32 = SAMPLED * (SAMPLED - 1) / 2 / 256 * 104 / 100;
     let (mut counts, mut pairs) = ([0u32; 256], 0);
     region.chunks(SAMPLE_DISTANCE).enumerate().all(|(number, stretch)| {
         // The place varies, or records with a power-of-two size would always show the same field.
@@ -26,7 +26,7 @@ fn is_flat(region: &[u8; REGION]) -> bool {
             pairs += counts[usize::from(byte)];
             counts[usize::from(byte)] += 1;
         }
-        pairs <= MOST_PAIRS
+        pairs <= MAX_PAIRS
     })
 }
 

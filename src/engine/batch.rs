@@ -6,39 +6,39 @@ use std::{iter, mem, thread};
 
 use super::checks::Checks;
 use super::meter::Meter;
-use super::slot::{Order, Outcome, Slot};
+use super::slot::{Outcome, Request, Slot};
 use crate::api::{Activity, Result};
 use crate::codec::{Coding, Corrupt};
-use crate::opencl::{Device, Lane, Port, Side};
+use crate::opencl::{Device, Lane, Side, StagingBuffer};
 use crate::pipeline::spawn;
 use crate::sys::memory::buffer::Buffer;
 use crate::sys::threads::locked;
 
-pub(crate) struct Driver<'a> {
+pub(crate) struct BatchRunner<'a> {
     lane: Lane<'a>,
     /// One thread copies more slowly than the kernels code.
-    movers: Vec<Mover>,
+    copiers: Vec<Copier>,
 }
 
-struct Mover {
-    port: Port,
+struct Copier {
+    staging: StagingBuffer,
     /// Results are downloaded here and swapped in, so neither a failed transfer nor a wrong result spoils a block.
     spare: Buffer,
 }
 
-impl Mover {
+impl Copier {
     /// Settles the slot with the device's result, which is in `spare` if it has a size. A slot whose result a worker
     /// must check keeps its content and its order, so the lane need not wait for that.
     fn accept(&mut self, checks: &Checks, slot: &mut Slot, (outcome, size): (Outcome, Option<usize>)) {
         let result = &self.spare[..size.unwrap_or(0)];
-        let is_checked = match (outcome, &slot.order) {
+        let is_checked = match (outcome, &slot.request) {
             (Outcome::Encoded(coding), _) if checks.is_due(coding) => {
                 slot.unchecked_body = Some((coding, result.to_vec()));
                 return;
             }
             (Outcome::Encoded(_), _) => false,
             (Outcome::Unchanged, _) if !checks.is_due(Coding::STORED) => false,
-            (Outcome::Decoded, Some(Order::Decode(_, crc))) if crc32fast::hash(result) == *crc => true,
+            (Outcome::Decoded, Some(Request::Decode(_, crc))) if crc32fast::hash(result) == *crc => true,
             _ => return,
         };
         if let Some(size) = size {
@@ -50,32 +50,32 @@ impl Mover {
     }
 }
 
-impl<'a> Driver<'a> {
-    pub fn new(device: &'a Device, movers: usize, buffer_size: usize) -> Result<Self> {
+impl<'a> BatchRunner<'a> {
+    pub fn new(device: &'a Device, copiers: usize, buffer_size: usize) -> Result<Self> {
         let lane = Lane::new(device)?;
-        let mover = |_| {
-            let port = Port::new(lane.dock(), buffer_size)?;
-            Ok(Mover { port, spare: Buffer::new(buffer_size) })
+        let copier = |_| {
+            let staging = StagingBuffer::new(lane.transfers(), buffer_size)?;
+            Ok(Copier { staging, spare: Buffer::new(buffer_size) })
         };
-        Ok(Self { movers: (0..movers).map(mover).collect::<Result<_>>()?, lane })
+        Ok(Self { copiers: (0..copiers).map(copier).collect::<Result<_>>()?, lane })
     }
 
     /// Returns the kernels' pace, in bytes a second. Even after a failure, each slot is either done or as it was.
     pub fn carry_out(&mut self, meter: &Meter, checks: &Checks, slots: &mut [&mut Slot]) -> Result<f64> {
-        let Self { lane, movers } = self;
+        let Self { lane, copiers } = self;
         let places = lane.arrange(slots.iter().map(|slot| slot.original_size()))?;
-        let (mut encodes, mut decodes, mut uploads, dock) = (Vec::new(), Vec::new(), Vec::new(), lane.dock());
+        let (mut encodes, mut decodes, mut uploads, transfers) = (Vec::new(), Vec::new(), Vec::new(), lane.transfers());
         for (slot, &place) in slots.iter().zip(&places) {
-            match &slot.order {
-                Some(Order::Encode(plan)) => encodes.push((place, *plan)),
-                Some(Order::Decode(layout, _)) => decodes.push((place, layout)),
+            match &slot.request {
+                Some(Request::Encode(plan)) => encodes.push((place, *plan)),
+                Some(Request::Decode(layout, _)) => decodes.push((place, layout)),
                 None => continue,
             }
-            let side = if matches!(slot.order, Some(Order::Encode(_))) { Side::Original } else { Side::Body };
+            let side = if matches!(slot.request, Some(Request::Encode(_))) { Side::Original } else { Side::Body };
             uploads.push((side, place, slot.bytes()));
         }
-        share(movers, uploads, |mover, (side, place, bytes)| {
-            meter.time(Activity::Upload, || mover.port.upload(dock, side, place, bytes))
+        share(copiers, uploads, |copier, (side, place, bytes)| {
+            meter.time(Activity::Upload, || copier.staging.upload(transfers, side, place, bytes))
         })?;
 
         let start = Instant::now();
@@ -83,22 +83,24 @@ impl<'a> Driver<'a> {
         let mut verdicts = meter.time(Activity::Kernels, || lane.decode(&decodes))?.into_iter();
         let size: usize = places.iter().map(|place| place.original_size).sum();
         let pace = size as f64 / start.elapsed().as_secs_f64();
-        let (mut downloads, dock) = (Vec::new(), lane.dock());
+        let (mut downloads, transfers) = (Vec::new(), lane.transfers());
         for (slot, place) in slots.iter_mut().zip(places) {
-            let (side, result) = match &slot.order {
-                Some(Order::Encode(_)) => (Side::Body, Outcome::of_encoding(bodies.next().flatten())),
-                Some(Order::Decode(layout, _)) => {
+            let (side, result) = match &slot.request {
+                Some(Request::Encode(_)) => (Side::Body, Outcome::of_encoding(bodies.next().flatten())),
+                Some(Request::Decode(layout, _)) => {
                     (Side::Original, Outcome::of_decoding(verdicts.next().unwrap_or(Err(Corrupt)), layout))
                 }
                 None => continue,
             };
             downloads.push((slot, side, place, result));
         }
-        share(movers, downloads, |mover, (slot, side, place, result)| {
+        share(copiers, downloads, |copier, (slot, side, place, result)| {
             if let (_, Some(size)) = result {
-                meter.time(Activity::Download, || mover.port.download(dock, side, place, &mut mover.spare[..size]))?;
+                meter.time(Activity::Download, || {
+                    copier.staging.download(transfers, side, place, &mut copier.spare[..size])
+                })?;
             }
-            meter.time(Activity::Check, || mover.accept(checks, slot, result));
+            meter.time(Activity::Check, || copier.accept(checks, slot, result));
             Ok(())
         })?;
         Ok(pace)
@@ -106,16 +108,16 @@ impl<'a> Driver<'a> {
 }
 
 fn share<T: Send>(
-    movers: &mut [Mover],
+    copiers: &mut [Copier],
     items: Vec<T>,
-    step: impl Fn(&mut Mover, T) -> Result<()> + Sync,
+    step: impl Fn(&mut Copier, T) -> Result<()> + Sync,
 ) -> Result<()> {
     let (count, items) = (items.len(), Mutex::new(items.into_iter()));
-    let work = &|mover: &mut Mover| iter::from_fn(|| locked(&items).next()).try_for_each(|item| step(mover, item));
-    let Some((own, others)) = movers.split_first_mut() else { return Ok(()) };
+    let work = &|copier: &mut Copier| iter::from_fn(|| locked(&items).next()).try_for_each(|item| step(copier, item));
+    let Some((own, others)) = copiers.split_first_mut() else { return Ok(()) };
     thread::scope(|scope| {
         // Fewer threads are only slower.
-        let others = others.iter_mut().take(count / 2).filter_map(|mover| spawn(scope, move || work(mover)).ok());
+        let others = others.iter_mut().take(count / 2).filter_map(|copier| spawn(scope, move || work(copier)).ok());
         let others = Vec::from_iter(others);
         let join = |thread: thread::ScopedJoinHandle<_>| {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -1,21 +1,21 @@
 //! Sizes the batches that a device is fed with.
 
-use crate::opencl::Room;
+use crate::opencl::DeviceLimits;
 
 /// One uploads, one is in the kernels, and one downloads.
-pub(crate) const MOST_LANES: usize = 3;
+pub(crate) const MAX_LANES: usize = 3;
 
 /// Some kernels give each block one work-group, so a batch is counted in blocks.
 const BATCH_BLOCKS: usize = 32;
 
-const MOST_BATCH_BYTES: usize = 128 << 20;
+const MAX_BATCH_BYTES: usize = 128 << 20;
 
-const MOST_MOVERS: usize = 4;
+const MAX_COPIERS: usize = 4;
 
-const BYTES_PER_MOVER: usize = 16 << 20;
+const BYTES_PER_COPIER: usize = 16 << 20;
 
 /// A mover has a buffer and a port, and the bodies that it has set aside for checking take about three blocks more.
-pub(crate) const BUFFERS_PER_MOVER: usize = 5;
+pub(crate) const BUFFERS_PER_COPIER: usize = 5;
 
 /// How a device is fed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,19 +23,19 @@ pub(crate) struct Batching {
     pub lanes: usize,
     pub blocks: usize,
     /// The threads that share each lane's transfers.
-    pub movers: usize,
+    pub copiers: usize,
 }
 
 impl Batching {
     /// One block is tried even where there seems to be no room for it.
-    pub fn new(room: Room, block_size: usize, buffers: usize) -> Self {
+    pub fn new(limits: DeviceLimits, block_size: usize, buffers: usize) -> Self {
         let with_blocks = |blocks: usize| {
-            let movers = (blocks * block_size).div_ceil(BYTES_PER_MOVER).min(MOST_MOVERS);
-            let fed = buffers.saturating_sub(blocks) / (blocks + BUFFERS_PER_MOVER * movers);
-            Self { lanes: room.batches(blocks, block_size).min(fed).min(MOST_LANES), blocks, movers }
+            let copiers = (blocks * block_size).div_ceil(BYTES_PER_COPIER).min(MAX_COPIERS);
+            let fed = buffers.saturating_sub(blocks) / (blocks + BUFFERS_PER_COPIER * copiers);
+            Self { lanes: limits.batches(blocks, block_size).min(fed).min(MAX_LANES), blocks, copiers }
         };
-        let sizes = (1..=BATCH_BLOCKS.min(MOST_BATCH_BYTES / block_size)).rev();
-        sizes.map(with_blocks).find(|batching| batching.lanes > 1).unwrap_or(Self { lanes: 1, blocks: 1, movers: 1 })
+        let sizes = (1..=BATCH_BLOCKS.min(MAX_BATCH_BYTES / block_size)).rev();
+        sizes.map(with_blocks).find(|batching| batching.lanes > 1).unwrap_or(Self { lanes: 1, blocks: 1, copiers: 1 })
     }
 
     /// Each lane has a batch, and one more batch is being gathered.
@@ -45,7 +45,7 @@ impl Batching {
 
     /// The buffers that the movers keep for themselves.
     pub fn spares(self) -> usize {
-        BUFFERS_PER_MOVER * self.lanes * self.movers
+        BUFFERS_PER_COPIER * self.lanes * self.copiers
     }
 }
 
@@ -55,8 +55,8 @@ mod tests {
 
     #[test]
     fn batches_fit_the_device_and_the_host() {
-        let batching = |mib: u64, largest_batch, block_mib: usize, buffers| {
-            let batching = Batching::new(Room { bytes: mib << 20, largest_batch }, block_mib << 20, buffers);
+        let batching = |mib: u64, max_batch, block_mib: usize, buffers| {
+            let batching = Batching::new(DeviceLimits { bytes: mib << 20, max_batch }, block_mib << 20, buffers);
             assert!(batching.buffers() <= buffers || batching.lanes == 1);
             (batching.lanes, batching.blocks)
         };

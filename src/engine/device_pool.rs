@@ -5,18 +5,18 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use super::batching::{Batching, MOST_LANES};
+use super::batching::{Batching, MAX_LANES};
 use super::checks::Checks;
 use super::workload::Workload;
 use crate::api::{DeviceUsage, Error};
 use crate::opencl::Device;
-use crate::pipeline::Engines;
+use crate::pipeline::JobResources;
 use crate::sys::threads::locked;
 
 /// Stands for a device's answering time until that has been seen.
 const USUAL_LATENCY: Duration = Duration::from_millis(30);
 
-pub(crate) struct Member {
+pub(crate) struct PooledDevice {
     pub device: Arc<Device>,
     pub batching: Batching,
     pub blocks_coded: AtomicU64,
@@ -25,12 +25,12 @@ pub(crate) struct Member {
     pub checks: Checks,
 }
 
-impl Member {
+impl PooledDevice {
     /// The error that ends the job, if the device has failed and the CPU cannot make up for that.
-    pub fn fatal_error(&self, engines: &Engines) -> Option<Error> {
+    pub fn fatal_error(&self, resources: &JobResources) -> Option<Error> {
         let reason = self.failure.get()?;
         match self.checks.suspect_bodies() {
-            0 if engines.cpu_may_code() => None,
+            0 if resources.cpu_may_code() => None,
             0 => Some(Error::Device(reason.clone())),
             count => Some(Error::Device(format!(
                 "{reason}, and {count} of its blocks went unchecked before; run the job on the CPU"
@@ -40,44 +40,45 @@ impl Member {
 }
 
 #[derive(Default)]
-pub(crate) struct Fleet {
-    members: Mutex<Vec<Arc<Member>>>,
+pub(crate) struct DevicePool {
+    devices: Mutex<Vec<Arc<PooledDevice>>>,
     /// The blocks in one batch of each device that has not failed.
-    appetite: AtomicUsize,
+    blocks_per_round: AtomicUsize,
     latency_nanoseconds: AtomicU64,
     batches: AtomicU64,
     best_pace: AtomicU64,
 }
 
-impl Fleet {
-    pub fn add(&self, device: Arc<Device>, batching: Batching, checks: Checks) -> Arc<Member> {
-        let member = Arc::new(Member { device, batching, blocks_coded: 0.into(), failure: OnceLock::new(), checks });
-        locked(&self.members).push(Arc::clone(&member));
-        self.appetite.fetch_add(batching.blocks, Relaxed);
-        member
+impl DevicePool {
+    pub fn add(&self, device: Arc<Device>, batching: Batching, checks: Checks) -> Arc<PooledDevice> {
+        let pooled =
+            Arc::new(PooledDevice { device, batching, blocks_coded: 0.into(), failure: OnceLock::new(), checks });
+        locked(&self.devices).push(Arc::clone(&pooled));
+        self.blocks_per_round.fetch_add(batching.blocks, Relaxed);
+        pooled
     }
 
-    pub fn retire(&self, member: &Member, reason: String) {
-        member.failure.get_or_init(|| {
-            self.appetite.fetch_sub(member.batching.blocks, Relaxed);
+    pub fn retire(&self, pooled: &PooledDevice, reason: String) {
+        pooled.failure.get_or_init(|| {
+            self.blocks_per_round.fetch_sub(pooled.batching.blocks, Relaxed);
             reason
         });
     }
 
     /// Retires a device that has given a wrong result.
-    pub fn retire_as_wrong(&self, member: &Member, workload: Workload) {
+    pub fn retire_as_wrong(&self, pooled: &PooledDevice, workload: Workload) {
         let coded = if matches!(workload, Workload::Encode(_)) { "encoded" } else { "decoded" };
-        member.checks.note_wrong();
-        self.retire(member, format!("the OpenCL device {} {coded} a block wrongly", member.device.info().name));
+        pooled.checks.note_wrong();
+        self.retire(pooled, format!("the OpenCL device {} {coded} a block wrongly", pooled.device.info().name));
     }
 
     pub fn is_working(&self) -> bool {
-        self.appetite.load(Relaxed) > 0
+        self.blocks_per_round.load(Relaxed) > 0
     }
 
     /// Whether the devices have their next batches among so many waiting blocks.
     pub fn is_behind(&self, waiting_blocks: usize) -> bool {
-        waiting_blocks >= self.appetite.load(Relaxed)
+        waiting_blocks >= self.blocks_per_round.load(Relaxed)
     }
 
     /// How long a block is away when it goes to a device.
@@ -100,15 +101,15 @@ impl Fleet {
 
     /// How many bytes a second the kernels can take. A lane's first batches are slow for other reasons.
     pub fn pace(&self) -> Option<f64> {
-        (self.batches.load(Relaxed) > 3 * MOST_LANES as u64).then(|| self.best_pace.load(Relaxed) as f64)
+        (self.batches.load(Relaxed) > 3 * MAX_LANES as u64).then(|| self.best_pace.load(Relaxed) as f64)
     }
 
     pub fn usage(&self) -> Vec<DeviceUsage> {
-        let usage = |member: &Arc<Member>| DeviceUsage {
-            name: member.device.info().name.clone(),
-            blocks: member.blocks_coded.load(Relaxed),
-            failure: member.failure.get().cloned(),
+        let usage = |pooled: &Arc<PooledDevice>| DeviceUsage {
+            name: pooled.device.info().name.clone(),
+            blocks: pooled.blocks_coded.load(Relaxed),
+            failure: pooled.failure.get().cloned(),
         };
-        locked(&self.members).iter().map(usage).collect()
+        locked(&self.devices).iter().map(usage).collect()
     }
 }

@@ -12,13 +12,13 @@ pub(crate) struct Meter {
     pub start: Instant,
     nanoseconds: [AtomicU64; Activity::ALL.len()],
     loaded_bytes: AtomicU64,
-    cpu_coding: Mutex<Coding>,
+    cpu_coding: Mutex<CpuTime>,
 }
 
 /// The CPU engine's time, and the bytes that it has dealt with, as they were loaded and as originals.
 /// Bytes that needed no coding count as loaded ones only.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Coding {
+pub(crate) struct CpuTime {
     pub time: Duration,
     pub loaded: u64,
     pub original: u64,
@@ -53,13 +53,13 @@ impl Meter {
         self.loaded_bytes.load(Relaxed)
     }
 
-    pub fn add_cpu_coding(&self, Coding { time, loaded, original }: Coding) {
+    pub fn add_cpu_coding(&self, CpuTime { time, loaded, original }: CpuTime) {
         self.add(Activity::CpuCoding, time);
         let mut sum = locked(&self.cpu_coding);
-        *sum = Coding { time: sum.time + time, loaded: sum.loaded + loaded, original: sum.original + original };
+        *sum = CpuTime { time: sum.time + time, loaded: sum.loaded + loaded, original: sum.original + original };
     }
 
-    pub fn cpu_coding(&self) -> Coding {
+    pub fn cpu_coding(&self) -> CpuTime {
         *locked(&self.cpu_coding)
     }
 

@@ -5,7 +5,7 @@ use std::mem;
 use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, SLACK, Watcher};
 use crate::sys::memory::buffer::Buffer;
 
-pub(crate) enum Order {
+pub(crate) enum Request {
     Encode(Plan),
     /// The number is the CRC of the original.
     Decode(Layout, u32),
@@ -34,7 +34,7 @@ impl Outcome {
 pub(crate) struct Slot {
     pub buffer: Buffer,
     size: usize,
-    pub(super) order: Option<Order>,
+    pub(super) request: Option<Request>,
     outcome: Outcome,
     pub(super) is_checked: bool,
     /// What a device has made of the content, until the CPU has checked it.
@@ -43,7 +43,7 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub fn new(buffer: Buffer) -> Self {
-        Self { buffer, size: 0, order: None, outcome: Outcome::Unchanged, is_checked: false, unchecked_body: None }
+        Self { buffer, size: 0, request: None, outcome: Outcome::Unchanged, is_checked: false, unchecked_body: None }
     }
 
     /// For a job that has no block.
@@ -65,13 +65,13 @@ impl Slot {
         &mut self.buffer[..size]
     }
 
-    pub fn order_encode(&mut self, plan: Plan) {
-        self.order = (!plan.stores() && self.size > 0).then_some(Order::Encode(plan));
+    pub fn request_encode(&mut self, plan: Plan) {
+        self.request = (!plan.stores() && self.size > 0).then_some(Request::Encode(plan));
     }
 
     /// `None` is the layout of a stored block.
-    pub fn order_decode(&mut self, layout: Option<Layout>, original_crc: u32) {
-        self.order = layout.map(|layout| Order::Decode(layout, original_crc));
+    pub fn request_decode(&mut self, layout: Option<Layout>, original_crc: u32) {
+        self.request = layout.map(|layout| Request::Decode(layout, original_crc));
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -84,29 +84,29 @@ impl Slot {
     }
 
     pub fn original_size(&self) -> usize {
-        match &self.order {
-            Some(Order::Decode(layout, _)) => layout.original_size,
+        match &self.request {
+            Some(Request::Decode(layout, _)) => layout.original_size,
             _ => self.size,
         }
     }
 
-    pub fn has_order(&self) -> bool {
-        self.order.is_some()
+    pub fn has_request(&self) -> bool {
+        self.request.is_some()
     }
 
     pub(super) fn settle(&mut self, outcome: Outcome) {
-        (self.order, self.outcome) = (None, outcome);
+        (self.request, self.outcome) = (None, outcome);
     }
 }
 
 /// Carries out orders on the CPU.
 #[derive(Default)]
-pub(crate) struct Coder {
+pub(crate) struct SlotCoder {
     pub engine: CpuEngine,
     spare: Buffer,
 }
 
-impl Coder {
+impl SlotCoder {
     fn fit(&mut self, slot: &Slot) {
         if self.spare.len() != slot.buffer.len() {
             self.spare = Buffer::new(slot.buffer.len());
@@ -134,7 +134,7 @@ impl Coder {
 
     /// Carries out an order, and says whether that gave a body, or an original with the right CRC.
     pub fn succeeds_at(&mut self, slot: &mut Slot) -> bool {
-        let original_crc = if let Some(Order::Decode(_, crc)) = slot.order { Some(crc) } else { None };
+        let original_crc = if let Some(Request::Decode(_, crc)) = slot.request { Some(crc) } else { None };
         self.carry_out(slot, &mut |_| false);
         match slot.outcome {
             Outcome::Encoded(_) => true,
@@ -145,16 +145,16 @@ impl Coder {
 
     /// If `watcher` gives up, the slot keeps its content and its order.
     pub fn carry_out(&mut self, slot: &mut Slot, watcher: Watcher) {
-        let (outcome, size) = match &slot.order {
+        let (outcome, size) = match &slot.request {
             None => return,
-            Some(Order::Encode(plan)) => {
+            Some(Request::Encode(plan)) => {
                 self.fit(slot);
                 let Ok(body) = self.engine.encode_watched(*plan, slot.bytes(), &mut self.spare, watcher) else {
                     return;
                 };
                 Outcome::of_encoding(body)
             }
-            Some(Order::Decode(layout, _)) => {
+            Some(Request::Decode(layout, _)) => {
                 self.fit(slot);
                 Outcome::of_decoding(self.engine.decode(layout, slot.bytes(), &mut self.spare), layout)
             }

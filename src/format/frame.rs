@@ -8,7 +8,7 @@ pub(crate) const MARKER: [u8; 3] = *b"\xf7wf";
 const OPTIONAL_BIT: u8 = 0x80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum FrameKind {
     Entries,
     Block,
     Closing,
@@ -20,9 +20,9 @@ pub(crate) enum Kind {
     Optional(u8),
 }
 
-impl Kind {
+impl FrameKind {
     /// No payload is longer, so a reader may refuse before it allocates.
-    pub fn largest_payload(self) -> usize {
+    pub fn max_payload(self) -> usize {
         match self {
             Self::Closing | Self::Trailer => 64,
             Self::Entries | Self::EntryPage | Self::BlockPage => 9 << 20,
@@ -50,7 +50,7 @@ impl Kind {
     }
 
     fn from_byte(byte: u8) -> Result<Self, Flaw> {
-        use Kind::*;
+        use FrameKind::*;
         if byte & OPTIONAL_BIT != 0 {
             return Ok(Optional(byte));
         }
@@ -61,7 +61,7 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FrameHeader {
-    pub kind: Kind,
+    pub kind: FrameKind,
     pub payload_size: usize,
     /// Its own place, which tells it from the frames of an archive stored inside this one.
     pub offset: u64,
@@ -88,8 +88,8 @@ impl FrameHeader {
             (fields.u8()?, fields.u32()? as usize, fields.u64()?, fields.u32()?);
         require(fields.u32()? == crc32fast::hash(&bytes[..HEADER_SIZE - 4]), "a frame header fails its checksum")?;
         require(place == offset, "a frame is out of place")?;
-        let kind = Kind::from_byte(kind)?;
-        require(payload_size <= kind.largest_payload(), "a frame is too long")?;
+        let kind = FrameKind::from_byte(kind)?;
+        require(payload_size <= kind.max_payload(), "a frame is too long")?;
         Ok(Self { kind, payload_size, offset, payload_crc })
     }
 

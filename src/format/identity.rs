@@ -8,12 +8,12 @@ use std::fmt;
 use sha2::{Digest, Sha256};
 
 use super::fields::Fields;
-use super::frame::{FrameHeader, Kind};
+use super::frame::{FrameHeader, FrameKind};
 use super::header::Header;
 use super::{Flaw, require};
 
-pub(crate) const IDENTITY: Kind = Kind::Optional(128);
-pub(crate) const CHECKSUM_PAGE: Kind = Kind::Optional(129);
+pub(crate) const IDENTITY: FrameKind = FrameKind::Optional(128);
+pub(crate) const CHECKSUM_PAGE: FrameKind = FrameKind::Optional(129);
 const HASH_SIZE: usize = 32;
 const PAGE_CHECKSUMS: usize = 4096;
 
@@ -70,7 +70,7 @@ impl FrameLog {
     }
 
     /// The kind and the payload of each frame that must follow the directory.
-    pub fn closing_frames(&self) -> Vec<(Kind, Vec<u8>)> {
+    pub fn closing_frames(&self) -> Vec<(FrameKind, Vec<u8>)> {
         let (mut payload, mut frames) = (self.identity().to_bytes().to_vec(), Vec::new());
         for checksums in self.checksums.chunks(PAGE_CHECKSUMS) {
             let mut page = Vec::new();

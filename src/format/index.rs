@@ -112,12 +112,12 @@ pub(crate) struct BlockPagePlace {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Directory {
+pub(crate) struct IndexDirectory {
     pub entry_pages: Vec<EntryPagePlace>,
     pub block_pages: Vec<BlockPagePlace>,
 }
 
-impl Directory {
+impl IndexDirectory {
     pub fn to_payload(&self) -> Vec<u8> {
         let mut out = Vec::new();
         put_varint(&mut out, self.entry_pages.len() as u64);
@@ -136,12 +136,12 @@ impl Directory {
         out
     }
 
-    /// `most_pages` is how many frames the index has room for, which bounds the allocation.
-    pub fn from_payload(payload: &[u8], most_pages: usize) -> Result<Self, Flaw> {
+    /// `max_pages` is how many frames the index has room for, which bounds the allocation.
+    pub fn from_payload(payload: &[u8], max_pages: usize) -> Result<Self, Flaw> {
         const TOO_MANY: &str = "the index directory has too many pages";
-        let most_pages = most_pages.min(MAX_PAGES);
+        let max_pages = max_pages.min(MAX_PAGES);
         let (mut fields, mut directory) = (Fields(payload), Self::default());
-        for _ in 0..fields.varint_up_to(most_pages, TOO_MANY)? {
+        for _ in 0..fields.varint_up_to(max_pages, TOO_MANY)? {
             directory.entry_pages.push(EntryPagePlace {
                 offset: fields.varint()?,
                 position: Position { entry: fields.varint()?, data: fields.varint()? },
@@ -149,7 +149,7 @@ impl Directory {
                 highest_key: fields.string()?.to_vec(),
             });
         }
-        for _ in 0..fields.varint_up_to(most_pages, TOO_MANY)? {
+        for _ in 0..fields.varint_up_to(max_pages, TOO_MANY)? {
             directory.block_pages.push(BlockPagePlace { offset: fields.varint()?, data_offset: fields.varint()? });
         }
         fields.finish().map(|()| directory)

@@ -1,8 +1,8 @@
 //! Holds an archive's frames against its identity: a file's as they are read, and a stream's at its end.
 
-use super::reader::Source;
+use super::reader::FrameReader;
 use crate::api::Result;
-use crate::format::frame::{FrameHeader, Kind};
+use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::identity::{self, CHECKSUM_PAGE, Checksum, FrameLog, IDENTITY};
 use crate::format::require;
 
@@ -21,7 +21,7 @@ impl Checksums {
     }
 }
 
-pub(super) fn read_checksums(source: &Source) -> Result<Checksums> {
+pub(super) fn read_checksums(source: &FrameReader) -> Result<Checksums> {
     let directory = source.frame(source.trailer()?.directory_offset)?;
     let (mut frame, payload) = next_of_kind(source, directory.end(), IDENTITY)?;
     let mut checksums = Checksums { identity_frame: frame, listed: Vec::new() };
@@ -36,7 +36,7 @@ pub(super) fn read_checksums(source: &Source) -> Result<Checksums> {
 }
 
 /// Checks the frames that follow the directory, which ends at `offset`, and returns where they end.
-pub(crate) fn check(source: &Source, log: &FrameLog, offset: u64) -> Result<u64> {
+pub(crate) fn check(source: &FrameReader, log: &FrameLog, offset: u64) -> Result<u64> {
     log.closing_frames().into_iter().try_fold(offset, |offset, (kind, expected)| {
         let (frame, payload) = next_of_kind(source, offset, kind)?;
         source.check(frame.offset, require(payload == expected, MIXED)).map(|()| frame.end())
@@ -44,11 +44,14 @@ pub(crate) fn check(source: &Source, log: &FrameLog, offset: u64) -> Result<u64>
 }
 
 /// Passes over optional frames of other kinds.
-fn next_of_kind(source: &Source, mut offset: u64, kind: Kind) -> Result<(FrameHeader, Vec<u8>)> {
+fn next_of_kind(source: &FrameReader, mut offset: u64, kind: FrameKind) -> Result<(FrameHeader, Vec<u8>)> {
     loop {
         source.control.check()?;
         let frame = source.frame(offset)?;
-        source.check(offset, require(matches!(frame.kind, Kind::Optional(_)), "the archive's identity is missing"))?;
+        source.check(
+            offset,
+            require(matches!(frame.kind, FrameKind::Optional(_)), "the archive's identity is missing"),
+        )?;
         let payload = source.payload(&frame)?;
         if frame.kind == kind {
             return Ok((frame, payload));

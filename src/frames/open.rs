@@ -1,10 +1,10 @@
 //! Opens an archive: finds where it starts and ends, also when its header is lost or its medium is padded.
 
 use super::identity;
-use super::reader::{Bytes, CUT_SHORT, Source};
+use super::reader::{Bytes, CUT_SHORT, FrameReader};
 use crate::api::{BLOCK_SIZES, Damage, Error, ReadOptions, Result};
 use crate::api::{IoContext, survive};
-use crate::format::frame::Kind;
+use crate::format::frame::FrameKind;
 use crate::format::header::{self, Header, TRAILER_SIZE};
 use crate::format::{Flaw, foreign};
 use crate::reader::held_text::HeldText;
@@ -16,7 +16,7 @@ use crate::storage::{Input, pipe};
 /// frames, and other inputs are refused after that much.
 const MAX_LOST_START: u64 = 32 << 20;
 
-impl<'a> Source<'a> {
+impl<'a> FrameReader<'a> {
     /// This begins the job that `options` describe.
     pub fn open(input: Input<'a>, options: &ReadOptions) -> Result<Self> {
         let (control, (name, opened)) = (&options.control.begin_job(), input.open()?);
@@ -25,7 +25,7 @@ impl<'a> Source<'a> {
             Opened::File(file) if ArchiveFile::can_be(&file) => {
                 Bytes::File(ArchiveFile::open(file).or_cannot("read", name)?)
             }
-            other => Bytes::Stream(pipe::new(other.into_reader(control))),
+            other => Bytes::Pipe(pipe::new(other.into_reader(control))),
         };
         let guess = Header::new(*BLOCK_SIZES.end(), Header::NAMES_MAY_REPEAT);
         let mut source = Self { place, held_text, ..Self::new(name.to_owned(), bytes, guess, control) };
@@ -44,7 +44,7 @@ impl<'a> Source<'a> {
     fn cut_off_padding(&mut self) -> Result<()> {
         let Bytes::File(file) = &self.bytes else { return Ok(()) };
         let trailer_end = |offset| {
-            let frame = self.frame(offset).ok().filter(|frame| frame.kind == Kind::Trailer)?;
+            let frame = self.frame(offset).ok().filter(|frame| frame.kind == FrameKind::Trailer)?;
             Some(frame.end()).filter(|&end| end == offset + TRAILER_SIZE as u64 && end <= file.size)
         };
         if trailer_end(file.size.saturating_sub(TRAILER_SIZE as u64)).is_some() {

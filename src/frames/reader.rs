@@ -12,13 +12,13 @@ use rustix::io::Errno;
 use super::identity::Checksums;
 use crate::api::{Control, Damage, Error, Notice, NoticeKind, Result};
 use crate::api::{IoContext, survive};
-use crate::format::frame::{self, FrameHeader, Kind};
+use crate::format::frame::{self, FrameHeader, FrameKind};
 use crate::format::header::{self, Header, TRAILER_SIZE, Trailer};
 use crate::format::index::INDEX_DISAGREES;
 use crate::format::{Flaw, require};
 use crate::reader::held_text::HeldText;
 use crate::storage::file::ArchiveFile;
-use crate::storage::pipe::Stream;
+use crate::storage::pipe::Pipe;
 use crate::sys::file::holes::{self, ZEROS};
 use crate::sys::file::known_file::KnownFile;
 
@@ -31,11 +31,11 @@ const SEARCH_STEP: usize = 4096;
 
 pub(super) enum Bytes<'a> {
     File(ArchiveFile),
-    Stream(Box<dyn Stream + 'a>),
+    Pipe(Box<dyn Pipe + 'a>),
 }
 
 /// An archive whose header has been read.
-pub(crate) struct Source<'a> {
+pub(crate) struct FrameReader<'a> {
     pub name: PathBuf,
     /// The file or disk that it comes from, if there is one.
     pub place: Option<KnownFile>,
@@ -53,7 +53,7 @@ pub(crate) struct Source<'a> {
     pub control: Control,
 }
 
-impl<'a> Source<'a> {
+impl<'a> FrameReader<'a> {
     pub(super) fn new(name: PathBuf, bytes: Bytes<'a>, header: Header, control: &Control) -> Self {
         Self {
             name,
@@ -70,23 +70,34 @@ impl<'a> Source<'a> {
     }
 
     /// `None` for a stream.
-    pub fn into_file(self) -> Option<Source<'static>> {
+    pub fn into_file(self) -> Option<FrameReader<'static>> {
         let Bytes::File(file) = self.bytes else { return None };
         let Self { name, place, header, header_damage, first_frame, checksums, padding, held_text, control, .. } = self;
         let bytes = Bytes::File(file);
-        Some(Source { name, place, bytes, header, header_damage, first_frame, checksums, padding, held_text, control })
+        Some(FrameReader {
+            name,
+            place,
+            bytes,
+            header,
+            header_damage,
+            first_frame,
+            checksums,
+            padding,
+            held_text,
+            control,
+        })
     }
 
     /// Frames that were set aside in `file` at the offsets that they have in this archive.
-    pub fn spool(&self, file: File, name: PathBuf) -> Source<'static> {
-        Source::new(name, Bytes::File(ArchiveFile::growing(file)), self.header, &self.control)
+    pub fn spool(&self, file: File, name: PathBuf) -> FrameReader<'static> {
+        FrameReader::new(name, Bytes::File(ArchiveFile::growing(file)), self.header, &self.control)
     }
 
     /// The size of a file; `None` for a stream.
     pub fn size(&self) -> Option<u64> {
         match &self.bytes {
             Bytes::File(file) => Some(file.size),
-            Bytes::Stream(_) => None,
+            Bytes::Pipe(_) => None,
         }
     }
 
@@ -98,7 +109,7 @@ impl<'a> Source<'a> {
     pub fn known_size(&self) -> u64 {
         match &self.bytes {
             Bytes::File(file) => file.size,
-            Bytes::Stream(stream) => stream.offset().saturating_sub(self.padding()),
+            Bytes::Pipe(stream) => stream.offset().saturating_sub(self.padding()),
         }
     }
 
@@ -136,7 +147,7 @@ impl<'a> Source<'a> {
 
     fn read_some(&self, offset: u64, out: &mut [u8], is_peek: bool) -> Result<usize> {
         match &self.bytes {
-            Bytes::Stream(stream) => stream.read_at(offset, out, is_peek).or_cannot("read", &self.name),
+            Bytes::Pipe(stream) => stream.read_at(offset, out, is_peek).or_cannot("read", &self.name),
             Bytes::File(file) => match file.read_at(offset, out) {
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.check(offset, Err(CUT_SHORT)),
                 // A bad sector is damage like any other.
@@ -197,7 +208,7 @@ impl<'a> Source<'a> {
     }
 
     /// The payload of the frame at `offset`, which the index says is of this kind.
-    pub fn payload_at(&self, offset: u64, kind: Kind) -> Result<Vec<u8>> {
+    pub fn payload_at(&self, offset: u64, kind: FrameKind) -> Result<Vec<u8>> {
         let frame = self.frame(offset)?;
         self.check(offset, require(frame.kind == kind, INDEX_DISAGREES))?;
         self.payload(&frame)
@@ -227,7 +238,7 @@ impl<'a> Source<'a> {
     pub fn trailer(&self) -> Result<Trailer> {
         let size = self.size().unwrap_or(0);
         let offset = size.saturating_sub(TRAILER_SIZE as u64);
-        let Ok(payload) = survive(self.payload_at(offset, Kind::Trailer))? else {
+        let Ok(payload) = survive(self.payload_at(offset, FrameKind::Trailer))? else {
             return self.check(offset, Err(NO_TRAILER));
         };
         let trailer = self.check(offset, Trailer::from_payload(&payload))?;

@@ -10,10 +10,10 @@ use crate::format::Flaw;
 use crate::format::block::BlockHeader;
 use crate::format::closing::Closing;
 use crate::format::entries::{self, EntryTable, Position};
-use crate::format::frame::{FrameHeader, Kind};
+use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::{Header, TRAILER_SIZE, Trailer};
 use crate::format::identity::FrameLog;
-use crate::format::index::{self, BlockPagePlace, BlockPlace, Directory, EntryPagePlace};
+use crate::format::index::{self, BlockPagePlace, BlockPlace, EntryPagePlace, IndexDirectory};
 use crate::format::row::{self, Row};
 
 const TOO_LARGE: &str = "the index is too large for one archive";
@@ -61,7 +61,7 @@ impl<W: Write> ArchiveWriter<W> {
             return Ok(());
         }
         table.check_text_size().map_err(|Flaw(reason)| io::Error::other(reason))?;
-        self.frames.write(Kind::Entries, &table.to_payload(&mut self.engine))?;
+        self.frames.write(FrameKind::Entries, &table.to_payload(&mut self.engine))?;
         table.closed.into_iter().try_for_each(|row| self.record(row))
     }
 
@@ -74,14 +74,14 @@ impl<W: Write> ArchiveWriter<W> {
         body_crc: u32,
     ) -> io::Result<&mut W> {
         self.blocks.push(BlockPlace { offset: self.frames.offset, data_offset, original_size: header.original_size });
-        self.frames.begin(Kind::Block, &header.to_frame_prefix(data_offset), body_size, body_crc)?;
+        self.frames.begin(FrameKind::Block, &header.to_frame_prefix(data_offset), body_size, body_crc)?;
         Ok(&mut self.frames.out)
     }
 
     /// `row` is the open file's, with its final size and state.
     pub fn close(&mut self, row: Row) -> io::Result<()> {
         let closing = Closing { entry: self.position.entry, size: row.entry.size, state: row.entry.state };
-        self.frames.write(Kind::Closing, &closing.to_payload())?;
+        self.frames.write(FrameKind::Closing, &closing.to_payload())?;
         self.record(row)
     }
 
@@ -107,22 +107,22 @@ impl<W: Write> ArchiveWriter<W> {
     /// Also returns the total size of the files.
     pub fn finish(mut self) -> io::Result<(Trailer, u64)> {
         self.end_page();
-        let (index_offset, mut directory) = (self.frames.offset, Directory::default());
+        let (index_offset, mut directory) = (self.frames.offset, IndexDirectory::default());
         if self.pages.len().max(self.blocks.len().div_ceil(index::MAX_PAGE_BLOCKS)) > index::MAX_PAGES {
             return Err(io::Error::other(TOO_LARGE));
         }
         for (place, payload) in self.pages {
             directory.entry_pages.push(EntryPagePlace { offset: self.frames.offset, ..place });
-            self.frames.write(Kind::EntryPage, &payload)?;
+            self.frames.write(FrameKind::EntryPage, &payload)?;
         }
         for blocks in self.blocks.chunks(index::MAX_PAGE_BLOCKS) {
             directory
                 .block_pages
                 .push(BlockPagePlace { offset: self.frames.offset, data_offset: blocks[0].data_offset });
-            self.frames.write(Kind::BlockPage, &index::block_page_to_payload(blocks, &mut self.engine))?;
+            self.frames.write(FrameKind::BlockPage, &index::block_page_to_payload(blocks, &mut self.engine))?;
         }
         let directory_offset = self.frames.offset;
-        self.frames.write(Kind::Directory, &directory.to_payload())?;
+        self.frames.write(FrameKind::Directory, &directory.to_payload())?;
         for (kind, payload) in self.frames.log.closing_frames() {
             self.frames.write(kind, &payload)?;
         }
@@ -134,7 +134,7 @@ impl<W: Write> ArchiveWriter<W> {
             entry_count: self.position.entry,
             data_size: self.position.data,
         };
-        self.frames.write(Kind::Trailer, &trailer.to_payload())?;
+        self.frames.write(FrameKind::Trailer, &trailer.to_payload())?;
         self.frames.out.flush().map(|()| (trailer, self.content_size))
     }
 }
@@ -146,16 +146,16 @@ struct FrameWriter<W> {
 }
 
 impl<W: Write> FrameWriter<W> {
-    fn write(&mut self, kind: Kind, payload: &[u8]) -> io::Result<()> {
+    fn write(&mut self, kind: FrameKind, payload: &[u8]) -> io::Result<()> {
         self.begin(kind, payload, 0, 0)
     }
 
-    fn begin(&mut self, kind: Kind, prefix: &[u8], rest_size: usize, rest_crc: u32) -> io::Result<()> {
+    fn begin(&mut self, kind: FrameKind, prefix: &[u8], rest_size: usize, rest_crc: u32) -> io::Result<()> {
         let mut crc = Hasher::new();
         crc.update(prefix);
         crc.combine(&Hasher::new_with_initial_len(rest_crc, rest_size as u64));
         let (payload_size, offset) = (prefix.len() + rest_size, self.offset);
-        if payload_size > kind.largest_payload() {
+        if payload_size > kind.max_payload() {
             return Err(io::Error::other(TOO_LARGE));
         }
         let header = FrameHeader { kind, payload_size, offset, payload_crc: crc.finalize() };

@@ -13,7 +13,7 @@ use crate::ops::ToTarOptions;
 use crate::storage::{Input, Output};
 
 /// Holes can make any output endless.
-const LARGEST_OUTPUT: usize = 1 << 18;
+const MAX_OUTPUT: usize = 1 << 18;
 const ENGINE: EngineOptions =
     EngineOptions { device: DeviceChoice::Cpu, threads: Some(NonZeroUsize::MIN), memory: None, device_memory: None };
 
@@ -54,7 +54,7 @@ pub fn read_archive(input: &[u8]) {
     let input = if choice & 1 == 0 { Input::path(&path) } else { Input::reader(&archive[..]) };
     let selectors = Vec::from_iter((choice & 2 == 0).then(|| "[ab]".into()));
     let read = ReadOptions { engine: ENGINE, selectors, ..ReadOptions::default() };
-    let (mut room, notify) = (&mut vec![0; LARGEST_OUTPUT][..], &mut |_| {});
+    let (mut room, notify) = (&mut vec![0; MAX_OUTPUT][..], &mut |_| {});
     let _ = match choice >> 2 & 7 {
         0 => crate::ops::verify(input, &read, notify).map(drop),
         1 => crate::ops::list(input, &read, notify, &mut |_| ControlFlow::Continue(())),
@@ -115,7 +115,7 @@ fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
 fn seal_coded(coded: &mut [u8], body_start: usize) {
     let Some((head, body)) = coded.split_at_mut_checked(body_start) else { return };
     let size = u32::from_le_bytes([head[0], head[1], head[2], head[3]]) as usize;
-    let coding = Coding::from_bytes([head[8], head[9], head[10]]).ok().filter(|_| (1..LARGEST_OUTPUT).contains(&size));
+    let coding = Coding::from_bytes([head[8], head[9], head[10]]).ok().filter(|_| (1..MAX_OUTPUT).contains(&size));
     let crc = match coding.map(|coding| Layout::parse(coding, size, body)) {
         Some(Ok(Some(layout))) => {
             let mut original = vec![0; size + SLACK];

@@ -4,16 +4,16 @@
 
 use super::{Random, Shape};
 use crate::api::{Codec, Compression};
-use crate::codec::transform::Kind;
+use crate::codec::transform::TransformKind;
 use crate::codec::{Coding, CpuEngine, Layout, SLACK, Stages};
 
 /// Larger blocks only slow the search.
-const LARGEST_ORIGINAL: usize = (1 << 18) - 1;
+const MAX_ORIGINAL: usize = (1 << 18) - 1;
 
 fn first_stage(coding: Coding) -> Codec {
     match (coding.transform, coding.stages) {
-        (Some(Kind::Bitpack), _) => Codec::Bitpack,
-        (Some(Kind::Planes), _) => Codec::Planes,
+        (Some(TransformKind::Bitpack), _) => Codec::Bitpack,
+        (Some(TransformKind::Planes), _) => Codec::Planes,
         (None, Stages::Stored) => Codec::Store,
         (None, Stages::Huffman) => Codec::Huffman,
         (None, Stages::Lz) => Codec::Lz,
@@ -24,7 +24,7 @@ fn first_stage(coding: Coding) -> Codec {
 /// Decodes an input whose first stage is `codec`, and checks that no stale byte reaches the result.
 pub fn decode(codec: Codec, input: &[u8]) {
     let Some((&[stages, split_log, segment_log, low, middle, high], body)) = input.split_first_chunk() else { return };
-    let size = (u32::from_le_bytes([low, middle, high, 0]) as usize & LARGEST_ORIGINAL).max(1);
+    let size = (u32::from_le_bytes([low, middle, high, 0]) as usize & MAX_ORIGINAL).max(1);
     let coding = Coding::from_bytes([stages, split_log, segment_log]).ok().filter(|&found| first_stage(found) == codec);
     let Some(Ok(Some(layout))) = coding.map(|coding| Layout::parse(coding, size, body)) else { return };
     let mut engine = CpuEngine::default();

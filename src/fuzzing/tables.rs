@@ -7,7 +7,7 @@ use crate::api::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Ti
 use crate::codec::{Coding, CpuEngine};
 use crate::format::block::BlockHeader;
 use crate::format::entries::{EntryTable, Position};
-use crate::format::index::{self, BlockPagePlace, Directory, EntryPagePlace};
+use crate::format::index::{self, BlockPagePlace, EntryPagePlace, IndexDirectory};
 use crate::format::row::{Origin, Row};
 
 const START: Position = Position { entry: 9, data: 1 << 50 };
@@ -19,8 +19,8 @@ pub fn read_tables(input: &[u8]) {
         let page = EntryPagePlace::new(0, START, &table.closed);
         assert!(table.closed.iter().all(|row| page.may_hold(row.entry.name_bytes())));
     }
-    if let Ok(directory) = Directory::from_payload(input, usize::MAX) {
-        assert_eq!(Directory::from_payload(&directory.to_payload(), usize::MAX), Ok(directory));
+    if let Ok(directory) = IndexDirectory::from_payload(input, usize::MAX) {
+        assert_eq!(IndexDirectory::from_payload(&directory.to_payload(), usize::MAX), Ok(directory));
     }
     let (mut payload, engine) = (Vec::new(), &mut CpuEngine::default());
     BlockHeader { original_size: input.len(), original_crc: crc32fast::hash(input), coding: Coding::STORED }
@@ -35,7 +35,7 @@ pub fn read_tables(input: &[u8]) {
 pub fn valid_table(seed: u64) -> Vec<u8> {
     let table = sample_table(seed);
     let entry_pages = vec![EntryPagePlace::new(seed, table.start, &table.closed)];
-    let directory = Directory { entry_pages, block_pages: vec![BlockPagePlace { offset: seed, data_offset: 7 }] };
+    let directory = IndexDirectory { entry_pages, block_pages: vec![BlockPagePlace { offset: seed, data_offset: 7 }] };
     if seed % 7 == 1 { directory.to_payload() } else { table.to_columns() }
 }
 

@@ -6,8 +6,8 @@ use super::runtime::queue::Queue;
 use super::stages::inner::InnerCoder;
 use super::stages::symbols::{SymbolsDecoder, SymbolsEncoder};
 use super::stages::transform::{TransformKernels, Transformed};
-use super::staging::Dock;
-use super::{Device, Encoded, get_or_try};
+use super::staging::Transfers;
+use super::{Device, EncodedBody, get_or_try};
 use crate::api::Result;
 use crate::codec::transform::Transform;
 use crate::codec::{Coding, Corrupt, Layout, Plan};
@@ -75,8 +75,8 @@ impl<'a> Lane<'a> {
         Ok(places)
     }
 
-    pub fn dock(&self) -> Dock<'_> {
-        Dock { queue: &self.transfers, originals: &self.originals, bodies: &self.bodies }
+    pub fn transfers(&self) -> Transfers<'_> {
+        Transfers { queue: &self.transfers, originals: &self.originals, bodies: &self.bodies }
     }
 
     /// Slower than through a port.
@@ -98,7 +98,7 @@ impl<'a> Lane<'a> {
     }
 
     /// Turns uploaded originals into bodies. A block that gets `None` is to be stored.
-    pub fn encode(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<Encoded>> {
+    pub fn encode(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<EncodedBody>> {
         // A blocking write may return before the data is on the device.
         self.transfers.finish()?;
         let _turn = self.device.take_turn();
@@ -131,7 +131,7 @@ impl<'a> Lane<'a> {
         Ok(routes.into_iter().map(|route| results[route as usize].next().flatten()).collect())
     }
 
-    fn encode_symbols(&mut self, places: &[Place]) -> Result<Vec<Encoded>> {
+    fn encode_symbols(&mut self, places: &[Place]) -> Result<Vec<EncodedBody>> {
         if places.is_empty() {
             return Ok(Vec::new());
         }
@@ -139,7 +139,7 @@ impl<'a> Lane<'a> {
         encoder.encode(&self.compute, &self.originals, places, &self.bodies)
     }
 
-    fn encode_transformed(&mut self, blocks: &[(Place, &Transform)], plans: Vec<Plan>) -> Result<Vec<Encoded>> {
+    fn encode_transformed(&mut self, blocks: &[(Place, &Transform)], plans: Vec<Plan>) -> Result<Vec<EncodedBody>> {
         let blocks = self.arrange_inner(blocks)?;
         let Some(kernels) = self.transforms.as_mut().filter(|_| !blocks.is_empty()) else { return Ok(Vec::new()) };
         kernels.apply(&self.compute, &blocks, [&self.originals, &self.inner, &self.bodies])?;

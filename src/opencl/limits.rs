@@ -6,27 +6,23 @@ use super::stages::{lz_encode, symbols};
 
 /// What a job may take of a device.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Room {
+pub(crate) struct DeviceLimits {
     pub bytes: u64,
-    pub largest_batch: usize,
+    pub max_batch: usize,
 }
 
-impl Room {
+impl DeviceLimits {
     /// The most that a lane takes for such a batch.
     pub fn needed(blocks: usize, block_size: usize) -> u64 {
-        let block_size = Place::most_size(block_size);
+        let block_size = Place::max_size(block_size);
         // Originals, bodies, transformed bytes and streams; and all that is small.
         let of_blocks = 4 * DeviceBuffer::capacity_for(blocks * block_size) + blocks * (block_size / 8 + (64 << 10));
-        (of_blocks + lz_encode::most_scratch(blocks, block_size).max(symbols::most_scratch(blocks))) as u64
+        (of_blocks + lz_encode::max_scratch(blocks, block_size).max(symbols::max_scratch(blocks))) as u64
     }
 
     /// How many lanes fit, each with such a batch.
     pub fn batches(self, blocks: usize, block_size: usize) -> usize {
-        if blocks * block_size > self.largest_batch {
-            0
-        } else {
-            (self.bytes / Self::needed(blocks, block_size)) as usize
-        }
+        if blocks * block_size > self.max_batch { 0 } else { (self.bytes / Self::needed(blocks, block_size)) as usize }
     }
 }
 
@@ -39,9 +35,9 @@ mod tests {
     fn padded_planes_are_reckoned_with_and_double_no_buffer() {
         for (blocks, block_size) in [(1, 2 << 20), (32, 2 << 20), (16, 8 << 20), (32, 64 << 10)] {
             let planes = Transform::Planes(Array::new(8, 7, block_size).unwrap(), Mapping::Plain);
-            assert!(planes.inner_size() > block_size && planes.inner_size() <= Place::most_size(block_size));
+            assert!(planes.inner_size() > block_size && planes.inner_size() <= Place::max_size(block_size));
             for factor in [1, 4] {
-                let [round, padded] = [block_size, Place::most_size(block_size)].map(|size| factor * blocks * size);
+                let [round, padded] = [block_size, Place::max_size(block_size)].map(|size| factor * blocks * size);
                 assert!((padded..round + round / 100).contains(&DeviceBuffer::capacity_for(padded)));
             }
         }

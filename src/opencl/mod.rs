@@ -10,21 +10,21 @@ mod staging;
 mod tests;
 
 pub(crate) use lane::Lane;
-pub(crate) use limits::Room;
+pub(crate) use limits::DeviceLimits;
 pub(crate) use place::{Place, Side};
 pub(crate) use runtime::device::Device;
 pub(crate) use runtime::discover::gpus;
 pub use runtime::discover::{DeviceInfo, DeviceKind, devices};
-pub(crate) use staging::Port;
+pub(crate) use staging::StagingBuffer;
 
 use crate::api::{Error, Result};
 use crate::codec::Coding;
 
 /// A body's coding and size, or `None` if coding gains nothing or needs more than its place's room.
-type Encoded = Option<(Coding, usize)>;
+type EncodedBody = Option<(Coding, usize)>;
 
 /// A compiler's log can be very long, and its first error says most.
-const MOST_REASON_WORDS: usize = 40;
+const MAX_REASON_WORDS: usize = 40;
 
 fn get_or_try<T>(place: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
     match place {
@@ -51,7 +51,7 @@ impl<T> DeviceContext<T> for ocl::core::Result<T> {
                     .to_string()
                     .split_whitespace()
                     .filter(|word| !word.starts_with("###"))
-                    .take(MOST_REASON_WORDS)
+                    .take(MAX_REASON_WORDS)
                     .collect::<Vec<_>>()
                     .join(" "),
             };

@@ -31,7 +31,7 @@ pub(crate) struct Place {
 
 impl Place {
     /// The most that a block takes in a buffer. Its planes and its streams can be a little longer than it is.
-    pub(super) fn most_size(block_size: usize) -> usize {
+    pub(super) fn max_size(block_size: usize) -> usize {
         block_size.next_multiple_of(BLOCK_ALIGNMENT) + BLOCK_ALIGNMENT
     }
 

@@ -5,11 +5,11 @@ use super::runtime::memory::{DeviceBuffer, PinnedBuffer};
 use super::runtime::queue::Queue;
 use crate::api::Result;
 
-const MOST_STAGED: usize = 2 << 20;
+const MAX_STAGED: usize = 2 << 20;
 
 /// The part of a lane that transfers need, and that several threads may use at once.
 #[derive(Clone, Copy)]
-pub(crate) struct Dock<'a> {
+pub(crate) struct Transfers<'a> {
     pub(super) queue: &'a Queue,
     pub(super) originals: &'a DeviceBuffer,
     pub(super) bodies: &'a DeviceBuffer,
@@ -17,28 +17,28 @@ pub(crate) struct Dock<'a> {
 
 /// Pinned memory that one thread's blocks pass through. Pinning the blocks' own buffers would save this
 /// copy, but it takes longer than the copies of all but very long jobs, and the kernels stand still for it.
-pub(crate) struct Port(PinnedBuffer);
+pub(crate) struct StagingBuffer(PinnedBuffer);
 
-impl Port {
-    pub fn new(dock: Dock, block_size: usize) -> Result<Self> {
-        PinnedBuffer::new(dock.originals.context(), dock.queue, block_size.min(MOST_STAGED)).map(Self)
+impl StagingBuffer {
+    pub fn new(transfers: Transfers, block_size: usize) -> Result<Self> {
+        PinnedBuffer::new(transfers.originals.context(), transfers.queue, block_size.min(MAX_STAGED)).map(Self)
     }
 
-    pub fn upload(&mut self, dock: Dock, side: Side, place: Place, bytes: &[u8]) -> Result<()> {
+    pub fn upload(&mut self, transfers: Transfers, side: Side, place: Place, bytes: &[u8]) -> Result<()> {
         let step = self.0.len();
         for (part, start) in bytes.chunks(step).zip((place.start..).step_by(step)) {
             let staged = &mut self.0[..part.len()];
             staged.copy_from_slice(part);
-            dock.queue.write(side.of(dock.originals, dock.bodies), start, staged)?;
+            transfers.queue.write(side.of(transfers.originals, transfers.bodies), start, staged)?;
         }
         Ok(())
     }
 
-    pub fn download(&mut self, dock: Dock, side: Side, place: Place, bytes: &mut [u8]) -> Result<()> {
+    pub fn download(&mut self, transfers: Transfers, side: Side, place: Place, bytes: &mut [u8]) -> Result<()> {
         let step = self.0.len();
         for (part, start) in bytes.chunks_mut(step).zip((place.start..).step_by(step)) {
             let staged = &mut self.0[..part.len()];
-            dock.queue.read(side.of(dock.originals, dock.bodies), start, staged)?;
+            transfers.queue.read(side.of(transfers.originals, transfers.bodies), start, staged)?;
             part.copy_from_slice(staged);
         }
         Ok(())

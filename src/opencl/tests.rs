@@ -11,7 +11,7 @@ use crate::api::{DeviceChoice, Level};
 use crate::codec::huffman::Geometry;
 use crate::codec::lz::{Parameters, SPLIT_SIZE, samples};
 use crate::codec::samples::{Sample, geometry, of_every_coding, proposal_and_block};
-use crate::codec::transform::{Array, MOST_DISTINCT, Mapping, Proposal};
+use crate::codec::transform::{Array, MAX_DISTINCT, Mapping, Proposal};
 use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
 use crate::testing::{self, Shape};
 
@@ -260,10 +260,10 @@ fn engines_agree_where_a_census_overflows_and_where_planes_outgrow_lz() {
     let with = |proposal| Plan { transform: Some(proposal), ..lz(Level::default()) };
     let mut blocks =
         vec![(with(Proposal::Planes(Array::new(8, 3, 16 << 20).unwrap(), Mapping::Delta)), vec![9; 16 << 20])];
-    for distinct in [MOST_DISTINCT, MOST_DISTINCT + 1] {
+    for distinct in [MAX_DISTINCT, MAX_DISTINCT + 1] {
         let block: Vec<u8> = (0..100_000).flat_map(|number| (number.min(distinct - 1) as u16).to_le_bytes()).collect();
         let plan = with(Proposal::Bitpack(Array::new(2, 0, block.len()).unwrap()));
-        assert_eq!(cpu_encode(plan, &block).unwrap().0.transform.is_some(), distinct == MOST_DISTINCT);
+        assert_eq!(cpu_encode(plan, &block).unwrap().0.transform.is_some(), distinct == MAX_DISTINCT);
         blocks.push((plan, block));
     }
     assert_engines_agree(device, blocks);

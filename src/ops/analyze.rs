@@ -6,9 +6,9 @@ use crate::api::{Codec, Compression, CreateOptions, DeviceChoice, EngineOptions,
 use crate::codec::{CpuEngine, SLACK, block_size_of};
 use crate::engine::workload::Workload;
 use crate::patterns::Patterns;
-use crate::pipeline::Engines;
+use crate::pipeline::JobResources;
 use crate::storage::output_files::Exclusions;
-use crate::tree::scan::item::{Item, Opener};
+use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::roots;
 use crate::tree::scan::source_file::SourceFile;
 use crate::tree::scan::walk::Walker;
@@ -55,7 +55,7 @@ pub fn analyze(
 ) -> Result<Analysis> {
     let (compression, control) = (options.compression, &options.control.begin_job());
     let on_cpu = EngineOptions { device: DeviceChoice::Cpu, ..options.engine };
-    let threads = Engines::open(on_cpu, Workload::Encode(compression), control)?.threads;
+    let threads = JobResources::open(on_cpu, Workload::Encode(compression), control)?.threads;
     let (excludes, exclusions) = (Patterns::new(&options.walk.exclude)?, Exclusions::default());
     let walker = Walker { options: &options.walk, excludes, exclusions, threads, control };
     let mut files = Vec::new();
@@ -87,7 +87,7 @@ pub fn analyze(
 
 /// Reads `size` bytes from `start` in the files' joined contents.
 fn read_block(files: &[Item], mut start: u64, mut size: u64, notify: &mut dyn FnMut(Notice)) -> Vec<u8> {
-    let (mut block, mut opener) = (Vec::new(), Opener::default());
+    let (mut block, mut opener) = (Vec::new(), FolderOpener::default());
     for file in files {
         let (filled, wanted) = (block.len(), file.status.size.saturating_sub(start).min(size));
         if wanted > 0 {

@@ -8,7 +8,7 @@ use crate::api::path::stored_name;
 use crate::api::{Entry, EntryKind, FileState, Notice, NoticeKind, ReadOptions, Result};
 use crate::format::header::Header;
 use crate::reader::decode::entries::{Entries, copy};
-use crate::reader::decode::{Reading, Rereads};
+use crate::reader::decode::{ReadJob, Rereads};
 use crate::reader::select::Selection;
 use crate::storage::Input;
 
@@ -23,7 +23,7 @@ pub fn cat(
     options: &ReadOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    let mut reading = Reading::open(input, options, Selection::exactly(path.into()))?;
+    let mut reading = ReadJob::open(input, options, Selection::exactly(path.into()))?;
     if let Some(index) = &reading.index {
         reading.file = index.find(&reading.source, &stored_name(path))?;
         // A damaged header must still be reported, which the job below does.
@@ -64,7 +64,7 @@ fn write_file(entries: &mut Entries, entry: &Entry, range: &Range<u64>, out: &mu
             EntryKind::Symlink(_) => "it is a symbolic link",
             _ => "it is not a regular file",
         };
-        (entries.decoded.ledger.notify)(Notice::new(entry.path(), NoticeKind::Skipped(reason)));
+        (entries.decoded.damage_log.notify)(Notice::new(entry.path(), NoticeKind::Skipped(reason)));
         return Ok(());
     }
     if entry.state == FileState::Incomplete {

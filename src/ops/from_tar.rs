@@ -4,15 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use super::create::builder::storable;
-use super::create::{Builder, Writing};
+use super::create::{Builder, WriteJob};
 use crate::api::path::{NameHash, stored_name};
 use crate::api::{CreateOptions, Entry, Notice, NoticeKind, Result, Summary};
 use crate::format::header::Header;
 use crate::format::{Flaw, require};
 use crate::storage::{Input, Output};
 use crate::tar::read::content::{FileContent, TarBytes};
-use crate::tar::read::memory::Memory;
-use crate::tar::read::{Body, TarMember, TarReader};
+use crate::tar::read::memory::TarMemory;
+use crate::tar::read::{MemberBody, TarMember, TarReader};
 use crate::tree::store::HOLLOW;
 
 /// Converts a tar, plain or compressed with gzip or zstd, without unpacking it.
@@ -29,10 +29,10 @@ pub fn from_tar(
     let control = options.control.begin_job();
     let (name, opened) = input.open()?;
     let place = opened.place();
-    let mut bytes = TarBytes::new(opened.into_reader(&control), name, Memory::of(options)?)?;
+    let mut bytes = TarBytes::new(opened.into_reader(&control), name, TarMemory::of(options)?)?;
     let mut options = options.clone();
     options.engine.memory = Some(bytes.divide_memory());
-    let writing = Writing::open(output, &options, &control)?;
+    let writing = WriteJob::open(output, &options, &control)?;
     writing.target.refuse_input(place.as_ref())?;
     let mut reader = TarReader::new(bytes);
     let mut next = reader.next()?;
@@ -71,15 +71,15 @@ impl Importer {
         let (path, given) = (entry.path().to_owned(), hash_of(entry.path()));
         let entry = storable(entry).and_then(|entry| self.claim_name(builder, &entry, given).map(|()| entry));
         let refusal = match (entry, body) {
-            (_, Body::Unsupported(reason)) => Some(reason),
-            (Err(Flaw(reason)), Body::Extents(map)) => bytes.skip(map.stored_size()).map(|()| Some(reason))?,
-            (Err(Flaw(reason)), Body::HardLink(_)) => Some(reason),
-            (Ok(entry), Body::HardLink(target)) => {
+            (_, MemberBody::Unsupported(reason)) => Some(reason),
+            (Err(Flaw(reason)), MemberBody::Extents(map)) => bytes.skip(map.stored_size()).map(|()| Some(reason))?,
+            (Err(Flaw(reason)), MemberBody::HardLink(_)) => Some(reason),
+            (Ok(entry), MemberBody::HardLink(target)) => {
                 // Another file may have the stored path of a skipped one.
                 let is_linked = !self.skipped.contains(&hash_of(&target)) && builder.add_link(entry, &target)?;
                 (!is_linked).then_some("it is a hard link to no file that was stored")
             }
-            (Ok(entry), Body::Extents(map)) => {
+            (Ok(entry), MemberBody::Extents(map)) => {
                 let mut content = FileContent { bytes, extents: &map.extents, size: map.size, offset: 0 };
                 builder.add_stream(entry, &mut content, Some(map.size), map.size - map.stored_size() >= HOLLOW)?;
                 if let Some(cause) = attribute_loss {

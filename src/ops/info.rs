@@ -4,8 +4,8 @@ use crate::api::{Codec, Error, ReadOptions, Result};
 use crate::codec::transform::Transform;
 use crate::codec::{Layout, Stages, lz, symbols};
 use crate::format::identity::Identity;
-use crate::frames::block::Head;
-use crate::frames::reader::Source;
+use crate::frames::block::BlockHead;
+use crate::frames::reader::FrameReader;
 use crate::reader::records::Records;
 use crate::reader::records::record::Record;
 use crate::storage::Input;
@@ -54,7 +54,7 @@ pub struct ArchiveInfo {
 ///
 /// The selection in `options` is not used.
 pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
-    let source = Source::open(input, options)?;
+    let source = FrameReader::open(input, options)?;
     let (mut records, mut body, mut entries, mut data_size) = (Records::new(&source, None), Vec::new(), 0, 0u64);
     while let Some(mut record) = records.next()? {
         if let Record::Damage(damage) = record {
@@ -74,7 +74,7 @@ pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInf
     Ok(ArchiveInfo { format_version, block_size, entries, data_size, archive_size, padding, identity })
 }
 
-fn describe(block: &Head, layout: Option<Layout>) -> BlockInfo {
+fn describe(block: &BlockHead, layout: Option<Layout>) -> BlockInfo {
     let transform = layout.as_ref().and_then(|layout| layout.transform.as_ref());
     let mut stages = Vec::from_iter(transform.map(|transform| match transform {
         Transform::Bitpack(..) => Codec::Bitpack,

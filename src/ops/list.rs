@@ -10,9 +10,9 @@ use crate::api::survive;
 use crate::api::{Entry, Notice, ReadOptions, Result};
 use crate::format::header::Header;
 use crate::format::row;
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
-use crate::reader::damage_log::Ledger;
+use crate::reader::damage_log::DamageLog;
 use crate::reader::records::Records;
 use crate::reader::records::record::{Inode, Record};
 use crate::reader::select::Selection;
@@ -28,21 +28,21 @@ pub fn list(
     notify: &mut dyn FnMut(Notice),
     visit: &mut dyn FnMut(&Entry) -> ControlFlow<()>,
 ) -> Result<()> {
-    let (mut selection, source) = (Selection::new(options)?, Source::open(input, options)?);
-    let (mut records, mut ledger) =
-        (Records::new(&source, Index::if_sound(&source)?), Ledger::new(&source.name, notify));
+    let (mut selection, source) = (Selection::new(options)?, FrameReader::open(input, options)?);
+    let (mut records, mut damage_log) =
+        (Records::new(&source, Index::if_sound(&source)?), DamageLog::new(&source.name, notify));
     // A later entry may supersede an earlier one, or show that a glob was meant literally.
     let may_repeat = source.header.has(Header::NAMES_MAY_REPEAT);
     let must_wait = may_repeat || selection.has_globs();
     let (mut waiting, mut body) = (Vec::new(), Vec::new());
     while let Some(mut record) = records.next()? {
         if let Record::Damage(damage) = record {
-            ledger.damage(damage);
+            damage_log.damage(damage);
         }
         if let Some(head) = record.block().and_then(|block| block.head).filter(|_| source.is_stream()) {
             body.resize(head.body_size(), 0);
             let checked = head.read_body(&source, &mut body).and_then(|()| head.layout(&source, &body));
-            survive(checked)?.err().into_iter().for_each(|damage| ledger.damage(damage));
+            survive(checked)?.err().into_iter().for_each(|damage| damage_log.damage(damage));
         }
         for member in record.closed().iter() {
             // Where names repeat, one that is not selected still decides what a hard link is listed with.
@@ -53,7 +53,7 @@ pub fn list(
                 source.held_text.add(row::text_size(member.entry()))?;
                 waiting.push((member.entry().clone(), Inode::of(member)));
             } else if visit(member.entry()).is_break() {
-                return ledger.verdict();
+                return damage_log.verdict();
             }
         }
     }
@@ -63,8 +63,8 @@ pub fn list(
         drop_replaced(&mut waiting);
     }
     let _ = waiting.iter().map(|(entry, _)| entry).filter(|entry| selection.takes(entry)).try_for_each(visit);
-    source.padding_notice().into_iter().chain(selection.unmatched()).for_each(&mut *ledger.notify);
-    ledger.verdict()
+    source.padding_notice().into_iter().chain(selection.unmatched()).for_each(&mut *damage_log.notify);
+    damage_log.verdict()
 }
 
 /// Keeps the last entry of each path, and points each hard link at the first name that its file still has.

@@ -1,7 +1,7 @@
 //! Streams the entries of an archive to the caller.
 
 use crate::api::{Notice, ReadOptions, Result};
-use crate::reader::decode::Reading;
+use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
 use crate::reader::select::Selection;
 use crate::storage::Input;
@@ -30,7 +30,7 @@ pub fn read<T>(
     notify: &mut dyn FnMut(Notice),
     visit: impl FnOnce(&mut Entries) -> Result<T>,
 ) -> Result<T> {
-    let mut reading = Reading::open(input, options, Selection::new(options)?)?;
+    let mut reading = ReadJob::open(input, options, Selection::new(options)?)?;
     reading.use_index()?;
     reading.in_order(notify, visit).map(|(visited, _)| visited)
 }

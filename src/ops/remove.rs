@@ -11,16 +11,16 @@ use std::path::Path;
 use rustix::fs::Advice;
 
 use super::DifferenceKind;
-use super::compare::disk::Disk;
+use super::compare::disk::DiskComparer;
 use crate::api::IoContext;
 use crate::api::path::NameHash;
 use crate::api::{CreateOptions, DeviceChoice, EngineOptions, FileState, Notice, ReadOptions, Result};
-use crate::reader::decode::Reading;
+use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
 use crate::reader::records::record::Member;
 use crate::reader::select::Selection;
 use crate::storage::Input;
-use crate::tree::remove::{Remover, Source};
+use crate::tree::remove::{Candidate, Remover};
 use crate::tree::scan::item::Item;
 
 /// `items` are what the walk found, and `paths` what the user gave.
@@ -34,14 +34,14 @@ pub(crate) fn remove_sources(
     let file = File::open(archive).or_cannot("read", archive)?;
     // The proof should rest on the medium, and not on the cache. A file system may ignore this.
     let _ = rustix::fs::fadvise(&file, 0, None, Advice::DontNeed);
-    let mut sources = Vec::from_iter(items.into_iter().map(Source::unproven));
+    let mut sources = Vec::from_iter(items.into_iter().map(Candidate::unproven));
     prove(archive, &mut sources, options, notify)?;
     Remover::new(&file, options, notify).or_cannot("read", archive)?.remove(sources, paths)
 }
 
 fn prove(
     archive: &Path,
-    sources: &mut [Source],
+    sources: &mut [Candidate],
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
@@ -56,8 +56,8 @@ fn prove(
             notify(notice)
         }
     };
-    let proven = Reading::open(Input::path(archive), &read, Selection::new(&read)?)?.in_order(notify, |entries| {
-        let mut disk = Disk::new(entries.decoded.source.header);
+    let proven = ReadJob::open(Input::path(archive), &read, Selection::new(&read)?)?.in_order(notify, |entries| {
+        let mut disk = DiskComparer::new(entries.decoded.source.header);
         while let Some(member) = entries.advance()?.cloned() {
             if let Some(&number) = numbers.get(&NameHash::of(member.entry().name_bytes())) {
                 let source = &mut sources[number];
@@ -70,7 +70,12 @@ fn prove(
 }
 
 /// Brings `item` up to date, and says why the entry cannot replace it, if it cannot.
-fn prove_one(entries: &mut Entries, disk: &mut Disk, member: &Member, item: &mut Item) -> Result<io::Result<()>> {
+fn prove_one(
+    entries: &mut Entries,
+    disk: &mut DiskComparer,
+    member: &Member,
+    item: &mut Item,
+) -> Result<io::Result<()>> {
     if let Err(error) = item.refresh(&mut disk.opener).and_then(|()| item.read_attributes(&mut disk.opener)) {
         return Ok(Err(error));
     }

@@ -3,12 +3,12 @@
 use std::io::BufWriter;
 
 use crate::api::{IoContext, Notice, ReadOptions, Result, Summary};
-use crate::reader::decode::{Reading, Rereads};
+use crate::reader::decode::{ReadJob, Rereads};
 use crate::reader::select::Selection;
 use crate::storage::output::Target;
 use crate::storage::{Input, Output};
 use crate::tar::write::TarWriter;
-use crate::tar::write::compress::{Compression, Compressor};
+use crate::tar::write::compress::{Compressor, TarCompression};
 use crate::tar::write::links::Links;
 use crate::tar::write::written_paths::WrittenPaths;
 
@@ -32,14 +32,15 @@ pub struct ToTarOptions {
 /// Of a damaged archive, no tar file is left, and a stream gets no end mark.
 pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
     let compression =
-        if let Output::Path(path) = output { Compression::promised_by(path)? } else { Compression::Plain };
-    let mut reading = Reading::open(input, &options.read, Selection::new(&options.read)?)?;
+        if let Output::Path(path) = output { TarCompression::promised_by(path)? } else { TarCompression::Plain };
+    let mut reading = ReadJob::open(input, &options.read, Selection::new(&options.read)?)?;
     reading.use_index()?;
     reading.rereads = Rereads::SharedOrSelected;
     let mut target = Target::open(output, options.overwrite, &reading.source.control)?;
     target.refuse_input(reading.source.place.as_ref())?;
     let name = target.name.clone();
-    let out = target.writer(reading.engines.threads, reading.engines.spare_bytes.saturating_sub(compression.memory()));
+    let out =
+        target.writer(reading.resources.threads, reading.resources.spare_bytes.saturating_sub(compression.memory()));
     let mut tar = TarWriter {
         out: BufWriter::with_capacity(256 << 10, Compressor::new(compression, out).or_cannot("write", &name)?),
         name: &name,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::api::path::NameHash;
 use crate::api::{Damage, Notice, ReadOptions, Result, Summary};
 use crate::format::header::{HEADER_SIZE, Header};
-use crate::reader::decode::{Reading, Rereads};
+use crate::reader::decode::{ReadJob, Rereads};
 use crate::reader::select::Selection;
 use crate::storage::Input;
 
@@ -14,7 +14,7 @@ use crate::storage::Input;
 ///
 /// Each place of damage goes to `notify`, and so does each file that is not whole.
 pub fn verify(input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
-    let mut reading = Reading::open(input, options, Selection::new(options)?)?;
+    let mut reading = ReadJob::open(input, options, Selection::new(options)?)?;
     // Otherwise the data of a link or a copy has been checked with its origin.
     let rereads = reading.selection.is_partial();
     if !rereads {
@@ -28,7 +28,7 @@ pub fn verify(input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice
             let is_unchecked = rereads && member.row.origin.is_some() && reread_data.insert(member.data());
             if names.take_if(|names| !names.insert(name)).is_some() {
                 let reason = "a name is repeated, though the header says that none is";
-                entries.decoded.ledger.damage(Damage { offset: HEADER_SIZE as u64, reason });
+                entries.decoded.damage_log.damage(Damage { offset: HEADER_SIZE as u64, reason });
             }
             while is_unchecked && entries.chunk(u64::MAX)?.is_some() {}
         }

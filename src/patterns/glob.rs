@@ -12,9 +12,9 @@ const MAX_BRACE_DEPTH: usize = 100;
 const STRAY_BYTE_OFFSET: u32 = 0x10_ff00;
 
 /// What is wrong with a glob, as a clause that can follow its text.
-pub(crate) type Flaw = &'static str;
+pub(crate) type GlobError = &'static str;
 
-const UNCLOSED_CLASS: Flaw = "it has a [ that is never closed";
+const UNCLOSED_CLASS: GlobError = "it has a [ that is never closed";
 
 /// The ways in which globs are read. They share `*`, `**`, `?`, `[...]` and `\`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +56,7 @@ pub(super) enum Token {
     Alternatives(Vec<Vec<Token>>),
 }
 
-pub(super) fn parse(glob: &[u8], syntax: Syntax) -> Result<Vec<Token>, Flaw> {
+pub(super) fn parse(glob: &[u8], syntax: Syntax) -> Result<Vec<Token>, GlobError> {
     if glob.len() > MAX_GLOB_SIZE {
         return Err("it is longer than 256 KiB");
     }
@@ -86,7 +86,7 @@ impl Parser<'_> {
         self.rest.is_empty() || depth > 0 && self.rest.starts_with([',', '}'])
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Vec<Token>, Flaw> {
+    fn sequence(&mut self, depth: usize) -> Result<Vec<Token>, GlobError> {
         let (mut tokens, mut has_wildcards) = (Vec::new(), false);
         while !self.is_at_end(depth)
             && let Some(character) = self.next()
@@ -126,7 +126,7 @@ impl Parser<'_> {
     }
 
     /// Reads what follows a `{`.
-    fn alternatives(&mut self, depth: usize) -> Result<Token, Flaw> {
+    fn alternatives(&mut self, depth: usize) -> Result<Token, GlobError> {
         if depth > MAX_BRACE_DEPTH {
             return Err("its braces are nested more than 100 deep");
         }
@@ -138,7 +138,7 @@ impl Parser<'_> {
     }
 
     /// Reads what follows a `[`.
-    fn class(&mut self) -> Result<Token, Flaw> {
+    fn class(&mut self) -> Result<Token, GlobError> {
         let start = self.rest;
         let mut class = self.class_members(true);
         if class == Err(UNCLOSED_CLASS) && self.syntax != Syntax::Git {
@@ -153,7 +153,7 @@ impl Parser<'_> {
         class
     }
 
-    fn class_members(&mut self, has_escapes: bool) -> Result<Token, Flaw> {
+    fn class_members(&mut self, has_escapes: bool) -> Result<Token, GlobError> {
         let is_negated = self.skip("!") || self.skip("^");
         let (mut ranges, mut range_start) = (Vec::new(), None);
         // A `]` that comes first is a member.
@@ -178,13 +178,13 @@ impl Parser<'_> {
         Ok(class_token(ClassUnicode::new(ranges), is_negated))
     }
 
-    fn class_member(&mut self, has_escapes: bool) -> Result<char, Flaw> {
+    fn class_member(&mut self, has_escapes: bool) -> Result<char, GlobError> {
         let _ = has_escapes && self.skip("\\");
         self.next().ok_or(UNCLOSED_CLASS)
     }
 
     /// Reads a class such as `[:alpha:]`, if one comes next, and returns its test for ASCII characters.
-    fn named_class(&mut self) -> Result<Option<impl Fn(&u8) -> bool + use<>>, Flaw> {
+    fn named_class(&mut self) -> Result<Option<impl Fn(&u8) -> bool + use<>>, GlobError> {
         let found = self.rest.strip_prefix("[:").and_then(|rest| rest.split_once(']'));
         let Some((name, rest)) = found.and_then(|(name, rest)| Some((name.strip_suffix(':')?, rest))) else {
             return Ok(None);

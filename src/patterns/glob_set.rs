@@ -1,7 +1,7 @@
 //! Finds which of many globs match a path, at a cost that grows with the path and not with the number of globs.
 
 use super::automaton::{Automaton, AutomatonBuilder, TooLarge};
-use super::glob::{self, Flaw, Syntax, Token};
+use super::glob::{self, GlobError, Syntax, Token};
 use super::path_trie::PathTrie;
 
 pub(crate) struct GlobSetBuilder {
@@ -17,7 +17,7 @@ impl GlobSetBuilder {
     }
 
     /// Adds a glob, whose matches will be reported under `number`.
-    pub fn add(&mut self, glob: &[u8], number: usize) -> Result<(), Flaw> {
+    pub fn add(&mut self, glob: &[u8], number: usize) -> Result<(), GlobError> {
         let tokens = glob::parse(glob, self.syntax)?;
         let as_literal = |token: &Token| if let &Token::Literal(character) = token { Some(character) } else { None };
         if let Some(path) = tokens.iter().map(as_literal).collect::<Option<String>>() {

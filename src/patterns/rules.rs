@@ -1,7 +1,7 @@
 //! Lists of lines in gitignore syntax, in which the last line to match a path decides.
 
 use super::automaton::TooLarge;
-use super::glob::{Flaw, Syntax};
+use super::glob::{GlobError, Syntax};
 use super::glob_set::{GlobSet, GlobSetBuilder};
 use crate::api::path::split;
 
@@ -58,7 +58,7 @@ impl RuleListBuilder {
     }
 
     /// The rules that are added without a flaw are numbered from 0.
-    pub fn add(&mut self, rule: Rule) -> Result<(), Flaw> {
+    pub fn add(&mut self, rule: Rule) -> Result<(), GlobError> {
         let globs = if rule.is_anchored { &mut self.by_path } else { &mut self.by_name };
         if !rule.glob.is_empty() {
             globs.add(rule.glob, self.effects.len())?;

@@ -2,15 +2,15 @@
 
 use crate::api::{DeviceChoice, Error, Result};
 use crate::codec::lz::Parameters;
-use crate::engine::batching::BUFFERS_PER_MOVER;
+use crate::engine::batching::BUFFERS_PER_COPIER;
 use crate::engine::workload::Workload;
-use crate::opencl::Room;
+use crate::opencl::DeviceLimits;
 use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
 use crate::sys::memory::buffer::Buffer;
 use crate::sys::memory::cgroup;
 
 /// One being filled, and one being collected.
-pub(super) const FEWEST_BUFFERS: usize = 2;
+pub(super) const MIN_BUFFERS: usize = 2;
 /// A thread's output block, its streams and its transformed bytes.
 const BLOCKS_PER_THREAD: usize = 4;
 /// The standard library gives this to each thread that it starts.
@@ -63,14 +63,14 @@ struct Costs {
 
 impl Costs {
     fn least(self) -> usize {
-        self.thread + FEWEST_BUFFERS * self.buffer
+        self.thread + MIN_BUFFERS * self.buffer
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Budget {
     pub threads: usize,
-    pub most_buffers: usize,
+    pub max_buffers: usize,
     /// Two such shares are left over.
     pub spare_bytes: usize,
 }
@@ -100,8 +100,8 @@ impl Budget {
     pub fn fit(self, workload: Workload, space: AddressSpace, device: DeviceChoice) -> Result<(Self, Option<u64>)> {
         let costs = workload.mapped();
         let least = (workload.mapped_overhead() + costs.least()) as u64;
-        let least_for_device = Room::needed(1, workload.block_size());
-        let with_driver = driver_bytes() + least_for_device + (BUFFERS_PER_MOVER * costs.buffer) as u64;
+        let least_for_device = DeviceLimits::needed(1, workload.block_size());
+        let with_driver = driver_bytes() + least_for_device + (BUFFERS_PER_COPIER * costs.buffer) as u64;
         let may_load_driver = match device {
             DeviceChoice::Cpu => false,
             // A driver that may never be needed must not take most of the CPU's share.
@@ -115,17 +115,17 @@ impl Budget {
             (space.after(least, "run this job")?, None)
         };
         let fitting = Self::within(costs, self.threads, costs.least() as u64 + extra / 2);
-        let (most_buffers, spare_bytes) =
-            (self.most_buffers.min(fitting.most_buffers), self.spare_bytes.min(fitting.spare_bytes));
-        Ok((Self { threads: fitting.threads, most_buffers, spare_bytes }, device_bytes))
+        let (max_buffers, spare_bytes) =
+            (self.max_buffers.min(fitting.max_buffers), self.spare_bytes.min(fitting.spare_bytes));
+        Ok((Self { threads: fitting.threads, max_buffers, spare_bytes }, device_bytes))
     }
 
     fn within(costs: Costs, threads: usize, bytes: u64) -> Self {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX).max(costs.least());
         let spare_bytes = (bytes - costs.least()) / 8;
         let threads = threads.min((bytes - 2 * spare_bytes) / costs.least());
-        let most_buffers = (bytes - 2 * spare_bytes - threads * costs.thread) / costs.buffer;
-        Self { threads, most_buffers, spare_bytes }
+        let max_buffers = (bytes - 2 * spare_bytes - threads * costs.thread) / costs.buffer;
+        Self { threads, max_buffers, spare_bytes }
     }
 }
 
@@ -138,9 +138,9 @@ mod tests {
         let workload = Workload::Decode { block_size: 1 << 20 };
         assert!(matches!(Budget::new(workload, 8, Some((6 << 20) - 1)), Err(Error::Usage(_))));
         for mib in 6..200 {
-            let Budget { threads, most_buffers, spare_bytes } = Budget::new(workload, 8, Some(mib << 20)).unwrap();
-            assert!((1..=8).contains(&threads) && most_buffers >= 2 * threads, "{mib}");
-            assert!(((4 * threads + most_buffers) << 20) + 2 * spare_bytes <= (mib << 20) as usize, "{mib}");
+            let Budget { threads, max_buffers, spare_bytes } = Budget::new(workload, 8, Some(mib << 20)).unwrap();
+            assert!((1..=8).contains(&threads) && max_buffers >= 2 * threads, "{mib}");
+            assert!(((4 * threads + max_buffers) << 20) + 2 * spare_bytes <= (mib << 20) as usize, "{mib}");
             assert!(threads == 8 || mib < 62);
         }
     }
@@ -153,11 +153,11 @@ mod tests {
         };
         assert!(matches!(fit(47, DeviceChoice::Cpu), Err(Error::Io { .. })));
         for mib in (48..5000).step_by(7) {
-            let (Budget { threads, most_buffers, spare_bytes }, device_bytes) = fit(mib, DeviceChoice::Auto).unwrap();
+            let (Budget { threads, max_buffers, spare_bytes }, device_bytes) = fit(mib, DeviceChoice::Auto).unwrap();
             let for_devices = device_bytes.map_or(0, |bytes| bytes + driver_bytes());
-            assert!(threads >= 1 && most_buffers >= 2 * threads, "{mib}");
+            assert!(threads >= 1 && max_buffers >= 2 * threads, "{mib}");
             assert!(
-                (((24 + 16 * threads + 4 * most_buffers) << 20) + 2 * spare_bytes) as u64 + for_devices <= mib << 20
+                (((24 + 16 * threads + 4 * max_buffers) << 20) + 2 * spare_bytes) as u64 + for_devices <= mib << 20
             );
         }
         assert!(matches!(fit(1500, DeviceChoice::Auto), Ok((_, None))) && fit(700, DeviceChoice::Gpu).is_err());

@@ -5,16 +5,16 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 
-use super::{Shared, Task};
+use super::{InFlight, PipelineState};
 use crate::api::{Activity, Error, Result};
 use crate::engine::slot::Slot;
 
 /// Bounds the jobs that have no buffer, and so are not bounded by the pool.
-const MOST_JOBS: u64 = 4096;
+const MAX_TASKS: u64 = 4096;
 
-pub(crate) struct Feed<'a, Job> {
-    shared: &'a Shared<'a>,
-    fresh: Sender<Task<Job>>,
+pub(crate) struct Feed<'a, Task> {
+    shared: &'a PipelineState<'a>,
+    fresh: Sender<InFlight<Task>>,
     submitted: u64,
     /// For each file that may still be open, how many jobs it waits for.
     open_files: VecDeque<u64>,
@@ -22,8 +22,8 @@ pub(crate) struct Feed<'a, Job> {
     busy_since: Instant,
 }
 
-impl<'a, Job> Feed<'a, Job> {
-    pub(super) fn new(shared: &'a Shared<'a>, fresh: Sender<Task<Job>>, activity: Activity) -> Self {
+impl<'a, Task> Feed<'a, Task> {
+    pub(super) fn new(shared: &'a PipelineState<'a>, fresh: Sender<InFlight<Task>>, activity: Activity) -> Self {
         Self { shared, fresh, submitted: 0, open_files: VecDeque::new(), activity, busy_since: Instant::now() }
     }
 
@@ -32,12 +32,12 @@ impl<'a, Job> Feed<'a, Job> {
         self.waiting(|feed| feed.shared.pool.take().map(Slot::new))
     }
 
-    pub fn submit(&mut self, job: Job, slot: Slot) -> Result<()> {
-        let task = Task { number: self.submitted, job, slot, failure: None, doubted: None };
+    pub fn submit(&mut self, task: Task, slot: Slot) -> Result<()> {
+        let item = InFlight { number: self.submitted, task, slot, failure: None, to_confirm: None };
         self.submitted += 1;
         self.waiting(|feed| {
-            feed.shared.pool.wait_until_collected(feed.submitted.saturating_sub(MOST_JOBS))?;
-            feed.fresh.send(task).map_err(|_| Error::Cancelled)
+            feed.shared.pool.wait_until_collected(feed.submitted.saturating_sub(MAX_TASKS))?;
+            feed.fresh.send(item).map_err(|_| Error::Cancelled)
         })
     }
 
@@ -48,7 +48,7 @@ impl<'a, Job> Feed<'a, Job> {
     /// Call this after the last job of a file that they hold open. It waits until another may be opened.
     pub fn end_file(&mut self) -> Result<()> {
         self.open_files.push_back(self.submitted);
-        let is_full = self.open_files.len() >= self.shared.engines.open_files;
+        let is_full = self.open_files.len() >= self.shared.resources.open_files;
         let Some(jobs) = self.open_files.pop_front_if(|_| is_full) else { return Ok(()) };
         self.waiting(|feed| feed.shared.pool.wait_until_collected(jobs))
     }

@@ -8,56 +8,57 @@ use std::{iter, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::start_policy::Recruiter;
-use super::{Shared, StopOnPanic, Task, spawn};
-use crate::engine::batch::Driver;
+use super::start_policy::StartPolicy;
+use super::{InFlight, PipelineState, StopOnPanic, spawn};
+use crate::engine::batch::BatchRunner;
 use crate::engine::batching::Batching;
 use crate::engine::checks::Checks;
-use crate::engine::device_pool::Member;
+use crate::engine::device_pool::PooledDevice;
 use crate::opencl::Device;
 use crate::sys::threads::locked;
 
 /// A batch leaves unfilled when no block has come for this long.
-const PATIENCE: Duration = Duration::from_millis(4);
+const GATHER_TIMEOUT: Duration = Duration::from_millis(4);
 
 /// A loaded block, and since when it has waited for a device.
-pub(super) type Waiting<Job> = (Task<Job>, Instant);
+pub(super) type Waiting<Task> = (InFlight<Task>, Instant);
 
 /// Serves until the workers have nothing more to send, which also closes `ended`.
-pub(super) fn serve<Job: Send>(
-    shared: &Shared,
+pub(super) fn serve<Task: Send>(
+    shared: &PipelineState,
     named: Option<Arc<Device>>,
-    (incoming, ended): (Receiver<Waiting<Job>>, Receiver<()>),
-    coded: Sender<Task<Job>>,
+    (incoming, ended): (Receiver<Waiting<Task>>, Receiver<()>),
+    coded: Sender<InFlight<Task>>,
 ) {
     let _guard = StopOnPanic(&shared.pool);
-    let (engines, gathering) = (shared.engines, &Mutex::new(incoming.clone()));
+    let (resources, gathering) = (shared.resources, &Mutex::new(incoming.clone()));
     thread::scope(|scope| {
-        let mut buffers_left = engines.most_buffers - engines.buffers_for_threads();
-        let mut device_bytes_left = engines.device_bytes;
-        let mut enlist = |device: Arc<Device>| {
-            let mut room = device.room(engines.options.device_memory);
-            room.bytes = room.bytes.min(device_bytes_left);
-            device_bytes_left -= room.bytes;
-            let batching = Batching::new(room, engines.workload.block_size(), buffers_left);
+        let mut buffers_left = resources.max_buffers - resources.buffers_for_threads();
+        let mut device_bytes_left = resources.device_bytes;
+        let mut add_device = |device: Arc<Device>| {
+            let mut limits = device.limits(resources.options.device_memory);
+            limits.bytes = limits.bytes.min(device_bytes_left);
+            device_bytes_left -= limits.bytes;
+            let batching = Batching::new(limits, resources.workload.block_size(), buffers_left);
             let checks = Checks::new(device.info().tested, shared.checks_every_body);
-            let (member, buffers) = (shared.fleet.add(device, batching, checks), batching.buffers().min(buffers_left));
+            let (pooled, buffers) =
+                (shared.devices.add(device, batching, checks), batching.buffers().min(buffers_left));
             // The lanes make their spare ones themselves.
             shared.pool.widen(buffers.saturating_sub(batching.spares()));
             buffers_left -= buffers;
             let start_lane = |_| {
-                let (member, coded) = (Arc::clone(&member), coded.clone());
-                spawn(scope, move || drive_lane(shared, &member, gathering, coded)).ok()
+                let (pooled, coded) = (Arc::clone(&pooled), coded.clone());
+                spawn(scope, move || drive_lane(shared, &pooled, gathering, coded)).ok()
             };
             // Fewer lanes are only slower.
             if (0..batching.lanes).filter_map(start_lane).count() == 0 {
-                drive_lane(shared, &member, gathering, coded.clone());
+                drive_lane(shared, &pooled, gathering, coded.clone());
             }
         };
         if let Some(device) = named {
-            enlist(device);
-        } else if engines.may_start_gpu() {
-            Recruiter { shared, ended: &ended }.run(enlist, || shared.fleet.is_behind(incoming.len()));
+            add_device(device);
+        } else if resources.may_start_gpu() {
+            StartPolicy { shared, ended: &ended }.run(add_device, || shared.devices.is_behind(incoming.len()));
         }
         // The workers take the end of `coded` for the end of the job.
         ended.iter().for_each(drop);
@@ -65,45 +66,45 @@ pub(super) fn serve<Job: Send>(
     });
 }
 
-fn drive_lane<Job>(
-    shared: &Shared,
-    member: &Arc<Member>,
-    gathering: &Mutex<Receiver<Waiting<Job>>>,
-    coded: Sender<Task<Job>>,
+fn drive_lane<Task>(
+    shared: &PipelineState,
+    pooled: &Arc<PooledDevice>,
+    gathering: &Mutex<Receiver<Waiting<Task>>>,
+    coded: Sender<InFlight<Task>>,
 ) {
     let _guard = StopOnPanic(&shared.pool);
-    let (fleet, Batching { lanes, blocks, movers }) = (&shared.fleet, member.batching);
-    let new_driver = || Driver::new(&member.device, movers, shared.pool.buffer_size);
+    let (devices, Batching { lanes, blocks, copiers }) = (&shared.devices, pooled.batching);
+    let new_runner = || BatchRunner::new(&pooled.device, copiers, shared.pool.buffer_size);
     // A long job will need every lane, so they get ready while the first blocks are loaded.
-    let is_long = shared.engines.expected_bytes() > (lanes * blocks * shared.pool.buffer_size) as u64;
-    let mut driver = is_long.then(new_driver).and_then(Result::ok);
+    let is_long = shared.resources.expected_bytes() > (lanes * blocks * shared.pool.buffer_size) as u64;
+    let mut runner = is_long.then(new_runner).and_then(Result::ok);
     // The last device to fail goes on handing blocks back.
-    while member.failure.get().is_none() || !fleet.is_working() {
-        let mut batch: Vec<Waiting<Job>> = {
+    while pooled.failure.get().is_none() || !devices.is_working() {
+        let mut batch: Vec<Waiting<Task>> = {
             let incoming = locked(gathering);
             let Ok(first) = incoming.recv() else { break };
-            let more = iter::from_fn(|| incoming.recv_timeout(PATIENCE).ok());
+            let more = iter::from_fn(|| incoming.recv_timeout(GATHER_TIMEOUT).ok());
             iter::once(first).chain(more).take(blocks).collect()
         };
         let mut attempt = || {
-            let driver = match &mut driver {
-                Some(driver) => driver,
-                none => none.insert(new_driver()?),
+            let runner = match &mut runner {
+                Some(runner) => runner,
+                none => none.insert(new_runner()?),
             };
-            let mut slots = Vec::from_iter(batch.iter_mut().map(|(task, _)| &mut task.slot));
-            driver.carry_out(&shared.meter, &member.checks, &mut slots)
+            let mut slots = Vec::from_iter(batch.iter_mut().map(|(item, _)| &mut item.slot));
+            runner.carry_out(&shared.meter, &pooled.checks, &mut slots)
         };
         // Slots that keep their order are intact, and a worker codes them.
-        if member.failure.get().is_none() && !shared.pool.is_closed() {
-            attempt().map_or_else(|error| fleet.retire(member, error.to_string()), |pace| fleet.note_pace(pace));
+        if pooled.failure.get().is_none() && !shared.pool.is_closed() {
+            attempt().map_or_else(|error| devices.retire(pooled, error.to_string()), |pace| devices.note_pace(pace));
         }
-        fleet.note_latency(batch[batch.len() / 2].1.elapsed());
-        for (mut task, _) in batch {
-            member.blocks_coded.fetch_add(u64::from(!task.slot.has_order()), Relaxed);
-            task.failure = member.fatal_error(shared.engines);
-            task.doubted = (task.slot.has_order() && member.failure.get().is_none()).then(|| Arc::clone(member));
+        devices.note_latency(batch[batch.len() / 2].1.elapsed());
+        for (mut item, _) in batch {
+            pooled.blocks_coded.fetch_add(u64::from(!item.slot.has_request()), Relaxed);
+            item.failure = pooled.fatal_error(shared.resources);
+            item.to_confirm = (item.slot.has_request() && pooled.failure.get().is_none()).then(|| Arc::clone(pooled));
             // This fails only after a panic, which `run` passes on.
-            let _ = coded.send(task);
+            let _ = coded.send(item);
         }
     }
     // Freeing the device's memory takes a while, in which the job can already be finished off.

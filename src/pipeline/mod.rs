@@ -23,22 +23,22 @@ use crossbeam_channel::{bounded, unbounded};
 
 use crate::api::{Activity, Error, Result, Usage};
 use crate::codec::CpuEngine;
-use crate::engine::device_pool::{Fleet, Member};
+use crate::engine::device_pool::{DevicePool, PooledDevice};
 use crate::engine::meter::Meter;
-use crate::engine::slot::Coder;
 use crate::engine::slot::Slot;
+use crate::engine::slot::SlotCoder;
 use crate::sys::threads::locked;
-use pool::Pool;
+use pool::BufferPool;
 use worker::Worker;
 
 pub(crate) use budget::Budget;
 pub(crate) use feed::Feed;
-pub(crate) use resources::Engines;
+pub(crate) use resources::JobResources;
 pub(crate) use results::Results;
 
 /// The parallel steps on either side of an engine.
 pub(crate) trait Work: Sync {
-    type Job: Send;
+    type Task: Send;
 
     /// What `produce`, `load`, `unload` and `collect` are doing, for the report of busy times.
     fn activities(&self) -> [Activity; 4];
@@ -49,24 +49,24 @@ pub(crate) trait Work: Sync {
     }
 
     /// Fills the slot and gives it its order.
-    fn load(&self, job: &mut Self::Job, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()>;
+    fn load(&self, task: &mut Self::Task, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()>;
     /// Uses the coded slot.
-    fn unload(&self, job: &mut Self::Job, slot: &Slot, coder: &mut Coder) -> Result<()>;
+    fn unload(&self, task: &mut Self::Task, slot: &Slot, coder: &mut SlotCoder) -> Result<()>;
 }
 
-struct Task<Job> {
+struct InFlight<Task> {
     number: u64,
-    job: Job,
+    task: Task,
     slot: Slot,
     failure: Option<Error>,
     /// The device whose result for this block the CPU has yet to confirm.
-    doubted: Option<Arc<Member>>,
+    to_confirm: Option<Arc<PooledDevice>>,
 }
 
-struct Shared<'a> {
-    engines: &'a Engines,
-    pool: Pool,
-    fleet: Fleet,
+struct PipelineState<'a> {
+    resources: &'a JobResources,
+    pool: BufferPool,
+    devices: DevicePool,
     meter: Meter,
     checks_every_body: bool,
     /// Held while the first GPU starts. Most of many workers rest meanwhile, since busy cores slow a driver down.
@@ -76,7 +76,7 @@ struct Shared<'a> {
 }
 
 /// Stops the producer when its thread ends early, also by a panic, so that no thread waits for ever.
-struct StopOnPanic<'a>(&'a Pool);
+struct StopOnPanic<'a>(&'a BufferPool);
 
 impl Drop for StopOnPanic<'_> {
     fn drop(&mut self) {
@@ -88,16 +88,16 @@ impl Drop for StopOnPanic<'_> {
 
 /// Runs the jobs that `produce` submits, for as long as `collect` takes their results.
 pub(crate) fn run<W: Work, T>(
-    engines: &Engines,
+    resources: &JobResources,
     work: &W,
-    produce: impl FnOnce(Feed<W::Job>) -> Result<()> + Send,
-    collect: impl FnOnce(Results<W::Job>) -> Result<T>,
+    produce: impl FnOnce(Feed<W::Task>) -> Result<()> + Send,
+    collect: impl FnOnce(Results<W::Task>) -> Result<T>,
 ) -> Result<(T, Usage)> {
-    let named = engines.named_device()?.cloned();
-    let (pool, (fleet, gpu_start, producer_failure)) = (Pool::new(engines), Default::default());
+    let named = resources.named_device()?.cloned();
+    let (pool, (devices, gpu_start, producer_failure)) = (BufferPool::new(resources), Default::default());
     let (meter, checks_every_body) = (Meter::new(), work.checks_every_body());
-    let shared = &Shared { engines, pool, fleet, meter, checks_every_body, gpu_start, producer_failure };
-    let (fresh_in, fresh) = bounded(engines.threads.min(16));
+    let shared = &PipelineState { resources, pool, devices, meter, checks_every_body, gpu_start, producer_failure };
+    let (fresh_in, fresh) = bounded(resources.threads.min(16));
     let (for_device_in, for_device) = unbounded();
     let (loading, ended) = bounded(0);
     let (coded_in, coded) = unbounded();
@@ -112,9 +112,9 @@ pub(crate) fn run<W: Work, T>(
                 Worker {
                     shared,
                     work,
-                    coder: Coder::default(),
+                    coder: SlotCoder::default(),
                     done,
-                    rests_for_gpu: number >= (engines.threads / 4).max(4),
+                    rests_for_gpu: number >= (resources.threads / 4).max(4),
                 }
                 .run(fresh, coded, for_device)
             })
@@ -128,14 +128,14 @@ pub(crate) fn run<W: Work, T>(
             *locked(&shared.producer_failure) = failure;
         })?;
         // Where the number of threads is limited, fewer are only slower.
-        let threads = 1 + (1..engines.threads).map_while(move |number| start_worker(number).ok()).count();
+        let threads = 1 + (1..resources.threads).map_while(move |number| start_worker(number).ok()).count();
 
         let collected = collect(Results::new(shared, done, work.activities()[3]));
         shared.pool.close();
         producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         collected.map(|collected| (collected, threads))
     })?;
-    Ok((collected, Usage { threads, devices: shared.fleet.usage(), busy: shared.meter.activities() }))
+    Ok((collected, Usage { threads, devices: shared.devices.usage(), busy: shared.meter.activities() }))
 }
 
 pub(crate) fn spawn<'scope, T: Send + 'scope>(

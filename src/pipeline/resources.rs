@@ -9,29 +9,29 @@ use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
-use super::budget::{Budget, FEWEST_BUFFERS};
+use super::budget::{Budget, MIN_BUFFERS};
 use super::start_policy::gpu_pays;
 use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result};
 use crate::engine::workload::Workload;
-use crate::opencl::{Device, Room};
+use crate::opencl::{Device, DeviceLimits};
 use crate::sys::memory::address_space::AddressSpace;
 use crate::sys::threads::locked;
 
 /// More would only cost memory.
-const MOST_THREADS: usize = 1024;
-const MOST_MAPPING_THREADS: usize = 4;
+const MAX_THREADS: usize = 1024;
+const MAX_MAPPING_THREADS: usize = 4;
 /// Left to the standard streams, the archive, the first and last threads of the pipeline, and a driver.
 const RESERVED_DESCRIPTORS: u64 = 40;
 const DESCRIPTORS_PER_THREAD: usize = 4;
 const DESCRIPTORS_PER_FILE: usize = 2;
 
-pub(crate) struct Engines {
+pub(crate) struct JobResources {
     pub threads: usize,
     /// What the job may take for a cache, and as much again for the writer of its output.
     pub spare_bytes: usize,
     pub control: Control,
     pub(super) workload: Workload,
-    pub(super) most_buffers: usize,
+    pub(super) max_buffers: usize,
     /// The address space that is left for the memory of all devices.
     pub(super) device_bytes: u64,
     /// How many large files may be on their way through the pipeline.
@@ -48,27 +48,27 @@ fn default_threads() -> usize {
     thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
-impl Engines {
+impl JobResources {
     /// A named device starts in the background.
     pub fn open(mut options: EngineOptions, workload: Workload, control: &Control) -> Result<Self> {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20);
         let half_of_spare = limit.saturating_sub(RESERVED_DESCRIPTORS) as usize / 2;
         let threads = options.threads.map_or_else(default_threads, NonZeroUsize::get);
-        let threads = threads.min(half_of_spare / DESCRIPTORS_PER_THREAD).clamp(1, MOST_THREADS);
+        let threads = threads.min(half_of_spare / DESCRIPTORS_PER_THREAD).clamp(1, MAX_THREADS);
         let budget = Budget::new(workload, threads, options.memory)?;
-        let (Budget { threads, most_buffers, spare_bytes }, device_bytes) = match AddressSpace::of_process() {
+        let (Budget { threads, max_buffers, spare_bytes }, device_bytes) = match AddressSpace::of_process() {
             Some(space) => budget.fit(workload, space, options.device)?,
             None => (budget, Some(u64::MAX)),
         };
         if device_bytes.is_none() {
             options.device = DeviceChoice::Cpu;
         }
-        let engines = Self {
+        let resources = Self {
             threads,
             spare_bytes,
             control: control.clone(),
             workload,
-            most_buffers,
+            max_buffers,
             device_bytes: device_bytes.unwrap_or(0),
             open_files: (half_of_spare / DESCRIPTORS_PER_FILE).max(1),
             options,
@@ -76,16 +76,16 @@ impl Engines {
             starting: Mutex::default(),
             named: OnceLock::new(),
         };
-        if !engines.cpu_may_code() {
-            engines.start_in_background();
+        if !resources.cpu_may_code() {
+            resources.start_in_background();
         }
-        Ok(engines)
+        Ok(resources)
     }
 
     /// Where memory is short, half of the buffers are left for devices.
     pub(super) fn buffers_for_threads(&self) -> usize {
-        let share = if self.options.device == DeviceChoice::Cpu { self.most_buffers } else { self.most_buffers / 2 };
-        share.clamp(FEWEST_BUFFERS, 3 * self.threads + 4)
+        let share = if self.options.device == DeviceChoice::Cpu { self.max_buffers } else { self.max_buffers / 2 };
+        share.clamp(MIN_BUFFERS, 3 * self.threads + 4)
     }
 
     pub fn cpu_may_code(&self) -> bool {
@@ -94,7 +94,7 @@ impl Engines {
 
     /// Mapping and unmapping take a lock of the whole process, so many threads read faster than they map.
     pub fn mapping_pays(&self) -> bool {
-        self.threads <= MOST_MAPPING_THREADS
+        self.threads <= MAX_MAPPING_THREADS
     }
 
     pub fn may_start_gpu(&self) -> bool {
@@ -144,7 +144,7 @@ impl Engines {
     }
 }
 
-impl Drop for Engines {
+impl Drop for JobResources {
     fn drop(&mut self) {
         // A driver may crash if the process ends while it starts.
         drop(locked(&self.starting).take().map(JoinHandle::join));
@@ -157,7 +157,7 @@ fn start(options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
 
 /// Under `auto` this builds the kernels that the job is all but sure to need, so that no block waits for a compiler.
 pub(super) fn prepare(device: Arc<Device>, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
-    let least = Room::needed(1, workload.block_size());
+    let least = DeviceLimits::needed(1, workload.block_size());
     if options.device_memory.is_some_and(|cap| cap < least) {
         return Err(Error::Usage(format!("--device-memory: this job needs at least {}K", least.div_ceil(1024))));
     }

@@ -5,15 +5,15 @@ use std::time::Instant;
 
 use crossbeam_channel::Receiver;
 
-use super::{Shared, Task};
+use super::{InFlight, PipelineState};
 use crate::api::{Activity, Error, Result};
 use crate::engine::slot::Slot;
 use crate::sys::threads::locked;
 
-pub(crate) struct Results<'a, Job> {
-    shared: &'a Shared<'a>,
-    done: Receiver<Task<Job>>,
-    early: BTreeMap<u64, Task<Job>>,
+pub(crate) struct Results<'a, Task> {
+    shared: &'a PipelineState<'a>,
+    done: Receiver<InFlight<Task>>,
+    early: BTreeMap<u64, InFlight<Task>>,
     next_number: u64,
     /// That of the job last returned.
     slot: Option<Slot>,
@@ -23,8 +23,8 @@ pub(crate) struct Results<'a, Job> {
     busy_since: Instant,
 }
 
-impl<'a, Job> Results<'a, Job> {
-    pub(super) fn new(shared: &'a Shared<'a>, done: Receiver<Task<Job>>, activity: Activity) -> Self {
+impl<'a, Task> Results<'a, Task> {
+    pub(super) fn new(shared: &'a PipelineState<'a>, done: Receiver<InFlight<Task>>, activity: Activity) -> Self {
         let (early, busy_since) = (BTreeMap::new(), Instant::now());
         Self {
             shared,
@@ -40,7 +40,7 @@ impl<'a, Job> Results<'a, Job> {
     }
 
     /// The next job in order, or its failure. Nothing comes after a failure.
-    pub fn next(&mut self) -> Result<Option<Job>> {
+    pub fn next(&mut self) -> Result<Option<Task>> {
         self.shared.meter.add(self.activity, self.busy_since.elapsed());
         let next = if self.has_failed { Err(Error::Cancelled) } else { self.wait_for_next() };
         (self.has_ended, self.has_failed) = (matches!(next, Ok(None)), next.is_err());
@@ -53,17 +53,17 @@ impl<'a, Job> Results<'a, Job> {
         self.has_ended
     }
 
-    fn wait_for_next(&mut self) -> Result<Option<Job>> {
+    fn wait_for_next(&mut self) -> Result<Option<Task>> {
         if let Some(slot) = self.slot.take() {
             self.shared.pool.collect(slot.into_buffer());
         }
         while !self.shared.pool.is_closed() {
-            if let Some(Task { job, slot, failure, .. }) = self.early.remove(&self.next_number) {
+            if let Some(InFlight { task, slot, failure, .. }) = self.early.remove(&self.next_number) {
                 (self.slot, self.next_number) = (Some(slot), self.next_number + 1);
-                return failure.map_or(Ok(Some(job)), Err);
+                return failure.map_or(Ok(Some(task)), Err);
             }
             match self.done.recv() {
-                Ok(task) => drop(self.early.insert(task.number, task)),
+                Ok(item) => drop(self.early.insert(item.number, item)),
                 Err(_) if self.shared.pool.is_closed() => {}
                 Err(_) => return locked(&self.shared.producer_failure).take().map_or(Ok(None), Err),
             }
@@ -72,7 +72,7 @@ impl<'a, Job> Results<'a, Job> {
     }
 
     /// Gives away the content of the last job's slot, if its buffer can be spared.
-    pub fn lend(&mut self) -> Option<impl AsRef<[u8]> + Send + Sync + use<Job>> {
+    pub fn lend(&mut self) -> Option<impl AsRef<[u8]> + Send + Sync + use<Task>> {
         let slot = self.slot.as_mut().filter(|_| self.shared.pool.may_lend())?;
         Some(self.shared.pool.lend(std::mem::replace(slot, Slot::empty())))
     }
@@ -83,11 +83,11 @@ impl<'a, Job> Results<'a, Job> {
     }
 }
 
-impl<Job> Drop for Results<'_, Job> {
+impl<Task> Drop for Results<'_, Task> {
     fn drop(&mut self) {
         if !self.has_ended {
             // The producer may be waiting for a pipe.
-            self.shared.engines.control.halt();
+            self.shared.resources.control.halt();
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
-use super::{Shared, resources};
+use super::{PipelineState, resources};
 use crate::opencl::{Device, gpus};
 use crate::sys::threads::locked;
 
@@ -32,28 +32,28 @@ fn share_left(done: u64, expected: u64) -> f64 {
     }
 }
 
-pub(super) struct Recruiter<'a> {
-    pub shared: &'a Shared<'a>,
+pub(super) struct StartPolicy<'a> {
+    pub shared: &'a PipelineState<'a>,
     /// Closes when the last block has been loaded.
     pub ended: &'a Receiver<()>,
 }
 
-impl Recruiter<'_> {
+impl StartPolicy<'_> {
     /// Passes on each device that joins. `is_behind` says whether blocks are waiting for those that have.
-    pub fn run(&self, mut enlist: impl FnMut(Arc<Device>), is_behind: impl Fn() -> bool) -> Option<()> {
-        let engines = self.shared.engines;
-        while !engines.is_starting() && !self.first_gpu_pays() {
+    pub fn run(&self, mut add_device: impl FnMut(Arc<Device>), is_behind: impl Fn() -> bool) -> Option<()> {
+        let resources = self.shared.resources;
+        while !resources.is_starting() && !self.first_gpu_pays() {
             self.pause()?;
         }
         let rest = locked(&self.shared.gpu_start);
-        let first = engines.first_device();
+        let first = resources.first_device();
         drop(rest);
-        first.into_iter().for_each(&mut enlist);
+        first.into_iter().for_each(&mut add_device);
         for gpu in gpus().into_iter().skip(1) {
-            while self.shared.fleet.is_working() && !self.devices_hold_it_up(&is_behind)? {}
+            while self.shared.devices.is_working() && !self.devices_hold_it_up(&is_behind)? {}
             self.pause()?;
             if let Ok(Some(device)) = Device::open_if_sound(gpu) {
-                resources::prepare(device, engines.options, engines.workload).into_iter().for_each(&mut enlist);
+                resources::prepare(device, resources.options, resources.workload).into_iter().for_each(&mut add_device);
             }
         }
         Some(())
@@ -65,8 +65,9 @@ impl Recruiter<'_> {
     }
 
     fn first_gpu_pays(&self) -> bool {
-        let (engines, coding) = (self.shared.engines, self.shared.meter.cpu_coding());
-        let (time, left) = (coding.time / engines.threads as u32, share_left(coding.loaded, engines.expected_bytes()));
+        let (resources, coding) = (self.shared.resources, self.shared.meter.cpu_coding());
+        let (time, left) =
+            (coding.time / resources.threads as u32, share_left(coding.loaded, resources.expected_bytes()));
         time >= WARM_UP && gpu_pays(time.mul_f64(left), (coding.original as f64 * left) as u64)
     }
 
@@ -76,7 +77,7 @@ impl Recruiter<'_> {
             self.pause()?;
             polls_behind += u32::from(is_behind());
         }
-        let (meter, expected) = (&self.shared.meter, self.shared.engines.expected_bytes());
+        let (meter, expected) = (&self.shared.meter, self.shared.resources.expected_bytes());
         let left = meter.start.elapsed().mul_f64(share_left(meter.loaded_bytes(), expected));
         // One more device at most halves that.
         Some(2 * polls_behind >= POLLS_PER_VERDICT && left > 2 * GPU_OVERHEAD)

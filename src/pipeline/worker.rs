@@ -6,22 +6,22 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, select_biased};
 
 use super::lanes::Waiting;
-use super::{Shared, StopOnPanic, Task, Work};
+use super::{InFlight, PipelineState, StopOnPanic, Work};
 use crate::api::{Activity, Error};
 use crate::codec;
-use crate::engine::device_pool::Member;
-use crate::engine::meter::Coding;
-use crate::engine::slot::Coder;
+use crate::engine::device_pool::PooledDevice;
+use crate::engine::meter::CpuTime;
 use crate::engine::slot::Slot;
+use crate::engine::slot::SlotCoder;
 use crate::sys::threads::locked;
 
 const FAR_QUICKER: f64 = 4.0;
 
 pub(super) struct Worker<'a, W: Work> {
-    pub shared: &'a Shared<'a>,
+    pub shared: &'a PipelineState<'a>,
     pub work: &'a W,
-    pub coder: Coder,
-    pub done: Sender<Task<W::Job>>,
+    pub coder: SlotCoder,
+    pub done: Sender<InFlight<W::Task>>,
     pub rests_for_gpu: bool,
 }
 
@@ -29,67 +29,67 @@ impl<W: Work> Worker<'_, W> {
     /// The second sender is only held, for as long as blocks may be sent to the first.
     pub fn run(
         mut self,
-        fresh: Receiver<Task<W::Job>>,
-        coded: Receiver<Task<W::Job>>,
-        for_device: (Sender<Waiting<W::Job>>, Sender<()>),
+        fresh: Receiver<InFlight<W::Task>>,
+        coded: Receiver<InFlight<W::Task>>,
+        for_device: (Sender<Waiting<W::Task>>, Sender<()>),
     ) {
         let _guard = StopOnPanic(&self.shared.pool);
         loop {
             rest(self.shared, self.rests_for_gpu);
             // Finishing first frees buffers.
             select_biased! {
-                recv(coded) -> task => match task {
-                    Ok(task) => self.finish(task),
+                recv(coded) -> item => match item {
+                    Ok(item) => self.finish(item),
                     Err(_) => return,
                 },
-                recv(fresh) -> task => match task {
-                    Ok(task) => self.start(task, &for_device.0),
+                recv(fresh) -> item => match item {
+                    Ok(item) => self.start(item, &for_device.0),
                     Err(_) => break,
                 },
             }
         }
         drop(for_device);
-        coded.into_iter().for_each(|task| self.finish(task));
+        coded.into_iter().for_each(|item| self.finish(item));
     }
 
-    fn start(&mut self, mut task: Task<W::Job>, for_device: &Sender<Waiting<W::Job>>) {
-        let Shared { engines, pool, fleet, meter, .. } = self.shared;
+    fn start(&mut self, mut item: InFlight<W::Task>, for_device: &Sender<Waiting<W::Task>>) {
+        let PipelineState { resources, pool, devices, meter, .. } = self.shared;
         if pool.is_closed() {
-            return self.finish(task);
+            return self.finish(item);
         }
-        let load = || self.work.load(&mut task.job, &mut task.slot, &mut self.coder.engine);
-        task.failure = meter.time(self.work.activities()[1], load).err();
-        let size = task.slot.bytes().len();
+        let load = || self.work.load(&mut item.task, &mut item.slot, &mut self.coder.engine);
+        item.failure = meter.time(self.work.activities()[1], load).err();
+        let size = item.slot.bytes().len();
         meter.add_loaded(size);
-        if task.failure.is_some() || !task.slot.has_order() {
-            meter.add_cpu_coding(Coding { loaded: size as u64, ..Coding::default() });
-            return self.finish(task);
+        if item.failure.is_some() || !item.slot.has_request() {
+            meter.add_cpu_coding(CpuTime { loaded: size as u64, ..CpuTime::default() });
+            return self.finish(item);
         }
-        if engines.cpu_may_code()
-            && (!fleet.is_working() || self.helps_devices(task.slot.original_size(), for_device.len()))
+        if resources.cpu_may_code()
+            && (!devices.is_working() || self.helps_devices(item.slot.original_size(), for_device.len()))
         {
             // A device may join meanwhile, and then the rest of the block should not hold up all that follows it.
-            self.code(&mut task.slot, |time_left| fleet.is_working() && time_left > 2 * fleet.latency());
+            self.code(&mut item.slot, |time_left| devices.is_working() && time_left > 2 * devices.latency());
         }
-        if task.slot.has_order() {
+        if item.slot.has_request() {
             // This fails only after a panic, which `run` passes on.
-            let _ = for_device.send((task, Instant::now()));
+            let _ = for_device.send((item, Instant::now()));
         } else {
-            self.finish(task);
+            self.finish(item);
         }
     }
 
     /// Coding takes cores from the threads that feed the devices, so it helps only devices that are behind and not
     /// far quicker. Even then, results are taken in order, and a slow block would leave them without free buffers.
     fn helps_devices(&self, size: usize, waiting_blocks: usize) -> bool {
-        let Shared { engines, fleet, meter, .. } = self.shared;
-        let Coding { time, original, .. } = meter.cpu_coding();
+        let PipelineState { resources, devices, meter, .. } = self.shared;
+        let CpuTime { time, original, .. } = meter.cpu_coding();
         let own_time = time.mul_f64(size as f64 / original.max(size as u64) as f64);
-        fleet.is_behind(waiting_blocks)
-            && fleet
+        devices.is_behind(waiting_blocks)
+            && devices
                 .pace()
-                .is_some_and(|pace| pace * own_time.as_secs_f64() < FAR_QUICKER * (engines.threads * size) as f64)
-            && own_time < fleet.latency()
+                .is_some_and(|pace| pace * own_time.as_secs_f64() < FAR_QUICKER * (resources.threads * size) as f64)
+            && own_time < devices.latency()
     }
 
     /// `gives_up` is asked now and then, with the time that the rest of the block should take.
@@ -99,57 +99,58 @@ impl<W: Work> Worker<'_, W> {
         let mut end_step = |share_done: f64, may_rest: bool| {
             let time = step_start.elapsed();
             let [loaded, original] = sizes.map(|size| (size as f64 * (share_done - metered_share)) as u64);
-            shared.meter.add_cpu_coding(Coding { time, loaded, original });
+            shared.meter.add_cpu_coding(CpuTime { time, loaded, original });
             // At a high level, one block takes about as long as a GPU's start.
             rest(shared, may_rest);
             (step_start, total_time, metered_share) = (Instant::now(), total_time + time, share_done);
             total_time.mul_f64((1.0 - share_done) / share_done)
         };
         self.coder.carry_out(slot, &mut |share_done| gives_up(end_step(share_done, self.rests_for_gpu)));
-        if !slot.has_order() {
+        if !slot.has_request() {
             end_step(1.0, false);
         }
     }
 
-    /// Checks the body that `member` has made, or else its verdict that the block is damaged or not worth encoding.
-    fn second_opinion(&mut self, member: &Member, slot: &mut Slot) -> Option<Error> {
-        let Shared { engines, fleet, meter, .. } = self.shared;
+    /// Checks the body that `pooled` has made, or else its verdict that the block is damaged or not worth encoding.
+    fn confirm_on_cpu(&mut self, pooled: &PooledDevice, slot: &mut Slot) -> Option<Error> {
+        let PipelineState { resources, devices, meter, .. } = self.shared;
         let confirmed = meter.time(Activity::Check, || match slot.unchecked_body.take() {
             // Once a device has been wrong, even a body that decodes may not be the one that the CPU would write.
             Some((coding, body)) => {
-                (!member.checks.was_wrong() && self.coder.accepts(slot, coding, &body)).then_some(coding)
+                (!pooled.checks.was_wrong() && self.coder.accepts(slot, coding, &body)).then_some(coding)
             }
             // Only encoding is sampled, so a confirmed verdict of damage counts towards nothing.
             None => (!self.coder.succeeds_at(slot)).then_some(codec::Coding::STORED),
         });
         let Some(coding) = confirmed else {
-            fleet.retire_as_wrong(member, engines.workload);
-            return member.fatal_error(engines);
+            devices.retire_as_wrong(pooled, resources.workload);
+            return pooled.fatal_error(resources);
         };
-        member.checks.note_right(coding);
-        member.blocks_coded.fetch_add(1, Relaxed);
+        pooled.checks.note_right(coding);
+        pooled.blocks_coded.fetch_add(1, Relaxed);
         None
     }
 
-    fn finish(&mut self, mut task: Task<W::Job>) {
-        if let Some(member) = task.doubted.take().filter(|_| task.failure.is_none() && !self.shared.pool.is_closed()) {
-            task.failure = self.second_opinion(&member, &mut task.slot);
+    fn finish(&mut self, mut item: InFlight<W::Task>) {
+        if let Some(pooled) = item.to_confirm.take().filter(|_| item.failure.is_none() && !self.shared.pool.is_closed())
+        {
+            item.failure = self.confirm_on_cpu(&pooled, &mut item.slot);
         }
-        if task.failure.is_none() && !self.shared.pool.is_closed() {
-            if task.slot.has_order() {
-                self.code(&mut task.slot, |_| false);
+        if item.failure.is_none() && !self.shared.pool.is_closed() {
+            if item.slot.has_request() {
+                self.code(&mut item.slot, |_| false);
             }
-            let unload = || self.work.unload(&mut task.job, &task.slot, &mut self.coder);
-            task.failure = self.shared.meter.time(self.work.activities()[2], unload).err();
+            let unload = || self.work.unload(&mut item.task, &item.slot, &mut self.coder);
+            item.failure = self.shared.meter.time(self.work.activities()[2], unload).err();
         } else {
-            task.failure.get_or_insert(Error::Cancelled);
+            item.failure.get_or_insert(Error::Cancelled);
         }
         // This fails only once the collector has stopped.
-        let _ = self.done.send(task);
+        let _ = self.done.send(item);
     }
 }
 
 /// Waits for as long as the first GPU is starting.
-fn rest(shared: &Shared, may_rest: bool) {
+fn rest(shared: &PipelineState, may_rest: bool) {
     drop(may_rest.then(|| locked(&shared.gpu_start)));
 }

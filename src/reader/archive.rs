@@ -4,12 +4,12 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::catalog::index::Index;
-use super::content::earlier_blocks::Recall;
+use super::content::earlier_blocks::EarlierBlocks;
 use super::records::record::Member;
 use crate::api::IoContext;
 use crate::api::path::stored_name;
 use crate::api::{Entry, ReadOptions, Result};
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use crate::storage::Input;
 
 /// An archive file, opened by its index. Several threads may read from it at once.
@@ -30,14 +30,14 @@ use crate::storage::Input;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Archive {
-    source: Source<'static>,
+    source: FrameReader<'static>,
     index: Index,
 }
 
 impl Archive {
     /// Fails if the index is damaged; [`extract`](crate::extract) and [`read`](crate::read) do without it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let source = Source::open(Input::Path(path.as_ref()), &ReadOptions::default())?.into_file();
+        let source = FrameReader::open(Input::Path(path.as_ref()), &ReadOptions::default())?.into_file();
         let source = source.ok_or(rustix::io::Errno::SPIPE).or_cannot("seek", path.as_ref())?;
         Ok(Self { index: Index::open(&source)?, source })
     }
@@ -47,7 +47,7 @@ impl Archive {
         let found = self.index.find(&self.source, &stored_name(path.as_ref()))?;
         Ok(found.map(|member| MemberReader {
             source: &self.source,
-            recall: Recall::in_memory(&self.index),
+            earlier_blocks: EarlierBlocks::in_memory(&self.index),
             member,
             offset: 0,
         }))
@@ -56,8 +56,8 @@ impl Archive {
 
 /// The content of one entry. Only the blocks that are read get decoded, on the calling thread.
 pub struct MemberReader<'a> {
-    source: &'a Source<'static>,
-    recall: Recall,
+    source: &'a FrameReader<'static>,
+    earlier_blocks: EarlierBlocks,
     member: Member,
     offset: u64,
 }
@@ -75,10 +75,14 @@ impl Read for MemberReader<'_> {
         let (start, left) =
             (self.member.data_offset.saturating_add(self.offset), self.entry().size.saturating_sub(self.offset));
         let mut size = left.min(out.len() as u64);
-        match self.recall.blocks_holding(&(start..start + size)).first().copied() {
+        match self.earlier_blocks.blocks_holding(&(start..start + size)).first().copied() {
             Some(block) if block.data_offset <= start => {
                 size = size.min(block.data().end - start);
-                out[..size as usize].copy_from_slice(self.recall.read(self.source, block, start..start + size)?);
+                out[..size as usize].copy_from_slice(self.earlier_blocks.read(
+                    self.source,
+                    block,
+                    start..start + size,
+                )?);
             }
             after_hole => {
                 size = after_hole.map_or(size, |block| block.data_offset - start);

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::records::record::{Doubt, Member};
+use super::records::record::{Member, Uncertainty};
 use crate::api::{Damage, Error, FileState, Notice, NoticeKind, Result};
 use crate::format::index::BlockPlace;
 use crate::frames::reader::{CUT_SHORT, OVERWRITTEN};
 
-pub(crate) struct Ledger<'a> {
+pub(crate) struct DamageLog<'a> {
     archive: &'a Path,
     pub notify: &'a mut dyn FnMut(Notice),
     first: Option<Damage>,
@@ -18,7 +18,7 @@ pub(crate) struct Ledger<'a> {
     lost: Vec<Range<u64>>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> DamageLog<'a> {
     pub fn new(archive: &'a Path, notify: &'a mut dyn FnMut(Notice)) -> Self {
         Self { archive, notify, first: None, reported: Vec::new(), lost: Vec::new() }
     }
@@ -60,14 +60,14 @@ impl<'a> Ledger<'a> {
     /// What is lost of a closed member so far, counted from its start; nothing if it is whole.
     pub fn losses(&self, member: &Member) -> Vec<Range<u64>> {
         let (data, size) = (member.data(), member.entry().size);
-        if member.doubt == Some(Doubt::All) {
+        if member.uncertainty == Some(Uncertainty::All) {
             return std::iter::once(0..size).collect();
         }
         let all = std::iter::successors(self.next_loss(data.start), |lost| self.next_loss(lost.end));
         let own = all.take_while(|lost| lost.start < data.end && size > 0);
         let mut losses: Vec<_> =
             own.map(|lost| lost.start.max(data.start) - data.start..lost.end.min(data.end) - data.start).collect();
-        if member.doubt == Some(Doubt::End) && losses.last().is_none_or(|last| last.end < size) {
+        if member.uncertainty == Some(Uncertainty::End) && losses.last().is_none_or(|last| last.end < size) {
             losses.push(size..size);
         }
         losses

@@ -9,7 +9,7 @@ use crate::api::path::stored_name;
 use crate::api::survive;
 use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result};
 use crate::codec::CpuEngine;
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use crate::patterns::{GlobSet, GlobSetBuilder, PathTrie, Patterns, Syntax, depth_of};
 
 #[derive(Clone)]
@@ -88,7 +88,7 @@ impl Selection {
     }
 
     /// Finds out beforehand which globs are the names of entries.
-    pub fn study(&mut self, source: &Source, index: &Index) -> Result<()> {
+    pub fn study(&mut self, source: &FrameReader, index: &Index) -> Result<()> {
         let (engine, has_globs) = (&mut CpuEngine::default(), self.has_globs());
         for number in (0..).take_while(|_| has_globs) {
             source.control.check()?;

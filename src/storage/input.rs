@@ -14,7 +14,7 @@ use crate::api::{Control, Error, Result, escaped};
 use crate::sys::file::known_file::KnownFile;
 
 pub(crate) const STANDARD_INPUT: &str = "standard input";
-const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 /// Where an archive is read from.
 #[non_exhaustive]
@@ -114,7 +114,7 @@ impl Read for Interruptible {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
             self.1.check()?;
-            match poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&PATIENCE)) {
+            match poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&POLL_INTERVAL)) {
                 Ok(0) | Err(Errno::INTR) => {}
                 ready => match ready.map_err(Into::into).and_then(|_| self.0.read(out)) {
                     // Another reader of a non-blocking pipe has taken the bytes.

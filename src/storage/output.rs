@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::input;
 use super::output_files::{Exclusions, OutputFile};
-use super::parallel_write::{Borrower, SequentialWriter};
+use super::parallel_write::{SequentialWriter, WriteShared};
 use crate::api::IoContext;
 use crate::api::{Control, Error, Result};
 use crate::sys::file::blocking::Blocking;
@@ -21,7 +21,7 @@ use crate::sys::file::temporary::{self, Temporary};
 use crate::sys::file::{DIRECTORY_HANDLE, READABLE_DIRECTORY, open_directory};
 
 /// As many as the kernel follows.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Where an archive is written to.
 #[non_exhaustive]
@@ -87,7 +87,7 @@ impl<'a> Target<'a> {
     }
 
     /// `threads` may share the writing, within `memory`.
-    pub fn writer(&mut self, threads: usize, memory: usize) -> &mut (dyn Borrower + 'a) {
+    pub fn writer(&mut self, threads: usize, memory: usize) -> &mut (dyn WriteShared + 'a) {
         match &mut self.sink {
             Sink::Pending { writer, .. } => writer.with_threads(threads, memory),
             Sink::Direct(file) => file,
@@ -193,5 +193,5 @@ fn beside<'a>(
 /// The archive goes where a link points, as it would for a program that writes in place.
 pub(crate) fn follow_links(path: &Path) -> PathBuf {
     let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
-    std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS + 1).last().unwrap_or_default()
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS + 1).last().unwrap_or_default()
 }

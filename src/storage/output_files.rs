@@ -19,13 +19,13 @@ pub(crate) struct Exclusions {
 #[derive(Clone)]
 pub(crate) struct OutputFile {
     pub file: KnownFile,
-    pub content: Content,
+    pub content: OldContent,
     /// Only this name of it is replaced, so its other names keep the content.
     pub is_replaced: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Content {
+pub(crate) enum OldContent {
     Nothing,
     Archive,
     /// It has an archive's usual ending, and may be one whose start is damaged.
@@ -38,12 +38,12 @@ impl OutputFile {
     pub fn new(file: KnownFile, path: &Path, is_replaced: bool) -> Self {
         let mut start = [0; MAGIC.len()];
         let content = match file.status.size {
-            0 => Content::Nothing,
+            0 => OldContent::Nothing,
             _ if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC => {
-                Content::Archive
+                OldContent::Archive
             }
-            _ if path.extension().is_some_and(|ending| ending == "wpk") => Content::NamedLikeArchive,
-            _ => Content::Other,
+            _ if path.extension().is_some_and(|ending| ending == "wpk") => OldContent::NamedLikeArchive,
+            _ => OldContent::Other,
         };
         Self { file, content, is_replaced }
     }

@@ -18,37 +18,37 @@ use crate::sys::memory::huge_pages::HugePages;
 /// The pace is judged over this many bytes at a time. A smaller file is done before threads would repay their start.
 const STRETCH: u64 = 8 << 20;
 /// With less of the time spent in writing, huge pages gain little, and in some virtual machines they cost more.
-const LEAST_WRITING_SHARE: f64 = 1.0 / 3.0;
+const MIN_WRITING_SHARE: f64 = 1.0 / 3.0;
 /// They mostly wait: making a page takes a turn on every busy core.
-const MOST_HELPERS: usize = 16;
+const MAX_HELPERS: usize = 16;
 
 /// Bytes that a writer may keep until it has written them.
-pub(crate) type Loan = Arc<dyn AsRef<[u8]> + Send + Sync>;
+pub(crate) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
-pub(crate) trait Borrower: Write {
-    /// Whether `write_loan` would be quicker than `write_all`.
+pub(crate) trait WriteShared: Write {
+    /// Whether `write_shared` would be quicker than `write_all`.
     fn wants_loans(&self) -> bool {
         false
     }
 
-    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
-        self.write_all((*loan).as_ref())
+    fn write_shared(&mut self, shared: SharedBytes) -> io::Result<()> {
+        self.write_all((*shared).as_ref())
     }
 }
 
-impl<B: Borrower + ?Sized> Borrower for BufWriter<&mut B> {
+impl<B: WriteShared + ?Sized> WriteShared for BufWriter<&mut B> {
     fn wants_loans(&self) -> bool {
         self.get_ref().wants_loans()
     }
 
-    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
+    fn write_shared(&mut self, shared: SharedBytes) -> io::Result<()> {
         self.flush()?;
-        self.get_mut().write_loan(loan)
+        self.get_mut().write_shared(shared)
     }
 }
 
-impl Borrower for Blocking<File> {}
-impl Borrower for Box<dyn Write + '_> {}
+impl WriteShared for Blocking<File> {}
+impl WriteShared for Box<dyn Write + '_> {}
 
 pub(super) struct SequentialWriter {
     file: Arc<File>,
@@ -62,7 +62,7 @@ pub(super) struct SequentialWriter {
     parts: Vec<Part>,
 }
 
-type Part = (Loan, Range<usize>);
+type Part = (SharedBytes, Range<usize>);
 
 struct Helpers {
     pages: Sender<(u64, Vec<Part>)>,
@@ -78,13 +78,13 @@ impl SequentialWriter {
     pub fn with_threads(&mut self, threads: usize, memory: usize) -> &mut Self {
         if self.size == 0 {
             // Each holds a page and its parts, and the parts of two more pages are on their way.
-            self.helpers_to_start = threads.min(MOST_HELPERS).min((memory / (2 * HUGE_PAGE)).saturating_sub(1));
+            self.helpers_to_start = threads.min(MAX_HELPERS).min((memory / (2 * HUGE_PAGE)).saturating_sub(1));
         }
         self
     }
 
     fn end_stretch(&mut self) {
-        let is_slow = |(began, writing): (Instant, Duration)| writing >= began.elapsed().mul_f64(LEAST_WRITING_SHARE);
+        let is_slow = |(began, writing): (Instant, Duration)| writing >= began.elapsed().mul_f64(MIN_WRITING_SHARE);
         if self.pace.take().is_some_and(is_slow) {
             self.helpers = self.start_helpers();
         }
@@ -128,7 +128,7 @@ impl SequentialWriter {
 
 fn write_page(file: &File, maker: &HugePages, offset: u64, parts: &[Part]) -> io::Result<()> {
     let placed = || {
-        let slices = parts.iter().map(|(loan, range)| &(**loan).as_ref()[range.clone()]);
+        let slices = parts.iter().map(|(shared, range)| &(**shared).as_ref()[range.clone()]);
         slices.scan(0, |end, bytes| Some((mem::replace(end, *end + bytes.len()), bytes)))
     };
     let is_whole = parts.iter().map(|part| part.1.len()).sum::<usize>() == HUGE_PAGE;
@@ -139,19 +139,19 @@ fn write_page(file: &File, maker: &HugePages, offset: u64, parts: &[Part]) -> io
     placed().try_for_each(|(start, bytes)| small_writes::write_at(file, bytes, offset + start as u64))
 }
 
-impl Borrower for SequentialWriter {
+impl WriteShared for SequentialWriter {
     fn wants_loans(&self) -> bool {
         self.helpers.is_some()
     }
 
-    fn write_loan(&mut self, loan: Loan) -> io::Result<()> {
+    fn write_shared(&mut self, shared: SharedBytes) -> io::Result<()> {
         if self.helpers.is_none() {
-            return self.write_all((*loan).as_ref());
+            return self.write_all((*shared).as_ref());
         }
-        let mut rest = 0..(*loan).as_ref().len();
+        let mut rest = 0..(*shared).as_ref().len();
         while !rest.is_empty() {
             let size = rest.len().min(HUGE_PAGE - (self.size % HUGE_PAGE as u64) as usize);
-            self.parts.push((Arc::clone(&loan), rest.start..rest.start + size));
+            self.parts.push((Arc::clone(&shared), rest.start..rest.start + size));
             (rest.start, self.size) = (rest.start + size, self.size + size as u64);
             if self.size.is_multiple_of(HUGE_PAGE as u64) {
                 self.hand_over_page()?;
@@ -171,7 +171,7 @@ impl Write for SequentialWriter {
         }
         if self.helpers.is_some() {
             bytes = &bytes[..bytes.len().min(HUGE_PAGE)];
-            return self.write_loan(Arc::new(bytes.to_vec())).map(|()| bytes.len());
+            return self.write_shared(Arc::new(bytes.to_vec())).map(|()| bytes.len());
         }
         if self.helpers_to_start > 0 {
             bytes = &bytes[..bytes.len().min((STRETCH - self.size % STRETCH) as usize)];
@@ -217,7 +217,7 @@ mod tests {
             assert_eq!(writer.wants_loans(), is_helped);
             expected.extend([stretch, odd.clone()].concat());
         }
-        writer.write_loan(Arc::new(odd.clone())).unwrap();
+        writer.write_shared(Arc::new(odd.clone())).unwrap();
         writer.finish().unwrap();
         assert!(std::fs::read(&file).unwrap() == [expected, odd].concat());
     }

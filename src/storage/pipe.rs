@@ -7,18 +7,18 @@ use super::input::fill;
 use crate::sys::threads::locked;
 
 /// Behind this trait, the reader's lifetime does not fix that of everything that refers to it.
-pub(crate) trait Stream: Send + Sync {
+pub(crate) trait Pipe: Send + Sync {
     /// Fills as much of `out` as the stream has. Unless this is a peek, no later call may start before its end.
     fn read_at(&self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize>;
     /// How much has been consumed.
     fn offset(&self) -> u64;
 }
 
-pub(crate) fn new<'a>(reader: Box<dyn Read + Send + 'a>) -> Box<dyn Stream + 'a> {
-    Box::new(Mutex::new(Position { reader: BufReader::new(reader), held: Vec::new(), offset: 0 }))
+pub(crate) fn new<'a>(reader: Box<dyn Read + Send + 'a>) -> Box<dyn Pipe + 'a> {
+    Box::new(Mutex::new(PipeState { reader: BufReader::new(reader), held: Vec::new(), offset: 0 }))
 }
 
-impl Stream for Mutex<Position<'_>> {
+impl Pipe for Mutex<PipeState<'_>> {
     fn read_at(&self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize> {
         locked(self).read_at(offset, out, is_peek)
     }
@@ -28,7 +28,7 @@ impl Stream for Mutex<Position<'_>> {
     }
 }
 
-struct Position<'a> {
+struct PipeState<'a> {
     reader: BufReader<Box<dyn Read + Send + 'a>>,
     /// Bytes that were only peeked at, and so may be asked for again.
     held: Vec<u8>,
@@ -36,7 +36,7 @@ struct Position<'a> {
     offset: u64,
 }
 
-impl Position<'_> {
+impl PipeState<'_> {
     fn read_at(&mut self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize> {
         if offset < self.offset {
             return Err(io::Error::other("a stream cannot go back"));

@@ -12,7 +12,7 @@ pub(crate) const OTHER: u16 = 32;
 
 /// The order is the one that the kernel demands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Rule {
+pub(crate) struct AclRule {
     pub tag: u16,
     /// The user or group that the rule names, or all ones.
     pub id: u32,
@@ -20,9 +20,9 @@ pub(crate) struct Rule {
 }
 
 /// `None` if the value is no ACL that Linux would accept.
-pub(crate) fn parse(value: &[u8]) -> Option<Vec<Rule>> {
+pub(crate) fn parse(value: &[u8]) -> Option<Vec<AclRule>> {
     let (rules, []) = value.strip_prefix(&VERSION)?.as_chunks() else { return None };
-    let rule = |&[tag0, tag1, bits0, bits1, id @ ..]: &[u8; 8]| Rule {
+    let rule = |&[tag0, tag1, bits0, bits1, id @ ..]: &[u8; 8]| AclRule {
         tag: u16::from_le_bytes([tag0, tag1]),
         id: u32::from_le_bytes(id),
         permissions: u16::from_le_bytes([bits0, bits1]),
@@ -30,7 +30,7 @@ pub(crate) fn parse(value: &[u8]) -> Option<Vec<Rule>> {
     Some(Vec::from_iter(rules.iter().map(rule))).filter(|rules| is_valid(rules))
 }
 
-fn is_valid(rules: &[Rule]) -> bool {
+fn is_valid(rules: &[AclRule]) -> bool {
     let count = |tag| rules.iter().filter(|rule| rule.tag == tag).count();
     let (named, masks) = (count(NAMED_USER) + count(NAMED_GROUP), count(MASK));
     [OWNER, OWNING_GROUP, OTHER].map(count) == [1; 3]
@@ -59,7 +59,7 @@ pub(crate) fn mode_without(mode: u32, value: &[u8]) -> u32 {
 
 /// The mode that a file has once it is given the access ACL `rules`, which must be in order.
 #[cfg(feature = "tar")]
-pub(crate) fn mode_with(mode: u32, rules: &[Rule]) -> u32 {
+pub(crate) fn mode_with(mode: u32, rules: &[AclRule]) -> u32 {
     rules.iter().fold(mode, |mode, rule| {
         let shift = match rule.tag {
             OWNER => 6,
@@ -72,9 +72,10 @@ pub(crate) fn mode_with(mode: u32, rules: &[Rule]) -> u32 {
 }
 
 #[cfg(any(feature = "tar", test))]
-pub(crate) fn to_value(rules: &[Rule]) -> Vec<u8> {
-    let bytes =
-        |rule: &Rule| [&rule.tag.to_le_bytes()[..], &rule.permissions.to_le_bytes(), &rule.id.to_le_bytes()].concat();
+pub(crate) fn to_value(rules: &[AclRule]) -> Vec<u8> {
+    let bytes = |rule: &AclRule| {
+        [&rule.tag.to_le_bytes()[..], &rule.permissions.to_le_bytes(), &rule.id.to_le_bytes()].concat()
+    };
     VERSION.into_iter().chain(rules.iter().flat_map(bytes)).collect()
 }
 
@@ -83,7 +84,7 @@ mod tests {
     use super::*;
 
     fn value_of(rules: &[(u16, u16)]) -> Vec<u8> {
-        to_value(&Vec::from_iter(rules.iter().map(|&(tag, permissions)| Rule { tag, id: 5, permissions })))
+        to_value(&Vec::from_iter(rules.iter().map(|&(tag, permissions)| AclRule { tag, id: 5, permissions })))
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::{io, slice};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-use super::pax::Records;
+use super::pax::PaxRecords;
 use super::read::extensions::Overrides;
 use super::read::nfs4_acl;
 use super::read::posix_acl::{self, ParsedAcl};
@@ -39,8 +39,12 @@ const SOLARIS_ACL: &str = "its Solaris ACL is not supported";
 
 /// Gives `entry` its attributes and ACLs. Returns the reason if any are left out.
 pub(super) fn read(entry: &mut Entry, overrides: &Overrides, accounts: &mut Accounts) -> Option<io::Error> {
-    let mut collector =
-        Collector { values: BTreeMap::new(), reasons: BTreeSet::new(), mode: entry.mode, allowed_bits: u32::MAX };
+    let mut collector = AttributeCollector {
+        values: BTreeMap::new(),
+        reasons: BTreeSet::new(),
+        mode: entry.mode,
+        allowed_bits: u32::MAX,
+    };
     collector.add_records(overrides);
     let access = collector.take_acl(Attribute::ACCESS_ACL, overrides.access_acl, accounts);
     let default = collector.take_acl(Attribute::DEFAULT_ACL, overrides.default_acl, accounts);
@@ -67,7 +71,7 @@ pub(super) fn read(entry: &mut Entry, overrides: &Overrides, accounts: &mut Acco
     (!reasons.is_empty()).then(|| io::Error::other(reasons))
 }
 
-struct Collector {
+struct AttributeCollector {
     /// The attributes by name. A value is `None` if it could not be decoded.
     values: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     /// Why some attributes are left out.
@@ -77,7 +81,7 @@ struct Collector {
     allowed_bits: u32,
 }
 
-impl Collector {
+impl AttributeCollector {
     fn add_records(&mut self, overrides: &Overrides) {
         let mut collected_size = 0;
         for (key, text) in overrides.own_records() {
@@ -188,7 +192,7 @@ fn is_storable(attribute: &Attribute) -> bool {
 /// Adds the records for the attributes of `entry`, and returns the mode for its header.
 ///
 /// That mode is the one that is safe without the ACL, which most readers ignore. Setting the ACL restores the mode.
-pub(super) fn write(entry: &Entry, records: &mut Records) -> u32 {
+pub(super) fn write(entry: &Entry, records: &mut PaxRecords) -> u32 {
     let mut mode = entry.mode;
     for Attribute { name, value } in &entry.attributes {
         if name == Attribute::ACCESS_ACL && !value.is_empty() {

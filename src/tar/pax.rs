@@ -5,10 +5,10 @@ use crate::api::Timestamp;
 const BILLION: u32 = 1_000_000_000;
 
 /// A key and its value.
-pub(super) type Record<'a> = (&'a [u8], &'a [u8]);
+pub(super) type PaxRecord<'a> = (&'a [u8], &'a [u8]);
 
 /// The records of a header's body, in order, up to the first that is malformed.
-pub(super) fn records(mut body: &[u8]) -> impl Iterator<Item = Record<'_>> {
+pub(super) fn records(mut body: &[u8]) -> impl Iterator<Item = PaxRecord<'_>> {
     std::iter::from_fn(move || take_record(&mut body))
 }
 
@@ -19,7 +19,7 @@ pub(super) fn is_well_formed(mut body: &[u8]) -> bool {
 }
 
 /// A record reads `length key=value\n`. A malformed one is left in `body`.
-fn take_record<'a>(body: &mut &'a [u8]) -> Option<Record<'a>> {
+fn take_record<'a>(body: &mut &'a [u8]) -> Option<PaxRecord<'a>> {
     let space = body.iter().position(|&byte| byte == b' ')?;
     let (record, rest) = body.split_at_checked(usize::try_from(decimal(&body[..space])?).ok()?)?;
     let record = record.get(space + 1..)?.strip_suffix(b"\n")?.trim_ascii_start();
@@ -30,9 +30,9 @@ fn take_record<'a>(body: &mut &'a [u8]) -> Option<Record<'a>> {
 
 /// The keys and values of a header that is being written, in order.
 #[derive(Default)]
-pub(super) struct Records(pub Vec<(Vec<u8>, Vec<u8>)>);
+pub(super) struct PaxRecords(pub Vec<(Vec<u8>, Vec<u8>)>);
 
-impl Records {
+impl PaxRecords {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         for (key, value) in &self.0 {
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn a_record_counts_its_own_length_at_every_size() {
         for size in 0..1100 {
-            let (mut written, value) = (Records::default(), "\n".repeat(size));
+            let (mut written, value) = (PaxRecords::default(), "\n".repeat(size));
             written.push("k", &value);
             let body = written.to_bytes();
             assert!(is_well_formed(&body) && !is_well_formed(&body[..body.len() - 1]));

@@ -7,7 +7,7 @@ use tar::{GnuExtSparseHeader, GnuHeader, GnuSparseHeader};
 use super::pax::decimal;
 use super::read::content::TarBytes;
 use super::read::extensions::Overrides;
-use super::read::fields::{Fields, unsigned};
+use super::read::fields::{HeaderFields, unsigned};
 use super::{BLOCK, padding};
 use crate::api::Result;
 use crate::format::MAX_DATA_SIZE;
@@ -19,13 +19,13 @@ const MAX_EXTENTS: usize = 16 << 20;
 const STAR_SIZE_FIELD: Range<usize> = 452..464;
 
 /// Where a file's stored bytes belong.
-pub(crate) struct Map {
+pub(crate) struct SparseMap {
     pub size: u64,
     /// In order, and none of them empty.
     pub extents: Vec<Range<u64>>,
 }
 
-impl Map {
+impl SparseMap {
     pub fn dense(size: u64) -> Self {
         Self { size, extents: Vec::from_iter((size > 0).then_some(0..size)) }
     }
@@ -65,13 +65,14 @@ impl Map {
 /// read, for an unknown sparse form. The file's extended headers take `extension_size` bytes of memory meanwhile.
 pub(super) fn read(
     bytes: &mut TarBytes,
-    fields: &Fields,
+    fields: &HeaderFields,
     stored_size: u64,
     extension_size: u64,
-) -> Result<Option<Map>> {
-    let Fields { header, overrides } = *fields;
+) -> Result<Option<SparseMap>> {
+    let HeaderFields { header, overrides } = *fields;
     let max_extents = stored_size.min(MAX_EXTENTS as u64) as usize;
-    let mut reader = MapReader { bytes, stored_size, extension_size, extents: Vec::new(), max_extents, offset: None };
+    let mut reader =
+        SparseMapReader { bytes, stored_size, extension_size, extents: Vec::new(), max_extents, offset: None };
     let is_sparse_type = fields.flag() == b'S';
     if let Some(gnu) = header.as_gnu().filter(|_| is_sparse_type) {
         reader.read_old_form(gnu)?;
@@ -83,13 +84,13 @@ pub(super) fn read(
         (.., Some(list)) => list.split(|&byte| byte == b',').try_for_each(|text| reader.push(decimal(text)))?,
         _ if overrides.sparse_size.is_some() => reader.read_records(overrides)?,
         _ if is_sparse_type && header.as_bytes()[STAR_SIZE_FIELD].iter().any(|&byte| byte != 0) => return Ok(None),
-        _ => return Ok(Some(Map::dense(stored_size))),
+        _ => return Ok(Some(SparseMap::dense(stored_size))),
     }
     reader.finish(overrides.sparse_size.and_then(decimal)).map(Some)
 }
 
 /// Makes a map of offsets and lengths, which every form gives in turn.
-struct MapReader<'a, 'b> {
+struct SparseMapReader<'a, 'b> {
     bytes: &'a mut TarBytes<'b>,
     /// How much of the member is still unread.
     stored_size: u64,
@@ -101,7 +102,7 @@ struct MapReader<'a, 'b> {
     offset: Option<u64>,
 }
 
-impl MapReader<'_, '_> {
+impl SparseMapReader<'_, '_> {
     /// `number` is `None` if it was malformed.
     fn push(&mut self, number: Option<u64>) -> Result<()> {
         let number = number.ok_or_else(|| self.bytes.damaged(MALFORMED))?;
@@ -130,10 +131,10 @@ impl MapReader<'_, '_> {
         self.bytes.check_memory(size, "a sparse file's map")
     }
 
-    fn finish(self, size: Option<u64>) -> Result<Map> {
+    fn finish(self, size: Option<u64>) -> Result<SparseMap> {
         let end = self.extents.last().map_or(0, |last| last.end);
         let size = size.filter(|size| (end..=MAX_DATA_SIZE).contains(size) && self.offset.is_none());
-        let map = size.map(|size| Map { size, extents: self.extents });
+        let map = size.map(|size| SparseMap { size, extents: self.extents });
         map.filter(|map| map.stored_size() == self.stored_size).ok_or_else(|| self.bytes.damaged(MALFORMED))
     }
 
@@ -160,7 +161,7 @@ impl MapReader<'_, '_> {
         let is_part = |key: &[u8]| matches!(key, b"GNU.sparse.offset" | b"GNU.sparse.numbytes");
         let mut parts = overrides.own_records().filter(|(key, _)| is_part(key)).peekable();
         if parts.peek().is_none() {
-            self.extents = Map::dense(self.stored_size).extents;
+            self.extents = SparseMap::dense(self.stored_size).extents;
         }
         parts.try_for_each(|(_, text)| self.push(decimal(text)))
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustix::fs::{AtFlags, StatxFlags, statx};
 use rustix::io::Errno;
 
-use super::scan::item::{Folder, Item, Opener};
+use super::scan::item::{Folder, FolderOpener, Item};
 use super::scan::lister::Lister;
 use super::scan::same_file::InodeNumbers;
 use crate::api::path::{NameHash, fold_case, join, parents_of, stored_name};
@@ -19,14 +19,14 @@ use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::status::Status;
 
 /// Something that the walk found.
-pub(crate) struct Source {
+pub(crate) struct Candidate {
     /// As it was when it was compared.
     pub item: Item,
     /// Why the archive cannot replace it, if it cannot.
     pub proof: io::Result<()>,
 }
 
-impl Source {
+impl Candidate {
     pub fn unproven(item: Item) -> Self {
         Self { item, proof: Err(io::Error::other("it could not be archived")) }
     }
@@ -36,7 +36,7 @@ pub(crate) struct Remover<'a> {
     archive: KnownFile,
     options: &'a CreateOptions,
     notify: &'a mut dyn FnMut(Notice),
-    opener: Opener,
+    opener: FolderOpener,
     lister: Lister,
     inode_numbers: InodeNumbers,
     /// The stored paths of the sources that stay. Each of them is named, or holds something that is.
@@ -50,10 +50,10 @@ impl<'a> Remover<'a> {
     }
 
     /// `paths` are those that the user gave.
-    pub fn remove(mut self, sources: Vec<Source>, paths: &[&Path]) -> Result<()> {
+    pub fn remove(mut self, sources: Vec<Candidate>, paths: &[&Path]) -> Result<()> {
         let (mut directories, mut others): (Vec<_>, Vec<_>) =
             self.without_followed_links(sources).partition(|source| source.item.is_directory());
-        let link_key = |source: &Source| source.item.has_other_names.then_some(source.item.status.id);
+        let link_key = |source: &Candidate| source.item.has_other_names.then_some(source.item.status.id);
         // The path of another source may lead through a symbolic link.
         others.sort_by_key(|source| (source.item.status.file_type().is_symlink(), link_key(source)));
         for names in others.chunk_by_mut(|a, b| link_key(a).is_some() && link_key(a) == link_key(b)) {
@@ -73,7 +73,7 @@ impl<'a> Remover<'a> {
     }
 
     /// The archive has neither such a link nor the place of what it leads to, which may lie outside the given paths.
-    fn without_followed_links(&mut self, sources: Vec<Source>) -> impl Iterator<Item = Source> + use<> {
+    fn without_followed_links(&mut self, sources: Vec<Candidate>) -> impl Iterator<Item = Candidate> + use<> {
         let followed = sources.iter().map(|source| &source.item).filter(|item| item.is_followed);
         let links: HashSet<NameHash> = followed.map(|item| NameHash::of(&item.name())).collect();
         // A path given as `link/` names the contents themselves.
@@ -96,11 +96,11 @@ impl<'a> Remover<'a> {
     }
 
     /// Unlinking one name changes the status of the others, so all are checked in full before the first goes.
-    fn remove_file(&mut self, names: &mut [Source]) {
+    fn remove_file(&mut self, names: &mut [Candidate]) {
         for source in names.iter_mut().filter(|source| source.proof.is_ok()) {
             source.proof = self.check_unchanged(&source.item, Status::is_same_version);
         }
-        for (number, Source { item, proof }) in names.iter_mut().enumerate() {
+        for (number, Candidate { item, proof }) in names.iter_mut().enumerate() {
             let is_alike = |old: &Status, new: &Status| old.metadata() == new.metadata();
             let removed = std::mem::replace(proof, Ok(()))
                 .and_then(|()| if number > 0 { self.check_unchanged(item, is_alike) } else { Ok(()) })
@@ -142,7 +142,7 @@ impl<'a> Remover<'a> {
         Ok(rustix::fs::unlinkat(self.opener.enter(&item.folder)?, &*item.leaf, flags)?)
     }
 
-    fn remove_directory(&mut self, Source { item, proof }: Source) {
+    fn remove_directory(&mut self, Candidate { item, proof }: Candidate) {
         let removed =
             proof.and_then(|()| if item.is_followed { Ok(()) } else { self.unlink(&item, AtFlags::REMOVEDIR) });
         let errno = removed.as_ref().err().and_then(Errno::from_io_error);

@@ -3,21 +3,21 @@
 use std::sync::{Arc, Mutex};
 use std::{io, mem};
 
-use super::task::{Ending, Group, Job, Member, Step, Trouble};
+use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry, ReadTrouble};
 use crate::api::{CreateOptions, Entry, FileState, Notice};
 use crate::format::row::Origin;
 use crate::frames::writer::ArchiveWriter;
 use crate::pipeline::Results;
-use crate::storage::parallel_write::Borrower;
+use crate::storage::parallel_write::WriteShared;
 use crate::sys::threads::locked;
 use crate::tree::scan::item::Item;
 use crate::tree::store::duplicates::PieceHashes;
 
 /// A smaller body is copied sooner than its buffer would come back.
-const SMALLEST_LOAN: usize = 256 << 10;
+const MIN_LOAN: usize = 256 << 10;
 
 /// An entry that later ones may refer to.
-struct Shared {
+struct SharedEntry {
     label: u64,
     number: u64,
     /// Without its name.
@@ -26,23 +26,23 @@ struct Shared {
     is_as_expected: bool,
 }
 
-struct OpenFile {
-    member: Member,
+struct FileInProgress {
+    pending: PendingEntry,
     hashes: PieceHashes,
     error: Option<io::Error>,
 }
 
-pub(crate) struct Collector<'a, W> {
+pub(crate) struct FrameCollector<'a, W> {
     pub writer: ArchiveWriter<W>,
     options: &'a CreateOptions,
     notify: &'a mut dyn FnMut(Notice),
     stale: &'a Mutex<Vec<Item>>,
     /// In the order of their labels.
-    shared: Vec<Shared>,
-    open: Option<OpenFile>,
+    shared: Vec<SharedEntry>,
+    open: Option<FileInProgress>,
 }
 
-impl<'a, W: Borrower> Collector<'a, W> {
+impl<'a, W: WriteShared> FrameCollector<'a, W> {
     pub fn new(
         writer: ArchiveWriter<W>,
         options: &'a CreateOptions,
@@ -52,23 +52,27 @@ impl<'a, W: Borrower> Collector<'a, W> {
         Self { writer, options, notify, stale, shared: Vec::new(), open: None }
     }
 
-    pub fn collect(&mut self, Job { step, block }: Job, results: &mut Results<Job>) -> io::Result<()> {
+    pub fn collect(
+        &mut self,
+        EncodeTask { step, block }: EncodeTask,
+        results: &mut Results<EncodeTask>,
+    ) -> io::Result<()> {
         let mut data_offset = self.writer.position().data;
         match (step, &mut self.open) {
-            (Step::Group(group), _) => self.write_entries(*group)?,
-            (Step::Piece(piece), Some(open)) => {
+            (EncodeStep::Group(group), _) => self.write_entries(*group)?,
+            (EncodeStep::Piece(piece), Some(open)) => {
                 data_offset += piece.offset;
                 open.error = open.error.take().or(piece.error);
                 piece.hash.into_iter().for_each(|hash| open.hashes.add(piece.offset, hash));
             }
-            (Step::End(ending), Some(_)) => self.close(ending)?,
+            (EncodeStep::End(ending), Some(_)) => self.close(ending)?,
             (_, None) => return Err(io::Error::other("content came for a file that is not open")),
         }
         if let Some((header, body_crc)) = block {
             let size = results.bytes().len();
             let out = self.writer.begin_block(data_offset, header, size, body_crc)?;
-            match (size >= SMALLEST_LOAN && out.wants_loans()).then(|| results.lend()).flatten() {
-                Some(body) => out.write_loan(Arc::new(body))?,
+            match (size >= MIN_LOAN && out.wants_loans()).then(|| results.lend()).flatten() {
+                Some(body) => out.write_shared(Arc::new(body))?,
                 None => out.write_all(results.bytes())?,
             }
         }
@@ -76,28 +80,28 @@ impl<'a, W: Borrower> Collector<'a, W> {
         Ok(())
     }
 
-    fn write_entries(&mut self, Group { members, open, notices }: Group) -> io::Result<()> {
+    fn write_entries(&mut self, Group { entries, open, notices }: Group) -> io::Result<()> {
         notices.into_iter().for_each(&mut *self.notify);
-        let mut rows = Vec::with_capacity(members.len());
-        for mut member in members {
-            if member.is_stale || !self.resolve(&mut member) {
-                locked(self.stale).extend(member.item);
+        let mut rows = Vec::with_capacity(entries.len());
+        for mut pending in entries {
+            if pending.is_stale || !self.resolve(&mut pending) {
+                locked(self.stale).extend(pending.item);
                 continue;
             }
-            self.finish(&mut member, self.writer.position().entry + rows.len() as u64);
-            rows.push(member.row);
+            self.finish(&mut pending, self.writer.position().entry + rows.len() as u64);
+            rows.push(pending.row);
         }
-        self.open = open.map(|member| OpenFile { member, hashes: PieceHashes::default(), error: None });
-        let mut open_row = self.open.as_ref().map(|open| open.member.row.clone());
+        self.open = open.map(|pending| FileInProgress { pending, hashes: PieceHashes::default(), error: None });
+        let mut open_row = self.open.as_ref().map(|open| open.pending.row.clone());
         open_row.iter_mut().for_each(|row| normalise(&mut row.entry, self.options));
         self.writer.entries(rows, open_row)
     }
 
     /// Turns the label of the member's origin into its number. False if that is not what the member needs.
-    fn resolve(&self, member: &mut Member) -> bool {
-        let Some(origin) = member.row.origin else { return true };
+    fn resolve(&self, pending: &mut PendingEntry) -> bool {
+        let Some(origin) = pending.row.origin else { return true };
         let Ok(place) = self.shared.binary_search_by_key(&origin.number(), |shared| shared.label) else { return false };
-        let (original, row) = (&self.shared[place], &mut member.row);
+        let (original, row) = (&self.shared[place], &mut pending.row);
         row.origin = Some(origin.with_number(original.number));
         if let Origin::Copy(_) = origin {
             return original.is_as_expected && original.entry.size == row.entry.size;
@@ -109,26 +113,26 @@ impl<'a, W: Borrower> Collector<'a, W> {
         true
     }
 
-    fn finish(&mut self, member: &mut Member, number: u64) {
-        let entry = &mut member.row.entry;
+    fn finish(&mut self, pending: &mut PendingEntry, number: u64) {
+        let entry = &mut pending.row.entry;
         normalise(entry, self.options);
-        if member.row.is_shared {
+        if pending.row.is_shared {
             // What came from a stream was hashed as it was stored.
             let is_as_expected =
-                entry.state == FileState::Whole && (member.expected.is_some() || member.item.is_none());
+                entry.state == FileState::Whole && (pending.expected.is_some() || pending.item.is_none());
             let entry = Entry { name: "".into(), ..entry.clone() };
-            self.shared.push(Shared { label: member.label, number, entry, is_as_expected });
+            self.shared.push(SharedEntry { label: pending.label, number, entry, is_as_expected });
         }
     }
 
-    fn close(&mut self, Ending { size, source, trouble }: Ending) -> io::Result<()> {
-        let Some(OpenFile { mut member, hashes, error }) = self.open.take() else { return Ok(()) };
-        let trouble = trouble.or_else(|| Trouble::of(&*source?, error));
-        trouble.and_then(|trouble| trouble.befall(&mut member)).into_iter().for_each(&mut *self.notify);
-        member.row.entry.size = size;
-        member.expected.take_if(|expected| hashes.finish(size) != **expected);
-        self.finish(&mut member, self.writer.position().entry);
-        self.writer.close(member.row)
+    fn close(&mut self, FileEnd { size, source, trouble }: FileEnd) -> io::Result<()> {
+        let Some(FileInProgress { mut pending, hashes, error }) = self.open.take() else { return Ok(()) };
+        let trouble = trouble.or_else(|| ReadTrouble::of(&*source?, error));
+        trouble.and_then(|trouble| trouble.apply_to(&mut pending)).into_iter().for_each(&mut *self.notify);
+        pending.row.entry.size = size;
+        pending.expected.take_if(|expected| hashes.finish(size) != **expected);
+        self.finish(&mut pending, self.writer.position().entry);
+        self.writer.close(pending.row)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::task::{Ending, Group, Job, Member, Piece, Step, Trouble};
+use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry, Piece, ReadTrouble};
 use crate::api::{Entry, Notice, Result};
 use crate::engine::slot::Slot;
 use crate::format::entries;
@@ -10,7 +10,7 @@ use crate::format::row::{self, Row};
 use crate::pipeline::Feed;
 
 /// A file's content that can only be read in order.
-pub(crate) trait Stream {
+pub(crate) trait SequentialContent {
     /// Fills `out`, unless the content ends first.
     fn fill(&mut self, out: &mut [u8]) -> Result<usize>;
 
@@ -20,8 +20,8 @@ pub(crate) trait Stream {
     }
 }
 
-pub(crate) struct Planner<'a> {
-    pub feed: Feed<'a, Job>,
+pub(crate) struct BlockPlanner<'a> {
+    pub feed: Feed<'a, EncodeTask>,
     pub block_size: usize,
     group: Group,
     data_size: usize,
@@ -30,8 +30,8 @@ pub(crate) struct Planner<'a> {
     scratch: Vec<u8>,
 }
 
-impl<'a> Planner<'a> {
-    pub fn new(feed: Feed<'a, Job>, block_size: usize) -> Self {
+impl<'a> BlockPlanner<'a> {
+    pub fn new(feed: Feed<'a, EncodeTask>, block_size: usize) -> Self {
         Self {
             feed,
             block_size,
@@ -43,9 +43,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn member(&mut self, entry: Entry) -> Member {
+    pub fn pending(&mut self, entry: Entry) -> PendingEntry {
         self.next_label += 1;
-        Member {
+        PendingEntry {
             row: Row::from(entry),
             label: self.next_label - 1,
             item: None,
@@ -61,19 +61,19 @@ impl<'a> Planner<'a> {
             return Ok(());
         }
         let notices = Group { notices: mem::take(&mut self.group.notices), ..Group::default() };
-        self.submit(Step::Group(Box::new(notices)), None)
+        self.submit(EncodeStep::Group(Box::new(notices)), None)
     }
 
     /// Its own data fits in a block.
-    pub fn add(&mut self, member: Member) -> Result<()> {
-        let size = member.row.data_size() as usize;
+    pub fn add(&mut self, pending: PendingEntry) -> Result<()> {
+        let size = pending.row.data_size() as usize;
         if self.data_size + size > self.block_size {
             self.end_group()?;
         }
         self.data_size += size;
-        self.text_size += row::text_size(&member.row.entry);
-        self.group.members.push(member);
-        if entries::table_is_full(self.group.members.len(), self.text_size) { self.end_group() } else { Ok(()) }
+        self.text_size += row::text_size(&pending.row.entry);
+        self.group.entries.push(pending);
+        if entries::table_is_full(self.group.entries.len(), self.text_size) { self.end_group() } else { Ok(()) }
     }
 
     /// Counts text that the next member will get later.
@@ -87,36 +87,36 @@ impl<'a> Planner<'a> {
         (self.data_size, self.text_size) = (0, 0);
         // Even without data, members take a slot, since the slots are what bounds memory.
         let slot = has_members.then(|| self.feed.slot()).transpose()?;
-        self.submit(Step::Group(group), slot)
+        self.submit(EncodeStep::Group(group), slot)
     }
 
-    fn submit(&mut self, step: Step, slot: Option<Slot>) -> Result<()> {
-        self.feed.submit(Job { step, block: None }, slot.unwrap_or_else(Slot::empty))
+    fn submit(&mut self, step: EncodeStep, slot: Option<Slot>) -> Result<()> {
+        self.feed.submit(EncodeTask { step, block: None }, slot.unwrap_or_else(Slot::empty))
     }
 
     /// Pieces and an ending must follow.
-    pub fn begin_open(&mut self, member: Member) -> Result<()> {
-        self.group.open = Some(member);
+    pub fn begin_open(&mut self, pending: PendingEntry) -> Result<()> {
+        self.group.open = Some(pending);
         self.end_group()
     }
 
     pub fn add_piece(&mut self, piece: Piece, slot: Slot) -> Result<()> {
-        self.submit(Step::Piece(piece), Some(slot))
+        self.submit(EncodeStep::Piece(piece), Some(slot))
     }
 
-    pub fn end_open(&mut self, ending: Ending) -> Result<()> {
-        self.submit(Step::End(ending), None)?;
+    pub fn end_open(&mut self, ending: FileEnd) -> Result<()> {
+        self.submit(EncodeStep::End(ending), None)?;
         self.feed.end_file()
     }
 
     /// Adds a file of the given size, or of any if that is `None`. If it fits in a block, `finish` sees it
     /// before it is added. `trouble` is asked once the stream is read.
-    pub fn add_stream<S: Stream + ?Sized>(
+    pub fn add_stream<S: SequentialContent + ?Sized>(
         &mut self,
-        mut member: Member,
+        mut pending: PendingEntry,
         (stream, size): (&mut S, Option<u64>),
-        finish: impl FnOnce(&mut Member),
-        trouble: impl FnOnce(&mut S) -> Option<Trouble>,
+        finish: impl FnOnce(&mut PendingEntry),
+        trouble: impl FnOnce(&mut S) -> Option<ReadTrouble>,
     ) -> Result<()> {
         let block_size = self.block_size;
         self.scratch.resize(block_size, 0);
@@ -124,16 +124,16 @@ impl<'a> Planner<'a> {
         if size.is_none_or(|size| size <= block_size as u64) {
             read_ahead = stream.fill(&mut self.scratch[..size.map_or(block_size, |size| size as usize)])?;
             if size.is_some() || read_ahead < block_size {
-                (member.row.entry.size, member.content) =
+                (pending.row.entry.size, pending.content) =
                     (read_ahead as u64, Some(self.scratch[..read_ahead].to_vec()));
-                self.group.notices.extend(trouble(stream).and_then(|trouble| trouble.befall(&mut member)));
-                finish(&mut member);
-                return self.add(member);
+                self.group.notices.extend(trouble(stream).and_then(|trouble| trouble.apply_to(&mut pending)));
+                finish(&mut pending);
+                return self.add(pending);
             }
         }
 
-        member.row.entry.size = size.unwrap_or(0);
-        self.begin_open(member)?;
+        pending.row.entry.size = size.unwrap_or(0);
+        self.begin_open(pending)?;
         let mut offset = 0;
         loop {
             let mut slot = self.feed.slot()?;
@@ -148,7 +148,7 @@ impl<'a> Planner<'a> {
             self.add_piece(Piece { source: None, offset, size, is_hashed: false, hash: None, error: None }, slot)?;
             offset += size as u64;
             if size < block_size {
-                return self.end_open(Ending { size: offset, source: None, trouble: trouble(stream) });
+                return self.end_open(FileEnd { size: offset, source: None, trouble: trouble(stream) });
             }
         }
     }

@@ -8,17 +8,17 @@ use blake3::Hash;
 use crate::api::{Activity, CreateOptions, Error, FileState, Notice, NoticeKind, Result};
 use crate::codec::{Coding, CpuEngine};
 use crate::engine::slot::Slot;
-use crate::engine::slot::{Coder, Outcome};
+use crate::engine::slot::{Outcome, SlotCoder};
 use crate::format::block::BlockHeader;
 use crate::format::row::Row;
 use crate::pipeline::Work;
 use crate::sys::file::holes;
-use crate::tree::scan::item::{Item, Opener};
+use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::source_file::{ReadOutcome, SourceFile};
 
 /// An entry on its way into the archive. Its number is not known until all before it have been read,
 /// so until then it goes by a label, and its row's origin is a label too.
-pub(crate) struct Member {
+pub(crate) struct PendingEntry {
     pub row: Row,
     pub label: u64,
     pub item: Option<Item>,
@@ -33,8 +33,8 @@ pub(crate) struct Member {
 /// Entries, of which the small files share a block.
 #[derive(Default)]
 pub(crate) struct Group {
-    pub members: Vec<Member>,
-    pub open: Option<Member>,
+    pub entries: Vec<PendingEntry>,
+    pub open: Option<PendingEntry>,
     pub notices: Vec<Notice>,
 }
 
@@ -50,20 +50,20 @@ pub(crate) struct Piece {
 }
 
 /// The end of the open file.
-pub(crate) struct Ending {
+pub(crate) struct FileEnd {
     pub size: u64,
     /// To be checked for changes once all its pieces are read.
     pub source: Option<Arc<SourceFile>>,
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<ReadTrouble>,
 }
 
 /// Why a file is not whole.
-pub(crate) enum Trouble {
+pub(crate) enum ReadTrouble {
     Changed,
     Incomplete(io::Error),
 }
 
-impl Trouble {
+impl ReadTrouble {
     pub fn shrank() -> io::Error {
         io::Error::other("it shrank while it was being archived")
     }
@@ -79,32 +79,32 @@ impl Trouble {
     }
 
     /// Marks the member, and returns the notice for it.
-    pub fn befall(self, member: &mut Member) -> Option<Notice> {
+    pub fn apply_to(self, pending: &mut PendingEntry) -> Option<Notice> {
         let kind;
-        (member.row.entry.state, kind) = match self {
+        (pending.row.entry.state, kind) = match self {
             Self::Changed => (FileState::Changed, NoticeKind::Changed),
             Self::Incomplete(error) => (FileState::Incomplete, NoticeKind::ReadFailed(error)),
         };
-        member.item.as_ref().map(|item| item.notice(kind))
+        pending.item.as_ref().map(|item| item.notice(kind))
     }
 }
 
-pub(crate) enum Step {
+pub(crate) enum EncodeStep {
     Group(Box<Group>),
     Piece(Piece),
-    End(Ending),
+    End(FileEnd),
 }
 
-pub(crate) struct Job {
-    pub step: Step,
+pub(crate) struct EncodeTask {
+    pub step: EncodeStep,
     /// The block's header, and the CRC of its body.
     pub block: Option<(BlockHeader, u32)>,
 }
 
-pub(crate) struct Encoding<'a>(pub &'a CreateOptions);
+pub(crate) struct EncodeWork<'a>(pub &'a CreateOptions);
 
-impl Work for Encoding<'_> {
-    type Job = Job;
+impl Work for EncodeWork<'_> {
+    type Task = EncodeTask;
 
     fn activities(&self) -> [Activity; 4] {
         [Activity::Scan, Activity::Read, Activity::Check, Activity::Write]
@@ -114,23 +114,23 @@ impl Work for Encoding<'_> {
         self.0.verify
     }
 
-    fn load(&self, job: &mut Job, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
+    fn load(&self, job: &mut EncodeTask, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
         match &mut job.step {
-            Step::Group(group) => load_group(group, slot, !self.0.no_mmap),
-            Step::Piece(piece) => load_piece(piece, slot),
-            Step::End(_) => {}
+            EncodeStep::Group(group) => load_group(group, slot, !self.0.no_mmap),
+            EncodeStep::Piece(piece) => load_piece(piece, slot),
+            EncodeStep::End(_) => {}
         }
         let original = slot.bytes();
         if !original.is_empty() {
             let original_crc = crc32fast::hash(original);
             let header = BlockHeader { original_size: original.len(), original_crc, coding: Coding::STORED };
             job.block = Some((header, original_crc));
-            slot.order_encode(engine.plan(self.0.compression, original));
+            slot.request_encode(engine.plan(self.0.compression, original));
         }
         Ok(())
     }
 
-    fn unload(&self, job: &mut Job, slot: &Slot, coder: &mut Coder) -> Result<()> {
+    fn unload(&self, job: &mut EncodeTask, slot: &Slot, coder: &mut SlotCoder) -> Result<()> {
         let (Some((header, body_crc)), Outcome::Encoded(coding)) = (&mut job.block, slot.outcome()) else {
             return Ok(());
         };
@@ -146,11 +146,11 @@ impl Work for Encoding<'_> {
     }
 }
 
-fn load_group(Group { members, notices, .. }: &mut Group, slot: &mut Slot, may_map: bool) {
-    let (mut opener, mut filled) = (Opener::default(), 0);
-    members.retain_mut(|member| {
-        let room = &mut slot.resize(filled + member.row.data_size() as usize)[filled..];
-        let size = match (member.content.take(), &member.item) {
+fn load_group(Group { entries, notices, .. }: &mut Group, slot: &mut Slot, may_map: bool) {
+    let (mut opener, mut filled) = (FolderOpener::default(), 0);
+    entries.retain_mut(|pending| {
+        let room = &mut slot.resize(filled + pending.row.data_size() as usize)[filled..];
+        let size = match (pending.content.take(), &pending.item) {
             (Some(content), _) => {
                 room.copy_from_slice(&content);
                 content.len()
@@ -158,9 +158,9 @@ fn load_group(Group { members, notices, .. }: &mut Group, slot: &mut Slot, may_m
             (None, Some(item)) if !room.is_empty() => match SourceFile::open(&mut opener, item, may_map) {
                 Ok(source) => {
                     let ReadOutcome { size, error } = source.read(0, room);
-                    member.is_stale = error.is_some() || source.has_changed();
-                    member.row.entry.size = size as u64;
-                    if member.is_stale { 0 } else { size }
+                    pending.is_stale = error.is_some() || source.has_changed();
+                    pending.row.entry.size = size as u64;
+                    if pending.is_stale { 0 } else { size }
                 }
                 Err(error) => {
                     notices.push(item.notice(NoticeKind::Unreadable(error)));
@@ -169,7 +169,7 @@ fn load_group(Group { members, notices, .. }: &mut Group, slot: &mut Slot, may_m
             },
             _ => 0,
         };
-        member.expected.take_if(|expected| blake3::hash(&room[..size]) != **expected);
+        pending.expected.take_if(|expected| blake3::hash(&room[..size]) != **expected);
         filled += size;
         true
     });
@@ -182,7 +182,7 @@ fn load_piece(piece: &mut Piece, slot: &mut Slot) {
         let ReadOutcome { size, error } = source.read(piece.offset, room);
         // Later pieces may be written already, so this one keeps its place.
         room[size..].fill(0);
-        piece.error = error.or_else(|| (size < piece.size).then(Trouble::shrank));
+        piece.error = error.or_else(|| (size < piece.size).then(ReadTrouble::shrank));
     }
     let kept = holes::trim(room);
     if kept.start > 0 {

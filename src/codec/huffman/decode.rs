@@ -1,14 +1,14 @@
 //! Checks each segment's structure and deals its splits to the widest decoder that they fill.
 
 use super::code::Code;
-use super::unpack::{self, Table};
+use super::unpack::{self, DecodeTable};
 use super::{Geometry, MAX_CODE_BITS, Segment};
 use crate::codec::Corrupt;
 
 /// Working memory that is kept from one segment to the next.
 #[derive(Default)]
 pub(crate) struct Decoder {
-    table: Box<Table>,
+    table: Box<DecodeTable>,
     splits: Splits,
 }
 
@@ -41,8 +41,8 @@ impl Decoder {
         let Self { table, splits } = self;
         #[cfg(target_arch = "x86_64")]
         {
-            use super::unpack_avx2::{LANES, LARGEST_SPLIT, VectorCode};
-            let suits = out.len() >= LANES * splits.size && splits.size <= LARGEST_SPLIT;
+            use super::unpack_avx2::{LANES, MAX_SPLIT, VectorCode};
+            let suits = out.len() >= LANES * splits.size && splits.size <= MAX_SPLIT;
             if let Some(avx2) = crate::sys::simd::Avx2::detect().filter(|_| suits) {
                 let code = VectorCode::new(avx2, code);
                 splits.decode_in_groups(bits, out, |bits, starts, out| code.unpack(bits, starts, out))?;

@@ -15,13 +15,13 @@ pub(super) struct BitWriter<'a> {
 }
 
 impl<'a> BitWriter<'a> {
-    pub const MOST_BITS: usize = 56;
+    pub const MAX_BITS: usize = 56;
 
     pub fn new(out: &'a mut [u8]) -> Self {
         Self { out, recent: 0, written: 0 }
     }
 
-    /// Appends the low `count` bits of `bits`; `count` is 1 to `MOST_BITS`.
+    /// Appends the low `count` bits of `bits`; `count` is 1 to `MAX_BITS`.
     #[inline(always)]
     pub fn put(&mut self, bits: u64, count: usize) {
         let (byte, unfinished) = (self.written / 8, self.written % 8 + count);
@@ -73,7 +73,7 @@ pub(super) fn put_symbols(code: &Code, words: &[u16; 256], symbols: &[u8], write
         }
         writer.put(bits, count);
     };
-    let (groups, tail) = symbols.as_chunks::<{ BitWriter::MOST_BITS / super::MAX_CODE_BITS }>();
+    let (groups, tail) = symbols.as_chunks::<{ BitWriter::MAX_BITS / super::MAX_CODE_BITS }>();
     groups.iter().for_each(|group| put_group(group));
     if !tail.is_empty() {
         put_group(tail);

@@ -9,7 +9,7 @@ use crate::sys::simd::{Avx2, from_u8s, to_u64s};
 
 /// The entries (`word << 4 | length`) of 16 symbols that share their high nibble.
 #[derive(Clone, Copy)]
-struct Row {
+struct CodeRow {
     high_nibble: __m256i,
     low_bytes: __m256i,
     high_bytes: __m256i,
@@ -40,11 +40,11 @@ fn pack_splits(code: &Code, symbols: &[u8], split_size: usize, split_sizes: &mut
 }
 
 #[target_feature(enable = "avx2")]
-fn used_rows(code: &Code, words: &[u16; 256]) -> Vec<Row> {
+fn used_rows(code: &Code, words: &[u16; 256]) -> Vec<CodeRow> {
     let used = |row: &usize| code.lengths[row * 16..][..16] != [0; 16];
     let row = |row: usize| {
         let entry = |lane: usize| words[row * 16 + lane % 16] << 4 | u16::from(code.lengths[row * 16 + lane % 16]);
-        Row {
+        CodeRow {
             high_nibble: _mm256_set1_epi8((row << 4) as i8),
             low_bytes: from_u8s(std::array::from_fn(|lane| entry(lane) as u8)),
             high_bytes: from_u8s(std::array::from_fn(|lane| (entry(lane) >> 8) as u8)),
@@ -55,7 +55,7 @@ fn used_rows(code: &Code, words: &[u16; 256]) -> Vec<Row> {
 
 #[inline]
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,movbe")]
-fn put_vector(rows: &[Row], symbols: __m256i, writer: &mut BitWriter) {
+fn put_vector(rows: &[CodeRow], symbols: __m256i, writer: &mut BitWriter) {
     let (mut low, mut high) = (_mm256_setzero_si256(), _mm256_setzero_si256());
     for row in rows {
         // Symbols of other rows get their top bit set, which makes the shuffle give 0.
@@ -70,7 +70,7 @@ fn put_vector(rows: &[Row], symbols: __m256i, writer: &mut BitWriter) {
         Joined { bits: _mm256_unpackhi_epi64(a.bits, b.bits), counts: _mm256_unpackhi_epi64(a.counts, b.counts) };
 
     let counts = _mm256_add_epi64(front.counts, back.counts);
-    let too_long = _mm256_cmpgt_epi64(counts, _mm256_set1_epi64x(BitWriter::MOST_BITS as i64));
+    let too_long = _mm256_cmpgt_epi64(counts, _mm256_set1_epi64x(BitWriter::MAX_BITS as i64));
     if _mm256_movemask_epi8(too_long) == 0 {
         let eights = _mm256_or_si256(_mm256_sllv_epi64(front.bits, back.counts), back.bits);
         for (bits, count) in to_u64s(eights).into_iter().zip(to_u64s(counts)) {

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::code::Code;
 use super::encode::histogram;
-use super::unpack::{self, Table};
+use super::unpack::{self, DecodeTable};
 use super::*;
 use crate::codec::SLACK;
 use crate::codec::samples::geometry;
@@ -127,7 +127,7 @@ proptest! {
             (sizes, bits)
         });
         prop_assert_eq!(&portable, &detected);
-        let (mut table, mut out) = (Table::default(), vec![0x55; data.len()]);
+        let (mut table, mut out) = (DecodeTable::default(), vec![0x55; data.len()]);
         table.fill(&code);
         unpack::unpack_portable(&table, &portable.1, [0], &mut out);
         prop_assert_eq!(out, data);

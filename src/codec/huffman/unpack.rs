@@ -9,18 +9,18 @@ pub(super) const LANES: usize = 8;
 const SYMBOLS_PER_LOAD: usize = 56 / MAX_CODE_BITS;
 
 /// What the next `MAX_CODE_BITS` bits decode to. No length exceeds `MAX_CODE_BITS`.
-pub(super) struct Table {
+pub(super) struct DecodeTable {
     symbols: [u8; TABLE_SLOTS],
     lengths: [u8; TABLE_SLOTS],
 }
 
-impl Default for Table {
+impl Default for DecodeTable {
     fn default() -> Self {
         Self { symbols: [0; TABLE_SLOTS], lengths: [0; TABLE_SLOTS] }
     }
 }
 
-impl Table {
+impl DecodeTable {
     pub fn fill(&mut self, code: &Code) {
         for (symbol, (&length, first)) in code.lengths.iter().zip(code.first_slots()).enumerate() {
             if (1..=MAX_CODE_BITS as u8).contains(&length) {
@@ -38,7 +38,12 @@ pub(super) fn reach(start: usize, symbols: usize) -> usize {
 }
 
 /// Decodes a lane into each of the `N` equal parts of `out`, and returns the bits at which they end.
-pub(super) fn unpack<const N: usize>(table: &Table, bits: &[u8], starts: [usize; N], out: &mut [u8]) -> [usize; N] {
+pub(super) fn unpack<const N: usize>(
+    table: &DecodeTable,
+    bits: &[u8],
+    starts: [usize; N],
+    out: &mut [u8],
+) -> [usize; N] {
     #[cfg(target_arch = "x86_64")]
     if crate::sys::simd::Avx2::detect().is_some() {
         // SAFETY: the features were just detected.
@@ -49,13 +54,13 @@ pub(super) fn unpack<const N: usize>(table: &Table, bits: &[u8], starts: [usize;
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "bmi1,bmi2,movbe")]
-fn unpack_bmi2<const N: usize>(table: &Table, bits: &[u8], starts: [usize; N], out: &mut [u8]) -> [usize; N] {
+fn unpack_bmi2<const N: usize>(table: &DecodeTable, bits: &[u8], starts: [usize; N], out: &mut [u8]) -> [usize; N] {
     unpack_portable(table, bits, starts, out)
 }
 
 #[inline(always)]
 pub(super) fn unpack_portable<const N: usize>(
-    table: &Table,
+    table: &DecodeTable,
     bits: &[u8],
     starts: [usize; N],
     out: &mut [u8],
@@ -70,7 +75,7 @@ pub(super) fn unpack_portable<const N: usize>(
 }
 
 #[inline(always)]
-fn unpack_lanes<const N: usize>(table: &Table, bits: &[u8], starts: [usize; N], out: &mut [u8]) -> [usize; N] {
+fn unpack_lanes<const N: usize>(table: &DecodeTable, bits: &[u8], starts: [usize; N], out: &mut [u8]) -> [usize; N] {
     let symbols = out.len() / N;
     assert!(starts.iter().all(|&start| reach(start, symbols) <= bits.len()));
     let mut positions = starts;
@@ -93,7 +98,7 @@ fn unpack_lanes<const N: usize>(table: &Table, bits: &[u8], starts: [usize; N], 
 /// `bits` has 8 bytes at each position, and `out` has `COUNT` at each of `N` multiples of `stride`.
 #[inline(always)]
 unsafe fn step<const N: usize, const COUNT: usize>(
-    table: &Table,
+    table: &DecodeTable,
     bits: &[u8],
     positions: &mut [usize; N],
     out: *mut u8,

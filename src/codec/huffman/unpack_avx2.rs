@@ -17,7 +17,7 @@ const WIDTH: usize = 32;
 /// Two sets of lanes take turns, so that one's loads are done by the time it decodes again.
 pub(super) const LANES: usize = 2 * WIDTH;
 /// Offsets into a set's bits must fit 16 bits.
-pub(super) const LARGEST_SPLIT: usize = 1024;
+pub(super) const MAX_SPLIT: usize = 1024;
 const SYMBOLS_PER_LOAD: usize = 4;
 const _: () = assert!(MAX_CODE_BITS == 11, "the limits and planes are laid out for 11 bits");
 
@@ -76,7 +76,7 @@ impl VectorCode {
     /// Decodes a lane into each of the equal parts of `out`, and returns the bits at which they end.
     pub fn unpack(&self, bits: &[u8], starts: [usize; LANES], out: &mut [u8]) -> [usize; LANES] {
         let symbols = out.len() / LANES;
-        assert!(symbols.is_multiple_of(16) && symbols <= LARGEST_SPLIT);
+        assert!(symbols.is_multiple_of(16) && symbols <= MAX_SPLIT);
         assert!(starts.is_sorted() && reach(starts[LANES - 1], symbols) <= bits.len());
         assert!(starts.chunks(WIDTH).all(|set| reach(set[WIDTH - 1], symbols) - set[0] / 8 <= usize::from(u16::MAX)));
         // SAFETY: `new` took proof of the features, and the lanes' reach was just asserted.
@@ -87,7 +87,7 @@ impl VectorCode {
     /// Every lane's reach lies within `bits`, and within 16 bits of its set's first byte.
     #[target_feature(enable = "avx2")]
     unsafe fn unpack_lanes(&self, bits: &[u8], starts: [usize; LANES], out: &mut [u8]) -> [usize; LANES] {
-        let mut sets = [Lanes::new(bits, &starts[..WIDTH]), Lanes::new(bits, &starts[WIDTH..])];
+        let mut sets = [VectorLanes::new(bits, &starts[..WIDTH]), VectorLanes::new(bits, &starts[WIDTH..])];
         let symbols = out.len() / LANES;
         let mut next_bits = bits.as_ptr().wrapping_add(starts[LANES - 1] / 8);
         let mut next_out = out.as_ptr_range().end;
@@ -119,7 +119,7 @@ impl VectorCode {
     // Inlined, this would be spread over the caller's branches and spill most of its vectors.
     #[inline(never)]
     #[target_feature(enable = "avx2")]
-    fn decode_places(&self, lanes: &mut Lanes, places: &mut [__m256i; SYMBOLS_PER_LOAD]) {
+    fn decode_places(&self, lanes: &mut VectorLanes, places: &mut [__m256i; SYMBOLS_PER_LOAD]) {
         let (mut planes, mut used) = ([lanes.planes(0), lanes.planes(1)], _mm256_setzero_si256());
         // Spelled out, so that planes which no later symbol needs are not computed.
         places[0] = self.decode_place(&mut planes, &mut used);
@@ -189,7 +189,7 @@ type Planes = [__m256i; 3];
 
 /// Where the lanes are. Vectors of 16-bit values come in two halves, in the order that unpacking
 /// a vector of bytes gives.
-struct Lanes<'a> {
+struct VectorLanes<'a> {
     bits: &'a [u8],
     first_bytes: [__m256i; 2],
     /// Bits from the first byte.
@@ -199,7 +199,7 @@ struct Lanes<'a> {
     windows: [[__m256i; 4]; 2],
 }
 
-impl<'a> Lanes<'a> {
+impl<'a> VectorLanes<'a> {
     fn new(bits: &'a [u8], starts: &[usize]) -> Self {
         let skipped = starts[0] / 8;
         let halves = |value: fn(usize) -> usize| {

@@ -13,7 +13,7 @@ pub(super) struct Batch {
 }
 
 /// The parts whose sizes vary.
-pub(super) struct Fields {
+pub(super) struct SequenceFields {
     /// Both of a sequence's, joined.
     pub extensions: [u32; BATCH],
     pub extension_sizes: [u32; BATCH],
@@ -23,8 +23,9 @@ pub(super) struct Fields {
 
 impl Batch {
     #[inline(always)]
-    pub fn encode(&self, tokens: &mut [u8; BATCH], offset_codes: &mut [u8; BATCH]) -> Fields {
-        let mut fields = Fields { extensions: [0; _], extension_sizes: [0; _], bits: [0; _], bit_counts: [0; _] };
+    pub fn encode(&self, tokens: &mut [u8; BATCH], offset_codes: &mut [u8; BATCH]) -> SequenceFields {
+        let mut fields =
+            SequenceFields { extensions: [0; _], extension_sizes: [0; _], bits: [0; _], bit_counts: [0; _] };
         for number in 0..BATCH {
             let (run_value, run_extension, run_size) = LITERAL_FIELD.encode(self.runs[number]);
             let (length_value, length_extension, length_size) = MATCH_FIELD.encode(self.lengths[number]);

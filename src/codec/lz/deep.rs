@@ -3,7 +3,7 @@
 
 use super::choice::{Choice, Comparer};
 use super::hash::{Hashes, STEP};
-use super::parse::{Finder, Matches, Progress};
+use super::parse::{Finder, Matches, ParseProgress};
 use super::sequence::Match;
 use super::vector::Vector;
 use super::{HASHED_BYTES, Parameters, SPLIT_SIZE};
@@ -63,7 +63,7 @@ impl DeepFinder {
         start: usize,
         matches: &mut Vec<Match>,
     ) {
-        let mut progress = Progress::new(start);
+        let mut progress = ParseProgress::new(start);
         while progress.has_room(comparer.data) {
             progress.step(self, comparer, parameters, matches);
             // In a match that repeats itself, the last periods push all earlier ones out of their rings.

@@ -16,11 +16,11 @@ pub(crate) struct Encoder {
     one_way: Option<Box<ShallowFinder<u32>>>,
     two_way: Option<Box<ShallowFinder<u64>>>,
     deep: DeepFinder,
-    output: Output,
+    output: StreamOutput,
 }
 
 #[derive(Default)]
-struct Output {
+struct StreamOutput {
     matches: Matches,
     streams: Streams,
 }
@@ -55,7 +55,7 @@ impl Encoder {
     }
 }
 
-impl Output {
+impl StreamOutput {
     #[rustfmt::skip]
     fn fill(
         &mut self,

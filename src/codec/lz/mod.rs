@@ -28,13 +28,13 @@ pub(crate) use encode::Encoder;
 pub(crate) use parameters::*;
 pub(crate) use replay::replay;
 pub(crate) use sequence::{
-    LAST_OFFSET_CODE, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MIN_MATCH, MOST_SPLIT_SEQUENCES,
+    LAST_OFFSET_CODE, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MAX_SPLIT_SEQUENCES, MIN_MATCH,
 };
 
 /// No match crosses a multiple of this, so each split is parsed on its own.
 pub(crate) const SPLIT_SIZE: usize = 8192;
 /// Positions have 24 bits.
-pub(crate) const LARGEST_INPUT: usize = 1 << 24;
+pub(crate) const MAX_INPUT: usize = 1 << 24;
 pub(crate) const HEADER_SIZE: usize = 16;
 
 /// The header of a body: how long its parts are.

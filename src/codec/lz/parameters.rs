@@ -10,7 +10,7 @@ pub(crate) const HASHED_BYTES: usize = 6;
 /// The hash is the sum of the first four and the last four of those bytes, each times its factor.
 pub(crate) const HASH_FACTORS: [u32; 2] = [0x9e37_79b1, 0x85eb_ca77];
 /// The finding kernel is laid out for this many.
-pub(crate) const MOST_SLOT_BITS: u32 = 17;
+pub(crate) const MAX_SLOT_BITS: u32 = 17;
 /// A match's gain is this for each byte, less the bits of a new offset.
 pub(crate) const GAIN_PER_BYTE: usize = 4;
 /// A match one byte later must gain more than this over the one in hand.
@@ -28,7 +28,7 @@ pub(crate) struct Parameters {
 }
 
 const fn level(block_mib: usize, slot_bits: u32, depth: usize, compared_bytes: usize, lazy_steps: usize) -> Parameters {
-    assert!(slot_bits <= MOST_SLOT_BITS && compared_bytes.is_multiple_of(32));
+    assert!(slot_bits <= MAX_SLOT_BITS && compared_bytes.is_multiple_of(32));
     Parameters { block_size: block_mib << 20, slot_bits, depth, compared_bytes, lazy_steps }
 }
 

@@ -21,12 +21,12 @@ pub(super) trait Finder {
 }
 
 /// How far a split has been parsed.
-pub(super) struct Progress {
+pub(super) struct ParseProgress {
     pub position: usize,
     pub last_offset: usize,
 }
 
-impl Progress {
+impl ParseProgress {
     pub fn new(start: usize) -> Self {
         Self { position: start.max(1), last_offset: 1 }
     }

@@ -4,7 +4,7 @@ use super::{GAIN_PER_BYTE, HASH_FACTORS, HASHED_BYTES, LAZY_MARGIN, MIN_MATCH, P
 use crate::codec::huffman::{self, Geometry};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Sequence {
+pub struct ReferenceSequence {
     pub literals: usize,
     pub length: usize,
     pub offset: usize,
@@ -34,7 +34,7 @@ pub fn encode(block: &[u8], parameters: Parameters) -> Parts {
     parts
 }
 
-fn parse(data: &[u8], start: usize, earlier: &[usize], parameters: Parameters) -> Vec<Sequence> {
+fn parse(data: &[u8], start: usize, earlier: &[usize], parameters: Parameters) -> Vec<ReferenceSequence> {
     let common = |position: usize, offset: usize, limit| {
         (position..data.len()).take(limit).take_while(|&at| data[at] == data[at - offset]).count()
     };
@@ -65,7 +65,7 @@ fn parse(data: &[u8], start: usize, earlier: &[usize], parameters: Parameters) -
             position -= 1;
         }
         let length = common(position, offset, SPLIT_SIZE);
-        sequences.push(Sequence { literals: position - anchor, length, offset });
+        sequences.push(ReferenceSequence { literals: position - anchor, length, offset });
         (anchor, position, last_offset) = (position + length, position + length, offset);
     }
     sequences
@@ -73,12 +73,17 @@ fn parse(data: &[u8], start: usize, earlier: &[usize], parameters: Parameters) -
 
 impl Parts {
     /// Takes any sequences, also ones that the encoder would not choose.
-    pub fn add_split(&mut self, split: &[u8], sequences: &[Sequence]) {
+    pub fn add_split(&mut self, split: &[u8], sequences: &[ReferenceSequence]) {
         self.add_split_with(split, sequences, || false);
     }
 
     /// Where `is_wasteful` says so, an extension takes two bytes and a repeated offset is spelt out.
-    pub fn add_split_with(&mut self, mut split: &[u8], sequences: &[Sequence], mut is_wasteful: impl FnMut() -> bool) {
+    pub fn add_split_with(
+        &mut self,
+        mut split: &[u8],
+        sequences: &[ReferenceSequence],
+        mut is_wasteful: impl FnMut() -> bool,
+    ) {
         let [literals, tokens, extensions, offset_codes, split_counts] = &mut self.streams;
         let (mut bits, mut last_offset) = (Vec::new(), 1);
         for sequence in sequences {

@@ -17,7 +17,7 @@ const _: () = assert!(WIDTH <= SLACK);
 /// What a token says, so that reading it takes no branch.
 #[derive(Clone, Copy)]
 #[repr(align(8))]
-struct Token {
+struct ReplayToken {
     literal_mask: u16,
     match_mask: u16,
     literal_base: u8,
@@ -26,8 +26,8 @@ struct Token {
     extension_size: u8,
 }
 
-const TOKENS: [Token; 256] = {
-    let mut tokens = [Token {
+const TOKENS: [ReplayToken; 256] = {
+    let mut tokens = [ReplayToken {
         literal_mask: 0,
         match_mask: 0,
         literal_base: 0,
@@ -39,7 +39,7 @@ const TOKENS: [Token; 256] = {
     while token < 256 {
         let (literal, length) = (token % (1 << LITERAL_FIELD_BITS), token >> LITERAL_FIELD_BITS);
         let sizes = (LITERAL_FIELD.extension_size(literal), MATCH_FIELD.extension_size(length));
-        tokens[token] = Token {
+        tokens[token] = ReplayToken {
             literal_mask: [0, 0xff, 0xffff][sizes.0],
             match_mask: [0, 0xff, 0xffff][sizes.1],
             literal_base: LITERAL_FIELD.base(literal) as u8,

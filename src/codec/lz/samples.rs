@@ -1,6 +1,6 @@
 //! Bodies for testing decoders: valid ones that the encoder would never write, and damaged ones.
 
-use super::reference::{Parts, Sequence};
+use super::reference::{Parts, ReferenceSequence};
 use super::{MIN_MATCH, SPLIT_SIZE};
 use crate::testing::{self, Random};
 
@@ -21,7 +21,7 @@ pub fn random_block(size: usize, seed: u64) -> (Vec<u8>, Parts) {
             for _ in 0..length {
                 block.push(block[block.len() - offset]);
             }
-            sequences.push(Sequence { literals, length, offset });
+            sequences.push(ReferenceSequence { literals, length, offset });
         }
         block.resize(end, b't');
         parts.add_split_with(&block[start..], &sequences, || random.below(8) == 0);

@@ -3,7 +3,7 @@
 use super::SPLIT_SIZE;
 
 pub(crate) const MIN_MATCH: usize = 3;
-pub(crate) const MOST_SPLIT_SEQUENCES: usize = SPLIT_SIZE / MIN_MATCH;
+pub(crate) const MAX_SPLIT_SEQUENCES: usize = SPLIT_SIZE / MIN_MATCH;
 /// The code of the largest offsets in a block of 16 MiB.
 pub(crate) const LAST_OFFSET_CODE: usize = 176;
 /// The offset code that repeats the last offset. A split starts with 1 as its last offset.

@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 
 use super::choice::{Choice, Comparer, WIDTH};
 use super::hash::{Hashes, STEP};
-use super::parse::{Finder, Matches, Progress, SPAN_SIZE, SPAN_SPLITS};
+use super::parse::{Finder, Matches, ParseProgress, SPAN_SIZE, SPAN_SPLITS};
 use super::sequence::{MIN_MATCH, Match};
 use super::vector::Vector;
 use super::{Parameters, SPLIT_SIZE};
@@ -15,14 +15,14 @@ use super::{Parameters, SPLIT_SIZE};
 const READ_AHEAD: usize = 2048;
 
 /// What a slot holds: one entry, or two with the newer in the low half.
-pub(super) trait Slot: Copy + Default {
+pub(super) trait HashSlot: Copy + Default {
     const WAYS: usize;
     fn with(self, entry: u32) -> Self;
     fn candidate(self, way: usize) -> usize;
     fn same_tags(vector: impl Vector, entries: &[u32; 8], found: &[Self; 8]) -> u8;
 }
 
-impl Slot for u32 {
+impl HashSlot for u32 {
     const WAYS: usize = 1;
 
     #[inline(always)]
@@ -41,7 +41,7 @@ impl Slot for u32 {
     }
 }
 
-impl Slot for u64 {
+impl HashSlot for u64 {
     const WAYS: usize = 2;
 
     #[inline(always)]
@@ -68,13 +68,13 @@ pub(super) struct ShallowFinder<S> {
     promising: [u8; SPAN_SIZE / 8 + 8],
 }
 
-impl<S: Slot> Default for ShallowFinder<S> {
+impl<S: HashSlot> Default for ShallowFinder<S> {
     fn default() -> Self {
         Self { table: Vec::new(), found: [S::default(); _], promising: [0; _] }
     }
 }
 
-impl<S: Slot> Finder for ShallowFinder<S> {
+impl<S: HashSlot> Finder for ShallowFinder<S> {
     fn begin_block(&mut self, parameters: Parameters, block_size: usize) {
         self.table.clear();
         self.table.resize(1 << parameters.slot_bits(block_size), S::default());
@@ -97,7 +97,7 @@ impl<S: Slot> Finder for ShallowFinder<S> {
     }
 }
 
-impl<S: Slot> ShallowFinder<S> {
+impl<S: HashSlot> ShallowFinder<S> {
     #[inline(always)]
     fn look_up(&mut self, vector: impl Vector, block: &[u8], start: usize) {
         let (slot_bits, table) = (self.table.len().ilog2(), self.table.as_mut_ptr());
@@ -138,7 +138,7 @@ impl<S: Slot> ShallowFinder<S> {
         let limit = level.compared_bytes;
         assert!(level.lazy_steps == 1 && limit <= 2 * WIDTH);
         let mut splits: [_; SPAN_SPLITS] = std::array::from_fn(|number| {
-            let (start, progress) = (start + number * SPLIT_SIZE, Progress::new(start + number * SPLIT_SIZE));
+            let (start, progress) = (start + number * SPLIT_SIZE, ParseProgress::new(start + number * SPLIT_SIZE));
             (Comparer::of_split(vector, block, start), self.marks_from(progress.position), progress)
         });
         let mut is_going = true;
@@ -170,7 +170,7 @@ impl<S: Slot> ShallowFinder<S> {
         marks as u32 | 1 << FARTHEST_SKIP
     }
 
-    /// Skips what cannot match, then does what `Progress::step` does, with hardly a branch.
+    /// Skips what cannot match, then does what `ParseProgress::step` does, with hardly a branch.
     ///
     /// # Safety
     /// The split has `3 * WIDTH` bytes left, `look_up` was called for its span, and `marks` are from its position.
@@ -180,7 +180,7 @@ impl<S: Slot> ShallowFinder<S> {
         comparer: Comparer<impl Vector>,
         limit: usize,
         marks: u32,
-        progress: &mut Progress,
+        progress: &mut ParseProgress,
         matches: &mut Vec<Match>,
     ) {
         // SAFETY: every position below is under `2 * WIDTH` bytes on, and every source is before its position.

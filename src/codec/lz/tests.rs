@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::reference::{Parts, Sequence};
+use super::reference::{Parts, ReferenceSequence};
 use super::samples::{damaged_parts, random_block};
 use super::vector::Portable;
 use super::*;
@@ -63,10 +63,12 @@ fn the_farthest_offset_of_the_largest_block_decodes() {
     let (size, mut parts) = (16 << 20, Parts::default());
     let block = [&b"far"[..], &vec![b'r'; size - 6], b"far"].concat();
     for (number, split) in block.chunks(SPLIT_SIZE).enumerate() {
-        let run = |literals, length| Sequence { literals, length, offset: 1 };
+        let run = |literals, length| ReferenceSequence { literals, length, offset: 1 };
         match number {
             0 => parts.add_split(split, &[run(3, SPLIT_SIZE - 3)]),
-            2047 => parts.add_split(split, &[run(0, SPLIT_SIZE - 3), Sequence { offset: size - 3, ..run(0, 3) }]),
+            2047 => {
+                parts.add_split(split, &[run(0, SPLIT_SIZE - 3), ReferenceSequence { offset: size - 3, ..run(0, 3) }])
+            }
             _ => parts.add_split(split, &[run(0, SPLIT_SIZE)]),
         }
     }
@@ -77,7 +79,7 @@ fn the_farthest_offset_of_the_largest_block_decodes() {
 fn matches_that_leave_the_block_or_the_split_are_refused() {
     let decode = |literals, length, offset| {
         let mut parts = Parts::default();
-        parts.add_split(&[7; SPLIT_SIZE], &[Sequence { literals, length, offset }]);
+        parts.add_split(&[7; SPLIT_SIZE], &[ReferenceSequence { literals, length, offset }]);
         parts.add_split(&[7; 50], &[]);
         fast_decode(&parts, SPLIT_SIZE + 50)
     };

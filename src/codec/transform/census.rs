@@ -3,7 +3,7 @@
 use super::elements::{Array, Element, by_width};
 
 /// With more different values than this, strays included, a block is not packed.
-pub(crate) const MOST_DISTINCT: usize = 1024;
+pub(crate) const MAX_DISTINCT: usize = 1024;
 /// Elements that are first compared with the two commonest values, all at once.
 const RUN: usize = 128;
 

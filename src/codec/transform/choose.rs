@@ -2,14 +2,14 @@
 
 use super::bitpack::INDEX_BITS;
 use super::{Array, Mapping, census, planes};
-use crate::codec::entropy::{self, MOST_SAMPLED, UNIT};
+use crate::codec::entropy::{self, MAX_SAMPLED, UNIT};
 
 const WINDOW: usize = 256;
 /// In a smaller block, a transform's head and padding would eat its gain.
-const SMALLEST_BLOCK: usize = 1024;
+const MIN_BLOCK: usize = 1024;
 
 /// Windows from all over a block, each starting at a multiple of 8.
-pub(crate) struct Sample {
+pub(crate) struct BlockSample {
     pub bytes: Vec<u8>,
     block_size: usize,
     /// The cost of the bytes at each place modulo 8.
@@ -28,13 +28,13 @@ pub(crate) struct PlanesChoice {
     pub has_runs: bool,
 }
 
-impl Sample {
+impl BlockSample {
     pub fn of(block: &[u8]) -> Option<Self> {
-        if block.len() < SMALLEST_BLOCK {
+        if block.len() < MIN_BLOCK {
             return None;
         }
-        let windows = block.len().min(MOST_SAMPLED) / WINDOW;
-        let (stride, mut bytes) = (block.len() / windows / 8 * 8, Vec::with_capacity(MOST_SAMPLED));
+        let windows = block.len().min(MAX_SAMPLED) / WINDOW;
+        let (stride, mut bytes) = (block.len() / windows / 8 * 8, Vec::with_capacity(MAX_SAMPLED));
         for window in 0..windows {
             // The place varies, so that no one field of large records is all that is seen.
             let shift = (window + 1) * 40_503 * 8 % (stride - WINDOW + 8);
@@ -55,14 +55,14 @@ impl Sample {
         (Array { width, padding: 0, size: bytes.len() }, bytes)
     }
 
-    /// The array that packs into the fewest bits a byte, if that is at most `most_bits`. Ties go to
+    /// The array that packs into the fewest bits a byte, if that is at most `max_bits`. Ties go to
     /// narrow elements, whose values a sample is less likely to miss.
-    pub fn best_packing(&self, most_bits: usize, widths: &[usize]) -> Option<Array> {
+    pub fn best_packing(&self, max_bits: usize, widths: &[usize]) -> Option<Array> {
         // So few values cannot fill several bytes of an element with noise.
         if self.columns.iter().filter(|&&cost| 4 * cost > 31 * self.bit_a_row()).count() >= 3 {
             return None;
         }
-        let (mut best, mut eighths_to_beat) = (None, 8 * most_bits + 1);
+        let (mut best, mut eighths_to_beat) = (None, 8 * max_bits + 1);
         for &width in widths {
             for padding in 0..width {
                 let Some(bits) = INDEX_BITS[1..].iter().rfind(|&&bits| 8 * bits / width < eighths_to_beat) else {

@@ -15,14 +15,14 @@ mod tests;
 
 use super::Corrupt;
 pub(crate) use bitpack::Dictionary;
-pub(crate) use census::MOST_DISTINCT;
-pub(crate) use choose::{PlanesChoice, Sample};
+pub(crate) use census::MAX_DISTINCT;
+pub(crate) use choose::{BlockSample, PlanesChoice};
 pub(crate) use elements::{Array, SPLIT_ELEMENTS};
 pub(crate) use planes::Mapping;
 
 /// The values are bits of the `stages` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum TransformKind {
     Bitpack = 4,
     Planes = 8,
 }
@@ -42,10 +42,10 @@ pub(crate) enum Transform {
 }
 
 impl Transform {
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> TransformKind {
         match self {
-            Self::Bitpack(..) => Kind::Bitpack,
-            Self::Planes(..) => Kind::Planes,
+            Self::Bitpack(..) => TransformKind::Bitpack,
+            Self::Planes(..) => TransformKind::Planes,
         }
     }
 
@@ -89,7 +89,7 @@ impl Transform {
     }
 
     /// Reads the head at the start of `body`, which takes `head_size` bytes.
-    pub fn read(kind: Kind, original_size: usize, body: &[u8]) -> Result<Self, Corrupt> {
+    pub fn read(kind: TransformKind, original_size: usize, body: &[u8]) -> Result<Self, Corrupt> {
         let mut rest = body;
         let mut number = |size: usize| {
             let bytes = rest.split_off(..size).ok_or(Corrupt)?;
@@ -97,9 +97,9 @@ impl Transform {
         };
         let array = Array::new(number(1)? as usize, number(1)? as usize, original_size).ok_or(Corrupt)?;
         let transform = match kind {
-            Kind::Planes if array.width == 1 => return Err(Corrupt),
-            Kind::Planes => Self::Planes(array, *Mapping::ALL.get(number(1)? as usize).ok_or(Corrupt)?),
-            Kind::Bitpack => {
+            TransformKind::Planes if array.width == 1 => return Err(Corrupt),
+            TransformKind::Planes => Self::Planes(array, *Mapping::ALL.get(number(1)? as usize).ok_or(Corrupt)?),
+            TransformKind::Bitpack => {
                 let (bits, value_count, exception_count) = (number(1)? as usize, number(1)? + 1, number(4)?);
                 let values = (0..value_count).map(|_| number(array.width)).collect::<Result<_, _>>()?;
                 let exceptions = (0..exception_count)
@@ -122,7 +122,7 @@ impl Transform {
         let mut transform = match proposal {
             Proposal::Planes(array, mapping) => Self::Planes(array, mapping),
             Proposal::Bitpack(array) => {
-                Self::Bitpack(array, Dictionary::choose(array, census::count(array, original, MOST_DISTINCT)?)?)
+                Self::Bitpack(array, Dictionary::choose(array, census::count(array, original, MAX_DISTINCT)?)?)
             }
         };
         inner.resize(transform.inner_size(), 0);

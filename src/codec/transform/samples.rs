@@ -1,14 +1,14 @@
 //! Valid heads that the encoder would never write.
 
 use super::bitpack::INDEX_BITS;
-use super::{Array, Dictionary, Kind, Mapping, Transform};
+use super::{Array, Dictionary, Mapping, Transform, TransformKind};
 use crate::testing::Random;
 
 /// A dictionary is in no order and may end early, and the first and the last element are often exceptions.
-pub fn random_transform(kind: Kind, size: usize, random: &mut Random) -> Transform {
-    let width = if kind == Kind::Planes { 2 << random.below(3) } else { 1 << random.below(4) };
+pub fn random_transform(kind: TransformKind, size: usize, random: &mut Random) -> Transform {
+    let width = if kind == TransformKind::Planes { 2 << random.below(3) } else { 1 << random.below(4) };
     let array = Array { width, padding: random.below(width), size };
-    if kind == Kind::Planes {
+    if kind == TransformKind::Planes {
         return Transform::Planes(array, Mapping::ALL[random.below(Mapping::ALL.len())]);
     }
     let (bits, rarity, last) = (INDEX_BITS[random.below(INDEX_BITS.len())], 32 << random.below(10), array.count() - 1);

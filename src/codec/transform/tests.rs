@@ -57,26 +57,26 @@ fn odd_floats_and_strays_are_packed_to_the_bit() {
 fn a_census_overflows_exactly_past_its_limit() {
     let census = |distinct: usize| {
         let block: Vec<u8> = (0..5000).flat_map(|number| ((number % distinct) as u16).to_le_bytes()).collect();
-        census::count(Array::new(2, 0, block.len()).unwrap(), &block, MOST_DISTINCT).map(|counts| counts.len())
+        census::count(Array::new(2, 0, block.len()).unwrap(), &block, MAX_DISTINCT).map(|counts| counts.len())
     };
-    assert_eq!([census(MOST_DISTINCT), census(MOST_DISTINCT + 1)], [Some(MOST_DISTINCT), None]);
+    assert_eq!([census(MAX_DISTINCT), census(MAX_DISTINCT + 1)], [Some(MAX_DISTINCT), None]);
 }
 
 #[test]
 fn heads_that_break_a_rule_are_refused() {
     let read = |kind, head: &[u8]| Transform::read(kind, 100, head).is_ok();
-    assert!(read(Kind::Planes, &[4, 3, 2, 0]));
+    assert!(read(TransformKind::Planes, &[4, 3, 2, 0]));
     assert!(
         [[1, 0, 0, 0], [3, 0, 0, 0], [4, 4, 0, 0], [4, 0, 3, 0], [4, 0, 0, 1]]
             .iter()
-            .all(|head| !read(Kind::Planes, head))
+            .all(|head| !read(TransformKind::Planes, head))
     );
     let head = [1, 0, 1, 1, 2, 0, 0, 0, 7, 9, 5, 0, 0, 0, 1, 99, 0, 0, 0, 2];
-    assert!(read(Kind::Bitpack, &head));
+    assert!(read(TransformKind::Bitpack, &head));
     for (place, value) in [(2, 3), (2, 0), (7, 1), (15, 5), (15, 100)] {
         let mut broken = head;
         broken[place] = value;
-        assert!(!read(Kind::Bitpack, &broken), "{place}");
+        assert!(!read(TransformKind::Bitpack, &broken), "{place}");
     }
 }
 
@@ -102,7 +102,7 @@ proptest! {
         let (Proposal::Bitpack(array) | Proposal::Planes(array, _)) = proposal;
         let mut expected = BTreeMap::new();
         reference::elements(array, &block)[..array.count()].iter().for_each(|&value| *expected.entry(value).or_insert(0) += 1);
-        let counted = census::count(array, &block, MOST_DISTINCT).map(BTreeMap::from_iter);
-        prop_assert_eq!(counted, Some(expected).filter(|expected| expected.len() <= MOST_DISTINCT));
+        let counted = census::count(array, &block, MAX_DISTINCT).map(BTreeMap::from_iter);
+        prop_assert_eq!(counted, Some(expected).filter(|expected| expected.len() <= MAX_DISTINCT));
     }
 }

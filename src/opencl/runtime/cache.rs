@@ -36,14 +36,14 @@ pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &
     // A CPU driver's binary is made only on request, at great cost, and it has a cache of its own.
     let directory = directory().filter(|_| info.kind != DeviceKind::Cpu);
     let origins = [&info.platform, &info.name, &info.driver_version, options, text];
-    let entry = directory.map(|directory| Entry::new(directory, origins));
-    if let Some(binary) = entry.as_ref().and_then(Entry::load)
+    let entry = directory.map(|directory| CacheEntry::new(directory, origins));
+    if let Some(binary) = entry.as_ref().and_then(CacheEntry::load)
         && let Ok(program) = finish(core::create_program_with_binary(context, &device, &[&binary]))
     {
         return Ok(program);
     }
     let program = finish(core::create_program_with_source(context, &[c_string(text)?]))?;
-    if let Some(entry) = entry.filter(Entry::make_directory)
+    if let Some(entry) = entry.filter(CacheEntry::make_directory)
         && let Ok(ProgramInfoResult::Binaries(binaries)) = core::get_program_info(&program, ProgramInfo::Binaries)
         && let Some(binary) = binaries.first().filter(|binary| !binary.is_empty())
     {
@@ -58,12 +58,12 @@ fn directory() -> Option<PathBuf> {
     variable("WARPACK_CACHE").or_else(|| Some(of_user()?.join("warpack")))
 }
 
-struct Entry {
+struct CacheEntry {
     directory: PathBuf,
     key: Hash,
 }
 
-impl Entry {
+impl CacheEntry {
     fn new(directory: PathBuf, origins: [&str; 5]) -> Self {
         Self { directory, key: blake3::hash(origins.join("\0").as_bytes()) }
     }
@@ -109,7 +109,8 @@ mod tests {
     #[test]
     fn only_an_intact_binary_of_the_same_origins_is_loaded() {
         let directory = tempfile::tempdir().unwrap();
-        let entry = |driver| Entry::new(directory.path().join("new"), ["platform", "device", driver, "-w", "text"]);
+        let entry =
+            |driver| CacheEntry::new(directory.path().join("new"), ["platform", "device", driver, "-w", "text"]);
         assert_eq!(entry("1").load(), None);
         assert!(entry("1").make_directory());
         entry("1").store(b"binary").unwrap();

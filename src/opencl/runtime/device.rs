@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use ocl::core::{self, Context, ContextProperties};
 
 use super::memory::DeviceBuffer;
-use super::program::{Built, Source};
+use super::program::{Built, KernelProgram};
 use super::queue::{Kernel, Queue};
 use super::{discover, probe};
 use crate::api::{Codec, DeviceChoice, Result};
-use crate::opencl::limits::Room;
+use crate::opencl::limits::DeviceLimits;
 use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind, get_or_try};
 use crate::sys::threads::{locked, parallel_map};
 
@@ -18,13 +18,13 @@ const USUAL_BUDGET: u64 = 4 << 30;
 const SIZES_IN_ALL: u64 = 16;
 const SIZES_IN_ONE_BUFFER: u64 = 5;
 /// The kernels count in 32 bits.
-const LARGEST_BATCH: u64 = 1 << 30;
+const MAX_BATCH: u64 = 1 << 30;
 
 pub(crate) struct Device {
     info: &'static DeviceInfo,
     context: Context,
     test_limit: Option<usize>,
-    programs: [Mutex<Option<Arc<Built>>>; Source::COUNT],
+    programs: [Mutex<Option<Arc<Built>>>; KernelProgram::COUNT],
     turn: Mutex<()>,
 }
 
@@ -44,7 +44,7 @@ impl Device {
         Ok(probe::passes(&device)?.then_some(device))
     }
 
-    /// `test_limit` is that of `Source::build`.
+    /// `test_limit` is that of `KernelProgram::build`.
     pub fn open_with(info: &'static DeviceInfo, test_limit: Option<usize>) -> Result<Arc<Self>> {
         let (platform, id) = info.handles;
         let properties = ContextProperties::new().platform(platform);
@@ -57,19 +57,19 @@ impl Device {
     }
 
     /// The most block data that one launch may take, if it has the device to itself.
-    pub fn largest_batch(&self) -> usize {
-        (self.info.largest_buffer / SIZES_IN_ONE_BUFFER).min(self.info.memory / 3 * 2 / SIZES_IN_ALL).min(LARGEST_BATCH)
+    pub fn max_batch(&self) -> usize {
+        (self.info.largest_buffer / SIZES_IN_ONE_BUFFER).min(self.info.memory / 3 * 2 / SIZES_IN_ALL).min(MAX_BATCH)
             as usize
     }
 
     /// With no `budget` of the caller's, most of the device's memory is left to other programs.
-    pub fn room(&self, budget: Option<u64>) -> Room {
+    pub fn limits(&self, budget: Option<u64>) -> DeviceLimits {
         let bytes = budget.map_or(USUAL_BUDGET.min(self.info.memory / 4), |budget| budget.min(self.info.memory));
-        Room { bytes, largest_batch: self.largest_batch() }
+        DeviceLimits { bytes, max_batch: self.max_batch() }
     }
 
     pub fn prepare_encoding(&self, codec: Codec) -> Result<()> {
-        use Source::*;
+        use KernelProgram::*;
         self.prepare(match codec {
             Codec::Store | Codec::Huffman => &[Huffman],
             Codec::Symbols => &[Huffman, SymbolsEncode],
@@ -79,10 +79,10 @@ impl Device {
     }
 
     pub fn prepare_decoding(&self) -> Result<()> {
-        self.prepare(&[Source::Huffman, Source::to_replay(1, self.info)])
+        self.prepare(&[KernelProgram::Huffman, KernelProgram::to_replay(1, self.info)])
     }
 
-    fn prepare(&self, sources: &[Source]) -> Result<()> {
+    fn prepare(&self, sources: &[KernelProgram]) -> Result<()> {
         parallel_map(sources.len(), sources, |(), &source| self.program(source).map(drop)).into_iter().collect()
     }
 
@@ -100,12 +100,12 @@ impl Device {
         DeviceBuffer::new(&self.context, self.info.largest_buffer)
     }
 
-    fn program(&self, source: Source) -> Result<Arc<Built>> {
+    fn program(&self, source: KernelProgram) -> Result<Arc<Built>> {
         let build = || source.build(&self.context, self.info, self.test_limit).map(Arc::new);
         get_or_try(&mut locked(&self.programs[source as usize]), build).cloned()
     }
 
-    pub fn new_kernel(&self, source: Source, name: &str) -> Result<Kernel> {
+    pub fn new_kernel(&self, source: KernelProgram, name: &str) -> Result<Kernel> {
         let built = self.program(source)?;
         let handle = core::create_kernel(&built.program, name).or_failed("create a kernel")?;
         Ok(Kernel { handle, group_size: built.group_size })

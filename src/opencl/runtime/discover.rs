@@ -61,7 +61,7 @@ impl DeviceInfo {
 }
 
 /// The symbols encoder gives the eight pieces of a split to the work-items of one group.
-pub(super) const SMALLEST_GROUP: usize = 8;
+pub(super) const MIN_GROUP: usize = 8;
 const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
 
 /// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver, and where `ulimit -v` or
@@ -112,7 +112,7 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
         (ask!(EndianLittle), "it is big-endian"),
         (ask!(Version).to_raw() >= (1, 2), "its driver is older than OpenCL 1.2"),
         (has_long, "it has no 64-bit integers"),
-        (largest_group >= SMALLEST_GROUP, "its work-groups are smaller than 8"),
+        (largest_group >= MIN_GROUP, "its work-groups are smaller than 8"),
         (ask!(LocalMemSize) >= LOCAL_MEMORY_NEEDED, "it has under 32 KiB of local memory"),
     ];
     let platform_name = core::get_platform_info(platform, PlatformInfo::Name).ok()?.to_string();

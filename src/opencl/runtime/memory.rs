@@ -10,7 +10,7 @@ use crate::api::Result;
 use crate::codec::SLACK;
 use crate::opencl::DeviceContext;
 
-const LARGEST_DOUBLED: usize = 128 << 20;
+const MAX_DOUBLED: usize = 128 << 20;
 /// A capacity is this part more than a round size, so that a round batch with some padding does not take twice as much.
 const HEADROOM_DIVISOR: usize = 256;
 
@@ -39,7 +39,7 @@ impl DeviceBuffer {
     pub fn capacity_for(size: usize) -> usize {
         let size = size - size / (HEADROOM_DIVISOR + 1);
         let power = size.next_power_of_two();
-        let rounded = if power <= LARGEST_DOUBLED { power } else { size.next_multiple_of(power / 8) };
+        let rounded = if power <= MAX_DOUBLED { power } else { size.next_multiple_of(power / 8) };
         rounded + rounded / HEADROOM_DIVISOR
     }
 

@@ -1,7 +1,7 @@
 //! Tries an untested device for the known defects of drivers, before any block depends on it.
 #![allow(unsafe_code)]
 
-use super::program::Source;
+use super::program::KernelProgram;
 use crate::api::Result;
 use crate::opencl::Device;
 
@@ -26,12 +26,12 @@ pub(crate) fn find_defect(device: &Device) -> Result<Option<&'static str>> {
         unsafe { queue.launch(kernel, 1, &[&result], numbers) }?;
         queue.read_words(&result, 1)
     };
-    let loops = device.new_kernel(Source::Probe, "probe_loops")?;
+    let loops = device.new_kernel(KernelProgram::Probe, "probe_loops")?;
     let scrambled = (0..TURNS).fold(0, |word: u32, turn| (word ^ word >> 7).wrapping_mul(5).wrapping_add(turn));
     if run(&loops, &[TURNS as usize])? != [scrambled] {
         return Ok(Some("its driver gets long loops wrong"));
     }
-    let fences = device.new_kernel(Source::Probe, "probe_fences")?;
+    let fences = device.new_kernel(KernelProgram::Probe, "probe_fences")?;
     let steps = (0..fences.group_size as u32).sum();
     Ok((run(&fences, &[])? != [steps]).then_some("its driver gets memory fences wrong"))
 }

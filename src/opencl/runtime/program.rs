@@ -3,13 +3,13 @@
 use ocl::core::{self, Context, KernelWorkGroupInfo, KernelWorkGroupInfoResult, Program, ProgramInfo};
 
 use super::cache;
-use super::discover::SMALLEST_GROUP;
+use super::discover::MIN_GROUP;
 use crate::api::Result;
 use crate::codec::{huffman, lz, symbols, transform};
 use crate::opencl::{DeviceInfo, DeviceKind, failure};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Source {
+pub(crate) enum KernelProgram {
     Probe,
     Huffman,
     LzDeal,
@@ -40,7 +40,7 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("SPLIT_SIZE", lz::SPLIT_SIZE),
     ("LZ_HEADER_SIZE", lz::HEADER_SIZE),
     ("MIN_MATCH", lz::MIN_MATCH),
-    ("MOST_SPLIT_SEQUENCES", lz::MOST_SPLIT_SEQUENCES),
+    ("MAX_SPLIT_SEQUENCES", lz::MAX_SPLIT_SEQUENCES),
     ("LAST_OFFSET_CODE", lz::LAST_OFFSET_CODE),
     ("LITERAL_FIELD_BITS", lz::LITERAL_FIELD_BITS as usize),
     ("DIRECT_LITERALS", lz::LITERAL_FIELD.direct_values),
@@ -48,7 +48,7 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("HASHED_BYTES", lz::HASHED_BYTES),
     ("HASH_FACTOR_0", lz::HASH_FACTORS[0] as usize),
     ("HASH_FACTOR_1", lz::HASH_FACTORS[1] as usize),
-    ("MOST_SLOT_BITS", lz::MOST_SLOT_BITS as usize),
+    ("MAX_SLOT_BITS", lz::MAX_SLOT_BITS as usize),
     ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
     ("LAZY_MARGIN", lz::LAZY_MARGIN),
     ("SHALLOWEST_SORTED", crate::opencl::stages::lz_encode::SHALLOWEST_SORTED),
@@ -67,7 +67,7 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("SINGLE_BYTE_WEIGHT", symbols::SINGLE_BYTE_WEIGHT),
 ];
 
-impl Source {
+impl KernelProgram {
     pub const COUNT: usize = Self::Transform as usize + 1;
 
     pub fn to_replay(blocks: usize, info: &DeviceInfo) -> Self {
@@ -107,7 +107,7 @@ impl Source {
     /// A `test_limit` caps the work-groups, and also makes atomics land out of order, as they may on some device.
     pub fn build(self, context: &Context, info: &DeviceInfo, test_limit: Option<usize>) -> Result<Built> {
         let mut limit = self.preferred_group_size(info).min(info.largest_group).min(test_limit.unwrap_or(usize::MAX));
-        while limit >= SMALLEST_GROUP {
+        while limit >= MIN_GROUP {
             let group_size = 1 << limit.ilog2();
             let options = self.options(info, group_size, test_limit.is_some());
             let program = cache::build(context, info, self.text(), &options)?;
@@ -131,13 +131,13 @@ impl Source {
         if scrambles {
             options += " -D SCRAMBLED";
         }
-        let grouping = |space, keys| format!(" -D WIDE_SUMS -D GROUPING_SPACE={space} -D MOST_KEYS={keys}u");
+        let grouping = |space, keys| format!(" -D WIDE_SUMS -D GROUPING_SPACE={space} -D MAX_KEYS={keys}u");
         options
             + &match self {
                 Self::Probe | Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
                 Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -D WIDE_SUMS".into(),
-                Self::SymbolsEncode => grouping("global", crate::opencl::stages::symbols::MOST_CANDIDATES),
-                Self::Transform => grouping("local", transform::MOST_DISTINCT),
+                Self::SymbolsEncode => grouping("global", crate::opencl::stages::symbols::MAX_CANDIDATES),
+                Self::Transform => grouping("local", transform::MAX_DISTINCT),
             }
     }
 }

@@ -8,11 +8,11 @@ use crate::codec::InnerLayout;
 use crate::codec::huffman::{Geometry, STREAM_ALIGNMENT};
 use crate::opencl::Device;
 use crate::opencl::runtime::memory::DeviceBuffer;
-use crate::opencl::runtime::program::Source;
+use crate::opencl::runtime::program::KernelProgram;
 use crate::opencl::runtime::queue::{Kernel, Queue};
 
 /// One block's streams, and where their directory and segments go.
-pub(super) struct Section {
+pub(super) struct HuffmanSection {
     pub streams: Vec<Range<usize>>,
     pub geometry: Geometry,
     pub start: usize,
@@ -39,11 +39,11 @@ impl HuffmanKernels {
     pub fn new(device: &Device) -> Result<Self> {
         let buffer = || device.new_buffer();
         Ok(Self {
-            histogram: device.new_kernel(Source::Huffman, "huffman_histogram")?,
-            code: device.new_kernel(Source::Huffman, "huffman_code")?,
-            place: device.new_kernel(Source::Huffman, "huffman_place")?,
-            pack: device.new_kernel(Source::Huffman, "huffman_pack")?,
-            decode: device.new_kernel(Source::Huffman, "huffman_decode")?,
+            histogram: device.new_kernel(KernelProgram::Huffman, "huffman_histogram")?,
+            code: device.new_kernel(KernelProgram::Huffman, "huffman_code")?,
+            place: device.new_kernel(KernelProgram::Huffman, "huffman_place")?,
+            pack: device.new_kernel(KernelProgram::Huffman, "huffman_pack")?,
+            decode: device.new_kernel(KernelProgram::Huffman, "huffman_decode")?,
             segments: buffer()?,
             sections: buffer()?,
             histograms: buffer()?,
@@ -59,7 +59,7 @@ impl HuffmanKernels {
         &mut self,
         queue: &Queue,
         plain: &DeviceBuffer,
-        sections: &[Section],
+        sections: &[HuffmanSection],
         coded: &DeviceBuffer,
     ) -> Result<Vec<Option<usize>>> {
         let (mut segment_words, mut section_words) = (Vec::new(), Vec::new());

@@ -1,6 +1,6 @@
 //! Takes a batch's inner bytes through the lz and entropy stages, and back.
 
-use super::huffman::{HuffmanKernels, Section};
+use super::huffman::{HuffmanKernels, HuffmanSection};
 use super::lz_encode::LzEncoder;
 use super::lz_replay::LzReplayer;
 use super::lz_streams::BlockStreams;
@@ -9,7 +9,7 @@ use crate::codec::{Coding, InnerLayout, Plan, Stages, lz};
 use crate::opencl::place::Place;
 use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::queue::Queue;
-use crate::opencl::{Device, Encoded, get_or_try};
+use crate::opencl::{Device, EncodedBody, get_or_try};
 
 pub(crate) struct InnerCoder<'a> {
     device: &'a Device,
@@ -33,9 +33,9 @@ impl<'a> InnerCoder<'a> {
         plain: &DeviceBuffer,
         blocks: &[(Place, Plan)],
         bodies: &DeviceBuffer,
-    ) -> Result<Vec<Encoded>> {
+    ) -> Result<Vec<EncodedBody>> {
         let tries_lz = |(place, plan): &(Place, Plan)| {
-            plan.coding.stages == Stages::Lz && (1..=lz::LARGEST_INPUT).contains(&place.original_size)
+            plan.coding.stages == Stages::Lz && (1..=lz::MAX_INPUT).contains(&place.original_size)
         };
         let lz_blocks: Vec<_> =
             blocks.iter().filter(|block| tries_lz(block)).map(|&(place, plan)| (place, plan.lz)).collect();
@@ -63,7 +63,10 @@ impl<'a> InnerCoder<'a> {
                     }
                 };
             let (start, limit) = (place.body + head_size, place.room.min(place.original_size - 1) - head_size);
-            list.push(((number, coding, head_size), Section { streams, geometry: coding.geometry, start, limit }));
+            list.push((
+                (number, coding, head_size),
+                HuffmanSection { streams, geometry: coding.geometry, start, limit },
+            ));
         }
         let mut results = vec![None; blocks.len()];
         for (source, list) in [(plain, of_plain), (&self.streams, of_streams)] {

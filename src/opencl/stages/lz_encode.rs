@@ -3,18 +3,18 @@
 
 use super::lz_streams::BlockStreams;
 use crate::api::Result;
-use crate::codec::lz::{MOST_SPLIT_SEQUENCES, Parameters, SPLIT_SIZE, Sizes};
+use crate::codec::lz::{MAX_SPLIT_SEQUENCES, Parameters, SPLIT_SIZE, Sizes};
 use crate::opencl::Device;
 use crate::opencl::place::Place;
 use crate::opencl::runtime::memory::DeviceBuffer;
-use crate::opencl::runtime::program::Source;
+use crate::opencl::runtime::program::KernelProgram;
 use crate::opencl::runtime::queue::{Kernel, Queue};
 
 /// The sizes of the kernels' `Match` and `Sizes`.
 const MATCH_BYTES: usize = 8;
 const SIZES_BYTES: usize = 16;
 /// A parser's group gives a split to each team of this many work-items.
-const LARGEST_TEAM: usize = 32;
+const MAX_TEAM: usize = 32;
 const NOWHERE: u32 = u32::MAX;
 /// From this depth on, sorting the candidates costs less than following links to them.
 pub(crate) const SHALLOWEST_SORTED: usize = 8;
@@ -47,13 +47,13 @@ impl LzEncoder {
     pub fn new(device: &Device) -> Result<Self> {
         let buffer = || device.new_buffer();
         Ok(Self {
-            deal: device.new_kernel(Source::LzDeal, "lz_deal")?,
-            link: device.new_kernel(Source::LzFind, "lz_link")?,
-            collect: device.new_kernel(Source::LzDeal, "lz_collect")?,
-            parse_shallow: device.new_kernel(Source::LzParse, "lz_parse_shallow")?,
-            parse_deep: device.new_kernel(Source::LzParse, "lz_parse_deep")?,
-            place: device.new_kernel(Source::LzEmit, "lz_place")?,
-            emit: device.new_kernel(Source::LzEmit, "lz_emit")?,
+            deal: device.new_kernel(KernelProgram::LzDeal, "lz_deal")?,
+            link: device.new_kernel(KernelProgram::LzFind, "lz_link")?,
+            collect: device.new_kernel(KernelProgram::LzDeal, "lz_collect")?,
+            parse_shallow: device.new_kernel(KernelProgram::LzParse, "lz_parse_shallow")?,
+            parse_deep: device.new_kernel(KernelProgram::LzParse, "lz_parse_deep")?,
+            place: device.new_kernel(KernelProgram::LzEmit, "lz_place")?,
+            emit: device.new_kernel(KernelProgram::LzEmit, "lz_emit")?,
             blocks: buffer()?,
             links: buffer()?,
             sorted: buffer()?,
@@ -119,14 +119,14 @@ impl LzEncoder {
         let deep_count = blocks.iter().filter(|(_, level)| level.depth >= SHALLOWEST_SORTED).count();
         let tile_size = DEALT_RUN * self.deal.group_size;
         let tiles = splits * (SPLIT_SIZE / tile_size);
-        let parsers = splits.div_ceil(self.parse_shallow.group_size.div_ceil(LARGEST_TEAM));
+        let parsers = splits.div_ceil(self.parse_shallow.group_size.div_ceil(MAX_TEAM));
         queue.replace(&mut self.blocks, &words)?;
         self.links.reserve(end * 4)?;
         if deep_count > 0 {
             self.sorted.reserve(end * 4)?;
             queue.replace(&mut self.sorted_counts, &vec![0; count])?;
         }
-        self.matches.reserve(splits * MOST_SPLIT_SEQUENCES * MATCH_BYTES)?;
+        self.matches.reserve(splits * MAX_SPLIT_SEQUENCES * MATCH_BYTES)?;
         assert!(tiles * ((1 << BUCKET_BITS) + 1) * 2 <= self.matches.capacity());
         self.split_sizes.reserve(splits * SIZES_BYTES)?;
         self.split_starts.reserve(splits * SIZES_BYTES)?;
@@ -166,8 +166,8 @@ impl LzEncoder {
 }
 
 /// The most memory that an encoder's large buffers take for such a batch.
-pub(crate) fn most_scratch(blocks: usize, block_size: usize) -> usize {
+pub(crate) fn max_scratch(blocks: usize, block_size: usize) -> usize {
     let links = 4 * blocks * block_size;
-    let matches = blocks * block_size.div_ceil(SPLIT_SIZE) * MOST_SPLIT_SEQUENCES * MATCH_BYTES;
+    let matches = blocks * block_size.div_ceil(SPLIT_SIZE) * MAX_SPLIT_SEQUENCES * MATCH_BYTES;
     [links, links, matches].map(DeviceBuffer::capacity_for).iter().sum()
 }

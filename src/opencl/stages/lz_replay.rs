@@ -5,7 +5,7 @@ use super::lz_streams::BlockStreams;
 use crate::api::Result;
 use crate::opencl::place::Place;
 use crate::opencl::runtime::memory::DeviceBuffer;
-use crate::opencl::runtime::program::Source;
+use crate::opencl::runtime::program::KernelProgram;
 use crate::opencl::runtime::queue::{Kernel, Queue};
 use crate::opencl::{Device, get_or_try};
 
@@ -41,8 +41,8 @@ impl<'a> LzReplayer<'a> {
         }
         assert!(blocks.len() * 4 <= faults.capacity());
         queue.replace(&mut self.blocks, &words)?;
-        let source = Source::to_replay(blocks.len(), self.device.info());
-        let kernel = if matches!(source, Source::LzReplayWide) { &mut self.wide } else { &mut self.narrow };
+        let source = KernelProgram::to_replay(blocks.len(), self.device.info());
+        let kernel = if matches!(source, KernelProgram::LzReplayWide) { &mut self.wide } else { &mut self.narrow };
         let kernel = get_or_try(kernel, || self.device.new_kernel(source, "lz_replay"))?;
         // SAFETY: the descriptors were asserted to lie in their buffers, and the kernel checks the rest.
         unsafe { queue.launch(kernel, blocks.len(), &[streams, bodies, &self.blocks, originals, faults], &[]) }

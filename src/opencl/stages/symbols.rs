@@ -6,22 +6,22 @@ use crate::codec::Coding;
 use crate::codec::symbols::{PIECE_SIZE, SAMPLE_WINDOW, SAMPLE_WINDOWS, SPLIT_SIZE, SPLITS_PER_START, SymbolsLayout};
 use crate::opencl::place::Place;
 use crate::opencl::runtime::memory::DeviceBuffer;
-use crate::opencl::runtime::program::Source;
+use crate::opencl::runtime::program::KernelProgram;
 use crate::opencl::runtime::queue::{Kernel, Queue};
-use crate::opencl::{Device, Encoded};
+use crate::opencl::{Device, EncodedBody};
 
 /// A pair for each byte of the sample, and every single byte and symbol.
-pub(crate) const MOST_CANDIDATES: usize = SAMPLE_WINDOWS * SAMPLE_WINDOW + 512;
+pub(crate) const MAX_CANDIDATES: usize = SAMPLE_WINDOWS * SAMPLE_WINDOW + 512;
 const GROUPS_PER_COMPUTE_UNIT: usize = 4;
 
 /// The kernel's `Grouping`: two slots for each key, a node for each key and each work-item, and two counters.
 fn grouping_size(group_size: usize) -> usize {
-    8 * MOST_CANDIDATES + 16 * (MOST_CANDIDATES + group_size) + 8
+    8 * MAX_CANDIDATES + 16 * (MAX_CANDIDATES + group_size) + 8
 }
 
-pub(crate) fn most_scratch(blocks: usize) -> usize {
-    const LARGEST_GROUP: usize = 256;
-    DeviceBuffer::capacity_for(blocks * grouping_size(LARGEST_GROUP))
+pub(crate) fn max_scratch(blocks: usize) -> usize {
+    const MAX_GROUP: usize = 256;
+    DeviceBuffer::capacity_for(blocks * grouping_size(MAX_GROUP))
 }
 
 pub(crate) struct SymbolsEncoder {
@@ -37,7 +37,7 @@ impl SymbolsEncoder {
         let buffer = || device.new_buffer();
         Ok(Self {
             most_groups: GROUPS_PER_COMPUTE_UNIT * device.info().compute_units.max(1) as usize,
-            kernel: device.new_kernel(Source::SymbolsEncode, "symbols_encode")?,
+            kernel: device.new_kernel(KernelProgram::SymbolsEncode, "symbols_encode")?,
             descriptors: buffer()?,
             groupings: buffer()?,
             sizes: buffer()?,
@@ -50,7 +50,7 @@ impl SymbolsEncoder {
         originals: &DeviceBuffer,
         places: &[Place],
         bodies: &DeviceBuffer,
-    ) -> Result<Vec<Encoded>> {
+    ) -> Result<Vec<EncodedBody>> {
         assert!(
             places
                 .iter()
@@ -87,7 +87,7 @@ pub(crate) struct SymbolsDecoder {
 
 impl SymbolsDecoder {
     pub fn new(device: &Device) -> Result<Self> {
-        let kernel = device.new_kernel(Source::SymbolsDecode, "symbols_decode")?;
+        let kernel = device.new_kernel(KernelProgram::SymbolsDecode, "symbols_decode")?;
         Ok(Self { kernel, runs: device.new_buffer()?, faults: device.new_buffer()? })
     }
 

@@ -2,10 +2,10 @@
 #![allow(unsafe_code)]
 
 use crate::api::{Error, Result};
-use crate::codec::transform::{Array, Dictionary, Kind, MOST_DISTINCT, Proposal, SPLIT_ELEMENTS, Transform};
+use crate::codec::transform::{Array, Dictionary, MAX_DISTINCT, Proposal, SPLIT_ELEMENTS, Transform, TransformKind};
 use crate::opencl::place::Place;
 use crate::opencl::runtime::memory::DeviceBuffer;
-use crate::opencl::runtime::program::Source;
+use crate::opencl::runtime::program::KernelProgram;
 use crate::opencl::runtime::queue::{Kernel, Queue};
 use crate::opencl::{Device, failure};
 
@@ -67,7 +67,7 @@ impl Descriptors {
         self.splits = self.splits.max(array.count().div_ceil(SPLIT_ELEMENTS));
     }
 
-    fn of(kind: Kind, blocks: &[Transformed], originals: &DeviceBuffer, inner: &DeviceBuffer) -> Self {
+    fn of(kind: TransformKind, blocks: &[Transformed], originals: &DeviceBuffer, inner: &DeviceBuffer) -> Self {
         let mut descriptors = Self::default();
         for block in blocks.iter().filter(|block| block.transform.kind() == kind) {
             let (place, inner_start) = (block.original, block.inner.start);
@@ -99,7 +99,7 @@ fn miscounted() -> Error {
 
 impl TransformKernels {
     pub fn new(device: &Device) -> Result<Self> {
-        let (kernel, buffer) = (|name| device.new_kernel(Source::Transform, name), || device.new_buffer());
+        let (kernel, buffer) = (|name| device.new_kernel(KernelProgram::Transform, name), || device.new_buffer());
         Ok(Self {
             split: kernel("planes_split")?,
             join: kernel("planes_join")?,
@@ -131,13 +131,13 @@ impl TransformKernels {
         let count = descriptors.arrays.len();
         queue.replace(&mut self.descriptors, descriptors.arrays.as_flattened())?;
         queue.replace(&mut self.results, &vec![0; 1 + 2 * count])?;
-        self.records.reserve(count * MOST_DISTINCT * 16)?;
+        self.records.reserve(count * MAX_DISTINCT * 16)?;
         // SAFETY: the arrays were asserted to lie in `originals`, and the rest was just reserved.
         unsafe {
             queue.launch(&self.census, count, &[originals, &self.descriptors, &self.records, &self.results], &[])
         }?;
         let results = queue.read_words(&self.results, 1 + 2 * count)?;
-        let node_count = Some(results[0] as usize).filter(|&nodes| nodes <= count * MOST_DISTINCT);
+        let node_count = Some(results[0] as usize).filter(|&nodes| nodes <= count * MAX_DISTINCT);
         let nodes = queue.read_words(&self.records, 4 * node_count.ok_or_else(miscounted)?)?;
         let mut censuses = results[1..].as_chunks().0.iter().map(|&[start, count]| {
             let nodes = nodes.as_chunks().0.get(start as usize..)?.get(..count as usize)?;
@@ -158,14 +158,14 @@ impl TransformKernels {
         blocks: &[Transformed],
         [originals, inner, bodies]: [&DeviceBuffer; 3],
     ) -> Result<()> {
-        let planes = Descriptors::of(Kind::Planes, blocks, originals, inner);
+        let planes = Descriptors::of(TransformKind::Planes, blocks, originals, inner);
         queue.replace(&mut self.descriptors, planes.arrays.as_flattened())?;
         // SAFETY: the descriptors were asserted to lie in their buffers.
         unsafe {
             queue.launch(&self.split, planes.groups(), &[originals, &self.descriptors, inner], &[planes.splits])
         }?;
 
-        let packed = Descriptors::of(Kind::Bitpack, blocks, originals, inner);
+        let packed = Descriptors::of(TransformKind::Bitpack, blocks, originals, inner);
         self.upload(queue, &packed)?;
         queue.replace(&mut self.results, &vec![0; packed.arrays.len()])?;
         let buffers = [originals, &self.descriptors, &self.values, inner, &self.records, &self.results];
@@ -197,11 +197,11 @@ impl TransformKernels {
         inner: &DeviceBuffer,
         originals: &DeviceBuffer,
     ) -> Result<()> {
-        let planes = Descriptors::of(Kind::Planes, blocks, originals, inner);
+        let planes = Descriptors::of(TransformKind::Planes, blocks, originals, inner);
         queue.replace(&mut self.descriptors, planes.arrays.as_flattened())?;
         // SAFETY: the descriptors were asserted to lie in their buffers.
         unsafe { queue.launch(&self.join, planes.groups(), &[inner, &self.descriptors, originals], &[planes.splits]) }?;
-        let packed = Descriptors::of(Kind::Bitpack, blocks, originals, inner);
+        let packed = Descriptors::of(TransformKind::Bitpack, blocks, originals, inner);
         self.upload(queue, &packed)?;
         // SAFETY: as above; and a parsed dictionary has at most 8 bits.
         unsafe {

@@ -3,50 +3,50 @@
 use std::hint::black_box;
 use std::marker::PhantomData;
 
-use super::{Body, Speeds, check_round_trip, inverted, median_rate};
+use super::{EncodedBlock, Speeds, check_round_trip, inverted, median_rate};
 use crate::api::{Activity, Compression, Result};
 use crate::codec::{CpuEngine, SLACK};
 use crate::engine::slot::Slot;
-use crate::engine::slot::{Coder, Outcome};
-use crate::pipeline::{self, Engines, Feed, Results, Work};
+use crate::engine::slot::{Outcome, SlotCoder};
+use crate::pipeline::{self, Feed, JobResources, Results, Work};
 
 pub(super) fn measure(
-    engines: &Engines,
+    resources: &JobResources,
     originals: &[&[u8]],
-    bodies: &[Body],
+    bodies: &[EncodedBlock],
     compression: Compression,
 ) -> Result<Speeds> {
-    let rate = |sources: Vec<Source>, expected: Vec<&[u8]>| -> Result<f64> {
+    let rate = |sources: Vec<BenchInput>, expected: Vec<&[u8]>| -> Result<f64> {
         let mut outputs: Vec<Vec<u8>> = expected.iter().map(|bytes| inverted(bytes)).collect();
         let rate = median_rate(originals, || {
-            let mut jobs = sources.iter().zip(&mut outputs).map(|(&source, out)| Job { source, out });
+            let mut jobs = sources.iter().zip(&mut outputs).map(|(&source, out)| BenchTask { source, out });
             let produce =
                 |mut feed: Feed<_>| jobs.try_for_each(|job| feed.slot().and_then(|slot| feed.submit(job, slot)));
             let collect = |mut results: Results<_>| {
                 while results.next()?.is_some() {}
                 Ok(())
             };
-            pipeline::run(engines, &Copying(PhantomData), produce, collect).map(drop)
+            pipeline::run(resources, &Copying(PhantomData), produce, collect).map(drop)
         })?;
         check_round_trip(outputs.iter().zip(expected).all(|(out, expected)| out.starts_with(expected))).map(|()| rate)
     };
     Ok(Speeds {
         encode: rate(
-            originals.iter().map(|original| Source::Original(original, compression)).collect(),
-            bodies.iter().map(Body::bytes).collect(),
+            originals.iter().map(|original| BenchInput::Original(original, compression)).collect(),
+            bodies.iter().map(EncodedBlock::bytes).collect(),
         )?,
-        decode: rate(bodies.iter().map(Source::Body).collect(), originals.to_vec())?,
+        decode: rate(bodies.iter().map(BenchInput::Body).collect(), originals.to_vec())?,
     })
 }
 
 #[derive(Clone, Copy)]
-enum Source<'a> {
+enum BenchInput<'a> {
     Original(&'a [u8], Compression),
-    Body(&'a Body),
+    Body(&'a EncodedBlock),
 }
 
-struct Job<'a> {
-    source: Source<'a>,
+struct BenchTask<'a> {
+    source: BenchInput<'a>,
     out: &'a mut [u8],
 }
 
@@ -54,28 +54,28 @@ struct Job<'a> {
 struct Copying<'a>(PhantomData<&'a ()>);
 
 impl<'a> Work for Copying<'a> {
-    type Job = Job<'a>;
+    type Task = BenchTask<'a>;
 
     fn activities(&self) -> [Activity; 4] {
         [Activity::Scan, Activity::Read, Activity::Write, Activity::Write]
     }
 
-    fn load(&self, job: &mut Job, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
+    fn load(&self, job: &mut BenchTask, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
         match job.source {
-            Source::Original(original, compression) => {
+            BenchInput::Original(original, compression) => {
                 slot.resize(original.len()).copy_from_slice(original);
-                slot.order_encode(engine.plan(compression, original));
+                slot.request_encode(engine.plan(compression, original));
             }
-            Source::Body(body) => {
+            BenchInput::Body(body) => {
                 slot.resize(body.size).copy_from_slice(body.bytes());
-                slot.order_decode(body.layout()?, body.original_crc);
+                slot.request_decode(body.layout()?, body.original_crc);
             }
         }
         black_box(crc32fast::hash(slot.bytes()));
         Ok(())
     }
 
-    fn unload(&self, job: &mut Job, slot: &Slot, _: &mut Coder) -> Result<()> {
+    fn unload(&self, job: &mut BenchTask, slot: &Slot, _: &mut SlotCoder) -> Result<()> {
         if !(slot.outcome() == Outcome::Decoded && slot.is_checked()) {
             black_box(crc32fast::hash(slot.bytes()));
         }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use crate::api::{Compression, Control, EngineOptions, Error, Result};
 use crate::codec::{Coding, Layout, SLACK, block_size_of};
 use crate::engine::workload::Workload;
-use crate::opencl::Room;
-use crate::pipeline::Engines;
+use crate::opencl::DeviceLimits;
+use crate::pipeline::JobResources;
 use crate::sys::memory::address_space::AddressSpace;
 
 /// Timed runs, after one that warms up.
@@ -55,24 +55,24 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     if options.device == crate::api::DeviceChoice::Auto {
         options.device = crate::api::DeviceChoice::Cpu;
     }
-    let engines = Engines::open(options, Workload::Encode(compression), &Control::default())?;
-    let device = engines.named_device()?;
+    let resources = JobResources::open(options, Workload::Encode(compression), &Control::default())?;
+    let device = resources.named_device()?;
     let block_size = block_size_of(compression);
-    let data = &data[..device.map_or(usize::MAX, |device| device.largest_batch()).min(data.len())];
+    let data = &data[..device.map_or(usize::MAX, |device| device.max_batch()).min(data.len())];
     if let Some(space) = AddressSpace::of_process() {
-        let on_device = device.map_or(0, |_| Room::needed(data.len().div_ceil(block_size), block_size));
+        let on_device = device.map_or(0, |_| DeviceLimits::needed(data.len().div_ceil(block_size), block_size));
         space.after(HOST_COPIES * data.len().max(block_size) as u64 + 2 * on_device, "measure so much data")?;
     }
     let originals: Vec<&[u8]> = data.chunks(block_size).collect();
     let resident::Measured { bodies, speeds: resident, decoding_scratch } = match device {
-        Some(device) => resident::on_device(device, engines.threads, &originals, compression)?,
-        None => resident::on_cpu(engines.threads, &originals, compression)?,
+        Some(device) => resident::on_device(device, resources.threads, &originals, compression)?,
+        None => resident::on_cpu(resources.threads, &originals, compression)?,
     };
-    let host_to_host = host_to_host::measure(&engines, &originals, &bodies, compression)?;
+    let host_to_host = host_to_host::measure(&resources, &originals, &bodies, compression)?;
     let frame_overhead = crate::format::frame::HEADER_SIZE + crate::format::block::BLOCK_FRAME_PREFIX;
     Ok(Measurement {
         device: device.map(|device| device.info().name.clone()),
-        threads: engines.threads,
+        threads: resources.threads,
         size: data.len() as u64,
         compressed_size: bodies.iter().map(|body| (frame_overhead + body.size) as u64).sum(),
         resident,
@@ -82,7 +82,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
 }
 
 /// An encoded block, in room enough for its original.
-struct Body {
+struct EncodedBlock {
     coding: Coding,
     room: Vec<u8>,
     size: usize,
@@ -90,7 +90,7 @@ struct Body {
     original_crc: u32,
 }
 
-impl Body {
+impl EncodedBlock {
     fn for_original(original: &[u8]) -> Self {
         let (original_size, original_crc) = (original.len(), crc32fast::hash(original));
         Self { coding: Coding::STORED, room: vec![0; original_size + SLACK], size: 0, original_size, original_crc }

@@ -3,21 +3,21 @@
 use std::sync::{Mutex, mpsc};
 use std::{iter, panic, thread};
 
-use super::{Body, Speeds, check_round_trip, inverted, median_rate, round_trip_failed};
+use super::{EncodedBlock, Speeds, check_round_trip, inverted, median_rate, round_trip_failed};
 use crate::api::{Codec, Compression, Result};
 use crate::codec::{Coding, CpuEngine};
 use crate::opencl::{Device, Lane, Place, Side};
 use crate::sys::threads::locked;
 
 pub(super) struct Measured {
-    pub bodies: Vec<Body>,
+    pub bodies: Vec<EncodedBlock>,
     pub speeds: Speeds,
     pub decoding_scratch: Option<u64>,
 }
 
 pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], compression: Compression) -> Result<Measured> {
     let mut engines: Vec<CpuEngine> = (0..threads).map(|_| CpuEngine::default()).collect();
-    let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
+    let mut bodies: Vec<EncodedBlock> = originals.iter().map(|original| EncodedBlock::for_original(original)).collect();
     let encode = median_rate(originals, || {
         share_out(&mut engines, originals.iter().zip(&mut bodies), |engine, (original, body)| {
             let plan = engine.plan(compression, original);
@@ -67,7 +67,7 @@ pub(super) fn on_device(
 ) -> Result<Measured> {
     let mut lane = Lane::new(device)?;
     let places = lane.arrange(originals.iter().map(|original| original.len()))?;
-    let mut bodies: Vec<Body> = originals.iter().map(|original| Body::for_original(original)).collect();
+    let mut bodies: Vec<EncodedBlock> = originals.iter().map(|original| EncodedBlock::for_original(original)).collect();
     places.iter().zip(originals).try_for_each(|(&place, original)| lane.upload(Side::Original, place, original))?;
     // The plans of these codecs take no work, so more threads would only add their waking.
     let planners =
@@ -142,6 +142,6 @@ fn median_rate_prepared<T: Send>(
     })
 }
 
-fn stored_places(places: &[Place], bodies: &[Body]) -> impl Iterator<Item = Place> {
+fn stored_places(places: &[Place], bodies: &[EncodedBlock]) -> impl Iterator<Item = Place> {
     places.iter().zip(bodies).filter(|(_, body)| body.coding == Coding::STORED).map(|(&place, _)| place)
 }

@@ -13,15 +13,15 @@ use crate::reader::records::record::Member;
 use crate::sys::file::holes;
 use crate::sys::file::status::{FileId, Status};
 use crate::tree::accounts::Accounts;
-use crate::tree::scan::item::{Item, Opener};
+use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::same_file::InodeNumbers;
 use crate::tree::scan::source_file::SourceFile;
 
 const READ_SIZE: u64 = 1 << 20;
 
-pub(crate) struct Disk {
+pub(crate) struct DiskComparer {
     header: Header,
-    pub opener: Opener,
+    pub opener: FolderOpener,
     accounts: Accounts,
     inode_numbers: InodeNumbers,
     /// For each compared entry that hard links may refer to, its file on the disk.
@@ -31,7 +31,7 @@ pub(crate) struct Disk {
     buffer: Vec<u8>,
 }
 
-impl Disk {
+impl DiskComparer {
     pub fn new(header: Header) -> Self {
         let (opener, accounts, inode_numbers, first_names, verdicts, buffer) = Default::default();
         Self { header, opener, accounts, inode_numbers, first_names, verdicts, buffer }

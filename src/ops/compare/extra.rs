@@ -10,7 +10,7 @@ use super::{Difference, DifferenceKind, is_missing};
 use crate::api::path::{NameHash, as_path, join, parents_of, split, stored_name};
 use crate::api::{Entry, EntryKind, ReadOptions, Result};
 use crate::format::header::Header;
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use crate::reader::select::{Selection, is_root};
 use crate::sys::file::known_file::KnownFile;
 use crate::tree::scan::item::{Folder, Item};
@@ -26,7 +26,7 @@ enum Scope {
 
 pub(super) struct ExtraFiles<'a> {
     root: &'a Path,
-    source: &'a Source<'a>,
+    source: &'a FrameReader<'a>,
     selection: Selection,
     has_selectors: bool,
     lister: Lister,
@@ -41,7 +41,7 @@ pub(super) struct ExtraFiles<'a> {
 }
 
 impl<'a> ExtraFiles<'a> {
-    pub fn new(root: &'a Path, source: &'a Source<'a>, selection: Selection, options: &ReadOptions) -> Self {
+    pub fn new(root: &'a Path, source: &'a FrameReader<'a>, selection: Selection, options: &ReadOptions) -> Self {
         let selects_root = options.selectors.iter().any(|selector| is_root(selector));
         let real_path = source.place.as_ref().and_then(|archive| archive.real_path.as_deref());
         let ancestors = real_path.into_iter().flat_map(|path| path.ancestors().skip(1));

@@ -13,14 +13,14 @@ use crate::api::IoContext;
 use crate::api::path::{NameHash, as_path, check_relative, means_directory, split, stored_name};
 use crate::api::{Entry, Notice, NoticeKind, ReadOptions, Result, Summary, escaped};
 use crate::format::header::Header;
-use crate::reader::decode::Reading;
+use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
 use crate::reader::records::record::Member;
 use crate::reader::select::{Selection, is_root};
 use crate::storage::Input;
 use crate::sys::file::known_file::KnownFile;
 use crate::tree::scan::item::{Folder, Item};
-use disk::Disk;
+use disk::DiskComparer;
 use extra::ExtraFiles;
 
 /// A path at which the archive and the disk disagree.
@@ -79,7 +79,7 @@ pub fn compare(
     notify: &mut dyn FnMut(Notice),
     differs: &mut dyn FnMut(Difference),
 ) -> Result<Summary> {
-    let reading = Reading::open(input, options, Selection::new(options)?)?;
+    let reading = ReadJob::open(input, options, Selection::new(options)?)?;
     let selection = reading.selection.clone();
     rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
     if directory == Path::new(".") {
@@ -97,7 +97,7 @@ pub fn compare(
         while let Some(member) = entries.advance()?.cloned() {
             let (entry, name) = (member.entry(), member.entry().name_bytes());
             if let Err(refusal) = check_relative(name) {
-                (entries.decoded.ledger.notify)(Notice::new(entry.path(), refusal));
+                (entries.decoded.damage_log.notify)(Notice::new(entry.path(), refusal));
                 continue;
             }
             held_back.remove(name);
@@ -121,7 +121,7 @@ pub fn compare(
             (comparison.names.is_empty(), NoticeKind::NothingCompared),
         ];
         for (_, kind) in findings.into_iter().filter(|(applies, _)| *applies) {
-            (entries.decoded.ledger.notify)(Notice::new(&source.name, kind));
+            (entries.decoded.damage_log.notify)(Notice::new(&source.name, kind));
         }
         Ok(())
     });
@@ -132,7 +132,7 @@ pub fn compare(
 struct Comparison<'a> {
     root: &'a Path,
     header: Header,
-    disk: Disk,
+    disk: DiskComparer,
     /// The directory of the last entry.
     folder: Option<Arc<Folder>>,
     /// The paths of the entries so far.
@@ -145,7 +145,7 @@ impl<'a> Comparison<'a> {
     fn new(root: &'a Path, header: Header, options: &ReadOptions) -> Result<Self> {
         let selectors = Vec::from_iter(options.selectors.iter().filter(|given| means_directory(given)).cloned());
         let with_slash = Selection::new(&ReadOptions { selectors, ..ReadOptions::default() })?;
-        Ok(Self { root, header, disk: Disk::new(header), folder: None, names: HashSet::new(), with_slash })
+        Ok(Self { root, header, disk: DiskComparer::new(header), folder: None, names: HashSet::new(), with_slash })
     }
 
     fn compare(&mut self, entries: &mut Entries, member: &Member) -> Result<Option<DifferenceKind>> {
@@ -154,7 +154,7 @@ impl<'a> Comparison<'a> {
         // To `rm -r`, `link/` means all that is behind the link.
         if entry.link_target().is_some() && self.with_slash.names(entry.name_bytes()) {
             let reason = "the archive has only the symbolic link, and nothing that it leads to";
-            (entries.decoded.ledger.notify)(Notice::new(entry.path().join(""), NoticeKind::Skipped(reason)));
+            (entries.decoded.damage_log.notify)(Notice::new(entry.path().join(""), NoticeKind::Skipped(reason)));
         }
         match self.find(entry) {
             Ok(item) => self.disk.compare(entries, member, &item),

@@ -14,20 +14,20 @@ use crate::api::path::{NameHash, stored_name};
 use crate::api::{CreateOptions, Entry, Error, FileState, Result, escaped};
 use crate::format::Flaw;
 use crate::format::row::{self, Origin};
-use crate::pipeline::Engines;
+use crate::pipeline::JobResources;
 use crate::storage::input::fill;
 use crate::storage::output_files::Exclusions;
 use crate::tree::scan::item::Item;
-use crate::tree::store::duplicates::SMALLEST_DUPLICATE;
-use crate::tree::store::{Sources, Survey};
-use crate::writer::plan::{Planner, Stream};
-use crate::writer::task::Member;
+use crate::tree::store::duplicates::MIN_DUPLICATE;
+use crate::tree::store::{SourceSet, TreeWriter};
+use crate::writer::plan::{BlockPlanner, SequentialContent};
+use crate::writer::task::PendingEntry;
 
 /// The archive that [`build`](crate::build) is writing. If one path is added twice, the last wins.
 pub struct Builder<'a> {
-    pub(super) planner: Planner<'a>,
+    pub(super) planner: BlockPlanner<'a>,
     pub(super) options: &'a CreateOptions,
-    pub(super) engines: &'a Engines,
+    pub(super) resources: &'a JobResources,
     pub(super) exclusions: Exclusions,
     pub(super) stale: &'a Mutex<Vec<Item>>,
     pub(super) known: Known,
@@ -47,11 +47,11 @@ impl Builder<'_> {
     /// Adds `paths`, each with everything under it, as [`create`](crate::create) does.
     pub fn add_paths(&mut self, paths: &[impl AsRef<Path>]) -> Result<()> {
         let paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
-        let survey = Survey::of(&paths, self.options, &self.exclusions, self.engines, &mut |_| {})?;
+        let sources = SourceSet::of(&paths, self.options, &self.exclusions, self.resources, &mut |_| {})?;
         if !self.known.names.is_empty() {
-            survey.tree.items.iter().for_each(|item| _ = self.known.names.remove(&NameHash::of(&item.name())));
+            sources.tree.items.iter().for_each(|item| _ = self.known.names.remove(&NameHash::of(&item.name())));
         }
-        self.add_survey(survey)
+        self.add_sources(sources)
     }
 
     /// Adds an entry. If it is a file, its content is all that `content` gives, whatever its `size` says.
@@ -61,11 +61,11 @@ impl Builder<'_> {
         let entry = storable(entry.clone())
             .map_err(|Flaw(reason)| Error::Usage(format!("{}: {reason}", escaped(entry.path()))))?;
         let name = entry.path().to_owned();
-        self.add_stream(entry, &mut Plain(content, &name), None, false)
+        self.add_stream(entry, &mut ReaderContent(content, &name), None, false)
     }
 
-    pub(super) fn add_survey(&mut self, survey: Survey) -> Result<()> {
-        self.guarded(|builder| Sources::new(&mut builder.planner, builder.options).add(survey, builder.stale))
+    pub(super) fn add_sources(&mut self, sources: SourceSet) -> Result<()> {
+        self.guarded(|builder| TreeWriter::new(&mut builder.planner, builder.options).add(sources, builder.stale))
     }
 
     fn guarded(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
@@ -81,41 +81,41 @@ impl Builder<'_> {
         }
     }
 
-    fn member(&mut self, entry: Entry, text_size: usize) -> (Member, NameHash) {
-        self.engines.control.count_entries(1);
-        let (name, mut member) = (NameHash::of(entry.name_bytes()), self.planner.member(entry));
-        member.row.is_shared = !member.row.entry.is_directory();
-        if member.row.is_shared {
-            self.known.names.insert(name, (member.label, text_size));
+    fn pending(&mut self, entry: Entry, text_size: usize) -> (PendingEntry, NameHash) {
+        self.resources.control.count_entries(1);
+        let (name, mut pending) = (NameHash::of(entry.name_bytes()), self.planner.pending(entry));
+        pending.row.is_shared = !pending.row.entry.is_directory();
+        if pending.row.is_shared {
+            self.known.names.insert(name, (pending.label, text_size));
         } else {
             self.known.names.remove(&name);
         }
-        (member, name)
+        (pending, name)
     }
 
     /// `entry` has passed `storable`.
     pub(crate) fn add_stream(
         &mut self,
         entry: Entry,
-        stream: &mut dyn Stream,
+        stream: &mut dyn SequentialContent,
         size: Option<u64>,
         is_hollow: bool,
     ) -> Result<()> {
         let text_size = row::text_size(&entry);
-        let (mut member, name) = self.member(entry, text_size);
+        let (mut pending, name) = self.pending(entry, text_size);
         self.guarded(|Self { planner, known, options, .. }| {
-            if !member.row.entry.is_file() {
-                return planner.add(member);
+            if !pending.row.entry.is_file() {
+                return planner.add(pending);
             }
             // Hard links of any size become copies then, and separate files must look the same.
-            let smallest = if options.reproducible.is_some() { 0 } else { SMALLEST_DUPLICATE };
-            member.row.is_hollow = is_hollow && options.reproducible.is_none();
+            let smallest = if options.reproducible.is_some() { 0 } else { MIN_DUPLICATE };
+            pending.row.is_hollow = is_hollow && options.reproducible.is_none();
             planner.add_stream(
-                member,
+                pending,
                 (stream, size),
-                |member| {
+                |pending| {
                     if !options.no_dedup {
-                        known.share(member, name, smallest)
+                        known.share(pending, name, smallest)
                     }
                 },
                 |_| None,
@@ -129,11 +129,11 @@ impl Builder<'_> {
         let target = stored_name(target);
         let Some(&(label, text_size)) = self.known.names.get(&NameHash::of(&target)) else { return Ok(false) };
         if target != entry.name_bytes() {
-            let (mut member, _) = self.member(entry, text_size);
-            member.row.origin = Some(Origin::Link(label));
+            let (mut pending, _) = self.pending(entry, text_size);
+            pending.row.origin = Some(Origin::Link(label));
             // The row will get its origin's attributes and target.
             self.planner.reserve_text(text_size);
-            self.guarded(|builder| builder.planner.add(member))?;
+            self.guarded(|builder| builder.planner.add(pending))?;
         }
         Ok(true)
     }
@@ -152,15 +152,15 @@ impl Builder<'_> {
 
 impl Known {
     /// Makes a small file refer to an earlier one with its content, unless that has lost its name.
-    fn share(&mut self, member: &mut Member, name: NameHash, smallest: u64) {
-        let Some(content) = member.content.as_ref().filter(|content| content.len() as u64 >= smallest) else {
+    fn share(&mut self, pending: &mut PendingEntry, name: NameHash, smallest: u64) {
+        let Some(content) = pending.content.as_ref().filter(|content| content.len() as u64 >= smallest) else {
             return;
         };
-        let first = self.contents.entry(blake3::hash(content)).or_insert((member.label, name));
-        if first.0 != member.label && self.names.get(&first.1).is_some_and(|holder| holder.0 == first.0) {
-            (member.row.origin, member.content) = (Some(Origin::Copy(first.0)), None);
+        let first = self.contents.entry(blake3::hash(content)).or_insert((pending.label, name));
+        if first.0 != pending.label && self.names.get(&first.1).is_some_and(|holder| holder.0 == first.0) {
+            (pending.row.origin, pending.content) = (Some(Origin::Copy(first.0)), None);
         } else {
-            *first = (member.label, name);
+            *first = (pending.label, name);
         }
     }
 }
@@ -174,9 +174,9 @@ pub(crate) fn storable(mut entry: Entry) -> Result<Entry, Flaw> {
 }
 
 /// Any reader, and its name for messages.
-pub(crate) struct Plain<'a, R>(pub R, pub &'a Path);
+pub(crate) struct ReaderContent<'a, R>(pub R, pub &'a Path);
 
-impl<R: Read> Stream for Plain<'_, R> {
+impl<R: Read> SequentialContent for ReaderContent<'_, R> {
     fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
         fill(&mut self.0, out).or_cannot("read", self.1)
     }

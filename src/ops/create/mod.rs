@@ -16,7 +16,7 @@ use crate::engine::workload::Workload;
 use crate::format::Flaw;
 use crate::format::header::Header;
 use crate::frames::writer::ArchiveWriter;
-use crate::pipeline::{self, Engines, Results};
+use crate::pipeline::{self, JobResources, Results};
 use crate::storage::Output;
 use crate::storage::input::{self, Opened, STANDARD_INPUT};
 use crate::storage::output::{Target, follow_links};
@@ -24,12 +24,12 @@ use crate::tree::accounts::Accounts;
 use crate::tree::scan::item::Item;
 use crate::tree::scan::roots;
 use crate::tree::scan::walk::OnFound;
-use crate::tree::store::Survey;
+use crate::tree::store::SourceSet;
 use crate::tree::store::forecast::Forecast;
-use crate::writer::collect::Collector;
-use crate::writer::plan::Planner;
-use crate::writer::task::Encoding;
-use builder::{Known, Plain};
+use crate::writer::collect::FrameCollector;
+use crate::writer::plan::BlockPlanner;
+use crate::writer::task::EncodeWork;
+use builder::{Known, ReaderContent};
 
 pub use builder::Builder;
 
@@ -62,38 +62,39 @@ pub fn create(
     remove_sources(&archive, &paths, items, options, notify).map(|()| summary)
 }
 
-/// `on_survey` is shown the sources before any is stored.
+/// `on_sources` is shown the sources before any is stored.
 fn write_paths(
     output: Output,
     paths: &[&Path],
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
-    on_survey: impl FnOnce(&[Item]),
+    on_sources: impl FnOnce(&[Item]),
 ) -> Result<Summary> {
-    let writing = Writing::open_for_paths(output, options, &options.control.begin_job())?;
-    let control = writing.engines.control.clone();
+    let writing = WriteJob::open_for_paths(output, options, &options.control.begin_job())?;
+    let control = writing.resources.control.clone();
     let standard_input = options.stdin_name.as_ref().map(|_| input::standard_input().map(Opened::File)).transpose()?;
     writing.target.refuse_input(standard_input.as_ref().and_then(Opened::place).as_ref())?;
-    let mut forecast = Forecast::new(options.compression, &writing.engines);
+    let mut forecast = Forecast::new(options.compression, &writing.resources);
     let on_found: OnFound = &mut |items| forecast.add(items);
-    let survey = Survey::of(paths, &writing.options, &writing.target.exclusions, &writing.engines, on_found)?;
+    let sources = SourceSet::of(paths, &writing.options, &writing.target.exclusions, &writing.resources, on_found)?;
     drop(forecast);
-    on_survey(&survey.tree.items);
-    let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &survey)).transpose()?;
+    on_sources(&sources.tree.items);
+    let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &sources)).transpose()?;
     if piped.is_none() {
-        control.expect(survey.data_size(|_| true));
-        writing.engines.expect(survey.data_size(|item| !item.is_sparse));
+        control.expect(sources.data_size(|_| true));
+        writing.resources.expect(sources.data_size(|item| !item.is_sparse));
     }
     // A reproducible archive must not show how its sources were reached.
-    let has_real_directories = options.reproducible.is_none() && !survey.tree.items.iter().any(|item| item.is_followed);
+    let has_real_directories =
+        options.reproducible.is_none() && !sources.tree.items.iter().any(|item| item.is_followed);
     let traits = if roots::has_nameless(paths) { Header::HOLDS_ITS_ROOT } else { 0 }
         | if has_real_directories { Header::REAL_DIRECTORIES } else { 0 };
     writing.run(traits, notify, |builder| {
-        builder.add_survey(survey)?;
+        builder.add_sources(sources)?;
         let Some((entry, input)) = piped.zip(standard_input) else { return Ok(()) };
         let input = input.into_reader(&control);
-        let (member, stream) = (builder.planner.member(entry), &mut Plain(input, STANDARD_INPUT.as_ref()));
-        builder.planner.add_stream(member, (stream, None), |_| {}, |_| None)
+        let (pending, stream) = (builder.planner.pending(entry), &mut ReaderContent(input, STANDARD_INPUT.as_ref()));
+        builder.planner.add_stream(pending, (stream, None), |_| {}, |_| None)
     })
 }
 
@@ -115,10 +116,10 @@ pub fn build(
     notify: &mut dyn FnMut(Notice),
     fill: impl FnOnce(&mut Builder) -> Result<()> + Send,
 ) -> Result<Summary> {
-    Writing::open(output, options, &options.control.begin_job())?.run(Header::NAMES_MAY_REPEAT, notify, fill)
+    WriteJob::open(output, options, &options.control.begin_job())?.run(Header::NAMES_MAY_REPEAT, notify, fill)
 }
 
-fn piped_entry(name: &Path, survey: &Survey) -> Result<Entry> {
+fn piped_entry(name: &Path, sources: &SourceSet) -> Result<Entry> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let entry = Entry {
         modified: Timestamp { seconds: now.as_secs() as i64, nanoseconds: now.subsec_nanos() },
@@ -129,7 +130,7 @@ fn piped_entry(name: &Path, survey: &Survey) -> Result<Entry> {
     };
     let entry = builder::storable(entry).map_err(|Flaw(reason)| Error::Usage(format!("--stdin-name: {reason}")))?;
     let is_at_or_above = |upper: &[u8], lower: &[u8]| upper == lower || parents_of(lower).any(|parent| parent == upper);
-    let rival = survey.tree.items.iter().find(|item| {
+    let rival = sources.tree.items.iter().find(|item| {
         let (name, own) = (item.name(), entry.name_bytes());
         is_at_or_above(own, &name) || !item.is_directory() && is_at_or_above(&name, own)
     });
@@ -137,13 +138,13 @@ fn piped_entry(name: &Path, survey: &Survey) -> Result<Entry> {
 }
 
 /// A job that has its output and its hardware, and has written nothing yet.
-pub(crate) struct Writing<'a> {
+pub(crate) struct WriteJob<'a> {
     pub target: Target<'a>,
-    engines: Engines,
+    resources: JobResources,
     options: CreateOptions,
 }
 
-impl<'a> Writing<'a> {
+impl<'a> WriteJob<'a> {
     pub fn open(output: Output<'a>, options: &CreateOptions, control: &crate::api::Control) -> Result<Self> {
         if options.remove_sources {
             return Err(Error::Usage("only an archive of paths has sources to remove".into()));
@@ -153,9 +154,9 @@ impl<'a> Writing<'a> {
 
     fn open_for_paths(output: Output<'a>, options: &CreateOptions, control: &crate::api::Control) -> Result<Self> {
         let target = Target::open(output, options.overwrite, control)?;
-        let engines = Engines::open(options.engine, Workload::Encode(options.compression), control)?;
-        let options = CreateOptions { no_mmap: options.no_mmap || !engines.mapping_pays(), ..options.clone() };
-        Ok(Self { target, engines, options })
+        let resources = JobResources::open(options.engine, Workload::Encode(options.compression), control)?;
+        let options = CreateOptions { no_mmap: options.no_mmap || !resources.mapping_pays(), ..options.clone() };
+        Ok(Self { target, resources, options })
     }
 
     pub fn run(
@@ -164,28 +165,28 @@ impl<'a> Writing<'a> {
         notify: &mut dyn FnMut(Notice),
         fill: impl FnOnce(&mut Builder) -> Result<()> + Send,
     ) -> Result<Summary> {
-        let Self { mut target, engines, ref options } = self;
-        engines.named_device()?;
+        let Self { mut target, resources, ref options } = self;
+        resources.named_device()?;
         let (name, exclusions, stale) = (target.name.clone(), target.exclusions.clone(), &Mutex::default());
         let traits = traits
             | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
             | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
         let header = Header::new(block_size_of(options.compression), traits);
         let writer = ArchiveWriter::new(
-            BufWriter::with_capacity(64 << 10, target.writer(engines.threads, engines.spare_bytes)),
+            BufWriter::with_capacity(64 << 10, target.writer(resources.threads, resources.spare_bytes)),
             header,
         )
         .or_cannot("write", &name)?;
-        let mut collector = Collector::new(writer, options, notify, stale);
+        let mut collector = FrameCollector::new(writer, options, notify, stale);
         let ((trailer, data_size), usage) = pipeline::run(
-            &engines,
-            &Encoding(options),
+            &resources,
+            &EncodeWork(options),
             |feed| {
-                let planner = Planner::new(feed, header.block_size);
+                let planner = BlockPlanner::new(feed, header.block_size);
                 let mut builder = Builder {
                     planner,
                     options,
-                    engines: &engines,
+                    resources: &resources,
                     exclusions,
                     stale,
                     known: Known::default(),

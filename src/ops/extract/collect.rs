@@ -5,10 +5,10 @@ use std::io;
 
 use rustix::io::Errno;
 
-use super::names::Precedent;
+use super::names::NameHistory;
 use super::place::Placer;
-use super::prepare::{Extraction, OpenFile, Step, Task};
-use super::replaced::Rescue;
+use super::prepare::{Extraction, LargeExtraction, RecordSteps, RestoreStep};
+use super::replaced::ReplacedFiles;
 use super::written::StoredName;
 use crate::api::IoContext;
 use crate::api::path::{NameHash, as_path, split};
@@ -16,55 +16,55 @@ use crate::api::{Error, Existing, FileState, Notice, NoticeKind, Result};
 use crate::format::index::BlockPlace;
 use crate::reader::content::earlier_blocks::CANNOT_SPOOL;
 use crate::reader::decode::collect::Decoded;
-use crate::reader::decode::task::Job;
-use crate::reader::records::record::{Doubt, Member, Record};
+use crate::reader::decode::task::DecodeTask;
+use crate::reader::records::record::{Member, Record, Uncertainty};
 use crate::sys::threads::locked;
 use crate::tree::restore::Restorer;
 use crate::tree::restore::destination::Restored;
-use crate::tree::restore::open_parent::Spot;
+use crate::tree::restore::open_parent::EntryPath;
 
 const DAMAGED_MARK: &[u8] = b".warpack-damaged";
-const LONGEST_NAME: usize = 255;
+const MAX_NAME: usize = 255;
 
-pub(super) struct Collector<'a, 'b, 'c> {
+pub(super) struct ExtractCollector<'a, 'b, 'c> {
     extraction: &'a Extraction<'b>,
-    decoded: &'a mut Decoded<'c, Task>,
+    decoded: &'a mut Decoded<'c, RecordSteps>,
     restorer: Restorer<'b>,
     /// Stored paths that hold nothing of this job's, so a later entry may not simply replace what is there.
     unwritten: HashSet<NameHash>,
-    rescue: Rescue,
+    replaced: ReplacedFiles,
     /// The highest so far. Entries that only the index could name come after their turn.
     last_number: u64,
 }
 
-impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
-    pub fn new(extraction: &'a Extraction<'b>, decoded: &'a mut Decoded<'c, Task>) -> Self {
+impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
+    pub fn new(extraction: &'a Extraction<'b>, decoded: &'a mut Decoded<'c, RecordSteps>) -> Self {
         Self {
             extraction,
             decoded,
             restorer: Restorer::new(extraction.destination),
             unwritten: HashSet::new(),
-            rescue: Rescue::default(),
+            replaced: ReplacedFiles::default(),
             last_number: 0,
         }
     }
 
     pub fn run(mut self) -> Result<()> {
-        while let Some(job) = self.decoded.next()? {
-            let (block, Job { record, task, shared_files, .. }) = (job.decoded(), job);
-            task.notices.into_iter().for_each(&mut *self.decoded.ledger.notify);
-            match (record, task.open) {
-                (Record::Group(members, _), _) => self.group(&members, task.steps, block, shared_files)?,
+        while let Some(decoded) = self.decoded.next()? {
+            let (block, DecodeTask { record, extra, shared_files, .. }) = (decoded.decoded(), decoded);
+            extra.notices.into_iter().for_each(&mut *self.decoded.damage_log.notify);
+            match (record, extra.open) {
+                (Record::Group(members, _), _) => self.group(&members, extra.steps, block, shared_files)?,
                 (Record::Open(_), Some(open)) if open.is_in_order => {
-                    let spot = self.spot(&open.member, &open.precedent);
-                    open.begin(&mut self.restorer, spot);
+                    let entry_path = self.entry_path(&open.member, &open.history);
+                    open.begin(&mut self.restorer, entry_path);
                 }
                 (Record::Piece(_), open) => self.piece(open.as_deref(), block, shared_files > 0)?,
                 (Record::Closed(member), Some(open)) => self.close(&member, &open)?,
                 _ => {}
             }
-            self.restorer.notices.drain(..).for_each(&mut *self.decoded.ledger.notify);
-            task.stop.map_or(Ok(()), Err)?;
+            self.restorer.notices.drain(..).for_each(&mut *self.decoded.damage_log.notify);
+            extra.stop.map_or(Ok(()), Err)?;
         }
         Ok(())
     }
@@ -73,14 +73,14 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         Placer { extraction: self.extraction, restorer: &mut self.restorer }
     }
 
-    fn spot<'m>(&self, member: &'m Member, precedent: &Precedent) -> Spot<'m> {
-        let supersedes = precedent.repeats && !self.unwritten.contains(&NameHash::of(member.entry().name_bytes()));
-        Spot { path: self.extraction.path(member), supersedes, has_namesake: precedent.has_namesake }
+    fn entry_path<'m>(&self, member: &'m Member, history: &NameHistory) -> EntryPath<'m> {
+        let supersedes = history.repeats && !self.unwritten.contains(&NameHash::of(member.entry().name_bytes()));
+        EntryPath { path: self.extraction.path(member), supersedes, has_namesake: history.has_namesake }
     }
 
     /// Takes the member's name away from the file that has it, so that no link or copy is made from its successor.
-    fn displace(&mut self, member: &Member, precedent: &Precedent) -> Result<()> {
-        let Some(original) = &precedent.displaces else { return Ok(()) };
+    fn displace(&mut self, member: &Member, history: &NameHistory) -> Result<()> {
+        let Some(original) = &history.displaces else { return Ok(()) };
         let (files, name) = (&self.extraction.written, StoredName::of(member.entry()));
         let Some(written) = locked(files).get(original) else { return Ok(()) };
         // A name that was not written may yet be linked to.
@@ -91,21 +91,21 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
             && let Some((file, start)) = self.placer().reopen(original, &written)
         {
             let directory = self.extraction.options.read.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
-            let saved = self.rescue.save(&directory, &file, start, &written.extents);
-            locked(files).set_rescue(original, saved.or_cannot(CANNOT_SPOOL, &directory)?);
+            let saved = self.replaced.save(&directory, &file, start, &written.extents);
+            locked(files).set_saved(original, saved.or_cannot(CANNOT_SPOOL, &directory)?);
         }
         locked(files).remove_name(original, name);
         Ok(())
     }
 
     fn is_whole(&self, member: &Member) -> bool {
-        member.entry().state != FileState::Incomplete && self.decoded.ledger.losses(member).is_empty()
+        member.entry().state != FileState::Incomplete && self.decoded.damage_log.losses(member).is_empty()
     }
 
     fn group(
         &mut self,
         members: &[Member],
-        steps: Vec<Step>,
+        steps: Vec<RestoreStep>,
         block: Option<BlockPlace>,
         shared_files: usize,
     ) -> Result<()> {
@@ -114,36 +114,41 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
             self.decoded.keep_block()?;
         }
         for (member, step) in members.iter().zip(steps) {
-            let spot = self.spot(member, &step.precedent);
-            self.displace(member, &step.precedent)?;
+            let entry_path = self.entry_path(member, &step.history);
+            self.displace(member, &step.history)?;
             let outcome = match step.outcome {
                 Some(outcome) => Some(outcome),
-                None => self.restore(member, spot, block)?,
+                None => self.restore(member, entry_path, block)?,
             };
             if has_shared_data(member) && !matches!(outcome, Some(Ok(()))) {
                 self.decoded.keep_block()?;
             }
-            self.conclude(member, spot, outcome)?;
+            self.conclude(member, entry_path, outcome)?;
         }
         Ok(())
     }
 
     /// `None` if the member is not whole.
-    fn restore(&mut self, member: &Member, spot: Spot, block: Option<BlockPlace>) -> Result<Option<Restored>> {
+    fn restore(
+        &mut self,
+        member: &Member,
+        entry_path: EntryPath,
+        block: Option<BlockPlace>,
+    ) -> Result<Option<Restored>> {
         self.decoded.source.control.check()?;
         if self.is_whole(member) {
             let mut placer = Placer { extraction: self.extraction, restorer: &mut self.restorer };
             let block = block.map(|place| (place, self.decoded.results.bytes()));
-            if let Some(outcome) = placer.with_what_is_at_hand(member, spot, block, true) {
+            if let Some(outcome) = placer.with_what_is_at_hand(member, entry_path, block, true) {
                 return Ok(Some(outcome));
             }
-            if let Some(outcome) = self.assemble(member, spot, None, false)? {
+            if let Some(outcome) = self.assemble(member, entry_path, None, false)? {
                 return Ok(Some(outcome));
             }
         }
         if self.extraction.options.keep_damaged && member.entry().is_file() {
-            let path = marked(spot.path);
-            let outcome = self.assemble(member, Spot::fresh(&path), block, true)?;
+            let path = marked(entry_path.path);
+            let outcome = self.assemble(member, EntryPath::fresh(&path), block, true)?;
             self.report_salvage(member, &path, outcome.unwrap_or(Ok(())))?;
         }
         Ok(None)
@@ -154,11 +159,11 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
     fn assemble(
         &mut self,
         member: &Member,
-        spot: Spot,
+        entry_path: EntryPath,
         block: Option<BlockPlace>,
         is_salvage: bool,
     ) -> Result<Option<Restored>> {
-        let mut assembly = match self.placer().begin(member, spot) {
+        let mut assembly = match self.placer().begin(member, entry_path) {
             Ok(assembly) => assembly,
             Err(failure) => return Ok(Some(Err(failure))),
         };
@@ -168,11 +173,13 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         } else if member.has_own_data() && !is_salvage {
             return Ok(None);
         }
-        let rereads = member.holder.is_some() && member.doubt != Some(Doubt::All);
-        for place in self.decoded.recall.blocks_holding(&data).iter().filter(|_| rereads).copied().collect::<Vec<_>>() {
+        let rereads = member.holder.is_some() && member.uncertainty != Some(Uncertainty::All);
+        for place in
+            self.decoded.earlier_blocks.blocks_holding(&data).iter().filter(|_| rereads).copied().collect::<Vec<_>>()
+        {
             self.decoded.source.control.check()?;
-            let is_lost = self.decoded.ledger.has_lost(place);
-            if !is_lost && !self.decoded.recall.has(self.decoded.source, place) {
+            let is_lost = self.decoded.damage_log.has_lost(place);
+            if !is_lost && !self.decoded.earlier_blocks.has(self.decoded.source, place) {
                 let reason = "the file that it is a copy of is not as it was extracted, and a stream cannot go back";
                 return Ok(Some(Err(io::Error::other(reason).into())));
             }
@@ -183,10 +190,10 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
                 None => return Ok(None),
             }
         }
-        Ok(Some(added.and_then(|()| self.placer().finish(assembly, member, spot, !is_salvage))))
+        Ok(Some(added.and_then(|()| self.placer().finish(assembly, member, entry_path, !is_salvage))))
     }
 
-    fn piece(&mut self, open: Option<&OpenFile>, block: Option<BlockPlace>, is_shared: bool) -> Result<()> {
+    fn piece(&mut self, open: Option<&LargeExtraction>, block: Option<BlockPlace>, is_shared: bool) -> Result<()> {
         let mut is_written = false;
         if let Some(open) = open {
             if let Some(place) = block.filter(|_| open.is_in_order) {
@@ -204,26 +211,26 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         }
     }
 
-    fn close(&mut self, member: &Member, open: &OpenFile) -> Result<()> {
-        let (spot, failure) = (self.spot(member, &open.precedent), locked(&open.failure).take());
-        self.displace(member, &open.precedent)?;
+    fn close(&mut self, member: &Member, open: &LargeExtraction) -> Result<()> {
+        let (entry_path, failure) = (self.entry_path(member, &open.history), locked(&open.failure).take());
+        self.displace(member, &open.history)?;
         let outcome = match (failure, open.file.get()) {
             (Some(failure), _) => Some(Err(failure)),
             (None, Some(file)) if self.is_whole(member) => {
                 let mut extents = std::mem::take(&mut *locked(&open.extents));
                 extents.retain(|extent| extent.offset + u64::from(extent.size) <= member.entry().size);
                 extents.sort_unstable_by_key(|extent| extent.offset);
-                let finished = self.restorer.finish_large_file(file, spot, member.entry());
-                Some(finished.map(|()| self.placer().remember(member, spot, || extents.into())))
+                let finished = self.restorer.finish_large_file(file, entry_path, member.entry());
+                Some(finished.map(|()| self.placer().remember(member, entry_path, || extents.into())))
             }
             (None, Some(file)) if self.extraction.options.keep_damaged => {
-                let path = marked(spot.path);
-                let outcome = self.restorer.finish_large_file(file, Spot::fresh(&path), member.entry());
+                let path = marked(entry_path.path);
+                let outcome = self.restorer.finish_large_file(file, EntryPath::fresh(&path), member.entry());
                 self.report_salvage(member, &path, outcome).map(|()| None)?
             }
             _ => None,
         };
-        self.conclude(member, spot, outcome)
+        self.conclude(member, entry_path, outcome)
     }
 
     fn report_salvage(&mut self, member: &Member, path: &[u8], outcome: Restored) -> Result<()> {
@@ -235,28 +242,28 @@ impl<'a, 'b, 'c> Collector<'a, 'b, 'c> {
         Ok(())
     }
 
-    fn conclude(&mut self, member: &Member, spot: Spot, outcome: Option<Restored>) -> Result<()> {
+    fn conclude(&mut self, member: &Member, entry_path: EntryPath, outcome: Option<Restored>) -> Result<()> {
         let name = || NameHash::of(member.entry().name_bytes());
         match outcome {
             // An older version must not pass for the one that is lost.
-            None if spot.supersedes && member.number >= self.last_number => {
-                self.restorer.withdraw(spot);
+            None if entry_path.supersedes && member.number >= self.last_number => {
+                self.restorer.withdraw(entry_path);
                 self.unwritten.insert(name());
             }
             Some(Ok(())) if self.unwritten.is_empty() => {}
             Some(Ok(())) => drop(self.unwritten.remove(&name())),
-            _ => self.unwritten.extend((!spot.supersedes).then(name)),
+            _ => self.unwritten.extend((!entry_path.supersedes).then(name)),
         }
         self.last_number = self.last_number.max(member.number);
-        self.decoded.ledger.report(member);
+        self.decoded.damage_log.report(member);
         match outcome {
             Some(Err(NoticeKind::Exists)) if self.extraction.options.existing == Existing::Skip => {}
             Some(Err(failure)) => {
-                (self.decoded.ledger.notify)(Notice::new(member.entry().path(), unless_fatal(member, failure)?))
+                (self.decoded.damage_log.notify)(Notice::new(member.entry().path(), unless_fatal(member, failure)?))
             }
             _ => {}
         }
-        self.restorer.notices.drain(..).for_each(&mut *self.decoded.ledger.notify);
+        self.restorer.notices.drain(..).for_each(&mut *self.decoded.damage_log.notify);
         Ok(())
     }
 }
@@ -274,6 +281,6 @@ fn unless_fatal(member: &Member, failure: NoticeKind) -> Result<NoticeKind> {
 }
 
 fn marked(path: &[u8]) -> Vec<u8> {
-    let excess = (split(path).1.len() + DAMAGED_MARK.len()).saturating_sub(LONGEST_NAME);
+    let excess = (split(path).1.len() + DAMAGED_MARK.len()).saturating_sub(MAX_NAME);
     [&path[..path.len() - excess], DAMAGED_MARK].concat()
 }

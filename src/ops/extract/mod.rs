@@ -17,15 +17,15 @@ use std::sync::Mutex;
 
 use crate::api::IoContext;
 use crate::api::{ExtractOptions, Notice, Result, Summary};
-use crate::reader::decode::Reading;
+use crate::reader::decode::ReadJob;
 use crate::reader::select::Selection;
 use crate::storage::Input;
 use crate::tree::restore::Restorer;
 use crate::tree::restore::destination::Destination;
 use crate::tree::restore::finish::finish;
 use crate::tree::restore::own_archive::OwnArchive;
-use collect::Collector;
-use names::Names;
+use collect::ExtractCollector;
+use names::TakenNames;
 use prepare::{Extraction, Preparer};
 use quota::Quota;
 
@@ -41,19 +41,20 @@ pub fn extract(
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
     let archive = OwnArchive::of(&input);
-    let reading = Reading::open(input, &options.read, Selection::new(&options.read)?)?;
+    let reading = ReadJob::open(input, &options.read, Selection::new(&options.read)?)?;
     let destination = &Destination::open(directory, archive, options, &reading.source.control)?;
     let is_partial = reading.selection.is_partial() || options.strip_components > 0;
     let block_size = reading.source.header.block_size;
     let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };
     let preparer = Preparer {
         restorer: Restorer::new(destination),
-        names: Names::new(destination.may_fold_case()),
+        names: TakenNames::new(destination.may_fold_case()),
         quota: Quota::new(options.max_size),
         has_stopped: false,
         open: None,
     };
-    let extracted = reading.run((&extraction, preparer), notify, |decoded| Collector::new(&extraction, decoded).run());
+    let extracted =
+        reading.run((&extraction, preparer), notify, |decoded| ExtractCollector::new(&extraction, decoded).run());
     let finished = finish(destination, notify).or_cannot("sync", directory);
     extracted.and_then(|((), summary)| finished.map(|()| summary))
 }

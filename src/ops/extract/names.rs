@@ -13,7 +13,7 @@ pub(super) fn strip(name: &[u8], parts: usize) -> Option<&[u8]> {
 }
 
 /// How an entry's name relates to earlier ones.
-pub(super) struct Precedent {
+pub(super) struct NameHistory {
     /// An earlier entry had the same stored path.
     pub repeats: bool,
     pub has_namesake: bool,
@@ -28,7 +28,7 @@ struct Taken {
     inode: Option<Arc<Original>>,
 }
 
-pub(super) struct Names {
+pub(super) struct TakenNames {
     /// By the path in the destination.
     taken: HashMap<NameHash, Taken>,
     /// The paths with the case of their last part folded; kept only where the destination needs it.
@@ -39,7 +39,7 @@ pub(super) struct Names {
     pub is_contested: bool,
 }
 
-impl Names {
+impl TakenNames {
     pub fn new(watches_case: bool) -> Self {
         Self {
             taken: HashMap::new(),
@@ -62,7 +62,7 @@ impl Names {
         }
     }
 
-    pub fn take(&mut self, member: &Member, path: &[u8]) -> Precedent {
+    pub fn take(&mut self, member: &Member, path: &[u8]) -> NameHistory {
         let (prefix, is_directory, mut is_new) =
             (self.prefix_of(member.entry(), path), member.entry().is_directory(), false);
         let taken = self.taken.entry(NameHash::of(path)).or_insert_with(|| {
@@ -77,6 +77,6 @@ impl Names {
             |folded: &mut HashSet<_>| !folded.insert(NameHash::of(&join(parent, fold_case(leaf).as_bytes())));
         let has_namesake = is_new && self.folded.as_mut().is_some_and(is_namesake);
         self.is_contested |= has_namesake;
-        Precedent { repeats: !is_new && is_same_name, has_namesake, displaces }
+        NameHistory { repeats: !is_new && is_same_name, has_namesake, displaces }
     }
 }

@@ -10,7 +10,7 @@ use crate::format::index::BlockPlace;
 use crate::reader::records::record::{Extent, Member, Original};
 use crate::sys::threads::locked;
 use crate::tree::restore::destination::Restored;
-use crate::tree::restore::open_parent::Spot;
+use crate::tree::restore::open_parent::EntryPath;
 use crate::tree::restore::{LargeFile, Location, Restorer};
 
 pub(super) struct Placer<'a, 'b> {
@@ -20,12 +20,12 @@ pub(super) struct Placer<'a, 'b> {
 
 /// A file that is being put together from extents.
 pub(super) struct Assembly {
-    content: Content,
+    content: AssemblyContent,
     /// Kept only if it may be referred to.
     extents: Option<Vec<Extent>>,
 }
 
-enum Content {
+enum AssemblyContent {
     Small(Vec<u8>),
     Large(LargeFile),
 }
@@ -35,22 +35,22 @@ impl Assembly {
     pub fn add(&mut self, offset: u64, bytes: &[u8]) -> Restored {
         self.extents.iter_mut().for_each(|extents| extents.push(Extent::of(offset, bytes)));
         match &mut self.content {
-            Content::Small(content) => content[offset as usize..][..bytes.len()].copy_from_slice(bytes),
-            Content::Large(file) => file.write(offset, bytes)?,
+            AssemblyContent::Small(content) => content[offset as usize..][..bytes.len()].copy_from_slice(bytes),
+            AssemblyContent::Large(file) => file.write(offset, bytes)?,
         }
         Ok(())
     }
 }
 
 impl Placer<'_, '_> {
-    pub fn without_content(&mut self, member: &Member, spot: Spot) -> Restored {
+    pub fn without_content(&mut self, member: &Member, entry_path: EntryPath) -> Restored {
         let entry = member.entry();
         match entry.kind {
-            crate::api::EntryKind::Directory => self.restorer.directory(spot, entry)?,
-            crate::api::EntryKind::File => self.restorer.small_file(spot, entry, &[])?,
-            _ => self.restorer.node(spot, entry)?,
+            crate::api::EntryKind::Directory => self.restorer.directory(entry_path, entry)?,
+            crate::api::EntryKind::File => self.restorer.small_file(entry_path, entry, &[])?,
+            _ => self.restorer.node(entry_path, entry)?,
         }
-        self.remember(member, spot, || [].into());
+        self.remember(member, entry_path, || [].into());
         Ok(())
     }
 
@@ -59,42 +59,43 @@ impl Placer<'_, '_> {
     pub fn with_what_is_at_hand(
         &mut self,
         member: &Member,
-        spot: Spot,
+        entry_path: EntryPath,
         block: Option<(BlockPlace, &[u8])>,
         is_its_turn: bool,
     ) -> Option<Restored> {
         if let Some(inode) = member.inode.as_ref().filter(|_| member.entry().hard_link().is_some()) {
-            match self.link(member, spot, inode) {
+            match self.link(member, entry_path, inode) {
                 Ok(false) if is_its_turn => {}
                 Ok(false) => return None,
                 linked => return Some(linked.map(drop)),
             }
         }
         if member.entry().size == 0 {
-            return Some(self.without_content(member, spot));
+            return Some(self.without_content(member, entry_path));
         }
         if let Some(holder) = &member.holder {
-            return self.copy(member, spot, holder).transpose();
+            return self.copy(member, entry_path, holder).transpose();
         }
         let (place, original) = block.filter(|_| member.has_own_data())?;
         let content = member.bytes_in(place, original);
-        let restored = self.restorer.small_file(spot, member.entry(), content);
-        Some(restored.map(|()| self.remember(member, spot, || [Extent::of(0, content)].into())))
+        let restored = self.restorer.small_file(entry_path, member.entry(), content);
+        Some(restored.map(|()| self.remember(member, entry_path, || [Extent::of(0, content)].into())))
     }
 
     fn name_after(&self, original: &Original, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
         locked(&self.extraction.written).name_after(original, previous)
     }
 
-    fn link(&mut self, member: &Member, spot: Spot, inode: &Original) -> Restored<bool> {
+    fn link(&mut self, member: &Member, entry_path: EntryPath, inode: &Original) -> Restored<bool> {
         let files = &self.extraction.written;
         let Some(written) = locked(files).get(inode) else { return Ok(false) };
         while let Some((name, origin)) = self.name_after(inode, None) {
-            let Some(is_linked) = self.restorer.hard_link(spot, member.entry(), &origin, written.fingerprint)? else {
+            let Some(is_linked) = self.restorer.hard_link(entry_path, member.entry(), &origin, written.fingerprint)?
+            else {
                 locked(files).remove_name(inode, name);
                 continue;
             };
-            if is_linked && let Some(location) = self.restorer.locate(spot.path) {
+            if is_linked && let Some(location) = self.restorer.locate(entry_path.path) {
                 locked(files).add_name(inode, StoredName::of(member.entry()), location);
             }
             return Ok(is_linked);
@@ -111,14 +112,14 @@ impl Placer<'_, '_> {
             }
             tried = Some(name);
         }
-        written.rescue.as_deref().cloned()
+        written.saved.as_deref().cloned()
     }
 
     /// `None` if the holder's file is not there, or no longer has the bytes that were written to it.
-    fn copy(&mut self, member: &Member, spot: Spot, holder: &Original) -> Restored<Option<()>> {
+    fn copy(&mut self, member: &Member, entry_path: EntryPath, holder: &Original) -> Restored<Option<()>> {
         let Some(written) = locked(&self.extraction.written).get(holder) else { return Ok(None) };
         let Some((file, start)) = self.reopen(holder, &written) else { return Ok(None) };
-        let (mut assembly, mut bytes) = (self.begin(member, spot)?, Vec::new());
+        let (mut assembly, mut bytes) = (self.begin(member, entry_path)?, Vec::new());
         for extent in written.extents.iter() {
             bytes.resize(extent.size as usize, 0);
             let is_intact =
@@ -128,35 +129,35 @@ impl Placer<'_, '_> {
             }
             assembly.add(extent.offset, &bytes)?;
         }
-        self.finish(assembly, member, spot, true).map(Some)
+        self.finish(assembly, member, entry_path, true).map(Some)
     }
 
-    pub fn begin(&mut self, member: &Member, spot: Spot) -> Restored<Assembly> {
+    pub fn begin(&mut self, member: &Member, entry_path: EntryPath) -> Restored<Assembly> {
         let content = match member.entry().size {
-            size if size <= self.extraction.block_size as u64 => Content::Small(vec![0; size as usize]),
-            _ => Content::Large(self.restorer.begin_large_file(spot)?),
+            size if size <= self.extraction.block_size as u64 => AssemblyContent::Small(vec![0; size as usize]),
+            _ => AssemblyContent::Large(self.restorer.begin_large_file(entry_path)?),
         };
         Ok(Assembly { content, extents: member.inode.is_some().then(Vec::new) })
     }
 
-    pub fn finish(&mut self, assembly: Assembly, member: &Member, spot: Spot, is_whole: bool) -> Restored {
+    pub fn finish(&mut self, assembly: Assembly, member: &Member, entry_path: EntryPath, is_whole: bool) -> Restored {
         match &assembly.content {
-            Content::Small(content) => self.restorer.small_file(spot, member.entry(), content)?,
-            Content::Large(file) => self.restorer.finish_large_file(file, spot, member.entry())?,
+            AssemblyContent::Small(content) => self.restorer.small_file(entry_path, member.entry(), content)?,
+            AssemblyContent::Large(file) => self.restorer.finish_large_file(file, entry_path, member.entry())?,
         }
         if is_whole {
-            self.remember(member, spot, || assembly.extents.unwrap_or_default().into());
+            self.remember(member, entry_path, || assembly.extents.unwrap_or_default().into());
         }
         Ok(())
     }
 
     /// Notes where the member is, for its further names and its copies.
-    pub fn remember(&mut self, member: &Member, spot: Spot, extents: impl FnOnce() -> Arc<[Extent]>) {
+    pub fn remember(&mut self, member: &Member, entry_path: EntryPath, extents: impl FnOnce() -> Arc<[Extent]>) {
         let Some(inode) = &member.inode else { return };
-        let Some(location) = self.restorer.locate(spot.path) else { return };
+        let Some(location) = self.restorer.locate(entry_path.path) else { return };
         let Some(fingerprint) = self.restorer.fingerprint(&location) else { return };
         let (written, name) =
-            (Written { fingerprint, extents: extents(), rescue: None }, StoredName::of(member.entry()));
+            (Written { fingerprint, extents: extents(), saved: None }, StoredName::of(member.entry()));
         let mut files = locked(&self.extraction.written);
         files.insert(inode, written);
         files.add_name(inode, name, location);

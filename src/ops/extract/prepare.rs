@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::names::{Names, Precedent, strip};
+use super::names::{NameHistory, TakenNames, strip};
 use super::place::Placer;
 use super::quota::Quota;
 use super::written::WrittenFiles;
@@ -12,7 +12,7 @@ use crate::reader::decode::task::Consumer;
 use crate::reader::records::record::{Extent, Member, Record};
 use crate::sys::threads::locked;
 use crate::tree::restore::destination::{Destination, Restored};
-use crate::tree::restore::open_parent::Spot;
+use crate::tree::restore::open_parent::EntryPath;
 use crate::tree::restore::{LargeFile, Restorer};
 
 pub(super) struct Extraction<'a> {
@@ -26,18 +26,18 @@ pub(super) struct Extraction<'a> {
 
 pub(super) struct Preparer<'a> {
     pub restorer: Restorer<'a>,
-    pub names: Names,
+    pub names: TakenNames,
     pub quota: Quota,
     pub has_stopped: bool,
-    pub open: Option<Arc<OpenFile>>,
+    pub open: Option<Arc<LargeExtraction>>,
 }
 
 /// How far a record's entries have come.
 #[derive(Default)]
-pub(super) struct Task {
+pub(super) struct RecordSteps {
     /// One for each member of a group.
-    pub steps: Vec<Step>,
-    pub open: Option<Arc<OpenFile>>,
+    pub steps: Vec<RestoreStep>,
+    pub open: Option<Arc<LargeExtraction>>,
     /// Only the collector may touch the destination.
     pub is_in_order: bool,
     pub notices: Vec<Notice>,
@@ -45,14 +45,14 @@ pub(super) struct Task {
     pub stop: Option<Error>,
 }
 
-pub(super) struct Step {
-    pub precedent: Precedent,
+pub(super) struct RestoreStep {
+    pub history: NameHistory,
     pub outcome: Option<Restored>,
 }
 
-pub(super) struct OpenFile {
+pub(super) struct LargeExtraction {
     pub member: Member,
-    pub precedent: Precedent,
+    pub history: NameHistory,
     pub is_in_order: bool,
     /// Unset if it could not be begun.
     pub file: OnceLock<LargeFile>,
@@ -61,9 +61,9 @@ pub(super) struct OpenFile {
     pub extents: Mutex<Vec<Extent>>,
 }
 
-impl OpenFile {
-    pub fn begin(&self, restorer: &mut Restorer, spot: Spot) {
-        match restorer.begin_large_file(spot) {
+impl LargeExtraction {
+    pub fn begin(&self, restorer: &mut Restorer, entry_path: EntryPath) {
+        match restorer.begin_large_file(entry_path) {
             Ok(file) => drop(self.file.set(file)),
             Err(failure) => *locked(&self.failure) = Some(failure),
         }
@@ -89,7 +89,7 @@ impl<'a> Extraction<'a> {
         strip(member.entry().name_bytes(), self.options.strip_components).unwrap_or_default()
     }
 
-    fn prepare_group(&self, preparer: &mut Preparer<'a>, members: &mut Vec<Member>) -> Result<Task> {
+    fn prepare_group(&self, preparer: &mut Preparer<'a>, members: &mut Vec<Member>) -> Result<RecordSteps> {
         members.retain(|member| strip(member.entry().name_bytes(), self.options.strip_components).is_some());
         let (mut steps, mut stop) = (Vec::with_capacity(members.len()), None);
         for member in members.iter() {
@@ -97,17 +97,23 @@ impl<'a> Extraction<'a> {
                 (stop, preparer.has_stopped) = (Some(error), true);
                 break;
             }
-            steps.push(Step { precedent: preparer.names.take(member, self.path(member)), outcome: None });
+            steps.push(RestoreStep { history: preparer.names.take(member, self.path(member)), outcome: None });
         }
         members.truncate(steps.len());
         let is_in_order = preparer.names.is_contested;
         let mut placer = Placer { extraction: self, restorer: &mut preparer.restorer };
         for (member, step) in members.iter().zip(&mut steps).filter(|_| !is_in_order) {
-            if !member.entry().is_file() && member.row.origin.is_none() && member.doubt.is_none() {
-                step.outcome = Some(placer.without_content(member, Spot::fresh(self.path(member))));
+            if !member.entry().is_file() && member.row.origin.is_none() && member.uncertainty.is_none() {
+                step.outcome = Some(placer.without_content(member, EntryPath::fresh(self.path(member))));
             }
         }
-        Ok(Task { steps, stop, open: None, is_in_order, notices: std::mem::take(&mut preparer.restorer.notices) })
+        Ok(RecordSteps {
+            steps,
+            stop,
+            open: None,
+            is_in_order,
+            notices: std::mem::take(&mut preparer.restorer.notices),
+        })
     }
 
     fn prepare_open(&self, preparer: &mut Preparer<'a>, member: &mut Member) -> Result<()> {
@@ -117,11 +123,11 @@ impl<'a> Extraction<'a> {
             return Ok(());
         };
         preparer.quota.open(member.entry(), path)?;
-        let (precedent, is_in_order) = (preparer.names.take(member, path), preparer.names.is_contested);
+        let (history, is_in_order) = (preparer.names.take(member, path), preparer.names.is_contested);
         let (file, failure, extents) = Default::default();
-        let open = OpenFile { member: member.clone(), precedent, is_in_order, file, failure, extents };
+        let open = LargeExtraction { member: member.clone(), history, is_in_order, file, failure, extents };
         if !is_in_order {
-            open.begin(&mut preparer.restorer, Spot::fresh(path));
+            open.begin(&mut preparer.restorer, EntryPath::fresh(path));
             // Its blocks then need no decoding.
             member.is_selected = open.file.get().is_some();
         }
@@ -131,12 +137,12 @@ impl<'a> Extraction<'a> {
 }
 
 impl<'a> Consumer for Extraction<'a> {
-    type Task = Task;
-    type Planner = Preparer<'a>;
+    type Extra = RecordSteps;
+    type Preparer = Preparer<'a>;
 
     const ACTIVITY: Activity = Activity::Write;
 
-    fn prepare(&self, preparer: &mut Preparer<'a>, record: &mut Record) -> Result<Task> {
+    fn prepare(&self, preparer: &mut Preparer<'a>, record: &mut Record) -> Result<RecordSteps> {
         match (&mut *record, preparer.open.clone()) {
             _ if preparer.has_stopped => return Err(Error::Cancelled),
             (Record::Group(members, _), _) => return self.prepare_group(preparer, members),
@@ -152,23 +158,23 @@ impl<'a> Consumer for Extraction<'a> {
             _ => {}
         }
         let open = if matches!(record, Record::Closed(_)) { preparer.open.take() } else { preparer.open.clone() };
-        Ok(Task { open, ..Task::default() })
+        Ok(RecordSteps { open, ..RecordSteps::default() })
     }
 
-    fn consume(&self, record: &Record, task: &mut Task, block: Option<(BlockPlace, &[u8])>) {
-        match (record, &task.open, block) {
+    fn consume(&self, record: &Record, extra: &mut RecordSteps, block: Option<(BlockPlace, &[u8])>) {
+        match (record, &extra.open, block) {
             (Record::Piece(_), Some(open), Some((place, original))) if !open.is_in_order => open.write(place, original),
-            (Record::Group(members, _), ..) if !task.is_in_order => {
+            (Record::Group(members, _), ..) if !extra.is_in_order => {
                 let mut restorer = Restorer::new(self.destination);
                 let mut placer = Placer { extraction: self, restorer: &mut restorer };
-                for (member, step) in members.iter().zip(&mut task.steps) {
-                    let is_usable = member.doubt.is_none() && member.entry().state != FileState::Incomplete;
+                for (member, step) in members.iter().zip(&mut extra.steps) {
+                    let is_usable = member.uncertainty.is_none() && member.entry().state != FileState::Incomplete;
                     if step.outcome.is_none() && is_usable && self.destination.may_go_on() {
                         step.outcome =
-                            placer.with_what_is_at_hand(member, Spot::fresh(self.path(member)), block, false);
+                            placer.with_what_is_at_hand(member, EntryPath::fresh(self.path(member)), block, false);
                     }
                 }
-                task.notices.append(&mut restorer.notices);
+                extra.notices.append(&mut restorer.notices);
             }
             _ => {}
         }

@@ -10,12 +10,12 @@ use crate::reader::records::record::Extent;
 
 /// A temporary file that keeps the content of replaced files, for the links and copies that still need it.
 #[derive(Default)]
-pub(super) struct Rescue {
+pub(super) struct ReplacedFiles {
     file: Option<Arc<File>>,
     size: u64,
 }
 
-impl Rescue {
+impl ReplacedFiles {
     /// The bytes start at `start` in `from`. Returns where they start now.
     pub fn save(
         &mut self,

@@ -17,7 +17,7 @@ pub(super) struct Written {
     pub fingerprint: Fingerprint,
     pub extents: Arc<[Extent]>,
     /// The file and offset where its bytes were saved when it lost its last name.
-    pub rescue: Option<Box<(Arc<File>, u64)>>,
+    pub saved: Option<Box<(Arc<File>, u64)>>,
 }
 
 /// Stands for an entry's path. Short paths sort first, so that a link is made from the name that is quickest to reach.
@@ -70,9 +70,9 @@ impl WrittenFiles {
         self.files.get(&key_of(original)).map(|file| file.written.clone())
     }
 
-    pub fn set_rescue(&mut self, original: &Original, rescue: (Arc<File>, u64)) {
+    pub fn set_saved(&mut self, original: &Original, saved: (Arc<File>, u64)) {
         if let Some(file) = self.files.get_mut(&key_of(original)) {
-            file.written.rescue = Some(Box::new(rescue));
+            file.written.saved = Some(Box::new(saved));
         }
     }
 

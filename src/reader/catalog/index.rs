@@ -7,11 +7,11 @@ use crate::api::survive;
 use crate::codec::CpuEngine;
 use crate::format::block::BLOCK_FRAME_PREFIX;
 use crate::format::entries::{EntryTable, Position};
-use crate::format::frame::{self, Kind};
-use crate::format::index::{self, BlockPlace, Directory, EntryPagePlace, INDEX_DISAGREES, parse_entry_page};
+use crate::format::frame::{self, FrameKind};
+use crate::format::index::{self, BlockPlace, EntryPagePlace, INDEX_DISAGREES, IndexDirectory, parse_entry_page};
 use crate::format::row::Origin;
 use crate::format::{Flaw, require};
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use crate::reader::records::record::Member;
 
 pub(crate) const BAD_ORIGIN: Flaw = Flaw("an entry does not match its origin");
@@ -25,25 +25,25 @@ pub(crate) struct Index {
 
 impl Index {
     /// `None` for a stream, and if any frame of the index is damaged.
-    pub fn if_sound(source: &Source) -> Result<Option<Self>> {
+    pub fn if_sound(source: &FrameReader) -> Result<Option<Self>> {
         if source.is_stream() { Ok(None) } else { survive(Self::open(source)).map(Result::ok) }
     }
 
-    pub fn open(source: &Source) -> Result<Self> {
+    pub fn open(source: &FrameReader) -> Result<Self> {
         let trailer = source.trailer()?;
         source.check_identity_is_readable()?;
         let check = |holds| source.check(trailer.directory_offset, require(holds, INDEX_DISAGREES));
-        let most_pages = trailer.directory_offset.saturating_sub(trailer.index_offset) as usize / frame::HEADER_SIZE;
-        let payload = source.payload_at(trailer.directory_offset, Kind::Directory)?;
-        let directory = source.check(trailer.directory_offset, Directory::from_payload(&payload, most_pages))?;
+        let max_pages = trailer.directory_offset.saturating_sub(trailer.index_offset) as usize / frame::HEADER_SIZE;
+        let payload = source.payload_at(trailer.directory_offset, FrameKind::Directory)?;
+        let directory = source.check(trailer.directory_offset, IndexDirectory::from_payload(&payload, max_pages))?;
         let (pages, end) = (directory.entry_pages, Position { entry: trailer.entry_count, data: trailer.data_size });
         check(pages.first().map_or(end, |page| page.position) == Position::default())?;
         check(pages.is_sorted_by(|a, b| a.offset < b.offset && a.position.entry < b.position.entry))?;
-        pages.iter().try_for_each(|page| source.payload_at(page.offset, Kind::EntryPage).map(drop))?;
+        pages.iter().try_for_each(|page| source.payload_at(page.offset, FrameKind::EntryPage).map(drop))?;
 
         let (mut blocks, mut engine) = (Vec::<BlockPlace>::new(), CpuEngine::default());
         for page in directory.block_pages {
-            let payload = source.payload_at(page.offset, Kind::BlockPage)?;
+            let payload = source.payload_at(page.offset, FrameKind::BlockPage)?;
             for block in source.check(page.offset, index::block_page_from_payload(&payload, &mut engine))? {
                 // Each block takes room in the archive, which so bounds how many there are.
                 let follows = |last: &BlockPlace| {
@@ -71,18 +71,18 @@ impl Index {
         self.end
     }
 
-    pub fn page(&self, source: &Source, number: usize, engine: &mut CpuEngine) -> Result<Option<EntryTable>> {
+    pub fn page(&self, source: &FrameReader, number: usize, engine: &mut CpuEngine) -> Result<Option<EntryTable>> {
         let Some(page) = self.pages.get(number) else { return Ok(None) };
         let (table, end) = source.check(
             page.offset,
-            parse_entry_page(&source.payload_at(page.offset, Kind::EntryPage)?, page.position, engine),
+            parse_entry_page(&source.payload_at(page.offset, FrameKind::EntryPage)?, page.position, engine),
         )?;
         let next = self.pages.get(number + 1).map_or(self.end, |next| next.position);
         source.check(page.offset, require(end == next, INDEX_DISAGREES)).map(|()| Some(table))
     }
 
     /// The last entry with this path, with its content's data offset. Reads only the pages that it must.
-    pub fn find(&self, source: &Source, path: &[u8]) -> Result<Option<Member>> {
+    pub fn find(&self, source: &FrameReader, path: &[u8]) -> Result<Option<Member>> {
         let engine = &mut CpuEngine::default();
         for number in (0..self.pages.len()).rev().filter(|&number| self.pages[number].may_hold(path)) {
             let members = self.page(source, number, engine)?.into_iter().flat_map(Member::all_of);
@@ -93,7 +93,13 @@ impl Index {
         Ok(None)
     }
 
-    fn resolve(&self, source: &Source, mut member: Member, mut page: usize, engine: &mut CpuEngine) -> Result<Member> {
+    fn resolve(
+        &self,
+        source: &FrameReader,
+        mut member: Member,
+        mut page: usize,
+        engine: &mut CpuEngine,
+    ) -> Result<Member> {
         let mut members: Vec<Member> = Vec::new();
         // Origins only lead backwards, so no page is read more than once.
         while let Some(number) = member.row.origin.map(Origin::number) {

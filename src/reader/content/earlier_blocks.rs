@@ -14,25 +14,25 @@ use crate::api::IoContext;
 use crate::api::Result;
 use crate::codec::CpuEngine;
 use crate::format::index::{BlockPlace, blocks_holding};
-use crate::frames::block::Head;
-use crate::frames::reader::Source;
+use crate::frames::block::BlockHead;
+use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
 
 pub(crate) const CANNOT_SPOOL: &str = "spool data (see --temp-dir)";
-const MOST_CACHED_BYTES: usize = 32 << 20;
-const MOST_CACHED_BLOCKS: usize = 64;
+const MAX_CACHED_BYTES: usize = 32 << 20;
+const MAX_CACHED_BLOCKS: usize = 64;
 /// A block that left the cache after a smaller share of it was used, and is needed again, goes to the scratch file.
 /// So decoding costs at most this many times the output, plus twice each block.
 const MAX_DECODED_PER_USED: usize = 4;
 
 struct Spool {
     file: File,
-    frames: Source<'static>,
+    frames: FrameReader<'static>,
     offsets: HashSet<u64>,
 }
 
 #[derive(Default)]
-pub(crate) struct Recall {
+pub(crate) struct EarlierBlocks {
     /// All blocks, if they are known from the index.
     indexed: Option<Arc<[BlockPlace]>>,
     /// Otherwise, those so far that may be asked for.
@@ -48,9 +48,9 @@ pub(crate) struct Recall {
     scratch: Option<Scratch>,
 }
 
-impl Recall {
+impl EarlierBlocks {
     pub fn new(index: Option<&Index>, temp_dir: Option<PathBuf>, memory: usize) -> Self {
-        let (indexed, cache_size) = (index.map(|index| Arc::clone(&index.blocks)), memory.min(MOST_CACHED_BYTES));
+        let (indexed, cache_size) = (index.map(|index| Arc::clone(&index.blocks)), memory.min(MAX_CACHED_BYTES));
         Self { indexed, temp_dir, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
     }
 
@@ -74,7 +74,7 @@ impl Recall {
     }
 
     /// The frame goes to the offset that it has in the archive, and the rest of the spool stays a hole.
-    pub fn set_aside(&mut self, source: &Source, offset: u64, frame: &[u8]) -> Result<()> {
+    pub fn set_aside(&mut self, source: &FrameReader, offset: u64, frame: &[u8]) -> Result<()> {
         let directory = self.temp_dir.get_or_insert_with(std::env::temp_dir);
         let spool = match &mut self.spool {
             Some(spool) => spool,
@@ -89,12 +89,12 @@ impl Recall {
     }
 
     /// Whether `read` has anywhere to read the block from.
-    pub fn has(&self, source: &Source, place: BlockPlace) -> bool {
+    pub fn has(&self, source: &FrameReader, place: BlockPlace) -> bool {
         !source.is_stream() || self.spool.as_ref().is_some_and(|spool| spool.offsets.contains(&place.offset))
     }
 
     /// The bytes of `data`, which the block holds.
-    pub fn read(&mut self, source: &Source, place: BlockPlace, data: Range<u64>) -> Result<&[u8]> {
+    pub fn read(&mut self, source: &FrameReader, place: BlockPlace, data: Range<u64>) -> Result<&[u8]> {
         let part = (data.start - place.data_offset) as usize..(data.end - place.data_offset) as usize;
         let age = self.cache.iter().position(|(offset, _)| *offset == place.offset);
         if age.is_none() && self.scratch.as_mut().is_some_and(|scratch| scratch.load(place.offset, &part)) {
@@ -105,17 +105,17 @@ impl Recall {
             None => (place.offset, self.decode(source, place)?),
         };
         self.bytes_used.iter_mut().for_each(|used| *used.entry(place.offset).or_default() += part.len());
-        self.cache.truncate((self.cache_size / source.header.block_size).clamp(1, MOST_CACHED_BLOCKS) - 1);
+        self.cache.truncate((self.cache_size / source.header.block_size).clamp(1, MAX_CACHED_BLOCKS) - 1);
         self.cache.push_front(block);
         Ok(&self.cache[0].1[part])
     }
 
-    fn decode(&mut self, source: &Source, place: BlockPlace) -> Result<Vec<u8>> {
+    fn decode(&mut self, source: &FrameReader, place: BlockPlace) -> Result<Vec<u8>> {
         if !self.has(source, place) {
             return Err(io::Error::other("data that is needed again was not kept")).or_cannot("read", &source.name);
         }
         let frames = self.spool.as_ref().map_or(source, |spool| &spool.frames);
-        let original = Head::read_at(frames, place)?.decode(frames, &mut self.engine)?;
+        let original = BlockHead::read_at(frames, place)?.decode(frames, &mut self.engine)?;
         let used_last_time = self.bytes_used.as_mut().and_then(|used| used.remove(&place.offset));
         if used_last_time.is_some_and(|used| used < original.len() / MAX_DECODED_PER_USED)
             && self.add_to_scratch(place, &original).is_err()

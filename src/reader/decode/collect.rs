@@ -2,61 +2,61 @@
 
 use std::ops::Range;
 
-use super::task::Job;
+use super::task::DecodeTask;
 use crate::api::Result;
 use crate::api::survive;
 use crate::format::index::BlockPlace;
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use crate::pipeline::Results;
-use crate::reader::content::earlier_blocks::Recall;
-use crate::reader::damage_log::Ledger;
+use crate::reader::content::earlier_blocks::EarlierBlocks;
+use crate::reader::damage_log::DamageLog;
 use crate::reader::records::record::{Block, Record};
 
 /// The jobs in order, with the damage among them entered in the ledger.
-pub(crate) struct Decoded<'a, Task> {
-    pub results: Results<'a, Job<Task>>,
-    pub source: &'a Source<'a>,
-    pub ledger: Ledger<'a>,
-    pub recall: Recall,
+pub(crate) struct Decoded<'a, Extra> {
+    pub results: Results<'a, DecodeTask<Extra>>,
+    pub source: &'a FrameReader<'a>,
+    pub damage_log: DamageLog<'a>,
+    pub earlier_blocks: EarlierBlocks,
     /// The last job's.
     pub(super) frame: Option<(u64, Vec<u8>)>,
 }
 
-impl<Task> Decoded<'_, Task> {
-    pub fn next(&mut self) -> Result<Option<Job<Task>>> {
-        let Some(mut job) = self.results.next()? else { return Ok(None) };
-        match &job.record {
-            Record::Damage(damage) => self.ledger.damage(*damage),
-            Record::Lost(data) => self.ledger.lose(data.clone()),
+impl<Extra> Decoded<'_, Extra> {
+    pub fn next(&mut self) -> Result<Option<DecodeTask<Extra>>> {
+        let Some(mut task) = self.results.next()? else { return Ok(None) };
+        match &task.record {
+            Record::Damage(damage) => self.damage_log.damage(*damage),
+            Record::Lost(data) => self.damage_log.lose(data.clone()),
             _ => {}
         }
         self.frame = None;
-        if let Some(&Block { place, .. }) = job.record.block() {
+        if let Some(&Block { place, .. }) = task.record.block() {
             self.source.control.reach(place.data().end);
-            self.frame = job.frame.take().map(|frame| (place.offset, frame));
-            if job.may_be_reread {
-                self.recall.note(place);
+            self.frame = task.frame.take().map(|frame| (place.offset, frame));
+            if task.may_be_reread {
+                self.earlier_blocks.note(place);
             }
-            job.damage.into_iter().for_each(|damage| self.ledger.lose_block(place, damage));
+            task.damage.into_iter().for_each(|damage| self.damage_log.lose_block(place, damage));
         }
-        Ok(Some(job))
+        Ok(Some(task))
     }
 
     /// Makes sure that the last job's block can be read again.
     pub fn keep_block(&mut self) -> Result<()> {
-        self.frame.take().map_or(Ok(()), |(offset, frame)| self.recall.set_aside(self.source, offset, &frame))
+        self.frame.take().map_or(Ok(()), |(offset, frame)| self.earlier_blocks.set_aside(self.source, offset, &frame))
     }
 
     /// Gives `data` from an earlier block. `None` if that is lost, which the ledger then knows.
     pub fn reread(&mut self, place: BlockPlace, data: Range<u64>) -> Result<Option<&[u8]>> {
-        if self.ledger.has_lost(place) {
-            self.ledger.lose(place.data());
+        if self.damage_log.has_lost(place) {
+            self.damage_log.lose(place.data());
             return Ok(None);
         }
-        match survive(self.recall.read(self.source, place, data))? {
+        match survive(self.earlier_blocks.read(self.source, place, data))? {
             Ok(original) => Ok(Some(original)),
             Err(damage) => {
-                self.ledger.lose_block(place, damage);
+                self.damage_log.lose_block(place, damage);
                 Ok(None)
             }
         }

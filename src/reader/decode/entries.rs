@@ -4,11 +4,11 @@ use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
-use super::Reading;
+use super::ReadJob;
 use super::collect::Decoded;
 use crate::api::{Entry, Error, IoContext, Notice, Result, Summary};
 use crate::format::index::BlockPlace;
-use crate::reader::records::record::{Doubt, Member, Record};
+use crate::reader::records::record::{Member, Record, Uncertainty};
 use crate::sys::file::holes::ZEROS;
 
 /// The entries of the archive that [`read`](crate::read) is decoding.
@@ -51,7 +51,7 @@ impl Chunk<'_> {
     }
 }
 
-impl Reading<'_> {
+impl ReadJob<'_> {
     pub fn in_order<T>(
         self,
         notify: &mut dyn FnMut(Notice),
@@ -95,12 +95,12 @@ impl Entries<'_, '_> {
 
     fn pull(&mut self) -> Result<Option<Record>> {
         self.block = None;
-        let Some(job) = self.decoded.next()? else { return Ok(None) };
-        self.block = job.decoded();
-        if self.keeps_shared && job.shared_files > 0 {
+        let Some(task) = self.decoded.next()? else { return Ok(None) };
+        self.block = task.decoded();
+        if self.keeps_shared && task.shared_files > 0 {
             self.decoded.keep_block()?;
         }
-        Ok(Some(job.record))
+        Ok(Some(task.record))
     }
 
     /// Takes the next record of the open file.
@@ -111,7 +111,7 @@ impl Entries<'_, '_> {
             Some(Record::Piece(block)) => current.reached = Some(block.place.data().end),
             Some(Record::Closed(file)) => (current.member, current.reached) = (*file, None),
             Some(_) => {}
-            None => (current.member.doubt, current.reached) = (Some(Doubt::All), None),
+            None => (current.member.uncertainty, current.reached) = (Some(Uncertainty::All), None),
         }
         Ok(())
     }
@@ -126,7 +126,7 @@ impl Entries<'_, '_> {
             self.pull_piece()?;
         }
         let member = self.current.take().map(|current| current.member);
-        member.iter().for_each(|member| self.decoded.ledger.report(member));
+        member.iter().for_each(|member| self.decoded.damage_log.report(member));
         Ok(member)
     }
 
@@ -150,7 +150,7 @@ impl Entries<'_, '_> {
     #[cfg(feature = "tar")]
     pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = Range<u64>> {
         let data = member.data();
-        let blocks = self.decoded.recall.blocks_holding(&data).iter();
+        let blocks = self.decoded.earlier_blocks.blocks_holding(&data).iter();
         blocks.map(move |block| {
             block.data_offset.max(data.start) - data.start..block.data().end.min(data.end) - data.start
         })
@@ -180,13 +180,13 @@ impl Entries<'_, '_> {
         if start >= end {
             return Ok(None);
         }
-        let lost = if current.member.doubt == Some(Doubt::All) {
+        let lost = if current.member.uncertainty == Some(Uncertainty::All) {
             Some(start..end)
         } else {
-            self.decoded.ledger.next_loss(start)
+            self.decoded.damage_log.next_loss(start)
         };
         let block = match current.is_reread {
-            true => self.decoded.recall.blocks_holding(&(start..end)).first().copied(),
+            true => self.decoded.earlier_blocks.blocks_holding(&(start..end)).first().copied(),
             false => self.block.filter(|block| block.data().end > start),
         };
         // Whatever begins or ends next bounds the chunk.
@@ -209,12 +209,12 @@ impl Entries<'_, '_> {
 
     /// The error for content that turned out to be lost.
     pub(crate) fn loss(&self) -> Error {
-        self.decoded.ledger.verdict().err().unwrap_or(Error::Cancelled)
+        self.decoded.damage_log.verdict().err().unwrap_or(Error::Cancelled)
     }
 
     /// Whether the current entry, read to its end, may really be longer.
     pub(crate) fn lacks_end(&self) -> bool {
-        self.current.as_ref().is_some_and(|current| current.member.doubt.is_some())
+        self.current.as_ref().is_some_and(|current| current.member.uncertainty.is_some())
     }
 }
 

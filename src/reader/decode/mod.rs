@@ -8,20 +8,20 @@ pub(crate) mod task;
 use std::ops::Range;
 
 use super::catalog::index::Index;
-use super::content::earlier_blocks::Recall;
-use super::damage_log::Ledger;
+use super::content::earlier_blocks::EarlierBlocks;
+use super::damage_log::DamageLog;
 use super::records::Records;
 use super::records::record::Member;
 use super::select::Selection;
 use crate::api::survive;
 use crate::api::{Notice, ReadOptions, Result, Summary};
 use crate::engine::workload::Workload;
-use crate::frames::reader::Source;
-use crate::pipeline::{self, Engines};
+use crate::frames::reader::FrameReader;
+use crate::pipeline::{self, JobResources};
 use crate::storage::Input;
 use collect::Decoded;
 use produce::Producer;
-use task::{Consumer, Decoding};
+use task::{Consumer, DecodeWork};
 
 /// Which blocks a command may ask for a second time.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,9 +32,9 @@ pub(crate) enum Rereads {
 }
 
 /// A job that has its archive and its hardware, and has read no entry yet.
-pub(crate) struct Reading<'a> {
-    pub source: Source<'a>,
-    pub engines: Engines,
+pub(crate) struct ReadJob<'a> {
+    pub source: FrameReader<'a>,
+    pub resources: JobResources,
     options: &'a ReadOptions,
     pub selection: Selection,
     /// If this is set, it guides the job, which then sees only the damage in what it needs.
@@ -46,16 +46,19 @@ pub(crate) struct Reading<'a> {
     pub rereads: Rereads,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> ReadJob<'a> {
     /// A whole archive is scanned, so that all its damage is found. For a part, the index is used.
     pub fn open(input: Input<'a>, options: &'a ReadOptions, selection: Selection) -> Result<Self> {
-        let source = Source::open(input, options)?;
-        let engines =
-            Engines::open(options.engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
-        engines.named_device()?;
+        let source = FrameReader::open(input, options)?;
+        let resources = JobResources::open(
+            options.engine,
+            Workload::Decode { block_size: source.header.block_size },
+            &source.control,
+        )?;
+        resources.named_device()?;
         let mut reading = Self {
             source,
-            engines,
+            resources,
             options,
             selection,
             index: None,
@@ -80,20 +83,20 @@ impl<'a> Reading<'a> {
     /// Fails at the end if there was damage.
     pub fn run<C: Consumer, T>(
         self,
-        (consumer, mut planner): (&C, C::Planner),
+        (consumer, mut preparer): (&C, C::Preparer),
         notify: &mut dyn FnMut(Notice),
-        collect: impl FnOnce(&mut Decoded<C::Task>) -> Result<T>,
+        collect: impl FnOnce(&mut Decoded<C::Extra>) -> Result<T>,
     ) -> Result<(T, Summary)> {
-        let Self { source, engines, options, mut selection, index, file, window, rereads } = self;
+        let Self { source, resources, options, mut selection, index, file, window, rereads } = self;
         if !source.is_stream()
             && let Ok(trailer) = survive(source.trailer())?
         {
             source.control.expect(trailer.data_size);
         }
         if !selection.is_partial() && file.is_none() {
-            engines.expect(source.size().unwrap_or(0));
+            resources.expect(source.size().unwrap_or(0));
         }
-        let recall = Recall::new(index.as_ref(), options.temp_dir.clone(), engines.spare_bytes);
+        let earlier_blocks = EarlierBlocks::new(index.as_ref(), options.temp_dir.clone(), resources.spare_bytes);
         let records = match (index, file) {
             (Some(index), Some(file)) => Records::of_file(&source, index, file, &window),
             (index, _) => Records::new(&source, index),
@@ -108,21 +111,21 @@ impl<'a> Reading<'a> {
             data_size: 0,
         };
         let ((collected, verdict, has_ended), usage) = pipeline::run(
-            &engines,
-            &Decoding { source: &source, consumer },
-            |feed| producer.run(records, feed, |record| consumer.prepare(&mut planner, record)),
+            &resources,
+            &DecodeWork { source: &source, consumer },
+            |feed| producer.run(records, feed, |record| consumer.prepare(&mut preparer, record)),
             |results| {
                 let mut notify = |notice| notify(notice);
                 let mut decoded = Decoded {
                     results,
                     source: &source,
-                    ledger: Ledger::new(&source.name, &mut notify),
-                    recall,
+                    damage_log: DamageLog::new(&source.name, &mut notify),
+                    earlier_blocks,
                     frame: None,
                 };
                 let collected = collect(&mut decoded)?;
-                survive(source.check_unchanged(0))?.unwrap_or_else(|damage| decoded.ledger.damage(damage));
-                Ok((collected, decoded.ledger.verdict(), decoded.results.has_ended()))
+                survive(source.check_unchanged(0))?.unwrap_or_else(|damage| decoded.damage_log.damage(damage));
+                Ok((collected, decoded.damage_log.verdict(), decoded.results.has_ended()))
             },
         )?;
         let summary = Summary {

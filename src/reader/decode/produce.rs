@@ -3,28 +3,28 @@
 use std::ops::Range;
 
 use super::Rereads;
-use super::task::Job;
+use super::task::DecodeTask;
 use crate::api::Result;
 use crate::api::survive;
 use crate::engine::slot::Slot;
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use crate::pipeline::Feed;
 use crate::reader::records::Records;
 use crate::reader::records::record::{Block, Member, Record};
 use crate::reader::select::Selection;
 
 pub(super) struct Producer<'a> {
-    pub source: &'a Source<'a>,
+    pub source: &'a FrameReader<'a>,
     pub selection: &'a mut Selection,
     pub window: Range<u64>,
     pub rereads: Rereads,
-    pub open: Option<OpenFile>,
+    pub open: Option<OpenSelection>,
     pub entries: u64,
     pub data_size: u64,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct OpenFile {
+pub(super) struct OpenSelection {
     data_offset: u64,
     is_selected: bool,
     /// Selected, and not passed over by the consumer.
@@ -33,15 +33,15 @@ pub(super) struct OpenFile {
 }
 
 impl Producer<'_> {
-    pub fn run<Task>(
+    pub fn run<Extra>(
         &mut self,
         mut records: Records,
-        mut feed: Feed<Job<Task>>,
-        mut prepare: impl FnMut(&mut Record) -> Result<Task>,
+        mut feed: Feed<DecodeTask<Extra>>,
+        mut prepare: impl FnMut(&mut Record) -> Result<Extra>,
     ) -> Result<()> {
         while let Some(mut record) = records.next()? {
             let shared_files = self.select(&mut record);
-            let task = prepare(&mut record)?;
+            let extra = prepare(&mut record)?;
             let is_wanted = self.wants_block(&record);
             let may_be_reread = match self.rereads {
                 Rereads::Nothing => false,
@@ -54,11 +54,12 @@ impl Producer<'_> {
                 is_wanted || head.is_some() || matches!(&record, Record::Group(members, _) if !members.is_empty());
             let mut slot = if needs_slot { feed.slot()? } else { Slot::empty() };
             let closes_file = matches!(&record, Record::Closed(file) if file.is_selected);
-            let mut job = Job { record, task, shared_files, head, is_wanted, may_be_reread, frame: None, damage: None };
+            let mut task =
+                DecodeTask { record, extra, shared_files, head, is_wanted, may_be_reread, frame: None, damage: None };
             if let Some(head) = head.filter(|_| self.source.is_stream()) {
-                job.damage = survive(head.read_body(self.source, slot.resize(head.body_size())))?.err();
+                task.damage = survive(head.read_body(self.source, slot.resize(head.body_size())))?.err();
             }
-            feed.submit(job, slot)?;
+            feed.submit(task, slot)?;
             if closes_file {
                 feed.end_file()?;
             }
@@ -77,8 +78,12 @@ impl Producer<'_> {
             Record::Open(file) => {
                 file.is_selected = self.selection.takes(file.entry());
                 let Member { data_offset, is_selected, .. } = **file;
-                self.open =
-                    Some(OpenFile { data_offset, is_selected, is_wanted: is_selected, is_shared: file.row.is_shared });
+                self.open = Some(OpenSelection {
+                    data_offset,
+                    is_selected,
+                    is_wanted: is_selected,
+                    is_shared: file.row.is_shared,
+                });
             }
             Record::Piece(_) => shared_files = self.open.is_some_and(|open| open.is_shared).into(),
             Record::Closed(file) => file.is_selected = self.open.take().is_some_and(|open| open.is_selected),

@@ -2,14 +2,14 @@
 
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 
-use super::scan::{Frames, OUT_OF_ORDER};
+use super::scan::{FrameCursor, OUT_OF_ORDER};
 use crate::api::Result;
 use crate::codec::CpuEngine;
 use crate::format::entries::Position;
-use crate::format::frame::{FrameHeader, Kind};
+use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::Trailer;
 use crate::format::index::{
-    self, BlockPagePlace, BlockPlace, Directory, EntryPagePlace, INDEX_DISAGREES, parse_entry_page,
+    self, BlockPagePlace, BlockPlace, EntryPagePlace, INDEX_DISAGREES, IndexDirectory, parse_entry_page,
 };
 use crate::format::require;
 use crate::format::row::Row;
@@ -47,15 +47,15 @@ impl Digest {
 
 /// Reads from the index's first frame to the end of the archive.
 pub(super) fn check(
-    frames: &mut Frames,
+    frames: &mut FrameCursor,
     mut frame: FrameHeader,
     stream: &Digest,
     engine: &mut CpuEngine,
 ) -> Result<()> {
     let (source, index_offset) = (frames.source, frame.offset);
     let (mut digest, mut directory, mut position) =
-        (Digest::with_key(stream.key.clone()), Directory::default(), Position::default());
-    while frame.kind == Kind::EntryPage && directory.entry_pages.len() < index::MAX_PAGES {
+        (Digest::with_key(stream.key.clone()), IndexDirectory::default(), Position::default());
+    while frame.kind == FrameKind::EntryPage && directory.entry_pages.len() < index::MAX_PAGES {
         source.control.check()?;
         let table;
         (table, position) = source.check(frame.offset, parse_entry_page(&source.payload(&frame)?, position, engine))?;
@@ -63,20 +63,20 @@ pub(super) fn check(
         directory.entry_pages.push(EntryPagePlace::new(frame.offset, table.start, &table.closed));
         frame = frames.next()?;
     }
-    while frame.kind == Kind::BlockPage && directory.block_pages.len() < index::MAX_PAGES {
+    while frame.kind == FrameKind::BlockPage && directory.block_pages.len() < index::MAX_PAGES {
         let blocks = source.check(frame.offset, index::block_page_from_payload(&source.payload(&frame)?, engine))?;
         directory.block_pages.push(BlockPagePlace { offset: frame.offset, data_offset: blocks[0].data_offset });
         blocks.into_iter().for_each(|block| digest.add_block(block));
         frame = frames.next()?;
     }
-    source.check(frame.offset, require(frame.kind == Kind::Directory, OUT_OF_ORDER.0))?;
+    source.check(frame.offset, require(frame.kind == FrameKind::Directory, OUT_OF_ORDER.0))?;
     let pages = directory.entry_pages.len() + directory.block_pages.len();
-    let stored = source.check(frame.offset, Directory::from_payload(&source.payload(&frame)?, pages))?;
+    let stored = source.check(frame.offset, IndexDirectory::from_payload(&source.payload(&frame)?, pages))?;
     source.check(index_offset, require(stored == directory && digest.value() == stream.value(), INDEX_DISAGREES))?;
     frames.check_identity()?;
 
     let last = frames.next()?;
-    source.check(last.offset, require(last.kind == Kind::Trailer, OUT_OF_ORDER.0))?;
+    source.check(last.offset, require(last.kind == FrameKind::Trailer, OUT_OF_ORDER.0))?;
     let trailer = source.check(last.offset, Trailer::from_payload(&source.payload(&last)?))?;
     let expected = Trailer {
         header: if source.header_damage.is_some() { trailer.header } else { source.header },

@@ -8,7 +8,7 @@ use crate::api::Result;
 use crate::codec::CpuEngine;
 use crate::format::entries::Position;
 use crate::format::index::{BlockPlace, blocks_holding};
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
 
 pub(super) struct IndexWalk {
@@ -35,7 +35,11 @@ impl IndexWalk {
     }
 
     /// Goes on from where a scan has stopped. `None` if the index does not agree about that place.
-    pub fn resume(source: &Source, index: Index, (position, reached): (Position, Option<u64>)) -> Result<Option<Self>> {
+    pub fn resume(
+        source: &FrameReader,
+        index: Index,
+        (position, reached): (Position, Option<u64>),
+    ) -> Result<Option<Self>> {
         let mut walk = Self { next_page: index.page_of(position.entry), ..Self::new(index) };
         walk.read_page(source)?;
         walk.members.retain(|member| member.number >= position.entry);
@@ -62,7 +66,7 @@ impl IndexWalk {
         Self { next_page: usize::MAX, open: Some((file, start..end)), ..Self::new(index) }
     }
 
-    fn read_page(&mut self, source: &Source) -> Result<()> {
+    fn read_page(&mut self, source: &FrameReader) -> Result<()> {
         match self.index.page(source, self.next_page, &mut self.engine)? {
             Some(table) => (self.members, self.next_page) = (Member::all_of(table).collect(), self.next_page + 1),
             None => self.has_ended = true,
@@ -70,7 +74,7 @@ impl IndexWalk {
         Ok(())
     }
 
-    pub fn step(&mut self, source: &Source, out: &mut VecDeque<Record>) -> Result<()> {
+    pub fn step(&mut self, source: &FrameReader, out: &mut VecDeque<Record>) -> Result<()> {
         let unread = |place| Block { place, head: None };
         if let Some((file, mut rest)) = self.open.take() {
             match blocks_holding(&self.index.blocks, &rest).first() {

@@ -16,19 +16,19 @@ use crate::api::survive;
 use crate::api::{Damage, Result};
 use crate::format::identity::Identity;
 use crate::format::row::{Origin, attributes_text_size};
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 use index_walk::IndexWalk;
-use record::{Doubt, Member, Original, Record};
+use record::{Member, Original, Record, Uncertainty};
 use scan::Scanner;
 
-enum Guide<'a> {
+enum RecordSource<'a> {
     Scan(Box<Scanner<'a>>),
     Index(Box<IndexWalk>),
 }
 
 pub(crate) struct Records<'a> {
-    source: &'a Source<'a>,
-    guide: Guide<'a>,
+    source: &'a FrameReader<'a>,
+    record_source: RecordSource<'a>,
     ready: VecDeque<Record>,
     held_back: Option<Record>,
     /// By entry number. A further name of a file maps to its first.
@@ -39,15 +39,15 @@ pub(crate) struct Records<'a> {
 
 impl<'a> Records<'a> {
     /// Without an index, it scans.
-    pub fn new(source: &'a Source, index: Option<Index>) -> Self {
-        let guide = match index {
-            Some(index) => Guide::Index(Box::new(IndexWalk::new(index))),
-            None => Guide::Scan(Box::new(Scanner::new(source))),
+    pub fn new(source: &'a FrameReader, index: Option<Index>) -> Self {
+        let record_source = match index {
+            Some(index) => RecordSource::Index(Box::new(IndexWalk::new(index))),
+            None => RecordSource::Scan(Box::new(Scanner::new(source))),
         };
         let ready = source.header_damage.map(Record::Damage).into_iter().collect();
         Self {
             source,
-            guide,
+            record_source,
             ready,
             held_back: None,
             originals: HashMap::new(),
@@ -57,15 +57,16 @@ impl<'a> Records<'a> {
     }
 
     /// `file` is what `Index::find` gave.
-    pub fn of_file(source: &'a Source, index: Index, file: Member, window: &Range<u64>) -> Self {
+    pub fn of_file(source: &'a FrameReader, index: Index, file: Member, window: &Range<u64>) -> Self {
         let mut records = Self::new(source, None);
-        records.guide = Guide::Index(Box::new(IndexWalk::of_file(index, file, window, &mut records.ready)));
+        records.record_source =
+            RecordSource::Index(Box::new(IndexWalk::of_file(index, file, window, &mut records.ready)));
         records
     }
 
     /// The archive's identity, once a scan has checked it.
     pub fn identity(&self) -> Option<Identity> {
-        if let Guide::Scan(scanner) = &self.guide { scanner.identity() } else { None }
+        if let RecordSource::Scan(scanner) = &self.record_source { scanner.identity() } else { None }
     }
 
     pub fn next(&mut self) -> Result<Option<Record>> {
@@ -79,20 +80,23 @@ impl<'a> Records<'a> {
                 let mut is_sound = true;
                 for member in record.closed() {
                     self.source.held_text.add(held_size(member))?;
-                    is_sound &= self.tie(member);
+                    is_sound &= self.link_to_origin(member);
                 }
                 if is_sound || std::mem::replace(&mut self.has_seen_damage, true) {
                     return Ok(Some(record));
                 }
                 // Damage is always reported ahead of the entries that it costs.
-                let offset =
-                    if let Guide::Scan(scanner) = &self.guide { scanner.offset() } else { self.source.known_size() };
+                let offset = if let RecordSource::Scan(scanner) = &self.record_source {
+                    scanner.offset()
+                } else {
+                    self.source.known_size()
+                };
                 self.held_back = Some(record);
                 return Ok(Some(Record::Damage(Damage { offset, reason: BAD_ORIGIN.0 })));
             }
-            let stepped = match &mut self.guide {
-                Guide::Scan(scanner) if !scanner.has_ended => scanner.step(&mut self.ready),
-                Guide::Index(walk) if !walk.has_ended => walk.step(self.source, &mut self.ready),
+            let stepped = match &mut self.record_source {
+                RecordSource::Scan(scanner) if !scanner.has_ended => scanner.step(&mut self.ready),
+                RecordSource::Index(walk) if !walk.has_ended => walk.step(self.source, &mut self.ready),
                 _ => return Ok(None),
             };
             if let Err(damage) = survive(stepped)? {
@@ -103,11 +107,11 @@ impl<'a> Records<'a> {
     }
 
     fn recover(&mut self) -> Result<()> {
-        match &mut self.guide {
+        match &mut self.record_source {
             // Its checksums were sound, so it was made wrong, and nothing in it can be trusted.
-            Guide::Index(walk) => walk.has_ended = true,
-            Guide::Scan(scanner) if scanner.has_ended => {}
-            Guide::Scan(scanner) => {
+            RecordSource::Index(walk) => walk.has_ended = true,
+            RecordSource::Scan(scanner) if scanner.has_ended => {}
+            RecordSource::Scan(scanner) => {
                 let index = if std::mem::replace(&mut self.has_tried_index, true) {
                     None
                 } else {
@@ -115,7 +119,7 @@ impl<'a> Records<'a> {
                 };
                 let resumed = index.map(|index| survive(IndexWalk::resume(self.source, index, scanner.progress())));
                 match resumed.transpose()? {
-                    Some(Ok(Some(walk))) => self.guide = Guide::Index(Box::new(walk)),
+                    Some(Ok(Some(walk))) => self.record_source = RecordSource::Index(Box::new(walk)),
                     _ => scanner.recover(&mut self.ready)?,
                 }
             }
@@ -124,25 +128,25 @@ impl<'a> Records<'a> {
     }
 
     /// False if the member's origin is lost, or never was.
-    fn tie(&mut self, member: &mut Member) -> bool {
+    fn link_to_origin(&mut self, member: &mut Member) -> bool {
         if let Some(origin) = member.row.origin {
             let Some(original) = self.originals.get(&origin.number()).filter(|found| member.inherit(&found.content))
             else {
-                member.doubt = Some(Doubt::All);
+                member.uncertainty = Some(Uncertainty::All);
                 return false;
             };
-            member.doubt = member.doubt.or(original.doubt);
+            member.uncertainty = member.uncertainty.or(original.uncertainty);
             member.holder = Some(Arc::clone(original.holder.as_ref().unwrap_or(original)));
             if let Origin::Link(_) = origin {
                 member.row.entry.hard_link = Some(Arc::clone(&original.path));
                 member.inode = Some(Arc::clone(original));
             }
         }
-        if member.row.is_shared && member.doubt != Some(Doubt::All) {
+        if member.row.is_shared && member.uncertainty != Some(Uncertainty::All) {
             let (content, holder) = (member.content(), member.holder.clone());
             let original = || {
                 let path = member.row.entry.path().into();
-                Arc::new(Original { path, content, doubt: member.doubt, holder })
+                Arc::new(Original { path, content, uncertainty: member.uncertainty, holder })
             };
             self.originals.insert(member.number, Arc::clone(member.inode.get_or_insert_with(original)));
         }

@@ -9,7 +9,7 @@ use crate::api::{Damage, Entry, EntryKind, FileState};
 use crate::format::entries::{EntryTable, Position};
 use crate::format::index::BlockPlace;
 use crate::format::row::Row;
-use crate::frames::block::Head;
+use crate::frames::block::BlockHead;
 
 pub(crate) enum Record {
     /// Closed entries, and the block that holds their own data, if they have any and it is not lost.
@@ -47,7 +47,7 @@ impl Record {
 pub(crate) struct Block {
     pub place: BlockPlace,
     /// `None` if the block is known only from the index. Nothing after it has been read.
-    pub head: Option<Head>,
+    pub head: Option<BlockHead>,
 }
 
 #[derive(Clone)]
@@ -56,7 +56,7 @@ pub(crate) struct Member {
     pub number: u64,
     /// Where its content starts, be that its own or its origin's.
     pub data_offset: u64,
-    pub doubt: Option<Doubt>,
+    pub uncertainty: Option<Uncertainty>,
     pub is_selected: bool,
     /// The entry that is its first name, which may be itself. Only if the archive may have another.
     pub inode: Option<Arc<Original>>,
@@ -66,7 +66,7 @@ pub(crate) struct Member {
 
 /// Why a file cannot be trusted, whatever became of its blocks.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Doubt {
+pub(crate) enum Uncertainty {
     /// Its closing is lost.
     End,
     /// What its content is cannot be told.
@@ -79,7 +79,7 @@ impl Member {
             row,
             number: position.entry,
             data_offset: position.data,
-            doubt: None,
+            uncertainty: None,
             is_selected: true,
             inode: None,
             holder: None,
@@ -102,14 +102,14 @@ impl Member {
         self.data_offset..self.data_offset + self.row.entry.size
     }
 
-    pub fn content(&self) -> Content {
+    pub fn content(&self) -> ContentRef {
         let Entry { kind, size, state, .. } = self.entry();
-        Content { kind: discriminant(kind), size: *size, state: *state, data_offset: self.data_offset }
+        ContentRef { kind: discriminant(kind), size: *size, state: *state, data_offset: self.data_offset }
     }
 
     /// Takes its origin's content. False if that does not fit it.
-    pub fn inherit(&mut self, origin: &Content) -> bool {
-        let fits = *origin == Content { data_offset: origin.data_offset, ..self.content() };
+    pub fn inherit(&mut self, origin: &ContentRef) -> bool {
+        let fits = *origin == ContentRef { data_offset: origin.data_offset, ..self.content() };
         if fits {
             self.data_offset = origin.data_offset;
         }
@@ -128,7 +128,7 @@ impl Member {
 
 /// What an origin passes on.
 #[derive(PartialEq)]
-pub(crate) struct Content {
+pub(crate) struct ContentRef {
     kind: Discriminant<EntryKind>,
     size: u64,
     state: FileState,
@@ -138,8 +138,8 @@ pub(crate) struct Content {
 /// An entry that later ones may refer to.
 pub(crate) struct Original {
     pub path: Arc<Path>,
-    pub(super) content: Content,
-    pub(super) doubt: Option<Doubt>,
+    pub(super) content: ContentRef,
+    pub(super) uncertainty: Option<Uncertainty>,
     /// Set if it is a copy itself.
     pub(super) holder: Option<Arc<Original>>,
 }

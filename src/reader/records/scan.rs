@@ -5,26 +5,26 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::index_check::{self, Digest};
-use super::record::{Block, Doubt, Member, Record};
+use super::record::{Block, Member, Record, Uncertainty};
 use crate::api::Result;
 use crate::codec::CpuEngine;
 use crate::format::closing::Closing;
 use crate::format::entries::{EntryTable, Position};
-use crate::format::frame::{FrameHeader, Kind};
+use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::{self, Header};
 use crate::format::identity::{FrameLog, Identity};
 use crate::format::{Flaw, MAX_DATA_SIZE, require};
-use crate::frames::block::Head;
+use crate::frames::block::BlockHead;
 use crate::frames::identity;
-use crate::frames::reader::Source;
+use crate::frames::reader::FrameReader;
 
 pub(super) const OUT_OF_ORDER: Flaw = Flaw("a frame is out of order");
 
 type Out = VecDeque<Record>;
 
 /// Consecutive frames, without the optional ones.
-pub(super) struct Frames<'a> {
-    pub source: &'a Source<'a>,
+pub(super) struct FrameCursor<'a> {
+    pub source: &'a FrameReader<'a>,
     offset: u64,
     /// No sound frame header is at `offset`.
     is_adrift: bool,
@@ -33,14 +33,14 @@ pub(super) struct Frames<'a> {
     identity: Option<Identity>,
 }
 
-impl Frames<'_> {
+impl FrameCursor<'_> {
     pub fn next(&mut self) -> Result<FrameHeader> {
         loop {
             let frame = self.source.frame(self.offset).inspect_err(|_| self.is_adrift = true)?;
             self.offset = frame.end();
             self.log.add(&frame);
             match frame.kind {
-                Kind::Optional(_) => drop(self.source.payload(&frame)?),
+                FrameKind::Optional(_) => drop(self.source.payload(&frame)?),
                 _ => return Ok(frame),
             }
         }
@@ -57,7 +57,7 @@ impl Frames<'_> {
 }
 
 pub(crate) struct Scanner<'a> {
-    frames: Frames<'a>,
+    frames: FrameCursor<'a>,
     engine: CpuEngine,
     /// After the closed entries that have been passed on.
     position: Position,
@@ -75,11 +75,11 @@ pub(crate) struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(source: &'a Source) -> Self {
+    pub fn new(source: &'a FrameReader) -> Self {
         let (offset, log) = (source.first_frame, FrameLog::new(source.header));
         let has_lost_start = offset > header::HEADER_SIZE as u64;
         Self {
-            frames: Frames { source, offset, is_adrift: false, log, identity: None },
+            frames: FrameCursor { source, offset, is_adrift: false, log, identity: None },
             engine: CpuEngine::default(),
             position: Position::default(),
             waiting: None,
@@ -109,10 +109,10 @@ impl<'a> Scanner<'a> {
     pub fn step(&mut self, out: &mut Out) -> Result<()> {
         let (source, frame) = (self.frames.source, self.frames.next()?);
         let fitted = match frame.kind {
-            Kind::Entries => EntryTable::from_payload(&source.payload(&frame)?, &mut self.engine)
+            FrameKind::Entries => EntryTable::from_payload(&source.payload(&frame)?, &mut self.engine)
                 .and_then(|table| self.entries(table, out)),
-            Kind::Block => self.block(Head::read(source, frame)?, out),
-            Kind::Closing => {
+            FrameKind::Block => self.block(BlockHead::read(source, frame)?, out),
+            FrameKind::Closing => {
                 Closing::from_payload(&source.payload(&frame)?).and_then(|closing| self.closing(closing, out))
             }
             _ if self.was_damaged => return self.salvage_index(frame, out),
@@ -178,7 +178,7 @@ impl<'a> Scanner<'a> {
         (self.position, self.open) = (end, open.map(|open| (open, end.data)));
     }
 
-    fn block(&mut self, head: Head, out: &mut Out) -> Result<(), Flaw> {
+    fn block(&mut self, head: BlockHead, out: &mut Out) -> Result<(), Flaw> {
         let (block, data) = (Block { place: head.place, head: Some(head) }, head.place.data());
         self.digest.add_block(head.place);
         if let Some((_, end)) = &self.waiting {
@@ -241,7 +241,8 @@ impl<'a> Scanner<'a> {
     fn give_up_pending(&mut self, out: &mut Out) {
         self.release(None, out);
         if let Some((mut file, reached)) = self.open.take() {
-            (file.row.entry.size, file.doubt) = (file.row.entry.size.max(reached - file.data_offset), Some(Doubt::End));
+            (file.row.entry.size, file.uncertainty) =
+                (file.row.entry.size.max(reached - file.data_offset), Some(Uncertainty::End));
             self.close(file, reached, out);
         }
     }
@@ -254,9 +255,9 @@ impl<'a> Scanner<'a> {
             self.give_up_pending(out);
             self.skip_to(Position { entry: u64::MAX, data: u64::MAX }, out);
         }
-        self.has_ended = frame.kind == Kind::Trailer;
+        self.has_ended = frame.kind == FrameKind::Trailer;
         let payload = source.payload(&frame)?;
-        if frame.kind != Kind::EntryPage {
+        if frame.kind != FrameKind::EntryPage {
             return Ok(());
         }
         let table = source.check(frame.offset, EntryTable::from_payload(&payload, &mut self.engine))?;
@@ -264,7 +265,7 @@ impl<'a> Scanner<'a> {
         members.retain_mut(|member| {
             while self.unnamed.pop_front_if(|numbers| numbers.end <= member.number).is_some() {}
             // Out of its turn, it could undo a later entry of the same name.
-            member.doubt = source.header.has(Header::NAMES_MAY_REPEAT).then_some(Doubt::All);
+            member.uncertainty = source.header.has(Header::NAMES_MAY_REPEAT).then_some(Uncertainty::All);
             self.unnamed.front().is_some_and(|numbers| numbers.contains(&member.number))
         });
         out.push_back(Record::Group(members, None));

@@ -16,7 +16,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 /// The longest path that one system call takes.
-pub(crate) const LONGEST_PATH: usize = 4095;
+pub(crate) const MAX_PATH: usize = 4095;
 pub(crate) const DIRECTORY_HANDLE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 pub(crate) const READABLE_DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -35,7 +35,7 @@ pub(crate) fn path_of(handle: impl AsFd) -> Vec<u8> {
 /// Cuts a path of any length at slashes, into steps that the kernel takes.
 pub(crate) fn steps_of(mut path: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
-        let slash = path.get(..=LONGEST_PATH).and_then(|start| memchr::memrchr(b'/', start)).filter(|&slash| slash > 0);
+        let slash = path.get(..=MAX_PATH).and_then(|start| memchr::memrchr(b'/', start)).filter(|&slash| slash > 0);
         let (step, rest) = path.split_at(slash.unwrap_or(path.len()));
         path = &rest[rest.iter().take_while(|&&byte| byte == b'/').count()..];
         (!step.is_empty()).then_some(step)

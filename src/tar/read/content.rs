@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::decompress::Decompressed;
-use super::memory::Memory;
+use super::memory::TarMemory;
 use crate::api::{Damage, Error, Result};
 use crate::storage::input::fill;
 use crate::sys::file::holes;
-use crate::writer::plan::Stream;
+use crate::writer::plan::SequentialContent;
 
 pub(super) const CUT_SHORT: &str = "the tar is cut short";
 /// A member's headers and map may always take this much, which is enough for all but odd ones.
@@ -24,7 +24,7 @@ pub(crate) struct TarBytes<'a> {
 
 impl<'a> TarBytes<'a> {
     /// Reads the first bytes, so that the decompressor has taken its memory.
-    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: Memory) -> Result<Self> {
+    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: TarMemory) -> Result<Self> {
         let decompressed = Decompressed::new(reader, name, memory).map_err(|error| failure(error, name, 0))?;
         let mut reader = BufReader::with_capacity(128 << 10, decompressed);
         reader.fill_buf().map_err(|error| failure(error, name, 0))?;
@@ -105,7 +105,7 @@ pub(crate) struct FileContent<'a, 'b> {
     pub offset: u64,
 }
 
-impl Stream for FileContent<'_, '_> {
+impl SequentialContent for FileContent<'_, '_> {
     fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
         let size = (self.size - self.offset).min(out.len() as u64) as usize;
         let mut rest = &mut out[..size];

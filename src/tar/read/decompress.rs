@@ -8,7 +8,7 @@ use flate2::bufread::GzDecoder;
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge as WINDOW_TOO_LARGE;
 use zstd::zstd_safe::{self, FrameHeaderStatus};
 
-use super::memory::Memory;
+use super::memory::TarMemory;
 use crate::api::Error;
 use crate::api::IoContext;
 use crate::format::foreign::{self, GZIP, SAMPLE_SIZE, ZSTD};
@@ -34,7 +34,7 @@ impl Read for Named<'_> {
     }
 }
 
-enum State<'a> {
+enum DecompressState<'a> {
     Plain(Raw<'a>),
     Gzip(Box<GzDecoder<Raw<'a>>>),
     Zstd(zstd::Decoder<'static, Raw<'a>>),
@@ -42,9 +42,9 @@ enum State<'a> {
 }
 
 pub(super) struct Decompressed<'a> {
-    state: State<'a>,
+    state: DecompressState<'a>,
     name: &'a Path,
-    pub memory: Memory,
+    pub memory: TarMemory,
     /// How much memory the current zstd frame takes for its window.
     pub window_size: u64,
     /// Something that is neither compressed nor padding follows the last member.
@@ -52,31 +52,32 @@ pub(super) struct Decompressed<'a> {
 }
 
 impl<'a> Decompressed<'a> {
-    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: Memory) -> io::Result<Self> {
+    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: TarMemory) -> io::Result<Self> {
         let raw = Cursor::default().chain(BufReader::with_capacity(256 << 10, Named(reader, name)));
-        let mut decompressed = Self { state: State::Ended, name, memory, window_size: 0, has_trailing_data: false };
+        let mut decompressed =
+            Self { state: DecompressState::Ended, name, memory, window_size: 0, has_trailing_data: false };
         decompressed.state = decompressed.recognise(raw, SAMPLE_SIZE)?;
         Ok(decompressed)
     }
 
     fn next_member(&mut self) -> io::Result<()> {
-        let mut raw = match mem::replace(&mut self.state, State::Ended) {
-            State::Gzip(decoder) => decoder.into_inner(),
-            State::Zstd(decoder) => decoder.finish(),
-            State::Plain(_) | State::Ended => return Ok(()),
+        let mut raw = match mem::replace(&mut self.state, DecompressState::Ended) {
+            DecompressState::Gzip(decoder) => decoder.into_inner(),
+            DecompressState::Zstd(decoder) => decoder.finish(),
+            DecompressState::Plain(_) | DecompressState::Ended => return Ok(()),
         };
         // Writers to pipes and tapes pad their output.
         while let zeros @ 1.. = raw.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
             raw.consume(zeros);
         }
         match self.recognise(raw, MAX_FRAME_HEADER_SIZE)? {
-            State::Plain(mut rest) => self.has_trailing_data = !rest.fill_buf()?.is_empty(),
+            DecompressState::Plain(mut rest) => self.has_trailing_data = !rest.fill_buf()?.is_empty(),
             member => self.state = member,
         }
         Ok(())
     }
 
-    fn recognise(&mut self, mut raw: Raw<'a>, sample_size: usize) -> io::Result<State<'a>> {
+    fn recognise(&mut self, mut raw: Raw<'a>, sample_size: usize) -> io::Result<DecompressState<'a>> {
         let mut start = vec![0; sample_size];
         let size = fill(&mut raw, &mut start)?;
         start.truncate(size);
@@ -87,13 +88,13 @@ impl<'a> Decompressed<'a> {
         earlier.read_to_end(&mut start)?;
         let raw = Cursor::new(start).chain(reader);
         Ok(match kind {
-            Some(GZIP) => State::Gzip(Box::new(GzDecoder::new(raw))),
+            Some(GZIP) => DecompressState::Gzip(Box::new(GzDecoder::new(raw))),
             Some(ZSTD) => {
                 let mut decoder = zstd::Decoder::with_buffer(raw)?.single_frame();
                 decoder.window_log_max(MAX_WINDOW_LOG)?;
-                State::Zstd(decoder)
+                DecompressState::Zstd(decoder)
             }
-            _ => State::Plain(raw),
+            _ => DecompressState::Plain(raw),
         })
     }
 
@@ -127,10 +128,10 @@ impl Read for Decompressed<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
             let size = match &mut self.state {
-                State::Plain(raw) => raw.read(out)?,
-                State::Gzip(decoder) => decoder.read(out)?,
-                State::Zstd(decoder) => decoder.read(out)?,
-                State::Ended => return Ok(0),
+                DecompressState::Plain(raw) => raw.read(out)?,
+                DecompressState::Gzip(decoder) => decoder.read(out)?,
+                DecompressState::Zstd(decoder) => decoder.read(out)?,
+                DecompressState::Ended => return Ok(0),
             };
             if size > 0 || out.is_empty() {
                 return Ok(size);

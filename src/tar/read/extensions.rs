@@ -114,7 +114,7 @@ pub(crate) struct Overrides<'a> {
 
 impl<'a> Overrides<'a> {
     /// The member's own PAX records, for the keys that repeat or have no fixed name.
-    pub fn own_records(&self) -> impl Iterator<Item = pax::Record<'a>> + use<'a> {
+    pub fn own_records(&self) -> impl Iterator<Item = pax::PaxRecord<'a>> + use<'a> {
         pax::records(self.pax_body)
     }
 

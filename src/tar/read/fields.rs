@@ -15,12 +15,12 @@ use crate::format::row::{MAX_ACCOUNT_NAME, MAX_PATH_SIZE};
 use crate::tar::{pax, until_nul};
 
 /// Each method that returns an `Option` gives `None` for a malformed number.
-pub(crate) struct Fields<'a> {
+pub(crate) struct HeaderFields<'a> {
     pub header: &'a Header,
     pub overrides: &'a Overrides<'a>,
 }
 
-impl Fields<'_> {
+impl HeaderFields<'_> {
     pub fn flag(&self) -> u8 {
         self.header.as_old().linkflag[0]
     }

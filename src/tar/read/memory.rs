@@ -9,7 +9,7 @@ use crate::pipeline::Budget;
 /// Of the memory that neither side needs at the start, the reader keeps one part in this many.
 const SHARES: u64 = 4;
 
-pub(crate) struct Memory {
+pub(crate) struct TarMemory {
     limit: u64,
     /// What the engines cannot do without.
     engines_minimum: u64,
@@ -17,7 +17,7 @@ pub(crate) struct Memory {
     reserved: Option<u64>,
 }
 
-impl Memory {
+impl TarMemory {
     pub fn of(options: &CreateOptions) -> Result<Self> {
         let engines_minimum = Budget::least(Workload::Encode(options.compression), options.engine.memory)?;
         Ok(Self { limit: Budget::limit(options.engine.memory).max(engines_minimum), engines_minimum, reserved: None })

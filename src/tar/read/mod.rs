@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use ::tar::Header;
 
-use super::sparse::{self, Map};
+use super::sparse::{self, SparseMap};
 use super::{BLOCK, attributes};
 use crate::api::{Entry, Error, Notice, NoticeKind, Owner, Result};
 use crate::format::foreign;
@@ -22,21 +22,21 @@ use crate::sys::file::holes;
 use crate::tree::accounts::Accounts;
 use content::{CUT_SHORT, TarBytes};
 use extensions::Extensions;
-use fields::{Fields, unsigned};
+use fields::{HeaderFields, unsigned};
 
 const BAD_NUMBER: &str = "a tar header has a malformed number";
 const STRAY_DATA: NoticeKind = NoticeKind::Skipped("in part: data follows it, which its type cannot have");
 
 pub(crate) struct TarMember {
     pub entry: Entry,
-    pub body: Body,
+    pub body: MemberBody,
     /// Why some of its attributes or ACLs are left out.
     pub attribute_loss: Option<io::Error>,
 }
 
-pub(crate) enum Body {
+pub(crate) enum MemberBody {
     /// The extents' bytes come next.
-    Extents(Map),
+    Extents(SparseMap),
     HardLink(PathBuf),
     /// The member cannot be stored, for this reason, and its data has been passed over.
     Unsupported(&'static str),
@@ -44,7 +44,7 @@ pub(crate) enum Body {
 
 /// What was read last, which decides how the next block is understood.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Position {
+enum TarPosition {
     Start,
     /// After a header that is no member itself.
     BeforeMember,
@@ -63,7 +63,7 @@ pub(crate) struct TarReader<'a> {
     pub bytes: TarBytes<'a>,
     /// Notices about earlier members, for the caller to take.
     pub notices: Vec<Notice>,
-    position: Position,
+    position: TarPosition,
     /// The path of the last member, if it states a size that its type cannot have.
     oversized: Option<PathBuf>,
     extensions: Extensions,
@@ -76,7 +76,7 @@ impl<'a> TarReader<'a> {
         Self {
             bytes,
             notices: Vec::new(),
-            position: Position::Start,
+            position: TarPosition::Start,
             oversized: None,
             extensions: Extensions::default(),
             accounts: Accounts::default(),
@@ -91,7 +91,7 @@ impl<'a> TarReader<'a> {
             if Extensions::FLAGS.contains(&flag) {
                 let size = unsigned(&header.as_old().size).ok_or_else(|| self.bytes.damaged(BAD_NUMBER))?;
                 self.extensions.read(flag, size, &mut self.bytes)?;
-                self.position = Position::BeforeMember;
+                self.position = TarPosition::BeforeMember;
                 continue;
             }
             let member = self.read_member(&header)?;
@@ -111,8 +111,8 @@ impl<'a> TarReader<'a> {
     pub fn finish(&mut self) -> Result<Option<NoticeKind>> {
         match (self.position, self.bytes.has_trailing_data()?) {
             // The rest of the tar is in a compressed stream whose start is damaged or cut short.
-            (Position::EndOfInput, true) => Err(self.bytes.damaged(CUT_SHORT)),
-            (Position::EndOfInput, false) => Ok(Some(NoticeKind::NoEndMark)),
+            (TarPosition::EndOfInput, true) => Err(self.bytes.damaged(CUT_SHORT)),
+            (TarPosition::EndOfInput, false) => Ok(Some(NoticeKind::NoEndMark)),
             (_, has_trailing_data) => Ok(has_trailing_data.then_some(NoticeKind::TrailingData)),
         }
     }
@@ -126,9 +126,9 @@ impl<'a> TarReader<'a> {
             return Ok(Some(with_usual_version(header)));
         }
         self.position = match (self.position, foreign::recognise(block)) {
-            _ if size == BLOCK && holes::is_zero(block) => Position::EndMark,
-            (Position::AfterMember, _) if size == 0 => Position::EndOfInput,
-            (Position::Start, found) if found != Some(foreign::TAR) => {
+            _ if size == BLOCK && holes::is_zero(block) => TarPosition::EndMark,
+            (TarPosition::AfterMember, _) if size == 0 => TarPosition::EndOfInput,
+            (TarPosition::Start, found) if found != Some(foreign::TAR) => {
                 return Err(Error::NotAnArchive { path: self.bytes.name.into(), expected: "tar", found });
             }
             _ if size < BLOCK => return Err(self.bytes.damaged(CUT_SHORT)),
@@ -142,8 +142,8 @@ impl<'a> TarReader<'a> {
     /// Data after a member that should have none is named and passed over. A header is never taken for such data.
     fn read_block(&mut self, block: &mut [u8; BLOCK]) -> Result<usize> {
         let mut size = self.bytes.read_some(block)?;
-        let Position::AfterDataless { stated_size, expects_data } = self.position else { return Ok(size) };
-        self.position = Position::AfterMember;
+        let TarPosition::AfterDataless { stated_size, expects_data } = self.position else { return Ok(size) };
+        self.position = TarPosition::AfterMember;
         if size == 0 || !expects_data && holes::is_zero(&block[..size]) {
             return Ok(size);
         }
@@ -162,31 +162,37 @@ impl<'a> TarReader<'a> {
 
     fn read_member(&mut self, header: &Header) -> Result<TarMember> {
         let overrides = &self.extensions.overrides();
-        let fields = Fields { header, overrides };
+        let fields = HeaderFields { header, overrides };
         let described = fields.size().zip(fields.entry(&mut self.last_owner));
         let (size, mut entry) = described.ok_or_else(|| self.bytes.damaged(BAD_NUMBER))?;
         let attribute_loss = attributes::read(&mut entry, overrides, &mut self.accounts);
 
-        let dataless = |expects_data| Position::AfterDataless { stated_size: size, expects_data };
-        let empty = || Body::Extents(Map::dense(0));
+        let dataless = |expects_data| TarPosition::AfterDataless { stated_size: size, expects_data };
+        let empty = || MemberBody::Extents(SparseMap::dense(0));
         let mut skipping = |body| self.bytes.skip(size).map(|()| body);
         let body;
         (body, self.position) = match fields.flag() {
-            b'1' => (Body::HardLink(fields.link_target()), dataless(overrides.size.is_some())),
+            b'1' => (MemberBody::HardLink(fields.link_target()), dataless(overrides.size.is_some())),
             b'V' => (empty(), dataless(true)),
             // The data lists the names that the directory had.
-            b'D' => (skipping(empty())?, Position::AfterMember),
-            b'M' => (skipping(Body::Unsupported("it continues a file from another volume"))?, Position::AfterMember),
+            b'D' => (skipping(empty())?, TarPosition::AfterMember),
+            b'M' => (
+                skipping(MemberBody::Unsupported("it continues a file from another volume"))?,
+                TarPosition::AfterMember,
+            ),
             _ if !entry.is_file() => (empty(), dataless(false)),
             _ => match sparse::read(&mut self.bytes, &fields, size, self.extensions.pending_size())? {
-                Some(map) => (Body::Extents(map), Position::AfterMember),
+                Some(map) => (MemberBody::Extents(map), TarPosition::AfterMember),
                 None => {
                     self.bytes.skip(size)?;
-                    (Body::Unsupported("it is a sparse file in a form that is not supported"), Position::AfterMember)
+                    (
+                        MemberBody::Unsupported("it is a sparse file in a form that is not supported"),
+                        TarPosition::AfterMember,
+                    )
                 }
             },
         };
-        let is_oversized = size > 0 && self.position != Position::AfterMember && fields.flag() != b'V';
+        let is_oversized = size > 0 && self.position != TarPosition::AfterMember && fields.flag() != b'V';
         self.oversized = is_oversized.then(|| entry.path().into());
         Ok(TarMember { entry, body, attribute_loss })
     }

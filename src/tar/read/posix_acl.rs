@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use crate::sys::acl::{self, MASK, NAMED_GROUP, NAMED_USER, OTHER, OWNER, OWNING_GROUP, Rule};
+use crate::sys::acl::{self, AclRule, MASK, NAMED_GROUP, NAMED_USER, OTHER, OWNER, OWNING_GROUP};
 use crate::tar::pax::decimal;
 use crate::tar::until_nul;
 use crate::tree::accounts::Accounts;
@@ -56,7 +56,7 @@ pub(crate) fn parse<'a>(
     let needs_mask = rules.iter().any(|rule| matches!(rule.tag, NAMED_USER | NAMED_GROUP));
     for (tag, shift) in [(OWNER, 6), (OWNING_GROUP, 3), (OTHER, 0)].into_iter().chain(needs_mask.then_some((MASK, 3))) {
         if !rules.iter().any(|rule| rule.tag == tag) {
-            rules.push(Rule { tag, id: NO_ID, permissions: (mode >> shift & 7) as u16 });
+            rules.push(AclRule { tag, id: NO_ID, permissions: (mode >> shift & 7) as u16 });
         }
     }
     rules.sort_unstable();
@@ -64,7 +64,7 @@ pub(crate) fn parse<'a>(
 }
 
 /// Also returns the name that must be looked up, if the line gives no number for it.
-fn parse_rule(line: &[u8]) -> Option<(Rule, Option<OsString>)> {
+fn parse_rule(line: &[u8]) -> Option<(AclRule, Option<OsString>)> {
     let fields = Vec::from_iter(line.splitn(5, |&byte| byte == b':').map(<[u8]>::trim_ascii));
     let (word, name, letters, number) = match fields[..] {
         [word, letters] => (word, &[][..], letters, None),
@@ -79,10 +79,10 @@ fn parse_rule(line: &[u8]) -> Option<(Rule, Option<OsString>)> {
     }
     let permissions = permissions_of(letters);
     if name.is_empty() {
-        return Some((Rule { tag: plain_tag, id: NO_ID, permissions }, None));
+        return Some((AclRule { tag: plain_tag, id: NO_ID, permissions }, None));
     }
     let id = decimal(number.unwrap_or(name)).and_then(|id| u32::try_from(id).ok());
-    Some((Rule { tag: naming_tag?, id: id.unwrap_or(NO_ID), permissions }, id.is_none().then(|| unescape(name))))
+    Some((AclRule { tag: naming_tag?, id: id.unwrap_or(NO_ID), permissions }, id.is_none().then(|| unescape(name))))
 }
 
 /// The bits for those of `r`, `w` and `x` that are among `letters`.
@@ -108,7 +108,7 @@ fn unescape(mut text: &[u8]) -> OsString {
 }
 
 pub(crate) fn to_text(value: &[u8]) -> Option<String> {
-    let line = |rule: &Rule| {
+    let line = |rule: &AclRule| {
         let &(word, plain_tag, _) = WORDS.iter().find(|known| known.1 == rule.tag || known.2 == Some(rule.tag))?;
         let name = if rule.tag == plain_tag { String::new() } else { rule.id.to_string() };
         let letters = PERMISSIONS.map(|(letter, bit)| if rule.permissions & bit != 0 { letter.into() } else { '-' });

@@ -12,13 +12,13 @@ use crate::api::{Error, Result, escaped};
 const MAX_STEP: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Compression {
+pub(crate) enum TarCompression {
     Plain,
     Gzip,
     Zstd,
 }
 
-impl Compression {
+impl TarCompression {
     /// Fails if the ending promises a compression that cannot be written, since plain bytes would belie it.
     pub fn promised_by(path: &Path) -> Result<Self> {
         let name = path.file_name().unwrap_or_default().as_bytes();
@@ -59,27 +59,29 @@ impl Compression {
 }
 
 /// The encoders write to buffers, so that one dropped after a failure cannot give the output a proper end.
-enum Encoder {
+enum TarEncoder {
     Plain,
     Gzip(Box<GzEncoder<Vec<u8>>>),
     Zstd(zstd::Encoder<'static, Vec<u8>>),
 }
 
 pub(crate) struct Compressor<W> {
-    encoder: Encoder,
+    encoder: TarEncoder,
     out: W,
 }
 
 impl<W: Write> Compressor<W> {
     /// Uses the levels that the `gzip` and `zstd` programs default to.
-    pub fn new(compression: Compression, out: W) -> io::Result<Self> {
+    pub fn new(compression: TarCompression, out: W) -> io::Result<Self> {
         let encoder = match compression {
-            Compression::Plain => Encoder::Plain,
-            Compression::Gzip => Encoder::Gzip(Box::new(GzEncoder::new(Vec::new(), flate2::Compression::default()))),
-            Compression::Zstd => {
+            TarCompression::Plain => TarEncoder::Plain,
+            TarCompression::Gzip => {
+                TarEncoder::Gzip(Box::new(GzEncoder::new(Vec::new(), flate2::Compression::default())))
+            }
+            TarCompression::Zstd => {
                 let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
                 encoder.include_checksum(true)?;
-                Encoder::Zstd(encoder)
+                TarEncoder::Zstd(encoder)
             }
         };
         Ok(Self { encoder, out })
@@ -87,9 +89,9 @@ impl<W: Write> Compressor<W> {
 
     pub fn finish(mut self) -> io::Result<()> {
         let rest = match self.encoder {
-            Encoder::Plain => Vec::new(),
-            Encoder::Gzip(encoder) => encoder.finish()?,
-            Encoder::Zstd(encoder) => encoder.finish()?,
+            TarEncoder::Plain => Vec::new(),
+            TarEncoder::Gzip(encoder) => encoder.finish()?,
+            TarEncoder::Zstd(encoder) => encoder.finish()?,
         };
         self.out.write_all(&rest)?;
         self.out.flush()
@@ -100,9 +102,9 @@ impl<W: Write> Write for Compressor<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let step = &bytes[..bytes.len().min(MAX_STEP)];
         let (size, pending) = match &mut self.encoder {
-            Encoder::Plain => return self.out.write(bytes),
-            Encoder::Gzip(encoder) => (encoder.write(step)?, encoder.get_mut()),
-            Encoder::Zstd(encoder) => (encoder.write(step)?, encoder.get_mut()),
+            TarEncoder::Plain => return self.out.write(bytes),
+            TarEncoder::Gzip(encoder) => (encoder.write(step)?, encoder.get_mut()),
+            TarEncoder::Zstd(encoder) => (encoder.write(step)?, encoder.get_mut()),
         };
         self.out.write_all(pending)?;
         pending.clear();

@@ -6,7 +6,7 @@ use tar::{EntryType, Header};
 
 use crate::api::path::split;
 use crate::api::{DeviceNumber, Entry, EntryKind};
-use crate::tar::pax::{self, Records};
+use crate::tar::pax::{self, PaxRecords};
 use crate::tar::{attributes, padding};
 
 /// The limits of octal fields of 8 and of 12 bytes.
@@ -22,7 +22,7 @@ pub(super) enum Form<'a> {
 }
 
 pub(super) fn headers(entry: &Entry, form: Form) -> Vec<u8> {
-    let (mut header, mut records) = (Header::new_ustar(), Records::default());
+    let (mut header, mut records) = (Header::new_ustar(), PaxRecords::default());
     let mut name = [entry.name_bytes(), if entry.is_directory() { b"/" } else { b"" }].concat();
     let (mut target, mut size) = (entry.link_target().unwrap_or_default(), entry.size);
     let (mut entry_type, device) = match entry.kind {
@@ -86,14 +86,14 @@ pub(super) fn headers(entry: &Entry, form: Form) -> Vec<u8> {
 }
 
 /// The value for a field below `limit`; a record has the true one if that is larger.
-fn fit(key: &str, value: u64, limit: u64, records: &mut Records) -> u64 {
+fn fit(key: &str, value: u64, limit: u64, records: &mut PaxRecords) -> u64 {
     if value >= limit {
         records.push(key, value.to_string());
     }
     value.min(limit - 1)
 }
 
-fn extended_header(records: &Records) -> Vec<u8> {
+fn extended_header(records: &PaxRecords) -> Vec<u8> {
     const NAME: &[u8] = b"PaxHeader";
     if records.0.is_empty() {
         return Vec::new();

@@ -8,7 +8,7 @@ pub(crate) mod written_paths;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use super::sparse::Map;
+use super::sparse::SparseMap;
 use super::{BLOCK, padding};
 use crate::api::{FileState, IoContext, Notice, Result};
 use crate::reader::decode::entries::{Entries, copy};
@@ -46,17 +46,17 @@ impl<W: Write> TarWriter<'_, W> {
 
     pub fn add(&mut self, entries: &mut Entries, mut member: Member) -> Result<()> {
         if let Err(refusal) = self.paths.check(member.entry()) {
-            (entries.decoded.ledger.notify)(Notice::new(member.entry().path(), refusal));
+            (entries.decoded.damage_log.notify)(Notice::new(member.entry().path(), refusal));
             return Ok(());
         }
-        let mut has_map = entries.decoded.recall.knows_all() || member.holder.is_some();
+        let mut has_map = entries.decoded.earlier_blocks.knows_all() || member.holder.is_some();
         // A header must state the size, and a sparse file's map, before the data.
         if entries.is_open() && !has_map && (member.entry().size == 0 || member.row.is_hollow) {
             member = entries.set_aside()?.unwrap_or(member);
             entries.revisit(member.clone());
             has_map = true;
         }
-        if member.entry().state == FileState::Incomplete || !entries.decoded.ledger.losses(&member).is_empty() {
+        if member.entry().state == FileState::Incomplete || !entries.decoded.damage_log.losses(&member).is_empty() {
             return Ok(());
         }
         // Where a symbolic link has cut off every earlier name, the content is written again.
@@ -67,7 +67,7 @@ impl<W: Write> TarWriter<'_, W> {
         }
 
         let Some(member) = entries.finish()? else { return Ok(()) };
-        if !entries.decoded.ledger.losses(&member).is_empty() {
+        if !entries.decoded.damage_log.losses(&member).is_empty() {
             return Err(entries.loss());
         }
         entries.decoded.source.held_text.add(Inode::of(&member).map_or(0, |_| member.entry().name.len()))?;
@@ -78,7 +78,7 @@ impl<W: Write> TarWriter<'_, W> {
 
     fn add_with_content(&mut self, entries: &mut Entries, member: &Member, has_map: bool) -> Result<()> {
         let (entry, size) = (member.entry(), member.entry().size);
-        let map = has_map.then(|| Map::aligned(size, entries.extents(member)));
+        let map = has_map.then(|| SparseMap::aligned(size, entries.extents(member)));
         // Not every reader knows sparse members, so they are kept for the files where they matter.
         let map = match map.filter(|map| map.stored_size() < size / 2) {
             Some(map) => {
@@ -86,7 +86,7 @@ impl<W: Write> TarWriter<'_, W> {
                 self.write(&[headers(entry, Form::Sparse(numbers.len() as u64 + map.stored_size())), numbers].concat())
                     .map(|()| map)?
             }
-            None => self.write(&headers(entry, Form::Plain)).map(|()| Map::dense(size))?,
+            None => self.write(&headers(entry, Form::Plain)).map(|()| SparseMap::dense(size))?,
         };
         let mut reached = 0;
         for extent in &map.extents {

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard};
 use rustix::fs::{Dir, Mode, Stat};
 use rustix::io::Errno;
 
-use super::directories::{Directory, DirectoryNumber, Parent};
+use super::directories::{DirectoryNumber, Parent, TrackedDirectory};
 use crate::api::path::{NameHash, fold_case};
 use crate::sys::file::READABLE_DIRECTORY;
 use crate::sys::file::status::FileId;
@@ -25,7 +25,7 @@ enum Hint {
     Id(FileId),
 }
 
-fn hints(parent: Directory, name: &[u8], stat: &Stat) -> impl Iterator<Item = (DirectoryNumber, Hint)> {
+fn hints(parent: TrackedDirectory, name: &[u8], stat: &Stat) -> impl Iterator<Item = (DirectoryNumber, Hint)> {
     let spellings = parent
         .file_system
         .is_foreign()
@@ -45,7 +45,7 @@ impl<T> Default for Aliases<T> {
 }
 
 impl<T: Copy> Aliases<T> {
-    pub fn insert(&self, parent: Directory, name: &[u8], stat: &Stat, value: T) {
+    pub fn insert(&self, parent: TrackedDirectory, name: &[u8], stat: &Stat, value: T) {
         locked(&self.0).extend(hints(parent, name, stat).map(|hint| (hint, value)));
     }
 
@@ -79,11 +79,11 @@ pub(super) struct Claims {
 }
 
 impl Claims {
-    pub fn lock_names(&self, parent: Directory) -> MutexGuard<'_, ()> {
+    pub fn lock_names(&self, parent: TrackedDirectory) -> MutexGuard<'_, ()> {
         locked(&self.name_locks[parent.number.index() % NAME_LOCKS])
     }
 
-    pub fn insert(&self, parent: Directory, name: &[u8], stat: &Stat) {
+    pub fn insert(&self, parent: TrackedDirectory, name: &[u8], stat: &Stat) {
         if parent.file_system.is_foreign() {
             self.foreign.insert(parent, name, stat, NameHash::of(name));
         } else {

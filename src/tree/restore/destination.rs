@@ -9,7 +9,7 @@ use rustix::fs::{self, Access, AtFlags, CWD, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 use super::claims::{Aliases, Claims};
-use super::directories::{Directory, DirectoryNumber, Parent, State, Tree};
+use super::directories::{DirectoryNumber, DirectoryState, DirectoryTree, Parent, TrackedDirectory};
 use super::durability::Durability;
 use super::metadata::Metadata;
 use super::own_archive::OwnArchive;
@@ -39,7 +39,7 @@ impl From<io::Error> for NoticeKind {
 }
 
 pub(crate) struct Destination {
-    root: (OwnedFd, Directory),
+    root: (OwnedFd, TrackedDirectory),
     pub(super) archive: Option<OwnArchive>,
     pub(super) existing: Existing,
     pub(super) preserve_all: bool,
@@ -48,7 +48,7 @@ pub(crate) struct Destination {
     pub(super) metadata: Metadata,
     pub(super) claims: Claims,
     pub(super) control: Control,
-    tree: Mutex<Tree>,
+    tree: Mutex<DirectoryTree>,
     /// This lock is held from making a directory until the tree has it, so that lookups need not wait for the disk.
     aliases: Mutex<Aliases<DirectoryNumber>>,
 }
@@ -66,7 +66,7 @@ impl Destination {
         }
         let handle = fs::open(path, DIRECTORY_HANDLE, Mode::empty()).or_cannot("enter", path)?;
         let stat = fs::fstat(&handle).or_cannot("enter", path)?;
-        let root = Directory::new(DirectoryNumber::ROOT, &stat, FileSystem::of(&handle));
+        let root = TrackedDirectory::new(DirectoryNumber::ROOT, &stat, FileSystem::of(&handle));
         let destination = Self {
             root: (handle, root),
             archive,
@@ -76,7 +76,7 @@ impl Destination {
             metadata: Metadata::new(options),
             claims: Claims::default(),
             control: control.clone(),
-            tree: Tree::new(root).into(),
+            tree: DirectoryTree::new(root).into(),
             aliases: Mutex::default(),
         };
         destination.note_existing(destination.root());
@@ -96,13 +96,18 @@ impl Destination {
         Parent { handle: self.root.0.as_fd(), directory: self.root.1 }
     }
 
-    pub(super) fn tree(&self) -> MutexGuard<'_, Tree> {
+    pub(super) fn tree(&self) -> MutexGuard<'_, DirectoryTree> {
         locked(&self.tree)
     }
 
     /// Opens a subdirectory that its owner can fill, and makes it with `mode` if it is missing.
     /// `None` if something else has its name.
-    pub(super) fn enter(&self, parent: Parent, name: &[u8], mode: Mode) -> Result<Option<(OwnedFd, Directory)>, Errno> {
+    pub(super) fn enter(
+        &self,
+        parent: Parent,
+        name: &[u8],
+        mode: Mode,
+    ) -> Result<Option<(OwnedFd, TrackedDirectory)>, Errno> {
         let aliases = locked(&self.aliases);
         let is_new = make_directory(parent.handle, name, mode)?;
         let handle = match fs::openat(parent.handle, name, DIRECTORY_HANDLE | OFlags::NOFOLLOW, Mode::empty()) {
@@ -118,14 +123,14 @@ impl Destination {
         }
         let is_mounted = stat.st_dev != parent.directory.id.device;
         let file_system = if is_mounted { FileSystem::of(&handle) } else { parent.directory.file_system };
-        let directory = Directory::new(self.tree().next_number()?, &stat, file_system);
+        let directory = TrackedDirectory::new(self.tree().next_number()?, &stat, file_system);
         let state = if is_new {
             unlock(parent.handle, name, &stat);
-            State::Made
+            DirectoryState::Made
         } else if is_locked(&stat) && !may_fill(parent, name) && unlock(parent.handle, name, &stat) {
-            State::Unlocked(Mode::from_raw_mode(stat.st_mode))
+            DirectoryState::Unlocked(Mode::from_raw_mode(stat.st_mode))
         } else {
-            State::Found
+            DirectoryState::Found
         };
         if !is_new {
             self.note_existing(Parent { handle: handle.as_fd(), directory });
@@ -143,7 +148,7 @@ impl Destination {
         stat: &Stat,
     ) -> Result<Option<DirectoryNumber>, Errno> {
         let known = self.recognise(&locked(&self.aliases), parent, name, stat)?;
-        Ok(known.filter(|&number| self.tree().node(number).state == State::Made))
+        Ok(known.filter(|&number| self.tree().node(number).state == DirectoryState::Made))
     }
 
     fn recognise(
@@ -158,7 +163,9 @@ impl Destination {
         }
         aliases.find(parent, name, stat, |number| {
             let tree = self.tree();
-            Some(tree.node(number)).filter(|node| node.state != State::Removed).map(|node| NameHash::of(&node.name))
+            Some(tree.node(number))
+                .filter(|node| node.state != DirectoryState::Removed)
+                .map(|node| NameHash::of(&node.name))
         })
     }
 

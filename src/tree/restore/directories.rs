@@ -29,7 +29,7 @@ impl DirectoryNumber {
 
 /// The facts about a directory that stay the same throughout the job.
 #[derive(Clone, Copy)]
-pub(super) struct Directory {
+pub(super) struct TrackedDirectory {
     pub number: DirectoryNumber,
     pub id: FileId,
     pub file_system: FileSystem,
@@ -37,7 +37,7 @@ pub(super) struct Directory {
     pub has_foreign_group: bool,
 }
 
-impl Directory {
+impl TrackedDirectory {
     pub fn new(number: DirectoryNumber, stat: &Stat, file_system: FileSystem) -> Self {
         use rustix::process::{getegid, geteuid, getgroups};
         let group = Gid::from_raw(stat.st_gid);
@@ -53,12 +53,12 @@ impl Directory {
 #[derive(Clone, Copy)]
 pub(super) struct Parent<'a> {
     pub handle: BorrowedFd<'a>,
-    pub directory: Directory,
+    pub directory: TrackedDirectory,
 }
 
 /// What the job has done to a directory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum DirectoryState {
     Made,
     Found,
     /// It was found with this mode, which kept its owner out, and must get the mode back.
@@ -74,51 +74,51 @@ pub(super) struct Pending {
     pub entry: Entry,
 }
 
-pub(super) struct Node {
-    pub directory: Directory,
+pub(super) struct DirectoryNode {
+    pub directory: TrackedDirectory,
     pub parent: DirectoryNumber,
     pub depth: u32,
     pub name: Arc<[u8]>,
-    pub state: State,
+    pub state: DirectoryState,
     pub pending: Option<Box<Pending>>,
     /// Trying this child first spares most lookups their hashing.
     newest_child: Option<DirectoryNumber>,
 }
 
-pub(super) struct Tree {
-    nodes: Vec<Node>,
+pub(super) struct DirectoryTree {
+    nodes: Vec<DirectoryNode>,
     /// Each distinct name is kept once, with a number.
     names: HashMap<Arc<[u8]>, u32>,
     /// The key is the parent and the number of a name. Where case is folded, a directory may have several.
     children: HashMap<(DirectoryNumber, u32), DirectoryNumber>,
 }
 
-impl Tree {
-    pub fn new(root: Directory) -> Self {
-        let root = Node {
+impl DirectoryTree {
+    pub fn new(root: TrackedDirectory) -> Self {
+        let root = DirectoryNode {
             directory: root,
             parent: root.number,
             depth: 0,
             name: [].into(),
-            state: State::Found,
+            state: DirectoryState::Found,
             pending: None,
             newest_child: None,
         };
         Self { nodes: vec![root], names: HashMap::new(), children: HashMap::new() }
     }
 
-    pub fn node(&self, number: DirectoryNumber) -> &Node {
+    pub fn node(&self, number: DirectoryNumber) -> &DirectoryNode {
         &self.nodes[number.index()]
     }
 
-    pub fn node_mut(&mut self, number: DirectoryNumber) -> &mut Node {
+    pub fn node_mut(&mut self, number: DirectoryNumber) -> &mut DirectoryNode {
         &mut self.nodes[number.index()]
     }
 
-    pub fn child(&self, parent: DirectoryNumber, name: &[u8]) -> Option<&Node> {
+    pub fn child(&self, parent: DirectoryNumber, name: &[u8]) -> Option<&DirectoryNode> {
         let newest = self.node(parent).newest_child.filter(|&child| *self.node(child).name == *name);
         let child = newest.or_else(|| self.children.get(&(parent, *self.names.get(name)?)).copied())?;
-        Some(self.node(child)).filter(|child| child.state != State::Removed)
+        Some(self.node(child)).filter(|child| child.state != DirectoryState::Removed)
     }
 
     pub fn next_number(&self) -> Result<DirectoryNumber, Errno> {
@@ -126,10 +126,10 @@ impl Tree {
     }
 
     /// The directory's number is the one that `next_number` gave.
-    pub fn add(&mut self, parent: DirectoryNumber, name: &[u8], directory: Directory, state: State) {
+    pub fn add(&mut self, parent: DirectoryNumber, name: &[u8], directory: TrackedDirectory, state: DirectoryState) {
         let (name, depth) = (self.add_name(parent, name, directory.number), self.node(parent).depth + 1);
         self.node_mut(parent).newest_child = Some(directory.number);
-        self.nodes.push(Node { directory, parent, depth, name, state, pending: None, newest_child: None });
+        self.nodes.push(DirectoryNode { directory, parent, depth, name, state, pending: None, newest_child: None });
     }
 
     /// Returns the tree's own copy of the name.
@@ -153,7 +153,7 @@ impl Tree {
         (0..levels).fold(number, |number, _| self.node(number).parent)
     }
 
-    pub fn common_ancestor(&self, first: DirectoryNumber, second: DirectoryNumber) -> &Node {
+    pub fn common_ancestor(&self, first: DirectoryNumber, second: DirectoryNumber) -> &DirectoryNode {
         let (mut first, mut second) = (self.node(first), self.node(second));
         while first.directory.number != second.directory.number {
             let deeper = if first.depth > second.depth { &mut first } else { &mut second };

@@ -6,7 +6,7 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::destination::{Destination, Restored};
-use super::directories::{DirectoryNumber, State};
+use super::directories::{DirectoryNumber, DirectoryState};
 use super::durability::sync_directory;
 use super::metadata::Handle;
 use super::navigate::Navigator;
@@ -30,7 +30,9 @@ pub(crate) fn finish(destination: &Destination, notify: &mut dyn FnMut(Notice)) 
         };
         let entry = pending.as_ref().map(|pending| &pending.entry);
         let needs_sync = destination.durability.is_some() && file_system.is_foreign();
-        if state == State::Removed || !(entry.is_some() || needs_sync || matches!(state, State::Unlocked(_))) {
+        if state == DirectoryState::Removed
+            || !(entry.is_some() || needs_sync || matches!(state, DirectoryState::Unlocked(_)))
+        {
             continue;
         }
         match finisher.apply_metadata(number, state, entry) {
@@ -60,7 +62,7 @@ impl Finisher<'_> {
     fn apply_metadata(
         &mut self,
         number: DirectoryNumber,
-        state: State,
+        state: DirectoryState,
         entry: Option<&Entry>,
     ) -> Restored<Option<OwnedFd>> {
         let (directory, parent, name) = {
@@ -70,7 +72,7 @@ impl Finisher<'_> {
         };
         let (parent, flags) = (self.navigator.open(parent)?.handle, READABLE_DIRECTORY | OFlags::NOFOLLOW);
         let opened = match fs::openat(parent, &*name, flags, Mode::empty()) {
-            Err(Errno::ACCESS) if state == State::Found => return Ok(None),
+            Err(Errno::ACCESS) if state == DirectoryState::Found => return Ok(None),
             opened => opened?,
         };
         let stat = fs::fstat(&opened)?;
@@ -79,13 +81,13 @@ impl Finisher<'_> {
         }
         let (handle, metadata) = (Handle::Open(opened.as_fd()), &self.destination.metadata);
         match entry {
-            Some(entry) if state == State::Made => {
+            Some(entry) if state == DirectoryState::Made => {
                 metadata.apply_to_directory(handle, stat.st_mode, entry, &mut self.notices);
             }
             Some(entry) => metadata.apply_to_existing(handle, entry, &mut self.notices),
             None => {}
         }
-        if let State::Unlocked(mode) = state {
+        if let DirectoryState::Unlocked(mode) = state {
             handle.set_mode(mode.as_raw_mode())?;
         }
         Ok(Some(opened))

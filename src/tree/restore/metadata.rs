@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::fs::{self, AtFlags, Gid, Mode, Stat, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use super::directories::Directory;
+use super::directories::TrackedDirectory;
 use crate::api::path::join;
 use crate::api::{Attribute, Entry, EntryKind, ExtractOptions, Notice, NoticeKind, Owner};
 use crate::sys::acl;
@@ -64,7 +64,7 @@ impl Metadata {
 
     /// The mode that a directory is made with. It is private until it is finished, unless finishing would cost it the
     /// setgid bit that it inherits and its final mode is all that decides who may use it.
-    pub fn first_mode(&self, parent: Directory, entry: &Entry) -> Mode {
+    pub fn first_mode(&self, parent: TrackedDirectory, entry: &Entry) -> Mode {
         let is_plain = !self.preserve_all && entry.attributes.is_empty() && !self.may_inherit.load(Relaxed);
         let early_bits = if parent.has_foreign_group && is_plain { entry.mode & !PRIVILEGE_BITS } else { 0 };
         Mode::RWXU | Mode::from_raw_mode(early_bits)

@@ -26,11 +26,11 @@ use crate::sys::file::{holes, path_of, stat_in};
 use crate::sys::memory::buffer::HUGE_PAGE;
 use crate::sys::memory::huge_pages::HugePages;
 use destination::{Destination, Restored};
-use directories::{Directory, DirectoryNumber, Parent, Pending};
+use directories::{DirectoryNumber, Parent, Pending, TrackedDirectory};
 use fingerprint::Fingerprint;
 use metadata::Handle;
 use navigate::Navigator;
-use open_parent::{COLLISION, Site, Spot};
+use open_parent::{COLLISION, EntryPath, OpenParent};
 
 const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
 
@@ -61,23 +61,28 @@ impl<'a> Restorer<'a> {
     }
 
     /// Makes the directory, private until the destination is finished, or merges into the one that is there.
-    pub fn directory(&mut self, spot: Spot, entry: &Entry) -> Restored {
+    pub fn directory(&mut self, entry_path: EntryPath, entry: &Entry) -> Restored {
         let destination = self.destination;
-        let site = Site::find(destination, &mut self.navigator, spot)?;
-        let _names = site.lock_names();
-        let enter =
-            || destination.enter(site.parent, site.name, destination.metadata.first_mode(site.parent.directory, entry));
+        let open_parent = OpenParent::find(destination, &mut self.navigator, entry_path)?;
+        let _names = open_parent.lock_names();
+        let enter = || {
+            destination.enter(
+                open_parent.parent,
+                open_parent.name,
+                destination.metadata.first_mode(open_parent.parent.directory, entry),
+            )
+        };
         let (_, directory) = match enter()? {
             Some(entered) => entered,
             None => {
-                site.replaceable_occupant()?;
-                fs::unlinkat(site.parent.handle, site.name, AtFlags::empty())?;
+                open_parent.replaceable_occupant()?;
+                fs::unlinkat(open_parent.parent.handle, open_parent.name, AtFlags::empty())?;
                 enter()?.ok_or(COLLISION)?
             }
         };
-        let prefix = entry.name_bytes().strip_suffix(spot.path).filter(|prefix| prefix.len() <= MAX_KEPT_PREFIX);
+        let prefix = entry.name_bytes().strip_suffix(entry_path.path).filter(|prefix| prefix.len() <= MAX_KEPT_PREFIX);
         let entry = Entry { name: as_path(prefix.unwrap_or_default()).into(), ..entry.clone() };
-        let (path, mut tree) = (NameHash::of(spot.path), destination.tree());
+        let (path, mut tree) = (NameHash::of(entry_path.path), destination.tree());
         let pending = &mut tree.node_mut(directory.number).pending;
         if pending.as_ref().is_some_and(|earlier| earlier.path != path) {
             return Err(COLLISION);
@@ -87,7 +92,7 @@ impl<'a> Restorer<'a> {
     }
 
     /// A symbolic link, FIFO or device node.
-    pub fn node(&mut self, spot: Spot, entry: &Entry) -> Restored {
+    pub fn node(&mut self, entry_path: EntryPath, entry: &Entry) -> Restored {
         let (file_type, device) = match entry.kind {
             EntryKind::CharacterDevice(device) => (FileType::CharacterDevice, Some(device)),
             EntryKind::BlockDevice(device) => (FileType::BlockDevice, Some(device)),
@@ -101,13 +106,13 @@ impl<'a> Restorer<'a> {
         if number > u32::MAX.into() {
             return Err(NoticeKind::Skipped("its device number is too large for Linux"));
         }
-        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+        let open_parent = OpenParent::find(self.destination, &mut self.navigator, entry_path)?;
         let make = |name: &[u8]| match entry.link_target() {
-            Some(target) => fs::symlinkat(target, site.parent.handle, name),
-            None => fs::mknodat(site.parent.handle, name, file_type, PRIVATE, number),
+            Some(target) => fs::symlinkat(target, open_parent.parent.handle, name),
+            None => fs::mknodat(open_parent.parent.handle, name, file_type, PRIVATE, number),
         };
-        let placed = site.place(make, |(), name| {
-            self.destination.metadata.apply(Handle::Named(site.parent.handle, name), entry, &mut self.notices);
+        let placed = open_parent.place(make, |(), name| {
+            self.destination.metadata.apply(Handle::Named(open_parent.parent.handle, name), entry, &mut self.notices);
             Ok(())
         });
         match placed {
@@ -120,43 +125,49 @@ impl<'a> Restorer<'a> {
         }
     }
 
-    pub fn small_file(&mut self, spot: Spot, entry: &Entry, content: &[u8]) -> Restored {
-        let site = Site::find(self.destination, &mut self.navigator, spot)?;
+    pub fn small_file(&mut self, entry_path: EntryPath, entry: &Entry, content: &[u8]) -> Restored {
+        let open_parent = OpenParent::find(self.destination, &mut self.navigator, entry_path)?;
         let fill = |file: File, name: &[u8]| {
             if !holes::write_sparsely(&file, 0, content)? {
                 file.set_len(content.len() as u64)?;
             }
             self.destination.metadata.apply(Handle::Open(file.as_fd()), entry, &mut self.notices);
-            let replaces = name != site.name;
-            if self.destination.durability.is_some() && (replaces || site.parent.directory.file_system.is_foreign()) {
+            let replaces = name != open_parent.name;
+            if self.destination.durability.is_some()
+                && (replaces || open_parent.parent.directory.file_system.is_foreign())
+            {
                 file.sync_all()?;
             }
             Ok(temporary::close(file)?)
         };
-        site.place(|name| temporary::create_new(site.parent.handle, name, PRIVATE), fill)
+        open_parent.place(|name| temporary::create_new(open_parent.parent.handle, name, PRIVATE), fill)
     }
 
-    pub fn begin_large_file(&mut self, spot: Spot) -> Restored<LargeFile> {
-        let site = Site::find(self.destination, &mut self.navigator, spot)?;
-        site.replaceable_occupant()?;
-        let temporary = Temporary::create(site.parent.handle, PRIVATE, &self.destination.control)?;
-        Ok(LargeFile { huge_pages: HugePages::of(&temporary.file), temporary, directory: site.parent.directory })
+    pub fn begin_large_file(&mut self, entry_path: EntryPath) -> Restored<LargeFile> {
+        let open_parent = OpenParent::find(self.destination, &mut self.navigator, entry_path)?;
+        open_parent.replaceable_occupant()?;
+        let temporary = Temporary::create(open_parent.parent.handle, PRIVATE, &self.destination.control)?;
+        Ok(LargeFile { huge_pages: HugePages::of(&temporary.file), temporary, directory: open_parent.parent.directory })
     }
 
     /// The spot is in the directory where the file was begun.
-    pub fn finish_large_file(&mut self, file: &LargeFile, spot: Spot, entry: &Entry) -> Restored {
+    pub fn finish_large_file(&mut self, file: &LargeFile, entry_path: EntryPath, entry: &Entry) -> Restored {
         let large = &file.temporary;
         large.file.set_len(entry.size)?;
         self.destination.metadata.apply(Handle::Open(large.file.as_fd()), entry, &mut self.notices);
         large.flush(self.destination.durability.is_some())?;
-        let site = Site::within(self.destination, Parent { handle: large.parent(), directory: file.directory }, spot);
-        site.place(|name| large.take_name(name), |(), _| Ok(()))
+        let open_parent = OpenParent::within(
+            self.destination,
+            Parent { handle: large.parent(), directory: file.directory },
+            entry_path,
+        );
+        open_parent.place(|name| large.take_name(name), |(), _| Ok(()))
     }
 
     /// Removes what this job has put there, unless it is a directory.
-    pub fn withdraw(&mut self, spot: Spot) {
+    pub fn withdraw(&mut self, entry_path: EntryPath) {
         self.navigator
-            .parent_of(spot.path)
+            .parent_of(entry_path.path)
             .into_iter()
             .for_each(|(parent, name)| temporary::remove(parent.handle, name));
     }
@@ -174,7 +185,7 @@ impl<'a> Restorer<'a> {
     /// Gives a file another name. `None` if it is no longer at `origin`, and false if the destination cannot link it.
     pub fn hard_link(
         &mut self,
-        spot: Spot,
+        entry_path: EntryPath,
         entry: &Entry,
         origin: &Location,
         file: Fingerprint,
@@ -183,9 +194,10 @@ impl<'a> Restorer<'a> {
         if !stat_in(origin_parent, &origin.name).is_ok_and(|stat| file.matches(&stat)) {
             return Ok(None);
         }
-        let site = Site::find(self.destination, &mut self.navigator, spot)?;
-        let link = |name: &[u8]| fs::linkat(origin_parent, &*origin.name, site.parent.handle, name, AtFlags::empty());
-        match site.place(link, |(), _| Ok(())) {
+        let open_parent = OpenParent::find(self.destination, &mut self.navigator, entry_path)?;
+        let link =
+            |name: &[u8]| fs::linkat(origin_parent, &*origin.name, open_parent.parent.handle, name, AtFlags::empty());
+        match open_parent.place(link, |(), _| Ok(())) {
             Err(NoticeKind::WriteFailed(error)) => match Errno::from_io_error(&error) {
                 Some(errno @ (Errno::XDEV | Errno::MLINK | Errno::PERM | Errno::NOTSUP | Errno::NOSYS)) => {
                     Ok(Some(self.destination.metadata.note("hard links", Err(errno), entry, &mut self.notices)))
@@ -218,7 +230,7 @@ impl<'a> Restorer<'a> {
 /// A file that many threads may fill before it has a name. Dropping it unfinished removes it.
 pub(crate) struct LargeFile {
     temporary: Temporary,
-    directory: Directory,
+    directory: TrackedDirectory,
     huge_pages: Option<HugePages>,
 }
 

@@ -7,7 +7,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::destination::{Destination, IMPLIED_MODE, Restored};
-use super::directories::{Directory, DirectoryNumber, Parent};
+use super::directories::{DirectoryNumber, Parent, TrackedDirectory};
 use crate::api::NoticeKind;
 use crate::api::path::{check_relative, split};
 use crate::sys::file::status::FileId;
@@ -23,7 +23,7 @@ const CLIMBING_COST: u32 = 16;
 pub(super) struct Navigator<'a> {
     destination: &'a Destination,
     /// `None` stands for the root.
-    current: Option<(OwnedFd, Directory)>,
+    current: Option<(OwnedFd, TrackedDirectory)>,
     /// The path of the last parent that was asked for, and its number.
     last_path: Vec<u8>,
     last_number: DirectoryNumber,

@@ -5,7 +5,7 @@ use rustix::io::Errno;
 
 use super::claims::lists_two;
 use super::destination::{Destination, Restored};
-use super::directories::{Parent, State};
+use super::directories::{DirectoryState, Parent};
 use super::navigate::Navigator;
 use crate::api::path::{fold_case, split};
 use crate::api::{Existing, NoticeKind};
@@ -17,7 +17,7 @@ const IS_THE_ARCHIVE: NoticeKind = NoticeKind::Refused("it would replace the arc
 
 /// Where an entry goes.
 #[derive(Clone, Copy)]
-pub(crate) struct Spot<'a> {
+pub(crate) struct EntryPath<'a> {
     pub path: &'a [u8],
     /// What is there is an earlier entry of the same name, which this job wrote.
     pub supersedes: bool,
@@ -25,14 +25,14 @@ pub(crate) struct Spot<'a> {
     pub has_namesake: bool,
 }
 
-impl<'a> Spot<'a> {
+impl<'a> EntryPath<'a> {
     pub fn fresh(path: &'a [u8]) -> Self {
         Self { path, supersedes: false, has_namesake: false }
     }
 }
 
-/// A spot whose directory is open.
-pub(super) struct Site<'a> {
+/// An entry's name, and its directory, which is open.
+pub(super) struct OpenParent<'a> {
     pub destination: &'a Destination,
     pub parent: Parent<'a>,
     pub name: &'a [u8],
@@ -40,14 +40,18 @@ pub(super) struct Site<'a> {
     has_namesake: bool,
 }
 
-impl<'a> Site<'a> {
-    pub fn find(destination: &'a Destination, navigator: &'a mut Navigator, spot: Spot<'a>) -> Restored<Self> {
-        let (parent, _) = navigator.parent_of(spot.path)?;
-        Ok(Self::within(destination, parent, spot))
+impl<'a> OpenParent<'a> {
+    pub fn find(
+        destination: &'a Destination,
+        navigator: &'a mut Navigator,
+        entry_path: EntryPath<'a>,
+    ) -> Restored<Self> {
+        let (parent, _) = navigator.parent_of(entry_path.path)?;
+        Ok(Self::within(destination, parent, entry_path))
     }
 
-    pub fn within(destination: &'a Destination, parent: Parent<'a>, spot: Spot<'a>) -> Self {
-        let Spot { path, supersedes, has_namesake } = spot;
+    pub fn within(destination: &'a Destination, parent: Parent<'a>, entry_path: EntryPath<'a>) -> Self {
+        let EntryPath { path, supersedes, has_namesake } = entry_path;
         Self { destination, parent, name: split(path).1, supersedes, has_namesake }
     }
 
@@ -147,7 +151,7 @@ impl<'a> Site<'a> {
         if let Some(directory) = self.replaceable_occupant()?.filter(is_directory) {
             let number = self.destination.own_directory(self.parent, self.name, &directory)?.ok_or(IS_A_DIRECTORY)?;
             fs::unlinkat(parent, self.name, AtFlags::REMOVEDIR).map_err(|_| IS_A_DIRECTORY)?;
-            self.destination.tree().node_mut(number).state = State::Removed;
+            self.destination.tree().node_mut(number).state = DirectoryState::Removed;
         }
         fs::renameat(parent, interim, parent, self.name)?;
         Ok(self.claim()?)

@@ -10,7 +10,7 @@ use crate::api::Attribute;
 use crate::format::row;
 
 /// The kernel's limit, both on a value and on the list of names.
-const LARGEST_ANSWER: usize = 65_536;
+const MAX_ANSWER: usize = 65_536;
 
 /// Reads all that the caller may see, sorted by name. After an error the result is only the access ACL, if there is
 /// one, because the mode alone may allow more than the ACL does.
@@ -51,7 +51,7 @@ fn read_all(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
 fn answer_of(ask: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
     let with_room = |room: &mut [u8]| ask(room).map(|size| room[..size].to_vec());
     match with_room(&mut [0; 256]) {
-        Err(Errno::RANGE) => with_room(&mut vec![0; LARGEST_ANSWER]),
+        Err(Errno::RANGE) => with_room(&mut vec![0; MAX_ANSWER]),
         answer => answer,
     }
 }

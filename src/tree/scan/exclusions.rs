@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::item::Item;
 use super::walk::Tree;
 use crate::api::{CreateOptions, Error, NoticeKind, Result};
-use crate::storage::output_files::{Content, Exclusions};
+use crate::storage::output_files::{Exclusions, OldContent};
 
 impl Exclusions {
     pub(super) fn is_the_temporary(&self, item: &Item) -> bool {
@@ -17,13 +17,13 @@ impl Exclusions {
     pub(super) fn is_the_archive(&self, item: &Item) -> bool {
         let Some(output) = self.output.as_ref().filter(|output| item.is(&output.file)) else { return false };
         let has_another_name = || item.has_other_names && item.source().canonicalize().ok() != output.file.real_path;
-        !(output.is_replaced && output.content != Content::Other && has_another_name())
+        !(output.is_replaced && output.content != OldContent::Other && has_another_name())
     }
 
     /// Fails if the output is among the sources. An earlier archive there may be replaced, as a repeated backup needs,
     /// unless it may be the only copy of files that were removed.
     pub fn check_sources(&self, tree: &Tree, paths: &[&Path], options: &CreateOptions) -> Result<()> {
-        let Some(output) = self.output.as_ref().filter(|output| output.content != Content::Nothing) else {
+        let Some(output) = self.output.as_ref().filter(|output| output.content != OldContent::Nothing) else {
             return Ok(());
         };
         let left_out = tree.notices.iter().filter(|notice| matches!(notice.kind, NoticeKind::IsTheArchive));
@@ -34,8 +34,8 @@ impl Exclusions {
         for path in left_out.map(|notice| &notice.path).chain(&aliases) {
             let is_named = named.contains(path);
             let is_earlier_backup = match output.content {
-                Content::Archive => !is_named || has_other_sources,
-                Content::NamedLikeArchive => !is_named,
+                OldContent::Archive => !is_named || has_other_sources,
+                OldContent::NamedLikeArchive => !is_named,
                 _ => false,
             };
             if !is_earlier_backup || options.remove_sources {

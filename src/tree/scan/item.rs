@@ -15,7 +15,7 @@ use super::attributes;
 use crate::api::path::{as_path, join};
 use crate::api::{Attribute, DeviceNumber, Entry, EntryKind, Notice, NoticeKind};
 use crate::sys::file::status::{FileId, Status};
-use crate::sys::file::{DIRECTORY_HANDLE, LONGEST_PATH, open_directory, path_of};
+use crate::sys::file::{DIRECTORY_HANDLE, MAX_PATH, open_directory, path_of};
 use crate::tree::accounts::Accounts;
 
 /// A directory that holds sources.
@@ -69,12 +69,12 @@ impl Folder {
 
 /// Keeps the last folder open, since sources come folder by folder.
 #[derive(Default)]
-pub(crate) struct Opener {
+pub(crate) struct FolderOpener {
     last: Option<(Arc<Folder>, OwnedFd)>,
     anchor: Anchor,
 }
 
-impl Opener {
+impl FolderOpener {
     pub fn enter(&mut self, folder: &Arc<Folder>) -> io::Result<BorrowedFd<'_>> {
         let kept = self.last.take().filter(|(open, _)| Arc::ptr_eq(open, folder));
         let open = match kept {
@@ -139,7 +139,7 @@ impl Item {
     }
 
     /// Looks at its status again, and forgets its attributes.
-    pub fn refresh(&mut self, opener: &mut Opener) -> io::Result<()> {
+    pub fn refresh(&mut self, opener: &mut FolderOpener) -> io::Result<()> {
         *self = Self::find(opener.enter(&self.folder)?, &self.folder, &self.leaf, self.is_followed)?;
         Ok(())
     }
@@ -148,13 +148,13 @@ impl Item {
     /// `last` lets them be held once.
     pub fn find_attributes(
         &self,
-        opener: &mut Opener,
+        opener: &mut FolderOpener,
         last: &mut Option<Attributes>,
     ) -> (Option<Attributes>, io::Result<()>) {
         let path = self.source().into_os_string().into_vec();
         // A deep file is reached sooner from its folder's handle, but only through `/proc`.
         static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
-        let (attributes, outcome) = if path.len() <= if *HAS_PROC { ANCHOR_STEP } else { LONGEST_PATH } {
+        let (attributes, outcome) = if path.len() <= if *HAS_PROC { ANCHOR_STEP } else { MAX_PATH } {
             attributes::read(&path, self.is_followed)
         } else {
             match opener.enter(&self.folder) {
@@ -169,7 +169,7 @@ impl Item {
         (Some(Arc::clone(last.get_or_insert_with(|| Arc::new(attributes)))), outcome)
     }
 
-    pub fn read_attributes(&mut self, opener: &mut Opener) -> io::Result<()> {
+    pub fn read_attributes(&mut self, opener: &mut FolderOpener) -> io::Result<()> {
         let outcome;
         (self.attributes, outcome) = self.find_attributes(opener, &mut None);
         outcome

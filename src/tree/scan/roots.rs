@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, FileType};
 use rustix::io::Errno;
 
 use super::gitignore::InheritedRules;
-use super::item::{Folder, Item, Opener};
+use super::item::{Folder, FolderOpener, Item};
 use super::same_file;
 use super::walk::{OnFound, Tree, Visit, Walker};
 use crate::api::IoContext;
@@ -45,7 +45,7 @@ enum Caution {
 }
 
 /// The items so far by name, each as the number of its root and its number there.
-type Names = HashMap<NameHash, (u32, u32)>;
+type RootNames = HashMap<NameHash, (u32, u32)>;
 
 /// Everything to store, in order. A missing path is an error, and so is a name that two sources would share.
 pub(crate) fn gather(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Result<Tree> {
@@ -67,7 +67,7 @@ pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -
     let depth = |root: &Root| parents_of(&root.name).count() + usize::from(!root.name.is_empty());
     let mut order: Vec<(usize, usize)> = roots.iter().map(depth).zip(0..).collect();
     order.sort_unstable();
-    let (mut names, mut entered) = (Names::new(), HashMap::<NameHash, Vec<FileId>>::new());
+    let (mut names, mut entered) = (RootNames::new(), HashMap::<NameHash, Vec<FileId>>::new());
     let mut inherited_rules = walker.options.gitignore.then(InheritedRules::default);
     for wave in order.chunk_by(|a, b| a.0 == b.0) {
         let (mut walked, mut visits) = (Vec::new(), Vec::<Visit>::new());
@@ -145,7 +145,7 @@ fn append(tree: &mut Tree, mut more: Tree) {
 #[derive(Default)]
 struct Recent {
     folder: Option<Arc<Folder>>,
-    opener: Opener,
+    opener: FolderOpener,
 }
 
 fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> {
@@ -195,7 +195,7 @@ fn is_link_to_directory(item: &Item, parent: BorrowedFd) -> bool {
 }
 
 /// Enters a root's items from `first` on under their names, and drops those that are there already.
-fn register(roots: &mut [Root], number: usize, first: usize, names: &mut Names) -> Result<()> {
+fn register(roots: &mut [Root], number: usize, first: usize, names: &mut RootNames) -> Result<()> {
     if roots.len() == 1 {
         return Ok(());
     }

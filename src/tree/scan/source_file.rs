@@ -10,14 +10,14 @@ use std::sync::OnceLock;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::item::{Item, Opener};
+use super::item::{FolderOpener, Item};
 use crate::sys::file::extents::Extents;
 use crate::sys::file::holes;
 use crate::sys::file::status::Status;
 use crate::sys::memory::mapping;
 
 /// Below this, setting up a mapping costs more than it saves.
-const SMALLEST_MAPPED: usize = 1 << 20;
+const MIN_MAPPED: usize = 1 << 20;
 
 pub(crate) struct SourceFile {
     file: File,
@@ -38,7 +38,7 @@ pub(crate) struct ReadOutcome {
 
 impl SourceFile {
     /// Expects the file to be as the walk saw it.
-    pub fn open(opener: &mut Opener, item: &Item, may_map: bool) -> io::Result<Self> {
+    pub fn open(opener: &mut FolderOpener, item: &Item, may_map: bool) -> io::Result<Self> {
         let mut flags = OFlags::RDONLY | crate::sys::file::WARY;
         flags.set(OFlags::NOFOLLOW, !item.is_followed);
         let parent = opener.enter(&item.folder)?;
@@ -51,7 +51,7 @@ impl SourceFile {
     }
 
     /// Expects the file to stay as it is now.
-    pub fn open_afresh(opener: &mut Opener, item: &Item, may_map: bool) -> io::Result<Self> {
+    pub fn open_afresh(opener: &mut FolderOpener, item: &Item, may_map: bool) -> io::Result<Self> {
         let source = Self::open(opener, item, may_map)?;
         let stat = rustix::fs::fstat(&source.file)?;
         let expected = Status::of(&stat);
@@ -71,7 +71,7 @@ impl SourceFile {
     /// Fills as much of `out` as the file has from `offset`.
     pub fn read(&self, offset: u64, out: &mut [u8]) -> ReadOutcome {
         // Mapping a hole in tmpfs would fill it in.
-        let may_map = self.may_map && out.len() >= SMALLEST_MAPPED && self.unallocated == 0;
+        let may_map = self.may_map && out.len() >= MIN_MAPPED && self.unallocated == 0;
         // A mapping shows zeros, not an error, from a new end to the end of its page.
         if may_map
             && offset + out.len() as u64 <= self.expected.size

@@ -17,26 +17,26 @@ use super::hard_links;
 use crate::api::{Control, CreateOptions, Result};
 use crate::codec::block_size_of;
 use crate::format::row::Origin;
-use crate::pipeline::Engines;
+use crate::pipeline::JobResources;
 use crate::sys::file::holes;
 use crate::sys::threads::parallel_map;
-use crate::tree::scan::item::{Item, Opener};
+use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::same_file::InodeNumbers;
 use crate::tree::scan::source_file::SourceFile;
 
 /// Below this, a second look at a file costs more than its copy does.
-pub(crate) const SMALLEST_DUPLICATE: u64 = 256;
+pub(crate) const MIN_DUPLICATE: u64 = 256;
 /// A file up to this size is its own sample.
 const WHOLE_SAMPLE: usize = 4096;
 const SAMPLE_SIZE: usize = 256;
 /// Such samples are kept up to this total, which spares their files a second opening.
-const MOST_KEPT: usize = 48 << 20;
+const MAX_KEPT: usize = 48 << 20;
 /// What a kept sample takes besides its bytes.
 const KEEPING_COST: usize = 160;
 
 /// How an item is related to others. Origins are numbers of items.
 #[derive(Default)]
-pub(super) struct Tie {
+pub(super) struct Relation {
     pub origin: Option<Origin>,
     pub is_shared: bool,
     /// What its copies hold.
@@ -46,28 +46,28 @@ pub(super) struct Tie {
 }
 
 /// By the number of the item.
-pub(super) struct Ties {
+pub(super) struct Relations {
     /// Most items have none.
-    ties: Vec<Option<Box<Tie>>>,
+    relations: Vec<Option<Box<Relation>>>,
     /// It was open anyway, and was seen to have no extended attributes.
     pub is_bare: Vec<bool>,
 }
 
-impl Ties {
-    fn get(&self, number: usize) -> Option<&Tie> {
-        self.ties[number].as_deref()
+impl Relations {
+    fn get(&self, number: usize) -> Option<&Relation> {
+        self.relations[number].as_deref()
     }
 
-    fn of(&mut self, number: usize) -> &mut Tie {
-        self.ties[number].get_or_insert_default()
+    fn of(&mut self, number: usize) -> &mut Relation {
+        self.relations[number].get_or_insert_default()
     }
 
     pub fn has_origin(&self, number: usize) -> bool {
-        self.get(number).is_some_and(|tie| tie.origin.is_some())
+        self.get(number).is_some_and(|relation| relation.origin.is_some())
     }
 
-    pub fn into_each(self) -> impl Iterator<Item = Tie> {
-        self.ties.into_iter().map(|tie| tie.map_or_else(Tie::default, |tie| *tie))
+    pub fn into_each(self) -> impl Iterator<Item = Relation> {
+        self.relations.into_iter().map(|relation| relation.map_or_else(Relation::default, |relation| *relation))
     }
 }
 
@@ -86,44 +86,45 @@ impl PieceHashes {
     }
 }
 
-pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -> Result<Ties> {
-    let mut ties = Ties { ties: items.iter().map(|_| None).collect(), is_bare: vec![false; items.len()] };
-    let (block_size, control) = (block_size_of(options.compression), &engines.control);
-    let hash_file = |opener: &mut Opener, buffer: &mut Vec<u8>, number: usize| {
+pub(super) fn find(items: &[Item], options: &CreateOptions, resources: &JobResources) -> Result<Relations> {
+    let mut relations =
+        Relations { relations: items.iter().map(|_| None).collect(), is_bare: vec![false; items.len()] };
+    let (block_size, control) = (block_size_of(options.compression), &resources.control);
+    let hash_file = |opener: &mut FolderOpener, buffer: &mut Vec<u8>, number: usize| {
         control.check().ok()?;
         hash(opener, buffer, &items[number], block_size, !options.no_mmap, control)
     };
     if options.reproducible.is_none() {
         let hash_files = |numbers: &[usize]| {
             let hashes =
-                parallel_map(engines.threads, numbers, |(opener, buffer), &number| hash_file(opener, buffer, number));
+                parallel_map(resources.threads, numbers, |(opener, buffer), &number| hash_file(opener, buffer, number));
             control.check().map(|()| hashes)
         };
         for (first, further) in hard_links::find(items, hash_files)? {
-            ties.of(first).is_shared = true;
-            ties.of(further).origin = Some(Origin::Link(first as u64));
+            relations.of(first).is_shared = true;
+            relations.of(further).origin = Some(Origin::Link(first as u64));
         }
     }
     if options.no_dedup {
-        return Ok(ties);
+        return Ok(relations);
     }
 
     let size = |number: usize| items[number].status.size;
     let files = (0..items.len())
-        .filter(|&number| items[number].is_file() && size(number) >= SMALLEST_DUPLICATE && !ties.has_origin(number));
+        .filter(|&number| items[number].is_file() && size(number) >= MIN_DUPLICATE && !relations.has_origin(number));
     let sizes = files.map(|number| (size(number), number)).collect();
-    let (mut samples, room) = (Vec::new(), AtomicUsize::new(MOST_KEPT.min(engines.spare_bytes)));
-    for (sample, number) in narrow(sizes, engines, |opener, _, number| sample(opener, &items[number], &room))? {
+    let (mut samples, room) = (Vec::new(), AtomicUsize::new(MAX_KEPT.min(resources.spare_bytes)));
+    for (sample, number) in narrow(sizes, resources, |opener, _, number| sample(opener, &items[number], &room))? {
         samples.push(((size(number), sample.crc), number));
-        ties.is_bare[number] = sample.is_bare;
-        sample.content.into_iter().for_each(|content| ties.of(number).content = Some(content));
+        relations.is_bare[number] = sample.is_bare;
+        sample.content.into_iter().for_each(|content| relations.of(number).content = Some(content));
     }
     // Names of one file that are not stored as hard links are hashed only once.
     let (mut inode_numbers, candidates) = (InodeNumbers::default(), samples.iter().map(|&(_, number)| &items[number]));
     let aliases = candidates.filter(|item| inode_numbers.can_reveal_aliases_of(item));
     let known_hashes: HashMap<_, _> = aliases.map(|item| (item.status, OnceLock::new())).collect();
-    let mut hashes = narrow(samples, engines, |opener, buffer, number| {
-        let kept = ties.get(number).and_then(|tie| tie.content.as_deref()).map(blake3::hash);
+    let mut hashes = narrow(samples, resources, |opener, buffer, number| {
+        let kept = relations.get(number).and_then(|relation| relation.content.as_deref()).map(blake3::hash);
         let read = || match known_hashes.get(&items[number].status) {
             Some(known) => *known.get_or_init(|| hash_file(opener, buffer, number)),
             None => hash_file(opener, buffer, number),
@@ -133,21 +134,21 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, engines: &Engines) -
     hashes.sort_unstable();
     for equals in hashes.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1) {
         let (hash, first) = equals[0];
-        let original = ties.of(first);
+        let original = relations.of(first);
         (original.is_shared, original.expected) = (true, Some(Box::new(hash.into())));
         for &(_, copy) in &equals[1..] {
-            let copy = ties.of(copy);
+            let copy = relations.of(copy);
             (copy.origin, copy.content) = (Some(Origin::Copy(first as u64)), None);
         }
     }
-    Ok(ties)
+    Ok(relations)
 }
 
 /// Gives a finer key to each item that shares its key with another, and drops the rest.
 fn narrow<Key: Ord, Finer: Send>(
     mut keyed: Vec<(Key, usize)>,
-    engines: &Engines,
-    finer_key: impl Fn(&mut Opener, &mut Vec<u8>, usize) -> Option<Finer> + Sync,
+    resources: &JobResources,
+    finer_key: impl Fn(&mut FolderOpener, &mut Vec<u8>, usize) -> Option<Finer> + Sync,
 ) -> Result<Vec<(Finer, usize)>> {
     keyed.sort_unstable();
     let shared = keyed.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1);
@@ -155,27 +156,27 @@ fn narrow<Key: Ord, Finer: Send>(
     drop(keyed);
     // In the walk's order, neighbours share a directory.
     numbers.sort_unstable();
-    let finer = parallel_map(engines.threads, &numbers, |(opener, buffer), &number| {
-        engines.control.check().ok().and_then(|()| Some((finer_key(opener, buffer, number)?, number)))
+    let finer = parallel_map(resources.threads, &numbers, |(opener, buffer), &number| {
+        resources.control.check().ok().and_then(|()| Some((finer_key(opener, buffer, number)?, number)))
     });
-    engines.control.check().map(|()| finer.into_iter().flatten().collect())
+    resources.control.check().map(|()| finer.into_iter().flatten().collect())
 }
 
-struct Sample {
+struct FileSample {
     crc: u32,
     is_bare: bool,
     /// All of the file, as its status describes it.
     content: Option<Vec<u8>>,
 }
 
-/// A file that cannot be read has no twin here, and is reported when it is stored.
-fn sample(opener: &mut Opener, item: &Item, room: &AtomicUsize) -> Option<Sample> {
+/// A file that cannot be read has no duplicate here, and is reported when it is stored.
+fn sample(opener: &mut FolderOpener, item: &Item, room: &AtomicUsize) -> Option<FileSample> {
     let (source, size) = (SourceFile::open(opener, item, false).ok()?, item.status.size);
     let (mut bytes, is_bare) = ([0; WHOLE_SAMPLE], source.lacks_attributes());
     if size <= WHOLE_SAMPLE as u64 {
         let bytes = read_exactly(&source, 0, &mut bytes[..size as usize])?;
         let fits = room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len() + KEEPING_COST)).is_ok();
-        return Some(Sample {
+        return Some(FileSample {
             crc: crc32fast::hash(bytes),
             is_bare,
             content: (fits && !source.has_changed()).then(|| bytes.into()),
@@ -191,11 +192,11 @@ fn sample(opener: &mut Opener, item: &Item, room: &AtomicUsize) -> Option<Sample
     for (number, part) in (0..).zip(bytes.chunks_mut(SAMPLE_SIZE)) {
         source.read(last_offset.checked_div(count as u64 - 1).map_or(size / 2, |step| step * number), part);
     }
-    Some(Sample { crc: crc32fast::hash(bytes), is_bare, content: None })
+    Some(FileSample { crc: crc32fast::hash(bytes), is_bare, content: None })
 }
 
 fn hash(
-    opener: &mut Opener,
+    opener: &mut FolderOpener,
     buffer: &mut Vec<u8>,
     item: &Item,
     block_size: usize,

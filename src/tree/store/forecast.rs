@@ -6,22 +6,22 @@ use std::time::{Duration, Instant};
 
 use crate::api::Compression;
 use crate::codec::{CpuEngine, SLACK, lz};
-use crate::pipeline::Engines;
+use crate::pipeline::JobResources;
 use crate::sys::file::status::FileId;
 use crate::sys::threads::parallel_map;
-use crate::tree::scan::item::{Item, Opener};
+use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::source_file::SourceFile;
 
 const SAMPLES: u64 = 8;
 /// The least in which random data is recognised.
 const SAMPLE_SIZE: usize = 128 << 10;
-const MOST_SAMPLE_FILES: usize = 64;
+const MAX_SAMPLE_FILES: usize = 64;
 /// With less data for each thread, sampling would be a noticeable part of the job.
-const SMALLEST_SHARE: u64 = 32 << 20;
+const MIN_SHARE: u64 = 32 << 20;
 
 pub(crate) struct Forecast<'a> {
     compression: Compression,
-    engines: &'a Engines,
+    resources: &'a JobResources,
     linked: HashSet<FileId>,
     unsampled_bytes: u64,
     /// The sampled bytes, and how long one thread would code them.
@@ -30,30 +30,30 @@ pub(crate) struct Forecast<'a> {
 }
 
 impl<'a> Forecast<'a> {
-    pub fn new(compression: Compression, engines: &'a Engines) -> Self {
-        Self { compression, engines, linked: HashSet::new(), unsampled_bytes: 0, bytes: 0, time: Duration::ZERO }
+    pub fn new(compression: Compression, resources: &'a JobResources) -> Self {
+        Self { compression, resources, linked: HashSet::new(), unsampled_bytes: 0, bytes: 0, time: Duration::ZERO }
     }
 
     pub fn add(&mut self, items: &mut dyn Iterator<Item = &Item>) {
-        if !self.engines.may_start_gpu() || self.engines.is_starting() {
+        if !self.resources.may_start_gpu() || self.resources.is_starting() {
             return;
         }
         let is_first_name = |item: &&Item| !item.has_other_names || self.linked.insert(item.status.id);
         let files = Vec::from_iter(items.filter(|item| item.is_file() && !item.is_sparse).filter(is_first_name));
         let size = files.iter().fold(0, |sum: u64, item| sum.saturating_add(item.status.size));
         self.unsampled_bytes = self.unsampled_bytes.saturating_add(size);
-        if self.unsampled_bytes / (self.engines.threads as u64) >= SMALLEST_SHARE {
+        if self.unsampled_bytes / (self.resources.threads as u64) >= MIN_SHARE {
             let bytes = mem::take(&mut self.unsampled_bytes);
             let samples = (bytes / SAMPLE_SIZE as u64).try_into().unwrap_or(u32::MAX);
             self.time = self.time.saturating_add(self.time_per_sample(&files, size).saturating_mul(samples));
             self.bytes = self.bytes.saturating_add(bytes);
-            self.engines.foresee(self.time, self.bytes);
+            self.resources.foresee(self.time, self.bytes);
         }
     }
 
     fn time_per_sample(&self, files: &[&Item], size: u64) -> Duration {
         let places = Vec::from_iter((0..SAMPLES).map(|number| size / (2 * SAMPLES) * (2 * number + 1)));
-        let mut times = parallel_map(self.engines.threads, &places, |engine, &place| {
+        let mut times = parallel_map(self.resources.threads, &places, |engine, &place| {
             let sample = read_sample(files, place);
             // Files this small cost more to open than to code.
             if sample.len() < SAMPLE_SIZE / 2 {
@@ -76,8 +76,8 @@ fn read_sample(mut files: &[&Item], mut offset: u64) -> Vec<u8> {
     {
         (files, offset) = (rest, offset - first.status.size);
     }
-    let (mut opener, mut sample, mut size) = (Opener::default(), vec![0; SAMPLE_SIZE], 0);
-    for item in files.iter().take(MOST_SAMPLE_FILES).filter(|item| item.status.size > 0) {
+    let (mut opener, mut sample, mut size) = (FolderOpener::default(), vec![0; SAMPLE_SIZE], 0);
+    for item in files.iter().take(MAX_SAMPLE_FILES).filter(|item| item.status.size > 0) {
         let offset = mem::take(&mut offset);
         if size < SAMPLE_SIZE
             && let Ok(source) = SourceFile::open_afresh(&mut opener, item, false)

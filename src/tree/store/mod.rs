@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::{io, mem};
 
 use super::accounts::Accounts;
-use super::scan::item::{Item, Opener};
+use super::scan::item::{FolderOpener, Item};
 use super::scan::roots;
 use super::scan::same_file::InodeNumbers;
 use super::scan::source_file::SourceFile;
@@ -18,44 +18,44 @@ use super::scan::walk::{OnFound, Tree, Walker};
 use crate::api::{CreateOptions, NoticeKind, Result};
 use crate::format::row::Origin;
 use crate::patterns::Patterns;
-use crate::pipeline::Engines;
+use crate::pipeline::JobResources;
 use crate::storage::output_files::Exclusions;
 use crate::sys::threads::locked;
-use crate::writer::plan::{Planner, Stream};
-use crate::writer::task::{Ending, Member, Piece, Trouble};
-use duplicates::Ties;
+use crate::writer::plan::{BlockPlanner, SequentialContent};
+use crate::writer::task::{FileEnd, PendingEntry, Piece, ReadTrouble};
+use duplicates::Relations;
 
 /// A file with this much in holes is marked hollow.
 pub(crate) const HOLLOW: u64 = 1 << 30;
 
 /// All that some paths stand for, and how it is related.
-pub(crate) struct Survey {
+pub(crate) struct SourceSet {
     pub tree: Tree,
-    ties: Ties,
+    relations: Relations,
 }
 
-impl Survey {
+impl SourceSet {
     pub fn of(
         paths: &[&Path],
         options: &CreateOptions,
         exclusions: &Exclusions,
-        engines: &Engines,
+        resources: &JobResources,
         on_found: OnFound,
     ) -> Result<Self> {
         let walker = Walker {
             options: &options.walk,
             excludes: Patterns::new(&options.walk.exclude)?,
             exclusions: exclusions.clone(),
-            threads: engines.threads,
-            control: &engines.control,
+            threads: resources.threads,
+            control: &resources.control,
         };
         let mut tree = roots::gather(&walker, paths, on_found)?;
         exclusions.check_sources(&tree, paths, options)?;
-        let ties = duplicates::find(&tree.items, options, engines)?;
+        let relations = duplicates::find(&tree.items, options, resources)?;
         if options.reproducible.is_none() {
-            walker.add_attributes(&mut tree, |number| !ties.is_bare[number])?;
+            walker.add_attributes(&mut tree, |number| !relations.is_bare[number])?;
         }
-        Ok(Self { tree, ties })
+        Ok(Self { tree, relations })
     }
 
     /// That of the files that `count` and have data of their own.
@@ -65,36 +65,37 @@ impl Survey {
             .items
             .iter()
             .enumerate()
-            .filter(|&(number, item)| item.is_file() && counts(item) && !self.ties.has_origin(number));
+            .filter(|&(number, item)| item.is_file() && counts(item) && !self.relations.has_origin(number));
         files.fold(0, |sum, (_, item)| sum.saturating_add(item.status.size))
     }
 }
 
-pub(crate) struct Sources<'a, 'b> {
-    planner: &'a mut Planner<'b>,
+pub(crate) struct TreeWriter<'a, 'b> {
+    planner: &'a mut BlockPlanner<'b>,
     options: &'a CreateOptions,
     accounts: Accounts,
-    opener: Opener,
+    opener: FolderOpener,
 }
 
-impl<'a, 'b> Sources<'a, 'b> {
-    pub fn new(planner: &'a mut Planner<'b>, options: &'a CreateOptions) -> Self {
-        Self { planner, options, accounts: Accounts::default(), opener: Opener::default() }
+impl<'a, 'b> TreeWriter<'a, 'b> {
+    pub fn new(planner: &'a mut BlockPlanner<'b>, options: &'a CreateOptions) -> Self {
+        Self { planner, options, accounts: Accounts::default(), opener: FolderOpener::default() }
     }
 
     /// The collector puts into `stale` the files that were not as the survey saw them.
-    pub fn add(mut self, Survey { tree, ties }: Survey, stale: &Mutex<Vec<Item>>) -> Result<()> {
+    pub fn add(mut self, SourceSet { tree, relations }: SourceSet, stale: &Mutex<Vec<Item>>) -> Result<()> {
         tree.notices.into_iter().try_for_each(|notice| self.planner.notify(notice))?;
         let first_label = self.planner.next_label;
-        for (item, tie) in tree.items.into_iter().zip(ties.into_each()) {
-            let mut member = self.member(item);
-            member.row.origin = tie.origin.map(|origin| origin.with_number(first_label + origin.number()));
-            (member.row.is_shared, member.expected, member.content) = (tie.is_shared, tie.expected, tie.content);
-            let is_small = (1..=self.planner.block_size as u64).contains(&member.row.entry.size);
-            if is_small || !member.row.entry.is_file() || member.row.origin.is_some() {
-                self.planner.add(member)?;
+        for (item, relation) in tree.items.into_iter().zip(relations.into_each()) {
+            let mut pending = self.pending(item);
+            pending.row.origin = relation.origin.map(|origin| origin.with_number(first_label + origin.number()));
+            (pending.row.is_shared, pending.expected, pending.content) =
+                (relation.is_shared, relation.expected, relation.content);
+            let is_small = (1..=self.planner.block_size as u64).contains(&pending.row.entry.size);
+            if is_small || !pending.row.entry.is_file() || pending.row.origin.is_some() {
+                self.planner.add(pending)?;
             } else {
-                self.add_as_it_is_now(member)?;
+                self.add_as_it_is_now(pending)?;
             }
         }
         self.planner.end_group()?;
@@ -108,65 +109,65 @@ impl<'a, 'b> Sources<'a, 'b> {
         for item in items {
             let is_linked = item.has_other_names && self.options.reproducible.is_none();
             let id = (is_linked && inode_numbers.are_true_for(&item)).then_some(item.status.id);
-            let mut member = self.member(item);
+            let mut pending = self.pending(item);
             if let Some(&first) = id.and_then(|id| first_names.get(&id)) {
-                member.row.origin = Some(Origin::Link(first));
-                self.planner.add(member)?;
+                pending.row.origin = Some(Origin::Link(first));
+                self.planner.add(pending)?;
                 continue;
             }
-            let label = member.label;
-            member.row.is_shared = id.is_some();
-            if self.add_as_it_is_now(member)? {
+            let label = pending.label;
+            pending.row.is_shared = id.is_some();
+            if self.add_as_it_is_now(pending)? {
                 first_names.extend(id.map(|id| (id, label)));
             }
         }
         Ok(())
     }
 
-    fn member(&mut self, item: Item) -> Member {
-        let member = self.planner.member(item.to_entry(&mut self.accounts));
-        Member { item: Some(item), ..member }
+    fn pending(&mut self, item: Item) -> PendingEntry {
+        let pending = self.planner.pending(item.to_entry(&mut self.accounts));
+        PendingEntry { item: Some(item), ..pending }
     }
 
     /// Goes by the file's status at opening. Returns whether other names may still refer to it.
-    fn add_as_it_is_now(&mut self, mut member: Member) -> Result<bool> {
-        let Some(item) = &mut member.item else { return Ok(false) };
+    fn add_as_it_is_now(&mut self, mut pending: PendingEntry) -> Result<bool> {
+        let Some(item) = &mut pending.item else { return Ok(false) };
         let source = match SourceFile::open_afresh(&mut self.opener, item, !self.options.no_mmap) {
             Ok(source) => source,
             Err(error) => return self.planner.notify(item.notice(NoticeKind::Unreadable(error))).map(|()| false),
         };
         if !source.expected.is_same_version(&item.status) {
-            member.row.is_shared &= source.expected.id == item.status.id;
+            pending.row.is_shared &= source.expected.id == item.status.id;
             item.status = source.expected;
             if self.options.reproducible.is_none()
                 && let Err(error) = item.read_attributes(&mut self.opener)
             {
                 self.planner.notify(item.notice(NoticeKind::AttributesLeftOut(error)))?;
             }
-            member.row.entry = item.to_entry(&mut self.accounts);
+            pending.row.entry = item.to_entry(&mut self.accounts);
         }
-        let is_shared = member.row.is_shared;
+        let is_shared = pending.row.is_shared;
         if source.expected.size > self.planner.block_size as u64 && !source.overstates_size() {
-            member.row.is_hollow = source.unallocated >= HOLLOW && self.options.reproducible.is_none();
-            self.add_large(member, source)?;
+            pending.row.is_hollow = source.unallocated >= HOLLOW && self.options.reproducible.is_none();
+            self.add_large(pending, source)?;
         } else {
             let mut stream = InOrder { source, offset: 0, error: None };
-            let trouble = |stream: &mut InOrder| Trouble::of(&stream.source, stream.error.take());
-            self.planner.add_stream(member, (&mut stream, None), |_| {}, trouble)?;
+            let trouble = |stream: &mut InOrder| ReadTrouble::of(&stream.source, stream.error.take());
+            self.planner.add_stream(pending, (&mut stream, None), |_| {}, trouble)?;
         }
         Ok(is_shared)
     }
 
-    fn add_large(&mut self, member: Member, source: SourceFile) -> Result<()> {
-        let (source, is_hashed, file_size) = (Arc::new(source), member.expected.is_some(), member.row.entry.size);
-        self.planner.begin_open(member)?;
+    fn add_large(&mut self, pending: PendingEntry, source: SourceFile) -> Result<()> {
+        let (source, is_hashed, file_size) = (Arc::new(source), pending.expected.is_some(), pending.row.entry.size);
+        self.planner.begin_open(pending)?;
         for part in source.pieces(self.planner.block_size) {
             let (offset, size) = (part.start, (part.end - part.start) as usize);
             let piece = Piece { source: Some(Arc::clone(&source)), offset, size, is_hashed, hash: None, error: None };
             let slot = self.planner.feed.slot()?;
             self.planner.add_piece(piece, slot)?;
         }
-        self.planner.end_open(Ending { size: file_size, source: Some(source), trouble: None })
+        self.planner.end_open(FileEnd { size: file_size, source: Some(source), trouble: None })
     }
 }
 
@@ -177,7 +178,7 @@ struct InOrder {
     error: Option<io::Error>,
 }
 
-impl Stream for InOrder {
+impl SequentialContent for InOrder {
     fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
         let left = match self.source.expected.size {
             // An ordinary file that has begun to grow might never end.
@@ -189,7 +190,7 @@ impl Stream for InOrder {
         let outcome = self.source.read(self.offset, &mut out[..wanted]);
         let was_cut = outcome.size < wanted && left != u64::MAX && self.source.has_changed();
         self.offset += outcome.size as u64;
-        self.error = outcome.error.or_else(|| was_cut.then(Trouble::shrank));
+        self.error = outcome.error.or_else(|| was_cut.then(ReadTrouble::shrank));
         Ok(outcome.size)
     }
 }
