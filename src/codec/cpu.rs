@@ -45,22 +45,36 @@ impl CpuEngine {
         Ok(encoded.map(|(coding, size)| (Coding { transform: Some(transform.kind()), ..coding }, head.len() + size)))
     }
 
-    /// `original` holds at least `layout.original_size + SLACK` bytes.
+    /// `original` holds at least `layout.original_size() + SLACK` bytes.
     pub fn decode(&mut self, layout: &Layout, body: &[u8], original: &mut [u8]) -> Result<(), Corrupt> {
-        let (body, size) = (&body[layout.head_size()..], layout.inner_size());
-        match (&layout.transform, &layout.inner) {
-            (None, None) => symbols::decode(body, &mut original[..size + SLACK])?,
-            (None, Some(coded)) => self.decode_inner(coded, body, &mut original[..size + SLACK])?,
-            (Some(transform), None) => transform.undo(body, original),
-            (Some(transform), Some(coded)) => {
+        let original = &mut original[..layout.original_size() + SLACK];
+        match layout {
+            Layout::Symbols { .. } => symbols::decode(body, original)?,
+            Layout::Plain { inner, .. } => self.decode_inner(inner, body, original)?,
+            Layout::Transformed { transform, inner: None } => transform.undo(&body[transform.head_size()..], original),
+            Layout::Transformed { transform, inner: Some(coded) } => {
                 let mut inner = mem::take(&mut self.inner);
-                inner.resize(size + SLACK, 0);
-                self.decode_inner(coded, body, &mut inner)?;
+                inner.resize(transform.inner_size() + SLACK, 0);
+                self.decode_inner(coded, &body[transform.head_size()..], &mut inner)?;
                 transform.undo(&inner, original);
                 self.inner = inner;
             }
         }
         Ok(())
+    }
+
+    /// Parses and decodes a body of any coding, and returns the original. `out` has `SLACK` bytes more than that.
+    pub fn decode_body<'a>(
+        &mut self,
+        (coding, original_size): (Coding, usize),
+        body: &[u8],
+        out: &'a mut [u8],
+    ) -> Result<&'a [u8], Corrupt> {
+        match Layout::parse(coding, original_size, body)? {
+            Some(layout) => self.decode(&layout, body, out)?,
+            None => out[..original_size].copy_from_slice(body),
+        }
+        Ok(&out[..original_size])
     }
 
     /// `out` has exactly `SLACK` spare bytes.

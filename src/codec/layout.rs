@@ -5,15 +5,15 @@ use super::symbols::SymbolsLayout;
 use super::transform::Transform;
 use super::{Coding, Corrupt, Stages, lz};
 
-/// The parts of a body that is not just the original.
+/// The checked structure of a body that is not simply the original.
 #[derive(Clone, Debug)]
-pub(crate) struct Layout {
-    pub original_size: usize,
-    pub transform: Option<Transform>,
-    /// `None` if the inner bytes follow the transform's head as they are.
-    pub inner: Option<InnerLayout>,
-    /// If this is set, neither of the others is.
-    pub symbols: Option<SymbolsLayout>,
+pub(crate) enum Layout {
+    /// The symbols stage alone.
+    Symbols { original_size: usize, symbols: SymbolsLayout },
+    /// Huffman codes, with or without lz before them.
+    Plain { original_size: usize, inner: InnerLayout },
+    /// A transform's head, and then its inner bytes: coded, or as they are if `inner` is `None`.
+    Transformed { transform: Transform, inner: Option<InnerLayout> },
 }
 
 /// How the inner bytes are coded; without a transform, they are the original. Every range lies
@@ -29,25 +29,32 @@ pub(crate) struct InnerLayout {
 impl Layout {
     /// Returns `None` for a stored block, whose body is the original.
     pub fn parse(coding: Coding, original_size: usize, body: &[u8]) -> Result<Option<Self>, Corrupt> {
-        let transform = coding.transform.map(|kind| Transform::read(kind, original_size, body)).transpose()?;
-        let mut layout = Self { original_size, transform, inner: None, symbols: None };
-        match coding.stages {
-            Stages::Symbols => layout.symbols = Some(SymbolsLayout::parse(original_size, body)?),
-            _ => layout.inner = InnerLayout::parse(coding, layout.inner_size(), &body[layout.head_size()..])?,
-        }
-        match coding {
-            Coding::STORED => Ok(None),
-            _ if body.len() < original_size => Ok(Some(layout)),
-            _ => Err(Corrupt),
+        let layout = match (coding.transform, coding.stages) {
+            (Some(kind), _) => {
+                let transform = Transform::read(kind, original_size, body)?;
+                let inner = InnerLayout::parse(coding, transform.inner_size(), &body[transform.head_size()..])?;
+                Self::Transformed { transform, inner }
+            }
+            (None, Stages::Symbols) => {
+                Self::Symbols { original_size, symbols: SymbolsLayout::parse(original_size, body)? }
+            }
+            (None, _) => match InnerLayout::parse(coding, original_size, body)? {
+                Some(inner) => Self::Plain { original_size, inner },
+                None => return Ok(None),
+            },
+        };
+        if body.len() < original_size { Ok(Some(layout)) } else { Err(Corrupt) }
+    }
+
+    pub fn original_size(&self) -> usize {
+        match self {
+            Self::Symbols { original_size, .. } | Self::Plain { original_size, .. } => *original_size,
+            Self::Transformed { transform, .. } => transform.array().size,
         }
     }
 
-    pub fn head_size(&self) -> usize {
-        self.transform.as_ref().map_or(0, Transform::head_size)
-    }
-
-    pub fn inner_size(&self) -> usize {
-        self.transform.as_ref().map_or(self.original_size, Transform::inner_size)
+    pub fn transform(&self) -> Option<&Transform> {
+        if let Self::Transformed { transform, .. } = self { Some(transform) } else { None }
     }
 }
 

@@ -27,7 +27,7 @@ impl Outcome {
     }
 
     pub(super) fn of_decoding(verdict: Result<(), Corrupt>, layout: &Layout) -> (Self, Option<usize>) {
-        verdict.map_or((Self::Corrupt, None), |()| (Self::Decoded, Some(layout.original_size)))
+        verdict.map_or((Self::Corrupt, None), |()| (Self::Decoded, Some(layout.original_size())))
     }
 }
 
@@ -85,7 +85,7 @@ impl Slot {
 
     pub fn original_size(&self) -> usize {
         match &self.request {
-            Some(Request::Decode(layout, _)) => layout.original_size,
+            Some(Request::Decode(layout, _)) => layout.original_size(),
             _ => self.size,
         }
     }
@@ -115,11 +115,10 @@ impl SlotCoder {
 
     /// The original that `body` decodes to, if it is valid.
     pub fn decode_aside(&mut self, coding: Coding, original_size: usize, body: &[u8]) -> Option<&[u8]> {
-        let layout = Layout::parse(coding, original_size, body).ok()??;
         if self.spare.len() < original_size + SLACK {
             self.spare = Buffer::new(original_size + SLACK);
         }
-        self.engine.decode(&layout, body, &mut self.spare).ok().map(|()| &self.spare[..original_size])
+        self.engine.decode_body((coding, original_size), body, &mut self.spare).ok()
     }
 
     /// Settles the slot with a device's body, if that decodes to the slot's content.

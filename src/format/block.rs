@@ -2,7 +2,7 @@
 
 use super::fields::Fields;
 use super::{Flaw, MAX_DATA_SIZE, require};
-use crate::codec::Coding;
+use crate::codec::{Coding, CpuEngine, SLACK};
 
 pub(crate) const BLOCK_HEADER_SIZE: usize = 11;
 /// A block frame's payload starts with its data offset, the block header, and a CRC of both, so that
@@ -45,6 +45,14 @@ impl BlockHeader {
         let (data_offset, header) = (fields.u64()?, Self::read(&mut fields, block_size)?);
         require(data_offset <= MAX_DATA_SIZE - header.original_size as u64, "a block's data offset is out of range")?;
         Ok((data_offset, header))
+    }
+
+    /// Decodes the block on this thread, and checks the result.
+    pub fn decode(&self, body: &[u8], engine: &mut CpuEngine) -> Result<Vec<u8>, Flaw> {
+        let mut original = vec![0; self.original_size + SLACK];
+        self.check_original(engine.decode_body((self.coding, self.original_size), body, &mut original)?)?;
+        original.truncate(self.original_size);
+        Ok(original)
     }
 
     pub fn check_original(&self, original: &[u8]) -> Result<(), Flaw> {

@@ -23,16 +23,5 @@ pub(super) fn compress(table: &[u8], engine: &mut CpuEngine) -> Vec<u8> {
 }
 
 pub(super) fn decompress(mut fields: Fields, engine: &mut CpuEngine) -> Result<Vec<u8>, Flaw> {
-    let header = BlockHeader::read(&mut fields, MAX_TABLE_SIZE)?;
-    let body = fields.0;
-    let table = match Layout::parse(header.coding, header.original_size, body)? {
-        None => body.to_vec(),
-        Some(layout) => {
-            let mut table = vec![0; header.original_size + SLACK];
-            engine.decode(&layout, body, &mut table)?;
-            table.truncate(header.original_size);
-            table
-        }
-    };
-    header.check_original(&table).map(|()| table)
+    BlockHeader::read(&mut fields, MAX_TABLE_SIZE)?.decode(fields.0, engine)
 }

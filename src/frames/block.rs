@@ -61,12 +61,7 @@ impl BlockHead {
     pub fn decode(&self, source: &FrameReader, engine: &mut CpuEngine) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.body_size()];
         self.read_body(source, &mut bytes)?;
-        if let Some(layout) = self.layout(source, &bytes)? {
-            let mut original = vec![0; layout.original_size + SLACK];
-            source.check(self.frame.offset, engine.decode(&layout, &bytes, &mut original).map_err(Into::into))?;
-            original.truncate(layout.original_size);
-            bytes = original;
-        }
-        source.check(self.frame.offset, self.header.check_original(&bytes)).map(|()| bytes)
+        source.check(self.frame.offset, self.frame.check_payload(&[&self.prefix, &bytes]))?;
+        source.check(self.frame.offset, self.header.decode(&bytes, engine))
     }
 }

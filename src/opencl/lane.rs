@@ -9,8 +9,9 @@ use super::stages::transform::{TransformKernels, Transformed};
 use super::staging::Transfers;
 use super::{Device, EncodedBody, get_or_try};
 use crate::api::Result;
+use crate::codec::symbols::SymbolsLayout;
 use crate::codec::transform::Transform;
-use crate::codec::{Coding, Corrupt, Layout, Plan};
+use crate::codec::{Coding, Corrupt, InnerLayout, Layout, Plan};
 
 /// A batch is dealt into one list for each of these, and the results are gathered in the blocks' order.
 #[derive(Clone, Copy)]
@@ -18,16 +19,6 @@ enum Route {
     Plain,
     Transformed,
     Symbols,
-}
-
-impl Route {
-    fn of(is_transformed: bool, has_symbols: bool) -> Self {
-        match (is_transformed, has_symbols) {
-            (true, _) => Self::Transformed,
-            (false, true) => Self::Symbols,
-            (false, false) => Self::Plain,
-        }
-    }
 }
 
 pub(crate) struct Lane<'a> {
@@ -111,16 +102,21 @@ impl<'a> Lane<'a> {
         let (mut plain, mut transformed, mut plans, mut with_symbols) = (vec![], vec![], vec![], vec![]);
         let mut routes = Vec::new();
         for (&(place, plan), transform) in blocks.iter().zip(&transforms) {
-            let has_symbols = plan.coding == Coding::SYMBOLS;
-            routes.push(Route::of(transform.is_some(), has_symbols));
-            match transform {
+            routes.push(match transform {
                 Some(transform) => {
                     transformed.push((place, transform));
                     plans.push(plan);
+                    Route::Transformed
                 }
-                None if has_symbols => with_symbols.push(place),
-                None => plain.push((place, plan)),
-            }
+                None if plan.coding == Coding::SYMBOLS => {
+                    with_symbols.push(place);
+                    Route::Symbols
+                }
+                None => {
+                    plain.push((place, plan));
+                    Route::Plain
+                }
+            });
         }
         let mut results = [
             self.coder.encode(&self.compute, &self.originals, &plain, &self.bodies)?.into_iter(),
@@ -179,43 +175,53 @@ impl<'a> Lane<'a> {
     pub fn decode(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<Result<(), Corrupt>>> {
         self.transfers.finish()?;
         let _turn = self.device.take_turn();
-        let (transformed, plain): (Vec<_>, Vec<_>) =
-            blocks.iter().copied().partition(|(_, layout)| layout.transform.is_some());
-        let plain: Vec<_> = plain.iter().filter_map(|&(place, layout)| Some((place, layout.inner.as_ref()?))).collect();
-        let plain = self.coder.decode(&self.compute, &self.bodies, &plain, &self.originals)?;
+        let (mut plain, mut transformed, mut inner_layouts, mut with_symbols) = (vec![], vec![], vec![], vec![]);
+        let routes = Vec::from_iter(blocks.iter().map(|&(place, layout)| match layout {
+            Layout::Plain { inner, .. } => {
+                plain.push((place, inner));
+                Route::Plain
+            }
+            Layout::Transformed { transform, inner } => {
+                transformed.push((place, transform));
+                inner_layouts.push(inner.as_ref());
+                Route::Transformed
+            }
+            Layout::Symbols { symbols, .. } => {
+                with_symbols.push((place, symbols));
+                Route::Symbols
+            }
+        }));
         let mut decoded = [
-            plain.into_iter(),
-            self.decode_transformed(&transformed)?.into_iter(),
-            self.decode_symbols(blocks)?.into_iter(),
+            self.coder.decode(&self.compute, &self.bodies, &plain, &self.originals)?.into_iter(),
+            self.decode_transformed(&transformed, &inner_layouts)?.into_iter(),
+            self.decode_symbols(&with_symbols)?.into_iter(),
         ];
         self.compute.finish()?;
-        let routes = blocks.iter().map(|(_, layout)| Route::of(layout.transform.is_some(), layout.symbols.is_some()));
-        Ok(routes
-            .map(|route| if decoded[route as usize].next() == Some(true) { Ok(()) } else { Err(Corrupt) })
-            .collect())
+        let verdict = |route: Route| if decoded[route as usize].next() == Some(true) { Ok(()) } else { Err(Corrupt) };
+        Ok(routes.into_iter().map(verdict).collect())
     }
 
-    /// Answers for those of the blocks that have symbols.
-    fn decode_symbols(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<bool>> {
-        let blocks: Vec<_> =
-            blocks.iter().filter_map(|&(place, layout)| Some((place, layout.symbols.as_ref()?))).collect();
+    fn decode_symbols(&mut self, blocks: &[(Place, &SymbolsLayout)]) -> Result<Vec<bool>> {
         if blocks.is_empty() {
             return Ok(Vec::new());
         }
         let decoder = get_or_try(&mut self.symbols_decoder, || SymbolsDecoder::new(self.device))?;
-        decoder.decode(&self.compute, &self.bodies, &blocks, &self.originals)
+        decoder.decode(&self.compute, &self.bodies, blocks, &self.originals)
     }
 
-    fn decode_transformed(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<bool>> {
+    /// `layouts` has one for each block: that of its inner bytes, or `None` if they are stored.
+    fn decode_transformed(
+        &mut self,
+        blocks: &[(Place, &Transform)],
+        layouts: &[Option<&InnerLayout>],
+    ) -> Result<Vec<bool>> {
         if blocks.is_empty() {
             return Ok(Vec::new());
         }
-        let transforms: Vec<_> =
-            blocks.iter().filter_map(|&(place, layout)| Some((place, layout.transform.as_ref()?))).collect();
-        let arranged = self.arrange_inner(&transforms)?;
+        let arranged = self.arrange_inner(blocks)?;
         let (mut coded, mut copies) = (Vec::new(), Vec::new());
-        for (&Transformed { inner, .. }, (_, layout)) in arranged.iter().zip(blocks) {
-            match &layout.inner {
+        for (&Transformed { inner, .. }, &layout) in arranged.iter().zip(layouts) {
+            match layout {
                 Some(layout) => coded.push((inner, layout)),
                 None => copies.push([inner.body, inner.start, inner.original_size]),
             }
@@ -223,8 +229,7 @@ impl<'a> Lane<'a> {
         let kernels = get_or_try(&mut self.transforms, || TransformKernels::new(self.device))?;
         kernels.copy(&self.compute, &self.bodies, &copies, &self.inner)?;
         let mut decoded = self.coder.decode(&self.compute, &self.bodies, &coded, &self.inner)?.into_iter();
-        let verdicts: Vec<bool> =
-            blocks.iter().map(|(_, layout)| layout.inner.is_none() || decoded.next() == Some(true)).collect();
+        let verdicts = Vec::from_iter(layouts.iter().map(|layout| layout.is_none() || decoded.next() == Some(true)));
         let whole: Vec<_> =
             arranged.into_iter().zip(&verdicts).filter_map(|(block, &is_whole)| is_whole.then_some(block)).collect();
         kernels.undo(&self.compute, &whole, &self.inner, &self.originals).map(|()| verdicts)

@@ -45,8 +45,8 @@ fn cpu_encode(plan: Plan, original: &[u8]) -> Option<(Coding, Vec<u8>)> {
 }
 
 fn cpu_decode(layout: &Layout, body: &[u8]) -> Option<Vec<u8>> {
-    let mut original = vec![0x3c; layout.original_size + SLACK];
-    CpuEngine::default().decode(layout, body, &mut original).ok().map(|()| original[..layout.original_size].to_vec())
+    let mut original = vec![0x3c; layout.original_size() + SLACK];
+    CpuEngine::default().decode(layout, body, &mut original).ok().map(|()| original[..layout.original_size()].to_vec())
 }
 
 /// Outputs start out filled, so a byte that a kernel leaves unwritten shows.
@@ -66,10 +66,10 @@ fn device_encode(lane: &mut Lane, blocks: &[(Plan, Vec<u8>)]) -> Vec<Option<(Cod
 }
 
 fn device_decode(lane: &mut Lane, blocks: &[(Layout, Vec<u8>)]) -> Vec<Option<Vec<u8>>> {
-    let places = lane.arrange(blocks.iter().map(|block| block.0.original_size)).unwrap();
+    let places = lane.arrange(blocks.iter().map(|block| block.0.original_size())).unwrap();
     for (&place, (layout, body)) in places.iter().zip(blocks) {
         lane.upload(Side::Body, place, body).unwrap();
-        lane.upload(Side::Original, place, &vec![0xd7; layout.original_size]).unwrap();
+        lane.upload(Side::Original, place, &vec![0xd7; layout.original_size()]).unwrap();
     }
     let orders: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, &block.0)).collect();
     let verdicts = lane.decode(&orders).unwrap();
@@ -103,8 +103,8 @@ fn assert_engines_agree(device: &Device, mut blocks: Vec<(Plan, Vec<u8>)>) {
         assert!(
             decoded == original,
             "the device decodes wrongly for {:?}, {} bytes",
-            layout.transform,
-            layout.original_size
+            layout.transform(),
+            layout.original_size()
         );
         assert!(cpu_decode(layout, body) == original);
     }

@@ -1,7 +1,7 @@
 //! Describes how an archive's data is coded, without decoding it.
 
 use crate::api::{Codec, Error, ReadOptions, Result};
-use crate::codec::transform::Transform;
+use crate::codec::transform::{SPLIT_ELEMENTS, Transform};
 use crate::codec::{Layout, Stages, lz, symbols};
 use crate::format::identity::Identity;
 use crate::frames::block::BlockHead;
@@ -75,7 +75,7 @@ pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInf
 }
 
 fn describe(block: &BlockHead, layout: Option<Layout>) -> BlockInfo {
-    let transform = layout.as_ref().and_then(|layout| layout.transform.as_ref());
+    let transform = layout.as_ref().and_then(Layout::transform);
     let mut stages = Vec::from_iter(transform.map(|transform| match transform {
         Transform::Bitpack(..) => Codec::Bitpack,
         Transform::Planes(..) => Codec::Planes,
@@ -99,10 +99,10 @@ fn describe(block: &BlockHead, layout: Option<Layout>) -> BlockInfo {
 }
 
 fn splits_of(layout: &Layout) -> usize {
-    match (&layout.transform, &layout.inner) {
-        (Some(transform), _) => transform.array().count().div_ceil(crate::codec::transform::SPLIT_ELEMENTS),
-        (None, Some(inner)) if inner.lz.is_none() => layout.original_size.div_ceil(inner.geometry.split_size()),
-        (None, None) => layout.original_size.div_ceil(symbols::SPLIT_SIZE),
-        _ => layout.original_size.div_ceil(lz::SPLIT_SIZE),
+    match layout {
+        Layout::Transformed { transform, .. } => transform.array().count().div_ceil(SPLIT_ELEMENTS),
+        Layout::Symbols { original_size, .. } => original_size.div_ceil(symbols::SPLIT_SIZE),
+        Layout::Plain { original_size, inner } if inner.lz.is_some() => original_size.div_ceil(lz::SPLIT_SIZE),
+        Layout::Plain { original_size, inner } => original_size.div_ceil(inner.geometry.split_size()),
     }
 }

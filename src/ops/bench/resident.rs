@@ -32,12 +32,9 @@ pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], compression: Compressi
 
     let mut decoded: Vec<Vec<u8>> = originals.iter().map(|original| inverted(original)).collect();
     let decode = median_rate(originals, || {
-        share_out(&mut engines, bodies.iter().zip(&mut decoded), |engine, (body, out)| match body.layout()? {
-            Some(layout) => engine.decode(&layout, body.bytes(), out).map_err(|_| round_trip_failed()),
-            None => {
-                out[..body.size].copy_from_slice(body.bytes());
-                Ok(())
-            }
+        share_out(&mut engines, bodies.iter().zip(&mut decoded), |engine, (body, out)| {
+            let decoded = engine.decode_body((body.coding, body.original_size), body.bytes(), out);
+            check_round_trip(decoded.is_ok())
         })
     })?;
     check_round_trip(decoded.iter().zip(originals).all(|(out, original)| out.starts_with(original)))?;
