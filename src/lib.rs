@@ -56,8 +56,8 @@ mod writer;
 pub use api::{
     Activity, Attribute, BlockSize, Codec, Compression, Control, CreateOptions, Damage, DeviceChoice, DeviceNumber,
     DeviceUsage, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState, Level, Notice,
-    NoticeKind, Owner, Progress, ReadOptions, Result, Severity, Summary, Timestamp, Usage, WalkOptions, escaped,
-    quoted,
+    NoticeKind, Owner, Progress, ReadOptions, Result, Setting, Severity, Summary, Timestamp, Usage, WalkOptions,
+    escaped, quoted,
 };
 pub use format::identity::Identity;
 pub use opencl::{DeviceInfo, DeviceKind, devices};

@@ -16,10 +16,10 @@ pub enum Error {
     #[error("{0}")]
     Usage(String),
     /// The system refused an operation.
-    #[error("{}: cannot {action}: {source}", escaped(path))]
+    #[error("{}cannot {action}: {source}", subject(path))]
     #[non_exhaustive]
     Io {
-        /// The file concerned.
+        /// The file concerned; empty if that is not known.
         path: PathBuf,
         /// What was tried.
         action: &'static str,
@@ -65,7 +65,7 @@ pub enum Error {
         damage: Damage,
     },
     /// The output adds up to more than [`max_size`](crate::ExtractOptions::max_size).
-    #[error("{}: stopped here, as the output would exceed the --max-size of {limit} bytes", escaped(path))]
+    #[error("{}: stopped here, as the output would exceed the size limit of {limit} bytes", escaped(path))]
     #[non_exhaustive]
     TooLarge {
         /// The first entry that does not fit.
@@ -73,6 +73,9 @@ pub enum Error {
         /// The limit.
         limit: u64,
     },
+    /// The archive has no entry with this path.
+    #[error("{}: not found in the archive", escaped(.0))]
+    NotFound(PathBuf),
     /// The job was stopped through its [`Control`](crate::Control).
     #[error("cancelled")]
     Cancelled,
@@ -96,18 +99,38 @@ pub struct Damage {
     pub reason: &'static str,
 }
 
+/// The error stays inside the result, and the conversion back finds it there.
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         let kind = match &error {
             Error::Io { source, .. } => source.kind(),
-            Error::Damaged { .. } => io::ErrorKind::InvalidData,
-            _ => io::ErrorKind::Other,
+            Error::Usage(_) | Error::IsInput(_) => io::ErrorKind::InvalidInput,
+            Error::Exists(_) => io::ErrorKind::AlreadyExists,
+            Error::NotFound(_) => io::ErrorKind::NotFound,
+            Error::Damaged { .. } | Error::NotAnArchive { .. } => io::ErrorKind::InvalidData,
+            Error::Unsupported { .. } => io::ErrorKind::Unsupported,
+            Error::TooLarge { .. } => io::ErrorKind::QuotaExceeded,
+            // `Interrupted` would not do for a cancelled job, because callers of `Read` try again on it.
+            Error::Device(_) | Error::Cancelled => io::ErrorKind::Other,
         };
         Self::new(kind, error)
     }
 }
 
-/// Parts the damage that a reader may get past from the failures that end it.
+/// An error of this crate comes back as it was. Any other becomes an [`Error::Io`] without a path; [`Error::io`]
+/// makes one with a path.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|source| Self::io("", "read or write", source))
+    }
+}
+
+/// The start of a message about `path`.
+fn subject(path: &Path) -> String {
+    if path.as_os_str().is_empty() { String::new() } else { format!("{}: ", escaped(path)) }
+}
+
+/// Separates damage, which a reader may get past, from the errors that end its job.
 pub(crate) fn survive<T>(result: Result<T>) -> Result<Result<T, Damage>> {
     match result {
         Err(Error::Damaged { damage, .. }) => Ok(Err(damage)),

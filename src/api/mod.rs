@@ -7,6 +7,7 @@ mod escape;
 mod notice;
 mod options;
 pub(crate) mod path;
+pub(crate) mod setting;
 mod summary;
 pub(crate) mod unfinished;
 
@@ -20,6 +21,7 @@ pub use options::{
     ReadOptions, WalkOptions,
 };
 
+pub use setting::Setting;
 pub use summary::{Activity, DeviceUsage, Summary, Usage};
 
 pub(crate) use error::{IoContext, survive};

@@ -163,10 +163,10 @@ impl fmt::Display for Notice {
             IsTheArchive => out.write_str("left out, it is the archive itself"),
             Changed => out.write_str("changed while it was being archived"),
             Incomplete => out.write_str("incomplete, it could not all be read when it was archived"),
-            Exists => out.write_str("already exists, kept; use --overwrite or --skip-existing"),
+            Exists => out.write_str("already exists, kept"),
             Refused(reason) => write!(out, "refused, {reason}"),
             NotPreserved => out.write_str(
-                "owners, setuid and setgid bits and privileged attributes are restored only with --preserve-all",
+                "owners, setuid and setgid bits and privileged attributes are restored only when all metadata is preserved",
             ),
             NotHeld(part, cause) => write!(out, "cannot restore {part}, here and perhaps later: {cause}"),
             WriteFailed(cause) => write!(out, "cannot write: {cause}"),

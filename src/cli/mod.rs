@@ -17,6 +17,7 @@ mod memory;
 mod options;
 mod output;
 mod progress;
+mod remedy;
 mod report;
 mod signals;
 mod verify;

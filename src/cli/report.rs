@@ -13,6 +13,7 @@ use warpack::{
 
 use super::in_the_way::{self, Product};
 use super::output::{decimal_size, ratio};
+use super::remedy::remedy;
 use super::{progress, signals};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,7 +76,7 @@ impl Reporter {
             *self.lost.get_or_insert(0) += u64::from(matches!(notice.kind, NoticeKind::Lost(_)));
         }
         self.status = self.status.max(status);
-        progress::around(|| tell(status, notice));
+        progress::around(|| tell(status, format_args!("{notice}{}", remedy(notice.setting()))));
     }
 
     pub fn remark(&self, message: impl Display) {
@@ -141,7 +142,7 @@ impl Reporter {
             (Err(Error::Io { action, source, .. }), _) if let Some(name) = &self.listed_name => {
                 tell(status, format_args!("{}, from the list: cannot {action}: {source}", quoted(name)))
             }
-            (Err(error), _) => tell(status, error),
+            (Err(error), _) => tell(status, format_args!("{error}{}", remedy(error.setting()))),
             (Ok(()), _) => {}
         }
         ExitCode::from(self.status.max(status) as u8)

@@ -34,7 +34,7 @@ fn get_or_try<T>(place: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Res
 }
 
 fn failure(action: &str, reason: &str) -> Error {
-    Error::Device(format!("the OpenCL device failed to {action}: {reason}; --device cpu needs no OpenCL"))
+    Error::Device(format!("the OpenCL device failed to {action}: {reason}"))
 }
 
 /// Names the action behind an OpenCL error, on one line.

@@ -1,6 +1,6 @@
 //! Fits a job's threads and buffers into the memory that it may use.
 
-use crate::api::{DeviceChoice, Error, Result};
+use crate::api::{DeviceChoice, Error, Result, Setting};
 use crate::codec::lz::Parameters;
 use crate::engine::batching::BUFFERS_PER_COPIER;
 use crate::engine::workload::Workload;
@@ -85,7 +85,7 @@ impl Budget {
     pub fn least(workload: Workload, cap: Option<u64>) -> Result<u64> {
         let least = workload.resident().least() as u64;
         if cap.is_some_and(|cap| cap < least) {
-            return Err(Error::Usage(format!("--memory: this job needs at least {}K", least.div_ceil(1024))));
+            return Err(too_low(Setting::Memory, least));
         }
         Ok(least)
     }
@@ -127,6 +127,11 @@ impl Budget {
         let max_buffers = (bytes - 2 * spare_bytes - threads * costs.thread) / costs.buffer;
         Self { threads, max_buffers, spare_bytes }
     }
+}
+
+/// The error for a limit on memory that is below the `least` that a job needs.
+pub(super) fn too_low(limit: Setting, least: u64) -> Error {
+    Error::bad_setting(limit, format_args!("is too low: this job needs at least {}K", least.div_ceil(1024)))
 }
 
 #[cfg(test)]

@@ -21,12 +21,12 @@ use std::thread;
 
 use crossbeam_channel::{bounded, unbounded};
 
+use crate::api::setting::START_A_THREAD;
 use crate::api::{Activity, Error, Result, Usage};
 use crate::codec::CpuEngine;
 use crate::engine::device_pool::{DevicePool, PooledDevice};
 use crate::engine::meter::Meter;
-use crate::engine::slot::Slot;
-use crate::engine::slot::SlotCoder;
+use crate::engine::slot::{Slot, SlotCoder};
 use crate::sys::threads::locked;
 use pool::BufferPool;
 use worker::Worker;
@@ -142,6 +142,6 @@ pub(crate) fn spawn<'scope, T: Send + 'scope>(
     scope: &'scope thread::Scope<'scope, '_>,
     body: impl FnOnce() -> T + Send + 'scope,
 ) -> Result<thread::ScopedJoinHandle<'scope, T>> {
-    let failure = |source| Error::Io { path: "--threads".into(), action: "start a thread", source };
+    let failure = |source| Error::io("", START_A_THREAD, source);
     thread::Builder::new().spawn_scoped(scope, body).map_err(failure)
 }

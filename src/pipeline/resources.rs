@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
-use super::budget::{Budget, MIN_BUFFERS};
+use super::budget::{Budget, MIN_BUFFERS, too_low};
 use super::start_policy::gpu_pays;
-use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result};
+use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result, Setting};
 use crate::engine::workload::Workload;
 use crate::opencl::{Device, DeviceLimits};
 use crate::sys::memory::address_space::AddressSpace;
@@ -159,7 +159,7 @@ fn start(options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
 pub(super) fn prepare(device: Arc<Device>, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
     let least = DeviceLimits::needed(1, workload.block_size());
     if options.device_memory.is_some_and(|cap| cap < least) {
-        return Err(Error::Usage(format!("--device-memory: this job needs at least {}K", least.div_ceil(1024))));
+        return Err(too_low(Setting::DeviceMemory, least));
     }
     match workload {
         _ if options.device != DeviceChoice::Auto => {}

@@ -139,7 +139,7 @@ impl Work for EncodeWork<'_> {
             || header.check_original(coder.decode_aside(coding, header.original_size, slot.bytes())?).ok();
         if self.0.verify && !slot.is_checked() && comes_back().is_none() {
             return Err(Error::Device(
-                "--verify: a block does not decode to its data; suspect the device or the memory".into(),
+                "an encoded block does not decode to its data; suspect the device or the memory".into(),
             ));
         }
         Ok(())

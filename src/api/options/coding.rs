@@ -97,7 +97,7 @@ impl Codec {
     pub const ALL: &[Self] =
         &[Self::Auto, Self::Store, Self::Huffman, Self::Lz, Self::Symbols, Self::Bitpack, Self::Planes];
 
-    /// The name that `--codec` takes.
+    /// The name that parses to this codec.
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",

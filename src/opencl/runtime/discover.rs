@@ -147,7 +147,7 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
 
 /// The device that `choice` names; for any choice but `opencl`, only a GPU will do.
 pub(crate) fn choose(choice: DeviceChoice) -> Result<&'static DeviceInfo> {
-    let missing = |reason: &str| Error::Device(format!("--device {choice}: {reason}; see `warpack devices`"));
+    let missing = |reason: &str| Error::Device(format!("cannot use the device `{choice}`: {reason}"));
     if let DeviceChoice::OpenClNumber(number) = choice {
         let device = discovered().get(number).ok_or_else(|| missing("there is no such OpenCL device"))?;
         return device.defect().map_or(Ok(device), |reason| Err(missing(reason)));

@@ -8,9 +8,8 @@ use std::sync::Mutex;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::remove::remove_sources;
-use crate::api::IoContext;
 use crate::api::path::parents_of;
-use crate::api::{CreateOptions, Entry, EntryKind, Error, Notice, Result, Summary, Timestamp};
+use crate::api::{CreateOptions, Entry, EntryKind, Error, IoContext, Notice, Result, Setting, Summary, Timestamp};
 use crate::codec::block_size_of;
 use crate::engine::workload::Workload;
 use crate::format::Flaw;
@@ -128,7 +127,8 @@ fn piped_entry(name: &Path, sources: &SourceSet) -> Result<Entry> {
         ),
         ..Entry::new(name, EntryKind::File)
     };
-    let entry = builder::storable(entry).map_err(|Flaw(reason)| Error::Usage(format!("--stdin-name: {reason}")))?;
+    let entry = builder::storable(entry)
+        .map_err(|Flaw(reason)| Error::bad_setting(Setting::StdinName, format_args!("cannot be stored: {reason}")))?;
     let is_at_or_above = |upper: &[u8], lower: &[u8]| upper == lower || parents_of(lower).any(|parent| parent == upper);
     let rival = sources.tree.items.iter().find(|item| {
         let (name, own) = (item.name(), entry.name_bytes());

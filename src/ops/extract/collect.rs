@@ -10,11 +10,10 @@ use super::place::Placer;
 use super::prepare::{Extraction, LargeExtraction, RecordSteps, RestoreStep};
 use super::replaced::ReplacedFiles;
 use super::written::StoredName;
-use crate::api::IoContext;
 use crate::api::path::{NameHash, as_path, split};
-use crate::api::{Error, Existing, FileState, Notice, NoticeKind, Result};
+use crate::api::setting::SPOOL_DATA;
+use crate::api::{Error, Existing, FileState, IoContext, Notice, NoticeKind, Result};
 use crate::format::index::BlockPlace;
-use crate::reader::content::earlier_blocks::CANNOT_SPOOL;
 use crate::reader::decode::collect::Decoded;
 use crate::reader::decode::task::DecodeTask;
 use crate::reader::records::record::{Member, Record, Uncertainty};
@@ -92,7 +91,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
         {
             let directory = self.extraction.options.read.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
             let saved = self.replaced.save(&directory, &file, start, &written.extents);
-            locked(files).set_saved(original, saved.or_cannot(CANNOT_SPOOL, &directory)?);
+            locked(files).set_saved(original, saved.or_cannot(SPOOL_DATA, &directory)?);
         }
         locked(files).remove_name(original, name);
         Ok(())

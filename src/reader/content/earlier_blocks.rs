@@ -10,15 +10,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::scratch::Scratch;
-use crate::api::IoContext;
-use crate::api::Result;
+use crate::api::setting::SPOOL_DATA;
+use crate::api::{IoContext, Result};
 use crate::codec::CpuEngine;
 use crate::format::index::{BlockPlace, blocks_holding};
 use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
 
-pub(crate) const CANNOT_SPOOL: &str = "spool data (see --temp-dir)";
 const MAX_CACHED_BYTES: usize = 32 << 20;
 const MAX_CACHED_BLOCKS: usize = 64;
 /// A block that left the cache after a smaller share of it was used, and is needed again, goes to the scratch file.
@@ -79,13 +78,13 @@ impl EarlierBlocks {
         let spool = match &mut self.spool {
             Some(spool) => spool,
             none => {
-                let file = tempfile::tempfile_in(&directory).or_cannot(CANNOT_SPOOL, directory)?;
-                let frames = source.spool(file.try_clone().or_cannot(CANNOT_SPOOL, directory)?, directory.clone());
+                let file = tempfile::tempfile_in(&directory).or_cannot(SPOOL_DATA, directory)?;
+                let frames = source.spool(file.try_clone().or_cannot(SPOOL_DATA, directory)?, directory.clone());
                 none.insert(Spool { file, frames, offsets: HashSet::new() })
             }
         };
         spool.offsets.insert(offset);
-        spool.file.write_all_at(frame, offset).or_cannot(CANNOT_SPOOL, directory)
+        spool.file.write_all_at(frame, offset).or_cannot(SPOOL_DATA, directory)
     }
 
     /// Whether `read` has anywhere to read the block from.

@@ -20,6 +20,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::api::path::{NameHash, as_path};
+use crate::api::setting::DEVICE_NODE_SKIPPED;
 use crate::api::{Entry, EntryKind, Notice, NoticeKind};
 use crate::sys::file::temporary::{self, Temporary};
 use crate::sys::file::{holes, path_of, stat_in};
@@ -99,7 +100,7 @@ impl<'a> Restorer<'a> {
             _ => (FileType::Fifo, None),
         };
         if device.is_some() && !self.destination.preserve_all {
-            return Err(NoticeKind::Skipped("a device node is restored only with --preserve-all"));
+            return Err(NoticeKind::Skipped(DEVICE_NODE_SKIPPED));
         }
         let number = device.map_or(0, |device| fs::makedev(device.major, device.minor));
         // The kernel would drop the upper bits, and so make a node for another device.

@@ -1,0 +1,19 @@
+//! Adds the flags that would help to the library's messages, which know nothing of the command line.
+
+use warpack::Setting;
+
+/// What follows a message about `setting`.
+pub fn remedy(setting: Option<Setting>) -> &'static str {
+    match setting {
+        Some(Setting::Device) => "; see `warpack devices`, or use --device cpu, which needs no OpenCL",
+        Some(Setting::Threads) => "; see --threads",
+        Some(Setting::Memory) => "; raise --memory",
+        Some(Setting::DeviceMemory) => "; raise --device-memory",
+        Some(Setting::StdinName) => "; see --stdin-name",
+        Some(Setting::TempDir) => "; see --temp-dir",
+        Some(Setting::Existing) => "; use --overwrite or --skip-existing",
+        Some(Setting::MaxSize) => "; see --max-size",
+        Some(Setting::PreserveAll) => "; use --preserve-all",
+        _ => "",
+    }
+}
