@@ -69,5 +69,5 @@ pub use ops::{
 pub use ops::{ToTarOptions, from_tar, to_tar};
 pub use reader::archive::{Archive, MemberReader};
 pub use reader::decode::entries::Entries;
-pub use storage::{Input, Output};
+pub use storage::{FileStorage, Input, Output, SharedBytes, Sink, Storage};
 pub use sys::file::blocking::Blocking;

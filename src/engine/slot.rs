@@ -1,6 +1,7 @@
 //! A buffer with one block in it, and what an engine is to do with that block.
 
 use std::mem;
+use std::ops::Range;
 
 use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, SLACK, Watcher};
 use crate::sys::memory::buffer::Buffer;
@@ -33,6 +34,8 @@ impl Outcome {
 
 pub(crate) struct Slot {
     pub buffer: Buffer,
+    /// Where the content starts in the buffer.
+    start: usize,
     size: usize,
     pub(super) request: Option<Request>,
     outcome: Outcome,
@@ -43,7 +46,15 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub fn new(buffer: Buffer) -> Self {
-        Self { buffer, size: 0, request: None, outcome: Outcome::Unchanged, is_checked: false, unchecked_body: None }
+        Self {
+            buffer,
+            start: 0,
+            size: 0,
+            request: None,
+            outcome: Outcome::Unchanged,
+            is_checked: false,
+            unchecked_body: None,
+        }
     }
 
     /// For a job that has no block.
@@ -56,13 +67,18 @@ impl Slot {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.buffer[..self.size]
+        &self.buffer[self.start..][..self.size]
     }
 
     /// Sets the content's size, at most the block size, and returns the content to be filled in.
     pub fn resize(&mut self, size: usize) -> &mut [u8] {
-        self.size = size;
+        (self.start, self.size) = (0, size);
         &mut self.buffer[..size]
+    }
+
+    /// Makes a part of the buffer the content, which saves moving a body that was read along with its frame.
+    pub fn select(&mut self, part: Range<usize>) {
+        (self.start, self.size) = (part.start, part.len());
     }
 
     pub fn request_encode(&mut self, plan: Plan) {

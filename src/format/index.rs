@@ -14,7 +14,7 @@ pub(crate) const MAX_PAGES: usize = 1 << 20;
 const MAX_KEY_SIZE: usize = 255;
 pub(crate) const INDEX_DISAGREES: &str = "the index does not match the archive";
 
-/// An entry page that must begin at `start`, and the position after it.
+/// Reads an entry page that must begin at `start`. Also returns the position after it.
 pub(crate) fn parse_entry_page(
     payload: &[u8],
     start: Position,
@@ -37,9 +37,21 @@ impl BlockPlace {
     pub fn data(&self) -> Range<u64> {
         self.data_offset..self.data_offset + self.original_size as u64
     }
+
+    /// The part of `data` that this block holds.
+    pub fn overlap(&self, data: &Range<u64>) -> Range<u64> {
+        let own = self.data();
+        data.start.clamp(own.start, own.end)..data.end.clamp(own.start, own.end)
+    }
+
+    /// Where that part is in the block's original.
+    pub fn part(&self, data: &Range<u64>) -> Range<usize> {
+        let overlap = self.overlap(data);
+        (overlap.start - self.data_offset) as usize..(overlap.end - self.data_offset) as usize
+    }
 }
 
-/// Those of the ordered `blocks` that hold any of `data`.
+/// The blocks that hold any of `data`. `blocks` is in order.
 pub(crate) fn blocks_holding<'a>(blocks: &'a [BlockPlace], data: &Range<u64>) -> &'a [BlockPlace] {
     let rest = &blocks[blocks.partition_point(|block| block.data().end <= data.start)..];
     &rest[..rest.partition_point(|block| block.data_offset < data.end && !data.is_empty())]
@@ -95,13 +107,21 @@ impl EntryPagePlace {
     }
 
     pub fn may_hold(&self, path: &[u8]) -> bool {
-        let key: Vec<u8> = key_of(path).take(MAX_KEY_SIZE).collect();
-        self.lowest_key <= key && key <= self.highest_key
+        self.may_hold_key(&Vec::from_iter(key_of(path)))
+    }
+
+    pub fn may_hold_key(&self, key: &[u8]) -> bool {
+        (&*self.lowest_key..=&*self.highest_key).contains(&&key[..key.len().min(MAX_KEY_SIZE)])
+    }
+
+    /// Whether the page may have a key that starts with `prefix`.
+    pub fn may_hold_prefix(&self, prefix: &[u8]) -> bool {
+        self.may_hold_key(prefix) || self.lowest_key.starts_with(prefix)
     }
 }
 
 /// With `/` lowest, keys sort as a walk of sorted directories meets them.
-fn key_of(path: &[u8]) -> impl Iterator<Item = u8> {
+pub(crate) fn key_of(path: &[u8]) -> impl Iterator<Item = u8> {
     path.iter().map(|&byte| if byte == b'/' { 0 } else { byte })
 }
 

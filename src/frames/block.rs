@@ -1,7 +1,10 @@
 //! Reads and checks one block frame.
 
+use std::ops::Range;
+
+use super::prefetch::Prefetched;
 use super::reader::FrameReader;
-use crate::api::Result;
+use crate::api::{Result, survive};
 use crate::codec::{CpuEngine, Layout, SLACK};
 use crate::format::block::{BLOCK_FRAME_PREFIX, BlockHeader};
 use crate::format::frame::{self, FrameHeader, FrameKind};
@@ -9,6 +12,12 @@ use crate::format::index::{BlockPlace, INDEX_DISAGREES};
 use crate::format::require;
 
 /// All of a block frame that comes before its body.
+pub(crate) const BLOCK_HEAD_SIZE: usize = frame::HEADER_SIZE + BLOCK_FRAME_PREFIX;
+
+// A block's buffer has room for its whole frame.
+const _: () = assert!(BLOCK_HEAD_SIZE <= SLACK);
+
+/// The part of a block frame that comes before its body, once it has been checked.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BlockHead {
     frame: FrameHeader,
@@ -18,12 +27,12 @@ pub(crate) struct BlockHead {
 }
 
 impl BlockHead {
-    /// For the frame whose header was just read.
-    pub fn read(source: &FrameReader, frame: FrameHeader) -> Result<Self> {
+    /// Reads on from the frame header that was just read.
+    pub(super) fn read(source: &FrameReader, ahead: &Prefetched, frame: FrameHeader) -> Result<Self> {
         let check = |holds, otherwise| source.check(frame.offset, require(holds, otherwise));
         check(frame.payload_size >= BLOCK_FRAME_PREFIX, "a block frame is too short")?;
         let mut prefix = [0; BLOCK_FRAME_PREFIX];
-        source.read(frame.offset + frame::HEADER_SIZE as u64, &mut prefix)?;
+        source.read(ahead, frame.offset + frame::HEADER_SIZE as u64, &mut prefix)?;
         let (data_offset, header) =
             source.check(frame.offset, BlockHeader::from_frame_prefix(&prefix, source.header.block_size))?;
         let place = BlockPlace { offset: frame.offset, data_offset, original_size: header.original_size };
@@ -31,37 +40,65 @@ impl BlockHead {
         check(head.body_size() <= header.original_size, "a block's body is larger than its original").map(|()| head)
     }
 
-    pub fn read_at(source: &FrameReader, place: BlockPlace) -> Result<Self> {
-        let frame = source.frame(place.offset)?;
-        source.check(place.offset, require(frame.kind == FrameKind::Block, INDEX_DISAGREES))?;
-        let head = Self::read(source, frame)?;
-        source.check(place.offset, require(head.place == place, INDEX_DISAGREES)).map(|()| head)
-    }
-
     pub fn body_size(&self) -> usize {
         self.frame.payload_size - BLOCK_FRAME_PREFIX
     }
 
-    /// On a stream, this must come before the next record is scanned.
+    /// On a stream, this must come before the next frame is read.
     pub fn read_body(&self, source: &FrameReader, body: &mut [u8]) -> Result<()> {
-        source.read(self.frame.end() - body.len() as u64, body)
+        source.read(&source.tail, self.frame.end() - body.len() as u64, body)
+    }
+
+    fn check_body(&self, source: &FrameReader, body: &[u8]) -> Result<()> {
+        source.check(self.frame.offset, self.frame.check_payload(&[&self.prefix, body]))
     }
 
     /// Checks the body as far as is possible without decoding it.
     pub fn layout(&self, source: &FrameReader, body: &[u8]) -> Result<Option<Layout>> {
-        let parse = |()| Ok(Layout::parse(self.header.coding, self.header.original_size, body)?);
-        source.check(self.frame.offset, self.frame.check_payload(&[&self.prefix, body]).and_then(parse))
+        self.check_body(source, body)?;
+        let layout = Layout::parse(self.header.coding, self.header.original_size, body);
+        source.check(self.frame.offset, layout.map_err(Into::into))
     }
 
     pub fn whole_frame(&self, body: &[u8]) -> Vec<u8> {
         [&self.frame.to_bytes(), &self.prefix[..], body].concat()
     }
+}
 
-    /// Reads the body from a file, and decodes it on this thread.
-    pub fn decode(&self, source: &FrameReader, engine: &mut CpuEngine) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.body_size()];
-        self.read_body(source, &mut bytes)?;
-        source.check(self.frame.offset, self.frame.check_payload(&[&self.prefix, &bytes]))?;
-        source.check(self.frame.offset, self.header.decode(&bytes, engine))
+impl FrameReader<'_> {
+    /// Reads the block frame at `place` into the start of `buffer`, which has room for its original and its head.
+    /// Returns the head, and where the body is in `buffer`.
+    ///
+    /// That takes one read if the identity or `next_offset` tells where a later frame starts, and otherwise two.
+    pub fn read_block(
+        &self,
+        place: BlockPlace,
+        next_offset: Option<u64>,
+        buffer: &mut [u8],
+    ) -> Result<(BlockHead, Range<usize>)> {
+        let listed = self.checksums.iter().flatten().find_map(|checksums| checksums.next_offset(place.offset));
+        let bound = listed.or(next_offset).map_or(BLOCK_HEAD_SIZE as u64, |next| next.saturating_sub(place.offset));
+        let wanted = bound.min((BLOCK_HEAD_SIZE + place.original_size) as u64) as usize;
+        // Damage may lie in bytes beyond the frame. If it does not, the reads below meet it again.
+        let size = survive(self.peek(place.offset, &mut buffer[..wanted]))?.unwrap_or(0);
+
+        let ahead = Prefetched { offset: place.offset, bytes: buffer[..size].into() };
+        let frame = self.frame(&ahead, place.offset)?;
+        self.check(place.offset, require(frame.kind == FrameKind::Block, INDEX_DISAGREES))?;
+        let head = BlockHead::read(self, &ahead, frame)?;
+        self.check(place.offset, require(head.place == place, INDEX_DISAGREES))?;
+        let body = BLOCK_HEAD_SIZE..BLOCK_HEAD_SIZE + head.body_size();
+        if size < body.end {
+            head.read_body(self, &mut buffer[body.clone()])?;
+        }
+        Ok((head, body))
+    }
+
+    /// Reads a block as `read_block` does, decodes it on this thread, and checks the result.
+    pub fn decode_block(&self, place: BlockPlace, next_offset: Option<u64>, engine: &mut CpuEngine) -> Result<Vec<u8>> {
+        let mut buffer = vec![0; BLOCK_HEAD_SIZE + place.original_size];
+        let (head, body) = self.read_block(place, next_offset, &mut buffer)?;
+        head.check_body(self, &buffer[body.clone()])?;
+        self.check(place.offset, head.header.decode(&buffer[body], engine))
     }
 }

@@ -1,4 +1,4 @@
-//! Holds an archive's frames against its identity: a file's as they are read, and a stream's at its end.
+//! Checks an archive's frames against its identity: one by one as they are read, or at the end of a stream.
 
 use super::reader::FrameReader;
 use crate::api::Result;
@@ -8,7 +8,7 @@ use crate::format::require;
 
 const MIXED: &str = "the frames do not match the archive's identity; they may come from two archives";
 
-/// The checksums of all the frames of a file.
+/// The checksums of all the frames of an archive, in the order of their offsets.
 pub(super) struct Checksums {
     /// The header of the identity frame, whose own checksum stands for them all.
     pub identity_frame: FrameHeader,
@@ -16,13 +16,18 @@ pub(super) struct Checksums {
 }
 
 impl Checksums {
+    /// Where the first frame after the one at `offset` starts, not counting optional ones.
+    pub fn next_offset(&self, offset: u64) -> Option<u64> {
+        self.listed.get(self.listed.partition_point(|frame| frame.offset <= offset)).map(|frame| frame.offset)
+    }
+
     pub fn vouch_for(&self, frame: &FrameHeader) -> bool {
         !frame.kind.has_checksum() || self.listed.binary_search(&Checksum::of(frame)).is_ok()
     }
 }
 
 pub(super) fn read_checksums(source: &FrameReader) -> Result<Checksums> {
-    let directory = source.frame(source.trailer()?.directory_offset)?;
+    let directory = source.frame(&source.tail, source.trailer()?.directory_offset)?;
     let (mut frame, payload) = next_of_kind(source, directory.end(), IDENTITY)?;
     let mut checksums = Checksums { identity_frame: frame, listed: Vec::new() };
     for page in source.check(frame.offset, identity::pages_from_identity_payload(&payload))? {
@@ -36,7 +41,7 @@ pub(super) fn read_checksums(source: &FrameReader) -> Result<Checksums> {
 }
 
 /// Checks the frames that follow the directory, which ends at `offset`, and returns where they end.
-pub(crate) fn check(source: &FrameReader, log: &FrameLog, offset: u64) -> Result<u64> {
+pub(super) fn check(source: &FrameReader, log: &FrameLog, offset: u64) -> Result<u64> {
     log.closing_frames().into_iter().try_fold(offset, |offset, (kind, expected)| {
         let (frame, payload) = next_of_kind(source, offset, kind)?;
         source.check(frame.offset, require(payload == expected, MIXED)).map(|()| frame.end())
@@ -47,7 +52,7 @@ pub(crate) fn check(source: &FrameReader, log: &FrameLog, offset: u64) -> Result
 fn next_of_kind(source: &FrameReader, mut offset: u64, kind: FrameKind) -> Result<(FrameHeader, Vec<u8>)> {
     loop {
         source.control.check()?;
-        let frame = source.frame(offset)?;
+        let frame = source.frame(&source.tail, offset)?;
         source.check(
             offset,
             require(matches!(frame.kind, FrameKind::Optional(_)), "the archive's identity is missing"),

@@ -1,7 +1,9 @@
 //! Frames over storage: the one place where a frame is sealed, checked or searched for.
 
 pub(crate) mod block;
+pub(crate) mod cursor;
 pub(crate) mod identity;
 mod open;
+mod prefetch;
 pub(crate) mod reader;
 pub(crate) mod writer;

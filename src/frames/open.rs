@@ -1,60 +1,84 @@
 //! Opens an archive: finds where it starts and ends, also when its header is lost or its medium is padded.
 
 use super::identity;
-use super::reader::{Bytes, CUT_SHORT, FrameReader};
-use crate::api::{BLOCK_SIZES, Damage, Error, ReadOptions, Result};
-use crate::api::{IoContext, survive};
+use super::prefetch::Prefetched;
+use super::reader::{CUT_SHORT, FrameReader};
+use crate::api::{BLOCK_SIZES, Control, Damage, Error, IoContext, ReadOptions, Result, survive};
 use crate::format::frame::FrameKind;
 use crate::format::header::{self, Header, TRAILER_SIZE};
 use crate::format::{Flaw, foreign};
 use crate::reader::held_text::HeldText;
-use crate::storage::file::ArchiveFile;
 use crate::storage::input::Opened;
-use crate::storage::{Input, pipe};
+use crate::storage::{Input, Storage, pipe};
 
 /// How far a frame is looked for in an input that has neither a header nor a trailer. It is about two of the largest
 /// frames, and other inputs are refused after that much.
 const MAX_LOST_START: u64 = 32 << 20;
+/// So much of the end is read first. That is enough to open most archives of up to a few gigabytes.
+const FIRST_TAIL_SIZE: u64 = 64 << 10;
+/// What a larger index has beyond this is read frame by frame.
+const MAX_TAIL_SIZE: u64 = 32 << 20;
 
 impl<'a> FrameReader<'a> {
-    /// This begins the job that `options` describe.
+    /// Opens an input for the job that `options` describe, which begins here.
     pub fn open(input: Input<'a>, options: &ReadOptions) -> Result<Self> {
         let (control, (name, opened)) = (&options.control.begin_job(), input.open()?);
-        let (place, held_text) = (opened.place(), HeldText::within(options.engine.memory));
-        let bytes = match opened {
-            Opened::File(file) if ArchiveFile::can_be(&file) => {
-                Bytes::File(ArchiveFile::open(file).or_cannot("read", name)?)
-            }
-            other => Bytes::Pipe(pipe::new(other.into_reader(control))),
-        };
+        let known_file = opened.known_file();
+        Ok(Self { known_file, ..Self::of(opened.into_storage(&name, control)?, control)? })
+    }
+
+    /// Reads the header, and unless the storage is a stream, also the trailer and the identity.
+    pub fn of(storage: Box<dyn Storage + 'a>, control: &Control) -> Result<Self> {
         let guess = Header::new(*BLOCK_SIZES.end(), Header::NAMES_MAY_REPEAT);
-        let mut source = Self { place, held_text, ..Self::new(name.to_owned(), bytes, guess, control) };
+        let mut source = Self::new(storage, guess, control);
+        source.keep_tail(FIRST_TAIL_SIZE);
         source.cut_off_padding()?;
         source.read_header()?;
         if let Some(needs) = source.header.missing_support() {
             return Err(Error::Unsupported { path: source.name, needs });
         }
-        if !source.is_stream() && source.header.has(Header::HAS_IDENTITY) {
-            source.checksums = Some(survive(identity::read_checksums(&source))?);
+        if !source.is_stream() {
+            source.extend_tail_to_directory()?;
+            if source.header.has(Header::HAS_IDENTITY) {
+                source.checksums = Some(survive(identity::read_checksums(&source))?);
+            }
         }
         Ok(source)
     }
 
-    /// Ends a file at its trailer, if only zeros follow that.
+    fn keep_tail(&mut self, size: u64) {
+        let end = self.size().unwrap_or(0);
+        self.tail = self.prefetch(end.saturating_sub(size)..end);
+    }
+
+    /// The block pages lie just before the directory and are smaller than all that follows them, so twice that much
+    /// brings them too.
+    fn extend_tail_to_directory(&mut self) -> Result<()> {
+        let Ok(trailer) = survive(self.trailer())? else { return Ok(()) };
+        let needed = trailer.archive_size.saturating_sub(trailer.directory_offset);
+        if needed > FIRST_TAIL_SIZE {
+            self.keep_tail(needed.saturating_mul(2).min(MAX_TAIL_SIZE));
+        }
+        Ok(())
+    }
+
+    /// Ends the archive at its trailer, if only zeros follow that.
     fn cut_off_padding(&mut self) -> Result<()> {
-        let Bytes::File(file) = &self.bytes else { return Ok(()) };
+        let Some(size) = self.size() else { return Ok(()) };
         let trailer_end = |offset| {
-            let frame = self.frame(offset).ok().filter(|frame| frame.kind == FrameKind::Trailer)?;
-            Some(frame.end()).filter(|&end| end == offset + TRAILER_SIZE as u64 && end <= file.size)
+            let frame = self.frame(&self.tail, offset).ok().filter(|frame| frame.kind == FrameKind::Trailer)?;
+            Some(frame.end()).filter(|&end| end == offset + TRAILER_SIZE as u64 && end <= size)
         };
-        if trailer_end(file.size.saturating_sub(TRAILER_SIZE as u64)).is_some() {
+        if trailer_end(size.saturating_sub(TRAILER_SIZE as u64)).is_some() {
             return Ok(());
         }
-        // What cannot be read here is reported when it is needed. A trailer itself ends in zeros.
-        let Ok(nonzero_end) = file.end_of_nonzero_bytes(&self.control) else { return self.control.check() };
-        let end = (nonzero_end.saturating_sub(TRAILER_SIZE as u64)..nonzero_end).find_map(trailer_end);
-        if let (Some(end), Bytes::File(file)) = (end, &mut self.bytes) {
-            *self.padding.get_mut() = std::mem::replace(&mut file.size, end) - end;
+        // What cannot be read here is reported when it is needed.
+        let Ok(nonzero_end) = self.storage.end_of_nonzero_bytes(&self.control) else { return self.control.check() };
+        // A trailer itself ends in zeros, so it may start anywhere in this range.
+        if let Some(end) = (nonzero_end.saturating_sub(TRAILER_SIZE as u64)..nonzero_end).find_map(trailer_end) {
+            self.storage.truncate(end);
+            (self.padding, self.tail) = ((size - end).into(), Prefetched::default());
+            self.keep_tail(FIRST_TAIL_SIZE);
         }
         Ok(())
     }
@@ -90,7 +114,7 @@ impl<'a> FrameReader<'a> {
         let size = survive(self.peek(0, &mut start))?.unwrap_or(0);
         let (found, first) = (foreign::recognise(&start[..size]), header::HEADER_SIZE as u64);
         let frame = match found {
-            _ if survive(self.frame(first))?.is_ok() => Some(first),
+            _ if survive(self.frame(&self.tail, first))?.is_ok() => Some(first),
             None => self.find_frame(first..MAX_LOST_START)?,
             Some(_) => None,
         };

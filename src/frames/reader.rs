@@ -1,4 +1,4 @@
-//! Reads frames from a file, at any offset and on any thread, or from a stream, in order.
+//! Reads and checks frames: at any offset and on any thread, or in order if the storage is a stream.
 
 use std::fs::File;
 use std::io;
@@ -10,14 +10,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::io::Errno;
 
 use super::identity::Checksums;
-use crate::api::{Control, Damage, Error, Notice, NoticeKind, Result};
-use crate::api::{IoContext, survive};
+use super::prefetch::Prefetched;
+use crate::api::{Control, Damage, Error, IoContext, Notice, NoticeKind, Result, survive};
 use crate::format::frame::{self, FrameHeader, FrameKind};
 use crate::format::header::{self, Header, TRAILER_SIZE, Trailer};
 use crate::format::index::INDEX_DISAGREES;
 use crate::format::{Flaw, require};
 use crate::reader::held_text::HeldText;
-use crate::storage::file::ArchiveFile;
+use crate::storage::Storage;
+use crate::storage::access::StorageReader;
 use crate::storage::pipe::Pipe;
 use crate::sys::file::holes::{self, ZEROS};
 use crate::sys::file::known_file::KnownFile;
@@ -29,88 +30,62 @@ const NO_TRAILER: Flaw = Flaw("no trailer ends the archive; it is cut short, dam
 /// How much is searched at a time for a frame after damage; also what an unreadable sector costs the search.
 const SEARCH_STEP: usize = 4096;
 
-pub(super) enum Bytes<'a> {
-    File(ArchiveFile),
-    Pipe(Box<dyn Pipe + 'a>),
-}
-
 /// An archive whose header has been read.
 pub(crate) struct FrameReader<'a> {
     pub name: PathBuf,
     /// The file or disk that it comes from, if there is one.
-    pub place: Option<KnownFile>,
-    pub(super) bytes: Bytes<'a>,
+    pub known_file: Option<KnownFile>,
+    pub(super) storage: StorageReader<'a>,
+    /// The end of the archive, which holds the trailer, the identity and the index's directory.
+    pub(super) tail: Prefetched<'static>,
     pub header: Header,
     /// If this is set, `header` is the trailer's copy, or a guess that suits any archive.
     pub header_damage: Option<Damage>,
     /// Where a scan starts: right after the header, unless the frames there are lost too.
     pub first_frame: u64,
-    /// What a file's frames must match, or why that is lost. `None` for a stream, and without an identity.
+    /// The checksums that the frames must match, or the damage that has cost them. `None` for a stream, and for an
+    /// archive without an identity.
     pub(super) checksums: Option<Result<Checksums, Damage>>,
-    /// How many zeros follow the trailer. Of a stream, that is known only at its end.
+    /// How many zeros follow the trailer. For a stream, this is known only at its end.
     pub(super) padding: AtomicU64,
-    pub held_text: HeldText,
+
     pub control: Control,
 }
 
 impl<'a> FrameReader<'a> {
-    pub(super) fn new(name: PathBuf, bytes: Bytes<'a>, header: Header, control: &Control) -> Self {
+    /// Reads nothing, and takes the caller's word for the header.
+    pub(super) fn new(storage: Box<dyn Storage + 'a>, header: Header, control: &Control) -> Self {
         Self {
-            name,
-            place: None,
-            bytes,
+            name: storage.name(),
+            known_file: None,
+            storage: StorageReader::new(storage),
+            tail: Prefetched::default(),
             header,
             header_damage: None,
             first_frame: header::HEADER_SIZE as u64,
             checksums: None,
             padding: 0.into(),
-            held_text: HeldText::unlimited(),
             control: control.clone(),
         }
     }
 
+    /// A reader of frames that were copied from this archive to the same offsets in `storage`.
+    pub fn with_storage(&self, storage: impl Storage + 'static) -> FrameReader<'static> {
+        FrameReader::new(Box::new(storage), self.header, &self.control)
+    }
+
     /// `None` for a stream.
-    pub fn into_file(self) -> Option<FrameReader<'static>> {
-        let Bytes::File(file) = self.bytes else { return None };
-        let Self { name, place, header, header_damage, first_frame, checksums, padding, held_text, control, .. } = self;
-        let bytes = Bytes::File(file);
-        Some(FrameReader {
-            name,
-            place,
-            bytes,
-            header,
-            header_damage,
-            first_frame,
-            checksums,
-            padding,
-            held_text,
-            control,
-        })
-    }
-
-    /// Frames that were set aside in `file` at the offsets that they have in this archive.
-    pub fn spool(&self, file: File, name: PathBuf) -> FrameReader<'static> {
-        FrameReader::new(name, Bytes::File(ArchiveFile::growing(file)), self.header, &self.control)
-    }
-
-    /// The size of a file; `None` for a stream.
     pub fn size(&self) -> Option<u64> {
-        match &self.bytes {
-            Bytes::File(file) => Some(file.size),
-            Bytes::Pipe(_) => None,
-        }
+        self.storage.size()
     }
 
     pub fn is_stream(&self) -> bool {
         self.size().is_none()
     }
 
-    /// The size of a file, or what has been read of a stream.
+    /// The archive's size, or how much of it has been read if it is a stream.
     pub fn known_size(&self) -> u64 {
-        match &self.bytes {
-            Bytes::File(file) => file.size,
-            Bytes::Pipe(stream) => stream.offset().saturating_sub(self.padding()),
-        }
+        self.size().unwrap_or_else(|| self.storage.known_size().saturating_sub(self.padding()))
     }
 
     pub fn padding(&self) -> u64 {
@@ -126,17 +101,18 @@ impl<'a> FrameReader<'a> {
         result.map_err(|Flaw(reason)| Error::Damaged { path: self.name.clone(), damage: Damage { offset, reason } })
     }
 
-    /// What was read before this passed was all read from one version of the file.
+    /// If this passes, all that was read so far came from one version of the storage.
     pub fn check_unchanged(&self, offset: u64) -> Result<()> {
-        let has_changed = matches!(&self.bytes, Bytes::File(file) if file.has_changed());
+        let has_changed = self.storage.has_changed();
         self.check(offset, require(!has_changed || self.still_has_identity(), OVERWRITTEN.0))
     }
 
-    /// A new time alone does no harm, since each frame is held against the identity.
+    /// A new modification time alone does no harm, since each frame is checked against the identity.
     fn still_has_identity(&self) -> bool {
         let Some(Ok(Checksums { identity_frame: frame, .. })) = &self.checksums else { return false };
         let mut bytes = [0; frame::HEADER_SIZE];
-        self.peek(frame.offset, &mut bytes).is_ok() && FrameHeader::from_bytes(&bytes, frame.offset) == Ok(*frame)
+        self.storage.read_at(frame.offset, &mut bytes, true).is_ok()
+            && FrameHeader::from_bytes(&bytes, frame.offset) == Ok(*frame)
     }
 
     /// Fails if the archive has checksums for its frames, and they cannot be read.
@@ -145,25 +121,27 @@ impl<'a> FrameReader<'a> {
         Err(Error::Damaged { path: self.name.clone(), damage })
     }
 
-    fn read_some(&self, offset: u64, out: &mut [u8], is_peek: bool) -> Result<usize> {
-        match &self.bytes {
-            Bytes::Pipe(stream) => stream.read_at(offset, out, is_peek).or_cannot("read", &self.name),
-            Bytes::File(file) => match file.read_at(offset, out) {
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.check(offset, Err(CUT_SHORT)),
-                // A bad sector is damage like any other.
-                Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => self.check(offset, Err(UNREADABLE)),
-                read => read.or_cannot("read", &self.name),
-            },
+    fn read_some(&self, ahead: &Prefetched, offset: u64, out: &mut [u8], is_peek: bool) -> Result<usize> {
+        if let Some(bytes) = ahead.get(offset, out.len()).or_else(|| self.tail.get(offset, out.len())) {
+            out.copy_from_slice(bytes);
+            return Ok(out.len());
+        }
+        match self.storage.read_at(offset, out, is_peek) {
+            read if self.is_stream() => read.or_cannot("read", &self.name),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.check(offset, Err(CUT_SHORT)),
+            // A bad sector is damage like any other.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => self.check(offset, Err(UNREADABLE)),
+            read => read.or_cannot("read", &self.name),
         }
     }
 
     /// Fills as much of `out` as there is. A stream can give the same bytes again.
     pub(super) fn peek(&self, offset: u64, out: &mut [u8]) -> Result<usize> {
-        self.read_some(offset, out, true)
+        self.read_some(&self.tail, offset, out, true)
     }
 
-    pub(super) fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        let size = self.read_some(offset, out, false);
+    pub(super) fn read(&self, ahead: &Prefetched, offset: u64, out: &mut [u8]) -> Result<()> {
+        let size = self.read_some(ahead, offset, out, false);
         self.check_unchanged(offset)?;
         self.check(offset, require(size? == out.len(), CUT_SHORT.0))
     }
@@ -171,7 +149,7 @@ impl<'a> FrameReader<'a> {
     /// Checks that nothing but zeros follows the trailer, which ends at `end`.
     pub fn read_padding(&self, end: u64) -> Result<()> {
         let (mut offset, mut bytes) = (end, vec![0; ZEROS.len()]);
-        while let size @ 1.. = self.read_some(offset, &mut bytes, false)? {
+        while let size @ 1.. = self.read_some(&self.tail, offset, &mut bytes, false)? {
             self.control.check()?;
             self.check(end, require(holes::is_zero(&bytes[..size]), "there is data after the end of the archive"))?;
             offset += size as u64;
@@ -180,14 +158,15 @@ impl<'a> FrameReader<'a> {
         Ok(())
     }
 
-    pub fn frame(&self, offset: u64) -> Result<FrameHeader> {
+    /// Reads and checks the header of the frame at `offset`.
+    pub(super) fn frame(&self, ahead: &Prefetched, offset: u64) -> Result<FrameHeader> {
         let mut bytes = [0; frame::HEADER_SIZE];
-        let size = self.peek(offset, &mut bytes)?;
+        let size = self.read_some(ahead, offset, &mut bytes, true)?;
         let frame = require(size == bytes.len(), CUT_SHORT.0)
             .and_then(|()| FrameHeader::from_bytes(&bytes, offset))
             .and_then(|frame| {
                 require(
-                    self.owns(&frame),
+                    self.identity_covers(&frame),
                     "a frame does not match the archive's identity; it may come from another archive",
                 )
                 .map(|()| frame)
@@ -196,26 +175,35 @@ impl<'a> FrameReader<'a> {
         self.check(offset, frame).or_else(|error| self.check_unchanged(offset).and(Err(error)))
     }
 
-    fn owns(&self, frame: &FrameHeader) -> bool {
+    fn identity_covers(&self, frame: &FrameHeader) -> bool {
         !matches!(&self.checksums, Some(Ok(checksums)) if !checksums.vouch_for(frame))
     }
 
     /// Reads and checks the payload of the frame whose header was just read.
     pub fn payload(&self, frame: &FrameHeader) -> Result<Vec<u8>> {
+        self.payload_from(&self.tail, frame)
+    }
+
+    fn payload_from(&self, ahead: &Prefetched, frame: &FrameHeader) -> Result<Vec<u8>> {
         let mut payload = vec![0; frame.payload_size];
-        self.read(frame.offset + frame::HEADER_SIZE as u64, &mut payload)?;
+        self.read(ahead, frame.offset + frame::HEADER_SIZE as u64, &mut payload)?;
         self.check(frame.offset, frame.check_payload(&[&payload])).map(|()| payload)
     }
 
     /// The payload of the frame at `offset`, which the index says is of this kind.
-    pub fn payload_at(&self, offset: u64, kind: FrameKind) -> Result<Vec<u8>> {
-        let frame = self.frame(offset)?;
+    pub(super) fn payload_at(&self, ahead: &Prefetched, offset: u64, kind: FrameKind) -> Result<Vec<u8>> {
+        let frame = self.frame(ahead, offset)?;
         self.check(offset, require(frame.kind == kind, INDEX_DISAGREES))?;
-        self.payload(&frame)
+        self.payload_from(ahead, &frame)
+    }
+
+    /// The payload of the index's directory.
+    pub fn directory(&self, trailer: &Trailer) -> Result<Vec<u8>> {
+        self.payload_at(&self.tail, trailer.directory_offset, FrameKind::Directory)
     }
 
     /// The offset of the first frame whose header is sound. The search ends within a step of the end of `offsets`.
-    pub fn find_frame(&self, offsets: Range<u64>) -> Result<Option<u64>> {
+    pub(super) fn find_frame(&self, offsets: Range<u64>) -> Result<Option<u64>> {
         let mut bytes = [0; SEARCH_STEP + frame::HEADER_SIZE - 1];
         for offset in offsets.step_by(SEARCH_STEP) {
             self.control.check()?;
@@ -234,11 +222,11 @@ impl<'a> FrameReader<'a> {
         Ok(None)
     }
 
-    /// Of a file.
+    /// The storage must not be a stream.
     pub fn trailer(&self) -> Result<Trailer> {
         let size = self.size().unwrap_or(0);
         let offset = size.saturating_sub(TRAILER_SIZE as u64);
-        let Ok(payload) = survive(self.payload_at(offset, FrameKind::Trailer))? else {
+        let Ok(payload) = survive(self.payload_at(&self.tail, offset, FrameKind::Trailer))? else {
             return self.check(offset, Err(NO_TRAILER));
         };
         let trailer = self.check(offset, Trailer::from_payload(&payload))?;

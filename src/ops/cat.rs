@@ -23,14 +23,11 @@ pub fn cat(
     options: &ReadOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    let mut reading = ReadJob::open(input, options, Selection::exactly(path.into()))?;
-    if let Some(index) = &reading.index {
-        reading.file = index.find(&reading.source, &stored_name(path))?;
-        // A damaged header must still be reported, which the job below does.
-        if reading.file.is_none() && reading.source.header_damage.is_none() {
-            notify(Notice::new(path, NoticeKind::NoMatch));
-            return Ok(());
-        }
+    let mut reading = ReadJob::of_file(input, options, path)?;
+    // A damaged header must still be reported, which the job below does.
+    if reading.index.is_some() && reading.file.is_none() && reading.source.header_damage.is_none() {
+        notify(Notice::new(path, NoticeKind::NoMatch));
+        return Ok(());
     }
     // Without the index, only the end shows which entry of that name is the last.
     let must_wait = reading.file.is_none() && reading.source.header.has(Header::NAMES_MAY_REPEAT);

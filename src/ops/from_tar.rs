@@ -28,7 +28,8 @@ pub fn from_tar(
 ) -> Result<Summary> {
     let control = options.control.begin_job();
     let (name, opened) = input.open()?;
-    let place = opened.place();
+    let name = name.as_path();
+    let place = opened.known_file();
     let mut bytes = TarBytes::new(opened.into_reader(&control), name, TarMemory::of(options)?)?;
     let mut options = options.clone();
     options.engine.memory = Some(bytes.divide_memory());

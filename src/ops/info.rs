@@ -6,6 +6,7 @@ use crate::codec::{Layout, Stages, lz, symbols};
 use crate::format::identity::Identity;
 use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
+use crate::reader::held_text::HeldText;
 use crate::reader::records::Records;
 use crate::reader::records::record::Record;
 use crate::storage::Input;
@@ -55,7 +56,9 @@ pub struct ArchiveInfo {
 /// The selection in `options` is not used.
 pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
     let source = FrameReader::open(input, options)?;
-    let (mut records, mut body, mut entries, mut data_size) = (Records::new(&source, None), Vec::new(), 0, 0u64);
+    let held_text = &HeldText::within(options.engine.memory);
+    let (mut records, mut body, mut entries, mut data_size) =
+        (Records::new(&source, held_text, None), Vec::new(), 0, 0u64);
     while let Some(mut record) = records.next()? {
         if let Record::Damage(damage) = record {
             return Err(Error::Damaged { path: source.name.clone(), damage });

@@ -30,7 +30,7 @@ pub fn read<T>(
     notify: &mut dyn FnMut(Notice),
     visit: impl FnOnce(&mut Entries) -> Result<T>,
 ) -> Result<T> {
-    let mut reading = ReadJob::open(input, options, Selection::new(options)?)?;
+    let mut reading = ReadJob::open(input, options)?;
     reading.use_index()?;
     reading.in_order(notify, visit).map(|(visited, _)| visited)
 }

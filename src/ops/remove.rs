@@ -56,7 +56,7 @@ fn prove(
             notify(notice)
         }
     };
-    let proven = ReadJob::open(Input::path(archive), &read, Selection::new(&read)?)?.in_order(notify, |entries| {
+    let proven = ReadJob::open(Input::path(archive), &read)?.in_order(notify, |entries| {
         let mut disk = DiskComparer::new(entries.decoded.source.header);
         while let Some(member) = entries.advance()?.cloned() {
             if let Some(&number) = numbers.get(&NameHash::of(member.entry().name_bytes())) {

@@ -33,16 +33,18 @@ pub struct ToTarOptions {
 pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
     let compression =
         if let Output::Path(path) = output { TarCompression::promised_by(path)? } else { TarCompression::Plain };
-    let mut reading = ReadJob::open(input, &options.read, Selection::new(&options.read)?)?;
+    let mut reading = ReadJob::open(input, &options.read)?;
     reading.use_index()?;
     reading.rereads = Rereads::SharedOrSelected;
     let mut target = Target::open(output, options.overwrite, &reading.source.control)?;
-    target.refuse_input(reading.source.place.as_ref())?;
+    target.refuse_input(reading.source.known_file.as_ref())?;
     let name = target.name.clone();
-    let out =
-        target.writer(reading.resources.threads, reading.resources.spare_bytes.saturating_sub(compression.memory()));
+    target.sink.prepare(reading.resources.threads, reading.resources.spare_bytes.saturating_sub(compression.memory()));
     let mut tar = TarWriter {
-        out: BufWriter::with_capacity(256 << 10, Compressor::new(compression, out).or_cannot("write", &name)?),
+        out: BufWriter::with_capacity(
+            256 << 10,
+            Compressor::new(compression, &mut target.sink).or_cannot("write", &name)?,
+        ),
         name: &name,
         size: 0,
         links: Links::default(),

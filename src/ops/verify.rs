@@ -14,7 +14,7 @@ use crate::storage::Input;
 ///
 /// Each place of damage goes to `notify`, and so does each file that is not whole.
 pub fn verify(input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
-    let mut reading = ReadJob::open(input, options, Selection::new(options)?)?;
+    let mut reading = ReadJob::open(input, options)?;
     // Otherwise the data of a link or a copy has been checked with its origin.
     let rereads = reading.selection.is_partial();
     if !rereads {

@@ -97,12 +97,12 @@ impl BufferPool {
         self.shared.changed.notify_one();
     }
 
-    /// A borrower may wait for later blocks, so half of the buffers are never lent.
-    pub fn may_lend(&self) -> bool {
+    /// A sink may keep a block until later ones come, so half of the buffers are never shared.
+    pub fn may_share(&self) -> bool {
         Arc::strong_count(&self.shared) <= self.state().limit / 2
     }
 
-    pub fn lend(&self, slot: Slot) -> SharedSlot {
+    pub fn share(&self, slot: Slot) -> SharedSlot {
         SharedSlot { slot, shared: Arc::clone(&self.shared) }
     }
 

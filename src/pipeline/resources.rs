@@ -36,7 +36,7 @@ pub(crate) struct JobResources {
     pub(super) device_bytes: u64,
     /// How many large files may be on their way through the pipeline.
     pub(super) open_files: usize,
-    pub(super) options: EngineOptions,
+    pub options: EngineOptions,
     /// What the job will load into its buffers in all; 0 if that is unknown.
     expected_bytes: AtomicU64,
     starting: Mutex<Option<JoinHandle<Result<Arc<Device>>>>>,

@@ -1,6 +1,8 @@
 //! The collector's end of the pipeline.
 
 use std::collections::BTreeMap;
+use std::mem;
+use std::sync::Arc;
 use std::time::Instant;
 
 use crossbeam_channel::Receiver;
@@ -8,6 +10,7 @@ use crossbeam_channel::Receiver;
 use super::{InFlight, PipelineState};
 use crate::api::{Activity, Error, Result};
 use crate::engine::slot::Slot;
+use crate::storage::SharedBytes;
 use crate::sys::threads::locked;
 
 pub(crate) struct Results<'a, Task> {
@@ -71,10 +74,12 @@ impl<'a, Task> Results<'a, Task> {
         Err(Error::Cancelled)
     }
 
-    /// Gives away the content of the last job's slot, if its buffer can be spared.
-    pub fn lend(&mut self) -> Option<impl AsRef<[u8]> + Send + Sync + use<Task>> {
-        let slot = self.slot.as_mut().filter(|_| self.shared.pool.may_lend())?;
-        Some(self.shared.pool.lend(std::mem::replace(slot, Slot::empty())))
+    /// Gives away the content of the last task's slot. It is copied only if too many buffers are given away already.
+    pub fn take_bytes(&mut self) -> SharedBytes {
+        match self.slot.as_mut().filter(|_| self.shared.pool.may_share()) {
+            Some(slot) => Arc::new(self.shared.pool.share(mem::replace(slot, Slot::empty()))),
+            None => Arc::new(self.bytes().to_vec()),
+        }
     }
 
     /// The content of the last job's slot.

@@ -2,6 +2,7 @@
 //!
 //! A few bytes of an archive can stand for a path of 64 KiB, so the archive's size does not bound that.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,15 +18,11 @@ pub(crate) struct HeldText {
 }
 
 impl HeldText {
-    pub fn unlimited() -> Self {
-        Self { size: 0.into(), limit: u64::MAX }
-    }
-
     /// The limit is half of the job's memory, or of the machine's if that is less.
-    pub fn within(cap: Option<u64>) -> Self {
+    pub fn within(cap: Option<u64>) -> Arc<Self> {
         let system = rustix::system::sysinfo();
         let of_machine = system.totalram.saturating_mul(system.mem_unit.into());
-        Self { size: 0.into(), limit: Budget::limit(cap).min(of_machine) / 2 }
+        Arc::new(Self { size: 0.into(), limit: Budget::limit(cap).min(of_machine) / 2 })
     }
 
     /// Call this before keeping a copy of a text until the job's end.

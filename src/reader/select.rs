@@ -93,7 +93,7 @@ impl Selection {
         for number in (0..).take_while(|_| has_globs) {
             source.control.check()?;
             let Ok(Some(page)) = survive(index.page(source, number, engine))? else { break };
-            Member::all_of(page).for_each(|member| _ = self.matches_literally(member.entry().name_bytes()));
+            page.iter().for_each(|member| _ = self.matches_literally(member.entry().name_bytes()));
         }
         Ok(())
     }

@@ -3,62 +3,74 @@
 use std::fs::File;
 use std::io::{self, Seek};
 use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::api::Control;
-use crate::sys::file::extents::Extents;
-use crate::sys::file::holes::{self, ZEROS};
+use rustix::io::Errno;
 
-pub(crate) struct ArchiveFile {
-    pub file: File,
-    /// Where the archive ends. Only padding may follow.
-    pub size: u64,
-    /// The file's length and time when it was opened; `None` for a file that this job writes itself.
+use super::Storage;
+use crate::api::{IoContext, Result};
+use crate::sys::file::extents::Extents;
+
+/// A regular file as [`Storage`]. It notices when the file is written to.
+#[derive(Debug)]
+pub struct FileStorage {
+    file: File,
+    name: PathBuf,
+    /// The file's length and time when it was opened; `None` for a file that the job itself is writing.
     version: Option<(u64, SystemTime)>,
 }
 
-impl ArchiveFile {
-    pub fn can_be(mut file: &File) -> bool {
+impl FileStorage {
+    /// Opens the regular file at `path`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::new(File::open(path).or_cannot("read", path)?, path)
+    }
+
+    /// Takes a regular file that is open for reading. Messages call it `name`.
+    pub fn new(file: File, name: impl Into<PathBuf>) -> Result<Self> {
+        let name = name.into();
+        if !file.metadata().or_cannot("read", &name)?.is_file() {
+            return Err(Errno::SPIPE).or_cannot("seek", &name);
+        }
+        let version = Some(version_of(&file).or_cannot("read", &name)?);
+        Ok(Self { file, name, version })
+    }
+
+    /// Whether `file` is a regular file of which nothing has been read, so that the archive starts at offset 0.
+    pub(super) fn suits(mut file: &File) -> bool {
         file.metadata().is_ok_and(|metadata| metadata.is_file())
             && file.stream_position().is_ok_and(|position| position == 0)
     }
 
-    pub fn open(file: File) -> io::Result<Self> {
-        let version = version_of(&file)?;
-        Ok(Self { file, size: version.0, version: Some(version) })
+    /// A file that the job is still adding to, and that therefore has no fixed size.
+    pub(crate) fn growing(file: File, name: PathBuf) -> Self {
+        Self { file, name, version: None }
+    }
+}
+
+impl Storage for FileStorage {
+    fn size(&self) -> Option<u64> {
+        Some(self.version.map_or(u64::MAX, |(size, _)| size))
     }
 
-    pub fn growing(file: File) -> Self {
-        Self { file, size: u64::MAX, version: None }
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(out, offset)
     }
 
-    /// Whether it has been written to since it was opened. A new name, mode or link does not count.
-    pub fn has_changed(&self) -> bool {
+    fn name(&self) -> PathBuf {
+        self.name.clone()
+    }
+
+    /// A new name, mode or link is no change.
+    fn has_changed(&self) -> bool {
         self.version.is_some_and(|version| version_of(&self.file).is_ok_and(|now| now != version))
     }
 
-    /// Fills as much of `out` as the archive has.
-    pub fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
-        let size = self.size.saturating_sub(offset).min(out.len() as u64) as usize;
-        self.file.read_exact_at(&mut out[..size], offset).map(|()| size)
-    }
-
-    /// The offset after the last byte that is not zero.
-    pub fn end_of_nonzero_bytes(&self, control: &Control) -> io::Result<u64> {
-        // A medium's image may end in a hole of any size, which need not be read.
-        let last_data = Extents::of(&self.file, self.size).within(0..self.size).next_back();
-        let (mut end, mut bytes) = (last_data.map_or(0, |data| data.end), vec![0; ZEROS.len()]);
-        while end > 0 {
-            control.check()?;
-            let start = end.saturating_sub(bytes.len() as u64);
-            let size = self.read_at(start, &mut bytes)?;
-            if !holes::is_zero(&bytes[..size]) {
-                let zeros = bytes[..size].iter().rev().take_while(|&&byte| byte == 0).count();
-                return Ok(start + (size - zeros) as u64);
-            }
-            end = start;
-        }
-        Ok(0)
+    fn end_of_data(&self) -> Option<u64> {
+        let (size, _) = self.version?;
+        Some(Extents::of(&self.file, size).within(0..size).next_back().map_or(0, |data| data.end))
     }
 }
 

@@ -1,20 +1,22 @@
-//! Opens inputs that may be pipes, and reads them without outlasting the job.
+//! Opens the input that a caller names.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use crate::api::IoContext;
-use crate::api::{Control, Error, Result, escaped};
+use super::Storage;
+use super::access::ReadFrom;
+use super::file::FileStorage;
+use super::pipe::{Interruptible, Pipe};
+use crate::api::{Control, Error, IoContext, Result, escaped};
 use crate::sys::file::known_file::KnownFile;
 
 pub(crate) const STANDARD_INPUT: &str = "standard input";
-const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 /// Where an archive is read from.
 #[non_exhaustive]
@@ -27,6 +29,9 @@ pub enum Input<'a> {
     /// Made by [`Input::reader`].
     #[non_exhaustive]
     Reader(Box<dyn Read + Send + 'a>),
+    /// Made by [`Input::storage`].
+    #[non_exhaustive]
+    Storage(Box<dyn Storage + 'a>),
 }
 
 impl<'a> Input<'a> {
@@ -39,40 +44,61 @@ impl<'a> Input<'a> {
     pub fn reader(reader: impl Read + Send + 'a) -> Self {
         Self::Reader(Box::new(reader))
     }
-}
 
-pub(crate) enum Opened<'a> {
-    File(File),
-    Reader(Box<dyn Read + Send + 'a>),
-}
+    /// Memory, or any other [`Storage`]. If that has a size, a job uses the index, as it does for a file.
+    pub fn storage(storage: impl Storage + 'a) -> Self {
+        Self::Storage(Box::new(storage))
+    }
 
-impl<'a> Input<'a> {
     /// Also returns the name that messages give it.
-    pub(crate) fn open(self) -> Result<(&'a Path, Opened<'a>)> {
-        let (name, file) = match self {
-            Self::Path(path) => (path, File::open(path).or_cannot("read", path)?),
-            Self::StandardInput => (Path::new(STANDARD_INPUT), standard_input()?),
-            Self::Reader(reader) => return Ok((Path::new("input"), Opened::Reader(reader))),
+    pub(crate) fn open(self) -> Result<(PathBuf, Opened<'a>)> {
+        let storage: Box<dyn Storage> = match self {
+            Self::Path(path) => return Ok((path.into(), Opened::at(path)?)),
+            Self::StandardInput => {
+                return Ok((STANDARD_INPUT.into(), Opened::of(standard_input()?, STANDARD_INPUT.as_ref())?));
+            }
+            Self::Reader(reader) => Box::new(Pipe::new(reader, "input".as_ref())),
+            Self::Storage(storage) => storage,
         };
-        refuse_terminal(&file, name).map(|()| (name, Opened::File(file)))
+        Ok((storage.name(), Opened::Storage(storage)))
     }
 }
 
+/// An input that is open, and of which nothing has been read.
+pub(crate) enum Opened<'a> {
+    File(File),
+    Storage(Box<dyn Storage + 'a>),
+}
+
 impl<'a> Opened<'a> {
+    pub fn at(path: &Path) -> Result<Self> {
+        Self::of(File::open(path).or_cannot("read", path)?, path)
+    }
+
+    fn of(file: File, name: &Path) -> Result<Self> {
+        refuse_terminal(&file, name).map(|()| Self::File(file))
+    }
+
     /// The file or disk that is read. Writing to a pipe or a socket takes nothing from its reader.
-    pub fn place(&self) -> Option<KnownFile> {
+    pub fn known_file(&self) -> Option<KnownFile> {
         let Self::File(file) = self else { return None };
         let kind = file.metadata().ok()?.file_type();
         (kind.is_file() || kind.is_block_device()).then(|| KnownFile::of(file).ok())?
     }
 
+    pub fn into_storage(self, name: &Path, control: &Control) -> Result<Box<dyn Storage + 'a>> {
+        Ok(match self {
+            Self::File(file) if FileStorage::suits(&file) => Box::new(FileStorage::new(file, name)?),
+            Self::File(file) => Box::new(Pipe::new(Interruptible::new(file, control), name)),
+            Self::Storage(storage) => storage,
+        })
+    }
+
+    /// For content that is read once from start to end, such as a tar.
     pub fn into_reader(self, control: &Control) -> Box<dyn Read + Send + 'a> {
         match self {
-            Self::File(file) => {
-                widen(&file);
-                Box::new(Interruptible(file, control.clone()))
-            }
-            Self::Reader(reader) => reader,
+            Self::File(file) => Box::new(Interruptible::new(file, control)),
+            Self::Storage(storage) => Box::new(ReadFrom { storage, offset: 0 }),
         }
     }
 }
@@ -88,11 +114,6 @@ pub(super) fn refuse_terminal(file: &File, name: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A wider pipe needs fewer wake-ups. Other files refuse, which is harmless.
-pub(super) fn widen(file: &File) {
-    let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
-}
-
 /// Reads until `out` is full or the input ends.
 pub(crate) fn fill(reader: &mut (impl Read + ?Sized), out: &mut [u8]) -> io::Result<usize> {
     let mut size = 0;
@@ -105,23 +126,4 @@ pub(crate) fn fill(reader: &mut (impl Read + ?Sized), out: &mut [u8]) -> io::Res
         }
     }
     Ok(size)
-}
-
-/// A reader that fails when its job stops, even while the other end is silent.
-struct Interruptible(File, Control);
-
-impl Read for Interruptible {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        loop {
-            self.1.check()?;
-            match poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&POLL_INTERVAL)) {
-                Ok(0) | Err(Errno::INTR) => {}
-                ready => match ready.map_err(Into::into).and_then(|_| self.0.read(out)) {
-                    // Another reader of a non-blocking pipe has taken the bytes.
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                    read => return read,
-                },
-            }
-        }
-    }
 }

@@ -1,12 +1,104 @@
-//! Where the bytes of an archive live.
+//! Where the bytes of an archive live. They are read through [`Storage`] and appended through [`Sink`], and the layers
+//! above know nothing else about them.
 
-pub(crate) mod output_files;
-
+pub(crate) mod access;
 pub(crate) mod file;
 pub(crate) mod input;
+mod memory;
+pub(crate) mod new_file;
 pub(crate) mod output;
+pub(crate) mod output_files;
 pub(crate) mod parallel_write;
 pub(crate) mod pipe;
+pub(crate) mod sink;
 
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use file::FileStorage;
 pub use input::Input;
 pub use output::Output;
+pub use sink::{SharedBytes, Sink};
+
+/// The bytes of an archive, wherever they are. Files ([`FileStorage`]) and memory (`[u8]` and `Vec<u8>`) implement it.
+///
+/// Each call to `read_at` may be a round trip: the library reads a block, or a run of index pages, in one call.
+///
+/// ```
+/// use std::sync::atomic::{AtomicU64, Ordering};
+/// use warpack::{Archive, Output, Storage};
+///
+/// struct Metered(Vec<u8>, AtomicU64);
+///
+/// impl Storage for Metered {
+///     fn size(&self) -> Option<u64> {
+///         self.0.size()
+///     }
+///
+///     fn read_at(&self, offset: u64, out: &mut [u8]) -> std::io::Result<usize> {
+///         self.1.fetch_add(out.len() as u64, Ordering::Relaxed);
+///         self.0.read_at(offset, out)
+///     }
+/// }
+///
+/// let mut bytes = Vec::new();
+/// warpack::create(Output::writer(&mut bytes), &["Cargo.toml"], &Default::default(), &mut |_| {})?;
+/// let archive = Archive::new(Metered(bytes, AtomicU64::new(0)))?;
+/// assert_eq!(archive.stat("Cargo.toml")?.size, std::fs::metadata("Cargo.toml")?.len());
+/// # Ok::<(), warpack::Error>(())
+/// ```
+pub trait Storage: Send + Sync {
+    /// How many bytes there are. This is asked once, when the archive is opened.
+    ///
+    /// `None` makes it a stream, such as a pipe. Each read of a stream starts where the last one ended.
+    fn size(&self) -> Option<u64>;
+
+    /// Reads from `offset` into `out`, and returns how many bytes it has read. That may be fewer than were asked for,
+    /// but it is 0 only at the end. Several threads may call this at once, unless this is a stream.
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize>;
+
+    /// What messages call it.
+    fn name(&self) -> PathBuf {
+        "input".into()
+    }
+
+    /// Whether it has been written to since it was opened. This is asked after each read, so it must be cheap.
+    fn has_changed(&self) -> bool {
+        false
+    }
+
+    /// An offset after which there are only zeros, if one is known without reading. It shortens the search for the
+    /// end of an archive on a padded medium.
+    fn end_of_data(&self) -> Option<u64> {
+        None
+    }
+}
+
+macro_rules! forward_storage {
+    ($($pointer:ty),*) => {$(
+        impl<S: Storage + ?Sized> Storage for $pointer {
+            fn size(&self) -> Option<u64> {
+                S::size(self)
+            }
+
+            fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+                S::read_at(self, offset, out)
+            }
+
+            fn name(&self) -> PathBuf {
+                S::name(self)
+            }
+
+            fn has_changed(&self) -> bool {
+                S::has_changed(self)
+            }
+
+            fn end_of_data(&self) -> Option<u64> {
+                S::end_of_data(self)
+            }
+        }
+    )*};
+}
+
+forward_storage!(&S, Box<S>, Arc<S>);

@@ -1,4 +1,5 @@
-//! Writes a new file from start to end. Once that holds the job up, several threads each make and fill a huge page.
+//! Writes a new file from start to end. On tmpfs, once writing holds the job up, helper threads each make and fill
+//! one huge page of the file at a time.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 
+use super::sink::{SharedBytes, Sink};
 use crate::sys::file::blocking::Blocking;
 use crate::sys::file::small_writes;
 use crate::sys::memory::buffer::HUGE_PAGE;
@@ -19,46 +21,18 @@ use crate::sys::memory::huge_pages::HugePages;
 const STRETCH: u64 = 8 << 20;
 /// With less of the time spent in writing, huge pages gain little, and in some virtual machines they cost more.
 const MIN_WRITING_SHARE: f64 = 1.0 / 3.0;
-/// They mostly wait: making a page takes a turn on every busy core.
+/// Helpers mostly wait, because making a page takes a turn on every busy core.
 const MAX_HELPERS: usize = 16;
-
-/// Bytes that a writer may keep until it has written them.
-pub(crate) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
-
-pub(crate) trait WriteShared: Write {
-    /// Whether `write_shared` would be quicker than `write_all`.
-    fn wants_loans(&self) -> bool {
-        false
-    }
-
-    fn write_shared(&mut self, shared: SharedBytes) -> io::Result<()> {
-        self.write_all((*shared).as_ref())
-    }
-}
-
-impl<B: WriteShared + ?Sized> WriteShared for BufWriter<&mut B> {
-    fn wants_loans(&self) -> bool {
-        self.get_ref().wants_loans()
-    }
-
-    fn write_shared(&mut self, shared: SharedBytes) -> io::Result<()> {
-        self.flush()?;
-        self.get_mut().write_shared(shared)
-    }
-}
-
-impl WriteShared for Blocking<File> {}
-impl WriteShared for Box<dyn Write + '_> {}
 
 pub(super) struct SequentialWriter {
     file: Arc<File>,
     size: u64,
-    /// Before they start, how many helpers there are to be.
+    /// How many helpers will be started if writing proves slow.
     helpers_to_start: usize,
     /// When the current stretch began, and how much of the time since has gone to writing.
     pace: Option<(Instant, Duration)>,
     helpers: Option<Helpers>,
-    /// Those of the page that `size` lies in.
+    /// The bytes so far of the page that is being filled.
     parts: Vec<Part>,
 }
 
@@ -66,21 +40,13 @@ type Part = (SharedBytes, Range<usize>);
 
 struct Helpers {
     pages: Sender<(u64, Vec<Part>)>,
-    /// One ends early only if it has failed.
+    /// A thread ends early only if it has failed.
     threads: Vec<JoinHandle<io::Result<()>>>,
 }
 
 impl SequentialWriter {
     pub fn new(file: File) -> Self {
         Self { file: Arc::new(file), size: 0, helpers_to_start: 0, pace: None, helpers: None, parts: Vec::new() }
-    }
-
-    pub fn with_threads(&mut self, threads: usize, memory: usize) -> &mut Self {
-        if self.size == 0 {
-            // Each holds a page and its parts, and the parts of two more pages are on their way.
-            self.helpers_to_start = threads.min(MAX_HELPERS).min((memory / (2 * HUGE_PAGE)).saturating_sub(1));
-        }
-        self
     }
 
     fn end_stretch(&mut self) {
@@ -116,14 +82,6 @@ impl SequentialWriter {
         let join = |thread: JoinHandle<_>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         threads.into_iter().map(join).fold(Ok(()), io::Result::and)
     }
-
-    /// Only after this is everything written.
-    pub fn finish(&mut self) -> io::Result<()> {
-        if !self.parts.is_empty() {
-            self.hand_over_page()?;
-        }
-        self.join()
-    }
 }
 
 fn write_page(file: &File, maker: &HugePages, offset: u64, parts: &[Part]) -> io::Result<()> {
@@ -139,9 +97,18 @@ fn write_page(file: &File, maker: &HugePages, offset: u64, parts: &[Part]) -> io
     placed().try_for_each(|(start, bytes)| small_writes::write_at(file, bytes, offset + start as u64))
 }
 
-impl WriteShared for SequentialWriter {
-    fn wants_loans(&self) -> bool {
-        self.helpers.is_some()
+impl Sink for SequentialWriter {
+    fn prepare(&mut self, threads: usize, memory: usize) {
+        // Each helper holds a page and its parts, and the parts of two more pages are on their way.
+        self.helpers_to_start = threads.min(MAX_HELPERS).min((memory / (2 * HUGE_PAGE)).saturating_sub(1));
+    }
+
+    /// Waits for the helpers. The file's owner does the syncing.
+    fn commit(&mut self, _sync: bool) -> io::Result<()> {
+        if !self.parts.is_empty() {
+            self.hand_over_page()?;
+        }
+        self.join()
     }
 
     fn write_shared(&mut self, shared: SharedBytes) -> io::Result<()> {
@@ -197,7 +164,7 @@ mod tests {
         let file =
             tempfile::NamedTempFile::new_in("/dev/shm").ok().filter(|file| HugePages::of(file.as_file()).is_some());
         if file.is_none() {
-            io::stderr().write_all(b"\nNOTE: a test of writing to tmpfs DID NOT RUN\n").unwrap();
+            crate::testing::skip_without("huge pages on tmpfs");
         }
         file
     }
@@ -206,19 +173,19 @@ mod tests {
     fn helpers_start_after_a_stretch_that_was_mostly_writing_and_keep_the_bytes() {
         let Some(file) = file_in_memory() else { return };
         let mut writer = SequentialWriter::new(file.reopen().unwrap());
-        writer.with_threads(3, usize::MAX);
+        writer.prepare(3, usize::MAX);
         let (mut expected, odd) = (Vec::new(), Shape::Random.bytes((3 << 20) + 77, 1));
         for (writing, is_helped) in [(Duration::ZERO, false), (Duration::from_secs(3600), true)] {
             let stretch = Shape::Random.bytes((STRETCH - writer.size % STRETCH) as usize, writer.size);
             writer.write_all(&stretch).unwrap();
-            assert!(!writer.wants_loans());
+            assert!(!writer.helpers.is_some());
             writer.pace = Some((Instant::now() - Duration::from_secs(1), writing));
             writer.write_all(&odd).unwrap();
-            assert_eq!(writer.wants_loans(), is_helped);
+            assert_eq!(writer.helpers.is_some(), is_helped);
             expected.extend([stretch, odd.clone()].concat());
         }
         writer.write_shared(Arc::new(odd.clone())).unwrap();
-        writer.finish().unwrap();
+        writer.commit(false).unwrap();
         assert!(std::fs::read(&file).unwrap() == [expected, odd].concat());
     }
 
@@ -227,9 +194,10 @@ mod tests {
         let Some(file) = file_in_memory() else { return };
         for size in [1, HUGE_PAGE, 9 * HUGE_PAGE] {
             let mut writer = SequentialWriter::new(File::open(&file).unwrap());
-            writer.helpers = writer.with_threads(2, usize::MAX).start_helpers();
-            assert!(writer.wants_loans());
-            let outcome = writer.write_all(&vec![1; size]).and_then(|()| writer.finish());
+            writer.prepare(2, usize::MAX);
+            writer.helpers = writer.start_helpers();
+            assert!(writer.helpers.is_some());
+            let outcome = writer.write_all(&vec![1; size]).and_then(|()| writer.commit(false));
             assert_eq!(outcome.unwrap_err().raw_os_error(), Some(libc::EBADF));
         }
     }

@@ -1,67 +1,71 @@
-//! A reader that is addressed by offset, like a file, as long as the offsets only go forward.
+//! An archive that can only be read in order: a pipe, a device or any reader.
 
+use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::input::fill;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::Storage;
+use crate::api::Control;
 use crate::sys::threads::locked;
 
-/// Behind this trait, the reader's lifetime does not fix that of everything that refers to it.
-pub(crate) trait Pipe: Send + Sync {
-    /// Fills as much of `out` as the stream has. Unless this is a peek, no later call may start before its end.
-    fn read_at(&self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize>;
-    /// How much has been consumed.
-    fn offset(&self) -> u64;
+pub(crate) struct Pipe<R> {
+    reader: Mutex<BufReader<R>>,
+    name: PathBuf,
 }
 
-pub(crate) fn new<'a>(reader: Box<dyn Read + Send + 'a>) -> Box<dyn Pipe + 'a> {
-    Box::new(Mutex::new(PipeState { reader: BufReader::new(reader), held: Vec::new(), offset: 0 }))
-}
-
-impl Pipe for Mutex<PipeState<'_>> {
-    fn read_at(&self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize> {
-        locked(self).read_at(offset, out, is_peek)
-    }
-
-    fn offset(&self) -> u64 {
-        locked(self).offset
+impl<R: Read> Pipe<R> {
+    pub fn new(reader: R, name: &Path) -> Self {
+        Self { reader: Mutex::new(BufReader::new(reader)), name: name.into() }
     }
 }
 
-struct PipeState<'a> {
-    reader: BufReader<Box<dyn Read + Send + 'a>>,
-    /// Bytes that were only peeked at, and so may be asked for again.
-    held: Vec<u8>,
-    /// That of the first byte in `held`, or else of the reader's next.
-    offset: u64,
-}
-
-impl PipeState<'_> {
-    fn read_at(&mut self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize> {
-        if offset < self.offset {
-            return Err(io::Error::other("a stream cannot go back"));
-        }
-        self.drop_before(offset)?;
-        if self.offset < offset {
-            return Ok(0);
-        }
-        let reused = self.held.len().min(out.len());
-        out[..reused].copy_from_slice(&self.held[..reused]);
-        let size = reused + fill(&mut self.reader, &mut out[reused..])?;
-        if is_peek {
-            self.held.extend(&out[reused..size]);
-        } else {
-            self.held.drain(..reused);
-            self.offset += size as u64;
-        }
-        Ok(size)
+impl<R: Read + Send> Storage for Pipe<R> {
+    fn size(&self) -> Option<u64> {
+        None
     }
 
-    fn drop_before(&mut self, offset: u64) -> io::Result<()> {
-        self.offset += self.held.drain(..(offset - self.offset).min(self.held.len() as u64) as usize).len() as u64;
-        if self.offset < offset {
-            self.offset += io::copy(&mut (&mut self.reader).take(offset - self.offset), &mut io::sink())?;
+    fn read_at(&self, _: u64, out: &mut [u8]) -> io::Result<usize> {
+        locked(&self.reader).read(out)
+    }
+
+    fn name(&self) -> PathBuf {
+        self.name.clone()
+    }
+}
+
+const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+/// A wider pipe needs fewer wake-ups. Other files refuse, which is harmless.
+pub(super) fn widen(file: &File) {
+    let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
+}
+
+/// A reader that fails when its job stops, even while the other end is silent.
+pub(super) struct Interruptible(File, Control);
+
+impl Interruptible {
+    pub fn new(file: File, control: &Control) -> Self {
+        widen(&file);
+        Self(file, control.clone())
+    }
+}
+
+impl Read for Interruptible {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        loop {
+            self.1.check()?;
+            match poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&POLL_INTERVAL)) {
+                Ok(0) | Err(Errno::INTR) => {}
+                ready => match ready.map_err(Into::into).and_then(|_| self.0.read(out)) {
+                    // Another reader of a non-blocking pipe has taken the bytes.
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    read => return read,
+                },
+            }
         }
-        Ok(())
     }
 }

@@ -1,20 +1,17 @@
 //! Takes the finished jobs in order, gives their entries numbers, and has the frames written.
 
+use std::io;
+use std::mem;
 use std::sync::{Arc, Mutex};
-use std::{io, mem};
 
+use super::archive::ArchiveWriter;
 use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry, ReadTrouble};
 use crate::api::{CreateOptions, Entry, FileState, Notice};
 use crate::format::row::Origin;
-use crate::frames::writer::ArchiveWriter;
 use crate::pipeline::Results;
-use crate::storage::parallel_write::WriteShared;
 use crate::sys::threads::locked;
 use crate::tree::scan::item::Item;
 use crate::tree::store::duplicates::PieceHashes;
-
-/// A smaller body is copied sooner than its buffer would come back.
-const MIN_LOAN: usize = 256 << 10;
 
 /// An entry that later ones may refer to.
 struct SharedEntry {
@@ -32,8 +29,8 @@ struct FileInProgress {
     error: Option<io::Error>,
 }
 
-pub(crate) struct FrameCollector<'a, W> {
-    pub writer: ArchiveWriter<W>,
+pub(crate) struct FrameCollector<'a> {
+    pub writer: ArchiveWriter<'a>,
     options: &'a CreateOptions,
     notify: &'a mut dyn FnMut(Notice),
     stale: &'a Mutex<Vec<Item>>,
@@ -42,9 +39,9 @@ pub(crate) struct FrameCollector<'a, W> {
     open: Option<FileInProgress>,
 }
 
-impl<'a, W: WriteShared> FrameCollector<'a, W> {
+impl<'a> FrameCollector<'a> {
     pub fn new(
-        writer: ArchiveWriter<W>,
+        writer: ArchiveWriter<'a>,
         options: &'a CreateOptions,
         notify: &'a mut dyn FnMut(Notice),
         stale: &'a Mutex<Vec<Item>>,
@@ -69,12 +66,7 @@ impl<'a, W: WriteShared> FrameCollector<'a, W> {
             (_, None) => return Err(io::Error::other("content came for a file that is not open")),
         }
         if let Some((header, body_crc)) = block {
-            let size = results.bytes().len();
-            let out = self.writer.begin_block(data_offset, header, size, body_crc)?;
-            match (size >= MIN_LOAN && out.wants_loans()).then(|| results.lend()).flatten() {
-                Some(body) => out.write_shared(Arc::new(body))?,
-                None => out.write_all(results.bytes())?,
-            }
+            self.writer.block(data_offset, header, results.take_bytes(), body_crc)?;
         }
         self.options.control.reach(data_offset + block.map_or(0, |(header, _)| header.original_size as u64));
         Ok(())

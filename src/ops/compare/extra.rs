@@ -11,6 +11,7 @@ use crate::api::path::{NameHash, as_path, join, parents_of, split, stored_name};
 use crate::api::{Entry, EntryKind, ReadOptions, Result};
 use crate::format::header::Header;
 use crate::frames::reader::FrameReader;
+use crate::reader::held_text::HeldText;
 use crate::reader::select::{Selection, is_root};
 use crate::sys::file::known_file::KnownFile;
 use crate::tree::scan::item::{Folder, Item};
@@ -43,7 +44,7 @@ pub(super) struct ExtraFiles<'a> {
 impl<'a> ExtraFiles<'a> {
     pub fn new(root: &'a Path, source: &'a FrameReader<'a>, selection: Selection, options: &ReadOptions) -> Self {
         let selects_root = options.selectors.iter().any(|selector| is_root(selector));
-        let real_path = source.place.as_ref().and_then(|archive| archive.real_path.as_deref());
+        let real_path = source.known_file.as_ref().and_then(|archive| archive.real_path.as_deref());
         let ancestors = real_path.into_iter().flat_map(|path| path.ancestors().skip(1));
         let mut search = Self {
             root,
@@ -75,7 +76,7 @@ impl<'a> ExtraFiles<'a> {
 
     /// Takes note of an entry that is on the disk. An archived directory is searched, and so is a selected one,
     /// and one in which a glob may match more.
-    pub fn add(&mut self, entry: &Entry) -> Result<()> {
+    pub fn add(&mut self, entry: &Entry, held_text: &HeldText) -> Result<()> {
         let name = entry.name_bytes();
         let new_parents =
             Vec::from_iter(parents_of(name).take_while(|parent| self.parents.insert(NameHash::of(parent))));
@@ -83,7 +84,7 @@ impl<'a> ExtraFiles<'a> {
             let is_whole = directory == name
                 || self.has_selectors && self.selection.takes(&Entry::new(as_path(directory), EntryKind::Directory));
             if is_whole || self.selection.has_globs() {
-                self.source.held_text.add(directory.len())?;
+                held_text.add(directory.len())?;
                 self.plan(directory, if is_whole { Scope::Whole } else { Scope::Part });
             }
         }
@@ -127,7 +128,7 @@ impl<'a> ExtraFiles<'a> {
             }
             match Item::find(directory.as_fd(), folder, &leaf, false) {
                 Ok(item) if item.is_socket() || !self.selection.takes(&Entry::new(as_path(&path), item.kind())) => {}
-                Ok(item) if self.source.place.as_ref().is_some_and(|archive| item.is(archive)) => {
+                Ok(item) if self.source.known_file.as_ref().is_some_and(|archive| item.is(archive)) => {
                     self.has_met_archive = true
                 }
                 Ok(item) if item.is_directory() && self.parents.contains(&NameHash::of(&path)) => {

@@ -9,10 +9,10 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use crate::api::IoContext;
 use crate::api::path::{NameHash, as_path, check_relative, means_directory, split, stored_name};
-use crate::api::{Entry, Notice, NoticeKind, ReadOptions, Result, Summary, escaped};
+use crate::api::{Entry, IoContext, Notice, NoticeKind, ReadOptions, Result, Summary, escaped};
 use crate::format::header::Header;
+use crate::reader::catalog::latest::Latest;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
 use crate::reader::records::record::Member;
@@ -79,7 +79,7 @@ pub fn compare(
     notify: &mut dyn FnMut(Notice),
     differs: &mut dyn FnMut(Difference),
 ) -> Result<Summary> {
-    let reading = ReadJob::open(input, options, Selection::new(options)?)?;
+    let reading = ReadJob::open(input, options)?;
     let selection = reading.selection.clone();
     rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
     if directory == Path::new(".") {
@@ -89,32 +89,31 @@ pub fn compare(
         }
     }
     let compared = reading.in_order(notify, |entries| {
-        let source = entries.decoded.source;
+        let (source, held_text) = (entries.decoded.source, entries.decoded.held_text);
         let mut comparison = Comparison::new(directory, source.header, options)?;
         let mut extra_files = ExtraFiles::new(directory, source, selection, options);
         // Where names repeat, the last entry decides, so differences are held back.
-        let mut held_back = BTreeMap::new();
+        let mut held_back = Latest::default();
         while let Some(member) = entries.advance()?.cloned() {
             let (entry, name) = (member.entry(), member.entry().name_bytes());
             if let Err(refusal) = check_relative(name) {
                 (entries.decoded.damage_log.notify)(Notice::new(entry.path(), refusal));
                 continue;
             }
-            held_back.remove(name);
+
             let difference = comparison.compare(entries, &member)?;
             if !matches!(difference, Some(DifferenceKind::Missing)) {
-                extra_files.add(entry)?;
+                extra_files.add(entry, held_text)?;
             }
-            match difference {
-                Some(kind) if source.header.has(Header::NAMES_MAY_REPEAT) => {
-                    source.held_text.add(name.len())?;
-                    held_back.insert(name.to_vec(), kind);
-                }
-                Some(kind) => differs(Difference { path: entry.path().into(), kind }),
-                None => {}
+            let difference = difference.map(|kind| Difference { path: entry.path().into(), kind });
+            if source.header.has(Header::NAMES_MAY_REPEAT) {
+                held_text.add(difference.as_ref().map_or(0, |_| name.len()))?;
+                held_back.replace(name, difference);
+            } else {
+                difference.into_iter().for_each(&mut *differs);
             }
         }
-        held_back.into_iter().for_each(|(name, kind)| differs(Difference { path: as_path(&name).into(), kind }));
+        held_back.into_values().for_each(&mut *differs);
         extra_files.search(&comparison.names, differs)?;
         let findings = [
             (extra_files.has_met_archive, NoticeKind::InsideComparedTree),

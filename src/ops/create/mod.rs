@@ -14,17 +14,19 @@ use crate::codec::block_size_of;
 use crate::engine::workload::Workload;
 use crate::format::Flaw;
 use crate::format::header::Header;
-use crate::frames::writer::ArchiveWriter;
+use crate::frames::writer::FrameWriter;
 use crate::pipeline::{self, JobResources, Results};
-use crate::storage::Output;
 use crate::storage::input::{self, Opened, STANDARD_INPUT};
-use crate::storage::output::{Target, follow_links};
+use crate::storage::new_file::follow_links;
+use crate::storage::output::Target;
+use crate::storage::{Output, Sink};
 use crate::tree::accounts::Accounts;
 use crate::tree::scan::item::Item;
 use crate::tree::scan::roots;
 use crate::tree::scan::walk::OnFound;
 use crate::tree::store::SourceSet;
 use crate::tree::store::forecast::Forecast;
+use crate::writer::archive::ArchiveWriter;
 use crate::writer::collect::FrameCollector;
 use crate::writer::plan::BlockPlanner;
 use crate::writer::task::EncodeWork;
@@ -72,7 +74,7 @@ fn write_paths(
     let writing = WriteJob::open_for_paths(output, options, &options.control.begin_job())?;
     let control = writing.resources.control.clone();
     let standard_input = options.stdin_name.as_ref().map(|_| input::standard_input().map(Opened::File)).transpose()?;
-    writing.target.refuse_input(standard_input.as_ref().and_then(Opened::place).as_ref())?;
+    writing.target.refuse_input(standard_input.as_ref().and_then(Opened::known_file).as_ref())?;
     let mut forecast = Forecast::new(options.compression, &writing.resources);
     let on_found: OnFound = &mut |items| forecast.add(items);
     let sources = SourceSet::of(paths, &writing.options, &writing.target.exclusions, &writing.resources, on_found)?;
@@ -139,7 +141,7 @@ fn piped_entry(name: &Path, sources: &SourceSet) -> Result<Entry> {
 
 /// A job that has its output and its hardware, and has written nothing yet.
 pub(crate) struct WriteJob<'a> {
-    pub target: Target<'a>,
+    pub target: Target<Box<dyn Sink + 'a>>,
     resources: JobResources,
     options: CreateOptions,
 }
@@ -172,12 +174,10 @@ impl<'a> WriteJob<'a> {
             | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
             | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
         let header = Header::new(block_size_of(options.compression), traits);
-        let writer = ArchiveWriter::new(
-            BufWriter::with_capacity(64 << 10, target.writer(resources.threads, resources.spare_bytes)),
-            header,
-        )
-        .or_cannot("write", &name)?;
-        let mut collector = FrameCollector::new(writer, options, notify, stale);
+        target.sink.prepare(resources.threads, resources.spare_bytes);
+        let writer = ArchiveWriter::new(FrameWriter::new(&mut target.sink, header));
+        let mut notify = |notice| notify(notice);
+        let mut collector = FrameCollector::new(writer, options, &mut notify, stale);
         let ((trailer, data_size), usage) = pipeline::run(
             &resources,
             &EncodeWork(options),

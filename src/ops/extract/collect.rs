@@ -14,6 +14,7 @@ use crate::api::path::{NameHash, as_path, split};
 use crate::api::setting::SPOOL_DATA;
 use crate::api::{Error, Existing, FileState, IoContext, Notice, NoticeKind, Result};
 use crate::format::index::BlockPlace;
+use crate::reader::content::span::stored_parts;
 use crate::reader::decode::collect::Decoded;
 use crate::reader::decode::task::DecodeTask;
 use crate::reader::records::record::{Member, Record, Uncertainty};
@@ -173,18 +174,18 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
             return Ok(None);
         }
         let rereads = member.holder.is_some() && member.uncertainty != Some(Uncertainty::All);
-        for place in
-            self.decoded.earlier_blocks.blocks_holding(&data).iter().filter(|_| rereads).copied().collect::<Vec<_>>()
-        {
+        let parts =
+            Vec::from_iter(stored_parts(self.decoded.earlier_blocks.places(), data.clone()).filter(|_| rereads));
+        for (place, part) in parts {
             self.decoded.source.control.check()?;
             let is_lost = self.decoded.damage_log.has_lost(place);
             if !is_lost && !self.decoded.earlier_blocks.has(self.decoded.source, place) {
                 let reason = "the file that it is a copy of is not as it was extracted, and a stream cannot go back";
                 return Ok(Some(Err(io::Error::other(reason).into())));
             }
-            let (start, end) = (place.data_offset.max(data.start), place.data().end.min(data.end));
-            match self.decoded.reread(place, start..end)? {
-                Some(bytes) => added = added.and_then(|()| assembly.add(start - data.start, bytes)),
+
+            match self.decoded.reread(place, part.clone())? {
+                Some(bytes) => added = added.and_then(|()| assembly.add(part.start - data.start, bytes)),
                 None if is_salvage => {}
                 None => return Ok(None),
             }

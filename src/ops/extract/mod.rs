@@ -33,7 +33,7 @@ use quota::Quota;
 ///
 /// Entries that are not restored exactly are passed to `notify`, and the job goes on, also past damage.
 /// Even after an error, every file that has its own name is whole. No entry replaces the archive itself, unless that
-/// comes through [`Input::reader`], which hides its file.
+/// comes through [`Input::reader`] or [`Input::storage`], which hide its file.
 pub fn extract(
     input: Input,
     directory: &Path,
@@ -41,7 +41,7 @@ pub fn extract(
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
     let archive = OwnArchive::of(&input);
-    let reading = ReadJob::open(input, &options.read, Selection::new(&options.read)?)?;
+    let reading = ReadJob::open(input, &options.read)?;
     let destination = &Destination::open(directory, archive, options, &reading.source.control)?;
     let is_partial = reading.selection.is_partial() || options.strip_components > 0;
     let block_size = reading.source.header.block_size;

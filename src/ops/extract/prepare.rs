@@ -72,8 +72,7 @@ impl LargeExtraction {
     pub fn write(&self, place: BlockPlace, original: &[u8]) {
         let Some(file) = self.file.get().filter(|_| locked(&self.failure).is_none()) else { return };
         let offset = place.data_offset.saturating_sub(self.member.data_offset);
-        let bytes =
-            &original[self.member.data_offset.saturating_sub(place.data_offset).min(original.len() as u64) as usize..];
+        let bytes = &original[place.part(&(self.member.data_offset..u64::MAX))];
         if let Err(error) = file.write(offset, bytes) {
             locked(&self.failure).get_or_insert(error.into());
         } else if self.member.row.is_shared {

@@ -1,64 +1,83 @@
-//! The index of an archive that is a file.
+//! The index of an archive whose storage can be read at any offset.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::api::Result;
-use crate::api::survive;
+use crate::api::{Result, survive};
 use crate::codec::CpuEngine;
-use crate::format::block::BLOCK_FRAME_PREFIX;
-use crate::format::entries::{EntryTable, Position};
+use crate::format::entries::Position;
 use crate::format::frame::{self, FrameKind};
 use crate::format::index::{self, BlockPlace, EntryPagePlace, INDEX_DISAGREES, IndexDirectory, parse_entry_page};
 use crate::format::row::Origin;
 use crate::format::{Flaw, require};
+use crate::frames::block::BLOCK_HEAD_SIZE;
 use crate::frames::reader::FrameReader;
 use crate::reader::records::record::Member;
 
 pub(crate) const BAD_ORIGIN: Flaw = Flaw("an entry does not match its origin");
+/// A lookup reads up to this much of the index in one call. In a sorted archive it needs only one page.
+const MAX_LOOKUP_READ: u64 = 32 << 20;
+/// A pass over all pages reads this much at a time.
+const MAX_PASS_READ: u64 = 1 << 20;
 
+/// Where all pages and blocks are. Entry pages are read only when they are asked for.
 #[derive(Clone)]
 pub(crate) struct Index {
-    pages: Arc<[EntryPagePlace]>,
-    end: Position,
+    pub pages: Arc<[EntryPagePlace]>,
+    /// The offsets that the entry pages take up.
+    page_frames: Range<u64>,
+    /// The position after the last entry.
+    pub end: Position,
     pub blocks: Arc<[BlockPlace]>,
 }
 
 impl Index {
-    /// `None` for a stream, and if any frame of the index is damaged.
+    /// For a job that will follow the index to its end. `None` for a stream, and if any frame of the index is damaged.
     pub fn if_sound(source: &FrameReader) -> Result<Option<Self>> {
-        if source.is_stream() { Ok(None) } else { survive(Self::open(source)).map(Result::ok) }
+        if source.is_stream() {
+            return Ok(None);
+        }
+        let checked = Self::open(source).and_then(|index| {
+            let extents = (0..index.pages.len()).map(|number| index.extent_of(number)).collect();
+            source.payloads(extents, FrameKind::EntryPage, MAX_PASS_READ).try_for_each(|page| page.map(drop))?;
+            Ok(index)
+        });
+        survive(checked).map(Result::ok)
     }
 
+    /// Reads the directory and the block pages.
     pub fn open(source: &FrameReader) -> Result<Self> {
         let trailer = source.trailer()?;
         source.check_identity_is_readable()?;
         let check = |holds| source.check(trailer.directory_offset, require(holds, INDEX_DISAGREES));
         let max_pages = trailer.directory_offset.saturating_sub(trailer.index_offset) as usize / frame::HEADER_SIZE;
-        let payload = source.payload_at(trailer.directory_offset, FrameKind::Directory)?;
-        let directory = source.check(trailer.directory_offset, IndexDirectory::from_payload(&payload, max_pages))?;
-        let (pages, end) = (directory.entry_pages, Position { entry: trailer.entry_count, data: trailer.data_size });
+        let directory = IndexDirectory::from_payload(&source.directory(&trailer)?, max_pages);
+        let IndexDirectory { entry_pages: pages, block_pages } = source.check(trailer.directory_offset, directory)?;
+        let end = Position { entry: trailer.entry_count, data: trailer.data_size };
         check(pages.first().map_or(end, |page| page.position) == Position::default())?;
         check(pages.is_sorted_by(|a, b| a.offset < b.offset && a.position.entry < b.position.entry))?;
-        pages.iter().try_for_each(|page| source.payload_at(page.offset, FrameKind::EntryPage).map(drop))?;
 
+        let starts = Vec::from_iter(block_pages.iter().map(|page| page.offset).chain([trailer.directory_offset]));
+        let extents = starts.array_windows().map(|&[start, end]| start..end).collect();
         let (mut blocks, mut engine) = (Vec::<BlockPlace>::new(), CpuEngine::default());
-        for page in directory.block_pages {
-            let payload = source.payload_at(page.offset, FrameKind::BlockPage)?;
-            for block in source.check(page.offset, index::block_page_from_payload(&payload, &mut engine))? {
-                // Each block takes room in the archive, which so bounds how many there are.
+        for (page, payload) in block_pages.iter().zip(source.payloads(extents, FrameKind::BlockPage, MAX_LOOKUP_READ)) {
+            for block in source.check(page.offset, index::block_page_from_payload(&payload?, &mut engine))? {
+                // Each block takes room in the archive, and that bounds how many there can be.
                 let follows = |last: &BlockPlace| {
-                    last.offset + (frame::HEADER_SIZE + BLOCK_FRAME_PREFIX) as u64 <= block.offset
-                        && last.data().end <= block.data_offset
+                    last.offset + BLOCK_HEAD_SIZE as u64 <= block.offset && last.data().end <= block.data_offset
                 };
-                check(
-                    blocks.last().is_none_or(follows)
-                        && block.offset < page.offset
-                        && block.original_size <= source.header.block_size,
-                )?;
+                let fits = block.offset < page.offset && block.original_size <= source.header.block_size;
+                check(blocks.last().is_none_or(follows) && fits)?;
                 blocks.push(block);
             }
         }
-        Ok(Self { pages: pages.into(), end, blocks: blocks.into() })
+        Ok(Self { pages: pages.into(), page_frames: trailer.index_offset..starts[0], end, blocks: blocks.into() })
+    }
+
+    /// An offset at which the frame of a block has ended.
+    pub fn offset_after(&self, place: BlockPlace) -> u64 {
+        let next = self.blocks.get(self.blocks.partition_point(|block| block.offset <= place.offset));
+        next.map_or(self.page_frames.start, |block| block.offset)
     }
 
     /// The number of the page that holds an entry; past the last page if there is no such entry.
@@ -67,52 +86,75 @@ impl Index {
         if entry < self.end.entry { pages_begun.saturating_sub(1) } else { self.pages.len() }
     }
 
-    pub fn end(&self) -> Position {
-        self.end
+    fn extent_of(&self, page: usize) -> Range<u64> {
+        self.pages[page].offset..self.pages.get(page + 1).map_or(self.page_frames.end, |next| next.offset)
     }
 
-    pub fn page(&self, source: &FrameReader, number: usize, engine: &mut CpuEngine) -> Result<Option<EntryTable>> {
-        let Some(page) = self.pages.get(number) else { return Ok(None) };
-        let (table, end) = source.check(
-            page.offset,
-            parse_entry_page(&source.payload_at(page.offset, FrameKind::EntryPage)?, page.position, engine),
-        )?;
-        let next = self.pages.get(number + 1).map_or(self.end, |next| next.position);
-        source.check(page.offset, require(end == next, INDEX_DISAGREES)).map(|()| Some(table))
+    /// The members of each of the given pages, in that order. Pages that lie close together are read in one call.
+    pub fn read_pages(
+        &self,
+        source: &FrameReader,
+        numbers: Vec<usize>,
+        engine: &mut CpuEngine,
+    ) -> impl Iterator<Item = Result<(usize, Vec<Member>)>> {
+        let extents = numbers.iter().map(|&number| self.extent_of(number)).collect();
+        let payloads = source.payloads(extents, FrameKind::EntryPage, MAX_LOOKUP_READ);
+        numbers.into_iter().zip(payloads).map(move |(number, payload)| {
+            let page = &self.pages[number];
+            let (table, end) = source.check(page.offset, parse_entry_page(&payload?, page.position, engine))?;
+            let next = self.pages.get(number + 1).map_or(self.end, |next| next.position);
+            source.check(page.offset, require(end == next, INDEX_DISAGREES))?;
+            Ok((number, Member::all_of(table).collect()))
+        })
     }
 
-    /// The last entry with this path, with its content's data offset. Reads only the pages that it must.
+    /// The members of one page; `None` past the last page.
+    pub fn page(&self, source: &FrameReader, number: usize, engine: &mut CpuEngine) -> Result<Option<Vec<Member>>> {
+        let numbers = Vec::from_iter((number < self.pages.len()).then_some(number));
+        Ok(self.read_pages(source, numbers, engine).next().transpose()?.map(|(_, members)| members))
+    }
+
+    /// The last entry with this path, resolved. This suits a single lookup, since it keeps no page.
     pub fn find(&self, source: &FrameReader, path: &[u8]) -> Result<Option<Member>> {
         let engine = &mut CpuEngine::default();
-        for number in (0..self.pages.len()).rev().filter(|&number| self.pages[number].may_hold(path)) {
-            let members = self.page(source, number, engine)?.into_iter().flat_map(Member::all_of);
-            if let Some(member) = members.filter(|member| member.entry().name_bytes() == path).last() {
-                return self.resolve(source, member, number, engine).map(Some);
+        let candidates = (0..self.pages.len()).rev().filter(|&number| self.pages[number].may_hold(path)).collect();
+        let mut found = None;
+        for page in self.read_pages(source, candidates, engine) {
+            let (number, members) = page?;
+            if let Some(member) = members.iter().rfind(|member| member.entry().name_bytes() == path) {
+                found = Some((member.clone(), number, members));
+                break;
             }
         }
-        Ok(None)
+        let Some((member, mut page, mut members)) = found else { return Ok(None) };
+        // Origins only lead backwards, so no page is read more than once.
+        let member_at = |number| {
+            if self.page_of(number) != page {
+                page = self.page_of(number);
+                members = self.page(source, page, engine)?.unwrap_or_default();
+            }
+            Ok(member_numbered(&members, number).cloned())
+        };
+        self.resolve(source, member, member_at).map(Some)
     }
 
-    fn resolve(
+    /// Follows a member's origins, and gives it the data offset of the entry that holds its content.
+    pub fn resolve(
         &self,
         source: &FrameReader,
         mut member: Member,
-        mut page: usize,
-        engine: &mut CpuEngine,
+        mut member_at: impl FnMut(u64) -> Result<Option<Member>>,
     ) -> Result<Member> {
-        let mut members: Vec<Member> = Vec::new();
-        // Origins only lead backwards, so no page is read more than once.
         while let Some(number) = member.row.origin.map(Origin::number) {
-            if members.is_empty() || self.page_of(number) != page {
-                page = self.page_of(number);
-                members = self.page(source, page, engine)?.into_iter().flat_map(Member::all_of).collect();
-            }
-            let place =
-                self.pages.get(page).map(|page| (page.offset, number - page.position.entry)).unwrap_or_default();
-            let fits = |origin: &&Member| origin.row.is_shared && member.inherit(&origin.content());
-            let origin = source.check(place.0, members.get(place.1 as usize).filter(fits).ok_or(BAD_ORIGIN))?;
-            member.row.origin = origin.row.origin;
+            let origin = member_at(number)?.filter(|origin| origin.row.is_shared && member.inherit(&origin.content()));
+            let offset = self.pages.get(self.page_of(number)).map_or(0, |page| page.offset);
+            member.row.origin = source.check(offset, origin.ok_or(BAD_ORIGIN))?.row.origin;
         }
         Ok(member)
     }
+}
+
+/// Picks an entry from the members of its page.
+pub(super) fn member_numbered(page: &[Member], number: u64) -> Option<&Member> {
+    page.get(number.checked_sub(page.first()?.number)? as usize)
 }

@@ -1,3 +1,5 @@
-//! Looks entries up in the index.
+//! Looks entries up in the index. Where a path occurs more than once, the last entry is the one that counts.
 
 pub(crate) mod index;
+pub(crate) mod latest;
+pub(crate) mod lookup;

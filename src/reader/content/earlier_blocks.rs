@@ -1,5 +1,5 @@
-//! Decodes an earlier block again: from the archive if that is a file, and else from a spool of the
-//! frames that were set aside.
+//! Decodes an earlier block again: from the archive itself, or if that is a stream, from a temporary file (the spool)
+//! of the frames that were set aside.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::File;
@@ -17,6 +17,7 @@ use crate::format::index::{BlockPlace, blocks_holding};
 use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
+use crate::storage::FileStorage;
 
 const MAX_CACHED_BYTES: usize = 32 << 20;
 const MAX_CACHED_BLOCKS: usize = 64;
@@ -32,34 +33,28 @@ struct Spool {
 
 #[derive(Default)]
 pub(crate) struct EarlierBlocks {
-    /// All blocks, if they are known from the index.
-    indexed: Option<Arc<[BlockPlace]>>,
-    /// Otherwise, those so far that may be asked for.
+    index: Option<Index>,
+    /// Without an index, the blocks so far that may be asked for.
     noted: Vec<BlockPlace>,
     temp_dir: Option<PathBuf>,
     spool: Option<Spool>,
     engine: CpuEngine,
-    /// The one used last is at the front.
+    /// Decoded blocks by the offsets of their frames. The one used last is at the front.
     cache: VecDeque<(u64, Vec<u8>)>,
     cache_size: usize,
-    /// How much of each block has been read since it was last decoded. `None` if there is to be no scratch file.
+    /// How much of each block has been read since it was last decoded. `None` once the scratch file has failed.
     bytes_used: Option<HashMap<u64, usize>>,
     scratch: Option<Scratch>,
 }
 
 impl EarlierBlocks {
     pub fn new(index: Option<&Index>, temp_dir: Option<PathBuf>, memory: usize) -> Self {
-        let (indexed, cache_size) = (index.map(|index| Arc::clone(&index.blocks)), memory.min(MAX_CACHED_BYTES));
-        Self { indexed, temp_dir, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
-    }
-
-    /// One that makes no temporary file.
-    pub fn in_memory(index: &Index) -> Self {
-        Self { bytes_used: None, ..Self::new(Some(index), None, usize::MAX) }
+        let (index, cache_size) = (index.cloned(), memory.min(MAX_CACHED_BYTES));
+        Self { index, temp_dir, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
     }
 
     pub fn knows_all(&self) -> bool {
-        self.indexed.is_some()
+        self.index.is_some()
     }
 
     pub fn note(&mut self, place: BlockPlace) {
@@ -68,8 +63,9 @@ impl EarlierBlocks {
         }
     }
 
-    pub fn blocks_holding(&self, data: &Range<u64>) -> &[BlockPlace] {
-        blocks_holding(self.indexed.as_deref().unwrap_or(&self.noted), data)
+    /// The blocks that may be asked for, in order.
+    pub fn places(&self) -> &[BlockPlace] {
+        self.index.as_ref().map_or(&self.noted, |index| &index.blocks)
     }
 
     /// The frame goes to the offset that it has in the archive, and the rest of the spool stays a hole.
@@ -79,7 +75,10 @@ impl EarlierBlocks {
             Some(spool) => spool,
             none => {
                 let file = tempfile::tempfile_in(&directory).or_cannot(SPOOL_DATA, directory)?;
-                let frames = source.spool(file.try_clone().or_cannot(SPOOL_DATA, directory)?, directory.clone());
+                let frames = source.with_storage(FileStorage::growing(
+                    file.try_clone().or_cannot(SPOOL_DATA, directory)?,
+                    directory.clone(),
+                ));
                 none.insert(Spool { file, frames, offsets: HashSet::new() })
             }
         };
@@ -94,7 +93,7 @@ impl EarlierBlocks {
 
     /// The bytes of `data`, which the block holds.
     pub fn read(&mut self, source: &FrameReader, place: BlockPlace, data: Range<u64>) -> Result<&[u8]> {
-        let part = (data.start - place.data_offset) as usize..(data.end - place.data_offset) as usize;
+        let part = place.part(&data);
         let age = self.cache.iter().position(|(offset, _)| *offset == place.offset);
         if age.is_none() && self.scratch.as_mut().is_some_and(|scratch| scratch.load(place.offset, &part)) {
             return Ok(self.scratch.as_ref().map_or(&[], Scratch::bytes));
@@ -114,7 +113,8 @@ impl EarlierBlocks {
             return Err(io::Error::other("data that is needed again was not kept")).or_cannot("read", &source.name);
         }
         let frames = self.spool.as_ref().map_or(source, |spool| &spool.frames);
-        let original = BlockHead::read_at(frames, place)?.decode(frames, &mut self.engine)?;
+        let next_offset = self.index.as_ref().map(|index| index.offset_after(place));
+        let original = frames.decode_block(place, next_offset, &mut self.engine)?;
         let used_last_time = self.bytes_used.as_mut().and_then(|used| used.remove(&place.offset));
         if used_last_time.is_some_and(|used| used < original.len() / MAX_DECODED_PER_USED)
             && self.add_to_scratch(place, &original).is_err()

@@ -3,19 +3,20 @@
 use std::ops::Range;
 
 use super::task::DecodeTask;
-use crate::api::Result;
-use crate::api::survive;
+use crate::api::{Result, survive};
 use crate::format::index::BlockPlace;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Results;
 use crate::reader::content::earlier_blocks::EarlierBlocks;
 use crate::reader::damage_log::DamageLog;
+use crate::reader::held_text::HeldText;
 use crate::reader::records::record::{Block, Record};
 
 /// The jobs in order, with the damage among them entered in the ledger.
 pub(crate) struct Decoded<'a, Extra> {
     pub results: Results<'a, DecodeTask<Extra>>,
     pub source: &'a FrameReader<'a>,
+    pub held_text: &'a HeldText,
     pub damage_log: DamageLog<'a>,
     pub earlier_blocks: EarlierBlocks,
     /// The last job's.

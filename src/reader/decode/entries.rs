@@ -8,6 +8,7 @@ use super::ReadJob;
 use super::collect::Decoded;
 use crate::api::{Entry, Error, IoContext, Notice, Result, Summary};
 use crate::format::index::BlockPlace;
+use crate::reader::content::span::{Span, stored_parts};
 use crate::reader::records::record::{Member, Record, Uncertainty};
 use crate::sys::file::holes::ZEROS;
 
@@ -149,11 +150,9 @@ impl Entries<'_, '_> {
     /// The parts of a file that blocks hold, if they are all known.
     #[cfg(feature = "tar")]
     pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = Range<u64>> {
-        let data = member.data();
-        let blocks = self.decoded.earlier_blocks.blocks_holding(&data).iter();
-        blocks.map(move |block| {
-            block.data_offset.max(data.start) - data.start..block.data().end.min(data.end) - data.start
-        })
+        let start = member.data_offset;
+        stored_parts(self.decoded.earlier_blocks.places(), member.data())
+            .map(move |(_, part)| part.start - start..part.end - start)
     }
 
     pub(crate) fn skip(&mut self, size: u64) {
@@ -185,25 +184,23 @@ impl Entries<'_, '_> {
         } else {
             self.decoded.damage_log.next_loss(start)
         };
-        let block = match current.is_reread {
-            true => self.decoded.earlier_blocks.blocks_holding(&(start..end)).first().copied(),
-            false => self.block.filter(|block| block.data().end > start),
-        };
-        // Whatever begins or ends next bounds the chunk.
-        for range in lost.iter().cloned().chain(block.map(|block| block.data())) {
-            end = end.min(if range.start > start { range.start } else { range.end });
+        if let Some(lost) = lost {
+            if lost.start <= start {
+                current.offset += end.min(lost.end) - start;
+                return Ok(Some(Chunk::Lost(end.min(lost.end) - start)));
+            }
+            end = end.min(lost.start);
         }
-        current.offset += end - start;
-        Ok(Some(match block.filter(|block| block.data_offset <= start) {
-            _ if lost.is_some_and(|lost| lost.start <= start) => Chunk::Lost(end - start),
-            None => Chunk::Hole(end - start),
+        let blocks = if current.is_reread { self.decoded.earlier_blocks.places() } else { self.block.as_slice() };
+        let span = Span::first(blocks, &(start..end));
+        let size = span.size();
+        current.offset += size;
+        Ok(Some(match span.block {
+            None => Chunk::Hole(size),
             Some(block) if current.is_reread => {
-                self.decoded.reread(block, start..end)?.map_or(Chunk::Lost(end - start), Chunk::Data)
+                self.decoded.reread(block, span.data)?.map_or(Chunk::Lost(size), Chunk::Data)
             }
-            Some(block) => {
-                let part = (start - block.data_offset) as usize..(end - block.data_offset) as usize;
-                Chunk::Data(&self.decoded.results.bytes()[part])
-            }
+            Some(block) => Chunk::Data(&self.decoded.results.bytes()[block.part(&span.data)]),
         }))
     }
 

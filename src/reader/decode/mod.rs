@@ -6,15 +6,17 @@ mod produce;
 pub(crate) mod task;
 
 use std::ops::Range;
+use std::path::Path;
 
 use super::catalog::index::Index;
 use super::content::earlier_blocks::EarlierBlocks;
 use super::damage_log::DamageLog;
+use super::held_text::HeldText;
 use super::records::Records;
 use super::records::record::Member;
 use super::select::Selection;
-use crate::api::survive;
-use crate::api::{Notice, ReadOptions, Result, Summary};
+use crate::api::path::stored_name;
+use crate::api::{Notice, ReadOptions, Result, Summary, survive};
 use crate::engine::workload::Workload;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::{self, JobResources};
@@ -47,8 +49,29 @@ pub(crate) struct ReadJob<'a> {
 }
 
 impl<'a> ReadJob<'a> {
-    /// A whole archive is scanned, so that all its damage is found. For a part, the index is used.
-    pub fn open(input: Input<'a>, options: &'a ReadOptions, selection: Selection) -> Result<Self> {
+    /// A job on the whole archive scans it, so that all its damage is found. A job on a part uses the index.
+    pub fn open(input: Input<'a>, options: &'a ReadOptions) -> Result<Self> {
+        let mut job = Self::without_index(input, options, Selection::new(options)?)?;
+        if job.selection.is_partial() {
+            job.use_index()?;
+        }
+        Ok(job)
+    }
+
+    /// A job on the last entry with one path. It reads only the pages of the index that may hold that path, and scans
+    /// the archive if one of those is damaged.
+    pub fn of_file(input: Input<'a>, options: &'a ReadOptions, path: &Path) -> Result<Self> {
+        let mut job = Self::without_index(input, options, Selection::exactly(path.into()))?;
+        let look_up = |index: Index| Ok((index.find(&job.source, &stored_name(path))?, Some(index)));
+        if !job.source.is_stream()
+            && let Ok(found) = survive(Index::open(&job.source).and_then(look_up))?
+        {
+            (job.file, job.index) = found;
+        }
+        Ok(job)
+    }
+
+    fn without_index(input: Input<'a>, options: &'a ReadOptions, selection: Selection) -> Result<Self> {
         let source = FrameReader::open(input, options)?;
         let resources = JobResources::open(
             options.engine,
@@ -56,7 +79,7 @@ impl<'a> ReadJob<'a> {
             &source.control,
         )?;
         resources.named_device()?;
-        let mut reading = Self {
+        Ok(Self {
             source,
             resources,
             options,
@@ -65,11 +88,7 @@ impl<'a> ReadJob<'a> {
             file: None,
             window: 0..u64::MAX,
             rereads: Rereads::Shared,
-        };
-        if reading.selection.is_partial() {
-            reading.use_index()?;
-        }
-        Ok(reading)
+        })
     }
 
     pub fn use_index(&mut self) -> Result<()> {
@@ -97,9 +116,10 @@ impl<'a> ReadJob<'a> {
             resources.expect(source.size().unwrap_or(0));
         }
         let earlier_blocks = EarlierBlocks::new(index.as_ref(), options.temp_dir.clone(), resources.spare_bytes);
-        let records = match (index, file) {
-            (Some(index), Some(file)) => Records::of_file(&source, index, file, &window),
-            (index, _) => Records::new(&source, index),
+        let held_text = &HeldText::within(resources.options.memory);
+        let records = match (index.clone(), file) {
+            (Some(index), Some(file)) => Records::of_file(&source, held_text, index, file, &window),
+            (index, _) => Records::new(&source, held_text, index),
         };
         let mut producer = Producer {
             source: &source,
@@ -112,13 +132,14 @@ impl<'a> ReadJob<'a> {
         };
         let ((collected, verdict, has_ended), usage) = pipeline::run(
             &resources,
-            &DecodeWork { source: &source, consumer },
+            &DecodeWork { source: &source, index: index.as_ref(), consumer },
             |feed| producer.run(records, feed, |record| consumer.prepare(&mut preparer, record)),
             |results| {
                 let mut notify = |notice| notify(notice);
                 let mut decoded = Decoded {
                     results,
                     source: &source,
+                    held_text,
                     damage_log: DamageLog::new(&source.name, &mut notify),
                     earlier_blocks,
                     frame: None,

@@ -1,15 +1,14 @@
 //! What goes through the pipeline when an archive is read, and the workers' part in it.
 
-use crate::api::survive;
-use crate::api::{Activity, Damage, Result};
+use crate::api::{Activity, Damage, Result, survive};
 use crate::codec::{Corrupt, CpuEngine};
-use crate::engine::slot::Slot;
-use crate::engine::slot::{Outcome, SlotCoder};
+use crate::engine::slot::{Outcome, Slot, SlotCoder};
 use crate::format::index::BlockPlace;
 use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Work;
-use crate::reader::records::record::Record;
+use crate::reader::catalog::index::Index;
+use crate::reader::records::record::{Block, Record};
 
 /// What a command does before the collector's turn.
 pub(crate) trait Consumer: Sync {
@@ -59,19 +58,24 @@ impl<Extra> DecodeTask<Extra> {
 
 pub(super) struct DecodeWork<'a, C> {
     pub source: &'a FrameReader<'a>,
+    pub index: Option<&'a Index>,
     pub consumer: &'a C,
 }
 
 impl<C: Consumer> DecodeWork<'_, C> {
     fn load_block(&self, task: &mut DecodeTask<C::Extra>, slot: &mut Slot) -> Result<()> {
         let head = match (task.head, task.record.block()) {
-            (Some(head), _) => head,
-            (None, Some(block)) if task.is_wanted => *task.head.insert(BlockHead::read_at(self.source, block.place)?),
+            // The producer has read the body from a stream, in its turn.
+            (Some(head), _) if self.source.is_stream() => head,
+            (Some(head), _) => head.read_body(self.source, slot.resize(head.body_size())).map(|()| head)?,
+            (None, Some(&Block { place, .. })) if task.is_wanted => {
+                let next_offset = self.index.map(|index| index.offset_after(place));
+                let (head, body) = self.source.read_block(place, next_offset, &mut slot.buffer)?;
+                slot.select(body);
+                *task.head.insert(head)
+            }
             _ => return Ok(()),
         };
-        if !self.source.is_stream() {
-            head.read_body(self.source, slot.resize(head.body_size()))?;
-        }
         let layout = head.layout(self.source, slot.bytes())?;
         task.frame = (task.may_be_reread && self.source.is_stream()).then(|| head.whole_frame(slot.bytes()));
         slot.request_decode(layout.filter(|_| task.is_wanted), head.header.original_crc);

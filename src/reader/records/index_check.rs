@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 
-use super::scan::{FrameCursor, OUT_OF_ORDER};
+use super::scan::OUT_OF_ORDER;
 use crate::api::Result;
 use crate::codec::CpuEngine;
 use crate::format::entries::Position;
@@ -13,6 +13,7 @@ use crate::format::index::{
 };
 use crate::format::require;
 use crate::format::row::Row;
+use crate::frames::cursor::FrameCursor;
 
 /// Running hashes of entries and block places. The key is random, so no archive can be built to collide.
 pub(super) struct Digest {

@@ -44,7 +44,7 @@ impl IndexWalk {
         walk.read_page(source)?;
         walk.members.retain(|member| member.number >= position.entry);
         let next = walk.members.front().map(|next| Position { entry: next.number, data: next.data_offset });
-        if next.unwrap_or(walk.index.end()) != position {
+        if next.unwrap_or(walk.index.end) != position {
             return Ok(None);
         }
         if let Some(reached) = reached {
@@ -68,7 +68,7 @@ impl IndexWalk {
 
     fn read_page(&mut self, source: &FrameReader) -> Result<()> {
         match self.index.page(source, self.next_page, &mut self.engine)? {
-            Some(table) => (self.members, self.next_page) = (Member::all_of(table).collect(), self.next_page + 1),
+            Some(members) => (self.members, self.next_page) = (members.into(), self.next_page + 1),
             None => self.has_ended = true,
         }
         Ok(())

@@ -12,8 +12,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::catalog::index::{BAD_ORIGIN, Index};
-use crate::api::survive;
-use crate::api::{Damage, Result};
+use super::held_text::HeldText;
+use crate::api::{Damage, Result, survive};
 use crate::format::identity::Identity;
 use crate::format::row::{Origin, attributes_text_size};
 use crate::frames::reader::FrameReader;
@@ -28,6 +28,7 @@ enum RecordSource<'a> {
 
 pub(crate) struct Records<'a> {
     source: &'a FrameReader<'a>,
+    held_text: Arc<HeldText>,
     record_source: RecordSource<'a>,
     ready: VecDeque<Record>,
     held_back: Option<Record>,
@@ -39,7 +40,7 @@ pub(crate) struct Records<'a> {
 
 impl<'a> Records<'a> {
     /// Without an index, it scans.
-    pub fn new(source: &'a FrameReader, index: Option<Index>) -> Self {
+    pub fn new(source: &'a FrameReader, held_text: &Arc<HeldText>, index: Option<Index>) -> Self {
         let record_source = match index {
             Some(index) => RecordSource::Index(Box::new(IndexWalk::new(index))),
             None => RecordSource::Scan(Box::new(Scanner::new(source))),
@@ -47,6 +48,7 @@ impl<'a> Records<'a> {
         let ready = source.header_damage.map(Record::Damage).into_iter().collect();
         Self {
             source,
+            held_text: Arc::clone(held_text),
             record_source,
             ready,
             held_back: None,
@@ -57,8 +59,14 @@ impl<'a> Records<'a> {
     }
 
     /// `file` is what `Index::find` gave.
-    pub fn of_file(source: &'a FrameReader, index: Index, file: Member, window: &Range<u64>) -> Self {
-        let mut records = Self::new(source, None);
+    pub fn of_file(
+        source: &'a FrameReader,
+        held_text: &Arc<HeldText>,
+        index: Index,
+        file: Member,
+        window: &Range<u64>,
+    ) -> Self {
+        let mut records = Self::new(source, held_text, None);
         records.record_source =
             RecordSource::Index(Box::new(IndexWalk::of_file(index, file, window, &mut records.ready)));
         records
@@ -79,7 +87,7 @@ impl<'a> Records<'a> {
                 self.has_seen_damage |= matches!(record, Record::Damage(_));
                 let mut is_sound = true;
                 for member in record.closed() {
-                    self.source.held_text.add(held_size(member))?;
+                    self.held_text.add(held_size(member))?;
                     is_sound &= self.link_to_origin(member);
                 }
                 if is_sound || std::mem::replace(&mut self.has_seen_damage, true) {
@@ -108,7 +116,7 @@ impl<'a> Records<'a> {
 
     fn recover(&mut self) -> Result<()> {
         match &mut self.record_source {
-            // Its checksums were sound, so it was made wrong, and nothing in it can be trusted.
+            // Entries have been passed on from the index already, so a scan cannot take over.
             RecordSource::Index(walk) => walk.has_ended = true,
             RecordSource::Scan(scanner) if scanner.has_ended => {}
             RecordSource::Scan(scanner) => {

@@ -122,7 +122,7 @@ impl Member {
 
     /// Its part of the decoded block of its group.
     pub fn bytes_in<'a>(&self, place: BlockPlace, original: &'a [u8]) -> &'a [u8] {
-        &original[(self.data_offset - place.data_offset) as usize..][..self.row.entry.size as usize]
+        &original[place.part(&self.data())]
     }
 }
 

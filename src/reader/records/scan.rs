@@ -15,46 +15,13 @@ use crate::format::header::{self, Header};
 use crate::format::identity::{FrameLog, Identity};
 use crate::format::{Flaw, MAX_DATA_SIZE, require};
 use crate::frames::block::BlockHead;
+use crate::frames::cursor::FrameCursor;
 use crate::frames::identity;
 use crate::frames::reader::FrameReader;
 
 pub(super) const OUT_OF_ORDER: Flaw = Flaw("a frame is out of order");
 
 type Out = VecDeque<Record>;
-
-/// Consecutive frames, without the optional ones.
-pub(super) struct FrameCursor<'a> {
-    pub source: &'a FrameReader<'a>,
-    offset: u64,
-    /// No sound frame header is at `offset`.
-    is_adrift: bool,
-    log: FrameLog,
-    /// Set once the frames have been found to match it.
-    identity: Option<Identity>,
-}
-
-impl FrameCursor<'_> {
-    pub fn next(&mut self) -> Result<FrameHeader> {
-        loop {
-            let frame = self.source.frame(self.offset).inspect_err(|_| self.is_adrift = true)?;
-            self.offset = frame.end();
-            self.log.add(&frame);
-            match frame.kind {
-                FrameKind::Optional(_) => drop(self.source.payload(&frame)?),
-                _ => return Ok(frame),
-            }
-        }
-    }
-
-    /// Call this right after the directory.
-    pub fn check_identity(&mut self) -> Result<()> {
-        if self.source.header.has(Header::HAS_IDENTITY) {
-            self.offset = identity::check(self.source, &self.log, self.offset)?;
-            self.identity = Some(self.log.identity());
-        }
-        Ok(())
-    }
-}
 
 pub(crate) struct Scanner<'a> {
     frames: FrameCursor<'a>,
@@ -76,10 +43,9 @@ pub(crate) struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(source: &'a FrameReader) -> Self {
-        let (offset, log) = (source.first_frame, FrameLog::new(source.header));
-        let has_lost_start = offset > header::HEADER_SIZE as u64;
+        let has_lost_start = source.first_frame > header::HEADER_SIZE as u64;
         Self {
-            frames: FrameCursor { source, offset, is_adrift: false, log, identity: None },
+            frames: FrameCursor::new(source),
             engine: CpuEngine::default(),
             position: Position::default(),
             waiting: None,
@@ -93,11 +59,11 @@ impl<'a> Scanner<'a> {
     }
 
     pub(super) fn offset(&self) -> u64 {
-        self.frames.offset
+        self.frames.offset()
     }
 
     pub(super) fn identity(&self) -> Option<Identity> {
-        self.frames.identity
+        self.frames.identity()
     }
 
     /// What has been passed on: the closed entries, and of the open file the data up to some offset.
@@ -111,7 +77,7 @@ impl<'a> Scanner<'a> {
         let fitted = match frame.kind {
             FrameKind::Entries => EntryTable::from_payload(&source.payload(&frame)?, &mut self.engine)
                 .and_then(|table| self.entries(table, out)),
-            FrameKind::Block => self.block(BlockHead::read(source, frame)?, out),
+            FrameKind::Block => self.block(self.frames.block_head(frame)?, out),
             FrameKind::Closing => {
                 Closing::from_payload(&source.payload(&frame)?).and_then(|closing| self.closing(closing, out))
             }
@@ -127,14 +93,9 @@ impl<'a> Scanner<'a> {
 
     pub(super) fn recover(&mut self, out: &mut Out) -> Result<()> {
         (self.was_damaged, self.is_lost) = (true, true);
-        if std::mem::take(&mut self.frames.is_adrift) {
-            match self.frames.source.find_frame(self.frames.offset + 1..u64::MAX)? {
-                Some(offset) => self.frames.offset = offset,
-                None => {
-                    self.give_up_pending(out);
-                    self.has_ended = true;
-                }
-            }
+        if !self.frames.resynchronise()? {
+            self.give_up_pending(out);
+            self.has_ended = true;
         }
         Ok(())
     }

@@ -70,7 +70,7 @@ impl<W: Write> TarWriter<'_, W> {
         if !entries.decoded.damage_log.losses(&member).is_empty() {
             return Err(entries.loss());
         }
-        entries.decoded.source.held_text.add(Inode::of(&member).map_or(0, |_| member.entry().name.len()))?;
+        entries.decoded.held_text.add(Inode::of(&member).map_or(0, |_| member.entry().name.len()))?;
         self.links.add(&member);
         self.paths.add(member.entry());
         Ok(())

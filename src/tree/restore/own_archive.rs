@@ -32,7 +32,7 @@ impl OwnArchive {
                 (open(access).or_else(|_| open(OFlags::PATH)).ok()?.into(), link)
             }
             Input::StandardInput => (input::standard_input().ok()?, None),
-            Input::Reader(_) => return None,
+            Input::Reader(_) | Input::Storage(_) => return None,
         };
         Some(Self { stat: fs::fstat(&file).ok()?, file_system: FileSystem::of(&file), file, link })
     }

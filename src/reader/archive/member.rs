@@ -1,0 +1,108 @@
+//! Reads one file of an open archive, at any offset.
+
+use std::fmt;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::{Archive, OpenArchive};
+use crate::api::{Entry, Result};
+use crate::format::index::BlockPlace;
+use crate::reader::content::cache::CachedData;
+use crate::reader::content::span::Span;
+use crate::reader::records::record::Member;
+
+/// The content of one entry. Only the blocks that are read get decoded, on the calling thread.
+///
+/// [`read_at`](Self::read_at) may be called from several threads at once. [`Read`] and [`Seek`] use a position of this
+/// reader's own, and hold on to the block at that position even if the archive's cache drops it.
+pub struct MemberReader<'a> {
+    archive: Archive,
+    entry: Entry,
+    /// Where its content is in the archive's data.
+    data: Range<u64>,
+    /// Whether another entry has the same content.
+    is_reused: bool,
+    position: u64,
+    current: Option<CachedData>,
+    /// The lifetime is part of this type's released signature, though the reader borrows nothing.
+    lifetime: PhantomData<&'a ()>,
+}
+
+impl MemberReader<'_> {
+    pub(super) fn new(archive: Archive, member: Member) -> Result<Self> {
+        let OpenArchive { source, catalog, reused, .. } = &*archive.0;
+        let may_be_reused = member.row.is_shared || member.row.origin.is_some();
+        let member = catalog.resolve(source, member)?;
+        let is_reused = reused.get().map_or(may_be_reused, |reused| reused.contains(&member.data_offset));
+        let (data, entry) = (member.data(), member.row.entry);
+        Ok(Self { archive, entry, data, is_reused, position: 0, current: None, lifetime: PhantomData })
+    }
+
+    /// Its metadata, without [`hard_link`](Entry::hard_link). Check its `state`: what could not be read of an
+    /// incomplete file reads as zeros.
+    pub fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    /// Fills `out` from `offset` in the file, and returns how many bytes that took: fewer only at the file's end.
+    pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<usize> {
+        let mut filled = 0;
+        while let size @ 1.. = self.read_span(offset + filled as u64, &mut out[filled..], &mut None)? {
+            filled += size;
+        }
+        Ok(filled)
+    }
+
+    /// Reads from one block or one hole. `current` is tried before the cache, and is left with the block.
+    fn read_span(&self, offset: u64, out: &mut [u8], current: &mut Option<CachedData>) -> Result<usize> {
+        let [start, end] = [offset, offset.saturating_add(out.len() as u64)]
+            .map(|offset| self.data.start + offset.min(self.entry.size));
+        let span = Span::first(&self.archive.0.catalog.index.blocks, &(start..end));
+        let out = &mut out[..span.size() as usize];
+        let Some(place) = span.block else {
+            out.fill(0);
+            return Ok(out.len());
+        };
+        let cached = match current.take().filter(|cached| cached.holds(&span.data)) {
+            Some(cached) => cached,
+            None => self.fetch(place)?,
+        };
+        out.copy_from_slice(current.insert(cached).get(&span.data));
+        Ok(out.len())
+    }
+
+    /// Gives at least all that the block holds of this file.
+    fn fetch(&self, place: BlockPlace) -> Result<CachedData> {
+        let OpenArchive { source, catalog, cache, .. } = &*self.archive.0;
+        let decode = |engine: &mut _| source.decode_block(place, Some(catalog.index.offset_after(place)), engine);
+        if self.is_reused { cache.reused_part(place, &self.data, decode) } else { cache.block(place, decode) }
+    }
+}
+
+impl Read for MemberReader<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let mut current = self.current.take();
+        let size = self.read_span(self.position, out, &mut current)?;
+        (self.position, self.current) = (self.position + size as u64, current);
+        Ok(size)
+    }
+}
+
+impl Seek for MemberReader<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+            SeekFrom::End(step) => self.entry.size.checked_add_signed(step),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+impl fmt::Debug for MemberReader<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("MemberReader").field("path", &self.entry.path()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,172 @@
+//! An archive as a value that answers questions, for as long as a program likes and from any thread.
+
+mod entries;
+mod member;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::io;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use rustix::io::Errno;
+
+use super::catalog::index::Index;
+use super::catalog::lookup::Catalog;
+use super::content::cache::BlockCache;
+use super::held_text::HeldText;
+use super::records::record::Member;
+use crate::api::path::{as_path, join, stored_name};
+use crate::api::{Control, Entry, EntryKind, Error, IoContext, Result};
+use crate::frames::reader::FrameReader;
+use crate::storage::Storage;
+use crate::storage::input::Opened;
+use entries::EntryIterator;
+
+pub use member::MemberReader;
+
+const DEFAULT_CACHE_SIZE: usize = 128 << 20;
+
+/// An archive that is opened by its index, like a read-only file system.
+///
+/// It is `Send` and `Sync`. Clones are cheap, and share the storage and one cache of decoded blocks. Blocks are decoded
+/// on the CPU, by the thread that first needs them.
+///
+/// A path may start with `./` or `/`. If several entries have one path, the last counts. Symbolic links are not
+/// followed. A directory that only the paths of other entries imply is a directory too, with the metadata of
+/// [`Entry::new`].
+///
+/// ```
+/// use std::io::Read;
+///
+/// let scratch = tempfile::tempdir()?;
+/// let path = scratch.path().join("a.wpk");
+/// warpack::create(warpack::Output::path(&path), &["kernels", "Cargo.toml"], &Default::default(), &mut |_| {})?;
+///
+/// let archive = warpack::Archive::open(&path)?;
+/// for entry in archive.read_dir("kernels")? {
+///     let mut text = String::new();
+///     archive.open_file(entry.path())?.read_to_string(&mut text)?;
+///     assert_eq!(text.len() as u64, entry.size);
+/// }
+/// let mut word = [0; 7];
+/// archive.open_file("Cargo.toml")?.read_at(1, &mut word)?;
+/// assert_eq!(&word, b"package");
+/// # Ok::<(), warpack::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Archive(Arc<OpenArchive>);
+
+struct OpenArchive {
+    source: FrameReader<'static>,
+    catalog: Catalog,
+    cache: BlockCache,
+    /// The data offsets that later entries refer to, once `entries` has seen them all. This corrects an archive that
+    /// was written from a stream, where every file is marked as one that may be referred to.
+    reused: OnceLock<HashSet<u64>>,
+}
+
+// Nothing that a panic interrupts is left half done: a page or a block is published only once it is whole.
+impl UnwindSafe for Archive {}
+impl RefUnwindSafe for Archive {}
+
+impl Archive {
+    /// Opens an archive that is a regular file.
+    ///
+    /// Index pages and blocks are checked when they are first needed, so any call may find damage.
+    /// [`extract`](crate::extract) and [`read`](crate::read) can do without a damaged index.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::of(Opened::at(path.as_ref())?.into_storage(path.as_ref(), &Control::default())?)
+    }
+
+    /// Opens an archive in memory, or in any other storage that is not a stream.
+    pub fn new(storage: impl Storage + 'static) -> Result<Self> {
+        Self::of(Box::new(storage))
+    }
+
+    fn of(storage: Box<dyn Storage>) -> Result<Self> {
+        let source = FrameReader::of(storage, &Control::default())?;
+        if source.is_stream() {
+            return Err(Errno::SPIPE).or_cannot("seek", &source.name);
+        }
+        let catalog = Catalog::new(Index::open(&source)?, HeldText::within(None));
+        let cache = BlockCache::new(DEFAULT_CACHE_SIZE);
+        Ok(Self(Arc::new(OpenArchive { source, catalog, cache, reused: OnceLock::new() })))
+    }
+
+    /// Limits the cache of decoded data, for all clones. The default is 128 MiB. The last block is kept in any case.
+    pub fn set_cache_size(&self, bytes: usize) {
+        self.0.cache.set_capacity(bytes);
+    }
+
+    /// The entries in the archive's order, as [`list`](crate::list) gives them. Nothing follows an error.
+    pub fn entries(&self) -> impl Iterator<Item = Result<Entry>> + Send {
+        EntryIterator::new(&self.0)
+    }
+
+    /// The metadata of what is at `path`, or [`Error::NotFound`].
+    ///
+    /// A hard link names its file's first path, unless a later entry has taken that.
+    pub fn stat(&self, path: impl AsRef<Path>) -> Result<Entry> {
+        let OpenArchive { source, catalog, .. } = &*self.0;
+        if let Some(member) = self.find(path.as_ref())? {
+            return catalog.entry_of(source, member);
+        }
+        let name = stored_name(path.as_ref());
+        if name.is_empty() || catalog.has_children(source, &name)? {
+            Ok(Entry::new(as_path(&name), EntryKind::Directory))
+        } else {
+            Err(Error::NotFound(path.as_ref().into()))
+        }
+    }
+
+    /// What lies directly in the directory at `path`, sorted by name. The top level is `.` or the empty path.
+    pub fn read_dir(&self, path: impl AsRef<Path>) -> Result<Vec<Entry>> {
+        let (OpenArchive { source, catalog, .. }, directory) = (&*self.0, self.stat(&path)?);
+        if !directory.is_directory() {
+            return Err(Errno::NOTDIR).or_cannot("list", path.as_ref());
+        }
+        let child = |leaf: Vec<u8>| {
+            let name = join(directory.name_bytes(), &leaf);
+            match catalog.find(source, &name)? {
+                Some(member) => catalog.entry_of(source, member),
+                None => Ok(Entry::new(as_path(&name), EntryKind::Directory)),
+            }
+        };
+        catalog.children(source, directory.name_bytes())?.into_iter().map(child).collect()
+    }
+
+    /// Opens the regular file at `path`. Anything else there is an [`Error::Io`], and nothing is [`Error::NotFound`].
+    ///
+    /// The reader keeps the archive open by itself.
+    pub fn open_file(&self, path: impl AsRef<Path>) -> Result<MemberReader<'static>> {
+        let path = path.as_ref();
+        match self.find(path)? {
+            Some(member) if member.entry().is_file() => MemberReader::new(self.clone(), member),
+            _ if self.stat(path)?.is_directory() => Err(Errno::ISDIR).or_cannot("read", path),
+            _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")).or_cannot("read", path),
+        }
+    }
+
+    /// Like [`open_file`](Self::open_file), but for an entry of any type, and with `None` if there is none.
+    pub fn member(&self, path: impl AsRef<Path>) -> Result<Option<MemberReader<'_>>> {
+        self.find(path.as_ref())?.map(|member| MemberReader::new(self.clone(), member)).transpose()
+    }
+
+    /// Other writers may store a path such as `/a` or `../a`, which must not be mistaken for `a` if both are there.
+    fn find(&self, path: &Path) -> Result<Option<Member>> {
+        let OpenArchive { source, catalog, .. } = &*self.0;
+        let (given, usual) = (path.as_os_str().as_encoded_bytes(), stored_name(path));
+        match catalog.find(source, given)? {
+            None if given != usual => catalog.find(source, &usual),
+            found => Ok(found),
+        }
+    }
+}
+
+impl fmt::Debug for Archive {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Archive").field("name", &self.0.source.name).finish_non_exhaustive()
+    }
+}

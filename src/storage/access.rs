@@ -1,0 +1,134 @@
+//! Gives the layers above one way to read all storage: by offset, and always as much as was asked for.
+
+use std::io::{self, Read};
+use std::sync::Mutex;
+
+use super::Storage;
+use super::input::fill;
+use crate::api::Control;
+use crate::sys::file::holes::{self, ZEROS};
+use crate::sys::threads::locked;
+
+/// Storage as a [`Read`], from some offset on.
+pub(super) struct ReadFrom<S> {
+    pub storage: S,
+    pub offset: u64,
+}
+
+impl<S: Storage> Read for ReadFrom<S> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let size = self.storage.read_at(self.offset, out)?;
+        if size > out.len() {
+            return Err(io::Error::other("the storage claims to have read more than was asked for"));
+        }
+        self.offset += size as u64;
+        Ok(size)
+    }
+}
+
+pub(crate) struct StorageReader<'a> {
+    storage: Box<dyn Storage + 'a>,
+    access: Access,
+}
+
+enum Access {
+    /// The archive ends at `size`. Only padding may follow.
+    Random {
+        size: u64,
+    },
+    Stream(Mutex<Lookahead>),
+}
+
+impl<'a> StorageReader<'a> {
+    pub fn new(storage: Box<dyn Storage + 'a>) -> Self {
+        let access = storage.size().map_or_else(|| Access::Stream(Mutex::default()), |size| Access::Random { size });
+        Self { storage, access }
+    }
+
+    /// `None` for a stream.
+    pub fn size(&self) -> Option<u64> {
+        if let Access::Random { size } = self.access { Some(size) } else { None }
+    }
+
+    /// The size, or how much of a stream has been consumed.
+    pub fn known_size(&self) -> u64 {
+        match &self.access {
+            Access::Random { size } => *size,
+            Access::Stream(lookahead) => locked(lookahead).offset,
+        }
+    }
+
+    /// Hides all that follows `size`. This must not be a stream.
+    pub fn truncate(&mut self, size: u64) {
+        self.access = Access::Random { size };
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.storage.has_changed()
+    }
+
+    /// Fills as much of `out` as there is. Storage that ends before its size gives `UnexpectedEof`.
+    ///
+    /// On a stream, no later call may start before the end of this one, unless this one `is_peek`.
+    pub fn read_at(&self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize> {
+        match &self.access {
+            Access::Stream(lookahead) => locked(lookahead).read_at(&*self.storage, offset, out, is_peek),
+            Access::Random { size } => {
+                let size = size.saturating_sub(offset).min(out.len() as u64) as usize;
+                ReadFrom { storage: &self.storage, offset }.read_exact(&mut out[..size]).map(|()| size)
+            }
+        }
+    }
+
+    /// The offset after the last byte that is not zero. This must not be a stream.
+    pub fn end_of_nonzero_bytes(&self, control: &Control) -> io::Result<u64> {
+        let (mut end, mut bytes) =
+            (self.storage.end_of_data().unwrap_or(u64::MAX).min(self.known_size()), ZEROS.to_vec());
+        while end > 0 {
+            control.check()?;
+            let start = end.saturating_sub(bytes.len() as u64);
+            let size = self.read_at(start, &mut bytes, false)?;
+            if !holes::is_zero(&bytes[..size]) {
+                let zeros = bytes[..size].iter().rev().take_while(|&&byte| byte == 0).count();
+                return Ok(start + (size - zeros) as u64);
+            }
+            end = start;
+        }
+        Ok(0)
+    }
+}
+
+/// How far a stream has been read.
+#[derive(Default)]
+struct Lookahead {
+    /// Bytes that were only peeked at, and so may be asked for again.
+    held: Vec<u8>,
+    /// The offset of the first byte that has not been consumed. `held` starts there.
+    offset: u64,
+}
+
+impl Lookahead {
+    fn read_at(&mut self, storage: &dyn Storage, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize> {
+        if offset < self.offset {
+            return Err(io::Error::other("a stream cannot go back"));
+        }
+        let mut rest = ReadFrom { storage, offset: self.offset + self.held.len() as u64 };
+        self.offset += self.held.drain(..(offset - self.offset).min(self.held.len() as u64) as usize).len() as u64;
+        if self.offset < offset {
+            self.offset += io::copy(&mut (&mut rest).take(offset - self.offset), &mut io::sink())?;
+        }
+        if self.offset < offset {
+            return Ok(0);
+        }
+        let reused = self.held.len().min(out.len());
+        out[..reused].copy_from_slice(&self.held[..reused]);
+        let size = reused + fill(&mut rest, &mut out[reused..])?;
+        if is_peek {
+            self.held.extend(&out[reused..size]);
+        } else {
+            self.held.drain(..reused);
+            self.offset += size as u64;
+        }
+        Ok(size)
+    }
+}

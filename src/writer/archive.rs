@@ -1,0 +1,113 @@
+//! Writes entries and blocks in the order that the format demands, and then the index that lists them again.
+
+use std::io::{self, Write};
+use std::mem;
+
+use crc32fast::Hasher;
+
+use crate::codec::CpuEngine;
+use crate::format::Flaw;
+use crate::format::block::BlockHeader;
+use crate::format::closing::Closing;
+use crate::format::entries::{self, EntryTable, Position};
+use crate::format::frame::{FrameHeader, FrameKind};
+use crate::format::header::{Header, TRAILER_SIZE, Trailer};
+use crate::format::identity::FrameLog;
+use crate::format::index::{self, BlockPagePlace, BlockPlace, EntryPagePlace, IndexDirectory};
+use crate::format::row::{self, Row};
+use crate::frames::writer::{FrameWriter, INDEX_TOO_LARGE};
+use crate::storage::SharedBytes;
+
+pub(crate) struct ArchiveWriter<'a> {
+    frames: FrameWriter<'a>,
+    engine: CpuEngine,
+    /// The position after the last closed entry.
+    position: Position,
+    /// The sizes of all files, links and copies too.
+    content_size: u64,
+    /// Pages are compressed as they fill, so an entry costs only a few bytes until the end.
+    pages: Vec<(EntryPagePlace, Vec<u8>)>,
+    page: EntryTable,
+    page_text_size: usize,
+    blocks: Vec<BlockPlace>,
+}
+
+impl<'a> ArchiveWriter<'a> {
+    pub fn new(frames: FrameWriter<'a>) -> Self {
+        Self {
+            frames,
+            engine: CpuEngine::default(),
+            position: Position::default(),
+            content_size: 0,
+            pages: Vec::new(),
+            page: EntryTable::default(),
+            page_text_size: 0,
+            blocks: Vec::new(),
+        }
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    pub fn entries(&mut self, closed: Vec<Row>, open: Option<Row>) -> io::Result<()> {
+        let table = EntryTable { start: self.position, closed, open };
+        if table.rows().next().is_none() {
+            return Ok(());
+        }
+        table.check_text_size().map_err(|Flaw(reason)| io::Error::other(reason))?;
+        self.frames.write(FrameKind::Entries, &table.to_payload(&mut self.engine))?;
+        table.closed.into_iter().try_for_each(|row| self.record(row))
+    }
+
+    pub fn block(&mut self, data_offset: u64, header: BlockHeader, body: SharedBytes, body_crc: u32) -> io::Result<()> {
+        self.blocks.push(BlockPlace { offset: self.frames.offset(), data_offset, original_size: header.original_size });
+        self.frames.write_block(&header.to_frame_prefix(data_offset), body, body_crc)
+    }
+
+    /// `row` is the open file's, with its final size and state.
+    pub fn close(&mut self, row: Row) -> io::Result<()> {
+        let closing = Closing { entry: self.position.entry, size: row.entry.size, state: row.entry.state };
+        self.frames.write(FrameKind::Closing, &closing.to_payload())?;
+        self.record(row)
+    }
+
+    fn record(&mut self, row: Row) -> io::Result<()> {
+        self.position = self.position.after(&row).map_err(|Flaw(reason)| io::Error::other(reason))?;
+        self.content_size = self.content_size.saturating_add(row.entry.size);
+        self.page_text_size += row::text_size(&row.entry);
+        self.page.closed.push(row);
+        if entries::table_is_full(self.page.closed.len(), self.page_text_size) {
+            self.end_page();
+        }
+        Ok(())
+    }
+
+    fn end_page(&mut self) {
+        let page = mem::replace(&mut self.page, EntryTable { start: self.position, ..EntryTable::default() });
+        if !page.closed.is_empty() {
+            self.pages.push((EntryPagePlace::new(0, page.start, &page.closed), page.to_payload(&mut self.engine)));
+        }
+        self.page_text_size = 0;
+    }
+
+    /// Also returns the total size of the files.
+    pub fn finish(mut self) -> io::Result<(Trailer, u64)> {
+        self.end_page();
+        let (index_offset, mut directory) = (self.frames.offset(), IndexDirectory::default());
+        if self.pages.len().max(self.blocks.len().div_ceil(index::MAX_PAGE_BLOCKS)) > index::MAX_PAGES {
+            return Err(io::Error::other(INDEX_TOO_LARGE));
+        }
+        for (place, payload) in self.pages {
+            directory.entry_pages.push(EntryPagePlace { offset: self.frames.offset(), ..place });
+            self.frames.write(FrameKind::EntryPage, &payload)?;
+        }
+        for blocks in self.blocks.chunks(index::MAX_PAGE_BLOCKS) {
+            directory
+                .block_pages
+                .push(BlockPagePlace { offset: self.frames.offset(), data_offset: blocks[0].data_offset });
+            self.frames.write(FrameKind::BlockPage, &index::block_page_to_payload(blocks, &mut self.engine))?;
+        }
+        Ok((self.frames.finish(&directory, index_offset, self.position)?, self.content_size))
+    }
+}
