@@ -55,6 +55,7 @@ mod tests {
     #[test]
     fn a_little_text_or_a_repeat_is_noticed() {
         let random = Shape::Random.bytes(2 << 20, 1);
+        assert!(looks_random(&random));
         for place in [0, 777_777, random.len() - 20_000] {
             for patch in [Shape::Text.bytes(20_000, 1), vec![0; 4096], random[1 << 20..][..20_000].to_vec()] {
                 let mut block = random.clone();

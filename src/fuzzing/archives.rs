@@ -48,6 +48,11 @@ pub fn valid_archive(seed: u64) -> Vec<u8> {
 /// Runs one command on the input, as a file or as a stream; its checksum chooses. Extraction must leave
 /// all outside its destination alone.
 pub fn read_archive(input: &[u8]) {
+    check_archive(input);
+}
+
+/// Does the work of `read_archive`, and returns whether the command succeeded.
+pub(super) fn check_archive(input: &[u8]) -> bool {
     let (archive, scratch) = (seal(input.to_vec()), tempfile::tempdir().expect("a temporary directory"));
     let (path, choice) = (scratch.path().join("archive"), crc32fast::hash(input) as u8);
     std::fs::write(&path, &archive).expect("a temporary file");
@@ -55,7 +60,7 @@ pub fn read_archive(input: &[u8]) {
     let selectors = Vec::from_iter((choice & 2 == 0).then(|| "[ab]".into()));
     let read = ReadOptions { engine: ENGINE, selectors, ..ReadOptions::default() };
     let (mut room, notify) = (&mut vec![0; MAX_OUTPUT][..], &mut |_| {});
-    let _ = match choice >> 2 & 7 {
+    let outcome = match choice >> 2 & 7 {
         0 => crate::ops::verify(input, &read, notify).map(drop),
         1 => crate::ops::list(input, &read, notify, &mut |_| ControlFlow::Continue(())),
         2 => crate::ops::cat(input, "a".as_ref(), 5..u64::MAX, &mut room, &read, notify),
@@ -66,12 +71,16 @@ pub fn read_archive(input: &[u8]) {
                 [crate::api::Existing::Report, crate::api::Existing::Overwrite][usize::from(choice >> 6 & 1)];
             let options =
                 ExtractOptions { read, existing, keep_damaged: choice & 32 != 0, ..ExtractOptions::default() };
-            let _ = crate::ops::extract(input, &scratch.path().join("out"), &options, notify);
-            assert!(scratch.path().read_dir().is_ok_and(|names| names.count() <= 2), "extraction left its destination");
-            Ok(())
+            let extracted = crate::ops::extract(input, &scratch.path().join("out"), &options, notify);
+            for child in scratch.path().read_dir().expect("a temporary directory") {
+                let name = child.expect("a temporary directory").file_name();
+                assert!(name == "archive" || name == "out", "extraction wrote {name:?} outside its destination");
+            }
+            extracted.map(drop)
         }
     };
     drop(unlock(scratch.path()));
+    outcome.is_ok()
 }
 
 /// Lets the scratch directory be removed, whatever modes were restored in it.
@@ -143,6 +152,11 @@ pub fn valid_tar(seed: u64) -> Vec<u8> {
 
 /// Whatever tar is accepted must give an archive that verifies.
 pub fn read_tar(input: &[u8]) {
+    check_tar(input);
+}
+
+/// Does the work of `read_tar`, and returns whether the tar was accepted.
+pub(super) fn check_tar(input: &[u8]) -> bool {
     let mut tar = input.to_vec();
     for header in
         tar.as_chunks_mut::<{ foreign::SAMPLE_SIZE }>().0.iter_mut().filter(|block| block[257..262] == *b"ustar")
@@ -152,11 +166,13 @@ pub fn read_tar(input: &[u8]) {
         header[148..155].copy_from_slice(sum.as_bytes());
     }
     let mut archive = Vec::new();
-    if crate::ops::from_tar(Input::reader(&tar[..]), Output::writer(&mut archive), &create_options(), &mut |_| {})
-        .is_ok()
-    {
+    let is_accepted =
+        crate::ops::from_tar(Input::reader(&tar[..]), Output::writer(&mut archive), &create_options(), &mut |_| {})
+            .is_ok();
+    if is_accepted {
         let options = ReadOptions { engine: ENGINE, ..ReadOptions::default() };
         let verified = crate::ops::verify(Input::reader(&archive[..]), &options, &mut |notice| panic!("{notice}"));
         verified.expect("an archive made from a tar verifies");
     }
+    is_accepted
 }

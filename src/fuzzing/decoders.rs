@@ -23,16 +23,23 @@ fn first_stage(coding: Coding) -> Codec {
 
 /// Decodes an input whose first stage is `codec`, and checks that no stale byte reaches the result.
 pub fn decode(codec: Codec, input: &[u8]) {
-    let Some((&[stages, split_log, segment_log, low, middle, high], body)) = input.split_first_chunk() else { return };
+    check_body(codec, input);
+}
+
+/// Does the work of `decode`. Returns whether the decoder accepted the body, or `None` if the input did not reach it.
+pub(super) fn check_body(codec: Codec, input: &[u8]) -> Option<bool> {
+    let (&[stages, split_log, segment_log, low, middle, high], body) = input.split_first_chunk()?;
     let size = (u32::from_le_bytes([low, middle, high, 0]) as usize & MAX_ORIGINAL).max(1);
-    let coding = Coding::from_bytes([stages, split_log, segment_log]).ok().filter(|&found| first_stage(found) == codec);
-    let Some(Ok(Some(layout))) = coding.map(|coding| Layout::parse(coding, size, body)) else { return };
+    let coding =
+        Coding::from_bytes([stages, split_log, segment_log]).ok().filter(|&found| first_stage(found) == codec)?;
+    let layout = Layout::parse(coding, size, body).ok()??;
     let mut engine = CpuEngine::default();
     let [first, second] = [0, 0xff].map(|filler| {
         let mut original = vec![filler; size + SLACK];
         engine.decode(&layout, body, &mut original).map(|()| original[..size].to_vec())
     });
     assert!(first == second, "the result depends on what the buffers held before");
+    Some(first.is_ok())
 }
 
 /// An input that decodes, unless its data did not shrink.

@@ -24,21 +24,40 @@ use crate::testing::{Random, Shape};
 mod tests {
     use super::*;
     use crate::api::Codec;
-    use crate::testing::mutations;
+    use crate::testing::{Verdicts, mutations};
+
+    const SEEDS: u64 = 20;
+
+    /// Runs `check` on mutations of valid inputs. It must accept some and refuse some: if the seeds or the resealing
+    /// went stale, every input would be refused at the first check, and the target would test nothing.
+    fn assert_survives_mutations(inputs: &str, check: impl Fn(&[u8]) -> bool, valid: impl Fn(u64) -> Vec<u8>) {
+        let mut verdicts = Verdicts::default();
+        for seed in 0..SEEDS {
+            mutations(&valid(seed), seed).take(15).for_each(|input| verdicts.record(check(&input)));
+        }
+        verdicts.assert_both_seen(inputs);
+    }
 
     #[test]
-    fn every_target_survives_seeded_mutations() {
-        let run = |check: &dyn Fn(&[u8]), valid: &dyn Fn(u64) -> Vec<u8>| {
-            (0..20).for_each(|seed| mutations(&valid(seed), seed).take(15).for_each(|input| check(&input)));
-        };
+    fn the_decoder_targets_survive_seeded_mutations() {
         for codec in [Codec::Huffman, Codec::Lz, Codec::Symbols, Codec::Bitpack, Codec::Planes] {
-            run(&|input| decode(codec, input), &|seed| valid_body(codec, seed));
+            let (check, valid) = (|input: &[u8]| decoders::check_body(codec, input), |seed| valid_body(codec, seed));
+            assert!((0..SEEDS).all(|seed| check(&valid(seed)) != Some(false)), "a seed for {codec:?} does not decode");
+            assert_survives_mutations(&format!("{codec:?} bodies"), |input| check(input) == Some(true), valid);
         }
-        run(&read_tables, &valid_table);
-        #[cfg(feature = "tar")]
-        {
-            run(&read_archive, &valid_archive);
-            run(&read_tar, &valid_tar);
-        }
+    }
+
+    #[test]
+    fn the_table_target_survives_seeded_mutations() {
+        assert_survives_mutations("entry tables", tables::check_entry_table, valid_table);
+        assert_survives_mutations("index directories", tables::check_directory, valid_table);
+        assert_survives_mutations("block pages", tables::check_block_page, valid_table);
+    }
+
+    #[cfg(feature = "tar")]
+    #[test]
+    fn the_archive_and_tar_targets_survive_seeded_mutations() {
+        assert_survives_mutations("archives", archives::check_archive, valid_archive);
+        assert_survives_mutations("tars", archives::check_tar, valid_tar);
     }
 }

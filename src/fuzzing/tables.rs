@@ -14,29 +14,57 @@ const START: Position = Position { entry: 9, data: 1 << 50 };
 
 /// Reads the input as each kind of table, and checks that what is accepted can be written again.
 pub fn read_tables(input: &[u8]) {
-    if let Ok(table) = EntryTable::from_columns(START, input) {
-        assert_eq!(EntryTable::from_columns(START, &table.to_columns()).as_ref(), Ok(&table));
-        let page = EntryPagePlace::new(0, START, &table.closed);
-        assert!(table.closed.iter().all(|row| page.may_hold(row.entry.name_bytes())));
+    for check in [check_entry_table, check_directory, check_block_page] {
+        check(input);
     }
-    if let Ok(directory) = IndexDirectory::from_payload(input, usize::MAX) {
-        assert_eq!(IndexDirectory::from_payload(&directory.to_payload(), usize::MAX), Ok(directory));
-    }
+}
+
+/// Returns whether the input is a valid entry table.
+pub(super) fn check_entry_table(input: &[u8]) -> bool {
+    let Ok(table) = EntryTable::from_columns(START, input) else { return false };
+    assert_eq!(EntryTable::from_columns(START, &table.to_columns()).as_ref(), Ok(&table));
+    let page = EntryPagePlace::new(0, START, &table.closed);
+    assert!(table.closed.iter().all(|row| page.may_hold(row.entry.name_bytes())));
+    true
+}
+
+/// Returns whether the input is a valid index directory.
+pub(super) fn check_directory(input: &[u8]) -> bool {
+    let Ok(directory) = IndexDirectory::from_payload(input, usize::MAX) else { return false };
+    assert_eq!(IndexDirectory::from_payload(&directory.to_payload(), usize::MAX), Ok(directory));
+    true
+}
+
+/// Returns whether the input is the uncompressed form of a valid block page.
+pub(super) fn check_block_page(input: &[u8]) -> bool {
     let (mut payload, engine) = (Vec::new(), &mut CpuEngine::default());
     BlockHeader { original_size: input.len(), original_crc: crc32fast::hash(input), coding: Coding::STORED }
         .put(&mut payload);
     payload.extend(input);
-    if let Ok(blocks) = index::block_page_from_payload(&payload, engine) {
-        assert_eq!(index::block_page_from_payload(&index::block_page_to_payload(&blocks, engine), engine), Ok(blocks));
+    let Ok(blocks) = index::block_page_from_payload(&payload, engine) else { return false };
+    assert_eq!(index::block_page_from_payload(&index::block_page_to_payload(&blocks, engine), engine), Ok(blocks));
+    true
+}
+
+/// Returns a valid entry table, index directory or block page.
+pub fn valid_table(seed: u64) -> Vec<u8> {
+    let table = sample_table(seed);
+    match seed % 7 {
+        1 => {
+            let entry_pages = vec![EntryPagePlace::new(seed, table.start, &table.closed)];
+            let block_pages = vec![BlockPagePlace { offset: seed, data_offset: 7 }];
+            IndexDirectory { entry_pages, block_pages }.to_payload()
+        }
+        2 => sample_block_page(seed),
+        _ => table.to_columns(),
     }
 }
 
-/// An entry table or an index directory.
-pub fn valid_table(seed: u64) -> Vec<u8> {
-    let table = sample_table(seed);
-    let entry_pages = vec![EntryPagePlace::new(seed, table.start, &table.closed)];
-    let directory = IndexDirectory { entry_pages, block_pages: vec![BlockPagePlace { offset: seed, data_offset: 7 }] };
-    if seed % 7 == 1 { directory.to_payload() } else { table.to_columns() }
+/// A block page is a count and then three varints for each block. These numbers all take one byte.
+fn sample_block_page(seed: u64) -> Vec<u8> {
+    let mut random = Random::new(seed);
+    let count = 1 + random.below(12);
+    [count as u8].into_iter().chain((0..3 * count).map(|_| 1 + random.below(127) as u8)).collect()
 }
 
 /// Has every type and field, sooner or later.
@@ -110,10 +138,12 @@ mod tests {
 
     #[test]
     fn cut_columns_are_refused_and_changed_ones_stay_within_the_limits() {
+        let mut verdicts = testing::Verdicts::default();
         for table in (0..10).map(sample_table) {
             let columns = table.to_columns();
             assert!((0..columns.len()).all(|size| EntryTable::from_columns(table.start, &columns[..size]).is_err()));
-            testing::mutations(&columns, 5).take(500).for_each(|changed| read_tables(&changed));
+            testing::mutations(&columns, 5).take(500).for_each(|changed| verdicts.record(check_entry_table(&changed)));
         }
+        verdicts.assert_both_seen("tables");
     }
 }

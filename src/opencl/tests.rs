@@ -1,9 +1,9 @@
 //! The kernels against the CPU engine.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use proptest::prelude::*;
-use proptest::strategy::ValueTree;
 
 use super::runtime::{discover, probe};
 use super::{Device, Lane, Side};
@@ -11,9 +11,9 @@ use crate::api::{DeviceChoice, Level};
 use crate::codec::huffman::Geometry;
 use crate::codec::lz::{Parameters, SPLIT_SIZE, samples};
 use crate::codec::samples::{Sample, geometry, of_every_coding, proposal_and_block};
-use crate::codec::transform::{Array, MAX_DISTINCT, Mapping, Proposal};
+use crate::codec::transform::{Array, MAX_DISTINCT, Mapping, Proposal, TransformKind};
 use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
-use crate::testing::{self, Shape};
+use crate::testing::{self, Shape, Verdicts};
 
 fn open(group_limit: Option<usize>) -> Option<Arc<Device>> {
     match discover::choose(DeviceChoice::OpenCl) {
@@ -58,6 +58,7 @@ fn device_encode(lane: &mut Lane, blocks: &[(Plan, Vec<u8>)]) -> Vec<Option<(Cod
     }
     let orders: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, block.0)).collect();
     let sizes = lane.encode(&orders).unwrap();
+    assert_eq!(sizes.len(), blocks.len());
     places
         .iter()
         .zip(sizes)
@@ -73,6 +74,7 @@ fn device_decode(lane: &mut Lane, blocks: &[(Layout, Vec<u8>)]) -> Vec<Option<Ve
     }
     let orders: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, &block.0)).collect();
     let verdicts = lane.decode(&orders).unwrap();
+    assert_eq!(verdicts.len(), blocks.len());
     places
         .iter()
         .zip(verdicts)
@@ -86,16 +88,43 @@ fn download(lane: &Lane, side: Side, place: super::Place, size: usize) -> Vec<u8
     bytes
 }
 
-/// Sends the blocks through the device as one batch, there and back.
-fn assert_engines_agree(device: &Device, mut blocks: Vec<(Plan, Vec<u8>)>) {
+fn assert_engines_agree(device: &Device, blocks: Vec<(Plan, Vec<u8>)>) {
+    assert_engines_agree_on_batches(device, [blocks]);
+}
+
+/// Compares the engines on each batch. Every planned stage and transform must have produced some body, since engines
+/// that store every block agree without testing a decoder.
+fn assert_engines_agree_on_batches(device: &Device, batches: impl IntoIterator<Item = Vec<(Plan, Vec<u8>)>>) {
+    let (mut planned, mut used) = (BTreeSet::new(), BTreeSet::new());
+    for blocks in batches {
+        for (plan, _) in &blocks {
+            let transform = plan.transform.map(|proposal| match proposal {
+                Proposal::Bitpack(_) => TransformKind::Bitpack,
+                Proposal::Planes(..) => TransformKind::Planes,
+            });
+            planned.extend(stage_names(Coding { transform, ..plan.coding }));
+        }
+        used.extend(compare_batch(device, blocks).into_iter().flat_map(stage_names));
+    }
+    assert!(!planned.is_empty() && planned.is_subset(&used), "the test planned {planned:?}, but compared {used:?}");
+}
+
+fn stage_names(coding: Coding) -> impl Iterator<Item = String> {
+    coding.transform.map(|kind| format!("{kind:?}")).into_iter().chain([format!("{:?}", coding.stages)])
+}
+
+/// Encodes and decodes the blocks as one batch on the device, compares both results with the CPU's, and returns the
+/// codings of the blocks that shrank.
+fn compare_batch(device: &Device, mut blocks: Vec<(Plan, Vec<u8>)>) -> Vec<Coding> {
     blocks.retain(|block| !block.1.is_empty());
     let mut lane = Lane::new(device).unwrap();
-    let (mut coded, mut originals) = (Vec::new(), Vec::new());
+    let (mut coded, mut originals, mut codings) = (Vec::new(), Vec::new(), Vec::new());
     for (body, (plan, original)) in device_encode(&mut lane, &blocks).into_iter().zip(blocks) {
         assert!(body == cpu_encode(plan, &original), "bodies differ for {plan:?}, {} bytes", original.len());
         if let Some((coding, body)) = body {
             coded.push((Layout::parse(coding, original.len(), &body).unwrap().unwrap(), body));
             originals.push(Some(original));
+            codings.push(coding);
         }
     }
     for ((decoded, original), (layout, body)) in device_decode(&mut lane, &coded).into_iter().zip(originals).zip(&coded)
@@ -108,28 +137,61 @@ fn assert_engines_agree(device: &Device, mut blocks: Vec<(Plan, Vec<u8>)>) {
         );
         assert!(cpu_decode(layout, body) == original);
     }
+    codings
 }
 
-fn assert_engines_judge_alike(device: &Device, coding: Coding, size: usize, bodies: impl Iterator<Item = Vec<u8>>) {
-    let blocks: Vec<_> = bodies.filter_map(|body| Some((Layout::parse(coding, size, &body).ok()??, body))).collect();
-    let decoded = device_decode(&mut Lane::new(device).unwrap(), &blocks);
-    for (decoded, (layout, body)) in decoded.into_iter().zip(&blocks) {
-        let expected = cpu_decode(layout, body);
-        assert_eq!(decoded.is_some(), expected.is_some(), "only one engine accepts a body of {coding:?}");
-        assert!(decoded == expected);
+/// Bodies that all claim one coding and one original size.
+struct BodyBatch {
+    coding: Coding,
+    original_size: usize,
+    bodies: Vec<Vec<u8>>,
+}
+
+/// Checks that the engines accept the same bodies and decode them to the same bytes. A body that the shared parser
+/// refuses reaches neither engine, so among the others some must be accepted and some refused.
+fn assert_engines_judge_alike(device: &Device, batches: impl IntoIterator<Item = BodyBatch>) {
+    let mut verdicts = Verdicts::default();
+    for BodyBatch { coding, original_size, bodies } in batches {
+        let parse = |body: Vec<u8>| Some((Layout::parse(coding, original_size, &body).ok()??, body));
+        let blocks: Vec<_> = bodies.into_iter().filter_map(parse).collect();
+        let decoded = device_decode(&mut Lane::new(device).unwrap(), &blocks);
+        for (decoded, (layout, body)) in decoded.into_iter().zip(&blocks) {
+            let expected = cpu_decode(layout, body);
+            assert_eq!(decoded.is_some(), expected.is_some(), "only one engine accepts a body of {coding:?}");
+            assert!(decoded == expected, "the engines decode a body of {coding:?} differently");
+            verdicts.record(expected.is_some());
+        }
     }
+    verdicts.assert_both_seen("bodies");
 }
 
-fn assert_damaged_bodies_fare_alike(device: &Device, plan: Plan, original: &[u8], seed: u64, count: usize) {
-    let Some((coding, body)) = cpu_encode(plan, original) else { return };
-    assert_engines_judge_alike(device, coding, original.len(), testing::mutations(&body, seed).take(count));
+/// Compares the engines on `count` damaged copies of each block's body. A block that does not shrink has no body, so
+/// most of the blocks must shrink.
+fn assert_damaged_bodies_fare_alike(device: &Device, blocks: impl IntoIterator<Item = (Plan, Vec<u8>)>, count: usize) {
+    let blocks = Vec::from_iter(blocks);
+    let batches = Vec::from_iter(blocks.iter().zip(1..).filter_map(|((plan, original), seed)| {
+        let (coding, body) = cpu_encode(*plan, original)?;
+        let bodies = testing::mutations(&body, seed).take(count).collect();
+        Some(BodyBatch { coding, original_size: original.len(), bodies })
+    }));
+    assert!(
+        2 * batches.len() > blocks.len(),
+        "only {} of {} blocks have a body to damage",
+        batches.len(),
+        blocks.len()
+    );
+    assert_engines_judge_alike(device, batches);
 }
 
-/// Random valid sequences, and `count` damaged forms of them.
-fn assert_sequences_fare_alike(device: &Device, size: usize, seed: u64, count: usize) {
-    let parts = samples::random_block(size, seed).1;
+/// Returns an lz body of random valid sequences, followed by `count` damaged forms of it.
+fn random_sequences(original_size: usize, seed: u64, count: usize) -> BodyBatch {
+    let parts = samples::random_block(original_size, seed).1;
     let all = std::iter::once(parts.clone()).chain(samples::damaged_parts(&parts, seed).take(count));
-    assert_engines_judge_alike(device, Coding::LZ, size, all.map(|parts| parts.to_body(Coding::LZ.geometry)));
+    BodyBatch {
+        coding: Coding::LZ,
+        original_size,
+        bodies: all.map(|parts| parts.to_body(Coding::LZ.geometry)).collect(),
+    }
 }
 
 fn every_shape(plan: Plan, sizes: &[usize]) -> Vec<(Plan, Vec<u8>)> {
@@ -191,6 +253,7 @@ fn valid_bodies_that_the_encoder_never_writes_decode_on_both_engines() {
         blocks.push((layout, body));
         samples.push((coding, original));
     }
+    assert!(!blocks.is_empty());
     let Some(device) = &*DEVICE else { return };
     for (decoded, (coding, original)) in device_decode(&mut Lane::new(device).unwrap(), &blocks).iter().zip(&samples) {
         assert!(decoded.as_ref() == Some(original), "{coding:?}, {} bytes", original.len());
@@ -224,7 +287,7 @@ fn a_few_splits_take_every_path_of_the_huffman_kernels() {
         device,
         vec![(plan, mixed), (plan, Shape::Skewed.bytes(1001, 1)), (plan, Shape::Random.bytes(99, 1))],
     );
-    assert_damaged_bodies_fare_alike(device, plan, &Shape::Text.bytes(900, 2), 1, 12);
+    assert_damaged_bodies_fare_alike(device, [(plan, Shape::Text.bytes(900, 2))], 12);
 }
 
 #[test]
@@ -235,7 +298,7 @@ fn a_few_splits_take_every_path_of_the_lz_kernels() {
     let levels = [1, 3, 9].map(|level| lz(Level::new(level).unwrap()));
     let blocks = [Shape::Random.bytes(300, 1), mixed, Shape::Skewed.bytes(SPLIT_SIZE + 2, 1)];
     assert_engines_agree(device, levels.into_iter().zip(blocks).collect());
-    (0..3).for_each(|seed| assert_sequences_fare_alike(device, SPLIT_SIZE + 999, seed, 8));
+    assert_engines_judge_alike(device, (0..3).map(|seed| random_sequences(SPLIT_SIZE + 999, seed, 8)));
 }
 
 #[test]
@@ -243,15 +306,13 @@ fn a_few_splits_take_every_path_of_the_symbols_kernels() {
     let Some(device) = &*DEVICE else { return };
     let block = [Shape::Records.bytes(4500, 2), Shape::Random.bytes(90, 1)].concat();
     assert_engines_agree(device, vec![(symbols(), block.clone())]);
-    assert_damaged_bodies_fare_alike(device, symbols(), &block, 1, 12);
+    assert_damaged_bodies_fare_alike(device, [(symbols(), block)], 12);
 }
 
 #[test]
 fn a_few_splits_take_every_path_of_the_transform_kernels() {
     let Some(device) = &*DEVICE else { return };
-    let mut runner = proptest::test_runner::TestRunner::new(testing::seeded(1));
-    let blocks = (0..14).map(|_| transformed(3000).new_tree(&mut runner).unwrap().current());
-    assert_engines_agree(device, blocks.collect());
+    assert_engines_agree(device, testing::cases(14, transformed(3000)).collect());
 }
 
 #[test]
@@ -279,44 +340,50 @@ fn plan() -> impl Strategy<Value = Plan> {
     prop_oneof![geometry().prop_map(huffman), (testing::level(), geometry()).prop_map(with_streams)]
 }
 
-proptest! {
-    #![proptest_config(testing::seeded(40))]
+const RANDOM_CASES: u32 = 40;
 
-    #[test]
-    fn engines_agree_on_mixed_batches(blocks in prop::collection::vec((plan(), testing::data(200_000)), 0..6)) {
-        let Some(device) = &*DEVICE else { return Ok(()) };
-        assert_engines_agree(device, blocks);
-    }
+#[test]
+fn engines_agree_on_mixed_batches() {
+    let Some(device) = &*DEVICE else { return };
+    let batch = prop::collection::vec((plan(), testing::data(200_000)), 0..6);
+    assert_engines_agree_on_batches(device, testing::cases(RANDOM_CASES, batch));
+}
 
-    #[test]
-    fn engines_accept_and_reject_the_same_bodies(plan in plan(), data in testing::data(20_000), seed: u64) {
-        let Some(device) = &*DEVICE else { return Ok(()) };
-        assert_damaged_bodies_fare_alike(device, plan, &data, seed, 100);
-    }
+#[test]
+fn engines_accept_and_reject_the_same_bodies() {
+    let Some(device) = &*DEVICE else { return };
+    assert_damaged_bodies_fare_alike(device, testing::cases(RANDOM_CASES, (plan(), testing::data(20_000))), 100);
+}
 
-    #[test]
-    fn engines_agree_on_symbols_and_on_damage_to_them(block in testing::data(40_000), other in transformed(9000), seed: u64) {
-        let Some(device) = &*DEVICE else { return Ok(()) };
-        assert_damaged_bodies_fare_alike(device, symbols(), &block, seed, 60);
-        assert_engines_agree(device, vec![(symbols(), block.clone()), other, (lz(Level::default()), block)]);
-    }
+#[test]
+fn engines_agree_on_symbols_and_on_damage_to_them() {
+    let Some(device) = &*DEVICE else { return };
+    let cases = Vec::from_iter(testing::cases(RANDOM_CASES, (testing::data(40_000), transformed(9000))));
+    assert_damaged_bodies_fare_alike(device, cases.iter().map(|(block, _)| (symbols(), block.clone())), 60);
+    let batch = |(block, other): (Vec<u8>, _)| vec![(symbols(), block.clone()), other, (lz(Level::default()), block)];
+    assert_engines_agree_on_batches(device, cases.into_iter().map(batch));
+}
 
-    #[test]
-    fn engines_agree_on_transforms(mut blocks in prop::collection::vec(transformed(150_000), 1..12), plain in (plan(), testing::data(9000))) {
-        let Some(device) = &*DEVICE else { return Ok(()) };
+#[test]
+fn engines_agree_on_transforms() {
+    let Some(device) = &*DEVICE else { return };
+    let parts = (prop::collection::vec(transformed(150_000), 1..12), (plan(), testing::data(9000)));
+    let batches = testing::cases(RANDOM_CASES, parts).map(|(mut blocks, plain)| {
         blocks.insert(blocks.len() / 2, plain);
-        assert_engines_agree(device, blocks);
-    }
+        blocks
+    });
+    assert_engines_agree_on_batches(device, batches);
+}
 
-    #[test]
-    fn engines_accept_and_reject_the_same_transformed_bodies((plan, block) in transformed(20_000), seed: u64) {
-        let Some(device) = &*DEVICE else { return Ok(()) };
-        assert_damaged_bodies_fare_alike(device, plan, &block, seed, 60);
-    }
+#[test]
+fn engines_accept_and_reject_the_same_transformed_bodies() {
+    let Some(device) = &*DEVICE else { return };
+    assert_damaged_bodies_fare_alike(device, testing::cases(RANDOM_CASES, transformed(20_000)), 60);
+}
 
-    #[test]
-    fn engines_accept_and_reject_the_same_sequences(size in 1..40_000usize, seed: u64) {
-        let Some(device) = &*DEVICE else { return Ok(()) };
-        assert_sequences_fare_alike(device, size, seed, 40);
-    }
+#[test]
+fn engines_accept_and_reject_the_same_sequences() {
+    let Some(device) = &*DEVICE else { return };
+    let cases = testing::cases(RANDOM_CASES, (1..40_000usize, any::<u64>()));
+    assert_engines_judge_alike(device, cases.map(|(size, seed)| random_sequences(size, seed, 40)));
 }

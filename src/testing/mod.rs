@@ -1,7 +1,8 @@
-//! Seeded data for the unit tests.
+//! What the unit tests share: seeded data, and checks that a test had something to test.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{RngSeed, TestRunner};
 
 use crate::api::Level;
 
@@ -9,8 +10,42 @@ use crate::api::Level;
 mod opencl;
 #[path = "../../tests/common/shapes.rs"]
 mod shapes;
+#[path = "../../tests/common/skip.rs"]
+mod skip;
 pub use opencl::no_opencl;
 pub use shapes::{Random, Shape, sizes_around};
+pub use skip::skip_without;
+
+/// Counts the inputs that a decoder accepted and refused, so that a test can prove that it saw both outcomes.
+#[derive(Debug, Default)]
+pub struct Verdicts {
+    accepted: usize,
+    refused: usize,
+}
+
+impl Verdicts {
+    pub fn record(&mut self, is_accepted: bool) {
+        *(if is_accepted { &mut self.accepted } else { &mut self.refused }) += 1;
+    }
+
+    #[track_caller]
+    pub fn assert_both_seen(&self, inputs: &str) {
+        assert!(
+            self.accepted > 0 && self.refused > 0,
+            "the test needs accepted and refused {inputs}, but had {self:?}"
+        );
+    }
+}
+
+/// Reports a skip if this build has vector code that the processor cannot run. A test would then reach only the
+/// portable code.
+#[track_caller]
+pub fn expect_simd() {
+    #[cfg(target_arch = "x86_64")]
+    if crate::sys::simd::Avx2::detect().is_none() {
+        skip_without("AVX2");
+    }
+}
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -20,6 +55,12 @@ pub fn seeded(cases: u32) -> ProptestConfig {
         max_shrink_iters: 64,
         ..Default::default()
     }
+}
+
+/// Draws `count` seeded values. Unlike `proptest!`, this lets a test assert something about its cases as a whole.
+pub fn cases<S: Strategy>(count: u32, strategy: S) -> impl Iterator<Item = S::Value> {
+    let mut runner = TestRunner::new(seeded(count));
+    (0..count).map(move |_| strategy.new_tree(&mut runner).unwrap().current())
 }
 
 /// One to three stretches of different shapes.

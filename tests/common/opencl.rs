@@ -5,8 +5,10 @@ use std::sync::Once;
 
 /// Fails if OpenCL is required, and otherwise says that the kernels go untested.
 pub fn no_opencl() {
-    let required = std::env::var_os("WARPACK_REQUIRE_OPENCL").is_some_and(|value| value == "1");
-    assert!(!required, "WARPACK_REQUIRE_OPENCL=1, but there is no OpenCL device");
+    for variable in ["WARPACK_REQUIRE_ALL", "WARPACK_REQUIRE_OPENCL"] {
+        let required = std::env::var_os(variable).is_some_and(|value| value == "1");
+        assert!(!required, "{variable}=1, but there is no OpenCL device");
+    }
     static SAID: Once = Once::new();
     // Written directly, because the test harness hides what passing tests print.
     let message = b"\nNOTE: there is no OpenCL device, so the kernel tests DID NOT RUN\n";

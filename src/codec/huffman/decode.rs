@@ -41,9 +41,8 @@ impl Decoder {
         let Self { table, splits } = self;
         #[cfg(target_arch = "x86_64")]
         {
-            use super::unpack_avx2::{LANES, MAX_SPLIT, VectorCode};
-            let suits = out.len() >= LANES * splits.size && splits.size <= MAX_SPLIT;
-            if let Some(avx2) = crate::sys::simd::Avx2::detect().filter(|_| suits) {
+            use super::unpack_avx2::{VectorCode, suits};
+            if let Some(avx2) = crate::sys::simd::Avx2::detect().filter(|_| suits(out.len(), splits.size)) {
                 let code = VectorCode::new(avx2, code);
                 splits.decode_in_groups(bits, out, |bits, starts, out| code.unpack(bits, starts, out))?;
             }

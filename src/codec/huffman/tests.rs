@@ -6,7 +6,7 @@ use super::unpack::{self, DecodeTable};
 use super::*;
 use crate::codec::SLACK;
 use crate::codec::samples::geometry;
-use crate::testing::{self, Random, Shape};
+use crate::testing::{self, Random, Shape, Verdicts};
 
 fn fast_encode(streams: &[&[u8]], geometry: Geometry) -> Vec<u8> {
     let limit = streams.iter().map(|stream| 5 * stream.len()).sum();
@@ -23,6 +23,14 @@ fn fast_decode(coded: &[u8], size: usize, geometry: Geometry, filler: u8) -> Opt
     Some(out)
 }
 
+/// Checks that a Huffman-coded segment of `size` bytes goes to the vector decoder, where the build has one.
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn assert_takes_the_widest_path(size: usize, geometry: Geometry) {
+    testing::expect_simd();
+    #[cfg(target_arch = "x86_64")]
+    assert!(size <= geometry.segment_size() && unpack_avx2::suits(size, geometry.split_size()));
+}
+
 #[test]
 fn a_small_segment_has_the_bytes_that_the_spec_gives() {
     let symbols = [[0u8, 0, 1, 2]; 4].concat();
@@ -33,6 +41,7 @@ fn a_small_segment_has_the_bytes_that_the_spec_gives() {
 #[test]
 fn every_shape_matches_the_reference_at_every_boundary() {
     let geometry = Geometry::new(8, 15).unwrap();
+    assert_takes_the_widest_path(64 * 256, geometry);
     for shape in Shape::ALL {
         for size in testing::sizes_around(&[0, 32, 256, 8 * 256, 11 * 256, 64 * 256, 81 * 256, 1 << 15, 2 << 15]) {
             let data = shape.bytes(size, 1);
@@ -78,10 +87,15 @@ fn random_lengths(random: &mut Random) -> [u8; 256] {
 #[test]
 fn a_damaged_split_in_the_widest_path_is_judged_as_the_reference_judges_it() {
     let data = Shape::Text.bytes(70_000, 4);
-    for damaged in testing::mutations(&fast_encode(&[&data], Geometry::DEFAULT), 1).take(40) {
+    assert_takes_the_widest_path(data.len(), Geometry::DEFAULT);
+    let (coded, mut verdicts) = (fast_encode(&[&data], Geometry::DEFAULT), Verdicts::default());
+    assert!(coded.len() < data.len(), "the segment is raw");
+    for damaged in testing::mutations(&coded, 1).take(40) {
         let expected = reference::decode(&damaged, &[data.len()], Geometry::DEFAULT);
         assert!(fast_decode(&damaged, data.len(), Geometry::DEFAULT, 9) == expected);
+        verdicts.record(expected.is_some());
     }
+    verdicts.assert_both_seen("sections");
 }
 
 #[test]
@@ -90,7 +104,9 @@ fn every_word_of_any_complete_code_decodes_on_the_widest_path() {
     for lengths in (0..200).map(|_| random_lengths(&mut random)).chain([[8; 256]]).collect::<Vec<_>>() {
         let symbols: Vec<u8> = (0..=255).filter(|&symbol| lengths[usize::from(symbol)] != 0).collect();
         let data: Vec<u8> = (0..21_000).map(|_| symbols[random.below(symbols.len())]).collect();
+        assert_takes_the_widest_path(data.len(), geometry);
         let body = reference::encode_with_lengths(&data, &lengths, geometry);
+        assert_ne!(body.len(), data.len(), "the segment would be read as raw");
         let (segment, mut out) = (Segment { coded: 0..body.len(), plain: 0..data.len() }, vec![0; data.len()]);
         Decoder::default().decode(&body, &[segment], geometry, &mut out).unwrap();
         assert!(out == data, "{lengths:?}");
@@ -120,7 +136,8 @@ proptest! {
 
     #[test]
     fn the_portable_loops_match_the_detected_ones(data in testing::data(20_000)) {
-        let Some(code) = Code::optimal(&histogram(&data)) else { return Ok(()) };
+        testing::expect_simd();
+        let code = Code::optimal(&histogram(&data)).ok_or(TestCaseError::reject("fewer than two symbols"))?;
         let [portable, detected] = [pack::pack_portable, pack::pack].map(|pack| {
             let (mut sizes, mut bits) = (vec![0; 2 * data.len().div_ceil(512)], vec![0; 2 * data.len() + 16]);
             pack(&code, &data, 512, &mut sizes, &mut bits);
@@ -132,14 +149,19 @@ proptest! {
         unpack::unpack_portable(&table, &portable.1, [0], &mut out);
         prop_assert_eq!(out, data);
     }
+}
 
-    #[test]
-    fn damage_is_judged_as_the_reference_judges_it(data in testing::data(40_000), geometry in geometry(), seed: u64) {
-        let coded = fast_encode(&[&data], geometry);
-        for damaged in testing::mutations(&coded, seed).take(12) {
+#[test]
+fn damage_is_judged_as_the_reference_judges_it() {
+    let mut verdicts = Verdicts::default();
+    for (data, geometry, seed) in testing::cases(96, (testing::data(40_000), geometry(), any::<u64>())) {
+        for damaged in testing::mutations(&fast_encode(&[&data], geometry), seed).take(12) {
             let expected = reference::decode(&damaged, &[data.len()], geometry);
-            prop_assert_eq!(&fast_decode(&damaged, data.len(), geometry, 0), &expected);
-            prop_assert_eq!(&fast_decode(&damaged, data.len(), geometry, 0xff), &expected);
+            for filler in [0, 0xff] {
+                assert!(fast_decode(&damaged, data.len(), geometry, filler) == expected, "seed {seed}");
+            }
+            verdicts.record(expected.is_some());
         }
     }
+    verdicts.assert_both_seen("sections");
 }

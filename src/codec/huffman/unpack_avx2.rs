@@ -15,11 +15,16 @@ use crate::sys::simd::{Avx2, from_u8s, from_u16s, to_halves, to_u16s};
 
 const WIDTH: usize = 32;
 /// Two sets of lanes take turns, so that one's loads are done by the time it decodes again.
-pub(super) const LANES: usize = 2 * WIDTH;
+const LANES: usize = 2 * WIDTH;
 /// Offsets into a set's bits must fit 16 bits.
-pub(super) const MAX_SPLIT: usize = 1024;
+const MAX_SPLIT: usize = 1024;
 const SYMBOLS_PER_LOAD: usize = 4;
 const _: () = assert!(MAX_CODE_BITS == 11, "the limits and planes are laid out for 11 bits");
+
+/// Whether a segment has a whole split for every lane, and splits that are short enough for this decoder.
+pub(super) fn suits(segment_size: usize, split_size: usize) -> bool {
+    segment_size >= LANES * split_size && split_size <= MAX_SPLIT
+}
 
 /// A code in the form that the vector loop needs.
 pub(super) struct VectorCode {

@@ -50,4 +50,5 @@ pub fn damaged_parts(parts: &Parts, seed: u64) -> impl Iterator<Item = Parts> {
         }
         damaged
     })
+    .filter(move |damaged| damaged != parts)
 }

@@ -6,7 +6,7 @@ use super::vector::Portable;
 use super::*;
 use crate::api::{Compression, Level};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
-use crate::testing::{self, Shape};
+use crate::testing::{self, Shape, Verdicts};
 
 fn parts_of(streams: &streams::Streams) -> Parts {
     Parts { streams: streams.coded().map(<[u8]>::to_vec), offset_bits: streams.offset_bits().to_vec() }
@@ -50,6 +50,7 @@ fn a_small_block_has_the_streams_that_the_spec_gives() {
 
 #[test]
 fn every_level_matches_the_reference_at_every_boundary() {
+    testing::expect_simd();
     let mut encoder = Encoder::default();
     for (level, shape) in testing::levels().flat_map(|level| Shape::ALL.map(|shape| (level, shape))) {
         for size in testing::sizes_around(&[2, 7, 33, 65, SPLIT_SIZE, SPLIT_SIZE + 6, 2 * SPLIT_SIZE + 64]) {
@@ -127,13 +128,20 @@ proptest! {
         prop_assert!(parts.decode(size).as_ref() == Some(&block));
         prop_assert!(fast_decode(&parts, size) == Some(block));
     }
+}
 
-    #[test]
-    fn damage_is_judged_as_the_reference_judges_it(size in 1..20_000usize, seed: u64) {
+#[test]
+fn damage_is_judged_as_the_reference_judges_it() {
+    testing::expect_simd();
+    let mut verdicts = Verdicts::default();
+    for (size, seed) in testing::cases(90, (1..20_000usize, any::<u64>())) {
         for damaged in damaged_parts(&random_block(size, seed).1, seed).take(60) {
-            prop_assert!(fast_decode(&damaged, size) == damaged.decode(size));
+            let expected = damaged.decode(size);
+            assert!(fast_decode(&damaged, size) == expected, "{size} bytes, seed {seed}");
+            verdicts.record(expected.is_some());
         }
     }
+    verdicts.assert_both_seen("streams");
 }
 
 #[test]

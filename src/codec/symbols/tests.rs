@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::codec::SLACK;
-use crate::testing::{self, Shape};
+use crate::testing::{self, Shape, Verdicts};
 
 /// The decoder as `spec/symbols.md` states it.
 fn reference_decode(mut body: &[u8], size: usize) -> Option<Vec<u8>> {
@@ -58,15 +58,18 @@ fn training_learns_whole_words() {
     assert!(body_of(&block).len() < block.len() / 5);
 }
 
-proptest! {
-    #![proptest_config(testing::seeded(60))]
-
-    #[test]
-    fn damage_is_judged_as_the_reference_judges_it(block in testing::data(12_000), seed: u64) {
-        prop_assume!(!block.is_empty());
+#[test]
+fn damage_is_judged_as_the_reference_judges_it() {
+    let mut verdicts = Verdicts::default();
+    let blocks = testing::data(12_000).prop_filter("an empty block", |block| !block.is_empty());
+    for (block, seed) in testing::cases(60, (blocks, any::<u64>())) {
         for damaged in testing::mutations(&body_of(&block), seed).take(60) {
             let expected = reference_decode(&damaged, block.len());
-            prop_assert!(fast_decode(&damaged, block.len(), 0) == expected && fast_decode(&damaged, block.len(), 9) == expected);
+            for filler in [0, 9] {
+                assert!(fast_decode(&damaged, block.len(), filler) == expected, "seed {seed}");
+            }
+            verdicts.record(expected.is_some());
         }
     }
+    verdicts.assert_both_seen("bodies");
 }

@@ -1,12 +1,10 @@
-use std::collections::BTreeMap;
-
-use proptest::prelude::*;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::api::Compression;
 use crate::codec::CpuEngine;
 use crate::codec::samples::proposal_and_block;
-use crate::testing::{self, Random, Shape};
+use crate::testing::{self, Random, Shape, Verdicts};
 
 /// An array of `count` numbers behind a header of `lead` bytes, with a ragged tail.
 fn numbers(lead: usize, width: usize, count: usize, mut value: impl FnMut(&mut Random) -> u64) -> Vec<u8> {
@@ -80,29 +78,40 @@ fn heads_that_break_a_rule_are_refused() {
     }
 }
 
-proptest! {
-    #![proptest_config(testing::seeded(200))]
-
-    #[test]
-    fn every_transform_comes_back_as_the_reference_says((proposal, block) in proposal_and_block(150_000)) {
+#[test]
+fn every_transform_comes_back_as_the_reference_says() {
+    let (mut index_bits, mut mappings) = (BTreeSet::new(), BTreeSet::new());
+    for (proposal, block) in testing::cases(200, proposal_and_block(150_000)) {
         let mut inner = vec![0xaa; 999];
-        let Some(transform) = Transform::apply(proposal, &block, &mut inner) else { return Ok(()) };
-        prop_assert_eq!(Transform::read(transform.kind(), block.len(), &transform.to_head()), Ok(transform.clone()));
-        prop_assert!(reference::undo(&transform, &inner) == block);
+        let Some(transform) = Transform::apply(proposal, &block, &mut inner) else { continue };
+        match &transform {
+            Transform::Bitpack(_, dictionary) => index_bits.insert(dictionary.bits),
+            Transform::Planes(_, mapping) => mappings.insert(*mapping as usize),
+        };
+        assert_eq!(Transform::read(transform.kind(), block.len(), &transform.to_head()), Ok(transform.clone()));
+        assert!(reference::undo(&transform, &inner) == block, "{proposal:?}");
         // Any inner bytes are valid.
         for inner in [Shape::Random.bytes(inner.len(), 1), inner] {
             let mut out = vec![0x77; block.len()];
             transform.undo(&inner, &mut out);
-            prop_assert!(out == reference::undo(&transform, &inner));
+            assert!(out == reference::undo(&transform, &inner), "{proposal:?}");
         }
     }
+    assert_eq!((index_bits, mappings.len()), (bitpack::INDEX_BITS.into(), Mapping::ALL.len()), "a form went untested");
+}
 
-    #[test]
-    fn a_census_counts_every_element((proposal, block) in proposal_and_block(40_000)) {
+#[test]
+fn a_census_counts_every_element() {
+    let mut verdicts = Verdicts::default();
+    for (proposal, block) in testing::cases(200, proposal_and_block(40_000)) {
         let (Proposal::Bitpack(array) | Proposal::Planes(array, _)) = proposal;
         let mut expected = BTreeMap::new();
-        reference::elements(array, &block)[..array.count()].iter().for_each(|&value| *expected.entry(value).or_insert(0) += 1);
+        for &value in &reference::elements(array, &block)[..array.count()] {
+            *expected.entry(value).or_insert(0) += 1;
+        }
         let counted = census::count(array, &block, MAX_DISTINCT).map(BTreeMap::from_iter);
-        prop_assert_eq!(counted, Some(expected).filter(|expected| expected.len() <= MAX_DISTINCT));
+        verdicts.record(counted.is_some());
+        assert_eq!(counted, Some(expected).filter(|expected| expected.len() <= MAX_DISTINCT));
     }
+    verdicts.assert_both_seen("arrays");
 }

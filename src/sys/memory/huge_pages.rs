@@ -86,7 +86,6 @@ impl HugePage {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
     use std::os::unix::fs::FileExt;
 
     use super::*;
@@ -101,7 +100,7 @@ mod tests {
     fn a_page_keeps_what_was_there_and_survives_a_cut() {
         let file = tempfile::tempfile_in("/dev/shm").ok().filter(|_| kernel_can_collapse());
         let Some((pages, file)) = file.and_then(|file| Some((HugePages::of(&file)?, file))) else {
-            return std::io::stderr().write_all(b"\nNOTE: the test of huge pages DID NOT RUN\n").unwrap();
+            return crate::testing::skip_without("huge pages in /dev/shm");
         };
         let offset = HUGE_PAGE as u64;
         file.write_all_at(b"old", offset).unwrap();
