@@ -37,9 +37,9 @@ impl CpuEngine {
         };
         let (head, body) = body.split_at_mut(transform.head_size());
         head.copy_from_slice(&transform.to_head());
-        let (inner, room) = (&self.inner, largest_useful - head.len());
-        let encoded = encode_inner(&mut self.lz, plan, inner, (body, room), watcher)?.or_else(|| {
-            body[..room].get_mut(..inner.len())?.copy_from_slice(inner);
+        let (inner, max_size) = (&self.inner, largest_useful - head.len());
+        let encoded = encode_inner(&mut self.lz, plan, inner, (body, max_size), watcher)?.or_else(|| {
+            body[..max_size].get_mut(..inner.len())?.copy_from_slice(inner);
             Some((Coding::STORED, inner.len()))
         });
         Ok(encoded.map(|(coding, size)| (Coding { transform: Some(transform.kind()), ..coding }, head.len() + size)))
@@ -91,10 +91,10 @@ fn encode_inner(
     encoder: &mut lz::Encoder,
     plan: Plan,
     inner: &[u8],
-    (body, room): (&mut [u8], usize),
+    (body, max_size): (&mut [u8], usize),
     watcher: Watcher,
 ) -> Encoded {
-    let limit = room.min(inner.len().saturating_sub(1));
+    let limit = max_size.min(inner.len().saturating_sub(1));
     let coding = match plan.coding.stages {
         _ if inner.is_empty() => return Ok(None),
         Stages::Stored => return Ok(None),
@@ -104,7 +104,7 @@ fn encode_inner(
         Stages::Lz => {
             let streams = encoder.encode_watched(inner, plan.lz, watcher)?;
             let sizes = streams.sizes();
-            if sizes.pays(inner.len()) {
+            if sizes.is_worthwhile(inner.len()) {
                 let (head, section) = body.split_at_mut(sizes.offset_bits().end);
                 head[..lz::HEADER_SIZE].copy_from_slice(sizes.to_words().map(u32::to_le_bytes).as_flattened());
                 head[sizes.offset_bits()].copy_from_slice(streams.offset_bits());

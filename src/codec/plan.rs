@@ -19,7 +19,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(compression: Compression, block: &[u8], trial: &mut lz::Encoder) -> Self {
+    pub(super) fn new(compression: Compression, block: &[u8], trial_encoder: &mut lz::Encoder) -> Self {
         let plain = |coding| Self { transform: None, coding, lz: Parameters::of(compression.level) };
         let sample = match compression.codec {
             Codec::Store => return plain(Coding::STORED),
@@ -33,10 +33,10 @@ impl Plan {
         let chosen = sample.and_then(|sample| match compression.codec {
             Codec::Bitpack => lz.packed(&sample, 4, &WIDTHS),
             Codec::Planes => lz.in_planes(&sample, |_| true),
-            _ if sample.has_columns() => {
-                lz.packed(&sample, WORTHWHILE_PACKING, &WIDTHS).or_else(|| lz.in_planes_if_better(&sample, trial))
-            }
-            _ if sample.is_nearly_flat() => randomness::looks_random(block).then(|| plain(Coding::STORED)),
+            _ if sample.has_columns() => lz
+                .packed(&sample, WORTHWHILE_PACKING, &WIDTHS)
+                .or_else(|| lz.in_planes_if_better(&sample, trial_encoder)),
+            _ if sample.is_nearly_uniform() => randomness::looks_random(block).then(|| plain(Coding::STORED)),
             _ => lz.packed(&sample, WORTHWHILE_PACKING, &[1]),
         });
         chosen.unwrap_or(lz)
@@ -62,12 +62,12 @@ impl Plan {
         })
     }
 
-    fn in_planes_if_better(self, sample: &BlockSample, trial: &mut lz::Encoder) -> Option<Self> {
+    fn in_planes_if_better(self, sample: &BlockSample, trial_encoder: &mut lz::Encoder) -> Option<Self> {
         self.in_planes(sample, |choice| {
             if !sample.has_repeats() {
                 return choice.cost * 100 < sample.plain_cost * 98;
             }
-            let streams = trial.encode(&sample.bytes, Parameters::of(Level::default()));
+            let streams = trial_encoder.encode(&sample.bytes, Parameters::of(Level::default()));
             let coded: u64 = streams.coded().iter().map(|stream| entropy::cost(stream.iter().copied())).sum();
             let lz_cost = coded + 8 * entropy::UNIT * streams.offset_bits().len() as u64;
             // Where even a sample has matches, the whole block has far more, unless its values drift.

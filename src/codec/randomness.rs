@@ -11,12 +11,12 @@ const ANCHOR_SLOT_BITS: u32 = 14;
 /// Whether the block's bytes are evenly spread and none of its stretches comes twice.
 pub(super) fn looks_random(block: &[u8]) -> bool {
     let Some(last_region) = block.last_chunk::<REGION>() else { return false };
-    block.as_chunks::<REGION>().0.iter().chain([last_region]).all(is_flat) && !has_repeats(block)
+    block.as_chunks::<REGION>().0.iter().chain([last_region]).all(is_uniform) && !has_repeats(block)
 }
 
 /// Counts the pairs of equal bytes in a sample. The limit is 4% above chance: seven standard
 /// deviations, and half of what a Huffman code needs to be kept.
-fn is_flat(region: &[u8; REGION]) -> bool {
+fn is_uniform(region: &[u8; REGION]) -> bool {
     const SAMPLED: u32 = (REGION / SAMPLE_DISTANCE * SAMPLE) as u32;
     const MAX_PAIRS: u32 = SAMPLED * (SAMPLED - 1) / 2 / 256 * 104 / 100;
     let (mut counts, mut pairs) = ([0u32; 256], 0);

@@ -15,9 +15,9 @@ pub struct Sample {
     pub body: Vec<u8>,
 }
 
-/// A sample of up to about `most` bytes for each `stages` that has a Huffman section, with each split log and each
+/// A sample of up to about `max_size` bytes for each `stages` that has a Huffman section, with each split log and each
 /// segment log; and as many for each of the other two that can make a body shorter.
-pub fn of_every_coding(most: usize, seed: u64) -> impl Iterator<Item = Sample> {
+pub fn of_every_coding(max_size: usize, seed: u64) -> impl Iterator<Item = Sample> {
     let mut random = Random::new(seed);
     let logs = Geometry::SPLIT_LOGS.flat_map(|split| Geometry::SEGMENT_LOGS.map(move |segment| (split, segment)));
     let codings = logs.flat_map(|(split, segment)| {
@@ -25,7 +25,7 @@ pub fn of_every_coding(most: usize, seed: u64) -> impl Iterator<Item = Sample> {
     });
     codings.map(move |bytes| {
         let coding = Coding::from_bytes(bytes).unwrap();
-        std::iter::repeat_with(|| attempt(coding, 1 + random.below(most), &mut random)).flatten().next().unwrap()
+        std::iter::repeat_with(|| attempt(coding, 1 + random.below(max_size), &mut random)).flatten().next().unwrap()
     })
 }
 
@@ -63,11 +63,11 @@ pub fn geometry() -> impl Strategy<Value = Geometry> {
 }
 
 /// A block of numbers drawn from few or many values, with strays, and a transform of any form to try on it.
-pub fn proposal_and_block(most: usize) -> impl Strategy<Value = (Proposal, Vec<u8>)> {
+pub fn proposal_and_block(max_size: usize) -> impl Strategy<Value = (Proposal, Vec<u8>)> {
     (0..4usize, 0..5usize, any::<u64>()).prop_map(move |(width_log, form, seed)| {
         let (mut random, width) = (Random::new(seed), 1 << width_log);
         let near_a_split = (1 + random.below(2)) * SPLIT_ELEMENTS * width + random.below(19) - 9;
-        let size = [1024 + random.below(most - 1024), near_a_split.min(most)][random.below(2)];
+        let size = [1024 + random.below(max_size - 1024), near_a_split.min(max_size)][random.below(2)];
         let array = Array::new(width, random.below(width) * random.below(2), size).unwrap();
         let distinct = [1, 2, 3, 4, 5, 16, 17, 256, 260, 1020, 1 << 30][random.below(11)];
         let (rarity, step) = (1 << (7 + random.below(14)), [0, 0, 1][random.below(3)]);

@@ -42,7 +42,7 @@ pub fn valid_archive(seed: u64) -> Vec<u8> {
             archive[place] &= !(header::Header::HAS_IDENTITY as u8);
         }
     }
-    seal(archive)
+    fix_checksums(archive)
 }
 
 /// Runs one command on the input, as a file or as a stream; its checksum chooses. Extraction must leave
@@ -53,19 +53,21 @@ pub fn read_archive(input: &[u8]) {
 
 /// Does the work of `read_archive`, and returns whether the command succeeded.
 pub(super) fn check_archive(input: &[u8]) -> bool {
-    let (archive, scratch) = (seal(input.to_vec()), tempfile::tempdir().expect("a temporary directory"));
+    let (archive, scratch) = (fix_checksums(input.to_vec()), tempfile::tempdir().expect("a temporary directory"));
     let (path, choice) = (scratch.path().join("archive"), crc32fast::hash(input) as u8);
     std::fs::write(&path, &archive).expect("a temporary file");
     let input = if choice & 1 == 0 { Input::path(&path) } else { Input::reader(&archive[..]) };
     let selectors = Vec::from_iter((choice & 2 == 0).then(|| "[ab]".into()));
     let read = ReadOptions { engine: ENGINE, selectors, ..ReadOptions::default() };
-    let (mut room, notify) = (&mut vec![0; MAX_OUTPUT][..], &mut |_| {});
+    let (mut output, notify) = (&mut vec![0; MAX_OUTPUT][..], &mut |_| {});
     let outcome = match choice >> 2 & 7 {
         0 => crate::ops::verify(input, &read, notify).map(drop),
         1 => crate::ops::list(input, &read, notify, &mut |_| ControlFlow::Continue(())),
-        2 => crate::ops::cat(input, "a".as_ref(), 5..u64::MAX, &mut room, &read, notify),
-        3 | 4 => crate::ops::to_tar(input, Output::writer(room), &ToTarOptions { read, ..Default::default() }, notify)
-            .map(drop),
+        2 => crate::ops::cat(input, "a".as_ref(), 5..u64::MAX, &mut output, &read, notify),
+        3 | 4 => {
+            crate::ops::to_tar(input, Output::writer(output), &ToTarOptions { read, ..Default::default() }, notify)
+                .map(drop)
+        }
         _ => {
             let existing =
                 [crate::api::Existing::Report, crate::api::Existing::Overwrite][usize::from(choice >> 6 & 1)];
@@ -79,20 +81,20 @@ pub(super) fn check_archive(input: &[u8]) -> bool {
             extracted.map(drop)
         }
     };
-    drop(unlock(scratch.path()));
+    drop(make_removable(scratch.path()));
     outcome.is_ok()
 }
 
 /// Lets the scratch directory be removed, whatever modes were restored in it.
-fn unlock(path: &std::path::Path) -> std::io::Result<()> {
+fn make_removable(path: &std::path::Path) -> std::io::Result<()> {
     std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
     let children =
         Vec::from_iter(path.read_dir()?.flatten().filter(|child| child.file_type().is_ok_and(|kind| kind.is_dir())));
-    children.iter().try_for_each(|child| unlock(&child.path()))
+    children.iter().try_for_each(|child| make_removable(&child.path()))
 }
 
 /// Gives the header, and each frame that has a marker, the offset and the checksums that it should have.
-fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
+fn fix_checksums(mut bytes: Vec<u8>) -> Vec<u8> {
     let end_with_crc = |part: &mut [u8]| {
         let (covered, crc) = part.split_at_mut(part.len() - 4);
         crc.copy_from_slice(&crc32fast::hash(covered).to_le_bytes());
@@ -105,10 +107,10 @@ fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
         let size = (u32::from_le_bytes([head[4], head[5], head[6], head[7]]) as usize).min(rest.len());
         let payload = &mut rest[..size];
         match head[3] {
-            1 | 4 if size > 16 => seal_coded(&mut payload[16..], BLOCK_HEADER_SIZE),
-            5 => seal_coded(payload, BLOCK_HEADER_SIZE),
+            1 | 4 if size > 16 => fix_original_crc(&mut payload[16..], BLOCK_HEADER_SIZE),
+            5 => fix_original_crc(payload, BLOCK_HEADER_SIZE),
             2 if size >= BLOCK_FRAME_PREFIX => {
-                seal_coded(&mut payload[8..], BLOCK_FRAME_PREFIX - 8);
+                fix_original_crc(&mut payload[8..], BLOCK_FRAME_PREFIX - 8);
                 end_with_crc(&mut payload[..BLOCK_FRAME_PREFIX]);
             }
             _ => {}
@@ -121,7 +123,7 @@ fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-fn seal_coded(coded: &mut [u8], body_start: usize) {
+fn fix_original_crc(coded: &mut [u8], body_start: usize) {
     let Some((head, body)) = coded.split_at_mut_checked(body_start) else { return };
     let size = u32::from_le_bytes([head[0], head[1], head[2], head[3]]) as usize;
     let coding = Coding::from_bytes([head[8], head[9], head[10]]).ok().filter(|_| (1..MAX_OUTPUT).contains(&size));

@@ -46,8 +46,8 @@ pub(super) fn check_body(codec: Codec, input: &[u8]) -> Option<bool> {
 pub fn valid_body(codec: Codec, seed: u64) -> Vec<u8> {
     let mut random = Random::new(seed);
     let (shape, width) = (Shape::ALL[random.below(Shape::ALL.len())], 1 << random.below(4));
-    let most = 1 << (8 + random.below(8));
-    let mut original = shape.bytes(64 + random.below(most), seed);
+    let max_size = 1 << (8 + random.below(8));
+    let mut original = shape.bytes(64 + random.below(max_size), seed);
     if matches!(codec, Codec::Bitpack | Codec::Planes) {
         original =
             original.iter().flat_map(|&byte| (u64::from(byte) * 259).to_le_bytes().into_iter().take(width)).collect();

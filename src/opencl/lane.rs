@@ -56,7 +56,7 @@ impl<'a> Lane<'a> {
         let mut end = 0;
         let places = original_sizes
             .map(|original_size| {
-                let place = Place { start: end, original_size, body: end, room: original_size - 1 };
+                let place = Place { start: end, original_size, body: end, max_body_size: original_size - 1 };
                 end = place.end();
                 place
             })
@@ -92,7 +92,7 @@ impl<'a> Lane<'a> {
     pub fn encode(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<EncodedBody>> {
         // A blocking write may return before the data is on the device.
         self.transfers.finish()?;
-        let _turn = self.device.take_turn();
+        let _kernel_lock = self.device.take_turn();
         let mut transforms = vec![None; blocks.len()];
         if blocks.iter().any(|(_, plan)| plan.transform.is_some()) {
             let proposals: Vec<_> = blocks.iter().map(|&(place, plan)| (place, plan.transform)).collect();
@@ -143,7 +143,7 @@ impl<'a> Lane<'a> {
         let mut results = self.coder.encode(&self.compute, &self.inner, &inner_blocks, &self.bodies)?;
         let mut copies = Vec::new();
         for (result, &Transformed { transform, inner, .. }) in results.iter_mut().zip(&blocks) {
-            if result.is_none() && inner.original_size <= inner.room {
+            if result.is_none() && inner.original_size <= inner.max_body_size {
                 copies.push([inner.start, inner.body, inner.original_size]);
                 *result = Some((Coding::STORED, inner.original_size));
             }
@@ -162,7 +162,7 @@ impl<'a> Lane<'a> {
                 start: end,
                 original_size: transform.inner_size(),
                 body: original.body + head_size,
-                room: original.room - head_size,
+                max_body_size: original.max_body_size - head_size,
             };
             end = inner.end();
             Transformed { original, transform, inner }
@@ -174,7 +174,7 @@ impl<'a> Lane<'a> {
     /// Turns uploaded bodies into originals.
     pub fn decode(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<Result<(), Corrupt>>> {
         self.transfers.finish()?;
-        let _turn = self.device.take_turn();
+        let _kernel_lock = self.device.take_turn();
         let (mut plain, mut transformed, mut inner_layouts, mut with_symbols) = (vec![], vec![], vec![], vec![]);
         let routes = Vec::from_iter(blocks.iter().map(|&(place, layout)| match layout {
             Layout::Plain { inner, .. } => {
@@ -230,9 +230,9 @@ impl<'a> Lane<'a> {
         kernels.copy(&self.compute, &self.bodies, &copies, &self.inner)?;
         let mut decoded = self.coder.decode(&self.compute, &self.bodies, &coded, &self.inner)?.into_iter();
         let verdicts = Vec::from_iter(layouts.iter().map(|layout| layout.is_none() || decoded.next() == Some(true)));
-        let whole: Vec<_> =
-            arranged.into_iter().zip(&verdicts).filter_map(|(block, &is_whole)| is_whole.then_some(block)).collect();
-        kernels.undo(&self.compute, &whole, &self.inner, &self.originals).map(|()| verdicts)
+        let intact: Vec<_> =
+            arranged.into_iter().zip(&verdicts).filter_map(|(block, &is_intact)| is_intact.then_some(block)).collect();
+        kernels.undo(&self.compute, &intact, &self.inner, &self.originals).map(|()| verdicts)
     }
 
     /// The device memory that a lane which has only decoded holds besides originals and bodies.

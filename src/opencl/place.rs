@@ -26,7 +26,7 @@ pub(crate) struct Place {
     pub original_size: usize,
     /// Where its coded form starts, and how long that may be.
     pub(super) body: usize,
-    pub(super) room: usize,
+    pub(super) max_body_size: usize,
 }
 
 impl Place {

@@ -56,8 +56,8 @@ fn device_encode(lane: &mut Lane, blocks: &[(Plan, Vec<u8>)]) -> Vec<Option<(Cod
         lane.upload(Side::Original, place, original).unwrap();
         lane.upload(Side::Body, place, &vec![0xd7; original.len()]).unwrap();
     }
-    let orders: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, block.0)).collect();
-    let sizes = lane.encode(&orders).unwrap();
+    let requests: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, block.0)).collect();
+    let sizes = lane.encode(&requests).unwrap();
     assert_eq!(sizes.len(), blocks.len());
     places
         .iter()
@@ -72,8 +72,8 @@ fn device_decode(lane: &mut Lane, blocks: &[(Layout, Vec<u8>)]) -> Vec<Option<Ve
         lane.upload(Side::Body, place, body).unwrap();
         lane.upload(Side::Original, place, &vec![0xd7; layout.original_size()]).unwrap();
     }
-    let orders: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, &block.0)).collect();
-    let verdicts = lane.decode(&orders).unwrap();
+    let requests: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, &block.0)).collect();
+    let verdicts = lane.decode(&requests).unwrap();
     assert_eq!(verdicts.len(), blocks.len());
     places
         .iter()
@@ -330,8 +330,8 @@ fn engines_agree_where_a_census_overflows_and_where_planes_outgrow_lz() {
     assert_engines_agree(device, blocks);
 }
 
-fn transformed(most: usize) -> impl Strategy<Value = (Plan, Vec<u8>)> {
-    (plan(), proposal_and_block(most))
+fn transformed(max_size: usize) -> impl Strategy<Value = (Plan, Vec<u8>)> {
+    (plan(), proposal_and_block(max_size))
         .prop_map(|(plan, (proposal, block))| (Plan { transform: Some(proposal), ..plan }, block))
 }
 

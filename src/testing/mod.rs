@@ -64,10 +64,10 @@ pub fn cases<S: Strategy>(count: u32, strategy: S) -> impl Iterator<Item = S::Va
 }
 
 /// One to three stretches of different shapes.
-pub fn data(most: usize) -> impl Strategy<Value = Vec<u8>> {
-    let stretch = (prop::sample::select(&Shape::ALL[..]), 0..=most / 2, any::<u64>());
+pub fn data(max_size: usize) -> impl Strategy<Value = Vec<u8>> {
+    let stretch = (prop::sample::select(&Shape::ALL[..]), 0..=max_size / 2, any::<u64>());
     prop::collection::vec(stretch, 1..=3).prop_map(move |stretches| {
-        stretches.iter().flat_map(|&(shape, size, seed)| shape.bytes(size, seed)).take(most).collect()
+        stretches.iter().flat_map(|&(shape, size, seed)| shape.bytes(size, seed)).take(max_size).collect()
     })
 }
 

@@ -9,25 +9,25 @@ pub(crate) fn encode(streams: &[&[u8]], geometry: Geometry, out: &mut [u8], limi
     let segments = || streams.iter().flat_map(|stream| stream.chunks(geometry.segment_size()));
     let mut end = segments().count() * DIRECTORY_ENTRY;
     for (number, segment) in segments().enumerate() {
-        let room = limit.checked_sub(end)?;
-        let size = encode_segment(segment, geometry, &mut out[end..], room)?;
+        let max_size = limit.checked_sub(end)?;
+        let size = encode_segment(segment, geometry, &mut out[end..], max_size)?;
         out[number * DIRECTORY_ENTRY..][..DIRECTORY_ENTRY].copy_from_slice(&(size as u32).to_le_bytes());
         end += size;
     }
     Some(end)
 }
 
-fn encode_segment(segment: &[u8], geometry: Geometry, out: &mut [u8], room: usize) -> Option<usize> {
+fn encode_segment(segment: &[u8], geometry: Geometry, out: &mut [u8], max_size: usize) -> Option<usize> {
     let counts = histogram(segment);
     let Some(code) = Code::optimal(&counts) else {
-        return copy_within_room(&segment[..1], out, room);
+        return copy_if_fits(&segment[..1], out, max_size);
     };
     let split_sizes_size = 2 * segment.len().div_ceil(geometry.split_size());
     let size = code.stored_size() + split_sizes_size + code.coded_bits(&counts).div_ceil(8);
     if size + (segment.len() >> RAW_MARGIN_LOG) >= segment.len() {
-        return copy_within_room(segment, out, room);
+        return copy_if_fits(segment, out, max_size);
     }
-    if size > room {
+    if size > max_size {
         return None;
     }
     let (table, out) = out.split_at_mut(code.stored_size());
@@ -37,8 +37,8 @@ fn encode_segment(segment: &[u8], geometry: Geometry, out: &mut [u8], room: usiz
     Some(size)
 }
 
-fn copy_within_room(bytes: &[u8], out: &mut [u8], room: usize) -> Option<usize> {
-    out[..room].get_mut(..bytes.len())?.copy_from_slice(bytes);
+fn copy_if_fits(bytes: &[u8], out: &mut [u8], max_size: usize) -> Option<usize> {
+    out[..max_size].get_mut(..bytes.len())?.copy_from_slice(bytes);
     Some(bytes.len())
 }
 

@@ -102,8 +102,8 @@ impl VectorCode {
             unsafe { set.load() };
         }
         for done in (0..symbols).step_by(16) {
-            for turn in 0..2 * 16 / SYMBOLS_PER_LOAD {
-                let (set, rows) = (&mut sets[turn % 2], &mut rows[turn % 2].as_chunks_mut().0[turn / 2]);
+            for round in 0..2 * 16 / SYMBOLS_PER_LOAD {
+                let (set, rows) = (&mut sets[round % 2], &mut rows[round % 2].as_chunks_mut().0[round / 2]);
                 self.decode_places(set, rows);
                 *rows = self.to_symbols(*rows);
                 // SAFETY: no length exceeds `MAX_CODE_BITS`, so each lane is within its reach.

@@ -31,7 +31,7 @@ impl Choice {
 
     /// Position 0 stands for an empty slot, so it is never a candidate.
     #[inline(always)]
-    pub fn fresh(length: usize, position: usize, candidate: usize) -> Self {
+    pub fn at_new_offset(length: usize, position: usize, candidate: usize) -> Self {
         let (offset, shortest) = (position - candidate, select_unpredictable(candidate == 0, usize::MAX, HASHED_BYTES));
         Self::new(length >= shortest, length, offset, 31u32.wrapping_sub((offset as u32).leading_zeros()))
     }

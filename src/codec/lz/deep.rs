@@ -9,7 +9,7 @@ use super::vector::Vector;
 use super::{HASHED_BYTES, Parameters, SPLIT_SIZE};
 
 /// How many positions ahead a ring is fetched.
-const LEAD: usize = 16;
+const PREFETCH_DISTANCE: usize = 16;
 /// Entries are compared eight at a time, and rings start on cache lines where their size allows.
 const SPARE_ENTRIES: usize = 32;
 
@@ -35,8 +35,10 @@ impl DeepFinder {
     #[inline(always)]
     fn insert_up_to(&mut self, vector: impl Vector, end: usize) {
         for position in self.inserted..end {
-            let upcoming =
-                self.rings.as_ptr().wrapping_add(self.first_ring + self.slot_and_entry(position + LEAD).0 * self.depth);
+            let upcoming = self
+                .rings
+                .as_ptr()
+                .wrapping_add(self.first_ring + self.slot_and_entry(position + PREFETCH_DISTANCE).0 * self.depth);
             vector.prefetch(upcoming);
             vector.prefetch(upcoming.wrapping_add(self.depth - 1));
             let (slot, entry) = self.slot_and_entry(position);
@@ -64,7 +66,7 @@ impl DeepFinder {
         matches: &mut Vec<Match>,
     ) {
         let mut progress = ParseProgress::new(start);
-        while progress.has_room(comparer.data) {
+        while progress.can_match(comparer.data) {
             progress.step(self, comparer, parameters, matches);
             // In a match that repeats itself, the last periods push all earlier ones out of their rings.
             let overwritten_end = progress.position.saturating_sub(HASHED_BYTES + self.depth * progress.last_offset);
@@ -114,7 +116,7 @@ impl Finder for DeepFinder {
         }
         let mut best = Choice::NONE;
         for candidate in candidates() {
-            best = Choice::fresh(comparer.common(position, candidate, limit), position, candidate).max(best);
+            best = Choice::at_new_offset(comparer.common(position, candidate, limit), position, candidate).max(best);
         }
         best
     }

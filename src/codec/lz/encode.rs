@@ -8,7 +8,7 @@ use super::vector::{Portable, Vector};
 use super::{Parameters, SPLIT_SIZE};
 use crate::codec::{GivenUp, Watcher};
 
-const WATCHED_STEP: usize = 16 * SPAN_SIZE;
+const WATCH_INTERVAL: usize = 16 * SPAN_SIZE;
 
 /// Working memory that is kept from one block to the next.
 #[derive(Default)]
@@ -32,25 +32,30 @@ impl Encoder {
         &self.output.streams
     }
 
-    pub fn encode_watched(&mut self, block: &[u8], level: Parameters, watcher: Watcher) -> Result<&Streams, GivenUp> {
+    pub fn encode_watched(
+        &mut self,
+        block: &[u8],
+        parameters: Parameters,
+        watcher: Watcher,
+    ) -> Result<&Streams, GivenUp> {
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = crate::sys::simd::Avx2::detect() {
-            return self.encode_with(avx2, block, level, watcher);
+            return self.encode_with(avx2, block, parameters, watcher);
         }
-        self.encode_with(Portable, block, level, watcher)
+        self.encode_with(Portable, block, parameters, watcher)
     }
 
     pub(super) fn encode_with(
         &mut self,
         vector: impl Vector,
         block: &[u8],
-        level: Parameters,
+        parameters: Parameters,
         watcher: Watcher,
     ) -> Result<&Streams, GivenUp> {
-        match level.depth {
-            1 => self.output.fill(vector, &mut **self.one_way.get_or_insert_default(), block, level, watcher),
-            2 => self.output.fill(vector, &mut **self.two_way.get_or_insert_default(), block, level, watcher),
-            _ => self.output.fill(vector, &mut self.deep, block, level, watcher),
+        match parameters.depth {
+            1 => self.output.fill(vector, &mut **self.one_way.get_or_insert_default(), block, parameters, watcher),
+            2 => self.output.fill(vector, &mut **self.two_way.get_or_insert_default(), block, parameters, watcher),
+            _ => self.output.fill(vector, &mut self.deep, block, parameters, watcher),
         }
     }
 }
@@ -69,7 +74,7 @@ impl StreamOutput {
         finder.begin_block(parameters, block.len());
         streams.clear();
         for start in (0..block.len()).step_by(SPAN_SIZE) {
-            if start > 0 && start % WATCHED_STEP == 0 && watcher(start as f64 / block.len() as f64) {
+            if start > 0 && start % WATCH_INTERVAL == 0 && watcher(start as f64 / block.len() as f64) {
                 return Err(GivenUp);
             }
             matches.iter_mut().for_each(Vec::clear);

@@ -92,7 +92,7 @@ impl Sizes {
     }
 
     /// Whether the matches save enough to be worth decoding. If not, the block gets Huffman codes alone.
-    pub fn pays(self, original_size: usize) -> bool {
+    pub fn is_worthwhile(self, original_size: usize) -> bool {
         self.scratch_size(original_size) + self.offset_bits().end + original_size / 256 < original_size
     }
 }

@@ -32,7 +32,7 @@ impl ParseProgress {
     }
 
     #[inline(always)]
-    pub fn has_room(&self, data: &[u8]) -> bool {
+    pub fn can_match(&self, data: &[u8]) -> bool {
         self.position + MIN_MATCH <= data.len()
     }
 

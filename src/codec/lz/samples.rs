@@ -10,14 +10,13 @@ pub fn random_block(size: usize, seed: u64) -> (Vec<u8>, Parts) {
     while block.len() < size {
         let (start, mut sequences, mut offset) = (block.len(), Vec::new(), 1);
         let end = size.min(start + SPLIT_SIZE);
-        let [most_literals, most_extra, most_offset] =
-            [12, 14, 24].map(|bits| 1 << random.below(bits).saturating_sub(2));
+        let [max_literals, max_extra, max_offset] = [12, 14, 24].map(|bits| 1 << random.below(bits).saturating_sub(2));
         loop {
-            let literals = random.below(most_literals).max(usize::from(block.is_empty()));
-            let Some(room) = end.checked_sub(block.len() + literals + MIN_MATCH) else { break };
+            let literals = random.below(max_literals).max(usize::from(block.is_empty()));
+            let Some(remaining) = end.checked_sub(block.len() + literals + MIN_MATCH) else { break };
             block.extend((0..literals).map(|_| random.word() as u8 & 0x1f));
-            let length = MIN_MATCH + random.below(most_extra).min(room);
-            offset = [offset, block.len(), 1 + random.below(block.len().min(most_offset))][random.below(8).min(2)];
+            let length = MIN_MATCH + random.below(max_extra).min(remaining);
+            offset = [offset, block.len(), 1 + random.below(block.len().min(max_offset))][random.below(8).min(2)];
             for _ in 0..length {
                 block.push(block[block.len() - offset]);
             }

@@ -83,7 +83,7 @@ impl<S: HashSlot> Finder for ShallowFinder<S> {
     #[rustfmt::skip]
     fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
         vector.run(#[inline(always)] || self.look_up(vector, block, start));
-        vector.run(#[inline(always)] || self.parse_in_turns(vector, block, parameters, start, matches));
+        vector.run(#[inline(always)] || self.parse_interleaved(vector, block, parameters, start, matches));
     }
 
     #[inline(always)]
@@ -91,7 +91,7 @@ impl<S: HashSlot> Finder for ShallowFinder<S> {
         let mut best = Choice::NONE;
         for way in 0..S::WAYS {
             let candidate = self.found[position % SPAN_SIZE].candidate(way);
-            best = Choice::fresh(comparer.common(position, candidate, limit), position, candidate).max(best);
+            best = Choice::at_new_offset(comparer.common(position, candidate, limit), position, candidate).max(best);
         }
         best
     }
@@ -127,27 +127,27 @@ impl<S: HashSlot> ShallowFinder<S> {
 
     /// Each split takes one step in its turn, and asks for the data of its next, which has come by its next turn.
     #[inline(always)]
-    fn parse_in_turns<V: Vector>(
+    fn parse_interleaved<V: Vector>(
         &mut self,
         vector: V,
         block: &[u8],
-        level: Parameters,
+        parameters: Parameters,
         start: usize,
         matches: &mut Matches,
     ) {
-        let limit = level.compared_bytes;
-        assert!(level.lazy_steps == 1 && limit <= 2 * WIDTH);
+        let limit = parameters.compared_bytes;
+        assert!(parameters.lazy_steps == 1 && limit <= 2 * WIDTH);
         let mut splits: [_; SPAN_SPLITS] = std::array::from_fn(|number| {
             let (start, progress) = (start + number * SPLIT_SIZE, ParseProgress::new(start + number * SPLIT_SIZE));
             (Comparer::of_split(vector, block, start), self.marks_from(progress.position), progress)
         });
-        let mut is_going = true;
-        while std::mem::take(&mut is_going) {
+        let mut has_advanced = true;
+        while std::mem::take(&mut has_advanced) {
             for ((comparer, marks, progress), matches) in splits.iter_mut().zip(&mut *matches) {
                 if progress.position + 3 * WIDTH <= comparer.data.len() {
                     // SAFETY: there is room, and `found` is this span's.
-                    unsafe { self.step_quickly(*comparer, limit, *marks, progress, matches) };
-                    (*marks, is_going) = (self.marks_from(progress.position), true);
+                    unsafe { self.fast_step(*comparer, limit, *marks, progress, matches) };
+                    (*marks, has_advanced) = (self.marks_from(progress.position), true);
                     let next = progress.position + marks.trailing_zeros() as usize;
                     for found in [next, next + 1].map(|position| self.found[position % SPAN_SIZE]) {
                         (0..S::WAYS).for_each(|way| vector.prefetch(block.as_ptr().wrapping_add(found.candidate(way))));
@@ -156,8 +156,8 @@ impl<S: HashSlot> ShallowFinder<S> {
             }
         }
         for ((comparer, _, mut progress), matches) in splits.into_iter().zip(matches) {
-            while progress.has_room(comparer.data) {
-                progress.step(self, comparer, level, matches);
+            while progress.can_match(comparer.data) {
+                progress.step(self, comparer, parameters, matches);
             }
         }
     }
@@ -175,7 +175,7 @@ impl<S: HashSlot> ShallowFinder<S> {
     /// # Safety
     /// The split has `3 * WIDTH` bytes left, `look_up` was called for its span, and `marks` are from its position.
     #[inline(always)]
-    unsafe fn step_quickly(
+    unsafe fn fast_step(
         &self,
         comparer: Comparer<impl Vector>,
         limit: usize,
@@ -203,7 +203,7 @@ impl<S: HashSlot> ShallowFinder<S> {
                 let candidate = self.found[position % SPAN_SIZE].candidate(way);
                 let length = equal_bytes(position, candidate).trailing_ones() as usize;
                 all_lengths |= length;
-                *best = Choice::fresh(length, position, candidate).max(*best);
+                *best = Choice::at_new_offset(length, position, candidate).max(*best);
             }
         }
         if all_lengths >= WIDTH {
@@ -217,7 +217,7 @@ impl<S: HashSlot> ShallowFinder<S> {
                 *best = Choice::repeat(length(position, position - last_offset), last_offset);
                 for way in 0..S::WAYS {
                     let candidate = self.found[position % SPAN_SIZE].candidate(way);
-                    *best = Choice::fresh(length(position, candidate), position, candidate).max(*best);
+                    *best = Choice::at_new_offset(length(position, candidate), position, candidate).max(*best);
                 }
             }
         }

@@ -13,7 +13,7 @@ struct Stream {
 
 impl Stream {
     /// The free part, with room for all that one split can add.
-    fn room(&mut self) -> &mut [u8; 2 * SPLIT_SIZE] {
+    fn spare_capacity(&mut self) -> &mut [u8; 2 * SPLIT_SIZE] {
         if self.buffer.len() < self.size + 2 * SPLIT_SIZE {
             self.buffer.resize(self.size + 2 * SPLIT_SIZE, 0);
         }
@@ -74,9 +74,10 @@ impl Streams {
     pub(super) fn add_split(&mut self, data: &[u8], start: usize, matches: &[Match]) {
         let (mut literal_count, mut extension_count, mut bit_count) = (0, 0, 0);
         let (mut anchor, mut last_offset, mut unfinished_bits) = (start, 1, 0u32);
-        let literals = self.literals.room();
-        let (tokens, codes) = (self.tokens.room().as_chunks_mut().0, self.offset_codes.room().as_chunks_mut().0);
-        let (extensions, offset_bits) = (self.extensions.room(), self.offset_bits.room());
+        let literals = self.literals.spare_capacity();
+        let (tokens, codes) =
+            (self.tokens.spare_capacity().as_chunks_mut().0, self.offset_codes.spare_capacity().as_chunks_mut().0);
+        let (extensions, offset_bits) = (self.extensions.spare_capacity(), self.offset_bits.spare_capacity());
         for ((matches, tokens), codes) in matches.chunks(BATCH).zip(tokens).zip(codes) {
             let mut batch = Batch { runs: [0; _], lengths: [0; _], offsets: [last_offset; _] };
             for (number, found) in matches.iter().enumerate() {

@@ -18,9 +18,9 @@ pub(crate) fn encode(block: &[u8], body: &mut [u8]) -> Option<usize> {
     for split in (0..block.len()).step_by(SPLIT_SIZE) {
         let (mut position, mut code_count, mut escape_count) = (split, 0, 0);
         while position < block.len().min(split + SPLIT_SIZE) {
-            let (word, room) =
+            let (word, remaining) =
                 (word_at(block, position), (PIECE_SIZE - position % PIECE_SIZE).min(block.len() - position));
-            let (code, length) = table.longest(word, room);
+            let (code, length) = table.longest(word, remaining);
             (codes[code_count], escaped[escape_count]) = (code, word as u8);
             (position, code_count, escape_count) =
                 (position + length, code_count + 1, escape_count + usize::from(code == ESCAPE));

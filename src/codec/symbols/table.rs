@@ -60,13 +60,13 @@ impl Table {
         Self { symbols, bucket_starts, single_codes }
     }
 
-    /// The code and the length of the longest symbol that starts `word` and fits `room`; an escape has length 1.
+    /// The code and the length of the longest symbol that starts `word` and fits `remaining`; an escape has length 1.
     #[inline(always)]
-    pub fn longest(&self, word: u64, room: usize) -> (u8, usize) {
+    pub fn longest(&self, word: u64, remaining: usize) -> (u8, usize) {
         let bucket = bucket_of(word);
         for code in self.bucket_starts[bucket]..self.bucket_starts[bucket + 1] {
             let symbol = self.symbols[usize::from(code)];
-            if symbol == Symbol::first_of(word, symbol.length) && symbol.length <= room {
+            if symbol == Symbol::first_of(word, symbol.length) && symbol.length <= remaining {
                 return (code, symbol.length);
             }
         }

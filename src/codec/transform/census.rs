@@ -32,14 +32,14 @@ impl ValueTable {
     }
 }
 
-/// Each value and its count, in no order. `None` if there are more than `most`.
-pub(super) fn count(array: Array, block: &[u8], most: usize) -> Option<Vec<(u64, u32)>> {
-    by_width!(array, count_as(array, block, most))
+/// Each value and its count, in no order. `None` if there are more than `max_distinct`.
+pub(super) fn count(array: Array, block: &[u8], max_distinct: usize) -> Option<Vec<(u64, u32)>> {
+    by_width!(array, count_as(array, block, max_distinct))
 }
 
 #[inline(always)]
-fn count_as<E: Element>(array: Array, block: &[u8], most: usize) -> Option<Vec<(u64, u32)>> {
-    let (mut table, mut distinct, mut edge) = (ValueTable::new(most), 0, Vec::new());
+fn count_as<E: Element>(array: Array, block: &[u8], max_distinct: usize) -> Option<Vec<(u64, u32)>> {
+    let (mut table, mut distinct, mut edge) = (ValueTable::new(max_distinct), 0, Vec::new());
     let mut add = |value: E, count: u32| {
         let total = table.number(value.into());
         distinct += usize::from(*total == 0 && count != 0);
@@ -69,7 +69,7 @@ fn count_as<E: Element>(array: Array, block: &[u8], most: usize) -> Option<Vec<(
                     }
                 }
             }
-            if distinct > most {
+            if distinct > max_distinct {
                 return None;
             }
         }

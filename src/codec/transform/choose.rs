@@ -59,7 +59,7 @@ impl BlockSample {
     /// narrow elements, whose values a sample is less likely to miss.
     pub fn best_packing(&self, max_bits: usize, widths: &[usize]) -> Option<Array> {
         // So few values cannot fill several bytes of an element with noise.
-        if self.columns.iter().filter(|&&cost| 4 * cost > 31 * self.bit_a_row()).count() >= 3 {
+        if self.columns.iter().filter(|&&cost| 4 * cost > 31 * self.one_bit_per_row()).count() >= 3 {
             return None;
         }
         let (mut best, mut eighths_to_beat) = (None, 8 * max_bits + 1);
@@ -70,12 +70,12 @@ impl BlockSample {
                 };
                 let (array, bytes) = self.elements(width, padding);
                 // A value seen once is a stray, unless there are so many that more must be unseen.
-                let most_strays = array.count() / 32;
-                let Some(counts) = census::count(array, bytes, (1 << bits) + most_strays) else { continue };
-                let strays = counts.iter().filter(|&&(_, count)| count == 1).count();
+                let max_outliers = array.count() / 32;
+                let Some(counts) = census::count(array, bytes, (1 << bits) + max_outliers) else { continue };
+                let outliers = counts.iter().filter(|&&(_, count)| count == 1).count();
                 let needed =
-                    INDEX_BITS[1..].iter().find(|&&needed| needed <= *bits && 1 << needed >= counts.len() - strays);
-                if let Some(needed) = needed.filter(|_| strays <= most_strays) {
+                    INDEX_BITS[1..].iter().find(|&&needed| needed <= *bits && 1 << needed >= counts.len() - outliers);
+                if let Some(needed) = needed.filter(|_| outliers <= max_outliers) {
                     (best, eighths_to_beat) = (Array::new(width, padding, self.block_size), 8 * needed / width);
                 }
             }
@@ -83,7 +83,7 @@ impl BlockSample {
         best
     }
 
-    fn bit_a_row(&self) -> u64 {
+    fn one_bit_per_row(&self) -> u64 {
         self.bytes.len() as u64 / 8 * UNIT
     }
 
@@ -92,8 +92,8 @@ impl BlockSample {
         self.columns.iter().sum::<u64>() * 100 <= self.plain_cost * 97
     }
 
-    pub fn is_nearly_flat(&self) -> bool {
-        4 * self.plain_cost > 31 * 8 * self.bit_a_row()
+    pub fn is_nearly_uniform(&self) -> bool {
+        4 * self.plain_cost > 31 * 8 * self.one_bit_per_row()
     }
 
     /// Whether any fair share of every fourth place repeats six bytes from an earlier one.
@@ -111,7 +111,7 @@ impl BlockSample {
         // Elements repeat their pattern of costs, so a width whose columns differ is too narrow. And a
         // clear pattern that repeats rules out every wider one.
         let repeats = |width: usize| {
-            (width..8).all(|place| 2 * columns[place].abs_diff(columns[place - width]) < self.bit_a_row())
+            (width..8).all(|place| 2 * columns[place].abs_diff(columns[place - width]) < self.one_bit_per_row())
         };
         let narrowest = [2, 4].into_iter().find(|&width| repeats(width)).unwrap_or(8);
         let widths = [2, 4, 8].into_iter().filter(|&width| width == narrowest || repeats(1));

@@ -41,7 +41,7 @@ fn auto_finds_the_width_the_alignment_and_the_mapping() {
 }
 
 #[test]
-fn odd_floats_and_strays_are_packed_to_the_bit() {
+fn odd_floats_and_outliers_are_packed_to_the_bit() {
     let mut floats = numbers(128, 4, 50_000, |random| [0, 0x8000_0000, 0x7fc0_0001, 0xffc1_2345][random.below(4)]);
     floats[77_777] = 0x55;
     let mut inner = Vec::new();

@@ -35,8 +35,8 @@ pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &
     };
     // A CPU driver's binary is made only on request, at great cost, and it has a cache of its own.
     let directory = directory().filter(|_| info.kind != DeviceKind::Cpu);
-    let origins = [&info.platform, &info.name, &info.driver_version, options, text];
-    let entry = directory.map(|directory| CacheEntry::new(directory, origins));
+    let build_inputs = [&info.platform, &info.name, &info.driver_version, options, text];
+    let entry = directory.map(|directory| CacheEntry::new(directory, build_inputs));
     if let Some(binary) = entry.as_ref().and_then(CacheEntry::load)
         && let Ok(program) = finish(core::create_program_with_binary(context, &device, &[&binary]))
     {
@@ -64,15 +64,15 @@ struct CacheEntry {
 }
 
 impl CacheEntry {
-    fn new(directory: PathBuf, origins: [&str; 5]) -> Self {
-        Self { directory, key: blake3::hash(origins.join("\0").as_bytes()) }
+    fn new(directory: PathBuf, build_inputs: [&str; 5]) -> Self {
+        Self { directory, key: blake3::hash(build_inputs.join("\0").as_bytes()) }
     }
 
     fn path(&self) -> PathBuf {
         self.directory.join(format!("{}.kernels", &self.key.to_hex()[..32]))
     }
 
-    fn seal(&self, binary: &[u8]) -> Hash {
+    fn checksum(&self, binary: &[u8]) -> Hash {
         Hasher::new_keyed(self.key.as_bytes()).update(binary).finalize()
     }
 
@@ -81,8 +81,8 @@ impl CacheEntry {
         // Under `sudo` the directory may be another user's, whose code must not run here.
         file.metadata().ok().filter(is_own)?;
         file.read_to_end(&mut bytes).ok()?;
-        let (seal, binary) = bytes.split_first_chunk()?;
-        (self.seal(binary) == *seal).then(|| binary.to_vec())
+        let (checksum, binary) = bytes.split_first_chunk()?;
+        (self.checksum(binary) == *checksum).then(|| binary.to_vec())
     }
 
     fn make_directory(&self) -> bool {
@@ -93,7 +93,7 @@ impl CacheEntry {
 
     fn store(&self, binary: &[u8]) -> Option<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.directory).ok()?;
-        file.write_all(&[self.seal(binary).as_bytes(), binary].concat()).ok()?;
+        file.write_all(&[self.checksum(binary).as_bytes(), binary].concat()).ok()?;
         file.persist(self.path()).ok().map(drop)
     }
 }
@@ -107,7 +107,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_an_intact_binary_of_the_same_origins_is_loaded() {
+    fn only_an_intact_binary_of_the_same_build_inputs_is_loaded() {
         let directory = tempfile::tempdir().unwrap();
         let entry =
             |driver| CacheEntry::new(directory.path().join("new"), ["platform", "device", driver, "-w", "text"]);

@@ -16,7 +16,7 @@ const NO_PLATFORM: i32 = -1001;
 const NVIDIA_INVALID_ACCESS: i32 = -9999;
 
 /// A status that `ocl` has a name for.
-fn known(status: Option<i32>) -> i32 {
+fn known_status(status: Option<i32>) -> i32 {
     status.filter(|status| matches!(*status, -19..=0 | -70..=-30 | NVIDIA_INVALID_ACCESS)).unwrap_or(INVALID_OPERATION)
 }
 
@@ -31,16 +31,16 @@ unsafe fn look_up<Function: Copy>(name: &str) -> Option<Function> {
 
 /// `ocl` answers `NO_PLATFORM` by sleeping for ten seconds, so it is given an empty list instead.
 #[unsafe(no_mangle)]
-unsafe extern "system" fn clGetPlatformIDs(room: u32, platforms: Pointer, count: Option<&mut u32>) -> i32 {
+unsafe extern "system" fn clGetPlatformIDs(capacity: u32, platforms: Pointer, count: Option<&mut u32>) -> i32 {
     type Function = unsafe extern "system" fn(u32, Pointer, *mut u32) -> i32;
     let mut found = 0;
     // SAFETY: the type is OpenCL's, and the caller vouches for `platforms`.
     let status =
-        unsafe { look_up::<Function>("clGetPlatformIDs").map(|function| function(room, platforms, &mut found)) };
+        unsafe { look_up::<Function>("clGetPlatformIDs").map(|function| function(capacity, platforms, &mut found)) };
     if let Some(count) = count {
         *count = found;
     }
-    status.filter(|&status| status != NO_PLATFORM).map_or(0, |status| known(Some(status)))
+    status.filter(|&status| status != NO_PLATFORM).map_or(0, |status| known_status(Some(status)))
 }
 
 /// Calls the system's function of this name, or gives `None` if there is none. The caller keeps its contract.
@@ -60,7 +60,7 @@ macro_rules! returning_objects {
             let mut answer = 0;
             let object = call_system!($name($($argument => $type,)* &mut answer => *mut i32) -> Pointer);
             if let Some(status) = status {
-                *status = known(object.map(|_| answer));
+                *status = known_status(object.map(|_| answer));
             }
             object.unwrap_or(std::ptr::null_mut())
         }
@@ -90,16 +90,17 @@ returning_objects! {
 }
 
 returning_statuses! {
-    known;
-    fn clGetDeviceIDs(platform: Pointer, types: u64, room: u32, devices: Pointer, count: Pointer);
-    fn clGetPlatformInfo(platform: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
-    fn clGetDeviceInfo(device: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
-    fn clGetContextInfo(context: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
-    fn clGetProgramInfo(program: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
-    fn clGetKernelInfo(kernel: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
-    fn clGetKernelWorkGroupInfo(kernel: Pointer, device: Pointer, query: u32, room: usize, answer: Pointer,
+    known_status;
+    fn clGetDeviceIDs(platform: Pointer, types: u64, capacity: u32, devices: Pointer, count: Pointer);
+    fn clGetPlatformInfo(platform: Pointer, query: u32, capacity: usize, answer: Pointer, size: Pointer);
+    fn clGetDeviceInfo(device: Pointer, query: u32, capacity: usize, answer: Pointer, size: Pointer);
+    fn clGetContextInfo(context: Pointer, query: u32, capacity: usize, answer: Pointer, size: Pointer);
+    fn clGetProgramInfo(program: Pointer, query: u32, capacity: usize, answer: Pointer, size: Pointer);
+    fn clGetKernelInfo(kernel: Pointer, query: u32, capacity: usize, answer: Pointer, size: Pointer);
+    fn clGetKernelWorkGroupInfo(kernel: Pointer, device: Pointer, query: u32, capacity: usize, answer: Pointer,
         size: Pointer);
-    fn clGetProgramBuildInfo(program: Pointer, device: Pointer, query: u32, room: usize, answer: Pointer, size: Pointer);
+    fn clGetProgramBuildInfo(program: Pointer, device: Pointer, query: u32, capacity: usize, answer: Pointer,
+        size: Pointer);
     fn clBuildProgram(program: Pointer, count: u32, devices: Pointer, options: Pointer, callback: Pointer, data: Pointer);
     fn clSetKernelArg(kernel: Pointer, number: u32, size: usize, value: Pointer);
     fn clEnqueueReadBuffer(queue: Pointer, buffer: Pointer, blocking: u32, start: usize, size: usize, host: Pointer,
@@ -121,12 +122,12 @@ returning_statuses! {
 }
 
 /// A device that is lost may refuse to release its objects, and nothing can be done about that.
-fn released(_: Option<i32>) -> i32 {
+fn ignore_status(_: Option<i32>) -> i32 {
     0
 }
 
 returning_statuses! {
-    released;
+    ignore_status;
     fn clReleaseContext(context: Pointer);
     fn clReleaseCommandQueue(queue: Pointer);
     fn clReleaseMemObject(buffer: Pointer);

@@ -6,7 +6,7 @@ use crate::api::Result;
 use crate::opencl::Device;
 
 /// This is twice what llvmpipe allows, and still only milliseconds of work.
-const TURNS: u32 = 1 << 17;
+const ITERATIONS: u32 = 1 << 17;
 
 /// Says whether the device is free of the defects, and records the answer in its `DeviceInfo`.
 pub(super) fn passes(device: &Device) -> Result<bool> {
@@ -27,8 +27,9 @@ pub(crate) fn find_defect(device: &Device) -> Result<Option<&'static str>> {
         queue.read_words(&result, 1)
     };
     let loops = device.new_kernel(KernelProgram::Probe, "probe_loops")?;
-    let scrambled = (0..TURNS).fold(0, |word: u32, turn| (word ^ word >> 7).wrapping_mul(5).wrapping_add(turn));
-    if run(&loops, &[TURNS as usize])? != [scrambled] {
+    let scrambled =
+        (0..ITERATIONS).fold(0, |word: u32, iteration| (word ^ word >> 7).wrapping_mul(5).wrapping_add(iteration));
+    if run(&loops, &[ITERATIONS as usize])? != [scrambled] {
         return Ok(Some("its driver gets long loops wrong"));
     }
     let fences = device.new_kernel(KernelProgram::Probe, "probe_fences")?;

@@ -62,7 +62,7 @@ impl<'a> InnerCoder<'a> {
                         (&mut of_streams, plan.coding, streams.into(), sizes.offset_bits().end)
                     }
                 };
-            let (start, limit) = (place.body + head_size, place.room.min(place.original_size - 1) - head_size);
+            let (start, limit) = (place.body + head_size, place.max_body_size.min(place.original_size - 1) - head_size);
             list.push((
                 (number, coding, head_size),
                 HuffmanSection { streams, geometry: coding.geometry, start, limit },

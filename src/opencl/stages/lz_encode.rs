@@ -77,14 +77,14 @@ impl LzEncoder {
     ) -> Result<Vec<Option<BlockStreams>>> {
         let splits = self.choose_matches(queue, originals, blocks)?;
         let count = blocks.len();
-        assert!(blocks.iter().all(|(place, _)| place.body + place.room <= bodies.capacity()));
+        assert!(blocks.iter().all(|(place, _)| place.body + place.max_body_size <= bodies.capacity()));
         let sizes = queue.read_words(&self.block_sizes, 4 * count)?;
         let sizes = sizes.as_chunks().0.iter().map(|&words| Sizes::from_words(words));
-        let paying = blocks
+        let worthwhile = blocks
             .iter()
             .zip(sizes)
-            .map(|(&(place, _), sizes)| (place, sizes.pays(place.original_size).then_some(sizes)));
-        let arranged = BlockStreams::arrange(paying, streams)?;
+            .map(|(&(place, _), sizes)| (place, sizes.is_worthwhile(place.original_size).then_some(sizes)));
+        let arranged = BlockStreams::arrange(worthwhile, streams)?;
 
         let places = arranged
             .iter()
@@ -107,16 +107,18 @@ impl LzEncoder {
         blocks: &[(Place, Parameters)],
     ) -> Result<usize> {
         let (mut words, mut splits, mut end) = (Vec::new(), 0, 0);
-        for &(place, level) in blocks {
-            let slot_bits = level.slot_bits(place.original_size) as usize;
+        for &(place, parameters) in blocks {
+            let slot_bits = parameters.slot_bits(place.original_size) as usize;
             words.extend([place.start, place.original_size, splits].map(|word| word as u32));
-            words.extend([slot_bits, level.depth, level.compared_bytes, level.lazy_steps].map(|word| word as u32));
+            words.extend(
+                [slot_bits, parameters.depth, parameters.compared_bytes, parameters.lazy_steps].map(|word| word as u32),
+            );
             splits += place.original_size.div_ceil(SPLIT_SIZE);
             end = end.max(place.end());
         }
         assert!(end <= originals.capacity());
         let count = blocks.len();
-        let deep_count = blocks.iter().filter(|(_, level)| level.depth >= SHALLOWEST_SORTED).count();
+        let deep_count = blocks.iter().filter(|(_, parameters)| parameters.depth >= SHALLOWEST_SORTED).count();
         let tile_size = DEALT_RUN * self.deal.group_size;
         let tiles = splits * (SPLIT_SIZE / tile_size);
         let parsers = splits.div_ceil(self.parse_shallow.group_size.div_ceil(MAX_TEAM));

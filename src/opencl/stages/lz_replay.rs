@@ -30,14 +30,15 @@ impl<'a> LzReplayer<'a> {
         faults: &DeviceBuffer,
     ) -> Result<()> {
         let mut words = Vec::new();
-        for &(place, own) in blocks {
+        for &(place, block_streams) in blocks {
             assert!(
-                place.end() <= originals.capacity() && place.body + own.sizes.offset_bits().end <= bodies.capacity()
+                place.end() <= originals.capacity()
+                    && place.body + block_streams.sizes.offset_bits().end <= bodies.capacity()
             );
-            assert!(own.start + own.sizes.scratch_size(place.original_size) <= streams.capacity());
+            assert!(block_streams.start + block_streams.sizes.scratch_size(place.original_size) <= streams.capacity());
             words.extend([place.start as u32, place.original_size as u32]);
-            words.extend(own.places(place));
-            words.extend(own.sizes.to_words());
+            words.extend(block_streams.places(place));
+            words.extend(block_streams.sizes.to_words());
         }
         assert!(blocks.len() * 4 <= faults.capacity());
         queue.replace(&mut self.blocks, &words)?;

@@ -25,7 +25,7 @@ pub(crate) fn max_scratch(blocks: usize) -> usize {
 }
 
 pub(crate) struct SymbolsEncoder {
-    most_groups: usize,
+    max_groups: usize,
     kernel: Kernel,
     descriptors: DeviceBuffer,
     groupings: DeviceBuffer,
@@ -36,7 +36,7 @@ impl SymbolsEncoder {
     pub fn new(device: &Device) -> Result<Self> {
         let buffer = || device.new_buffer();
         Ok(Self {
-            most_groups: GROUPS_PER_COMPUTE_UNIT * device.info().compute_units.max(1) as usize,
+            max_groups: GROUPS_PER_COMPUTE_UNIT * device.info().compute_units.max(1) as usize,
             kernel: device.new_kernel(KernelProgram::SymbolsEncode, "symbols_encode")?,
             descriptors: buffer()?,
             groupings: buffer()?,
@@ -54,12 +54,13 @@ impl SymbolsEncoder {
         assert!(
             places
                 .iter()
-                .all(|place| place.end() <= originals.capacity() && place.body + place.room <= bodies.capacity())
+                .all(|place| place.end() <= originals.capacity()
+                    && place.body + place.max_body_size <= bodies.capacity())
         );
         assert!(places.iter().all(|place| place.body.is_multiple_of(4)));
-        let words = places.iter().flat_map(|place| [place.start, place.original_size, place.body, place.room]);
+        let words = places.iter().flat_map(|place| [place.start, place.original_size, place.body, place.max_body_size]);
         queue.replace(&mut self.descriptors, &words.map(|word| word as u32).collect::<Vec<_>>())?;
-        let groups = places.len().min(self.most_groups);
+        let groups = places.len().min(self.max_groups);
         let grouping_size = grouping_size(self.kernel.group_size);
         // The pieces take over this memory.
         assert!(2 * PIECE_SIZE * self.kernel.group_size <= grouping_size);
@@ -75,7 +76,10 @@ impl SymbolsEncoder {
             )
         }?;
         let sizes = queue.read_words(&self.sizes, places.len())?.into_iter().map(|size| size as usize);
-        Ok(sizes.zip(places).map(|(size, place)| (size <= place.room).then_some((Coding::SYMBOLS, size))).collect())
+        Ok(sizes
+            .zip(places)
+            .map(|(size, place)| (size <= place.max_body_size).then_some((Coding::SYMBOLS, size)))
+            .collect())
     }
 }
 
@@ -101,7 +105,7 @@ impl SymbolsDecoder {
     ) -> Result<Vec<bool>> {
         let mut runs = Vec::new();
         for (block, (place, layout)) in blocks.iter().enumerate() {
-            assert!(place.end() <= originals.capacity() && place.body + place.room <= bodies.capacity());
+            assert!(place.end() <= originals.capacity() && place.body + place.max_body_size <= bodies.capacity());
             for (first_split, start) in (0..).step_by(SPLITS_PER_START).zip(&layout.starts) {
                 let done = first_split * SPLIT_SIZE;
                 let size = (place.original_size - done).min(SPLITS_PER_START * SPLIT_SIZE);
