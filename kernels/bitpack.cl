@@ -1,11 +1,12 @@
-// Bit-packing. spec/transforms.md defines the bytes.
+// Counts an array's values, and packs and unpacks its dictionary indexes. spec/transforms.md defines the bytes.
 
-// The number of an element and its value.
+// An element that is not in the dictionary: its number in the array, and the two halves of its value.
 typedef struct {
   uint number, low, high;
 } Exception;
 
-// A work-item counts its two latest values by itself, which spares the table most visits.
+// Counts the array's values. Each work-item counts its two latest values privately, which avoids most accesses to the
+// shared table.
 SPECIALISED void count_values(uint width, Array array, global const uchar *originals, local Grouping *grouping) {
   ulong newer = 0, older = 0;
   uint newer_count = 0, older_count = 0, spare = 0, count = element_count(array);
@@ -25,8 +26,8 @@ SPECIALISED void count_values(uint width, Array array, global const uchar *origi
   if (newer_count) add_to_group(grouping, newer, 0, newer_count, &spare);
 }
 
-// Begins with a barrier. Appends the nodes to `out`, whose length is `*out_size`, and returns where they start
-// and how many there are, or NOWHERE for both if there were too many keys. Only work-item 0 gets the answer.
+// Appends the nodes to `out`, whose length is `*out_size`, and returns where they start and how many there are, or
+// NOWHERE for both if there were too many keys. Only work-item 0 gets the result. Begins with a barrier.
 uint2 finish_grouping(local Grouping *grouping, global Node *out, global uint *out_size) {
   LOCAL_BARRIER;
   uint distinct = grouping->distinct, start = NOWHERE;
@@ -39,7 +40,7 @@ uint2 finish_grouping(local Grouping *grouping, global Node *out, global uint *o
 }
 
 // A work-group owns a whole array, and a work-item eight elements at a time.
-// `results` has the length of `nodes`, and then each array's start and count in it.
+// `results` gets the total number of `nodes`, and then the start and the count of each array's nodes.
 GROUP_KERNEL bitpack_census(global const uchar *originals, global const Array *arrays, global Node *nodes,
                             global uint *results) {
   local Grouping grouping;
@@ -50,7 +51,7 @@ GROUP_KERNEL bitpack_census(global const uchar *originals, global const Array *a
   if (ITEM == 0) vstore2(place, get_group_id(0), results + 1);
 }
 
-// Indexes past the dictionary's end stand for 0. Ends with a barrier.
+// Copies the dictionary to local memory. Indexes past its end stand for 0. Ends with a barrier.
 void load_dictionary(Array array, global const ulong *all_values, local ulong *dictionary) {
   FOR_EACH(index, 1u << array.form)
     dictionary[index] = index < array.values ? all_values[array.first_value + index] : 0;

@@ -1,5 +1,5 @@
-// What the work-items of one group do together, and the vendor instructions behind it.
-// Build options give GROUP, the work-group size (a power of two), and define NVIDIA on its GPUs.
+// Provides the operations that the work-items of a group do together, with NVIDIA's instructions where they are faster.
+// Build options give GROUP, the work-group size (a power of two), and define NVIDIA on that vendor's GPUs.
 //
 // All kernels assume two things that OpenCL C leaves to the compiler: `as_type` between vectors of different lengths
 // keeps the bytes in memory order, and memory may be used as another type once a barrier has passed.
@@ -11,14 +11,14 @@
 #define FOR_EACH(index, count) for (uint index = ITEM; index < (count); index += GROUP)
 #define LOCAL_BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define FULL_BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-// For a function whose constant arguments should shape its code.
+// Forces inlining, so that the compiler specialises a function for its constant arguments.
 #define SPECIALISED static inline __attribute__((always_inline))
-// The place of something that is not to be written.
+// The offset given to something that is not to be written.
 #define NOWHERE 0xffffffffu
 
 uint ceil_shift(uint value, uint shift) { return (value + (1u << shift) - 1) >> shift; }
 
-// The same as sub_sat, for which NVIDIA takes eight instructions.
+// Subtracts with saturation, like sub_sat, for which NVIDIA's compiler takes eight instructions.
 uint excess(uint value, uint limit) { return max(value, limit) - limit; }
 
 uint swap_bytes(uint word) { return as_uint(as_uchar4(word).s3210); }
@@ -55,14 +55,14 @@ uint trailing_zeros(uint word) {
 #endif
 }
 
-// Asks for memory that will be read soon.
+// Prefetches memory that will be read soon.
 void fetch_ahead(global const void *place) {
 #ifdef NVIDIA
   asm volatile("prefetch.global.L1 [%0];" ::"l"(place));
 #endif
 }
 
-// A load whose word is not read again soon, and so should not push others out of the cache.
+// Loads a word that will not be read again soon, without pushing other data out of the cache.
 uint load_streaming(global const uint *place) {
 #ifdef NVIDIA
   uint word;
@@ -73,21 +73,22 @@ uint load_streaming(global const uint *place) {
 #endif
 }
 
-// The four bytes at any place in a word-aligned buffer that has a spare word at its end.
+// Loads the four bytes at any offset of a word-aligned buffer that has a spare word at its end.
 uint load_word(global const uchar *buffer, uint at) {
   global const uint *words = (global const uint *)buffer + at / 4;
   return funnel_right(words[1], words[0], at * 8);
 }
 
-// With WIDE_SUMS, one scan adds up several fields.
+// With WIDE_SUMS, a sum has 64 bits, so that one scan can add up several packed fields.
 #ifdef WIDE_SUMS
 typedef ulong Sum;
 #else
 typedef uint Sum;
 #endif
 
-// Returns the sum of `value` over the earlier work-items, and sets `total` to the sum over all.
-// Every work-item must call it. It is a barrier, and another must pass before `room` is used again.
+// group_scan returns the sum of `value` over the earlier work-items, and sets `total` to the sum over all.
+// Every work-item must call it. `room` is scratch memory of SCAN_ROOM sums. The scan is a barrier, and another barrier
+// must pass before `room` is used again.
 #if defined(NVIDIA) && GROUP >= 32
 #define SCAN_ROOM (GROUP / 32)
 uint read_earlier(uint value, uint distance) {
@@ -135,13 +136,14 @@ Sum group_scan(Sum value, local Sum *room, Sum *total) {
 }
 #endif
 
-// A team is up to 32 work-items. What follows needs one that can go its own way: a whole group, or a warp on NVIDIA.
+// A team is up to 32 work-items that work in step, and a member is one of them. The team functions need a team that can
+// synchronise independently: a whole group, or a warp on NVIDIA.
 #define TEAM (GROUP < 32 ? GROUP : 32)
 #define MEMBER (ITEM % TEAM)
 #define TEAM_NUMBER ((uint)get_group_id(0) * (GROUP / TEAM) + ITEM / TEAM)
 
-// A bit for each member whose `holds` is true, and the `value` of the member `member` modulo TEAM. Every member must
-// call them. `room` has TEAM words.
+// team_vote returns a bit for each member whose `holds` is true. team_read returns the `value` of the member numbered
+// `member` modulo TEAM. Every member must call them. `room` is scratch memory of TEAM words.
 #if defined(NVIDIA) && GROUP >= 32
 #define TEAM_BARRIER asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
 uint team_vote(bool holds, local uint *room) {
@@ -190,7 +192,7 @@ uint team_sum(uint value, local uint *room) {
 }
 #endif
 
-// Copies `size` bytes between any two places. Buffers are word-aligned, and `from` has a spare word at its end.
+// Copies `size` bytes between any two offsets. Buffers are word-aligned, and `from` has a spare word at its end.
 void group_copy(global uchar *to, uint to_start, global const uchar *from, uint from_start, uint size) {
   uint head = min(-to_start & 3, size), words = (size - head) / 4, tail = head + words * 4;
   FOR_EACH(byte, head) to[to_start + byte] = from[from_start + byte];

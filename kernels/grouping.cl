@@ -1,6 +1,6 @@
-// Map, group, reduce within a work-group: work-items add (key, count) pairs, and each key gets one node with its total.
-// A hash table is filled by compare-and-swap with nodes from a bump allocator, so no pairs are sorted. Which node a key
-// gets depends on scheduling; the totals, and whether there are more than MAX_KEYS keys, do not.
+// Totals counts by key within a work-group: work-items add (key, count) pairs, and each key gets one node with its
+// total. A hash table is filled by compare-and-swap with nodes from a bump allocator, so no pairs are sorted. Which
+// node a key gets depends on scheduling; the totals, and whether there are more than MAX_KEYS keys, do not.
 // A key is 64 bits and a tag. Build options give MAX_KEYS, and GROUPING_SPACE: local or global.
 
 // Each work-item may hold one node that is not yet in the table.
@@ -11,13 +11,13 @@ typedef struct {
   uint key_low, key_high, tag, count;
 } Node;
 typedef struct {
-  // 1 plus a node's number, or 0.
+  // Each slot holds a node's number plus 1, or 0 if it is empty.
   uint slots[GROUPING_SLOTS];
   Node nodes[GROUPING_NODES];
   uint allocated, distinct;
 } Grouping;
 
-// Ends with a barrier.
+// Empties the table. Ends with a barrier.
 void begin_grouping(GROUPING_SPACE Grouping *grouping) {
   FOR_EACH(slot, GROUPING_SLOTS) grouping->slots[slot] = 0;
   FOR_EACH(node, GROUPING_NODES) grouping->nodes[node].count = 0;
@@ -25,7 +25,7 @@ void begin_grouping(GROUPING_SPACE Grouping *grouping) {
   FULL_BARRIER;
 }
 
-// OpenCL 1.2 has no atomic load, but NVIDIA's volatile loads are such.
+// Loads a word atomically. OpenCL 1.2 has no atomic load, but NVIDIA's volatile loads are atomic.
 uint read_shared(GROUPING_SPACE uint *word) {
 #ifdef NVIDIA
   return *(volatile GROUPING_SPACE uint *)word;
@@ -34,8 +34,8 @@ uint read_shared(GROUPING_SPACE uint *word) {
 #endif
 }
 
-// `spare` starts as 0, and keeps a node that lost its race for the next call. Returns false once there are too many
-// keys.
+// Adds `count` to the key's total, or returns false once there are too many keys. `spare` starts as 0. If another
+// work-item fills a slot first, `spare` keeps the unused node for the next call.
 bool add_to_group(GROUPING_SPACE Grouping *grouping, ulong key, uint tag, uint count, uint *spare) {
   uint2 halves = as_uint2(key);
   for (uint slot = (halves.lo * 0x9e3779b1u + halves.hi * 0x85ebca77u + tag * 0xc2b2ae3du) >> 16;; slot++) {
@@ -51,7 +51,8 @@ bool add_to_group(GROUPING_SPACE Grouping *grouping, ulong key, uint tag, uint c
       if (!found) found = *spare, *spare = 0, atomic_inc(&grouping->distinct);
     }
 #ifndef NVIDIA
-    // Pairs with the fence above. NVIDIA keeps the order of loads whose addresses depend on each other.
+    // This fence pairs with the one above. NVIDIA needs none, since it keeps the order of loads whose addresses depend
+    // on each other.
     read_mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 #endif
     GROUPING_SPACE Node *node = grouping->nodes + found - 1;

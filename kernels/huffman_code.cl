@@ -1,9 +1,9 @@
-// Canonical codes, as the encoder and the decoder both need them.
+// Derives a canonical Huffman code from its lengths, for both the encoder and the decoder.
 
 #define TABLE_SLOTS (1u << MAX_CODE_BITS)
 
 typedef struct {
-  // A bit for each symbol of each length, for every length that a nibble can name.
+  // For each length that a nibble can name, a bit set of the symbols that have that length.
   uint members[16][8];
   // The decoding-table slot of the first code word of each length, and that word's place in code order.
   uint first_slot[17], first_place[17];

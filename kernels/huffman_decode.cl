@@ -1,5 +1,5 @@
-// The entropy stage's decoder. The host has checked that each segment lies inside its buffers;
-// everything that a segment says about itself is checked here.
+// Decodes Huffman segments. The host has checked that each segment lies inside its buffers; the segment's own content
+// is checked here.
 
 // `plain_start` is a multiple of 32, and 1 <= coded_size <= plain_size.
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
   uint last_vector;
 } Lane;
 
-// Stages eight more words if there is room, which leaves enough for 16 symbols.
+// Copies eight more words into the lane's ring if they fit. The ring then holds enough bits for 16 symbols.
 void top_up(Lane *lane) {
   if (lane->staged > lane->position / 32 + LANE_WORDS - 8) return;
   local uint *to = lane->ring + lane->staged % LANE_WORDS * GROUP;
@@ -60,10 +60,11 @@ uint4 decode_sixteen(Lane *lane, local const ushort *table) {
   return words;
 }
 
-// Work-items pass this many vectors each through local memory, so that neighbours store neighbouring ones.
+// Each work-item passes this many vectors at a time through local memory, so that neighbouring work-items store to
+// neighbouring addresses.
 #define BURST 4
 
-// Skewed, so that work-items do not share banks.
+// The index is skewed, so that work-items do not share banks of local memory.
 uint burst_index(uint item, uint vector) { return item * BURST + (vector + item * BURST / 8) % BURST; }
 
 // Decodes the first GROUP splits of `size` bytes, each from its lane's position. Every work-item must call it.
@@ -154,7 +155,7 @@ GROUP_KERNEL huffman_decode(global const uchar *coded, global const CodedSegment
     uint done = first << segment.split_log;
     lane.position = my_start;
     decode_splits(&lane, table, bursts, out + done, segment.plain_size - done, segment.split_log);
-    // At once, because PoCL loses a flag that is kept until after the loop.
+    // The fault is recorded at once, because PoCL loses a flag that is kept until after the loop.
     if (lane.position != my_start + my_bits) atomic_or(faults + segment.block, 1);
     LOCAL_BARRIER;
   }

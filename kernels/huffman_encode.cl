@@ -1,10 +1,12 @@
-// The entropy stage's encoder: histogram, code, place, pack. spec/huffman.md defines the bytes.
+// Encodes Huffman segments with four kernels, which count symbols, build codes, place segments and pack bits.
+// spec/huffman.md defines the bytes.
 
 // A segment's bytes; `start` is a multiple of 32.
 typedef struct {
   uint start, size, split_log;
 } PlainSegment;
-// The segments of one block, which go to `start` behind their directory if they fit in `limit` bytes.
+// The segments of one block. Their directory and then the segments are written at `start`, if they fit in `limit`
+// bytes.
 typedef struct {
   uint first_segment, segments, start, limit;
 } Section;
@@ -43,7 +45,7 @@ GROUP_KERNEL huffman_histogram(global const uchar *plain, global const PlainSegm
   }
 }
 
-// How many of the `count` ascending values are below `bound`.
+// Defines a function that returns how many of `count` ascending values are below `bound`.
 #define DEFINE_COUNT_BELOW(name, type)                                              \
   uint name(local const type *values, uint count, uint bound) {                     \
     uint below = 0;                                                                 \
@@ -125,8 +127,8 @@ GROUP_KERNEL huffman_code(global const PlainSegment *segments, global const uint
   }
 }
 
-// A work-group owns a block's section, and a work-item a run of its segments. A prefix sum of their sizes
-// gives each its place, so that packing writes them already joined. The directory is written here.
+// A work-group owns a block's section, and a work-item a run of its segments. A prefix sum of the sizes gives each
+// segment its offset, so that huffman_pack can write the segments end to end. This kernel writes the directory.
 GROUP_KERNEL huffman_place(global const Section *sections, global const uint *sizes, global uint *places,
                            global uint *section_sizes, global uchar *coded) {
   local uint scan_room[SCAN_ROOM];
@@ -148,7 +150,7 @@ GROUP_KERNEL huffman_place(global const Section *sections, global const uint *si
 }
 
 #define TILE (GROUP * 32)
-// Holds the words of one tile, at MAX_CODE_BITS a symbol, and the unfinished word before them.
+// The ring holds the words of one tile, at MAX_CODE_BITS a symbol, and the unfinished word before them.
 #define RING_WORDS (GROUP * 16)
 
 // An entry is `bits << 5 | count`, for one code word or for two in a row.
@@ -160,8 +162,8 @@ void store_part_of_word(global uchar *coded, uint word_index, uint word, uint st
     coded[byte] = word >> (24 - byte % 4 * 8);
 }
 
-// A work-group owns a segment and goes through it in tiles; a work-item owns 32 symbols of each.
-// A prefix sum of their bit counts tells each where to write in a ring, which is flushed in whole words.
+// A work-group owns a segment and goes through it in tiles; a work-item owns 32 symbols of each tile. A prefix sum of
+// the bit counts tells each work-item where to write in a ring buffer, which is flushed in whole words.
 GROUP_KERNEL huffman_pack(global const uchar *plain, global const PlainSegment *segments, global const uchar *lengths,
                           global const uint *sizes, global const uint *places, global uchar *coded) {
   local Code code;
@@ -194,7 +196,7 @@ GROUP_KERNEL huffman_pack(global const uchar *plain, global const PlainSegment *
   uint split_sizes = place + stored_code_size(last_symbol);
   uint bits_start = split_sizes + 2 * ceil_shift(segment.size, segment.split_log), bits_end = place + size;
   uint first_word = bits_start / 4, split_mask = (1u << segment.split_log) - 1;
-  // Counts bits from the start of `first_word`.
+  // `tile_start` counts bits from the start of `first_word`.
   uint tile_start = bits_start % 4 * 8;
   global const uint8 *vectors = (global const uint8 *)(plain + segment.start);
   uint8 upcoming = ITEM * 32 < segment.size ? vectors[ITEM] : (uint8)0;

@@ -1,5 +1,6 @@
-// Deals each tile's positions into buckets by their slots, so that a bucket's part of the hash table fits local memory.
-// Once lz_find.cl has turned each record into a link, puts the links back in the order of their positions.
+// Partitions ("deals") positions into buckets by their hash slots, so that a bucket's part of the hash table fits in
+// local memory. A tile is the part of a block that one work-group partitions, and a record stands for a position in a
+// bucket. Once lz_find.cl has turned each record into a link, lz_collect puts the links back in position order.
 
 #define RUN DEALT_RUN
 #define TILE (RUN * GROUP)
@@ -7,7 +8,8 @@
 
 typedef struct {
   Block block;
-  // `size` is rounded up to whole runs. The spare positions come last, so they are no one's candidates.
+  // `size` is rounded up to whole runs. The extra positions come last, so they are never candidates for a real
+  // position.
   uint start, size;
 } Tile;
 
@@ -29,7 +31,7 @@ void hash_run(global const uchar *originals, Tile tile, uint *hashes) {
                         funnel_right(words[k / 4 + 2], words[k / 4 + 1], k * 8), tile.block);
 }
 
-// Moves the vectors of each row of 32 words about, so that work-items can each read a row without sharing banks.
+// Permutes the vectors within each row of 32 words, so that work-items can each read a row without sharing banks.
 uint skewed(uint word) { return word ^ word / 32 % 8 * 4; }
 
 // Each work-item has a counter for each bucket. Two buckets share a word, so one scan serves both.
@@ -59,16 +61,17 @@ uint sum_counters(local uint *room, local Sum *scan_room) {
 }
 
 typedef struct {
-  // For each of the work-item's positions: its key and the place of its record, laid out like a record.
+  // The key and the record's place for each of the work-item's positions, packed like a record.
   uint dealt[RUN];
-  // A bit for each that has the hash of the one before it. They share a record, so that a stretch of equal bytes does
-  // not crowd one bucket.
+  // A bit for each position that has the same hash as the position before it. Such positions share a record, so that a
+  // stretch of equal bytes does not crowd one bucket.
   uint repeats;
-  // Of the whole tile.
+  // The number of records in the whole tile.
   uint record_count;
 } Hand;
 
-// Leaves the first place of each work-item's records in its counters. Every work-item must call it.
+// Fills `hand` with the work-item's share of the tile. Afterwards, each of its counters in `room` holds the place of
+// its first record in that bucket. Every work-item must call this function.
 void deal_tile(global const uchar *originals, Tile tile, local uint *room, local Sum *scan_room, Hand *hand) {
   FOR_EACH(vector, TILE / 4) ((local uint4 *)room)[vector] = 0;
   LOCAL_BARRIER;
@@ -79,7 +82,7 @@ void deal_tile(global const uchar *originals, Tile tile, local uint *room, local
     FOR_RUN(k) {
       bool is_last = k == RUN - 1 || hashes[k] != hashes[(k + 1) % RUN];
       local ushort *count = counter(room, hashes[k] >> bits, ITEM);
-      // The count so far waits beside the hash, which saves registers.
+      // The count so far is packed beside the hash, which saves registers.
       hashes[k] = hashes[k] * RUN + *count;
       if (is_last)
         ++*count;
@@ -97,7 +100,8 @@ void deal_tile(global const uchar *originals, Tile tile, local uint *room, local
 }
 
 // A work-group owns a tile, and a work-item RUN consecutive positions.
-// Besides its key, a record of a shallow block has the last of its positions, and that of a deep one how many repeat.
+// Besides its key, a record holds the last of its positions in a shallow block, and the number of repeats in a deep
+// one.
 // `bounds` gets the start of each of the tile's buckets, and the end of the last.
 GROUP_KERNEL lz_deal(global const uchar *originals, global const Block *blocks, global uint *records,
                      global ushort *bounds, uint block_count) {
@@ -122,7 +126,8 @@ GROUP_KERNEL lz_deal(global const uchar *originals, global const Block *blocks, 
 }
 
 // A work-group owns a tile, and a work-item RUN consecutive positions.
-// Dealing again costs less than storing where each position went. Also fills the sorted list of a deep block.
+// The tile is partitioned again, which costs less than storing where each position went. This kernel also fills the
+// sorted list of a deep block.
 GROUP_KERNEL lz_collect(global const uchar *originals, global const Block *blocks, global uint *all_links,
                         global uint *sorted, uint block_count) {
   local uint room[TILE] __attribute__((aligned(16)));

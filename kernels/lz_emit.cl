@@ -20,7 +20,7 @@ GROUP_KERNEL lz_place(global const Block *blocks, global const Sizes *split_size
   if (ITEM == 0) ((global ulong2 *)block_sizes)[get_group_id(0)] = (ulong2)(totals[0], totals[1]);
 }
 
-// A work-item copies a run of literals up to this long by itself. Longer ones are left to teams.
+// A work-item copies a run of up to this many literals by itself. A whole team copies each longer run.
 #define SHORT_RUN 12
 #define RAW_WORDS ((SPLIT_SIZE / HASHED_BYTES * ((LAST_OFFSET_CODE - 1) / 8) + 31) / 32 + 1)
 
@@ -30,13 +30,13 @@ void put_extension(global uchar *extensions, uint size, uint extension) {
 }
 
 // A work-group owns a split, and a work-item one sequence of each round. The literals after the last match count as one
-// more.
+// more sequence.
 GROUP_KERNEL lz_emit(global const uchar *originals, global const Block *blocks, global const Match *all_matches,
                      global const Sizes *split_sizes, global const Sizes *split_starts, global const Sizes *block_sizes,
                      global const Places *all_places, global uchar *streams, global uchar *bodies, uint block_count) {
   local Sum scan_room[SCAN_ROOM];
   local uint raw_words[RAW_WORDS], long_run_count;
-  // Where each comes from, where it goes, and its size.
+  // Each long run of literals has a source offset, a target offset and a size.
   local ushort4 long_runs[SPLIT_SIZE / SHORT_RUN];
   uint split = get_group_id(0), number = block_of_split(blocks, block_count, split);
   Places places = all_places[number];
@@ -54,7 +54,7 @@ GROUP_KERNEL lz_emit(global const uchar *originals, global const Block *blocks, 
   }
   FOR_EACH(word, sizes.offset_bytes / 4 + 1) raw_words[word] = 0;
 
-  // Literals, extension bytes and raw bits so far, 16 bits each.
+  // `done` packs the counts of literals, extension bytes and raw bits so far, in 16 bits each.
   Sum done = 0;
   for (uint first = 0; first <= sizes.sequences; first += GROUP) {
     uint index = first + ITEM;

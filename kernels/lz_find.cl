@@ -3,11 +3,11 @@
 // the entries are sorted by slot, and a link is a place in that list, with the number of candidates in its top byte.
 
 #define BUCKET_SLOTS ((1u << MAX_SLOT_BITS) / BUCKETS)
-// Rows that are loaded at once.
+// A row is one record for each work-item. This many rows are loaded at once.
 #define ROWS (GROUP / 4)
 #define FOR_ROWS(row) _Pragma("unroll") for (uint row = 0; row < ROWS; row++)
 #define DIGIT_BITS 6
-// In tests, the odd work-items' atomics land first.
+// Tests define SCRAMBLED, which makes the odd work-items' atomics take effect first.
 #ifdef SCRAMBLED
 #define TURNS 2
 #else
@@ -16,7 +16,8 @@
 
 typedef struct {
   uint table[BUCKET_SLOTS];
-  // For each tile in hand: the count of the bucket's records up to its end, and what turns their numbers into places.
+  // For each of the current tiles: the number of the bucket's records up to the tile's end, and the offset that turns a
+  // record's number into its place.
   uint2 stretches[GROUP];
   uint masks[2][1 << DIGIT_BITS], exchange[GROUP];
   Sum scan_room[SCAN_ROOM];
@@ -25,7 +26,7 @@ typedef struct {
 typedef struct {
   Block block;
   global uint *records;
-  // Of this bucket in the block's first tile.
+  // The bounds of this bucket in the block's first tile.
   global const ushort *bounds;
   uint tile_size;
 } Bucket;
@@ -34,8 +35,8 @@ typedef enum { LINK, COUNT, RANK } Pass;
 
 uint slot_of(uint record) { return record_key(record) >> 8; }
 
-// A bit for each work-item that has a record in the same slot. Each value of each of a slot's two digits has a mask of
-// the work-items with that value. Every work-item must call it.
+// Returns a bit for each work-item that has a record in the same slot. A slot number is cut into two digits, and each
+// value of a digit has a mask of the work-items with that value. Every work-item must call this function.
 uint slot_peers(local Finder *finder, uint slot, bool has_record) {
   local uint *low = finder->masks[0] + low_bits(slot, DIGIT_BITS), *high = finder->masks[1] + (slot >> DIGIT_BITS);
   if (has_record) atomic_or(low, 1u << ITEM), atomic_or(high, 1u << ITEM);
@@ -47,7 +48,8 @@ uint slot_peers(local Finder *finder, uint slot, bool has_record) {
   return peers;
 }
 
-// Gives the link that a row's atomics would have given if they had landed in order. Every work-item must call it.
+// Returns the link that a row's atomics would have given if they had taken effect in order. Every work-item must call
+// this function.
 uint reordered_link(local Finder *finder, uint slot, bool has_record, uint entry, uint link) {
   uint peers = slot_peers(finder, slot, has_record), earlier = low_bits(peers, ITEM);
   uint landed_first = peers & team_vote(link < max(team_read(entry, 0, finder->exchange), 1u), finder->exchange);
@@ -56,8 +58,9 @@ uint reordered_link(local Finder *finder, uint slot, bool has_record, uint entry
   return earlier ? in_row : before_row;
 }
 
-// An atomic maximum leaves the table right in any order. The links are right if none points forwards, as on a device
-// whose atomics land in the order of the work-items.
+// Inserts the rows into the table, and replaces each record with its link. An atomic maximum leaves the table right in
+// any order. The links are right too unless one points forwards, which happens only if atomics take effect out of
+// work-item order; the links are then recomputed.
 void link_rows(local Finder *finder, Bucket bucket, const uint *places, const uint *records) {
   uint entries[ROWS], links[ROWS];
   bool disordered = false;
@@ -79,11 +82,12 @@ void link_rows(local Finder *finder, Bucket bucket, const uint *places, const ui
     if (places[row] != NOWHERE) bucket.records[places[row]] = links[row];
 }
 
-// The table holds the link of each slot's next position. Every work-item must call it.
+// Gives each record of a row its place in the sorted list. The table holds the link of each slot's next position.
+// Every work-item must call this function.
 void rank_row(local Finder *finder, Bucket bucket, uint place, uint record) {
   uint link = finder->table[slot_of(record)], peers = slot_peers(finder, slot_of(record), place != NOWHERE);
   uint earlier = popcount(low_bits(peers, ITEM)), repeats = record_place(record);
-  // The few records that stand for several positions add the rest, a bit at a time.
+  // A few records stand for several positions. Their repeats are added up one bit at a time.
   for (uint bit = 0; team_vote(repeats >> bit, finder->exchange); bit++)
     earlier += popcount(low_bits(peers & team_vote(repeats >> bit & 1, finder->exchange), ITEM)) << bit;
   if (place != NOWHERE) {
@@ -93,7 +97,7 @@ void rank_row(local Finder *finder, Bucket bucket, uint place, uint record) {
   LOCAL_BARRIER;
 }
 
-// Visits the bucket's records in GROUP tiles at a time. Ends with a barrier.
+// Visits the bucket's records in order, GROUP tiles at a time. Ends with a barrier.
 SPECIALISED void walk_bucket(local Finder *finder, Bucket bucket, Pass pass) {
   uint tiles = (bucket.block.size + bucket.tile_size - 1) / bucket.tile_size;
   for (uint first_tile = 0; first_tile < tiles; first_tile += GROUP) {
@@ -124,8 +128,8 @@ SPECIALISED void walk_bucket(local Finder *finder, Bucket bucket, Pass pass) {
 }
 
 // A work-group owns one bucket of a block and takes its records in order, a row at a time; a work-item owns one record
-// of each row, and puts the link in its place.
-// `sorted_counts` starts with a 0 for each block. Buckets take their parts of its sorted list in any order.
+// of each row, and replaces the record with its link.
+// `sorted_counts` starts with a 0 for each block. Buckets claim their parts of the block's sorted list in any order.
 GROUP_KERNEL lz_link(global const Block *blocks, global const ushort *bounds, global uint *records,
                      global uint *sorted_counts, uint tile_size) {
   local Finder finder;
@@ -139,7 +143,7 @@ GROUP_KERNEL lz_link(global const Block *blocks, global const ushort *bounds, gl
     walk_bucket(&finder, bucket, LINK);
     return;
   }
-  // A counting sort.
+  // A deep block's entries are ordered by a counting sort.
   walk_bucket(&finder, bucket, COUNT);
   uint mine = 0, round;
   FOR_EACH(slot, slots) mine += finder.table[slot];

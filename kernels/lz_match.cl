@@ -1,4 +1,4 @@
-// What the two parsers share: measuring and ranking matches, and finishing a split.
+// Measures and ranks matches and finishes splits, for both parsers in lz_parse.cl.
 
 // One split, as its team sees it. Positions count from the start of the block.
 typedef struct {
@@ -8,7 +8,7 @@ typedef struct {
   uint start, end, count;
 } Split;
 
-// A spare team of the last group gets a split that starts past its end.
+// Returns this team's split. A spare team of the last group gets a split that starts past its end.
 Split split_of_team(global const uchar *originals, global const Block *blocks, uint block_count,
                     global Match *matches) {
   Split split;
@@ -21,12 +21,12 @@ Split split_of_team(global const uchar *originals, global const Block *blocks, u
   return split;
 }
 
-// A rank is `gain << 20 | length << 8`, or 0 for no match. The low byte is the caller's.
+// A rank is `gain << 20 | length << 8`, or 0 for no match. The caller may use the low byte to break ties.
 uint rank_of(uint length, uint offset_cost) { return length * (GAIN_PER_BYTE << 20 | 1 << 8) - (offset_cost << 20); }
 uint ranked_length(uint rank) { return rank >> 8 & 0xfff; }
 bool is_beaten(uint rank, uint next_rank) { return next_rank >> 20 > (rank >> 20) + LAZY_MARGIN; }
 
-// The 16 bytes at any place.
+// Loads the 16 bytes at any offset.
 uint4 load_sixteen(global const uchar *data, uint at) {
   global const uint *words = (global const uint *)data + at / 4;
   uint a = words[0], b = words[1], c = words[2], d = words[3], e = words[4];
@@ -42,7 +42,8 @@ uint equal_bytes(uint4 a, uint4 b) {
          trailing_zeros(half_with_it.lo ? half_with_it.lo : half_with_it.hi) / 8;
 }
 
-// How many bytes from `position` equal those from `source`, up to `limit`. `head` has the first 16 of them.
+// Counts the bytes from `position` that equal those from `source`, up to `limit`. `head` holds the first 16 bytes from
+// `position`.
 uint common_length(global const uchar *data, uint4 head, uint position, uint source, uint limit) {
   uint length = equal_bytes(head, load_sixteen(data, source));
   for (uint compared = 16; length == compared && compared < limit; compared += 16)
@@ -50,7 +51,8 @@ uint common_length(global const uchar *data, uint4 head, uint position, uint sou
   return min(length, limit);
 }
 
-// Where a match that reaches `position` ends, but at most at `end`. Every member must call it.
+// Follows a match from `position`, and returns where it ends, which is at most `end`. Every member must call this
+// function.
 uint match_end(global const uchar *data, uint position, uint offset, uint end, local uint *room) {
   uint stops, length;
   do {
@@ -62,13 +64,13 @@ uint match_end(global const uchar *data, uint position, uint offset, uint end, l
   return position + team_read(length, trailing_zeros(stops), room);
 }
 
-// `later` counts from the split's next match.
+// Stores a match at index `split->count + later`.
 void put_match(const Split *split, uint later, uint start, uint end, uint offset) {
   ((global uint2 *)split->matches)[split->count + later] =
       (uint2)((start - split->start) | (end - split->start) << 16, offset);
 }
 
-// Extends the matches backwards, a member to each, and adds up what they will take in the streams.
+// Extends the matches backwards, with one member for each match, and adds up their sizes in the streams.
 void finish_split(const Split *split, local uint *room, global Sizes *split_sizes) {
   TEAM_BARRIER;
   global Match *matches = split->matches;

@@ -1,5 +1,5 @@
-// Chooses each split's matches. A shallow search ranks every position at once; a deep one ranks all the candidates
-// of one position at once, and so spends nothing on positions inside matches.
+// Chooses each split's matches. A shallow search ranks a window of positions at once. A deep search ranks all the
+// candidates of one position at once, and so spends nothing on positions inside matches.
 
 typedef struct {
   uint rank, offset;
@@ -20,15 +20,15 @@ Choice best_link(const Split *split, global const uint *links, uint4 head, uint 
   return best;
 }
 
-// What the parser does if it arrives at a position. `start` and `end` count from the start of the window. If the
-// window has no match for it, `offset` is 0 and `end` is the first position that the window cannot decide.
+// A step is what the parser does if it arrives at a position. `start` and `end` count from the start of the window. If
+// the step finds no match in the window, `offset` is 0 and `end` is the first position that the window cannot decide.
 typedef struct {
   uint start, end, offset;
   // A bit for each position up to the last whose match could change the step.
   uint considered;
 } Step;
 
-// Gives each member the step from its position. Every member must call it.
+// Computes, for each member, the step from its position. Every member must call this function.
 Step settle(Choice mine, uint lazy_steps, local uint *room) {
   uint matching = team_vote(mine.rank != 0, room) >> MEMBER;
   uint beaten = team_vote(is_beaten(mine.rank, team_read(mine.rank, MEMBER + 1, room)), room);
@@ -41,8 +41,9 @@ Step settle(Choice mine, uint lazy_steps, local uint *room) {
   return step;
 }
 
-// The better of `fresh` and a match at the last offset. `differing` has a bit for each position of the window whose
-// byte does not repeat there. Every member must call it.
+// Returns the better of `fresh`, a match at a new offset, and a match at the last offset. `differing` has a bit for
+// each position of the window whose byte differs from the byte `last_offset` before it. Every member must call this
+// function.
 Choice with_repeat(const Split *split, Choice fresh, uint window, uint limit, uint last_offset, uint differing,
                    local uint *room) {
   uint end = window + TEAM;
@@ -54,8 +55,8 @@ Choice with_repeat(const Split *split, Choice fresh, uint window, uint limit, ui
   return best;
 }
 
-// A team owns a split of a shallow block and slides a window over it; a member owns one position of the
-// window. The steps are settled once for each window, and again only where the last offset repeats.
+// A team owns a split of a shallow block and slides a window over it; a member owns one position of the window. The
+// steps are computed once for each window, and again only where there is a match at the last offset.
 GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block *blocks, global const uint *links,
                               global Match *matches, global Sizes *split_sizes, uint block_count) {
   local uint room[TEAM];
@@ -67,7 +68,7 @@ GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block 
     uint4 head = load_sixteen(split.data, position);
     Choice fresh = best_link(&split, links + split.block.start, head, position, limit);
     Step step = settle(fresh, split.block.lazy_steps, room);
-    // No byte equals this past the split's end.
+    // Past the split's end, `byte` is 256, which equals no real byte.
     uint byte = limit ? head.s0 & 255 : 256, passed = 0, arrival;
     bool arrived = false;
     do {
@@ -84,7 +85,8 @@ GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block 
       passed = team_read(step.end, arrival, room);
     } while (passed < deciders);
 
-    // A match that was compared only so far is longer than a window, so it is the last.
+    // A match that reached `compared_bytes` must be followed to its end. It is at least as long as a window, so it is
+    // the window's last match.
     if (passed >= split.block.compared_bytes) {
       passed = match_end(split.data, window + passed, last_offset, split.end, room) - window;
       if (MEMBER == arrival) step.end = passed;
@@ -98,7 +100,7 @@ GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block 
   finish_split(&split, room, split_sizes);
 }
 
-// The best match at one position, for the whole team. Every member must call it.
+// Returns the best match at one position to the whole team. Every member must call this function.
 Choice best_sorted(const Split *split, global const uint *links, global const uint *sorted, uint position,
                    uint last_offset, local uint *room) {
   uint limit = min(split->end - position, split->block.compared_bytes),
@@ -122,7 +124,7 @@ Choice best_sorted(const Split *split, global const uint *links, global const ui
   return best;
 }
 
-// A team owns a split of a deep block, and a member some candidates of the position in hand.
+// A team owns a split of a deep block, and a member some of the current position's candidates.
 GROUP_KERNEL lz_parse_deep(global const uchar *originals, global const Block *blocks, global const uint *links,
                            global const uint *sorted, global Match *matches, global Sizes *split_sizes,
                            uint block_count) {

@@ -7,15 +7,16 @@ typedef struct {
   Sizes sizes;
 } CodedBlock;
 
-// Sequences that the group expands at once, two to a work-item.
+// The group expands this many sequences at once, two in each work-item.
 #define ROUND (2 * GROUP)
-// A cell holds a finished byte, or this plus the place in the split of an equal, earlier byte. Before the split's cells
-// comes one for each byte value, which holds that value; so any cell can be followed.
+// Each byte of a split has a cell. A cell holds the finished byte, or POINTER plus the offset in the split of an equal,
+// earlier byte. The first 256 cells hold their own indexes, so following a finished cell leaves it unchanged.
 #define POINTER 256u
-// Cells that the group finishes at once, eight to a work-item.
+// The group finishes this many cells at once, eight in each work-item.
 #define STRIPE (8 * GROUP)
 
-// 32 bytes of the split: a bit where a sequence starts, and the sequence of the byte before them.
+// Describes 32 bytes of the split. `starts` has a bit where a sequence starts, and `before` is the number of the
+// sequence that holds the preceding byte.
 typedef struct {
   uint starts, before;
 } __attribute__((aligned(8))) Stretch;
@@ -23,16 +24,16 @@ typedef struct {
 typedef struct {
   ushort cells[POINTER + SPLIT_SIZE] __attribute__((aligned(16)));
   Stretch stretches[SPLIT_SIZE / 32 + 1];
-  // For each sequence of the round: where its match starts and the matched bytes before it, 16 bits each; and its
-  // offset.
+  // Each sequence of the round has two words. The first packs the start of its match and the matched bytes before it,
+  // in 16 bits each. The second is its offset.
   uint2 sequences[ROUND];
-  // The round's new offsets, after the last one of the rounds before.
+  // The last offset of the earlier rounds, followed by this round's new offsets.
   uint offsets[ROUND + 1];
   Sum scan_rooms[2][SCAN_ROOM];
   uint faulty, last_unfinished_pass;
 } Room;
 
-// How much of each stream has been used, and of the split.
+// Records how much of each stream has been read, and how much of the split has been expanded.
 typedef struct {
   uint literals, sequences, extensions, offset_bits, bytes, matched, last_offset;
 } Progress;
@@ -41,7 +42,7 @@ uint field_length(uint value, uint direct, uint extension) {
   return min(value, direct) + low_bits(extension, 8 * extension_size(value, direct));
 }
 
-// Asks for the next bytes of a stream, a cache line to each work-item that calls it.
+// Prefetches the next bytes of a stream. Each work-item that calls this function fetches one cache line.
 void fetch_stream_ahead(global const uchar *stream, uint used, uint size) {
   if (used + 128 * ITEM < size) fetch_ahead(stream + used + 128 * ITEM);
 }
@@ -117,7 +118,8 @@ void expand_round(local Room *room, global const uchar *streams, global const uc
 
 #define LOADS_IN_FLIGHT 4
 
-// Literals and bytes of earlier splits are finished at once, and the rest point to their source.
+// Returns the cell for the byte at `at`. A literal or a copy from an earlier split is finished at once, and any other
+// byte points to its source.
 uint cell_at(local const Room *room, global const uchar *literals, global const uchar *split, uint at) {
   uint2 stretch = ((local const uint2 *)room->stretches)[at / 32];
   uint2 sequence = room->sequences[(stretch.hi + popcount(stretch.lo << (31 - at % 32))) % ROUND];
@@ -145,10 +147,10 @@ uint follow_pair(local const Room *room, uint pair) {
 }
 bool has_pointer(uint4 pairs) { return (pairs.s0 | pairs.s1 | pairs.s2 | pairs.s3) & 0xff00ff00; }
 
-// Follows the pointers and writes the split. A pass over a stripe takes a hop and writes back where it led,
-// so each pass goes twice as far as the one before. Ends with a barrier.
+// Resolves the cells by pointer jumping, and writes the split. Each pass over a stripe follows one pointer and stores
+// the result, so each pass reaches twice as far as the one before. Ends with a barrier.
 void finish_cells(local Room *room, global uchar *split, uint size, uint *pass) {
-  // A block's room is rounded up, so the rest of its last eight bytes is its own.
+  // A block's space in the buffer is rounded up, so its last eight bytes can be written whole.
   if (ITEM < -size % 8) room->cells[POINTER + size + ITEM] = 0;
   LOCAL_BARRIER;
   for (uint stripe = 0; stripe < size; stripe += STRIPE) {
@@ -170,8 +172,8 @@ void finish_cells(local Room *room, global uchar *split, uint size, uint *pass) 
   FULL_BARRIER;
 }
 
-// A work-group owns a block and takes its splits in order. Work-items own sequences while those are expanded,
-// and then bytes. Sets the fault flag of a block that breaks a rule, and skips one whose flag is already set.
+// A work-group owns a block and takes its splits in order. A work-item owns sequences while they are expanded, and
+// bytes afterwards. The kernel sets the fault flag of an invalid block, and skips a block whose flag is already set.
 GROUP_KERNEL lz_replay(global const uchar *streams, global const uchar *bodies, global const CodedBlock *blocks,
                        global uchar *originals, global uint *faults) {
   local Room room;

@@ -1,4 +1,4 @@
-// What the lz kernels share: blocks, matches, and how a sequence is written. spec/lz.md defines the bytes.
+// Defines what the lz kernels share: blocks, matches, and how a sequence is written. spec/lz.md defines the bytes.
 
 // A block to encode, with its level's parameters. Splits are numbered through the whole batch.
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
   uint literals, sequences, extensions, offset_bytes;
 } Sizes;
-// Where a block's streams start, and its body.
+// The offsets of a block's streams and of its body.
 typedef struct {
   uint literals, tokens, extensions, offset_codes, split_counts, body;
 } Places;
@@ -34,7 +34,7 @@ uint hash_of(uint front, uint back, Block block) {
 }
 
 uint entry_of(uint position, uint hash) { return position << 8 | (hash & 255); }
-// The link of the position that is `count` later in the same slot of a deep block.
+// Returns the link of the position that comes `count` entries later in the same slot of a deep block.
 uint later_link(uint link, uint count, Block block) {
   return min((link >> 24) + count, block.depth) << 24 | ((link & 0xffffff) + count);
 }
@@ -61,7 +61,8 @@ uint extensions_size(uint token) {
   return literal_extension_size(token) + extension_size(match_field(token), DIRECT_LENGTHS);
 }
 
-// Code 0 repeats the last offset. Any other holds the size of `offset + 7`, its second-highest bit and its lowest two.
+// Code 0 repeats the last offset. Any other code holds the bit length of `offset + 7`, its second-highest bit and its
+// two lowest bits.
 uint offset_code(uint offset, uint last_offset) {
   uint biased = offset + 7, raw_bits = 28 - clz(biased);
   return offset == last_offset ? 0 : 1 + raw_bits * 8 + (biased >> raw_bits & 4) + (biased & 3);

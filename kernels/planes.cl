@@ -1,4 +1,4 @@
-// Byte planes. spec/transforms.md defines the bytes.
+// Splits arrays into byte planes, and joins them again. spec/transforms.md defines the bytes.
 
 SPECIALISED void split_planes(uint width, Array array, global const uchar *originals, global uchar *inner,
                               uint2 eights) {
@@ -49,7 +49,7 @@ SPECIALISED void join_planes(uint width, Array array, global const uchar *inner,
 }
 
 // A work-group owns a split of an array, and a work-item eight elements at a time.
-// For deltas, a prefix sum gives it the element before its eight.
+// For deltas, a prefix sum gives each work-item the element that precedes its eight.
 GROUP_KERNEL planes_join(global const uchar *inner, global const Array *arrays, global uchar *originals, uint splits) {
   local Sum scan_room[SCAN_ROOM];
   Array array = arrays[get_group_id(0) / splits];

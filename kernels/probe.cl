@@ -1,7 +1,7 @@
 // Shows whether a driver has the defects of Mesa's llvmpipe, on which the other kernels give wrong bytes or crash.
 
 // One work-group runs, and its first work-item scrambles a word, so that no compiler can shorten the loop.
-// llvmpipe silently ends a work-item's loops once they have taken 65,535 turns in all.
+// llvmpipe silently ends a work-item's loops after 65,535 iterations in all.
 GROUP_KERNEL probe_loops(global uint *result, uint turns) {
   if (ITEM != 0) return;
   uint word = 0;

@@ -1,16 +1,17 @@
-// Expands codes, with the table, the input and the output in local memory. The host has checked the table's lengths
-// and the directory; the codes are checked here.
+// Decodes the symbols stage, with the table, the input and the output in local memory. The host has checked the table's
+// lengths and the directory; the codes are checked here.
 
-// Consecutive splits of one block: where its body, their codes and their output start, and their size.
+// A run is consecutive splits of one block. It has the offsets of the block's body, of the splits' codes and of their
+// output, and the size of that output.
 typedef struct {
   uint body, coded_start, plain_start, plain_size, first_split, block;
 } Run;
 
-// A code that is not in the table makes its split too long.
+// A code that is not in the table gets this length, which makes its split too long and so invalid.
 #define UNKNOWN_LENGTH (2 * SYMBOLS_SPLIT_SIZE)
 
-// A work-group owns a run of splits and takes them in turn; a work-item owns a stretch of a split's codes.
-// A prefix sum of their lengths tells it where to write.
+// A work-group owns a run of splits and takes them in order; a work-item owns a stretch of a split's codes.
+// A prefix sum of the symbols' lengths tells each work-item where to write.
 GROUP_KERNEL symbols_decode(global const uchar *bodies, global const Run *runs, global uchar *originals,
                             global uint *faults) {
   local uint2 symbols[256];
@@ -49,7 +50,7 @@ GROUP_KERNEL symbols_decode(global const uchar *bodies, global const Run *runs, 
     Sum all;
     uint2 place = as_uint2(group_scan(as_ulong(mine), scan_room, &all));
     faulty = all != upsample(escapes, size);
-    // The bytes of a word that is not yet full. Its other bytes may be another work-item's.
+    // `pending` collects the bytes of an unfinished output word, whose other bytes may come from another work-item.
     uint pending = 0;
     for (uint index = first; index < (faulty ? 0 : end); index++) {
       uint code = bytes[index], shift = place.lo * 8;
@@ -66,7 +67,7 @@ GROUP_KERNEL symbols_decode(global const uchar *bodies, global const Run *runs, 
     if (pending) atomic_or(output + place.lo / 4, pending);
     LOCAL_BARRIER;
 
-    // A block's room is rounded up, so the rest of its last vector is its own.
+    // A block's space in the buffer is rounded up, so its last vector can be written whole.
     FOR_EACH(vector, ceil_shift(size, 4)) {
       ((global uint4 *)(originals + run.plain_start + done))[vector] = ((local uint4 *)output)[vector];
       ((local uint4 *)output)[vector] = 0;

@@ -1,4 +1,4 @@
-// Trains a table for each block and codes the block with it. spec/symbols.md defines the bytes.
+// Trains a symbol table for each block, and encodes the block with that table. spec/symbols.md defines the bytes.
 
 typedef struct {
   uint start, size, body, room;
@@ -24,7 +24,8 @@ ulong first_bytes(ulong word, uint length) { return word & (~0ul >> (64 - 8 * le
 uint bucket_of(ulong word) { return ((uint)word & 0xffff) * BUCKET_FACTOR >> 24; }
 ulong word_at(global const uchar *data, uint at) { return upsample(load_word(data, at + 4), load_word(data, at)); }
 
-// The code and the length of the longest symbol that starts `word` and fits `room`; an escape has length 1.
+// Returns the code and the length of the longest symbol that starts `word` and has at most `room` bytes. An escape has
+// length 1.
 uint2 longest(local const Table *table, ulong word, uint room) {
   uint bucket = bucket_of(word);
   for (uint code = table->bucket_starts[bucket], end = table->bucket_starts[bucket + 1]; code < end; code++) {
@@ -55,7 +56,7 @@ void arrange_table(local Table *table, local const Kept *kept) {
   LOCAL_BARRIER;
 }
 
-// Maps each window of the sample to the symbols that code it and their pairs, and groups those.
+// Encodes each window of the sample, and counts the symbols that it uses and the pairs of neighbouring symbols.
 void count_candidates(local const Table *table, global Grouping *grouping, global const uchar *data, uint size,
                       uint round) {
   uint windows = min((size + SAMPLE_WINDOW - 1) / SAMPLE_WINDOW, SAMPLE_WINDOWS),
@@ -103,14 +104,14 @@ void keep_best(global Grouping *grouping, local Kept *kept, local Sum *scan_room
   FULL_BARRIER;
 }
 
-// A piece's codes and its escaped bytes, until their places are known.
+// Holds a piece's codes and escaped bytes until their offsets in the body are known.
 typedef struct {
   uint codes[PIECE_SIZE / 4];
   uchar escaped[PIECE_SIZE];
 } Piece;
 
-// Returns the piece's counts of codes and of escapes. The work-items' pieces are far apart, so it reads each byte once,
-// eight at a time, and writes its codes four at a time.
+// Encodes a piece, and returns its counts of codes and of escapes. The work-items' pieces are far apart in memory, so
+// each work-item reads its input only once, eight bytes at a time, and writes its codes four at a time.
 uint2 code_piece(local const Table *table, global const uchar *data, uint position, uint end, global Piece *piece) {
   global const uint2 *pairs = (global const uint2 *)data;
   uint2 counts = 0, front = pairs[position / 8], back = pairs[position / 8 + 1], upcoming = pairs[position / 8 + 2];
@@ -129,7 +130,7 @@ uint2 code_piece(local const Table *table, global const uchar *data, uint positi
   return counts;
 }
 
-// `body` is word-aligned.
+// Copies a piece's codes and escaped bytes to their offsets in `body`, which is word-aligned.
 void place_piece(global const Piece *piece, uint2 counts, global uchar *body, uint2 places) {
   global const uchar *codes = (global const uchar *)piece->codes;
   uint code = 0;
@@ -139,7 +140,8 @@ void place_piece(global const Piece *piece, uint2 counts, global uchar *body, ui
   for (uint escape = 0; escape < counts.hi; escape++) body[places.hi + escape] = piece->escaped[escape];
 }
 
-// Code, prefix sum, place. Returns the body's size; once that is past its room, nothing more is written.
+// Encodes the pieces, finds their offsets with a prefix sum, and copies them into the body. Returns the body's size.
+// Once that size exceeds `block.room`, nothing more is written.
 uint code_block(local const Table *table, global const uchar *data, Block block, global Piece *piece,
                 global uchar *body, local uint2 *before, local Sum *scan_room) {
   uint directory = 1 + 9 * table->count,
@@ -170,7 +172,7 @@ uint code_block(local const Table *table, global const uchar *data, Block block,
   return end;
 }
 
-// A work-group takes blocks in turn. A work-item owns windows of the sample while training, and then pieces.
+// A work-group owns one block at a time. A work-item owns windows of the sample while training, and then pieces.
 GROUP_KERNEL symbols_encode(global const uchar *originals, global const Block *blocks, global Grouping *groupings,
                             global uchar *bodies, global uint *sizes, uint block_count) {
   local Table table;
@@ -178,7 +180,7 @@ GROUP_KERNEL symbols_encode(global const uchar *originals, global const Block *b
   local uint2 before[GROUP + 1];
   local Sum scan_room[SCAN_ROOM];
   global Grouping *grouping = groupings + get_group_id(0);
-  // Coding takes over the memory of training.
+  // Encoding reuses the memory that training has finished with.
   global Piece *pieces = (global Piece *)grouping;
   for (uint number = get_group_id(0); number < block_count; number += get_num_groups(0)) {
     Block block = blocks[number];

@@ -1,6 +1,8 @@
-// What byte planes and bit-packing share: reading and writing a block as an array of elements.
+// Reads and writes a block as an array of elements, for byte planes and bit-packing. An "eight" is a group of eight
+// consecutive elements.
 
-// `form` is the mapping for planes, and the bits of an index for bit-packing. The last four fields are bit-packing's.
+// `form` is the mapping for planes, and the bits of an index for bit-packing. Only bit-packing uses the last four
+// fields.
 typedef struct {
   uint start, size, width, padding, inner_start, form, first_value, values, first_exception, exceptions;
 } Array;
@@ -19,7 +21,7 @@ uint element_count(Array array) { return (array.padding + array.size + array.wid
 uint eights_of(Array array) { return ceil_shift(element_count(array), 3); }
 SPECIALISED ulong low_bytes(ulong value, uint width) { return value & (~0ul >> (64 - 8 * width)); }
 
-// The eights of this group's split. Every array has `splits` groups, whether it needs them or not.
+// Returns the range of eights in this group's split. Every array has `splits` groups, whether it needs them or not.
 uint2 split_eights(Array array, uint splits) {
   uint first = get_group_id(0) % splits * (SPLIT_ELEMENTS / 8);
   return (uint2)(first, min(first + SPLIT_ELEMENTS / 8, eights_of(array)));
@@ -70,7 +72,7 @@ SPECIALISED void store_eight(uint width, Array array, global uchar *originals, u
     *(global ulong8 *)at = all;
 }
 
-// A work-group owns one copy, and a work-item a word at a time. A copy is where from, where to, and how many bytes.
+// A work-group owns one copy, and a work-item a word at a time. A copy is a source offset, a target offset and a size.
 GROUP_KERNEL copy_ranges(global const uchar *from, global const uint *copies, global uchar *to) {
   uint3 copy = vload3(get_group_id(0), copies);
   group_copy(to, copy.s1, from, copy.s0, copy.s2);

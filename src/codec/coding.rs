@@ -1,4 +1,4 @@
-//! Which stages a block goes through, and with which parameters.
+//! Describes which stages a block goes through, and with which parameters.
 
 use super::Corrupt;
 use super::huffman::Geometry;
@@ -9,9 +9,9 @@ use super::transform::TransformKind;
 pub(crate) enum Stages {
     Stored = 0,
     Huffman = 1,
-    /// lz, then Huffman.
+    /// The lz stage, followed by Huffman codes.
     Lz = 3,
-    /// Takes no transform.
+    /// The symbols stage, which never follows a transform.
     Symbols = 16,
 }
 

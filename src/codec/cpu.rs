@@ -1,4 +1,4 @@
-//! The native engine: codes one block at a time on the calling thread.
+//! The CPU engine, which codes one block at a time on the calling thread.
 
 use std::mem;
 
@@ -18,7 +18,7 @@ pub(crate) struct CpuEngine {
 }
 
 impl CpuEngine {
-    /// The plan for either engine.
+    /// Decides what to try on a block. The OpenCL engine follows the same plan.
     pub fn plan(&mut self, compression: Compression, block: &[u8]) -> Plan {
         Plan::new(compression, block, &mut self.lz)
     }
@@ -29,6 +29,7 @@ impl CpuEngine {
         self.encode_watched(plan, original, body, &mut |_| false).unwrap_or(None)
     }
 
+    /// Encodes like `encode`, but reports progress to `watcher`, which may cancel the block.
     pub fn encode_watched(&mut self, plan: Plan, original: &[u8], body: &mut [u8], watcher: Watcher) -> Encoded {
         let Some(largest_useful) = original.len().checked_sub(1) else { return Ok(None) };
         let Some(transform) = plan.transform.and_then(|proposal| Transform::apply(proposal, original, &mut self.inner))
@@ -63,7 +64,8 @@ impl CpuEngine {
         Ok(())
     }
 
-    /// Parses and decodes a body of any coding, and returns the original. `out` has `SLACK` bytes more than that.
+    /// Parses and decodes a body of any coding, and returns the original. `out` holds at least `original_size + SLACK`
+    /// bytes.
     pub fn decode_body<'a>(
         &mut self,
         (coding, original_size): (Coding, usize),
@@ -87,6 +89,8 @@ impl CpuEngine {
     }
 }
 
+/// Runs the stages that follow any transform. Returns `None` unless the result is shorter than `inner` and fits in
+/// `max_size` bytes.
 fn encode_inner(
     encoder: &mut lz::Encoder,
     plan: Plan,

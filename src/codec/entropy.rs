@@ -1,10 +1,10 @@
 //! Estimates coded sizes from samples, in integers, so that every machine makes the same choices.
 
-/// Costs are in bits, times this.
+/// Costs are fixed-point numbers, in which this value is one bit.
 pub(crate) const UNIT: u64 = 1 << 12;
 pub(crate) const MAX_SAMPLED: usize = 8192;
 
-/// `log2(n)` in units, found a bit at a time by squaring.
+/// A table of `log2(n) * UNIT`. Each entry is computed a bit at a time, by repeated squaring.
 static LOGARITHMS: [u16; MAX_SAMPLED + 1] = {
     let mut logarithms = [0; MAX_SAMPLED + 1];
     let mut n = 1;
@@ -22,8 +22,8 @@ static LOGARITHMS: [u16; MAX_SAMPLED + 1] = {
     logarithms
 };
 
-/// The entropy of at most `MAX_SAMPLED` bytes, and a bit for each value that occurs, which offsets
-/// how much a small sample flatters itself.
+/// Estimates the coded size of at most `MAX_SAMPLED` bytes. A small sample underestimates the entropy, so one bit is
+/// added for each value that occurs.
 pub(crate) fn cost(bytes: impl Iterator<Item = u8>) -> u64 {
     let mut counts = [0u16; 256];
     bytes.for_each(|byte| counts[usize::from(byte)] += 1);

@@ -1,4 +1,4 @@
-//! Validates a body's heads and directory into flat descriptors, once, for both engines.
+//! Validates a body's headers and directory, and describes them in a form that both engines decode from.
 
 use super::huffman::{self, Geometry, Segment};
 use super::symbols::SymbolsLayout;
@@ -12,7 +12,7 @@ pub(crate) enum Layout {
     Symbols { original_size: usize, symbols: SymbolsLayout },
     /// Huffman codes, with or without lz before them.
     Plain { original_size: usize, inner: InnerLayout },
-    /// A transform's head, and then its inner bytes: coded, or as they are if `inner` is `None`.
+    /// A transform's head, followed by its output, the inner bytes. They are stored uncoded if `inner` is `None`.
     Transformed { transform: Transform, inner: Option<InnerLayout> },
 }
 
@@ -21,7 +21,7 @@ pub(crate) enum Layout {
 #[derive(Clone, Debug)]
 pub(crate) struct InnerLayout {
     pub geometry: Geometry,
-    /// With lz, the segments decode to its streams; without, to the inner bytes.
+    /// The sizes of the lz streams that the segments decode to, or `None` if they decode straight to the inner bytes.
     pub lz: Option<lz::Sizes>,
     pub segments: Vec<Segment>,
 }

@@ -35,8 +35,10 @@ fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Is told now and then what share of a block has been encoded, and answers whether to give the block up.
+/// A callback that is told from time to time what fraction of a block has been encoded. It returns true to cancel the
+/// block.
 pub(crate) type Watcher<'a> = &'a mut dyn FnMut(f64) -> bool;
 
+/// The error for a block that its `Watcher` cancelled.
 #[derive(Debug)]
 pub(crate) struct GivenUp;

@@ -1,15 +1,16 @@
-//! Decides what to try on a block. This runs on the host, so both engines follow one plan.
+//! Decides which stages to try on a block. The decision is made on the host, so both engines follow one plan.
 
 use super::lz::{self, Parameters};
 use super::transform::{BlockSample, Mapping, PlanesChoice, Proposal};
 use super::{Coding, Stages, entropy, randomness};
 use crate::api::{BlockSize, Codec, Compression, Level};
 
-/// `auto` packs only to this many bits a byte. Text can look packable at 4, and would lose its matches.
+/// `Codec::Auto` bit-packs only to at most this many bits a byte. Text can look packable at 4 bits, but packing would
+/// hide its matches from the lz stage.
 const WORTHWHILE_PACKING: usize = 2;
 const WIDTHS: [usize; 4] = [1, 2, 4, 8];
 
-/// An engine leaves out a stage that cannot represent the block or gains nothing.
+/// The stages to try on one block. An engine leaves out a stage that cannot represent the block or gains nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
     pub transform: Option<Proposal>,
@@ -70,7 +71,8 @@ impl Plan {
             let streams = trial_encoder.encode(&sample.bytes, Parameters::of(Level::default()));
             let coded: u64 = streams.coded().iter().map(|stream| entropy::cost(stream.iter().copied())).sum();
             let lz_cost = coded + 8 * entropy::UNIT * streams.offset_bits().len() as u64;
-            // Where even a sample has matches, the whole block has far more, unless its values drift.
+            // If even a sample has matches, the whole block has far more, so planes must win by a wide margin. The
+            // margin is smaller for deltas, because drifting values repeat less.
             choice.cost * 100 < lz_cost * if choice.mapping == Mapping::Delta { 85 } else { 60 }
         })
     }

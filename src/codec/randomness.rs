@@ -1,27 +1,27 @@
-//! Recognises incompressible blocks for a small part of what encoding them would cost.
+//! Recognises incompressible blocks at a small fraction of the cost of encoding them.
 
 /// Each region is judged alone, so that a compressible stretch is not averaged away.
 const REGION: usize = 128 << 10;
 const SAMPLE: usize = 64;
 const SAMPLE_DISTANCE: usize = 2048;
-/// Repeats are looked for only where this byte stands, which finds them at any distance.
+/// Repeats are looked for only at occurrences of this byte, so that both copies are sampled whatever their distance.
 const ANCHOR: u8 = 0xa7;
 const ANCHOR_SLOT_BITS: u32 = 14;
 
-/// Whether the block's bytes are evenly spread and none of its stretches comes twice.
+/// Whether the block's byte values are evenly distributed and it has almost no repeated data.
 pub(super) fn looks_random(block: &[u8]) -> bool {
     let Some(last_region) = block.last_chunk::<REGION>() else { return false };
     block.as_chunks::<REGION>().0.iter().chain([last_region]).all(is_uniform) && !has_repeats(block)
 }
 
-/// Counts the pairs of equal bytes in a sample. The limit is 4% above chance: seven standard
-/// deviations, and half of what a Huffman code needs to be kept.
+/// Whether a region's byte values look uniform, judged by the pairs of equal bytes in a sample. The limit is 4% above
+/// chance, which is seven standard deviations, and half of the excess at which a Huffman code would be kept.
 fn is_uniform(region: &[u8; REGION]) -> bool {
     const SAMPLED: u32 = (REGION / SAMPLE_DISTANCE * SAMPLE) as u32;
     const MAX_PAIRS: u32 = SAMPLED * (SAMPLED - 1) / 2 / 256 * 104 / 100;
     let (mut counts, mut pairs) = ([0u32; 256], 0);
     region.chunks(SAMPLE_DISTANCE).enumerate().all(|(number, stretch)| {
-        // The place varies, or records with a power-of-two size would always show the same field.
+        // The sampled offset varies, or records with a power-of-two size would always show the same field.
         for &byte in &stretch[number * 13 * SAMPLE % SAMPLE_DISTANCE..][..SAMPLE] {
             pairs += counts[usize::from(byte)];
             counts[usize::from(byte)] += 1;

@@ -1,4 +1,4 @@
-//! Valid bodies of every coding, made by the rules of `spec/` and not by the encoder.
+//! Generates valid bodies of every coding, by the rules of `spec/` and without the encoder.
 
 use proptest::prelude::*;
 
@@ -15,8 +15,8 @@ pub struct Sample {
     pub body: Vec<u8>,
 }
 
-/// A sample of up to about `max_size` bytes for each `stages` that has a Huffman section, with each split log and each
-/// segment log; and as many for each of the other two that can make a body shorter.
+/// Returns samples of up to about `max_size` bytes. Each `stages` value with a Huffman section gets one for every
+/// geometry. Bit-packing alone and symbols, the other two codings that can shorten a block, get as many.
 pub fn of_every_coding(max_size: usize, seed: u64) -> impl Iterator<Item = Sample> {
     let mut random = Random::new(seed);
     let logs = Geometry::SPLIT_LOGS.flat_map(|split| Geometry::SEGMENT_LOGS.map(move |segment| (split, segment)));
@@ -29,7 +29,7 @@ pub fn of_every_coding(max_size: usize, seed: u64) -> impl Iterator<Item = Sampl
     })
 }
 
-/// `None` if something came out longer than the spec allows.
+/// Makes one random sample, or returns `None` if a part of it came out longer than the spec allows.
 fn attempt(coding: Coding, size: usize, random: &mut Random) -> Option<Sample> {
     let transform = coding.transform.map(|kind| random_transform(kind, size, random));
     let inner_size = transform.as_ref().map_or(size, transform::Transform::inner_size);
@@ -62,7 +62,7 @@ pub fn geometry() -> impl Strategy<Value = Geometry> {
     (Geometry::SPLIT_LOGS, Geometry::SEGMENT_LOGS).prop_map(|(split, segment)| Geometry::new(split, segment).unwrap())
 }
 
-/// A block of numbers drawn from few or many values, with strays, and a transform of any form to try on it.
+/// Generates a transform to try, and a block of numbers that are drawn from few or many values, with outliers.
 pub fn proposal_and_block(max_size: usize) -> impl Strategy<Value = (Proposal, Vec<u8>)> {
     (0..4usize, 0..5usize, any::<u64>()).prop_map(move |(width_log, form, seed)| {
         let (mut random, width) = (Random::new(seed), 1 << width_log);

@@ -12,7 +12,7 @@ use crate::format::{foreign, frame, header};
 use crate::ops::ToTarOptions;
 use crate::storage::{Input, Output};
 
-/// Holes can make any output endless.
+/// Output is cut off at this size, because a tiny archive can describe a file with enormous holes.
 const MAX_OUTPUT: usize = 1 << 18;
 const ENGINE: EngineOptions =
     EngineOptions { device: DeviceChoice::Cpu, threads: Some(NonZeroUsize::MIN), memory: None, device_memory: None };
@@ -23,7 +23,7 @@ fn create_options() -> CreateOptions {
     options
 }
 
-/// Has copies, holes, open files and repeated names, sooner or later.
+/// Returns a valid archive. Across seeds, the archives have copies, holes, open files and repeated names.
 pub fn valid_archive(seed: u64) -> Vec<u8> {
     let (mut archive, mut random) = (Vec::new(), Random::new(seed));
     let built = crate::ops::build(Output::writer(&mut archive), &create_options(), &mut |_| {}, |builder| {
@@ -34,7 +34,8 @@ pub fn valid_archive(seed: u64) -> Vec<u8> {
         })
     });
     built.expect("sample entries are valid");
-    // An identity has every changed frame refused unread, so most samples deny that they have one.
+    // In an archive with an identity, a changed frame is refused before it is parsed. Most samples therefore clear that
+    // flag, so that mutations reach the parsers.
     if !seed.is_multiple_of(4) {
         const TRAITS_IN_HEADER: usize = 20;
         const TRAITS_IN_TRAILER: usize = 12;
@@ -45,8 +46,8 @@ pub fn valid_archive(seed: u64) -> Vec<u8> {
     fix_checksums(archive)
 }
 
-/// Runs one command on the input, as a file or as a stream; its checksum chooses. Extraction must leave
-/// all outside its destination alone.
+/// Runs one command on the input, as a file or as a stream; the input's checksum decides which. Extraction must write
+/// nothing outside its destination.
 pub fn read_archive(input: &[u8]) {
     check_archive(input);
 }
@@ -123,6 +124,7 @@ fn fix_checksums(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
+/// Sets the checksum in a block header to that of the bytes which its body decodes to.
 fn fix_original_crc(coded: &mut [u8], body_start: usize) {
     let Some((head, body)) = coded.split_at_mut_checked(body_start) else { return };
     let size = u32::from_le_bytes([head[0], head[1], head[2], head[3]]) as usize;
@@ -138,7 +140,7 @@ fn fix_original_crc(coded: &mut [u8], body_start: usize) {
     head[4..8].copy_from_slice(&crc.to_le_bytes());
 }
 
-/// Has PAX records and sparse members, sooner or later.
+/// Returns a valid tar. Across seeds, the tars have PAX records and sparse members.
 pub fn valid_tar(seed: u64) -> Vec<u8> {
     let (mut tar, read) = (Vec::new(), ReadOptions { engine: ENGINE, ..ReadOptions::default() });
     let archive = tempfile::NamedTempFile::new().expect("a temporary file");
@@ -152,7 +154,7 @@ pub fn valid_tar(seed: u64) -> Vec<u8> {
     converted.map(|_| tar).expect("a valid archive converts")
 }
 
-/// Whatever tar is accepted must give an archive that verifies.
+/// Converts the input from tar, and checks that any tar which is accepted gives an archive that verifies.
 pub fn read_tar(input: &[u8]) {
     check_tar(input);
 }

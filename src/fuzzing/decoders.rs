@@ -42,7 +42,8 @@ pub(super) fn check_body(codec: Codec, input: &[u8]) -> Option<bool> {
     Some(first.is_ok())
 }
 
-/// An input that decodes, unless its data did not shrink.
+/// Returns an input that decodes. If the seed's data does not shrink, the input is a stored block, which `decode`
+/// ignores.
 pub fn valid_body(codec: Codec, seed: u64) -> Vec<u8> {
     let mut random = Random::new(seed);
     let (shape, width) = (Shape::ALL[random.below(Shape::ALL.len())], 1 << random.below(4));

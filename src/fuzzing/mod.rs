@@ -1,4 +1,4 @@
-//! Entry points for the targets in `.fuzz/`. Each panics on a fault, and on nothing else.
+//! Provides the entry points of the targets in `.fuzz/`. An entry point panics only if it finds a bug.
 
 #[cfg(feature = "tar")]
 mod archives;

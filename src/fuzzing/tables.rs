@@ -67,7 +67,7 @@ fn sample_block_page(seed: u64) -> Vec<u8> {
     [count as u8].into_iter().chain((0..3 * count).map(|_| 1 + random.below(127) as u8)).collect()
 }
 
-/// Has every type and field, sooner or later.
+/// Returns a random entry table. Across seeds, the tables have every entry type and field.
 fn sample_table(seed: u64) -> EntryTable {
     let random = &mut Random::new(seed);
     let mut closed = Vec::new();

@@ -1,4 +1,5 @@
-//! One batch's worth of device memory, with its own queues. Several lanes overlap on one device.
+//! Encodes and decodes batches of blocks on a device. A lane holds the device memory and the queues for one batch, so
+//! several lanes can overlap their transfers and kernels on one device.
 
 use super::place::{Place, Side};
 use super::runtime::memory::DeviceBuffer;
@@ -13,7 +14,8 @@ use crate::codec::symbols::SymbolsLayout;
 use crate::codec::transform::Transform;
 use crate::codec::{Coding, Corrupt, InnerLayout, Layout, Plan};
 
-/// A batch is dealt into one list for each of these, and the results are gathered in the blocks' order.
+/// The set of kernels that a block needs. A batch is divided into one list for each route, and the results are put back
+/// in the blocks' order.
 #[derive(Clone, Copy)]
 enum Route {
     Plain,
@@ -51,7 +53,7 @@ impl<'a> Lane<'a> {
         })
     }
 
-    /// Makes room for a new batch of non-empty blocks.
+    /// Allocates memory for a new batch of non-empty blocks, and returns each block's place.
     pub fn arrange(&mut self, original_sizes: impl Iterator<Item = usize>) -> Result<Vec<Place>> {
         let mut end = 0;
         let places = original_sizes
@@ -70,7 +72,7 @@ impl<'a> Lane<'a> {
         Transfers { queue: &self.transfers, originals: &self.originals, bodies: &self.bodies }
     }
 
-    /// Slower than through a port.
+    /// Uploads directly from `bytes`, which is slower than going through a `StagingBuffer`.
     pub fn upload(&self, side: Side, place: Place, bytes: &[u8]) -> Result<()> {
         self.transfers.write(side.of(&self.originals, &self.bodies), place.start, bytes)
     }
@@ -79,7 +81,7 @@ impl<'a> Lane<'a> {
         self.transfers.read(side.of(&self.originals, &self.bodies), place.start, bytes)
     }
 
-    /// Fills one side of stored blocks from the other.
+    /// Copies stored blocks, whose body equals their original, to the side `to` from the other side.
     pub fn copy_stored(&self, to: Side, places: impl Iterator<Item = Place>) -> Result<()> {
         let (from, to) = (to.of(&self.bodies, &self.originals), to.of(&self.originals, &self.bodies));
         for place in places {
@@ -171,7 +173,7 @@ impl<'a> Lane<'a> {
         self.inner.reserve(end).map(|()| arranged)
     }
 
-    /// Turns uploaded bodies into originals.
+    /// Turns uploaded bodies into originals, and says for each block whether it was valid.
     pub fn decode(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<Result<(), Corrupt>>> {
         self.transfers.finish()?;
         let _kernel_lock = self.device.take_turn();
@@ -209,7 +211,7 @@ impl<'a> Lane<'a> {
         decoder.decode(&self.compute, &self.bodies, blocks, &self.originals)
     }
 
-    /// `layouts` has one for each block: that of its inner bytes, or `None` if they are stored.
+    /// `layouts` has the layout of each block's inner bytes, or `None` where they are stored uncoded.
     fn decode_transformed(
         &mut self,
         blocks: &[(Place, &Transform)],
@@ -235,7 +237,8 @@ impl<'a> Lane<'a> {
         kernels.undo(&self.compute, &intact, &self.inner, &self.originals).map(|()| verdicts)
     }
 
-    /// The device memory that a lane which has only decoded holds besides originals and bodies.
+    /// The device memory that this lane holds besides originals and bodies. Buffers that only encoders use may be left
+    /// out.
     pub fn decoding_scratch_size(&self) -> usize {
         self.inner.capacity()
             + self.coder.scratch_size()

@@ -1,10 +1,10 @@
-//! How much device memory a batch takes.
+//! Estimates how much device memory a batch takes.
 
 use super::place::Place;
 use super::runtime::memory::DeviceBuffer;
 use super::stages::{lz_encode, symbols};
 
-/// What a job may take of a device.
+/// The device memory that a job may use, and the most block data that one batch may hold.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DeviceLimits {
     pub bytes: u64,
@@ -12,15 +12,16 @@ pub(crate) struct DeviceLimits {
 }
 
 impl DeviceLimits {
-    /// The most that a lane takes for such a batch.
+    /// Returns the most memory that a lane takes for a batch of `blocks` blocks of `block_size` bytes.
     pub fn needed(blocks: usize, block_size: usize) -> u64 {
         let block_size = Place::max_size(block_size);
-        // Originals, bodies, transformed bytes and streams; and all that is small.
+        // The four large buffers hold originals, bodies, inner bytes and lz streams. The second term covers the small
+        // ones.
         let of_blocks = 4 * DeviceBuffer::capacity_for(blocks * block_size) + blocks * (block_size / 8 + (64 << 10));
         (of_blocks + lz_encode::max_scratch(blocks, block_size).max(symbols::max_scratch(blocks))) as u64
     }
 
-    /// How many lanes fit, each with such a batch.
+    /// Returns how many lanes fit, each with a batch of `blocks` blocks of `block_size` bytes.
     pub fn batches(self, blocks: usize, block_size: usize) -> usize {
         if blocks * block_size > self.max_batch { 0 } else { (self.bytes / Self::needed(blocks, block_size)) as usize }
     }

@@ -1,4 +1,4 @@
-//! Where the blocks of a batch lie in a lane's buffers.
+//! Describes where the blocks of a batch lie in a lane's buffers.
 
 /// Blocks start at multiples of this, for the kernels' vector loads and stores.
 const BLOCK_ALIGNMENT: usize = 256;
@@ -24,18 +24,20 @@ impl Side {
 pub(crate) struct Place {
     pub(super) start: usize,
     pub original_size: usize,
-    /// Where its coded form starts, and how long that may be.
+    /// The offset of the block's coded form in the buffer of bodies.
     pub(super) body: usize,
+    /// The largest coded form that is worth keeping, and that may be written at `body`.
     pub(super) max_body_size: usize,
 }
 
 impl Place {
-    /// The most that a block takes in a buffer. Its planes and its streams can be a little longer than it is.
+    /// Returns the most bytes that a block takes in a buffer. Its planes and its lz streams can be a little longer than
+    /// the block itself.
     pub(super) fn max_size(block_size: usize) -> usize {
         block_size.next_multiple_of(BLOCK_ALIGNMENT) + BLOCK_ALIGNMENT
     }
 
-    /// Where the next place starts. Kernels may write up to here.
+    /// Returns the offset at which the next place starts. Kernels may write up to that offset.
     pub(super) fn end(self) -> usize {
         self.start + self.original_size.next_multiple_of(BLOCK_ALIGNMENT)
     }

@@ -15,8 +15,8 @@ pub(crate) struct Transfers<'a> {
     pub(super) bodies: &'a DeviceBuffer,
 }
 
-/// Pinned memory that one thread's blocks pass through. Pinning the blocks' own buffers would save this
-/// copy, but it takes longer than the copies of all but very long jobs, and the kernels stand still for it.
+/// Pinned memory that one thread's blocks pass through. Pinning the blocks' own buffers would save a copy, but pinning
+/// stalls the kernels, and takes longer than copying in all but very long jobs.
 pub(crate) struct StagingBuffer(PinnedBuffer);
 
 impl StagingBuffer {

@@ -1,4 +1,4 @@
-//! The kernels against the CPU engine.
+//! Tests the kernels against the CPU engine. Without a device, `open` reports the skip and the tests return early.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -49,7 +49,7 @@ fn cpu_decode(layout: &Layout, body: &[u8]) -> Option<Vec<u8>> {
     CpuEngine::default().decode(layout, body, &mut original).ok().map(|()| original[..layout.original_size()].to_vec())
 }
 
-/// Outputs start out filled, so a byte that a kernel leaves unwritten shows.
+/// Encodes a batch on the device. The output is filled first, so that a byte which a kernel leaves unwritten shows.
 fn device_encode(lane: &mut Lane, blocks: &[(Plan, Vec<u8>)]) -> Vec<Option<(Coding, Vec<u8>)>> {
     let places = lane.arrange(blocks.iter().map(|block| block.1.len())).unwrap();
     for (&place, (_, original)) in places.iter().zip(blocks) {

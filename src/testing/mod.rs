@@ -47,6 +47,7 @@ pub fn expect_simd() {
     }
 }
 
+/// Configures a property test to run the same cases every time.
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
@@ -63,7 +64,7 @@ pub fn cases<S: Strategy>(count: u32, strategy: S) -> impl Iterator<Item = S::Va
     (0..count).map(move |_| strategy.new_tree(&mut runner).unwrap().current())
 }
 
-/// One to three stretches of different shapes.
+/// Generates at most `max_size` bytes, made of one to three stretches of random shapes.
 pub fn data(max_size: usize) -> impl Strategy<Value = Vec<u8>> {
     let stretch = (prop::sample::select(&Shape::ALL[..]), 0..=max_size / 2, any::<u64>());
     prop::collection::vec(stretch, 1..=3).prop_map(move |stretches| {
@@ -79,7 +80,8 @@ pub fn level() -> impl Strategy<Value = Level> {
     prop::sample::select(levels().collect::<Vec<_>>())
 }
 
-/// Copies of `bytes` with one byte changed, mostly near the ends, where the structure is.
+/// Returns endless copies of `bytes` with one byte changed, mostly near the ends, where the structure is. Empty input
+/// gives no copies.
 pub fn mutations(bytes: &[u8], seed: u64) -> impl Iterator<Item = Vec<u8>> {
     let mut random = Random::new(seed);
     std::iter::from_fn(move || {

@@ -1,4 +1,4 @@
-//! Length-limited canonical codes: building them, and their stored form.
+//! Builds, writes and reads length-limited canonical Huffman codes.
 
 use super::MAX_CODE_BITS;
 use crate::codec::Corrupt;
@@ -12,8 +12,8 @@ pub(super) struct Code {
 }
 
 impl Code {
-    /// The optimal code, by package-merge; `None` for fewer than two symbols.
-    /// Ties go to the lower symbol, and to a leaf before a package, as in the kernel.
+    /// Builds the optimal code by package-merge, or returns `None` for fewer than two symbols. Ties go to the lower
+    /// symbol, and to a leaf before a package, as in the kernel.
     pub fn optimal(counts: &[u32; 256]) -> Option<Self> {
         let mut keys = [0u32; 256];
         let mut used = 0;
@@ -107,7 +107,7 @@ impl Code {
         }
     }
 
-    /// Reads the code at the start of `bytes`, which takes `stored_size` of them.
+    /// Reads the code at the start of `bytes`. The code occupies `stored_size` bytes.
     pub fn read(bytes: &[u8]) -> Result<Self, Corrupt> {
         let last_symbol = usize::from(*bytes.first().ok_or(Corrupt)?);
         let nibbles = bytes.get(1..2 + last_symbol / 2).ok_or(Corrupt)?;

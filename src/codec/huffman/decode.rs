@@ -1,4 +1,4 @@
-//! Checks each segment's structure and deals its splits to the widest decoder that they fill.
+//! Checks each segment's structure, and passes its splits to the widest decoder whose lanes they can fill.
 
 use super::code::Code;
 use super::unpack::{self, DecodeTable};
@@ -36,7 +36,7 @@ impl Decoder {
         Ok(())
     }
 
-    /// `bits` runs on to the end of the body, so that few lanes need a padded copy.
+    /// `bits` extends to the end of the body, so that a decoder can usually read ahead without a padded copy.
     fn decode_splits(&mut self, code: &Code, bits: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
         let Self { table, splits } = self;
         #[cfg(target_arch = "x86_64")]
@@ -66,14 +66,15 @@ impl Decoder {
 #[derive(Default)]
 struct Splits {
     size: usize,
-    /// The bit at which each starts, then the end of the last.
+    /// The bit at which each split starts, followed by the bit at which the last split ends.
     starts: Vec<usize>,
+    /// The number of splits that have been decoded.
     done: usize,
     padded: Vec<u8>,
 }
 
 impl Splits {
-    /// Reads the split sizes, checks them against the bit stream behind them, and returns its size in bytes.
+    /// Reads the split sizes, checks them against the bit stream that follows, and returns that stream's size in bytes.
     fn read(&mut self, coded: &[u8], symbols: usize, size: usize) -> Result<usize, Corrupt> {
         let (sizes, bits) = coded.split_at_checked(2 * symbols.div_ceil(size)).ok_or(Corrupt)?;
         (self.size, self.done) = (size, 0);

@@ -23,17 +23,18 @@ use super::Corrupt;
 pub(crate) use decode::Decoder;
 pub(crate) use encode::encode;
 
-/// Short enough for one table look-up a symbol, and five symbols from one 64-bit load.
+/// The longest code word. At this length a symbol takes one table look-up, and a 64-bit load holds five symbols.
 pub(crate) const MAX_CODE_BITS: usize = 11;
-/// Bytes that a segment's size takes in the directory.
+/// The number of bytes that a segment's size takes in the directory.
 pub(crate) const DIRECTORY_ENTRY: usize = 4;
-/// A segment stays raw, which decodes fastest, unless coding saves more than its size shifted right by this.
+/// A raw segment decodes fastest, so a segment is coded only if that saves more than `size >> RAW_MARGIN_LOG` bytes.
 pub(crate) const RAW_MARGIN_LOG: usize = 7;
 
 /// Streams start at multiples of this in an engine's memory, for the kernels' vector loads and stores.
 pub(crate) const STREAM_ALIGNMENT: usize = 32;
 
-/// How a stream is cut: a segment has one code table, and a split is decoded by one lane.
+/// The sizes into which a stream is cut. A segment has one code table, and a split is the part of a segment that can be
+/// decoded independently, by one vector lane or work-item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Geometry {
     split_log: u8,
@@ -42,9 +43,9 @@ pub(crate) struct Geometry {
 
 impl Geometry {
     pub const DEFAULT: Self = Self { split_log: 10, segment_log: 17 };
-    /// Streams made by another stage are shorter, and change faster.
+    /// The geometry for the lz stage's streams, which are shorter than a block and whose statistics change faster.
     pub const FOR_STREAMS: Self = Self { split_log: 10, segment_log: 16 };
-    /// The largest split's bit count still fits 16 bits.
+    /// Splits are limited so that a split's bit count fits in 16 bits.
     pub const SPLIT_LOGS: RangeInclusive<u8> = 8..=12;
     pub const SEGMENT_LOGS: RangeInclusive<u8> = 12..=20;
 
@@ -53,7 +54,7 @@ impl Geometry {
             .then_some(Self { split_log, segment_log })
     }
 
-    /// The same, with segments no larger than `size` where the format allows.
+    /// Returns this geometry with segments no larger than `size`, as far as the format allows.
     pub fn with_segments_up_to(self, size: usize) -> Self {
         Self { segment_log: (size.max(1).ilog2() as u8).clamp(*Self::SEGMENT_LOGS.start(), self.segment_log), ..self }
     }
@@ -74,7 +75,7 @@ impl Geometry {
         1 << self.segment_log
     }
 
-    /// The segments of the stream that lies at `stream`.
+    /// Cuts the byte range of a stream into the ranges of its segments.
     pub fn cut(self, stream: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let (size, end) = (self.segment_size(), stream.end);
         stream.step_by(size).map(move |start| start..end.min(start + size))
@@ -84,9 +85,9 @@ impl Geometry {
 /// One segment of a body: `1 <= coded.len() <= plain.len()`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Segment {
-    /// Its bytes in the body.
+    /// The segment's range in the body.
     pub coded: Range<usize>,
-    /// Where it decodes to.
+    /// The range of the output that the segment decodes to.
     pub plain: Range<usize>,
 }
 

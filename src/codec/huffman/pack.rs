@@ -9,7 +9,7 @@ const _: () = assert!(OVERRUN <= crate::codec::SLACK);
 /// Appends bits, most significant first.
 pub(super) struct BitWriter<'a> {
     out: &'a mut [u8],
-    /// The latest bits, in the low end.
+    /// The most recently written bits, with the newest in the lowest position.
     recent: u64,
     written: usize,
 }
@@ -45,7 +45,7 @@ pub(super) fn pack_portable(code: &Code, symbols: &[u8], split_size: usize, spli
     for_each_split(symbols, split_size, split_sizes, bits, |split, writer| put_symbols(code, &words, split, writer));
 }
 
-/// Calls `put` on each split, and records how many bits it wrote.
+/// Calls `put` on each split, and records in `split_sizes` how many bits each call wrote.
 #[inline(always)]
 pub(super) fn for_each_split(
     symbols: &[u8],

@@ -86,7 +86,7 @@ fn put_vector(rows: &[CodeRow], symbols: __m256i, writer: &mut BitWriter) {
     }
 }
 
-/// Joins each four neighbouring 16-bit entries; the lowest comes first in the stream.
+/// Concatenates the code words of every four neighbouring 16-bit entries. The lowest entry comes first in the stream.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn join_fours(entries: __m256i) -> Joined {

@@ -1,4 +1,5 @@
-//! The stage as `spec/huffman.md` states it, a bit at a time. The fast code is tested against this.
+//! Implements the Huffman stage a bit at a time, as `spec/huffman.md` states it. The fast code is tested against this
+//! module.
 
 use super::{Geometry, MAX_CODE_BITS, RAW_MARGIN_LOG};
 
@@ -54,7 +55,7 @@ fn package_merge(segment: &[u8]) -> [u8; 256] {
     lengths
 }
 
-/// Each symbol's code word, one bit an element.
+/// Returns each symbol's code word as a list of bits.
 fn code_words(lengths: &[u8; 256]) -> Vec<Vec<u8>> {
     let mut words = vec![Vec::new(); 256];
     let mut next = 0u32;

@@ -1,11 +1,12 @@
-//! Valid sections that the encoder would never write.
+//! Generates valid Huffman sections that the encoder would never write.
 
 use super::code::Code;
 use super::encode::histogram;
 use super::{Geometry, reference};
 use crate::testing::Random;
 
-/// Each segment takes any form that it may. Its code is seldom the best one, and has words that it never uses.
+/// Gives each segment a random one of the forms that are valid for it. A segment's code is seldom optimal, and may have
+/// unused code words.
 pub fn random_section(streams: &[&[u8]], geometry: Geometry, random: &mut Random) -> Vec<u8> {
     reference::encode_each(streams, geometry, |segment| {
         let counts = histogram(segment);

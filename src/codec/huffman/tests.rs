@@ -1,3 +1,5 @@
+//! Tests the Huffman stage against its reference implementation.
+
 use proptest::prelude::*;
 
 use super::code::Code;

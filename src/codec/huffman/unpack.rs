@@ -1,4 +1,4 @@
-//! Decodes several splits in lockstep, so that one lane's table look-up hides behind the others'.
+//! Decodes several splits in lockstep, one in each lane, so that the latencies of their table look-ups overlap.
 #![allow(unsafe_code)]
 
 use super::code::{Code, TABLE_SLOTS, slots_of};
@@ -32,12 +32,13 @@ impl DecodeTable {
     }
 }
 
-/// How many bytes a lane may load, whatever they hold, to decode `symbols` from the bit `start`.
+/// Returns how many bytes of input a lane may read while it decodes `symbols` symbols from bit `start`, even if the
+/// input is damaged.
 pub(super) fn reach(start: usize, symbols: usize) -> usize {
     (start + symbols * MAX_CODE_BITS) / 8 + 8
 }
 
-/// Decodes a lane into each of the `N` equal parts of `out`, and returns the bits at which they end.
+/// Decodes `N` splits into the `N` equal parts of `out`, and returns the bit at which each split ended.
 pub(super) fn unpack<const N: usize>(
     table: &DecodeTable,
     bits: &[u8],
@@ -95,7 +96,7 @@ fn unpack_lanes<const N: usize>(table: &DecodeTable, bits: &[u8], starts: [usize
 /// Decodes `COUNT` symbols in each lane.
 ///
 /// # Safety
-/// `bits` has 8 bytes at each position, and `out` has `COUNT` at each of `N` multiples of `stride`.
+/// `bits` has 8 bytes at each position, and `out` has `COUNT` bytes at each of the first `N` multiples of `stride`.
 #[inline(always)]
 unsafe fn step<const N: usize, const COUNT: usize>(
     table: &DecodeTable,
@@ -114,8 +115,8 @@ unsafe fn step<const N: usize, const COUNT: usize>(
     for index in 0..COUNT {
         for (lane, window) in windows.iter_mut().enumerate() {
             let slot = (*window >> (64 - MAX_CODE_BITS)) as usize;
-            // SAFETY: the caller vouches for this place. Volatile keeps the compiler from
-            // gathering bytes in registers that the windows need.
+            // SAFETY: the caller vouches for this address. The write is volatile to keep the compiler from gathering
+            // bytes in registers that the windows need.
             unsafe { out.add(lane * stride + index).write_volatile(table.symbols[slot]) };
             *window = window.wrapping_shl(u32::from(table.lengths[slot]));
         }

@@ -1,8 +1,8 @@
 //! Decodes many splits at once, one in each byte of a vector, with no table look-ups in memory.
 //!
-//! In a canonical code, comparing the next bits with a few limits gives a code word's length, and
-//! the word plus a constant for that length gives its place in code order. Byte shuffles then turn
-//! places into symbols. Each lane's bits lie in 16-bit planes, which multiplications shift.
+//! In a canonical code, comparing the next bits with a few limits gives a code word's length, and the word plus a
+//! constant for that length gives its place in code order. Byte shuffles then turn places into symbols. Each lane's
+//! upcoming bits are spread over vectors of 16-bit values, called planes, which are shifted by multiplying.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
@@ -14,9 +14,9 @@ use super::unpack::reach;
 use crate::sys::simd::{Avx2, from_u8s, from_u16s, to_halves, to_u16s};
 
 const WIDTH: usize = 32;
-/// Two sets of lanes take turns, so that one's loads are done by the time it decodes again.
+/// Two sets of lanes alternate, so that the loads of one set finish while the other decodes.
 const LANES: usize = 2 * WIDTH;
-/// Offsets into a set's bits must fit 16 bits.
+/// Splits are limited to this size so that byte offsets within a set of lanes fit in 16 bits.
 const MAX_SPLIT: usize = 1024;
 const SYMBOLS_PER_LOAD: usize = 4;
 const _: () = assert!(MAX_CODE_BITS == 11, "the limits and planes are laid out for 11 bits");
@@ -28,13 +28,13 @@ pub(super) fn suits(segment_size: usize, split_size: usize) -> bool {
 
 /// A code in the form that the vector loop needs.
 pub(super) struct VectorCode {
-    /// The least length of a word, by its first four bits.
+    /// The shortest possible length of a code word, indexed by its first four bits.
     length_by_nibble: __m256i,
-    /// A word is longer than 5, 6, 7 and 8 bits if its first byte, made signed, exceeds these.
+    /// A code word is longer than 5, 6, 7 or 8 bits if its first byte, made signed, exceeds the corresponding limit.
     byte_limits: [__m256i; 4],
-    /// A word is longer than 9 and 10 bits if its first ten bits, less 896, exceed these.
+    /// A code word is longer than 9 or 10 bits if its first ten bits, minus 896, exceed the corresponding limit.
     deep_limits: [__m256i; 2],
-    /// Added to a word of each length, this gives its place in code order.
+    /// For each length, the number that turns a code word into its place in code order when added to it.
     place_offsets: __m256i,
     /// The symbols in code order, 16 to a row, each row XORed with the one before it in its half.
     rows: [__m256i; 16],
@@ -78,7 +78,7 @@ impl VectorCode {
         }
     }
 
-    /// Decodes a lane into each of the equal parts of `out`, and returns the bits at which they end.
+    /// Decodes `LANES` splits into the equal parts of `out`, and returns the bit at which each split ended.
     pub fn unpack(&self, bits: &[u8], starts: [usize; LANES], out: &mut [u8]) -> [usize; LANES] {
         let symbols = out.len() / LANES;
         assert!(symbols.is_multiple_of(16) && symbols <= MAX_SPLIT);
@@ -89,7 +89,7 @@ impl VectorCode {
     }
 
     /// # Safety
-    /// Every lane's reach lies within `bits`, and within 16 bits of its set's first byte.
+    /// Every lane's `reach` lies within `bits`, and at most `u16::MAX` bytes after the first byte of its set.
     #[target_feature(enable = "avx2")]
     unsafe fn unpack_lanes(&self, bits: &[u8], starts: [usize; LANES], out: &mut [u8]) -> [usize; LANES] {
         let mut sets = [VectorLanes::new(bits, &starts[..WIDTH]), VectorLanes::new(bits, &starts[WIDTH..])];
@@ -108,7 +108,8 @@ impl VectorCode {
                 *rows = self.to_symbols(*rows);
                 // SAFETY: no length exceeds `MAX_CODE_BITS`, so each lane is within its reach.
                 unsafe { set.load() };
-                // So many lanes defeat the processor's own prefetcher; this fetches for the next group.
+                // The hardware prefetcher cannot follow so many lanes, so the next group's input and output are
+                // prefetched here.
                 for next in [&mut next_bits, &mut next_out] {
                     _mm_prefetch::<_MM_HINT_T1>(next.cast());
                     _mm_prefetch::<_MM_HINT_T1>(next.wrapping_add(64).cast());
@@ -121,12 +122,12 @@ impl VectorCode {
         from_fn(|lane| (starts[lane] & !7) + sets[lane / WIDTH].position(lane % WIDTH))
     }
 
-    // Inlined, this would be spread over the caller's branches and spill most of its vectors.
+    // If this function were inlined, it would be spread over the caller's branches and spill most of its vectors.
     #[inline(never)]
     #[target_feature(enable = "avx2")]
     fn decode_places(&self, lanes: &mut VectorLanes, places: &mut [__m256i; SYMBOLS_PER_LOAD]) {
         let (mut planes, mut used) = ([lanes.planes(0), lanes.planes(1)], _mm256_setzero_si256());
-        // Spelled out, so that planes which no later symbol needs are not computed.
+        // The loop is unrolled by hand, so that planes which no later symbol needs are not computed.
         places[0] = self.decode_place(&mut planes, &mut used);
         places[1] = self.decode_place(&mut planes, &mut used);
         places[2] = self.decode_place(&mut planes, &mut used);
@@ -169,7 +170,8 @@ impl VectorCode {
         )
     }
 
-    /// A shuffle gives 0 for a negative index, so the rows up to a place's own add up to its symbol.
+    /// Turns places in code order into symbols. A shuffle gives 0 for a negative index, so only the rows up to a
+    /// place's own row contribute, and their XOR is the symbol.
     #[inline]
     #[target_feature(enable = "avx2")]
     fn to_symbols(&self, places: [__m256i; SYMBOLS_PER_LOAD]) -> [__m256i; SYMBOLS_PER_LOAD] {
@@ -192,12 +194,12 @@ impl VectorCode {
 /// The next 48 bits of 16 lanes.
 type Planes = [__m256i; 3];
 
-/// Where the lanes are. Vectors of 16-bit values come in two halves, in the order that unpacking
-/// a vector of bytes gives.
+/// The read positions of one set of lanes. Vectors of 16-bit values come in two halves, in the order that unpacking a
+/// vector of bytes gives.
 struct VectorLanes<'a> {
     bits: &'a [u8],
     first_bytes: [__m256i; 2],
-    /// Bits from the first byte.
+    /// Each lane's position, in bits from its first byte.
     positions: [__m256i; 2],
     offsets: [[u16; 16]; 2],
     /// The eight bytes at each offset.
@@ -233,7 +235,8 @@ impl<'a> VectorLanes<'a> {
             for (index, &offset) in offsets.iter().enumerate() {
                 // Each vector of `planes` takes two neighbouring windows from either half of the lanes.
                 let place = index % 8 / 2 * 4 + index / 8 * 2 + index % 2;
-                // SAFETY: the caller vouches for the bytes. Volatile keeps this on the idle scalar units.
+                // SAFETY: the caller vouches for the bytes. The write is volatile to keep the copy on the idle scalar
+                // units.
                 unsafe {
                     windows
                         .as_mut_ptr()
@@ -263,7 +266,7 @@ impl<'a> VectorLanes<'a> {
         shift(planes, _mm256_unpackhi_epi64(back[0], back[1]), _mm256_shuffle_epi8(powers_of_two(0), skipped))
     }
 
-    /// `bits` has a byte for each lane.
+    /// Moves each lane forward by the number of bits in its byte of `bits`.
     #[inline]
     #[target_feature(enable = "avx2")]
     fn advance(&mut self, bits: __m256i) {
@@ -277,7 +280,7 @@ impl<'a> VectorLanes<'a> {
     }
 }
 
-/// A shuffle table of the byte of `1 << n` that starts at bit `from`.
+/// Returns a shuffle table that maps `n` to the byte of `1 << n` that starts at bit `from`.
 #[inline(always)]
 fn powers_of_two(from: usize) -> __m256i {
     from_u8s(from_fn(|lane| (1u32 << (lane % 16) >> from) as u8))
@@ -291,7 +294,7 @@ fn shift(planes: Planes, next: __m256i, factors: __m256i) -> Planes {
     [joined(planes[0], planes[1]), joined(planes[1], planes[2]), joined(planes[2], next)]
 }
 
-/// Each row has a symbol of every lane; writes each lane's 16 symbols, `stride` apart.
+/// Transposes 16 rows, each with one symbol of every lane, and writes the lanes' symbols `stride` bytes apart.
 #[inline(never)]
 #[target_feature(enable = "avx2")]
 fn store_transposed(rows: &[__m256i; 16], out: &mut [u8], stride: usize) {

@@ -4,17 +4,19 @@ use super::sequence::{self, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, REPE
 
 pub(super) const BATCH: usize = 64;
 
+/// Consecutive sequences of one split, with an array for each of their values.
 pub(super) struct Batch {
+    /// The number of literals before each match.
     pub runs: [u32; BATCH],
-    /// Less the shortest match.
+    /// Each match's length, minus `MIN_MATCH`.
     pub lengths: [u32; BATCH],
-    /// The last one before the batch comes first.
+    /// The offset of the match before the batch, followed by each match's offset.
     pub offsets: [u32; BATCH + 1],
 }
 
-/// The parts whose sizes vary.
+/// The variable-length fields of a batch's sequences.
 pub(super) struct SequenceFields {
-    /// Both of a sequence's, joined.
+    /// Each sequence's literal extension and match extension, concatenated.
     pub extensions: [u32; BATCH],
     pub extension_sizes: [u32; BATCH],
     pub bits: [u32; BATCH],

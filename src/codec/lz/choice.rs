@@ -24,12 +24,13 @@ impl Choice {
         Self(select_unpredictable(is_valid, length_part.wrapping_add(offset_part), 0))
     }
 
+    /// Ranks a match at the previous match's offset, which costs no offset bits.
     #[inline(always)]
     pub fn repeat(length: usize, offset: usize) -> Self {
         Self::new(length >= MIN_MATCH, length, offset, 0)
     }
 
-    /// Position 0 stands for an empty slot, so it is never a candidate.
+    /// Ranks a candidate from the hash table. Position 0 marks an empty slot, so it is never a valid candidate.
     #[inline(always)]
     pub fn at_new_offset(length: usize, position: usize, candidate: usize) -> Self {
         let (offset, shortest) = (position - candidate, select_unpredictable(candidate == 0, usize::MAX, HASHED_BYTES));
@@ -52,7 +53,7 @@ impl Choice {
     }
 }
 
-/// Compares places in a block.
+/// Measures how many bytes are equal at two positions of a block.
 #[derive(Clone, Copy)]
 pub(super) struct Comparer<'a, V> {
     pub vector: V,
@@ -66,7 +67,8 @@ impl<'a, V: Vector> Comparer<'a, V> {
         Self { vector, data: &block[..block.len().min(start + SPLIT_SIZE)] }
     }
 
-    /// How many bytes from `position` equal those from the earlier `source`, up to `limit`, a multiple of `WIDTH`.
+    /// Counts the bytes from `position` that equal those from the earlier `source`, up to `limit`, which is a multiple
+    /// of `WIDTH`.
     #[inline(always)]
     pub fn common(&self, position: usize, source: usize, limit: usize) -> usize {
         assert!(source <= position && position <= self.data.len());
@@ -91,11 +93,11 @@ impl<'a, V: Vector> Comparer<'a, V> {
     }
 
     /// # Safety
-    /// `data` has `WIDTH` bytes at both places.
+    /// `data` has `WIDTH` bytes at both `a` and `b`.
     #[inline(always)]
     pub unsafe fn equal_bytes(&self, a: usize, b: usize) -> u32 {
         debug_assert!(a.max(b) + WIDTH <= self.data.len());
-        // SAFETY: the caller vouches for both.
+        // SAFETY: the caller vouches for both ranges.
         unsafe { self.vector.equal_bytes(&*self.data.as_ptr().add(a).cast(), &*self.data.as_ptr().add(b).cast()) }
     }
 }

@@ -1,5 +1,6 @@
-//! The finder for many candidates. A slot is a ring of its latest entries, so they arrive in a few
-//! cache lines, and the data behind them is fetched all at once instead of link by link.
+//! Finds matches for the levels that try many candidates. Each hash slot is a ring buffer of its latest entries. The
+//! candidates therefore lie in a few cache lines, and their data can be prefetched together, which a hash chain does
+//! not allow.
 
 use super::choice::{Choice, Comparer};
 use super::hash::{Hashes, STEP};
@@ -8,9 +9,9 @@ use super::sequence::Match;
 use super::vector::Vector;
 use super::{HASHED_BYTES, Parameters, SPLIT_SIZE};
 
-/// How many positions ahead a ring is fetched.
+/// A ring is prefetched this many positions before it is needed.
 const PREFETCH_DISTANCE: usize = 16;
-/// Entries are compared eight at a time, and rings start on cache lines where their size allows.
+/// Extra entries that let the last ring be read eight entries at a time, and the first ring start on a cache line.
 const SPARE_ENTRIES: usize = 32;
 
 #[derive(Default)]
@@ -18,7 +19,7 @@ pub(super) struct DeepFinder {
     depth: usize,
     rings: Vec<u32>,
     first_ring: usize,
-    /// Where each ring takes its next entry.
+    /// The index in each ring at which its next entry is written.
     heads: Vec<u8>,
     hashes: Vec<Hashes>,
     /// All positions before this one are in the rings.
@@ -68,7 +69,8 @@ impl DeepFinder {
         let mut progress = ParseProgress::new(start);
         while progress.can_match(comparer.data) {
             progress.step(self, comparer, parameters, matches);
-            // In a match that repeats itself, the last periods push all earlier ones out of their rings.
+            // In a match that overlaps itself, the last `depth` periods push all earlier ones out of their rings, so
+            // the earlier ones need not be inserted.
             let overwritten_end = progress.position.saturating_sub(HASHED_BYTES + self.depth * progress.last_offset);
             self.inserted = self.inserted.max(overwritten_end);
         }

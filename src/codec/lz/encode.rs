@@ -1,4 +1,4 @@
-//! Takes a block through finding, parsing and writing, a few splits at a time so that they stay in cache.
+//! Finds, chooses and writes a block's matches, a few splits at a time so that the data stays in cache.
 
 use super::deep::DeepFinder;
 use super::parse::{Finder, Matches, SPAN_SIZE};
@@ -27,7 +27,7 @@ struct StreamOutput {
 
 impl Encoder {
     pub fn encode(&mut self, block: &[u8], parameters: Parameters) -> &Streams {
-        // Only a watcher gives up.
+        // Encoding fails only if the watcher cancels it, and this watcher never does.
         let _ = self.encode_watched(block, parameters, &mut |_| false);
         &self.output.streams
     }

@@ -1,11 +1,11 @@
-//! Hashes positions, a step at a time.
+//! Hashes the positions of a block, `STEP` positions at a time.
 
 use super::vector::Vector;
 
 pub(super) const STEP: usize = 64;
 
-/// For each position of a step, its slot and its entry: `position << 8 | tag`. The tag is eight more
-/// bits of the hash, so most strangers in a slot cost no look at the data. An entry below 256 is empty.
+/// The slots and the table entries of `STEP` positions. An entry is `position << 8 | tag`, and is empty if it is below
+/// 256. The tag is eight more bits of the hash, so most collisions in a slot are rejected without reading the data.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
 pub(super) struct Hashes {
@@ -16,7 +16,7 @@ pub(super) struct Hashes {
 impl Hashes {
     pub const EMPTY: Self = Self { slots: [[0; 8]; _], entries: [[0; 8]; _] };
 
-    /// Each slot number gets `slot_bits` bits.
+    /// Hashes the `STEP` positions from `position` on, for a table of `1 << slot_bits` slots.
     #[inline(always)]
     pub fn fill(&mut self, vector: impl Vector, block: &[u8], position: usize, slot_bits: u32) {
         let padded;

@@ -33,11 +33,11 @@ pub(crate) use sequence::{
 
 /// No match crosses a multiple of this, so each split is parsed on its own.
 pub(crate) const SPLIT_SIZE: usize = 8192;
-/// Positions have 24 bits.
+/// The largest input, since positions have 24 bits.
 pub(crate) const MAX_INPUT: usize = 1 << 24;
 pub(crate) const HEADER_SIZE: usize = 16;
 
-/// The header of a body: how long its parts are.
+/// The header of an lz body, which gives the sizes of its parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Sizes {
     pub literals: usize,
@@ -67,7 +67,7 @@ impl Sizes {
         }
     }
 
-    /// Literals, tokens, extensions, offset codes and split counts.
+    /// Returns the sizes of the five streams: literals, tokens, extensions, offset codes and split counts.
     fn stream_sizes(self, original_size: usize) -> [usize; 5] {
         [self.literals, self.sequences, self.extensions, self.sequences, 2 * original_size.div_ceil(SPLIT_SIZE)]
     }

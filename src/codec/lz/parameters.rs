@@ -1,27 +1,28 @@
-//! What each level does, on both engines.
+//! Defines how each level searches for matches, on both engines.
 //!
-//! Every position is hashed, and its candidates are the latest `depth` earlier positions in the same
-//! slot. The parser takes the first position with a match, unless the next one's is clearly better.
+//! Every position is hashed, and its candidates are the latest `depth` earlier positions in the same slot. The parser
+//! takes the first position with a match, unless the next position has a clearly better match.
 
 use crate::api::Level;
 
-/// The bytes that are hashed, and so the shortest match at a new offset.
+/// The number of bytes that are hashed, which is also the shortest match at a new offset.
 pub(crate) const HASHED_BYTES: usize = 6;
-/// The hash is the sum of the first four and the last four of those bytes, each times its factor.
+/// The hash is the sum of the first four and the last four hashed bytes, each multiplied by its factor.
 pub(crate) const HASH_FACTORS: [u32; 2] = [0x9e37_79b1, 0x85eb_ca77];
-/// The finding kernel is laid out for this many.
+/// The most bits in a slot number. `kernels/lz_find.cl` sizes its table for this limit.
 pub(crate) const MAX_SLOT_BITS: u32 = 17;
-/// A match's gain is this for each byte, less the bits of a new offset.
+/// A match's gain is this much for each byte, minus the bits of its offset if the offset is new.
 pub(crate) const GAIN_PER_BYTE: usize = 4;
-/// A match one byte later must gain more than this over the one in hand.
+/// A match that starts one byte later replaces the current match only if it gains more than this much extra.
 pub(crate) const LAZY_MARGIN: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Parameters {
     pub block_size: usize,
     slot_bits: u32,
+    /// The number of candidates that are tried at each position.
     pub depth: usize,
-    /// Candidates are compared this far. Only the chosen one is followed to its end.
+    /// Candidates are compared for at most this many bytes. Only the chosen match is followed to its end.
     pub compared_bytes: usize,
     /// How many times in a row the parser may put off a match.
     pub lazy_steps: usize,
@@ -49,7 +50,7 @@ impl Parameters {
         LEVELS[usize::from(level.get()) - 1]
     }
 
-    /// The CPU finder's memory.
+    /// The number of bytes in the CPU engine's hash table.
     pub fn table_bytes(self, original_size: usize) -> usize {
         (4 * self.depth + 1) << self.slot_bits(original_size)
     }

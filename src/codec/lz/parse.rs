@@ -5,18 +5,20 @@ use super::sequence::{MIN_MATCH, Match};
 use super::vector::Vector;
 use super::{Parameters, SPLIT_SIZE};
 
-/// Splits are handed to a finder this many at a time, so that it can work on one while another's data arrives.
+/// A span is this many splits. A finder gets a whole span, so that it can work on one split while the data of another
+/// is being fetched.
 pub(super) const SPAN_SPLITS: usize = 2;
 pub(super) const SPAN_SIZE: usize = SPAN_SPLITS * SPLIT_SIZE;
 
 pub(super) type Matches = [Vec<Match>; SPAN_SPLITS];
 
-/// The candidates of a position are the latest `depth` earlier positions in its slot.
+/// Finds matches through a hash table. The candidates of a position are the latest `depth` earlier positions in its
+/// slot.
 pub(super) trait Finder {
     fn begin_block(&mut self, parameters: Parameters, block_size: usize);
-    /// Appends the matches of each split in the span from `start`. They are not yet extended backwards.
+    /// Appends the matches of each split in the span from `start`. The matches are not yet extended backwards.
     fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches);
-    /// The best match at a new offset. Within a block, each call is for a later position.
+    /// Returns the best match at a new offset. Within a block, each call must be for a later position.
     fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice;
 }
 
@@ -36,7 +38,7 @@ impl ParseProgress {
         self.position + MIN_MATCH <= data.len()
     }
 
-    /// Takes a match here, followed to its end if it was compared only up to `limit`.
+    /// Records a match at the current position. A match that reached `limit` is first followed to its end.
     #[inline(always)]
     pub fn take(&mut self, choice: Choice, comparer: Comparer<impl Vector>, limit: usize, matches: &mut Vec<Match>) {
         let (mut end, offset) = (self.position + choice.length(), choice.offset());
@@ -47,7 +49,7 @@ impl ParseProgress {
         (self.position, self.last_offset) = (end, offset);
     }
 
-    /// Passes one literal, or takes one match.
+    /// Advances past one literal or one match.
     #[inline(always)]
     pub fn step(
         &mut self,

@@ -1,4 +1,4 @@
-//! The stage as `spec/lz.md` states it, a byte at a time. The fast code is tested against this.
+//! Implements the lz stage a byte at a time, as `spec/lz.md` states it. The fast code is tested against this module.
 
 use super::{GAIN_PER_BYTE, HASH_FACTORS, HASHED_BYTES, LAZY_MARGIN, MIN_MATCH, Parameters, SPLIT_SIZE, Sizes};
 use crate::codec::huffman::{self, Geometry};
@@ -38,7 +38,7 @@ fn parse(data: &[u8], start: usize, earlier: &[usize], parameters: Parameters) -
     let common = |position: usize, offset: usize, limit| {
         (position..data.len()).take(limit).take_while(|&at| data[at] == data[at - offset]).count()
     };
-    // The gain and the offset.
+    // Returns the gain and the offset of the best match at a position.
     let best = |position: usize, last_offset: usize| {
         let chain = std::iter::successors(earlier.get(position), |&&candidate| earlier.get(candidate));
         let fresh =
@@ -72,12 +72,13 @@ fn parse(data: &[u8], start: usize, earlier: &[usize], parameters: Parameters) -
 }
 
 impl Parts {
-    /// Takes any sequences, also ones that the encoder would not choose.
+    /// Appends a split with any sequences, even ones that the encoder would not choose.
     pub fn add_split(&mut self, split: &[u8], sequences: &[ReferenceSequence]) {
         self.add_split_with(split, sequences, || false);
     }
 
-    /// Where `is_wasteful` says so, an extension takes two bytes and a repeated offset is spelt out.
+    /// Appends a split like `add_split`. Whenever `is_wasteful` returns true, an extension takes two bytes or a
+    /// repeated offset is written in full.
     pub fn add_split_with(
         &mut self,
         mut split: &[u8],

@@ -14,7 +14,7 @@ use crate::codec::{Corrupt, SLACK};
 const WIDTH: usize = 32;
 const _: () = assert!(WIDTH <= SLACK);
 
-/// What a token says, so that reading it takes no branch.
+/// A token's meaning, precomputed so that decoding it needs no branch.
 #[derive(Clone, Copy)]
 #[repr(align(8))]
 struct ReplayToken {
@@ -63,8 +63,8 @@ const OFFSET_CODES: [(u32, u32); 256] = {
     codes
 };
 
-/// `streams` holds the decoded streams at their places, and `out` has the original's size; both then have `SLACK`.
-/// `body` is one whose layout has been parsed.
+/// Rebuilds a block in `out`. `streams` holds the decoded streams at their `stream_places`, and `out` has the
+/// original's size; each is followed by `SLACK` spare bytes. `body` must have passed `Layout::parse`.
 pub(crate) fn replay(sizes: Sizes, streams: &[u8], body: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = crate::sys::simd::Avx2::detect() {
@@ -175,7 +175,7 @@ impl Offsets<'_> {
     }
 }
 
-/// Fills `out` from `start` to `WIDTH` before its end. `literals` too has `WIDTH` spare bytes.
+/// Fills `out` from `start` up to its last `WIDTH` bytes, which are spare. `literals` also has `WIDTH` spare bytes.
 #[inline(always)]
 fn copy_split(sequences: &[Sequence], literals: &mut &[u8], out: &mut [u8], start: usize) -> Result<(), Corrupt> {
     let (end, literal_count) = (out.len() - WIDTH, literals.len() - WIDTH);
@@ -192,7 +192,8 @@ fn copy_split(sequences: &[Sequence], literals: &mut &[u8], out: &mut [u8], star
             let to = out.as_mut_ptr().add(match_start);
             let from = to.sub(offset);
             copy_wide(from, to, length.min(offset));
-            // A match that overlaps itself repeats what is there, which doubles each time.
+            // A match that overlaps itself is copied in pieces, and each piece doubles the bytes that the next can
+            // copy.
             let mut done = offset;
             while done < length {
                 copy_wide(from, to.add(done), (done + offset).min(length - done));
@@ -207,7 +208,7 @@ fn copy_split(sequences: &[Sequence], literals: &mut &[u8], out: &mut [u8], star
 }
 
 /// # Safety
-/// Both pointers are good for `size + WIDTH` bytes, and the first `size` of each do not overlap.
+/// Both pointers are valid for `size + WIDTH` bytes, and the first `size` bytes of the two do not overlap.
 #[inline(always)]
 unsafe fn copy_wide(from: *const u8, to: *mut u8, size: usize) {
     let mut done = 0;

@@ -1,4 +1,4 @@
-//! Bodies for testing decoders: valid ones that the encoder would never write, and damaged ones.
+//! Generates lz bodies for testing decoders: valid ones that the encoder would never write, and damaged ones.
 
 use super::reference::{Parts, ReferenceSequence};
 use super::{MIN_MATCH, SPLIT_SIZE};
@@ -28,7 +28,8 @@ pub fn random_block(size: usize, seed: u64) -> (Vec<u8>, Parts) {
     (block, parts)
 }
 
-/// Copies of `parts` with a byte changed, added or dropped, behind the entropy stage's checks.
+/// Returns copies of `parts` with a byte changed, added or dropped. The damage is done before Huffman coding, so the
+/// entropy stage's checks cannot catch it.
 pub fn damaged_parts(parts: &Parts, seed: u64) -> impl Iterator<Item = Parts> {
     let mut random = Random::new(seed);
     std::iter::repeat_with(move || {

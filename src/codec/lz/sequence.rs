@@ -1,4 +1,4 @@
-//! How one sequence, a run of literals and a match, is written as a token and an offset code.
+//! Defines how a sequence, which is a run of literals and then a match, is written as a token and an offset code.
 
 use super::SPLIT_SIZE;
 
@@ -29,7 +29,7 @@ pub(crate) const MATCH_FIELD: LengthField = LengthField { direct_values: 30 };
 pub(crate) const LITERAL_FIELD_BITS: u32 = 3;
 
 impl LengthField {
-    /// The field's value, the extension, and its size in bytes.
+    /// Returns the field's value, the extension, and the extension's size in bytes.
     #[inline(always)]
     pub fn encode(self, length: u32) -> (u32, u32, u32) {
         let direct = self.direct_values as u32;
@@ -42,24 +42,25 @@ impl LengthField {
         (value + 1).saturating_sub(self.direct_values)
     }
 
-    /// The length, before the extension is added.
+    /// Returns the length that a field's value stands for, before the extension is added.
     pub const fn base(self, value: usize) -> usize {
         if value < self.direct_values { value } else { self.direct_values }
     }
 }
 
-/// The code, the raw bits and their count. A code holds the size of `offset + 7`, its second-highest
-/// bit, and its two lowest bits, which are far from random in aligned data.
+/// Returns an offset's code, its raw bits and their count. A code holds the bit length of `offset + 7`, its
+/// second-highest bit, and its two lowest bits, which are far from random in aligned data.
 #[inline(always)]
 pub(super) fn encode_offset(offset: u32) -> (u8, u32, u32) {
     let biased = offset + 7;
-    // A float's exponent is a logarithm that AVX2 can take. It is exact below 2^24.
+    // The logarithm is read from a float's exponent, because AVX2 can vectorise that. It is exact below 2^24.
     let count = ((((biased >> 3) as i32 as f32).to_bits() >> 23) - 127) & 31;
     let code = 1 + count * 8 + (biased >> count & 4) + (biased & 3);
     (code as u8, biased >> 2 & ((1 << count) - 1), count)
 }
 
-/// For a code from 1 on: the offset when its raw bits are 0, and their count. Each raw unit adds 4.
+/// Returns the base offset and the number of raw bits of any code but `REPEAT`. The offset is the base plus four times
+/// the raw bits.
 pub(super) const fn decode_offset(code: u32) -> (u32, u32) {
     let (count, low) = ((code - 1) / 8, (code - 1) % 8);
     (((8 + (low & 4)) << count) + (low & 3) - 7, count)

@@ -1,5 +1,5 @@
-//! The finder for one or two candidates. A whole span is looked up first, in a loop with no
-//! branches, and the parser then visits only the positions that found their own tag.
+//! Finds matches for the levels that try one or two candidates. A whole span is looked up first, in a loop with no
+//! branches, and the parser then visits only the positions whose slot held an entry with the same tag.
 #![allow(unsafe_code)]
 
 use std::hint::select_unpredictable;
@@ -11,7 +11,8 @@ use super::sequence::{MIN_MATCH, Match};
 use super::vector::Vector;
 use super::{Parameters, SPLIT_SIZE};
 
-/// Amid the table's scattered loads, some processors do not fetch the block early enough by themselves.
+/// The block is prefetched this many bytes ahead, because the table's scattered loads make some processors fetch it too
+/// late.
 const READ_AHEAD: usize = 2048;
 
 /// What a slot holds: one entry, or two with the newer in the low half.
@@ -62,9 +63,9 @@ impl HashSlot for u64 {
 
 pub(super) struct ShallowFinder<S> {
     table: Vec<S>,
-    /// What each position of the span found in its slot: only earlier positions, or 0.
+    /// The content of each position's slot just before that position was inserted: only earlier positions, or 0.
     found: [S; SPAN_SIZE],
-    /// A bit for each position that found its own tag, and a spare word.
+    /// A bit for each position whose slot held an entry with the same tag, followed by a spare word.
     promising: [u8; SPAN_SIZE / 8 + 8],
 }
 
@@ -105,7 +106,7 @@ impl<S: HashSlot> ShallowFinder<S> {
         hashes[0].fill(vector, block, start, slot_bits);
         for step in 0..steps {
             vector.prefetch(block.as_ptr().wrapping_add(start + step * STEP + READ_AHEAD));
-            // Hashing runs a step ahead, so the table's loads never wait for it.
+            // Hashing runs a step ahead, so that the table's loads never wait for a hash.
             if step + 1 < steps {
                 hashes[(step + 1) % 2].fill(vector, block, start + (step + 1) * STEP, slot_bits);
             }
@@ -125,7 +126,8 @@ impl<S: HashSlot> ShallowFinder<S> {
         }
     }
 
-    /// Each split takes one step in its turn, and asks for the data of its next, which has come by its next turn.
+    /// Parses the span's splits alternately, one step each. After a step, a split prefetches its next candidates, which
+    /// arrive while the other split is parsed.
     #[inline(always)]
     fn parse_interleaved<V: Vector>(
         &mut self,
@@ -145,7 +147,7 @@ impl<S: HashSlot> ShallowFinder<S> {
         while std::mem::take(&mut has_advanced) {
             for ((comparer, marks, progress), matches) in splits.iter_mut().zip(&mut *matches) {
                 if progress.position + 3 * WIDTH <= comparer.data.len() {
-                    // SAFETY: there is room, and `found` is this span's.
+                    // SAFETY: the bytes left were just checked, `found` belongs to this span, and `marks` is current.
                     unsafe { self.fast_step(*comparer, limit, *marks, progress, matches) };
                     (*marks, has_advanced) = (self.marks_from(progress.position), true);
                     let next = progress.position + marks.trailing_zeros() as usize;
@@ -162,7 +164,8 @@ impl<S: HashSlot> ShallowFinder<S> {
         }
     }
 
-    /// A bit for each promising position from `first` on, and one for the farthest that a step skips to.
+    /// Returns a bit for each promising position from `first` on. The bit at `FARTHEST_SKIP` is always set, which
+    /// limits how far one step skips.
     #[inline(always)]
     fn marks_from(&self, first: usize) -> u32 {
         const FARTHEST_SKIP: usize = WIDTH - MIN_MATCH - 1;
@@ -170,10 +173,11 @@ impl<S: HashSlot> ShallowFinder<S> {
         marks as u32 | 1 << FARTHEST_SKIP
     }
 
-    /// Skips what cannot match, then does what `ParseProgress::step` does, with hardly a branch.
+    /// Skips the positions that cannot match, then does what `ParseProgress::step` does, with few branches.
     ///
     /// # Safety
-    /// The split has `3 * WIDTH` bytes left, `look_up` was called for its span, and `marks` are from its position.
+    /// The split has `3 * WIDTH` bytes left, `look_up` was called for its span, and `marks` is
+    /// `marks_from(progress.position)`.
     #[inline(always)]
     unsafe fn fast_step(
         &self,
@@ -183,14 +187,15 @@ impl<S: HashSlot> ShallowFinder<S> {
         progress: &mut ParseProgress,
         matches: &mut Vec<Match>,
     ) {
-        // SAFETY: every position below is under `2 * WIDTH` bytes on, and every source is before its position.
+        // SAFETY: every position below is less than `2 * WIDTH` bytes ahead, and every source is before its position.
         let equal_bytes = |position: usize, source: usize| unsafe { comparer.equal_bytes(position, source) };
         let (first, last_offset) = (progress.position, progress.last_offset);
         let repeats = equal_bytes(first, first - last_offset);
         let repeat_starts = repeats & repeats >> 1 & repeats >> 2;
 
         let (mut position, mut best, mut all_lengths) = (first + marks.trailing_zeros() as usize, [Choice::NONE; 2], 0);
-        // A branch, so that text, where offsets seldom repeat, does not wait for that comparison.
+        // This is a branch so that text, where offsets seldom repeat, does not wait for the comparison at the last
+        // offset.
         if repeat_starts & (2 * (marks ^ (marks - 1)) + 1) != 0 {
             position = first + (marks | repeat_starts).trailing_zeros() as usize;
             let repeats = equal_bytes(position, position - last_offset);
@@ -207,7 +212,7 @@ impl<S: HashSlot> ShallowFinder<S> {
             }
         }
         if all_lengths >= WIDTH {
-            // Some match fills a vector, so all are measured again, with two.
+            // Some match fills a whole vector, so every match is measured again with two vectors.
             let length = |position: usize, source: usize| {
                 let equal = u64::from(equal_bytes(position, source))
                     | u64::from(equal_bytes(position + WIDTH, source + WIDTH)) << 32;

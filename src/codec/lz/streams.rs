@@ -4,7 +4,7 @@ use super::batch::{BATCH, Batch};
 use super::sequence::{MIN_MATCH, Match};
 use super::{SPLIT_SIZE, Sizes};
 
-/// Bytes that are written with wide stores, so its buffer is longer than its content.
+/// A stream that is written with wide stores, and whose buffer is therefore longer than its content.
 #[derive(Default)]
 struct Stream {
     buffer: Vec<u8>,
@@ -12,7 +12,7 @@ struct Stream {
 }
 
 impl Stream {
-    /// The free part, with room for all that one split can add.
+    /// Returns the unused part of the buffer, which is large enough for all that one split can add.
     fn spare_capacity(&mut self) -> &mut [u8; 2 * SPLIT_SIZE] {
         if self.buffer.len() < self.size + 2 * SPLIT_SIZE {
             self.buffer.resize(self.size + 2 * SPLIT_SIZE, 0);
@@ -83,7 +83,7 @@ impl Streams {
             for (number, found) in matches.iter().enumerate() {
                 let match_start = extend_backwards(data, found.start as usize, found.offset as usize, anchor);
                 let run = match_start - anchor;
-                // No count reaches the split size before the last write; the remainders only spare bounds checks.
+                // No count reaches `SPLIT_SIZE` before the last write, so `% SPLIT_SIZE` only removes bounds checks.
                 match data[anchor..].first_chunk::<32>().filter(|_| run <= 32) {
                     Some(wide) => literals[literal_count % SPLIT_SIZE..][..32].copy_from_slice(wide),
                     None => literals[literal_count..][..run].copy_from_slice(&data[anchor..match_start]),
@@ -114,7 +114,7 @@ impl Streams {
     }
 }
 
-/// Where a match starts once it has taken all it can from the literals after `anchor`.
+/// Extends a match backwards over the literals after `anchor`, and returns its new start.
 #[inline(always)]
 fn extend_backwards(data: &[u8], mut start: usize, offset: usize, anchor: usize) -> usize {
     while start >= offset + 8 {

@@ -1,3 +1,5 @@
+//! Tests the lz stage against its reference implementation.
+
 use proptest::prelude::*;
 
 use super::reference::{Parts, ReferenceSequence};
@@ -12,7 +14,7 @@ fn parts_of(streams: &streams::Streams) -> Parts {
     Parts { streams: streams.coded().map(<[u8]>::to_vec), offset_bits: streams.offset_bits().to_vec() }
 }
 
-/// Replays with both instruction sets, between differently filled buffers, and insists on one answer.
+/// Decodes with the detected and the portable code, in differently filled buffers, and checks that they agree.
 fn fast_decode(parts: &Parts, size: usize) -> Option<Vec<u8>> {
     let sizes = parts.sizes();
     let [first, second] = [0, 0xff].map(|filler| {

@@ -1,9 +1,9 @@
-//! The few wide operations that the encoder is built on, in a portable and an AVX2 form.
+//! Provides the vector operations that the lz stage is built on, in a portable and an AVX2 form.
 #![allow(unsafe_code)]
 
 use super::{HASH_FACTORS, HASHED_BYTES};
 
-/// The slot and the entry of the position that has these bytes.
+/// Returns the hash slot and the table entry of a position that starts with `bytes`.
 #[inline(always)]
 fn slot_and_entry(bytes: [u8; HASHED_BYTES], position: usize, slot_bits: u32) -> (u32, u32) {
     let word = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
@@ -14,13 +14,13 @@ fn slot_and_entry(bytes: [u8; HASHED_BYTES], position: usize, slot_bits: u32) ->
 pub(super) trait Vector: Copy {
     /// Runs `work`, compiled as a function of its own with this instruction set.
     fn run<T>(self, work: impl FnOnce() -> T) -> T;
-    /// A bit for each byte in which the two agree.
+    /// Returns a bit for each byte that is equal in `a` and `b`.
     fn equal_bytes(self, a: &[u8; 32], b: &[u8; 32]) -> u32;
-    /// `slot_and_entry` for the first eight positions of `bytes`.
+    /// Computes `slot_and_entry` for the first eight positions of `bytes`.
     fn hash_eight(self, bytes: &[u8; 16], position: usize, slot_bits: u32) -> ([u32; 8], [u32; 8]);
-    /// A bit for each entry that has the tag of the one found for it.
+    /// Returns a bit for each of `entries` whose tag equals that of its counterpart in `found`.
     fn same_tags(self, entries: &[u32; 8], found: &[u32; 8]) -> u8;
-    /// The same, for two found entries in each word.
+    /// Works like `same_tags`, but each word of `found` holds two entries, and either may match.
     fn same_tags_in_pairs(self, entries: &[u32; 8], found: &[u64; 8]) -> u8;
     fn prefetch<T>(self, place: *const T);
 }

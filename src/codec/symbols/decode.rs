@@ -9,7 +9,7 @@ struct Expansions {
     count: u8,
 }
 
-/// `body` has been parsed, and `out` has exactly `SLACK` spare bytes.
+/// Decodes a body that has passed `SymbolsLayout::parse`. `out` has exactly `SLACK` spare bytes.
 pub(crate) fn decode(body: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
     let (size, count) = (out.len() - SLACK, usize::from(body[0]));
     let mut table = Expansions { symbols: [[0; LONGEST]; 256], lengths: [1; 256], count: body[0] };
@@ -31,7 +31,7 @@ pub(crate) fn decode(body: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
 impl Expansions {
     #[inline(always)]
     fn expand(&self, codes: &[u8], mut escaped: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
-        // Adding 1 wraps the escape round to 0.
+        // Every code must be in the table or be the escape, which adding 1 wraps round to 0.
         if codes.iter().fold(0, |highest, code| code.wrapping_add(1).max(highest)) > self.count {
             return Err(Corrupt);
         }
@@ -43,7 +43,7 @@ impl Expansions {
             if let (Some(eight), Some(window)) = (plain, window) {
                 let mut filled = 0;
                 for &code in eight {
-                    // The remainder changes nothing, and spares the bounds check.
+                    // `filled` is below 64, so `% 64` only removes the bounds check.
                     window[filled % 64..][..LONGEST].copy_from_slice(&self.symbols[usize::from(code)]);
                     filled += usize::from(self.lengths[usize::from(code)]);
                 }

@@ -1,4 +1,4 @@
-//! Trains a table for a block and codes the block with it.
+//! Trains a symbol table for a block, and encodes the block with that table.
 
 use super::table::word_at;
 use super::train::train;

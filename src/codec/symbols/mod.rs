@@ -1,5 +1,5 @@
-//! The symbols stage: each code byte stands for one of 255 short strings, so decoding is one look-up
-//! and one store a code. `spec/symbols.md` defines the bytes, and `kernels/symbols_*.cl` share them.
+//! The symbols stage: each code byte stands for one of 255 short strings, so decoding a code takes one look-up and one
+//! store. `spec/symbols.md` defines the bytes, and `kernels/symbols_*.cl` write and read the same ones.
 
 mod decode;
 mod encode;
@@ -17,11 +17,11 @@ pub(crate) use table::BUCKET_FACTOR;
 pub(crate) use train::{ROUNDS, SAMPLE_WINDOW, SAMPLE_WINDOWS, SINGLE_BYTE_WEIGHT};
 
 pub(crate) const SPLIT_SIZE: usize = 4096;
-/// The code that stands for a byte kept after the split's codes. All others may be symbols.
+/// The code for a literal byte, which is stored after the split's codes. Every other code may stand for a symbol.
 pub(crate) const ESCAPE: u8 = 255;
 const LONGEST: usize = 8;
 
-/// The count, and a length and eight bytes for each symbol.
+/// Returns the stored size of a table: a count, and then a length and eight bytes for each symbol.
 fn table_size(symbols: usize) -> usize {
     1 + symbols * (1 + LONGEST)
 }
@@ -58,7 +58,7 @@ fn directory(original_size: usize, body: &[u8]) -> Result<&[[u8; 4]], Corrupt> {
     Ok(body.get(start..start + 4 * original_size.div_ceil(SPLIT_SIZE)).ok_or(Corrupt)?.as_chunks().0)
 }
 
-/// A split's codes, and how many of them are escapes.
+/// Reads a directory entry: the number of a split's codes, and how many of them are escapes.
 fn counts(&[a, b, c, d]: &[u8; 4]) -> (usize, usize) {
     (u16::from_le_bytes([a, b]).into(), u16::from_le_bytes([c, d]).into())
 }

@@ -1,9 +1,10 @@
-//! Valid bodies that the encoder would never write.
+//! Generates valid symbols bodies that the encoder would never write.
 
 use super::{ESCAPE, LONGEST, SPLIT_SIZE};
 use crate::testing::Random;
 
-/// A block and its body. Symbols have noise past their lengths and cross pieces, and a split may be all escapes.
+/// Returns a block and its body. Symbols have noise past their lengths and may cross pieces, and a split may be all
+/// escapes.
 pub fn random_block(size: usize, random: &mut Random) -> (Vec<u8>, Vec<u8>) {
     let count = [1, 1 + random.below(255), 255][random.below(3)];
     let lengths = Vec::from_iter((0..count).map(|_| 1 + random.below(LONGEST) as u8));

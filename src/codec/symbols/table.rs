@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 
 use super::{ESCAPE, LONGEST};
 
-/// The top byte of a symbol's first two bytes times this is its bucket.
+/// A symbol's bucket is the top byte of the product of this factor and the symbol's first two bytes.
 pub(crate) const BUCKET_FACTOR: u32 = 0x9e37_79b1;
+/// The bucket of all one-byte symbols, which comes after the hashed buckets.
 const SINGLES: usize = 256;
 
-/// Bytes past `length` are 0.
+/// A string of up to eight bytes in little-endian order. The bytes past `length` are 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Symbol {
     pub length: usize,
@@ -31,7 +32,7 @@ fn bucket_of(word: u64) -> usize {
     (u32::from(word as u16).wrapping_mul(BUCKET_FACTOR) >> 24) as usize
 }
 
-/// The next eight bytes, with zeros past the end.
+/// Returns the eight bytes at `position`, with zeros past the end of the block.
 #[inline(always)]
 pub(super) fn word_at(block: &[u8], position: usize) -> u64 {
     match block[position..].first_chunk::<LONGEST>() {
@@ -41,14 +42,14 @@ pub(super) fn word_at(block: &[u8], position: usize) -> u64 {
 }
 
 pub(super) struct Table {
-    /// In code order: by bucket, then longest first.
+    /// The symbols in code order, which is by bucket and then longest first.
     pub symbols: Vec<Symbol>,
     bucket_starts: [u8; SINGLES + 1],
     single_codes: [u8; 256],
 }
 
 impl Table {
-    /// Takes at most 255 different symbols.
+    /// Builds the table of at most 255 distinct symbols.
     pub fn new(mut symbols: Vec<Symbol>) -> Self {
         symbols.sort_unstable_by_key(|symbol| (symbol.bucket(), Reverse(symbol.length), symbol.bytes));
         let bucket_starts =
@@ -60,7 +61,8 @@ impl Table {
         Self { symbols, bucket_starts, single_codes }
     }
 
-    /// The code and the length of the longest symbol that starts `word` and fits `remaining`; an escape has length 1.
+    /// Returns the code and the length of the longest symbol that starts `word` and has at most `remaining` bytes. An
+    /// escape has length 1.
     #[inline(always)]
     pub fn longest(&self, word: u64, remaining: usize) -> (u8, usize) {
         let bucket = bucket_of(word);

@@ -1,3 +1,5 @@
+//! Tests the symbols stage against a reference decoder.
+
 use proptest::prelude::*;
 
 use super::*;

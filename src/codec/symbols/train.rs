@@ -1,5 +1,5 @@
-//! Grows a table from a sample. Each round encodes the sample, counts the symbols that it used and
-//! the pairs of neighbours, and keeps those that cover most.
+//! Trains a symbol table on a sample of a block. Each round encodes the sample, counts the symbols that it used and the
+//! pairs of neighbouring symbols, and keeps those that cover the most bytes.
 
 use super::table::{BUCKET_FACTOR, Symbol, Table, word_at};
 use super::{ESCAPE, LONGEST};
@@ -7,7 +7,7 @@ use super::{ESCAPE, LONGEST};
 pub(crate) const ROUNDS: usize = 8;
 pub(crate) const SAMPLE_WINDOWS: usize = 256;
 pub(crate) const SAMPLE_WINDOW: usize = 64;
-/// A single byte counts as this long, since leaving it out costs an escape.
+/// A one-byte symbol is scored as if it had this length, since leaving it out costs an escape.
 pub(crate) const SINGLE_BYTE_WEIGHT: usize = 4;
 
 pub(super) fn train(block: &[u8]) -> Table {
@@ -23,7 +23,7 @@ pub(super) fn train(block: &[u8]) -> Table {
                 let word = word_at(block, position);
                 let length = table.longest(word, block.len() - position).1;
                 seen.push(Symbol::first_of(word, length));
-                // The last round only drops what went unused.
+                // The last round adds no pairs, and only drops the symbols that went unused.
                 if previous + length <= LONGEST && round + 1 < ROUNDS {
                     seen.push(Symbol::first_of(word_at(block, position - previous), previous + length));
                 }
@@ -32,7 +32,8 @@ pub(super) fn train(block: &[u8]) -> Table {
         }
         seen.sort_unstable();
         let mut scored: Vec<_> = seen.chunk_by(Symbol::eq).map(|same| (score(same[0], same.len()), same[0])).collect();
-        // Equal scores stay or go together, so the order in which they were found does not matter.
+        // Symbols with equal scores are kept or dropped together, so the order in which they were found does not
+        // matter.
         let best_dropped = match scored.len().checked_sub(usize::from(ESCAPE) + 1) {
             Some(place) => scored.select_nth_unstable(place).1.0,
             None => 0,
@@ -43,7 +44,8 @@ pub(super) fn train(block: &[u8]) -> Table {
     table
 }
 
-/// The bytes that it covers, with a hash to break ties. A longer symbol that was seen once scores 0.
+/// Scores a symbol by the bytes that it covers, with a hash to break ties. A symbol of several bytes that was seen only
+/// once scores 0.
 fn score(symbol: Symbol, count: usize) -> u32 {
     let weight = if symbol.length == 1 { SINGLE_BYTE_WEIGHT } else { symbol.length * usize::from(count > 1) };
     let tie_break = (symbol.bytes as u32 ^ (symbol.bytes >> 32) as u32).wrapping_mul(BUCKET_FACTOR) >> 20;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::census::ValueTable;
 use super::elements::{Array, Element, SPLIT_ELEMENTS, by_width};
 
-/// These divide a byte, so repeats in the array stay repeats of whole bytes for the lz stage.
+/// The allowed index sizes. No index crosses a byte, so the lz stage still finds the array's repeats.
 pub(super) const INDEX_BITS: [usize; 5] = [0, 1, 2, 4, 8];
 /// Exceptions are not compressed, so past this many bytes of them, wider indexes are cheaper.
 const CHEAP_EXCEPTION_BYTES: usize = 1024;
@@ -13,14 +13,15 @@ const CHEAP_EXCEPTION_BYTES: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Dictionary {
     pub bits: usize,
-    /// The encoder puts them in rising order.
+    /// The values that indexes stand for. The encoder puts them in ascending order.
     pub values: Vec<u64>,
     /// The number and the value of each element that is not in `values`, in order.
     pub exceptions: Vec<(u32, u64)>,
 }
 
 impl Dictionary {
-    /// Takes the commonest values of a census, and leaves room for the exceptions that packing will find.
+    /// Chooses the commonest values of a census, and adds a placeholder for each exception that `pack` will find.
+    /// Returns `None` if packing would not shrink the array.
     pub fn choose(array: Array, mut counts: Vec<(u64, u32)>) -> Option<Self> {
         counts.sort_unstable_by_key(|&(value, count)| (Reverse(count), value));
         let exception_count =
@@ -46,7 +47,7 @@ impl Dictionary {
     }
 }
 
-/// Fills in the dictionary's exceptions, whose index is 0.
+/// Packs the block and fills in the dictionary's exceptions. An exception is packed as index 0.
 pub(super) fn pack(array: Array, dictionary: &mut Dictionary, block: &[u8], packed: &mut [u8]) {
     by_width!(array, pack_as(array, dictionary, block, packed));
 }

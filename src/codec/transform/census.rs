@@ -1,26 +1,26 @@
-//! Counts how often each value occurs in an array that has few different ones.
+//! Takes a census of an array with few distinct values: counts how often each value occurs.
 
 use super::elements::{Array, Element, by_width};
 
-/// With more different values than this, strays included, a block is not packed.
+/// A block with more distinct values than this, outliers included, is not packed.
 pub(crate) const MAX_DISTINCT: usize = 1024;
-/// Elements that are first compared with the two commonest values, all at once.
+/// This many elements at a time are compared with the two commonest values, so that few need the hash table.
 const RUN: usize = 128;
 
-/// Maps values to numbers other than 0.
+/// A hash table that maps values to nonzero numbers.
 pub(super) struct ValueTable {
     slots: Vec<(u64, u32)>,
     shift: u32,
 }
 
 impl ValueTable {
-    /// There is room for `values`, and a run more.
+    /// Makes a table with space for `values` values and `RUN` more, since the limit is checked only after each run.
     pub fn new(values: usize) -> Self {
         let size = (2 * values + RUN + 4).next_power_of_two();
         Self { slots: vec![(0, 0); size], shift: 64 - size.ilog2() }
     }
 
-    /// The value's number, which is 0 until it is set.
+    /// Returns the value's number, which is 0 until it is set.
     #[inline(always)]
     pub fn number(&mut self, value: u64) -> &mut u32 {
         let mut slot = ((value ^ value >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift) as usize;
@@ -32,7 +32,7 @@ impl ValueTable {
     }
 }
 
-/// Each value and its count, in no order. `None` if there are more than `max_distinct`.
+/// Returns each value and its count, in no order, or `None` if there are more than `max_distinct` values.
 pub(super) fn count(array: Array, block: &[u8], max_distinct: usize) -> Option<Vec<(u64, u32)>> {
     by_width!(array, count_as(array, block, max_distinct))
 }

@@ -5,14 +5,14 @@ use super::{Array, Mapping, census, planes};
 use crate::codec::entropy::{self, MAX_SAMPLED, UNIT};
 
 const WINDOW: usize = 256;
-/// In a smaller block, a transform's head and padding would eat its gain.
+/// The smallest block to transform. In a smaller one, the head and the padding would cost more than is gained.
 const MIN_BLOCK: usize = 1024;
 
 /// Windows from all over a block, each starting at a multiple of 8.
 pub(crate) struct BlockSample {
     pub bytes: Vec<u8>,
     block_size: usize,
-    /// The cost of the bytes at each place modulo 8.
+    /// The cost of each column. The sample is read as rows of 8 bytes, so a column is the bytes at one offset modulo 8.
     columns: [u64; 8],
     /// The cost of all the bytes with one code.
     pub plain_cost: u64,
@@ -22,9 +22,9 @@ pub(crate) struct BlockSample {
 pub(crate) struct PlanesChoice {
     pub array: Array,
     pub mapping: Mapping,
-    /// Of the sample, in `entropy::UNIT`s.
+    /// The estimated coded size of the sample, in `entropy::UNIT`s.
     pub cost: u64,
-    /// Whether a plane is under a bit a byte, where Huffman codes alone are wasteful.
+    /// Whether some plane costs under one bit a byte, which Huffman codes alone cannot reach.
     pub has_runs: bool,
 }
 
@@ -36,7 +36,7 @@ impl BlockSample {
         let windows = block.len().min(MAX_SAMPLED) / WINDOW;
         let (stride, mut bytes) = (block.len() / windows / 8 * 8, Vec::with_capacity(MAX_SAMPLED));
         for window in 0..windows {
-            // The place varies, so that no one field of large records is all that is seen.
+            // The offset varies, so that the windows do not all show the same field of large records.
             let shift = (window + 1) * 40_503 * 8 % (stride - WINDOW + 8);
             bytes.extend(&block[window * stride + shift..][..WINDOW]);
         }
@@ -55,10 +55,10 @@ impl BlockSample {
         (Array { width, padding: 0, size: bytes.len() }, bytes)
     }
 
-    /// The array that packs into the fewest bits a byte, if that is at most `max_bits`. Ties go to
-    /// narrow elements, whose values a sample is less likely to miss.
+    /// Returns the array that packs into the fewest bits a byte, if that is at most `max_bits`. Ties go to narrow
+    /// elements, whose values a sample is less likely to miss.
     pub fn best_packing(&self, max_bits: usize, widths: &[usize]) -> Option<Array> {
-        // So few values cannot fill several bytes of an element with noise.
+        // An array with few enough values to pack cannot have three nearly random columns.
         if self.columns.iter().filter(|&&cost| 4 * cost > 31 * self.one_bit_per_row()).count() >= 3 {
             return None;
         }
@@ -69,7 +69,8 @@ impl BlockSample {
                     break;
                 };
                 let (array, bytes) = self.elements(width, padding);
-                // A value seen once is a stray, unless there are so many that more must be unseen.
+                // A value seen once is an outlier. Many such values suggest that the block has more which the sample
+                // missed.
                 let max_outliers = array.count() / 32;
                 let Some(counts) = census::count(array, bytes, (1 << bits) + max_outliers) else { continue };
                 let outliers = counts.iter().filter(|&&(_, count)| count == 1).count();
@@ -87,7 +88,7 @@ impl BlockSample {
         self.bytes.len() as u64 / 8 * UNIT
     }
 
-    /// Whether a byte's place modulo 8 says anything about it. In text and code it does not.
+    /// Whether a byte's offset modulo 8 helps to predict it, as it does in arrays of numbers but not in text or code.
     pub fn has_columns(&self) -> bool {
         self.columns.iter().sum::<u64>() * 100 <= self.plain_cost * 97
     }
@@ -96,7 +97,7 @@ impl BlockSample {
         4 * self.plain_cost > 31 * 8 * self.one_bit_per_row()
     }
 
-    /// Whether any fair share of every fourth place repeats six bytes from an earlier one.
+    /// Whether more than 1 in 64 of the tested positions, which are four bytes apart, repeat six earlier bytes.
     pub fn has_repeats(&self) -> bool {
         let mut seen = [0u16; 4096];
         let repeats = self.bytes.array_windows::<8>().step_by(4).filter(|&&bytes| {
@@ -108,8 +109,8 @@ impl BlockSample {
 
     pub fn best_planes(&self) -> Option<PlanesChoice> {
         let columns = self.columns;
-        // Elements repeat their pattern of costs, so a width whose columns differ is too narrow. And a
-        // clear pattern that repeats rules out every wider one.
+        // The columns' costs repeat with the elements' width, so a width at which they do not repeat is too narrow.
+        // Wider elements are tried only if all columns cost about the same.
         let repeats = |width: usize| {
             (width..8).all(|place| 2 * columns[place].abs_diff(columns[place - width]) < self.one_bit_per_row())
         };
@@ -127,7 +128,8 @@ impl BlockSample {
             planes::split(array, mapping, bytes, &mut planes);
             let (mut cost, mut has_runs) = (0, false);
             for plane in planes.chunks(array.eights() * 8).take(width) {
-                // The first and the last element of a window are spoilt by the jump between windows.
+                // The first and the last element of each window are left out, because the jump between windows distorts
+                // them.
                 let plane_cost = entropy::cost(
                     plane.chunks_exact(WINDOW / width).flat_map(|window| &window[1..window.len() - 1]).copied(),
                 );
@@ -137,7 +139,7 @@ impl BlockSample {
             }
             PlanesChoice { array: Array { width, padding, size: self.block_size }, mapping, cost, has_runs }
         });
-        // A later, more elaborate choice must win by more than chance.
+        // A later, more elaborate choice must win by more than sampling noise.
         choices.reduce(|best, choice| if choice.cost * 200 < best.cost * 199 { choice } else { best })
     }
 }

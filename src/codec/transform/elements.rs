@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, BitXor, Range, Shl, Shr};
 
-/// A delta starts afresh this often, so splits are independent.
+/// The elements in a split. Delta coding restarts at each split, so that splits are independent.
 pub(crate) const SPLIT_ELEMENTS: usize = 8192;
 
 /// How a block's bytes fall into elements. The array is the block with `padding` zero bytes in
@@ -19,29 +19,30 @@ impl Array {
         (matches!(width, 1 | 2 | 4 | 8) && padding < width).then_some(Self { width, padding, size })
     }
 
-    /// The elements that hold any of the block.
+    /// The number of elements that hold any byte of the block.
     pub fn count(self) -> usize {
         (self.padding + self.size).div_ceil(self.width)
     }
 
-    /// Elements are stored in whole groups of eight.
+    /// The number of groups of eight elements. Elements are always stored in whole groups.
     pub fn eights(self) -> usize {
         self.count().div_ceil(8)
     }
 
-    /// The elements of each split, in whole eights.
+    /// Returns each split's range of elements, in whole groups of eight.
     pub(super) fn splits(self) -> impl Iterator<Item = Range<usize>> {
         let end = self.eights() * 8;
         (0..end).step_by(SPLIT_ELEMENTS).map(move |first| first..end.min(first + SPLIT_ELEMENTS))
     }
 
-    /// The part of the block that `elements` hold, and how far into them it starts.
+    /// Returns the range of the block that `elements` hold, and the number of padding bytes before that range.
     pub(super) fn bytes_of(self, elements: &Range<usize>) -> (Range<usize>, usize) {
         let place = |element: usize| (element * self.width).saturating_sub(self.padding).min(self.size);
         (place(elements.start)..place(elements.end), if elements.start == 0 { self.padding } else { 0 })
     }
 
-    /// The bytes of `elements`: straight from the block, or from `edge` where they reach past it.
+    /// Returns the bytes of `elements`. If they reach outside the block, they are copied into `edge` and padded with
+    /// zeros.
     #[inline(always)]
     pub(super) fn read<'a>(self, block: &'a [u8], elements: &Range<usize>, edge: &'a mut Vec<u8>) -> &'a [u8] {
         let (bytes, lead) = self.bytes_of(elements);
@@ -54,7 +55,7 @@ impl Array {
         edge
     }
 
-    /// Has `fill` write the bytes of `elements`, and keeps those that belong to the block.
+    /// Calls `fill` to write the bytes of `elements`, and keeps the bytes that belong to the block.
     #[inline(always)]
     pub(super) fn write(self, block: &mut [u8], elements: &Range<usize>, fill: impl FnOnce(&mut [u8])) {
         let ((bytes, lead), size) = (self.bytes_of(elements), elements.len() * self.width);
@@ -66,7 +67,8 @@ impl Array {
     }
 }
 
-/// An unsigned integer. Loops over these are written so that the compiler vectorises them.
+/// An unsigned integer type for an array's elements. Loops over elements are written so that the compiler vectorises
+/// them.
 pub(super) trait Element:
     Copy
     + Ord

@@ -20,21 +20,21 @@ pub(crate) use choose::{BlockSample, PlanesChoice};
 pub(crate) use elements::{Array, SPLIT_ELEMENTS};
 pub(crate) use planes::Mapping;
 
-/// The values are bits of the `stages` field.
+/// Which transform a block uses. The values are bits of the `stages` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TransformKind {
     Bitpack = 4,
     Planes = 8,
 }
 
-/// What to try on a block.
+/// A transform to try on a block. Bit-packing can still fail, once all the block's values are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Proposal {
     Bitpack(Array),
     Planes(Array, Mapping),
 }
 
-/// All that the head of a body says.
+/// A transform with all its parameters, as the head of a body records them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Transform {
     Bitpack(Array, Dictionary),
@@ -117,7 +117,7 @@ impl Transform {
         if spare.iter().all(|&byte| byte == 0) { Ok(transform) } else { Err(Corrupt) }
     }
 
-    /// Makes `inner` the inner bytes. `None` if the block has too many different values to be packed.
+    /// Transforms `original` into `inner`. Returns `None` if the block has too many distinct values to be packed.
     pub fn apply(proposal: Proposal, original: &[u8], inner: &mut Vec<u8>) -> Option<Self> {
         let mut transform = match proposal {
             Proposal::Planes(array, mapping) => Self::Planes(array, mapping),

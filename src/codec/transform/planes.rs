@@ -6,9 +6,9 @@ use super::elements::{Array, Element, SPLIT_ELEMENTS, by_width};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mapping {
     Plain = 0,
-    /// Left by one bit, which puts a float's exponent in one byte.
+    /// The element is rotated left by one bit, which puts a float's exponent in one byte.
     Rotated = 1,
-    /// Less the one before it, with the sign moved to the lowest bit.
+    /// The previous element is subtracted, and the difference is zigzag-coded, with its sign in the lowest bit.
     Delta = 2,
 }
 

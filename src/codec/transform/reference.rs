@@ -1,8 +1,9 @@
-//! The transforms as `spec/transforms.md` states them, an element at a time. The fast code is tested against this.
+//! Implements the transforms an element at a time, as `spec/transforms.md` states them. The fast code is tested against
+//! this module.
 
 use super::{Array, Mapping, SPLIT_ELEMENTS, Transform};
 
-/// In whole eights.
+/// Returns the array's elements, padded with zeros to a multiple of eight.
 pub fn elements(array: Array, block: &[u8]) -> Vec<u64> {
     let mut padded = [&vec![0; array.padding], block].concat();
     padded.resize(array.eights() * 8 * array.width, 0);

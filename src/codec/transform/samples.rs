@@ -1,10 +1,11 @@
-//! Valid heads that the encoder would never write.
+//! Generates valid transform heads that the encoder would never write.
 
 use super::bitpack::INDEX_BITS;
 use super::{Array, Dictionary, Mapping, Transform, TransformKind};
 use crate::testing::Random;
 
-/// A dictionary is in no order and may end early, and the first and the last element are often exceptions.
+/// Returns a random transform. Its dictionary is unsorted and may have fewer values than indexes, and the first and the
+/// last element are often exceptions.
 pub fn random_transform(kind: TransformKind, size: usize, random: &mut Random) -> Transform {
     let width = if kind == TransformKind::Planes { 2 << random.below(3) } else { 1 << random.below(4) };
     let array = Array { width, padding: random.below(width), size };

@@ -1,3 +1,5 @@
+//! Tests the transforms against their reference implementation, and tests how one is chosen.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
@@ -6,7 +8,7 @@ use crate::codec::CpuEngine;
 use crate::codec::samples::proposal_and_block;
 use crate::testing::{self, Random, Shape, Verdicts};
 
-/// An array of `count` numbers behind a header of `lead` bytes, with a ragged tail.
+/// Returns `count` numbers after a header of `lead` bytes, followed by one extra byte.
 fn numbers(lead: usize, width: usize, count: usize, mut value: impl FnMut(&mut Random) -> u64) -> Vec<u8> {
     let mut random = Random::new(1);
     let body = (0..count).flat_map(|_| value(&mut random).to_le_bytes().into_iter().take(width));

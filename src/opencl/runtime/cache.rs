@@ -1,7 +1,7 @@
 //! Builds programs, and keeps their binaries on disk so that later runs need no compiler.
 //!
-//! A file is a hash and then a binary. The hash covers the binary and all that it was built from, because a
-//! driver may crash on a damaged or foreign one. A cache that cannot be read or written only costs time.
+//! A cache file is a hash followed by a binary. The hash covers the binary and all that it was built from, because a
+//! driver may crash on a damaged or foreign binary. A cache that cannot be read or written only costs time.
 
 use std::env;
 use std::ffi::CString;
@@ -33,7 +33,7 @@ pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &
             _ => Err(failure("build the kernels", "its compiler gave no reason")),
         }
     };
-    // A CPU driver's binary is made only on request, at great cost, and it has a cache of its own.
+    // CPU devices are not cached: exporting a binary is slow there, and their drivers have caches of their own.
     let directory = directory().filter(|_| info.kind != DeviceKind::Cpu);
     let build_inputs = [&info.platform, &info.name, &info.driver_version, options, text];
     let entry = directory.map(|directory| CacheEntry::new(directory, build_inputs));
@@ -86,7 +86,7 @@ impl CacheEntry {
     }
 
     fn make_directory(&self) -> bool {
-        // Nor may anything be left there that its owner could not replace.
+        // Under `sudo`, files created in another user's directory could not be replaced by that user.
         self.directory.ancestors().find_map(|path| fs::metadata(path).ok()).is_some_and(|nearest| is_own(&nearest))
             && DirBuilder::new().recursive(true).mode(0o700).create(&self.directory).is_ok()
     }

@@ -48,19 +48,20 @@ pub struct DeviceInfo {
     pub(super) largest_group: usize,
     pub(super) largest_buffer: u64,
     pub(super) driver_version: String,
-    /// Whether the kernels may use NVIDIA's instructions, which they write for 64-bit addresses.
+    /// Whether the kernels may use NVIDIA's PTX instructions. The kernels' PTX assumes 64-bit addresses.
     pub(super) runs_ptx: bool,
     shares_host_memory: bool,
 }
 
 impl DeviceInfo {
-    /// Why the kernels cannot run on it, as far as that is known yet.
+    /// Why the kernels cannot run on the device, as far as discovery and any probe have shown.
     pub(super) fn defect(&self) -> Option<&'static str> {
         self.unusable.or_else(|| *self.probed.get()?)
     }
 }
 
-/// The symbols encoder gives the eight pieces of a split to the work-items of one group.
+/// The smallest usable work-group, since the symbols encoder gives the eight pieces of a split to work-items of one
+/// group.
 pub(super) const MIN_GROUP: usize = 8;
 const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
 
@@ -80,9 +81,9 @@ pub fn devices() -> &'static [DeviceInfo] {
     PROBED.get_or_init(|| discovered().iter().map(with_probe).collect())
 }
 
-/// A job starts only the devices that it uses, so these are probed when they are opened.
+/// Returns the devices without probing them. A device is probed when it is opened, so a job starts only those it uses.
 fn discovered() -> &'static [DeviceInfo] {
-    // Once, under a lock: PoCL fails when two threads discover it together.
+    // Discovery runs once, under a lock, because PoCL fails when two threads discover it together.
     static DEVICES: LazyLock<Vec<DeviceInfo>> = LazyLock::new(|| {
         let on_platform = |platform| {
             let found = core::get_device_ids(platform, Some(DeviceType::ALL), None).unwrap_or_default();
@@ -93,7 +94,7 @@ fn discovered() -> &'static [DeviceInfo] {
     &DEVICES
 }
 
-/// `None` for a device that does not answer.
+/// Queries a device's properties, or returns `None` if it does not answer.
 fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
     macro_rules! ask {
         ($query:ident) => {
@@ -136,7 +137,7 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
         largest_buffer: ask!(MaxMemAllocSize),
         driver_version,
         runs_ptx: platform_name == "NVIDIA CUDA" && ask!(AddressBits) == 64,
-        // OpenCL 2.0 gave this query up, so a driver need not answer it.
+        // OpenCL 2.0 deprecated this query, so a driver need not answer it.
         shares_host_memory: matches!(
             core::get_device_info(device, Query::HostUnifiedMemory),
             Ok(Answer::HostUnifiedMemory(true))
@@ -145,7 +146,8 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
     })
 }
 
-/// The device that `choice` names; for any choice but `opencl`, only a GPU will do.
+/// Returns the device that `choice` names. `opencl` takes the best device of any kind, `opencl:N` takes device N, and
+/// every other choice takes the best GPU.
 pub(crate) fn choose(choice: DeviceChoice) -> Result<&'static DeviceInfo> {
     let missing = |reason: &str| Error::Device(format!("cannot use the device `{choice}`: {reason}"));
     if let DeviceChoice::OpenClNumber(number) = choice {
@@ -163,7 +165,7 @@ fn best_first() -> Vec<&'static DeviceInfo> {
     usable
 }
 
-/// The best one first.
+/// Returns the usable GPUs, with the best one first.
 pub(crate) fn gpus() -> Vec<&'static DeviceInfo> {
     best_first().into_iter().filter(|device| device.kind == DeviceKind::Gpu).collect()
 }

@@ -1,7 +1,7 @@
 //! Supplies the OpenCL functions that this crate reaches through `ocl`, by opening the system's
 //! library on first use. A machine without that library then simply has no platforms.
 //!
-//! `ocl` panics on a status that it does not know, and when a release fails, so it is told of neither.
+//! `ocl` panics on a status that it does not know, and when a release fails, so this module hides both from it.
 #![allow(unsafe_code, non_snake_case, clippy::too_many_arguments)]
 
 use std::ffi::c_void;
@@ -15,7 +15,7 @@ const INVALID_OPERATION: i32 = -59;
 const NO_PLATFORM: i32 = -1001;
 const NVIDIA_INVALID_ACCESS: i32 = -9999;
 
-/// A status that `ocl` has a name for.
+/// Replaces a missing status, or one that `ocl` has no name for, with `INVALID_OPERATION`.
 fn known_status(status: Option<i32>) -> i32 {
     status.filter(|status| matches!(*status, -19..=0 | -70..=-30 | NVIDIA_INVALID_ACCESS)).unwrap_or(INVALID_OPERATION)
 }
@@ -121,7 +121,7 @@ returning_statuses! {
     fn clRetainKernel(kernel: Pointer);
 }
 
-/// A device that is lost may refuse to release its objects, and nothing can be done about that.
+/// Reports success for every release. A lost device may refuse to release its objects, and nothing can be done then.
 fn ignore_status(_: Option<i32>) -> i32 {
     0
 }

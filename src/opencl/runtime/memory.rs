@@ -1,4 +1,4 @@
-//! Memory on the device, and host memory that the device reaches at full speed.
+//! Allocates device memory, and pinned host memory that the device reaches at full speed.
 #![allow(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
@@ -11,7 +11,8 @@ use crate::codec::SLACK;
 use crate::opencl::DeviceContext;
 
 const MAX_DOUBLED: usize = 128 << 20;
-/// A capacity is this part more than a round size, so that a round batch with some padding does not take twice as much.
+/// A capacity exceeds its round size by `1 / HEADROOM_DIVISOR`, so that a little padding on a round batch does not
+/// double the buffer.
 const HEADROOM_DIVISOR: usize = 256;
 
 fn allocate(context: &Context, flags: MemFlags, size: usize) -> Result<Mem> {
@@ -24,7 +25,7 @@ pub(crate) struct DeviceBuffer {
     context: Context,
     memory: Mem,
     capacity: usize,
-    /// The most that the device allocates at once.
+    /// The size of the largest buffer that the device can allocate.
     largest: usize,
 }
 
@@ -35,7 +36,8 @@ impl DeviceBuffer {
         Ok(Self { context: context.clone(), memory, capacity: 0, largest })
     }
 
-    /// Batches vary, and replacing a buffer holds up every lane, so all but the largest are rounded far up.
+    /// Returns the capacity to allocate for `size` bytes. Batches vary, and replacing a buffer stalls every lane, so
+    /// sizes up to `MAX_DOUBLED` are rounded up to a power of two.
     pub fn capacity_for(size: usize) -> usize {
         let size = size - size / (HEADROOM_DIVISOR + 1);
         let power = size.next_power_of_two();
@@ -43,11 +45,11 @@ impl DeviceBuffer {
         rounded + rounded / HEADROOM_DIVISOR
     }
 
-    /// Growing loses the content.
+    /// Makes the buffer hold at least `size` bytes. A buffer that grows loses its content.
     pub fn reserve(&mut self, size: usize) -> Result<()> {
         if size > self.capacity {
             let capacity = Self::capacity_for(size).min(self.largest.saturating_sub(SLACK)).max(size);
-            // The old memory goes first, so that the two never count together.
+            // The old memory is freed first, so that the old and the new are never allocated together.
             (self.memory, self.capacity) = (allocate(&self.context, MemFlags::READ_WRITE, SLACK)?, 0);
             self.memory = allocate(&self.context, MemFlags::READ_WRITE, capacity + SLACK)?;
             self.capacity = capacity;
@@ -109,7 +111,7 @@ impl DerefMut for PinnedBuffer {
 
 impl Drop for PinnedBuffer {
     fn drop(&mut self) {
-        // Only a failed device refuses, and its memory goes with the context.
+        // Unmapping fails only on a failed device, whose memory is freed with its context.
         let _ = core::enqueue_unmap_mem_object(&self.queue.handle, &self.memory, &self.mapping, NO_WAIT, NO_EVENT);
         let _ = self.queue.finish();
     }

@@ -1,11 +1,11 @@
-//! Tries an untested device for the known defects of drivers, before any block depends on it.
+//! Checks an untested device for known driver defects, before any block depends on it.
 #![allow(unsafe_code)]
 
 use super::program::KernelProgram;
 use crate::api::Result;
 use crate::opencl::Device;
 
-/// This is twice what llvmpipe allows, and still only milliseconds of work.
+/// The length of the probe's loop. It is twice what llvmpipe allows, and still takes only milliseconds.
 const ITERATIONS: u32 = 1 << 17;
 
 /// Says whether the device is free of the defects, and records the answer in its `DeviceInfo`.

@@ -1,4 +1,4 @@
-//! The kernels' sources. Each program has the work-group size that suits it, and is built on first use.
+//! Assembles the kernels' sources into programs. Each program has its own work-group size, and is built on first use.
 
 use ocl::core::{self, Context, KernelWorkGroupInfo, KernelWorkGroupInfoResult, Program, ProgramInfo};
 
@@ -17,7 +17,7 @@ pub(crate) enum KernelProgram {
     LzParse,
     LzEmit,
     LzReplay,
-    /// Quicker for each block, where there are too few to fill the device.
+    /// `LzReplay` with larger work-groups, which is faster when there are too few blocks to fill the device.
     LzReplayWide,
     SymbolsEncode,
     SymbolsDecode,
@@ -96,7 +96,7 @@ impl KernelProgram {
             Self::LzEmit => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
             Self::LzFind if info.kind == DeviceKind::Cpu => 8,
-            // Its GPUs hold twice as many teams as groups.
+            // NVIDIA's GPUs can keep twice as many warps resident as work-groups, so each group gets two warps.
             Self::LzParse if info.runs_ptx => 64,
             Self::Probe | Self::LzFind | Self::LzParse => 32,
             Self::LzReplayWide => 512,
@@ -104,7 +104,8 @@ impl KernelProgram {
         }
     }
 
-    /// A `test_limit` caps the work-groups, and also makes atomics land out of order, as they may on some device.
+    /// Builds the program with the largest suitable work-groups. A `test_limit` caps their size, and also makes atomics
+    /// take effect out of order, as they may on some devices.
     pub fn build(self, context: &Context, info: &DeviceInfo, test_limit: Option<usize>) -> Result<Built> {
         let mut limit = self.preferred_group_size(info).min(info.largest_group).min(test_limit.unwrap_or(usize::MAX));
         while limit >= MIN_GROUP {
@@ -142,7 +143,8 @@ impl KernelProgram {
     }
 }
 
-/// A kernel that needs many registers may allow smaller groups than its device does. `None` if the driver does not say.
+/// Returns the largest work-group that all of the program's kernels allow, or `None` if the driver does not say. A
+/// kernel that needs many registers may allow smaller groups than its device does.
 fn largest_group(program: &Program, info: &DeviceInfo) -> Option<usize> {
     let of_kernel = |name| {
         let kernel = core::create_kernel(program, name).ok()?;

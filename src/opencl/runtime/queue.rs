@@ -1,5 +1,5 @@
-//! An in-order command queue. No call leaves the driver holding a pointer to host memory.
-//! OpenCL refuses empty commands, so here they do nothing.
+//! Wraps an in-order command queue. No call leaves the driver holding a pointer to host memory. OpenCL refuses empty
+//! commands, so this wrapper skips them.
 #![allow(unsafe_code)]
 
 use std::mem;
@@ -24,7 +24,7 @@ pub(crate) struct Kernel {
 #[derive(Clone)]
 pub(crate) struct Queue {
     pub handle: CommandQueue,
-    /// Those of the kernels and copies since the last `finish`.
+    /// The events of the kernels and copies that were enqueued since the last `finish`.
     events: Arc<Mutex<Vec<Event>>>,
 }
 
@@ -34,7 +34,7 @@ impl Queue {
         Ok(Self { handle, events: Arc::default() })
     }
 
-    /// `start` counts elements.
+    /// `start` is an offset in elements of `T`, not in bytes.
     pub fn write<T: OclPrm>(&self, buffer: &DeviceBuffer, start: usize, data: &[T]) -> Result<()> {
         if data.is_empty() {
             return Ok(());
@@ -44,7 +44,7 @@ impl Queue {
             .or_failed("take data")
     }
 
-    /// `start` counts elements.
+    /// `start` is an offset in elements of `T`, not in bytes.
     pub fn read<T: OclPrm>(&self, buffer: &DeviceBuffer, start: usize, data: &mut [T]) -> Result<()> {
         if data.is_empty() {
             return Ok(());
@@ -55,7 +55,7 @@ impl Queue {
     }
 
     pub fn read_words(&self, buffer: &DeviceBuffer, count: usize) -> Result<Vec<u32>> {
-        // While a read waits, NVIDIA's driver holds up every other queue. It does not while this call waits.
+        // NVIDIA's driver stalls every other queue while a blocking read waits, but not while `finish` waits.
         self.finish()?;
         let mut words = vec![0; count];
         self.read(buffer, 0, &mut words).map(|()| words)
@@ -85,7 +85,8 @@ impl Queue {
     /// Runs `groups` work-groups.
     ///
     /// # Safety
-    /// The buffers and then the numbers are the kernel's parameters, and the buffers hold all that they name.
+    /// `buffers` followed by `numbers` match the kernel's parameters, and every range that the kernel is told to access
+    /// lies inside its buffer.
     pub unsafe fn launch(
         &self,
         kernel: &Kernel,
@@ -110,10 +111,10 @@ impl Queue {
         })
     }
 
-    /// Call this before anything that a kernel wrote is used.
+    /// Waits for all commands, and reports any that failed. Call this before using anything that a kernel wrote.
     pub fn finish(&self) -> Result<()> {
         let events = mem::take(&mut *locked(&self.events));
-        // A command that the driver has killed counts as finished too. Only its event tells.
+        // `clFinish` succeeds even if the driver killed a command. Only the command's event shows the failure.
         core::finish(&self.handle)
             .and_then(|()| events.iter().try_for_each(core::wait_for_event))
             .or_failed("finish its work")

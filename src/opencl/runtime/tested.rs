@@ -1,8 +1,9 @@
-//! The devices on which the kernels have passed their tests. `docs/devices.md` lists the same ones.
+//! Lists the devices on which the kernels have passed their tests. `docs/devices.md` lists the same ones.
 
 use crate::opencl::DeviceKind;
 
-/// A GPU is known by its model. A driver for the CPU is known by its release, since it names the host's processor.
+/// A GPU is identified by its model. A CPU device is identified by its driver's release, since its name is only that of
+/// the host's processor.
 pub(super) fn is_tested(platform: &str, kind: DeviceKind, name: &str, driver_version: &str) -> bool {
     let is_release = |release| {
         driver_version.strip_prefix(release).is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))

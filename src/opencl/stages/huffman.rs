@@ -31,7 +31,7 @@ pub(super) struct HuffmanKernels {
     lengths: DeviceBuffer,
     sizes: DeviceBuffer,
     places: DeviceBuffer,
-    /// A word for each block: its section's size.
+    /// The size of each block's section, as one word.
     results: DeviceBuffer,
 }
 
@@ -54,7 +54,7 @@ impl HuffmanKernels {
         })
     }
 
-    /// Gives each section's size, or `None` where that exceeds its limit and nothing was written.
+    /// Encodes the sections and returns their sizes. A section that exceeds its limit is not written, and gets `None`.
     pub fn encode(
         &mut self,
         queue: &Queue,
@@ -98,8 +98,8 @@ impl HuffmanKernels {
             .collect())
     }
 
-    /// Each block is the start of its body in `coded`, the start of its streams in `plain`, and its layout.
-    /// Sets `faults` to a word for each, which is 0 if it decodes.
+    /// Decodes the blocks' segments. Each of `blocks` is the start of a body in `coded`, the start of its streams in
+    /// `plain`, and its layout. `faults` gets a word for each block, which is 0 if the block decodes.
     pub fn decode<'a>(
         &mut self,
         queue: &Queue,

@@ -1,4 +1,5 @@
-//! Takes a batch's inner bytes through the lz and entropy stages, and back.
+//! Runs the lz and entropy stages on a batch, in both directions. Their input, the inner bytes, is a transform's
+//! output, or the original where there is no transform.
 
 use super::huffman::{HuffmanKernels, HuffmanSection};
 use super::lz_encode::LzEncoder;
@@ -13,7 +14,7 @@ use crate::opencl::{Device, EncodedBody, get_or_try};
 
 pub(crate) struct InnerCoder<'a> {
     device: &'a Device,
-    /// What passes between the lz and the entropy stage.
+    /// The streams that pass between the lz and the entropy stage.
     streams: DeviceBuffer,
     faults: DeviceBuffer,
     huffman: HuffmanKernels,
@@ -80,7 +81,7 @@ impl<'a> InnerCoder<'a> {
         Ok(results)
     }
 
-    /// Says of each block whether it decoded.
+    /// Decodes the blocks into `plain`, and returns whether each was valid.
     pub fn decode(
         &mut self,
         queue: &Queue,
@@ -107,7 +108,7 @@ impl<'a> InnerCoder<'a> {
         Ok(blocks.iter().map(|(_, layout)| faults[usize::from(layout.lz.is_some())].next() == Some(0)).collect())
     }
 
-    /// The device memory that it holds, if it has only decoded.
+    /// The device memory that this coder holds, not counting the lz encoder's.
     pub fn scratch_size(&self) -> usize {
         let lz = self.lz_replayer.as_ref().map_or(0, LzReplayer::scratch_size);
         self.streams.capacity() + self.faults.capacity() + self.huffman.scratch_size() + lz

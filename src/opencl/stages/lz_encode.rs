@@ -10,17 +10,18 @@ use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::program::KernelProgram;
 use crate::opencl::runtime::queue::{Kernel, Queue};
 
-/// The sizes of the kernels' `Match` and `Sizes`.
+/// The sizes in bytes of the kernels' structs `Match` and `Sizes`.
 const MATCH_BYTES: usize = 8;
 const SIZES_BYTES: usize = 16;
-/// A parser's group gives a split to each team of this many work-items.
+/// The parsing kernels give each split to a team of at most this many work-items.
 const MAX_TEAM: usize = 32;
 const NOWHERE: u32 = u32::MAX;
 /// From this depth on, sorting the candidates costs less than following links to them.
 pub(crate) const SHALLOWEST_SORTED: usize = 8;
-/// Positions are dealt into buckets by this many bits of their slots.
+/// Positions are partitioned into buckets by this many bits of their hash slots.
 pub(crate) const BUCKET_BITS: usize = 6;
-/// The positions that a work-item deals. They share their room with its counters, two to a word.
+/// The number of positions that one work-item partitions. It is half the number of buckets, because the work-item's
+/// records reuse the local memory of its bucket counters, which are packed two to a word.
 pub(crate) const DEALT_RUN: usize = 1 << BUCKET_BITS >> 1;
 
 pub(super) struct LzEncoder {
@@ -35,7 +36,7 @@ pub(super) struct LzEncoder {
     links: DeviceBuffer,
     sorted: DeviceBuffer,
     sorted_counts: DeviceBuffer,
-    /// Until the parsers run, it holds the bounds of each tile's buckets.
+    /// The chosen matches. Until the parsers run, this buffer holds the bounds of each tile's buckets instead.
     matches: DeviceBuffer,
     split_sizes: DeviceBuffer,
     split_starts: DeviceBuffer,
@@ -66,7 +67,8 @@ impl LzEncoder {
         })
     }
 
-    /// For each block where lz pays, writes the streams, and the body up to its Huffman section. `blocks` is not empty.
+    /// For each block where lz is worthwhile, writes the streams, and the body up to its Huffman section. `blocks` must
+    /// not be empty.
     pub fn encode(
         &mut self,
         queue: &Queue,
@@ -94,12 +96,13 @@ impl LzEncoder {
         let Self { blocks: descriptors, matches, split_sizes, split_starts, block_sizes, places, .. } = &*self;
         let buffers =
             [originals, descriptors, matches, split_sizes, split_starts, block_sizes, places, streams, bodies];
-        // SAFETY: the streams have room for the sizes just measured, and where lz pays, the body's head fits its room.
+        // SAFETY: `streams` was reserved for the sizes just measured, and where lz is worthwhile, the body's head fits
+        // in `max_body_size`.
         unsafe { queue.launch(&self.emit, splits, &buffers, &[count]) }?;
         Ok(arranged)
     }
 
-    /// Finds, parses and measures. Returns the number of splits.
+    /// Finds and chooses the matches, and measures the streams that they need. Returns the number of splits.
     fn choose_matches(
         &mut self,
         queue: &Queue,
@@ -167,7 +170,7 @@ impl LzEncoder {
     }
 }
 
-/// The most memory that an encoder's large buffers take for such a batch.
+/// Returns the most memory that an encoder's large buffers take for `blocks` blocks of `block_size` bytes.
 pub(crate) fn max_scratch(blocks: usize, block_size: usize) -> usize {
     let links = 4 * blocks * block_size;
     let matches = blocks * block_size.div_ceil(SPLIT_SIZE) * MAX_SPLIT_SEQUENCES * MATCH_BYTES;

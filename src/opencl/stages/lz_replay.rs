@@ -21,7 +21,8 @@ impl<'a> LzReplayer<'a> {
         Ok(Self { device, narrow: None, wide: None, blocks: device.new_buffer()? })
     }
 
-    /// `faults` has a word for each block, which is not 0 if its streams did not decode, or if it breaks a rule here.
+    /// Rebuilds the blocks from their streams. `faults` has a word for each block. A block whose word is already
+    /// nonzero is skipped, and a block with invalid sequences has its word set.
     pub fn replay(
         &mut self,
         queue: &Queue,

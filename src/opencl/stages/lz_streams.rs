@@ -1,4 +1,4 @@
-//! Where the streams that pass between the lz and the entropy stage lie.
+//! Lays out the streams that pass between the lz and the entropy stage in device memory.
 
 use crate::api::Result;
 use crate::codec::lz::Sizes;
@@ -13,13 +13,13 @@ pub(super) struct BlockStreams {
 }
 
 impl BlockStreams {
-    /// The kernels' `Places`.
+    /// Returns the fields of the kernels' struct `Places`.
     pub fn places(self, place: Place) -> [u32; 6] {
         let [a, b, c, d, e] = self.sizes.stream_places(place.original_size).map(|stream| self.start + stream.start);
         [a, b, c, d, e, place.body].map(|start| start as u32)
     }
 
-    /// Lays the blocks' streams end to end, and makes room for them. A block without sizes has none.
+    /// Lays the blocks' streams end to end, and grows `buffer` to hold them. A block without sizes has no streams.
     pub fn arrange(
         blocks: impl Iterator<Item = (Place, Option<Sizes>)>,
         buffer: &mut DeviceBuffer,

@@ -10,11 +10,12 @@ use crate::opencl::runtime::program::KernelProgram;
 use crate::opencl::runtime::queue::{Kernel, Queue};
 use crate::opencl::{Device, EncodedBody};
 
-/// A pair for each byte of the sample, and every single byte and symbol.
+/// The most candidates in a training round: a pair for each byte of the sample, every single byte, and every symbol.
 pub(crate) const MAX_CANDIDATES: usize = SAMPLE_WINDOWS * SAMPLE_WINDOW + 512;
 const GROUPS_PER_COMPUTE_UNIT: usize = 4;
 
-/// The kernel's `Grouping`: two slots for each key, a node for each key and each work-item, and two counters.
+/// Returns the size of the kernel's struct `Grouping`: two slots for each key, a node for each key and each work-item,
+/// and two counters.
 fn grouping_size(group_size: usize) -> usize {
     8 * MAX_CANDIDATES + 16 * (MAX_CANDIDATES + group_size) + 8
 }
@@ -62,7 +63,7 @@ impl SymbolsEncoder {
         queue.replace(&mut self.descriptors, &words.map(|word| word as u32).collect::<Vec<_>>())?;
         let groups = places.len().min(self.max_groups);
         let grouping_size = grouping_size(self.kernel.group_size);
-        // The pieces take over this memory.
+        // After training, the kernel reuses this memory for each work-item's encoded piece.
         assert!(2 * PIECE_SIZE * self.kernel.group_size <= grouping_size);
         self.groupings.reserve(groups * grouping_size)?;
         self.sizes.reserve(4 * places.len())?;
@@ -95,7 +96,7 @@ impl SymbolsDecoder {
         Ok(Self { kernel, runs: device.new_buffer()?, faults: device.new_buffer()? })
     }
 
-    /// Says of each block whether it decoded.
+    /// Decodes the blocks into `originals`, and returns whether each was valid.
     pub fn decode(
         &mut self,
         queue: &Queue,

@@ -1,4 +1,5 @@
-//! Drives the kernels of byte planes and bit-packing. Dictionaries and heads are the host's work, as on the CPU.
+//! Drives the kernels of byte planes and bit-packing. The host chooses dictionaries and builds heads, with the CPU
+//! engine's code.
 #![allow(unsafe_code)]
 
 use crate::api::{Error, Result};
@@ -24,9 +25,9 @@ pub(crate) struct TransformKernels {
     unpack: Kernel,
     copy: Kernel,
     descriptors: DeviceBuffer,
-    /// Dictionaries, or heads.
+    /// The dictionaries' values. After packing, this buffer holds the bodies' heads instead.
     values: DeviceBuffer,
-    /// Counted values, or exceptions.
+    /// The values that a census counted, or the exceptions while blocks are packed and unpacked.
     records: DeviceBuffer,
     results: DeviceBuffer,
 }
@@ -114,7 +115,8 @@ impl TransformKernels {
         })
     }
 
-    /// Gives each block's transform, or `None` where it has too many values. Exceptions are still to be found.
+    /// Returns each block's transform, or `None` if none was proposed or the block has too many distinct values. A
+    /// dictionary's exceptions are placeholders until `apply` finds them.
     pub fn decide(
         &mut self,
         queue: &Queue,
@@ -214,7 +216,7 @@ impl TransformKernels {
         }
     }
 
-    /// Each copy is where from, where to, and how many bytes.
+    /// Copies ranges between two buffers. Each copy is a source offset, a target offset and a size.
     pub fn copy(&mut self, queue: &Queue, from: &DeviceBuffer, copies: &[[usize; 3]], to: &DeviceBuffer) -> Result<()> {
         copy(queue, &self.copy, &mut self.descriptors, from, copies, to)
     }

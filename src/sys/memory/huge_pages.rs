@@ -1,5 +1,5 @@
-//! Gives large files in tmpfs huge pages. There, writing is mostly the making of small pages, which the
-//! kernel does for one thread of a file at a time. A huge page costs far less, and is made without that lock.
+//! Backs large files in tmpfs with huge pages. Writing to tmpfs is mostly the allocation of small pages, which the
+//! kernel does under a lock for each file. A huge page costs far less, and is allocated without that lock.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -16,17 +16,18 @@ use super::buffer::HUGE_PAGE;
 use super::mapping;
 
 const MADV_COLLAPSE: c_int = 25;
-/// An old kernel, or fragmented memory, refuses again and again, and asking is not free.
+/// A file stops asking after this many refusals in a row. An old kernel or fragmented memory refuses every time, and
+/// each request has a cost.
 const MAX_REFUSALS_IN_A_ROW: u32 = 8;
 
-/// Makes the huge pages of one file. That works only if it is open for reading too.
+/// Creates the huge pages of one file, which must be open for reading as well as writing.
 pub(crate) struct HugePages {
     refusals: AtomicU32,
 }
 
-/// One of them, mapped.
+/// One huge page of a file, mapped into memory.
 pub(crate) struct HugePage {
-    /// Twice the size, so that an aligned part of it can show the page.
+    /// An address range of twice the page's size, so that the page can be mapped at an aligned address within it.
     reservation: MmapRaw,
     start: usize,
 }
@@ -37,7 +38,8 @@ impl HugePages {
         is_in_memory.then(|| Self { refusals: 0.into() })
     }
 
-    /// `offset` is a multiple of the page's size. The file keeps its content, and grows to the end of the page.
+    /// Creates and maps the page at `offset`, which is a multiple of `HUGE_PAGE`. The file keeps its content, and grows
+    /// to the end of the page.
     pub fn make(&self, file: &File, offset: u64) -> Option<HugePage> {
         if self.refusals.load(Relaxed) >= MAX_REFUSALS_IN_A_ROW {
             return None;
@@ -52,16 +54,17 @@ impl HugePages {
 }
 
 fn collapse(file: &File, offset: u64) -> Option<HugePage> {
-    // The kernel collapses only a range that is inside the file and has some page.
+    // The kernel collapses a range into a huge page only if it is inside the file and has at least one small page.
     rustix::fs::fallocate(file, FallocateFlags::empty(), offset + HUGE_PAGE as u64 - 1, 1).ok()?;
     let reservation = MmapRaw::from(MmapOptions::new().len(2 * HUGE_PAGE).map_anon().ok()?);
     let start = reservation.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
     let place = reservation.as_mut_ptr().wrapping_add(start).cast();
-    // SAFETY: this replaces only a part of the reservation, which no reference names.
+    // SAFETY: the new mapping replaces only a part of the reservation, to which no reference points.
     if unsafe { libc::mmap(place, HUGE_PAGE, access, flags, file.as_raw_fd(), offset.try_into().ok()?) } != place {
         if io::Error::last_os_error().kind() == io::ErrorKind::OutOfMemory {
-            // That may leave a gap for another thread to map, which dropping the reservation would unmap too.
+            // The failed call may have left a gap in the reservation. Another thread could map that gap, and dropping
+            // the reservation would then unmap its memory.
             mem::forget(reservation);
         }
         return None;
@@ -72,8 +75,8 @@ fn collapse(file: &File, offset: u64) -> Option<HugePage> {
 }
 
 impl HugePage {
-    /// False if the write cannot be guarded, or the file has lost the page meanwhile.
-    /// The page must then not be used again.
+    /// Copies `bytes` into the page at `start`. Returns false if the copy cannot be guarded against faults, or if the
+    /// file has lost the page, as when it is truncated. The page must then not be used again.
     pub fn write(&mut self, start: usize, bytes: &[u8]) -> bool {
         assert!(start <= HUGE_PAGE && bytes.len() <= HUGE_PAGE - start);
         // SAFETY: the range lies inside the reservation, which is ours alone, so `bytes` lies elsewhere.
