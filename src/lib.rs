@@ -59,11 +59,12 @@ pub use api::{
     NoticeKind, Owner, Progress, ReadOptions, Result, Setting, Severity, Summary, Timestamp, Usage, WalkOptions,
     escaped, quoted,
 };
+pub use engine::Engine;
 pub use format::identity::Identity;
 pub use opencl::{DeviceInfo, DeviceKind, devices};
 pub use ops::{
-    Analysis, ArchiveInfo, BlockInfo, Builder, Difference, DifferenceKind, Measurement, Speeds, analyze, bench, build,
-    cat, compare, create, extract, info, list, read, verify,
+    Analysis, ArchiveInfo, BlockInfo, Builder, Difference, DifferenceKind, Finished, Measurement, Speeds, Writer,
+    analyze, bench, build, cat, compare, create, extract, info, list, read, verify,
 };
 #[cfg(feature = "tar")]
 pub use ops::{ToTarOptions, from_tar, to_tar};

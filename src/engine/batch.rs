@@ -1,8 +1,9 @@
-//! Takes one batch through a lane: up, through the kernels, and down.
+//! Takes one batch through a lane: uploads it, runs the kernels, and downloads the results.
 
+use std::iter;
+use std::mem;
 use std::sync::Mutex;
 use std::time::Instant;
-use std::{iter, mem, thread};
 
 use super::checks::Checks;
 use super::meter::Meter;
@@ -10,16 +11,18 @@ use super::slot::{Outcome, Request, Slot};
 use crate::api::{Activity, Result};
 use crate::codec::{Coding, Corrupt};
 use crate::opencl::{Device, Lane, Side, StagingBuffer};
-use crate::pipeline::spawn;
 use crate::sys::memory::buffer::Buffer;
+use crate::sys::thread_pool::ThreadPool;
 use crate::sys::threads::locked;
 
 pub(crate) struct BatchRunner<'a> {
     lane: Lane<'a>,
-    /// One thread copies more slowly than the kernels code.
+    threads: &'a ThreadPool,
+    /// There are several, because one thread copies more slowly than the kernels code.
     copiers: Vec<Copier>,
 }
 
+/// What one thread needs to move blocks to and from the device.
 struct Copier {
     staging: StagingBuffer,
     /// Results are downloaded here and swapped in, so neither a failed transfer nor a wrong result spoils a block.
@@ -51,18 +54,18 @@ impl Copier {
 }
 
 impl<'a> BatchRunner<'a> {
-    pub fn new(device: &'a Device, copiers: usize, buffer_size: usize) -> Result<Self> {
+    pub fn new(device: &'a Device, threads: &'a ThreadPool, copiers: usize, buffer_size: usize) -> Result<Self> {
         let lane = Lane::new(device)?;
         let copier = |_| {
             let staging = StagingBuffer::new(lane.transfers(), buffer_size)?;
             Ok(Copier { staging, spare: Buffer::new(buffer_size) })
         };
-        Ok(Self { copiers: (0..copiers).map(copier).collect::<Result<_>>()?, lane })
+        Ok(Self { copiers: (0..copiers).map(copier).collect::<Result<_>>()?, lane, threads })
     }
 
     /// Returns the kernels' pace, in bytes a second. Even after a failure, each slot is either done or as it was.
     pub fn carry_out(&mut self, meter: &Meter, checks: &Checks, slots: &mut [&mut Slot]) -> Result<f64> {
-        let Self { lane, copiers } = self;
+        let Self { lane, threads, copiers } = self;
         let places = lane.arrange(slots.iter().map(|slot| slot.original_size()))?;
         let (mut encodes, mut decodes, mut uploads, transfers) = (Vec::new(), Vec::new(), Vec::new(), lane.transfers());
         for (slot, &place) in slots.iter().zip(&places) {
@@ -74,7 +77,7 @@ impl<'a> BatchRunner<'a> {
             let side = if matches!(slot.request, Some(Request::Encode(_))) { Side::Original } else { Side::Body };
             uploads.push((side, place, slot.bytes()));
         }
-        share(copiers, uploads, |copier, (side, place, bytes)| {
+        share(threads, copiers, uploads, |copier, (side, place, bytes)| {
             meter.time(Activity::Upload, || copier.staging.upload(transfers, side, place, bytes))
         })?;
 
@@ -94,7 +97,7 @@ impl<'a> BatchRunner<'a> {
             };
             downloads.push((slot, side, place, result));
         }
-        share(copiers, downloads, |copier, (slot, side, place, result)| {
+        share(threads, copiers, downloads, |copier, (slot, side, place, result)| {
             if let (_, Some(size)) = result {
                 meter.time(Activity::Download, || {
                     copier.staging.download(transfers, side, place, &mut copier.spare[..size])
@@ -107,21 +110,14 @@ impl<'a> BatchRunner<'a> {
     }
 }
 
+/// Has the copiers' threads take `items` in turn.
 fn share<T: Send>(
+    threads: &ThreadPool,
     copiers: &mut [Copier],
     items: Vec<T>,
     step: impl Fn(&mut Copier, T) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (count, items) = (items.len(), Mutex::new(items.into_iter()));
-    let work = &|copier: &mut Copier| iter::from_fn(|| locked(&items).next()).try_for_each(|item| step(copier, item));
-    let Some((own, others)) = copiers.split_first_mut() else { return Ok(()) };
-    thread::scope(|scope| {
-        // Fewer threads are only slower.
-        let others = others.iter_mut().take(count / 2).filter_map(|copier| spawn(scope, move || work(copier)).ok());
-        let others = Vec::from_iter(others);
-        let join = |thread: thread::ScopedJoinHandle<_>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
-        others.into_iter().map(join).fold(work(own), Result::and)
-    })
+    let (copiers, items) = (copiers.iter_mut().take(1 + items.len() / 2), Mutex::new(items.into_iter()));
+    let work = |copier: &mut Copier| iter::from_fn(|| locked(&items).next()).try_for_each(|item| step(copier, item));
+    threads.share(copiers, work).into_iter().collect()
 }

@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use super::batching::{Batching, MAX_LANES};
 use super::checks::Checks;
+use super::device_cache::DeviceCache;
 use super::workload::Workload;
 use crate::api::{DeviceUsage, Error};
 use crate::opencl::Device;
-use crate::pipeline::JobResources;
 use crate::sys::threads::locked;
 
-/// Stands for a device's answering time until that has been seen.
+/// This is assumed for a device's latency until that has been measured.
 const USUAL_LATENCY: Duration = Duration::from_millis(30);
 
+/// A device, and what it has done in this job.
 pub(crate) struct PooledDevice {
     pub device: Arc<Device>,
     pub batching: Batching,
@@ -27,10 +28,10 @@ pub(crate) struct PooledDevice {
 
 impl PooledDevice {
     /// The error that ends the job, if the device has failed and the CPU cannot make up for that.
-    pub fn fatal_error(&self, resources: &JobResources) -> Option<Error> {
+    pub fn fatal_error(&self, cpu_may_code: bool) -> Option<Error> {
         let reason = self.failure.get()?;
         match self.checks.suspect_bodies() {
-            0 if resources.cpu_may_code() => None,
+            0 if cpu_may_code => None,
             0 => Some(Error::Device(reason.clone())),
             count => Some(Error::Device(format!(
                 "{reason}, and {count} of its blocks went unchecked before; run the job on the CPU"
@@ -76,7 +77,7 @@ impl DevicePool {
         self.blocks_per_round.load(Relaxed) > 0
     }
 
-    /// Whether the devices have their next batches among so many waiting blocks.
+    /// Whether so many blocks are waiting that every device could fill its next batch.
     pub fn is_behind(&self, waiting_blocks: usize) -> bool {
         waiting_blocks >= self.blocks_per_round.load(Relaxed)
     }
@@ -102,6 +103,13 @@ impl DevicePool {
     /// How many bytes a second the kernels can take. A lane's first batches are slow for other reasons.
     pub fn pace(&self) -> Option<f64> {
         (self.batches.load(Relaxed) > 3 * MAX_LANES as u64).then(|| self.best_pace.load(Relaxed) as f64)
+    }
+
+    /// Takes the devices that have failed out of `cache`, so that later jobs do not inherit them.
+    pub fn discard_failed(&self, cache: &DeviceCache) {
+        for pooled in locked(&self.devices).iter().filter(|pooled| pooled.failure.get().is_some()) {
+            cache.discard(&pooled.device, pooled.checks.was_wrong());
+        }
     }
 
     pub fn usage(&self) -> Vec<DeviceUsage> {

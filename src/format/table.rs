@@ -4,7 +4,7 @@ use super::Flaw;
 use super::block::BlockHeader;
 use super::fields::Fields;
 use crate::api::{Codec, Compression};
-use crate::codec::{Coding, CpuEngine, Layout, SLACK};
+use crate::codec::{Coding, CpuEngine, SLACK};
 
 const MAX_TABLE_SIZE: usize = 8 << 20;
 

@@ -3,13 +3,11 @@
 use super::identity;
 use super::prefetch::Prefetched;
 use super::reader::{CUT_SHORT, FrameReader};
-use crate::api::{BLOCK_SIZES, Control, Damage, Error, IoContext, ReadOptions, Result, survive};
+use crate::api::{BLOCK_SIZES, Control, Damage, Error, ReadOptions, Result, survive};
 use crate::format::frame::FrameKind;
 use crate::format::header::{self, Header, TRAILER_SIZE};
 use crate::format::{Flaw, foreign};
-use crate::reader::held_text::HeldText;
-use crate::storage::input::Opened;
-use crate::storage::{Input, Storage, pipe};
+use crate::storage::{Input, Storage};
 
 /// How far a frame is looked for in an input that has neither a header nor a trailer. It is about two of the largest
 /// frames, and other inputs are refused after that much.

@@ -1,6 +1,5 @@
 //! Reads and checks frames: at any offset and on any thread, or in order if the storage is a stream.
 
-use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -16,10 +15,8 @@ use crate::format::frame::{self, FrameHeader, FrameKind};
 use crate::format::header::{self, Header, TRAILER_SIZE, Trailer};
 use crate::format::index::INDEX_DISAGREES;
 use crate::format::{Flaw, require};
-use crate::reader::held_text::HeldText;
 use crate::storage::Storage;
 use crate::storage::access::StorageReader;
-use crate::storage::pipe::Pipe;
 use crate::sys::file::holes::{self, ZEROS};
 use crate::sys::file::known_file::KnownFile;
 

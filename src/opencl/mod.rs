@@ -13,8 +13,8 @@ pub(crate) use lane::Lane;
 pub(crate) use limits::DeviceLimits;
 pub(crate) use place::{Place, Side};
 pub(crate) use runtime::device::Device;
-pub(crate) use runtime::discover::gpus;
 pub use runtime::discover::{DeviceInfo, DeviceKind, devices};
+pub(crate) use runtime::discover::{choose, gpus};
 pub(crate) use staging::StagingBuffer;
 
 use crate::api::{Error, Result};

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use crate::api::{Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Notice, NoticeKind, Result};
+use crate::api::{Codec, Compression, CreateOptions, Notice, NoticeKind, Result};
 use crate::codec::{CpuEngine, SLACK, block_size_of};
+use crate::engine::Engine;
 use crate::engine::workload::Workload;
 use crate::patterns::Patterns;
 use crate::pipeline::JobResources;
@@ -54,10 +55,9 @@ pub fn analyze(
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Analysis> {
     let (compression, control) = (options.compression, &options.control.begin_job());
-    let on_cpu = EngineOptions { device: DeviceChoice::Cpu, ..options.engine };
-    let threads = JobResources::open(on_cpu, Workload::Encode(compression), control)?.threads;
+    let resources = &JobResources::open(&Engine::new(options.engine).on_cpu(), Workload::Encode(compression), control)?;
     let (excludes, exclusions) = (Patterns::new(&options.walk.exclude)?, Exclusions::default());
-    let walker = Walker { options: &options.walk, excludes, exclusions, threads, control };
+    let walker = Walker { options: &options.walk, excludes, exclusions, resources };
     let mut files = Vec::new();
     for path in paths {
         let tree = roots::gather_some(&walker, &[path.as_ref()], &mut |_| {})?;
@@ -93,8 +93,8 @@ fn read_block(files: &[Item], mut start: u64, mut size: u64, notify: &mut dyn Fn
         if wanted > 0 {
             block.resize(filled + wanted as usize, 0);
             let read = SourceFile::open(&mut opener, file, true).map(|source| source.read(start, &mut block[filled..]));
-            block.truncate(filled + read.as_ref().map_or(0, |reading| reading.size));
-            if let Some(error) = read.map_or_else(Some, |reading| reading.error) {
+            block.truncate(filled + read.as_ref().map_or(0, |outcome| outcome.size));
+            if let Some(error) = read.map_or_else(Some, |outcome| outcome.error) {
                 notify(file.notice(NoticeKind::Unreadable(error)));
             }
         }

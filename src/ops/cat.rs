@@ -4,12 +4,11 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use crate::api::path::stored_name;
 use crate::api::{Entry, EntryKind, FileState, Notice, NoticeKind, ReadOptions, Result};
+use crate::engine::Engine;
 use crate::format::header::Header;
 use crate::reader::decode::entries::{Entries, copy};
 use crate::reader::decode::{ReadJob, Rereads};
-use crate::reader::select::Selection;
 use crate::storage::Input;
 
 /// Writes to `out` the bytes of the file at `path` that lie in `range`. It stops where they are lost to damage.
@@ -23,35 +22,50 @@ pub fn cat(
     options: &ReadOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    let mut reading = ReadJob::of_file(input, options, path)?;
-    // A damaged header must still be reported, which the job below does.
-    if reading.index.is_some() && reading.file.is_none() && reading.source.header_damage.is_none() {
-        notify(Notice::new(path, NoticeKind::NoMatch));
-        return Ok(());
-    }
-    // Without the index, only the end shows which entry of that name is the last.
-    let must_wait = reading.file.is_none() && reading.source.header.has(Header::NAMES_MAY_REPEAT);
-    if must_wait {
-        reading.rereads = Rereads::SharedOrSelected;
-    } else {
-        reading.window = range.clone();
-    }
-    let written = reading.in_order(notify, |entries| {
-        let mut last = None;
-        while let Some(entry) = entries.next_entry()? {
-            if must_wait {
-                last = entries.set_aside()?;
-            } else {
-                entries.keeps_shared = false;
-                write_file(entries, &entry, &range, out)?;
-            }
+    Engine::new(options.engine).cat(input, path, range, out, options, notify)
+}
+
+impl Engine {
+    /// [`cat`](crate::cat), on this engine.
+    pub fn cat(
+        &self,
+        input: Input,
+        path: &Path,
+        range: Range<u64>,
+        out: &mut dyn Write,
+        options: &ReadOptions,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<()> {
+        let mut job = ReadJob::of_file(self, input, options, path)?;
+        // A damaged header must still be reported, which the job below does.
+        if job.index.is_some() && job.file.is_none() && job.source.header_damage.is_none() {
+            notify(Notice::new(path, NoticeKind::NoMatch));
+            return Ok(());
         }
-        let Some(member) = last else { return Ok(()) };
-        let entry = member.entry().clone();
-        entries.revisit(member);
-        write_file(entries, &entry, &range, out)
-    });
-    written.map(drop)
+        // Without the index, only the end shows which entry of that name is the last.
+        let must_wait = job.file.is_none() && job.source.header.has(Header::NAMES_MAY_REPEAT);
+        if must_wait {
+            job.rereads = Rereads::SharedOrSelected;
+        } else {
+            job.window = range.clone();
+        }
+        let written = job.in_order(notify, |entries| {
+            let mut last = None;
+            while let Some(entry) = entries.next_entry()? {
+                if must_wait {
+                    last = entries.set_aside()?;
+                } else {
+                    entries.keeps_shared = false;
+                    write_file(entries, &entry, &range, out)?;
+                }
+            }
+            let Some(member) = last else { return Ok(()) };
+            let entry = member.entry().clone();
+            entries.revisit(member);
+            write_file(entries, &entry, &range, out)
+        });
+        written.map(drop)
+    }
 }
 
 fn write_file(entries: &mut Entries, entry: &Entry, range: &Range<u64>, out: &mut dyn Write) -> Result<()> {

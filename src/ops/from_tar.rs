@@ -3,17 +3,22 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::create::builder::storable;
-use super::create::{Builder, WriteJob};
+use super::create::Builder;
+use super::create::builder::refuse_removal;
 use crate::api::path::{NameHash, stored_name};
-use crate::api::{CreateOptions, Entry, Notice, NoticeKind, Result, Summary};
+use crate::api::{CreateOptions, EngineOptions, Entry, Notice, NoticeKind, Result, Summary};
+use crate::engine::Engine;
 use crate::format::header::Header;
 use crate::format::{Flaw, require};
+use crate::storage::output::Target;
 use crate::storage::{Input, Output};
 use crate::tar::read::content::{FileContent, TarBytes};
 use crate::tar::read::memory::TarMemory;
 use crate::tar::read::{MemberBody, TarMember, TarReader};
+use crate::tree::scan::item::Item;
 use crate::tree::store::HOLLOW;
+use crate::writer::entries::{EntryWriter, storable};
+use crate::writer::job::WriteJob;
 
 /// Converts a tar, plain or compressed with gzip or zstd, without unpacking it.
 ///
@@ -26,30 +31,48 @@ pub fn from_tar(
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
-    let control = options.control.begin_job();
-    let (name, opened) = input.open()?;
-    let name = name.as_path();
-    let place = opened.known_file();
-    let mut bytes = TarBytes::new(opened.into_reader(&control), name, TarMemory::of(options)?)?;
-    let mut options = options.clone();
-    options.engine.memory = Some(bytes.divide_memory());
-    let writing = WriteJob::open(output, &options, &control)?;
-    writing.target.refuse_input(place.as_ref())?;
-    let mut reader = TarReader::new(bytes);
-    let mut next = reader.next()?;
-    let holds_its_root = next.as_ref().is_some_and(is_root);
-    let traits = Header::NAMES_MAY_REPEAT | if holds_its_root { Header::HOLDS_ITS_ROOT } else { 0 };
-    writing.run(traits, notify, |builder| {
-        let mut importer = Importer::default();
-        while let Some(member) = next {
-            if !is_root(&member) {
-                importer.add(builder, member, &mut reader.bytes)?;
+    Engine::new(options.engine).from_tar(input, output, options, notify)
+}
+
+impl Engine {
+    /// [`from_tar`](crate::from_tar), on this engine.
+    pub fn from_tar(
+        &self,
+        input: Input,
+        output: Output,
+        options: &CreateOptions,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Summary> {
+        let control = options.control.begin_job();
+        let (name, opened) = input.open()?;
+        let name = name.as_path();
+        let place = opened.known_file();
+        let mut bytes = TarBytes::new(
+            opened.into_reader(&control),
+            name,
+            TarMemory::of(options.compression, self.options.memory)?,
+        )?;
+        let engine = self.with_options(EngineOptions { memory: Some(bytes.divide_memory()), ..self.options });
+        refuse_removal(options)?;
+        let job = WriteJob::open(&engine, Target::open(output, options.overwrite, &control)?, options, &control)?;
+        job.target.refuse_input(place.as_ref())?;
+        let mut reader = TarReader::new(bytes);
+        let mut next = reader.next()?;
+        let holds_its_root = next.as_ref().is_some_and(is_root);
+        let traits = Header::NAMES_MAY_REPEAT | if holds_its_root { Header::HOLDS_ITS_ROOT } else { 0 };
+        Builder::run(job, traits, notify, |builder| {
+            let entries = &mut builder.entries;
+            let mut importer = Importer::default();
+            while let Some(member) = next {
+                if !is_root(&member) {
+                    importer.add(entries, member, &mut reader.bytes)?;
+                }
+                next = reader.next()?;
+                reader.notices.drain(..).try_for_each(|notice| entries.notify(notice))?;
             }
-            next = reader.next()?;
-            reader.notices.drain(..).try_for_each(|notice| builder.notify(notice))?;
-        }
-        reader.finish()?.map_or(Ok(()), |kind| builder.notify(Notice::new(name, kind)))
-    })
+            reader.finish()?.map_or(Ok(()), |kind| entries.notify(Notice::new(name, kind)))
+        })
+    }
 }
 
 /// The `./` that an archive has no entry for.
@@ -67,24 +90,24 @@ struct Importer {
 }
 
 impl Importer {
-    fn add(&mut self, builder: &mut Builder, member: TarMember, bytes: &mut TarBytes) -> Result<()> {
+    fn add(&mut self, entries: &mut EntryWriter<Item>, member: TarMember, bytes: &mut TarBytes) -> Result<()> {
         let TarMember { entry, body, attribute_loss } = member;
         let (path, given) = (entry.path().to_owned(), hash_of(entry.path()));
-        let entry = storable(entry).and_then(|entry| self.claim_name(builder, &entry, given).map(|()| entry));
+        let entry = storable(entry).and_then(|entry| self.claim_name(entries, &entry, given).map(|()| entry));
         let refusal = match (entry, body) {
             (_, MemberBody::Unsupported(reason)) => Some(reason),
             (Err(Flaw(reason)), MemberBody::Extents(map)) => bytes.skip(map.stored_size()).map(|()| Some(reason))?,
             (Err(Flaw(reason)), MemberBody::HardLink(_)) => Some(reason),
             (Ok(entry), MemberBody::HardLink(target)) => {
                 // Another file may have the stored path of a skipped one.
-                let is_linked = !self.skipped.contains(&hash_of(&target)) && builder.add_link(entry, &target)?;
+                let is_linked = !self.skipped.contains(&hash_of(&target)) && entries.add_link(entry, &target)?;
                 (!is_linked).then_some("it is a hard link to no file that was stored")
             }
             (Ok(entry), MemberBody::Extents(map)) => {
                 let mut content = FileContent { bytes, extents: &map.extents, size: map.size, offset: 0 };
-                builder.add_stream(entry, &mut content, Some(map.size), map.size - map.stored_size() >= HOLLOW)?;
+                entries.add_stream(entry, &mut content, Some(map.size), map.size - map.stored_size() >= HOLLOW)?;
                 if let Some(cause) = attribute_loss {
-                    builder.notify(Notice::new(&path, NoticeKind::AttributesLeftOut(cause)))?;
+                    entries.notify(Notice::new(&path, NoticeKind::AttributesLeftOut(cause)))?;
                 }
                 None
             }
@@ -94,13 +117,13 @@ impl Importer {
             return Ok(());
         };
         self.skipped.insert(given);
-        builder.notify(Notice::new(path, NoticeKind::Skipped(reason)))
+        entries.notify(Notice::new(path, NoticeKind::Skipped(reason)))
     }
 
     /// `../a` and `a` are different files, so the second must not replace the first.
-    fn claim_name(&mut self, builder: &Builder, entry: &Entry, given: NameHash) -> Result<(), Flaw> {
+    fn claim_name(&mut self, entries: &EntryWriter<Item>, entry: &Entry, given: NameHash) -> Result<(), Flaw> {
         let name = NameHash::of(entry.name_bytes());
-        let is_free = !builder.has_file(name) || *self.renamed.get(&name).unwrap_or(&name) == given;
+        let is_free = !entries.has_file(name) || *self.renamed.get(&name).unwrap_or(&name) == given;
         require(is_free, "made relative, its path is that of another member")?;
         if given == name {
             self.renamed.remove(&name);

@@ -1,11 +1,7 @@
 //! Lists an archive's entries without decoding any file data.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
-use std::path::Path;
-use std::sync::Arc;
 
-use crate::api::path::NameHash;
 use crate::api::{Entry, Notice, ReadOptions, Result, survive};
 use crate::format::header::Header;
 use crate::format::row;
@@ -15,7 +11,7 @@ use crate::reader::catalog::latest::FinalEntries;
 use crate::reader::damage_log::DamageLog;
 use crate::reader::held_text::HeldText;
 use crate::reader::records::Records;
-use crate::reader::records::record::{Inode, Record};
+use crate::reader::records::record::Record;
 use crate::reader::select::Selection;
 use crate::storage::Input;
 

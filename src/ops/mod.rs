@@ -4,7 +4,7 @@ mod analyze;
 mod bench;
 mod cat;
 mod compare;
-pub(crate) mod create;
+mod create;
 mod extract;
 #[cfg(feature = "tar")]
 mod from_tar;
@@ -20,7 +20,7 @@ pub use analyze::{Analysis, analyze};
 pub use bench::{Measurement, Speeds, bench};
 pub use cat::cat;
 pub use compare::{Difference, DifferenceKind, compare};
-pub use create::{Builder, build, create};
+pub use create::{Builder, Finished, Writer, build, create};
 pub use extract::extract;
 #[cfg(feature = "tar")]
 pub use from_tar::from_tar;

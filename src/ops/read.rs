@@ -1,9 +1,9 @@
 //! Streams the entries of an archive to the caller.
 
 use crate::api::{Notice, ReadOptions, Result};
+use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
-use crate::reader::select::Selection;
 use crate::storage::Input;
 
 /// Lets `visit` go through the selected entries in order, while later blocks are decoded on other threads.
@@ -30,7 +30,20 @@ pub fn read<T>(
     notify: &mut dyn FnMut(Notice),
     visit: impl FnOnce(&mut Entries) -> Result<T>,
 ) -> Result<T> {
-    let mut reading = ReadJob::open(input, options)?;
-    reading.use_index()?;
-    reading.in_order(notify, visit).map(|(visited, _)| visited)
+    Engine::new(options.engine).read(input, options, notify, visit)
+}
+
+impl Engine {
+    /// [`read`](crate::read), on this engine.
+    pub fn read<T>(
+        &self,
+        input: Input,
+        options: &ReadOptions,
+        notify: &mut dyn FnMut(Notice),
+        visit: impl FnOnce(&mut Entries) -> Result<T>,
+    ) -> Result<T> {
+        let mut job = ReadJob::open(self, input, options)?;
+        job.use_index()?;
+        job.in_order(notify, visit).map(|(visited, _)| visited)
+    }
 }

@@ -12,19 +12,19 @@ use rustix::fs::Advice;
 
 use super::DifferenceKind;
 use super::compare::disk::DiskComparer;
-use crate::api::IoContext;
 use crate::api::path::NameHash;
-use crate::api::{CreateOptions, DeviceChoice, EngineOptions, FileState, Notice, ReadOptions, Result};
+use crate::api::{CreateOptions, FileState, IoContext, Notice, ReadOptions, Result};
+use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
 use crate::reader::records::record::Member;
-use crate::reader::select::Selection;
 use crate::storage::Input;
 use crate::tree::remove::{Candidate, Remover};
 use crate::tree::scan::item::Item;
 
 /// `items` are what the walk found, and `paths` what the user gave.
 pub(crate) fn remove_sources(
+    engine: &Engine,
     archive: &Path,
     paths: &[&Path],
     items: Vec<Item>,
@@ -35,19 +35,20 @@ pub(crate) fn remove_sources(
     // The proof should rest on the medium, and not on the cache. A file system may ignore this.
     let _ = rustix::fs::fadvise(&file, 0, None, Advice::DontNeed);
     let mut sources = Vec::from_iter(items.into_iter().map(Candidate::unproven));
-    prove(archive, &mut sources, options, notify)?;
+    prove(engine, archive, &mut sources, options, notify)?;
     Remover::new(&file, options, notify).or_cannot("read", archive)?.remove(sources, paths)
 }
 
 fn prove(
+    engine: &Engine,
     archive: &Path,
     sources: &mut [Candidate],
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
     // A device that encodes wrongly might decode wrongly in the same way.
-    let engine = EngineOptions { device: DeviceChoice::Cpu, ..options.engine };
-    let read = ReadOptions { engine, control: options.control.clone(), ..ReadOptions::default() };
+    let engine = &engine.on_cpu();
+    let read = ReadOptions { control: options.control.clone(), ..ReadOptions::default() };
     let numbers: HashMap<NameHash, usize> =
         sources.iter().map(|source| NameHash::of(&source.item.name())).zip(0..).collect();
     // What is amiss with single files was said when they were stored.
@@ -56,7 +57,7 @@ fn prove(
             notify(notice)
         }
     };
-    let proven = ReadJob::open(Input::path(archive), &read)?.in_order(notify, |entries| {
+    let proven = ReadJob::open(engine, Input::path(archive), &read)?.in_order(notify, |entries| {
         let mut disk = DiskComparer::new(entries.decoded.source.header);
         while let Some(member) = entries.advance()?.cloned() {
             if let Some(&number) = numbers.get(&NameHash::of(member.entry().name_bytes())) {

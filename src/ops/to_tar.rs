@@ -3,8 +3,8 @@
 use std::io::BufWriter;
 
 use crate::api::{IoContext, Notice, ReadOptions, Result, Summary};
+use crate::engine::Engine;
 use crate::reader::decode::{ReadJob, Rereads};
-use crate::reader::select::Selection;
 use crate::storage::output::Target;
 use crate::storage::{Input, Output};
 use crate::tar::write::TarWriter;
@@ -31,31 +31,44 @@ pub struct ToTarOptions {
 ///
 /// Of a damaged archive, no tar file is left, and a stream gets no end mark.
 pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
-    let compression =
-        if let Output::Path(path) = output { TarCompression::promised_by(path)? } else { TarCompression::Plain };
-    let mut reading = ReadJob::open(input, &options.read)?;
-    reading.use_index()?;
-    reading.rereads = Rereads::SharedOrSelected;
-    let mut target = Target::open(output, options.overwrite, &reading.source.control)?;
-    target.refuse_input(reading.source.known_file.as_ref())?;
-    let name = target.name.clone();
-    target.sink.prepare(reading.resources.threads, reading.resources.spare_bytes.saturating_sub(compression.memory()));
-    let mut tar = TarWriter {
-        out: BufWriter::with_capacity(
-            256 << 10,
-            Compressor::new(compression, &mut target.sink).or_cannot("write", &name)?,
-        ),
-        name: &name,
-        size: 0,
-        links: Links::default(),
-        paths: WrittenPaths::default(),
-    };
-    let ((), summary) = reading.in_order(notify, |entries| {
-        while let Some(member) = entries.advance()?.cloned() {
-            tar.add(entries, member)?;
-        }
-        Ok(())
-    })?;
-    tar.finish().or_cannot("write", &name)?;
-    target.commit(options.sync).map(|()| summary)
+    Engine::new(options.read.engine).to_tar(input, output, options, notify)
+}
+
+impl Engine {
+    /// [`to_tar`](crate::to_tar), on this engine.
+    pub fn to_tar(
+        &self,
+        input: Input,
+        output: Output,
+        options: &ToTarOptions,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Summary> {
+        let compression =
+            if let Output::Path(path) = output { TarCompression::promised_by(path)? } else { TarCompression::Plain };
+        let mut job = ReadJob::open(self, input, &options.read)?;
+        job.use_index()?;
+        job.rereads = Rereads::SharedOrSelected;
+        let mut target = Target::open(output, options.overwrite, &job.source.control)?;
+        target.refuse_input(job.source.known_file.as_ref())?;
+        let name = target.name.clone();
+        target.sink.prepare(job.resources.threads, job.resources.spare_bytes.saturating_sub(compression.memory()));
+        let mut tar = TarWriter {
+            out: BufWriter::with_capacity(
+                256 << 10,
+                Compressor::new(compression, &mut target.sink).or_cannot("write", &name)?,
+            ),
+            name: &name,
+            size: 0,
+            links: Links::default(),
+            paths: WrittenPaths::default(),
+        };
+        let ((), summary) = job.in_order(notify, |entries| {
+            while let Some(member) = entries.advance()?.cloned() {
+                tar.add(entries, member)?;
+            }
+            Ok(())
+        })?;
+        tar.finish().or_cannot("write", &name)?;
+        target.commit(options.sync).map(|()| summary)
+    }
 }

@@ -1,6 +1,7 @@
 //! The producer's end of the pipeline.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
@@ -8,23 +9,34 @@ use crossbeam_channel::Sender;
 use super::{InFlight, PipelineState};
 use crate::api::{Activity, Error, Result};
 use crate::engine::slot::Slot;
+use crate::sys::threads::locked;
 
-/// Bounds the jobs that have no buffer, and so are not bounded by the pool.
+/// This bounds the tasks that have no buffer, and so are not bounded by the pool.
 const MAX_TASKS: u64 = 4096;
 
-pub(crate) struct Feed<'a, Task> {
-    shared: &'a PipelineState<'a>,
+/// Dropping the feed without a call to `end`, as a panic does, cancels the job.
+pub(crate) struct Feed<Task> {
+    shared: Arc<PipelineState>,
+    has_ended: bool,
     fresh: Sender<InFlight<Task>>,
     submitted: u64,
-    /// For each file that may still be open, how many jobs it waits for.
+    /// For each file that may still be open, how many tasks must be collected before it is closed.
     open_files: VecDeque<u64>,
     activity: Activity,
     busy_since: Instant,
 }
 
-impl<'a, Task> Feed<'a, Task> {
-    pub(super) fn new(shared: &'a PipelineState<'a>, fresh: Sender<InFlight<Task>>, activity: Activity) -> Self {
-        Self { shared, fresh, submitted: 0, open_files: VecDeque::new(), activity, busy_since: Instant::now() }
+impl<Task> Feed<Task> {
+    pub(super) fn new(shared: Arc<PipelineState>, fresh: Sender<InFlight<Task>>, activity: Activity) -> Self {
+        Self {
+            shared,
+            has_ended: false,
+            fresh,
+            submitted: 0,
+            open_files: VecDeque::new(),
+            activity,
+            busy_since: Instant::now(),
+        }
     }
 
     /// Waits for a free buffer. Like the other waits, it fails once the pipeline is stopping.
@@ -45,7 +57,7 @@ impl<'a, Task> Feed<'a, Task> {
         self.waiting(|feed| feed.shared.pool.wait_until_collected(feed.submitted))
     }
 
-    /// Call this after the last job of a file that they hold open. It waits until another may be opened.
+    /// Call this after the last task of a file that its tasks hold open. It waits until another file may be opened.
     pub fn end_file(&mut self) -> Result<()> {
         self.open_files.push_back(self.submitted);
         let is_full = self.open_files.len() >= self.shared.resources.open_files;
@@ -53,10 +65,25 @@ impl<'a, Task> Feed<'a, Task> {
         self.waiting(|feed| feed.shared.pool.wait_until_collected(jobs))
     }
 
+    /// Submits no more. The collector gets a failure after all tasks so far.
+    pub fn end(mut self, outcome: Result<()>) {
+        *locked(&self.shared.producer_failure) = outcome.err();
+        self.has_ended = true;
+    }
+
+    /// Leaves the time of `wait` out of the producer's busy time.
     fn waiting<T>(&mut self, wait: impl FnOnce(&Self) -> T) -> T {
         self.shared.meter.add(self.activity, self.busy_since.elapsed());
         let result = wait(self);
         self.busy_since = Instant::now();
         result
+    }
+}
+
+impl<Task> Drop for Feed<Task> {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.shared.pool.close();
+        }
     }
 }

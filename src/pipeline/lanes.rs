@@ -1,15 +1,15 @@
 //! Gathers blocks into batches for the device. Each lane is a thread that uploads, runs and
 //! downloads a batch in turn, so with several of them the bus and the kernels work at once.
 
+use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{iter, thread};
 
 use crossbeam_channel::{Receiver, Sender};
 
 use super::start_policy::StartPolicy;
-use super::{InFlight, PipelineState, StopOnPanic, spawn};
+use super::{InFlight, PipelineState, StopOnPanic};
 use crate::engine::batch::BatchRunner;
 use crate::engine::batching::Batching;
 use crate::engine::checks::Checks;
@@ -17,7 +17,7 @@ use crate::engine::device_pool::PooledDevice;
 use crate::opencl::Device;
 use crate::sys::threads::locked;
 
-/// A batch leaves unfilled when no block has come for this long.
+/// A batch is sent off unfilled when no block has come for this long.
 const GATHER_TIMEOUT: Duration = Duration::from_millis(4);
 
 /// A loaded block, and since when it has waited for a device.
@@ -31,8 +31,8 @@ pub(super) fn serve<Task: Send>(
     coded: Sender<InFlight<Task>>,
 ) {
     let _guard = StopOnPanic(&shared.pool);
-    let (resources, gathering) = (shared.resources, &Mutex::new(incoming.clone()));
-    thread::scope(|scope| {
+    let (resources, gathering) = (&shared.resources, &Mutex::new(incoming.clone()));
+    resources.engine.threads.scope(|scope| {
         let mut buffers_left = resources.max_buffers - resources.buffers_for_threads();
         let mut device_bytes_left = resources.device_bytes;
         let mut add_device = |device: Arc<Device>| {
@@ -40,7 +40,7 @@ pub(super) fn serve<Task: Send>(
             limits.bytes = limits.bytes.min(device_bytes_left);
             device_bytes_left -= limits.bytes;
             let batching = Batching::new(limits, resources.workload.block_size(), buffers_left);
-            let checks = Checks::new(device.info().tested, shared.checks_every_body);
+            let checks = Checks::new(resources.engine.devices.is_trusted(device.info()), shared.checks_every_body);
             let (pooled, buffers) =
                 (shared.devices.add(device, batching, checks), batching.buffers().min(buffers_left));
             // The lanes make their spare ones themselves.
@@ -48,7 +48,7 @@ pub(super) fn serve<Task: Send>(
             buffers_left -= buffers;
             let start_lane = |_| {
                 let (pooled, coded) = (Arc::clone(&pooled), coded.clone());
-                spawn(scope, move || drive_lane(shared, &pooled, gathering, coded)).ok()
+                scope.spawn(move || drive_lane(shared, &pooled, gathering, coded)).ok()
             };
             // Fewer lanes are only slower.
             if (0..batching.lanes).filter_map(start_lane).count() == 0 {
@@ -74,7 +74,8 @@ fn drive_lane<Task>(
 ) {
     let _guard = StopOnPanic(&shared.pool);
     let (devices, Batching { lanes, blocks, copiers }) = (&shared.devices, pooled.batching);
-    let new_runner = || BatchRunner::new(&pooled.device, copiers, shared.pool.buffer_size);
+    let new_runner =
+        || BatchRunner::new(&pooled.device, &shared.resources.engine.threads, copiers, shared.pool.buffer_size);
     // A long job will need every lane, so they get ready while the first blocks are loaded.
     let is_long = shared.resources.expected_bytes() > (lanes * blocks * shared.pool.buffer_size) as u64;
     let mut runner = is_long.then(new_runner).and_then(Result::ok);
@@ -94,14 +95,14 @@ fn drive_lane<Task>(
             let mut slots = Vec::from_iter(batch.iter_mut().map(|(item, _)| &mut item.slot));
             runner.carry_out(&shared.meter, &pooled.checks, &mut slots)
         };
-        // Slots that keep their order are intact, and a worker codes them.
+        // Slots that keep their request are intact, and a worker codes them.
         if pooled.failure.get().is_none() && !shared.pool.is_closed() {
             attempt().map_or_else(|error| devices.retire(pooled, error.to_string()), |pace| devices.note_pace(pace));
         }
         devices.note_latency(batch[batch.len() / 2].1.elapsed());
         for (mut item, _) in batch {
             pooled.blocks_coded.fetch_add(u64::from(!item.slot.has_request()), Relaxed);
-            item.failure = pooled.fatal_error(shared.resources);
+            item.failure = pooled.fatal_error(shared.resources.cpu_may_code());
             item.to_confirm = (item.slot.has_request() && pooled.failure.get().is_none()).then(|| Arc::clone(pooled));
             // This fails only after a panic, which `run` passes on.
             let _ = coded.send(item);

@@ -5,7 +5,8 @@
 //! 1 thread   workers                              workers   the caller's thread
 //! ```
 //!
-//! A job keeps one buffer from start to end, so the pool of buffers bounds all memory and all queues.
+//! The unit is a task, with at most one block. A task keeps one buffer from start to end,
+//! so the pool of buffers bounds all memory and all queues.
 
 mod budget;
 mod feed;
@@ -19,15 +20,15 @@ mod worker;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use crossbeam_channel::{bounded, unbounded};
+use crossbeam_channel::{Receiver, bounded, unbounded};
 
 use crate::api::setting::START_A_THREAD;
-use crate::api::{Activity, Error, Result, Usage};
+use crate::api::{Activity, Error, IoContext, Result, Usage};
 use crate::codec::CpuEngine;
 use crate::engine::device_pool::{DevicePool, PooledDevice};
 use crate::engine::meter::Meter;
 use crate::engine::slot::{Slot, SlotCoder};
-use crate::sys::threads::locked;
+use crate::opencl::Device;
 use pool::BufferPool;
 use worker::Worker;
 
@@ -48,12 +49,13 @@ pub(crate) trait Work: Sync {
         false
     }
 
-    /// Fills the slot and gives it its order.
+    /// Fills the slot and sets its request.
     fn load(&self, task: &mut Self::Task, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()>;
     /// Uses the coded slot.
     fn unload(&self, task: &mut Self::Task, slot: &Slot, coder: &mut SlotCoder) -> Result<()>;
 }
 
+/// A task on its way, with its place in the order.
 struct InFlight<Task> {
     number: u64,
     task: Task,
@@ -63,15 +65,17 @@ struct InFlight<Task> {
     to_confirm: Option<Arc<PooledDevice>>,
 }
 
-struct PipelineState<'a> {
-    resources: &'a JobResources,
+/// What all threads of one pipeline share.
+struct PipelineState {
+    resources: Arc<JobResources>,
     pool: BufferPool,
     devices: DevicePool,
     meter: Meter,
     checks_every_body: bool,
-    /// Held while the first GPU starts. Most of many workers rest meanwhile, since busy cores slow a driver down.
+    /// This is held while the first GPU starts. Where there are many workers, most wait for it, because busy cores slow a
+    /// driver down.
     gpu_start: Mutex<()>,
-    /// Why the producer stopped early. It counts after the jobs that were submitted.
+    /// Why the producer stopped early. The collector gets this after the tasks that were submitted.
     producer_failure: Mutex<Option<Error>>,
 }
 
@@ -86,62 +90,83 @@ impl Drop for StopOnPanic<'_> {
     }
 }
 
-/// Runs the jobs that `produce` submits, for as long as `collect` takes their results.
-pub(crate) fn run<W: Work, T>(
-    resources: &JobResources,
-    work: &W,
-    produce: impl FnOnce(Feed<W::Task>) -> Result<()> + Send,
-    collect: impl FnOnce(Results<W::Task>) -> Result<T>,
-) -> Result<(T, Usage)> {
-    let named = resources.named_device()?.cloned();
-    let (pool, (devices, gpu_start, producer_failure)) = (BufferPool::new(resources), Default::default());
-    let (meter, checks_every_body) = (Meter::new(), work.checks_every_body());
-    let shared = &PipelineState { resources, pool, devices, meter, checks_every_body, gpu_start, producer_failure };
-    let (fresh_in, fresh) = bounded(resources.threads.min(16));
-    let (for_device_in, for_device) = unbounded();
-    let (loading, ended) = bounded(0);
-    let (coded_in, coded) = unbounded();
-    let (done_in, done) = unbounded();
-
-    let (collected, threads) = thread::scope(|scope| {
-        let _guard = StopOnPanic(&shared.pool);
-        let ends = (fresh, coded, (for_device_in, loading), done_in);
-        let start_worker = move |number: usize| {
-            let (fresh, coded, for_device, done) = ends.clone();
-            spawn(scope, move || {
-                Worker {
-                    shared,
-                    work,
-                    coder: SlotCoder::default(),
-                    done,
-                    rests_for_gpu: number >= (resources.threads / 4).max(4),
-                }
-                .run(fresh, coded, for_device)
-            })
-        };
-        start_worker(0)?;
-        spawn(scope, move || lanes::serve(shared, named, (for_device, ended), coded_in))?;
-        let producer = spawn(scope, move || {
-            let _guard = StopOnPanic(&shared.pool);
-            // The workers must not see the end before the failure is stored, so `fresh_in` outlives the feed.
-            let failure = produce(Feed::new(shared, fresh_in.clone(), work.activities()[0])).err();
-            *locked(&shared.producer_failure) = failure;
-        })?;
-        // Where the number of threads is limited, fewer are only slower.
-        let threads = 1 + (1..resources.threads).map_while(move |number| start_worker(number).ok()).count();
-
-        let collected = collect(Results::new(shared, done, work.activities()[3]));
-        shared.pool.close();
-        producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        collected.map(|collected| (collected, threads))
-    })?;
-    Ok((collected, Usage { threads, devices: shared.devices.usage(), busy: shared.meter.activities() }))
+/// A pipeline that has not started. Its feed may be used from any thread, for as long as `run` goes on.
+pub(crate) struct Pipeline<W: Work> {
+    shared: Arc<PipelineState>,
+    work: W,
+    named: Option<Arc<Device>>,
+    fresh: Receiver<InFlight<W::Task>>,
 }
 
-pub(crate) fn spawn<'scope, T: Send + 'scope>(
-    scope: &'scope thread::Scope<'scope, '_>,
-    body: impl FnOnce() -> T + Send + 'scope,
-) -> Result<thread::ScopedJoinHandle<'scope, T>> {
-    let failure = |source| Error::io("", START_A_THREAD, source);
-    thread::Builder::new().spawn_scoped(scope, body).map_err(failure)
+impl<W: Work> Pipeline<W> {
+    /// Waits for a named device, so that a missing one stops the job before anything is written.
+    pub fn new(resources: &Arc<JobResources>, work: W) -> Result<(Self, Feed<W::Task>)> {
+        let named = resources.named_device()?.cloned();
+        let shared = Arc::new(PipelineState {
+            resources: Arc::clone(resources),
+            pool: BufferPool::new(resources),
+            devices: DevicePool::default(),
+            meter: Meter::new(),
+            checks_every_body: work.checks_every_body(),
+            gpu_start: Mutex::default(),
+            producer_failure: Mutex::default(),
+        });
+        let (fresh_in, fresh) = bounded(resources.threads.min(16));
+        let feed = Feed::new(Arc::clone(&shared), fresh_in, work.activities()[0]);
+        Ok((Self { shared, work, named, fresh }, feed))
+    }
+
+    /// Runs the feed's tasks for as long as `collect` takes their results, and returns once the feed is gone.
+    /// `produce` gets a thread of its own, for a caller that has no other on which to use the feed.
+    pub fn run<T>(
+        self,
+        produce: impl FnOnce() + Send,
+        collect: impl FnOnce(Results<W::Task>) -> Result<T>,
+    ) -> Result<(T, Usage)> {
+        let Self { shared, work, named, fresh } = self;
+        let (shared, work, resources) = (&*shared, &work, &shared.resources);
+        let (for_device_in, for_device) = unbounded();
+        let (loading, ended) = bounded(0);
+        let (coded_in, coded) = unbounded();
+        let (done_in, done) = unbounded();
+
+        let outcome = resources.engine.threads.scope(|scope| {
+            let _guard = StopOnPanic(&shared.pool);
+            let ends = (fresh, coded, (for_device_in, loading), done_in);
+            let start_worker = move |number: usize| {
+                let (fresh, coded, for_device, done) = ends.clone();
+                let rests_for_gpu = number >= (resources.threads / 4).max(4);
+                let worker = move || Worker { shared, work, coder: SlotCoder::default(), done, rests_for_gpu };
+                scope.spawn(move || worker().run(fresh, coded, for_device))
+            };
+            let started = start_worker(0)
+                .and_then(|()| scope.spawn(move || lanes::serve(shared, named, (for_device, ended), coded_in)))
+                .and_then(|()| scope.spawn(produce));
+            let outcome = started.or_cannot(START_A_THREAD, "".as_ref()).and_then(move |()| {
+                // Where the number of threads is limited, fewer are only slower.
+                let threads = 1 + (1..resources.threads).map_while(move |number| start_worker(number).ok()).count();
+                Ok((collect(Results::new(shared, done, work.activities()[3]))?, threads))
+            });
+            shared.pool.close();
+            outcome
+        });
+        shared.devices.discard_failed(&resources.engine.devices);
+        let (collected, threads) = outcome?;
+        Ok((collected, Usage { threads, devices: shared.devices.usage(), busy: shared.meter.activities() }))
+    }
+}
+
+/// Runs the tasks that `produce` submits, for as long as `collect` takes their results.
+pub(crate) fn run<W: Work, T>(
+    resources: &Arc<JobResources>,
+    work: W,
+    produce: impl FnOnce(&mut Feed<W::Task>) -> Result<()> + Send,
+    collect: impl FnOnce(Results<W::Task>) -> Result<T>,
+) -> Result<(T, Usage)> {
+    let (pipeline, mut feed) = Pipeline::new(resources, work)?;
+    let produce = move || {
+        let outcome = produce(&mut feed);
+        feed.end(outcome);
+    };
+    pipeline.run(produce, collect)
 }

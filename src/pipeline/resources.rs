@@ -1,26 +1,29 @@
-//! Turns the caller's choice into the hardware of one job.
+//! Works out what one job may use of its engine: threads, buffers, open files and devices.
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
 use super::budget::{Budget, MIN_BUFFERS, too_low};
 use super::start_policy::gpu_pays;
-use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result, Setting};
+use crate::api::{Control, DeviceChoice, EngineOptions, Result, Setting};
+use crate::engine::Engine;
+use crate::engine::device_cache::DeviceCache;
 use crate::engine::workload::Workload;
 use crate::opencl::{Device, DeviceLimits};
 use crate::sys::memory::address_space::AddressSpace;
+use crate::sys::thread_pool::TaskHandle;
 use crate::sys::threads::locked;
 
-/// More would only cost memory.
+/// More threads would only cost memory.
 const MAX_THREADS: usize = 1024;
 const MAX_MAPPING_THREADS: usize = 4;
-/// Left to the standard streams, the archive, the first and last threads of the pipeline, and a driver.
+/// These are left to the standard streams, the archive, the first and last threads of the pipeline, and a driver.
 const RESERVED_DESCRIPTORS: u64 = 40;
 const DESCRIPTORS_PER_THREAD: usize = 4;
 const DESCRIPTORS_PER_FILE: usize = 2;
@@ -36,10 +39,14 @@ pub(crate) struct JobResources {
     pub(super) device_bytes: u64,
     /// How many large files may be on their way through the pipeline.
     pub(super) open_files: usize,
+    pub(super) engine: Engine,
+    /// The engine's options, with the CPU as the device if there is no address space for a driver.
     pub options: EngineOptions,
     /// What the job will load into its buffers in all; 0 if that is unknown.
     expected_bytes: AtomicU64,
-    starting: Mutex<Option<JoinHandle<Result<Arc<Device>>>>>,
+    /// The first device, while it starts in the background.
+    starting: Mutex<Option<TaskHandle<Result<Arc<Device>>>>>,
+    /// The device that the options ask for, unless they say `Auto` or `Cpu`.
     named: OnceLock<Arc<Device>>,
 }
 
@@ -50,7 +57,8 @@ fn default_threads() -> usize {
 
 impl JobResources {
     /// A named device starts in the background.
-    pub fn open(mut options: EngineOptions, workload: Workload, control: &Control) -> Result<Self> {
+    pub fn open(engine: &Engine, workload: Workload, control: &Control) -> Result<Arc<Self>> {
+        let mut options = engine.options;
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20);
         let half_of_spare = limit.saturating_sub(RESERVED_DESCRIPTORS) as usize / 2;
         let threads = options.threads.map_or_else(default_threads, NonZeroUsize::get);
@@ -71,6 +79,7 @@ impl JobResources {
             max_buffers,
             device_bytes: device_bytes.unwrap_or(0),
             open_files: (half_of_spare / DESCRIPTORS_PER_FILE).max(1),
+            engine: engine.clone(),
             options,
             expected_bytes: 0.into(),
             starting: Mutex::default(),
@@ -79,7 +88,16 @@ impl JobResources {
         if !resources.cpu_may_code() {
             resources.start_in_background();
         }
-        Ok(resources)
+        Ok(Arc::new(resources))
+    }
+
+    /// Maps `items` in order on the job's threads, each of which has a state of its own.
+    pub fn map<T: Sync, State: Default, Out: Send>(
+        &self,
+        items: &[T],
+        map: impl Fn(&mut State, &T) -> Out + Sync,
+    ) -> Vec<Out> {
+        self.engine.threads.map(self.threads, items, map)
     }
 
     /// Where memory is short, half of the buffers are left for devices.
@@ -119,16 +137,16 @@ impl JobResources {
     }
 
     /// Tells how long one thread would need to code all `bytes`, so that a GPU can start before the pipeline does.
-    pub fn foresee(&self, coding_time: Duration, bytes: u64) {
+    pub fn note_forecast(&self, coding_time: Duration, bytes: u64) {
         if self.may_start_gpu() && gpu_pays(coding_time / self.threads as u32, bytes) {
             self.start_in_background();
         }
     }
 
     fn start_in_background(&self) {
-        let (options, workload) = (self.options, self.workload);
-        // Without a thread, it starts when it is needed.
-        *locked(&self.starting) = thread::Builder::new().spawn(move || start(options, workload)).ok();
+        let (devices, options, workload) = (Arc::clone(&self.engine.devices), self.options, self.workload);
+        // If there is no thread for this, the device starts when it is needed.
+        *locked(&self.starting) = self.engine.threads.spawn(move || start(&devices, options, workload)).ok();
     }
 
     pub fn is_starting(&self) -> bool {
@@ -137,22 +155,19 @@ impl JobResources {
 
     pub(super) fn first_device(&self) -> Result<Arc<Device>> {
         let starting = locked(&self.starting).take();
-        match starting {
-            Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            None => start(self.options, self.workload),
-        }
+        starting.map_or_else(|| start(&self.engine.devices, self.options, self.workload), TaskHandle::join)
     }
 }
 
 impl Drop for JobResources {
     fn drop(&mut self) {
         // A driver may crash if the process ends while it starts.
-        drop(locked(&self.starting).take().map(JoinHandle::join));
+        locked(&self.starting).take().into_iter().for_each(TaskHandle::discard);
     }
 }
 
-fn start(options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
-    prepare(Device::open(options.device)?, options, workload)
+fn start(devices: &DeviceCache, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
+    prepare(devices.chosen(options.device)?, options, workload)
 }
 
 /// Under `auto` this builds the kernels that the job is all but sure to need, so that no block waits for a compiler.

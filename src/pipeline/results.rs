@@ -14,7 +14,7 @@ use crate::storage::SharedBytes;
 use crate::sys::threads::locked;
 
 pub(crate) struct Results<'a, Task> {
-    shared: &'a PipelineState<'a>,
+    shared: &'a PipelineState,
     done: Receiver<InFlight<Task>>,
     early: BTreeMap<u64, InFlight<Task>>,
     next_number: u64,
@@ -27,7 +27,7 @@ pub(crate) struct Results<'a, Task> {
 }
 
 impl<'a, Task> Results<'a, Task> {
-    pub(super) fn new(shared: &'a PipelineState<'a>, done: Receiver<InFlight<Task>>, activity: Activity) -> Self {
+    pub(super) fn new(shared: &'a PipelineState, done: Receiver<InFlight<Task>>, activity: Activity) -> Self {
         let (early, busy_since) = (BTreeMap::new(), Instant::now());
         Self {
             shared,

@@ -33,7 +33,7 @@ fn share_left(done: u64, expected: u64) -> f64 {
 }
 
 pub(super) struct StartPolicy<'a> {
-    pub shared: &'a PipelineState<'a>,
+    pub shared: &'a PipelineState,
     /// Closes when the last block has been loaded.
     pub ended: &'a Receiver<()>,
 }
@@ -41,7 +41,7 @@ pub(super) struct StartPolicy<'a> {
 impl StartPolicy<'_> {
     /// Passes on each device that joins. `is_behind` says whether blocks are waiting for those that have.
     pub fn run(&self, mut add_device: impl FnMut(Arc<Device>), is_behind: impl Fn() -> bool) -> Option<()> {
-        let resources = self.shared.resources;
+        let resources = &self.shared.resources;
         while !resources.is_starting() && !self.first_gpu_pays() {
             self.pause()?;
         }
@@ -52,7 +52,7 @@ impl StartPolicy<'_> {
         for gpu in gpus().into_iter().skip(1) {
             while self.shared.devices.is_working() && !self.devices_hold_it_up(&is_behind)? {}
             self.pause()?;
-            if let Ok(Some(device)) = Device::open_if_sound(gpu) {
+            if let Ok(Some(device)) = resources.engine.devices.if_sound(gpu) {
                 resources::prepare(device, resources.options, resources.workload).into_iter().for_each(&mut add_device);
             }
         }
@@ -65,7 +65,7 @@ impl StartPolicy<'_> {
     }
 
     fn first_gpu_pays(&self) -> bool {
-        let (resources, coding) = (self.shared.resources, self.shared.meter.cpu_coding());
+        let (resources, coding) = (&self.shared.resources, self.shared.meter.cpu_coding());
         let (time, left) =
             (coding.time / resources.threads as u32, share_left(coding.loaded, resources.expected_bytes()));
         time >= WARM_UP && gpu_pays(time.mul_f64(left), (coding.original as f64 * left) as u64)

@@ -18,7 +18,7 @@ use crate::sys::threads::locked;
 const FAR_QUICKER: f64 = 4.0;
 
 pub(super) struct Worker<'a, W: Work> {
-    pub shared: &'a PipelineState<'a>,
+    pub shared: &'a PipelineState,
     pub work: &'a W,
     pub coder: SlotCoder,
     pub done: Sender<InFlight<W::Task>>,
@@ -124,7 +124,7 @@ impl<W: Work> Worker<'_, W> {
         });
         let Some(coding) = confirmed else {
             devices.retire_as_wrong(pooled, resources.workload);
-            return pooled.fatal_error(resources);
+            return pooled.fatal_error(resources.cpu_may_code());
         };
         pooled.checks.note_right(coding);
         pooled.blocks_coded.fetch_add(1, Relaxed);

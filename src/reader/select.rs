@@ -4,10 +4,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::catalog::index::Index;
-use super::records::record::Member;
 use crate::api::path::stored_name;
-use crate::api::survive;
-use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result};
+use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result, survive};
 use crate::codec::CpuEngine;
 use crate::frames::reader::FrameReader;
 use crate::patterns::{GlobSet, GlobSetBuilder, PathTrie, Patterns, Syntax, depth_of};

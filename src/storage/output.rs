@@ -3,24 +3,20 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::Mode;
 use rustix::io::Errno;
 
-use super::input::{self, refuse_terminal};
+use super::input::refuse_terminal;
 use super::new_file::NewFile;
 use super::output_files::{Exclusions, OutputFile};
-use super::parallel_write::SequentialWriter;
 use super::pipe::widen;
 use super::sink::{Sink, StreamSink};
 use crate::api::{Control, Error, IoContext, Result};
 use crate::sys::file::blocking::Blocking;
 use crate::sys::file::known_file::KnownFile;
-use crate::sys::file::temporary::{self, Temporary};
-use crate::sys::file::{DIRECTORY_HANDLE, READABLE_DIRECTORY, open_directory};
+use crate::sys::file::temporary;
 
 /// Where an archive is written to.
 #[non_exhaustive]

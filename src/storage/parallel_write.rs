@@ -2,7 +2,7 @@
 //! one huge page of the file at a time.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 
 use super::sink::{SharedBytes, Sink};
-use crate::sys::file::blocking::Blocking;
 use crate::sys::file::small_writes;
 use crate::sys::memory::buffer::HUGE_PAGE;
 use crate::sys::memory::huge_pages::HugePages;

@@ -3,10 +3,6 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use rustix::io::Errno;
-
-use crate::sys::file::temporary;
-
 /// Bytes that a [`Sink`] may keep, on any thread, until it has written them.
 pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 

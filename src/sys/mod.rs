@@ -5,4 +5,5 @@ pub(crate) mod file;
 pub(crate) mod memory;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod simd;
+pub(crate) mod thread_pool;
 pub(crate) mod threads;

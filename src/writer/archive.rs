@@ -1,18 +1,15 @@
 //! Writes entries and blocks in the order that the format demands, and then the index that lists them again.
 
-use std::io::{self, Write};
+use std::io;
 use std::mem;
-
-use crc32fast::Hasher;
 
 use crate::codec::CpuEngine;
 use crate::format::Flaw;
 use crate::format::block::BlockHeader;
 use crate::format::closing::Closing;
 use crate::format::entries::{self, EntryTable, Position};
-use crate::format::frame::{FrameHeader, FrameKind};
-use crate::format::header::{Header, TRAILER_SIZE, Trailer};
-use crate::format::identity::FrameLog;
+use crate::format::frame::FrameKind;
+use crate::format::header::Trailer;
 use crate::format::index::{self, BlockPagePlace, BlockPlace, EntryPagePlace, IndexDirectory};
 use crate::format::row::{self, Row};
 use crate::frames::writer::{FrameWriter, INDEX_TOO_LARGE};

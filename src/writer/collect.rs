@@ -1,58 +1,57 @@
-//! Takes the finished jobs in order, gives their entries numbers, and has the frames written.
+//! Takes the finished tasks in order, gives their entries numbers, and has the frames written.
 
 use std::io;
 use std::mem;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use super::archive::ArchiveWriter;
-use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry, ReadTrouble};
+use super::content::{ContentSource, PieceHashes, ReadTrouble};
+use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry};
 use crate::api::{CreateOptions, Entry, FileState, Notice};
 use crate::format::row::Origin;
 use crate::pipeline::Results;
 use crate::sys::threads::locked;
-use crate::tree::scan::item::Item;
-use crate::tree::store::duplicates::PieceHashes;
 
 /// An entry that later ones may refer to.
 struct SharedEntry {
     label: u64,
     number: u64,
-    /// Without its name.
+    /// The name is left empty, to save memory.
     entry: Entry,
     /// Whether it holds what its copies were found to hold.
     is_as_expected: bool,
 }
 
-struct FileInProgress {
-    pending: PendingEntry,
+struct FileInProgress<S> {
+    pending: PendingEntry<S>,
     hashes: PieceHashes,
     error: Option<io::Error>,
 }
 
-pub(crate) struct FrameCollector<'a> {
+pub(crate) struct FrameCollector<'a, S> {
     pub writer: ArchiveWriter<'a>,
     options: &'a CreateOptions,
     notify: &'a mut dyn FnMut(Notice),
-    stale: &'a Mutex<Vec<Item>>,
+    stale: &'a Mutex<Vec<S>>,
     /// In the order of their labels.
     shared: Vec<SharedEntry>,
-    open: Option<FileInProgress>,
+    open: Option<FileInProgress<S>>,
 }
 
-impl<'a> FrameCollector<'a> {
+impl<'a, S: ContentSource> FrameCollector<'a, S> {
     pub fn new(
         writer: ArchiveWriter<'a>,
         options: &'a CreateOptions,
         notify: &'a mut dyn FnMut(Notice),
-        stale: &'a Mutex<Vec<Item>>,
+        stale: &'a Mutex<Vec<S>>,
     ) -> Self {
         Self { writer, options, notify, stale, shared: Vec::new(), open: None }
     }
 
     pub fn collect(
         &mut self,
-        EncodeTask { step, block }: EncodeTask,
-        results: &mut Results<EncodeTask>,
+        EncodeTask { step, block }: EncodeTask<S>,
+        results: &mut Results<EncodeTask<S>>,
     ) -> io::Result<()> {
         let mut data_offset = self.writer.position().data;
         match (step, &mut self.open) {
@@ -72,12 +71,12 @@ impl<'a> FrameCollector<'a> {
         Ok(())
     }
 
-    fn write_entries(&mut self, Group { entries, open, notices }: Group) -> io::Result<()> {
+    fn write_entries(&mut self, Group { entries, open, notices }: Group<S>) -> io::Result<()> {
         notices.into_iter().for_each(&mut *self.notify);
         let mut rows = Vec::with_capacity(entries.len());
         for mut pending in entries {
             if pending.is_stale || !self.resolve(&mut pending) {
-                locked(self.stale).extend(pending.item);
+                locked(self.stale).extend(pending.source);
                 continue;
             }
             self.finish(&mut pending, self.writer.position().entry + rows.len() as u64);
@@ -89,8 +88,9 @@ impl<'a> FrameCollector<'a> {
         self.writer.entries(rows, open_row)
     }
 
-    /// Turns the label of the member's origin into its number. False if that is not what the member needs.
-    fn resolve(&self, pending: &mut PendingEntry) -> bool {
+    /// Turns the label of the entry's origin into its number. Returns false if the origin was left out, or no longer
+    /// has the content that the entry was to share.
+    fn resolve(&self, pending: &mut PendingEntry<S>) -> bool {
         let Some(origin) = pending.row.origin else { return true };
         let Ok(place) = self.shared.binary_search_by_key(&origin.number(), |shared| shared.label) else { return false };
         let (original, row) = (&self.shared[place], &mut pending.row);
@@ -105,13 +105,13 @@ impl<'a> FrameCollector<'a> {
         true
     }
 
-    fn finish(&mut self, pending: &mut PendingEntry, number: u64) {
+    fn finish(&mut self, pending: &mut PendingEntry<S>, number: u64) {
         let entry = &mut pending.row.entry;
         normalise(entry, self.options);
         if pending.row.is_shared {
             // What came from a stream was hashed as it was stored.
             let is_as_expected =
-                entry.state == FileState::Whole && (pending.expected.is_some() || pending.item.is_none());
+                entry.state == FileState::Whole && (pending.expected.is_some() || pending.source.is_none());
             let entry = Entry { name: "".into(), ..entry.clone() };
             self.shared.push(SharedEntry { label: pending.label, number, entry, is_as_expected });
         }
@@ -120,7 +120,7 @@ impl<'a> FrameCollector<'a> {
     fn close(&mut self, FileEnd { size, source, trouble }: FileEnd) -> io::Result<()> {
         let Some(FileInProgress { mut pending, hashes, error }) = self.open.take() else { return Ok(()) };
         let trouble = trouble.or_else(|| ReadTrouble::of(&*source?, error));
-        trouble.and_then(|trouble| trouble.apply_to(&mut pending)).into_iter().for_each(&mut *self.notify);
+        trouble.and_then(|trouble| pending.mark(trouble)).into_iter().for_each(&mut *self.notify);
         pending.row.entry.size = size;
         pending.expected.take_if(|expected| hashes.finish(size) != **expected);
         self.finish(&mut pending, self.writer.position().entry);

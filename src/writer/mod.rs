@@ -1,6 +1,10 @@
-//! Turns entries and their bytes into frames.
+//! Turns entries and their bytes into frames. This layer knows no file system: content comes through the traits in
+//! `content`.
 
 pub(crate) mod archive;
 pub(crate) mod collect;
+pub(crate) mod content;
+pub(crate) mod entries;
+pub(crate) mod job;
 pub(crate) mod plan;
 pub(crate) mod task;

@@ -1,37 +1,31 @@
 //! Deals entries out to blocks. It goes by their order and sizes alone, never by timing.
 
 use std::mem;
+use std::sync::{Arc, Mutex};
 
-use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry, Piece, ReadTrouble};
+use super::content::{ContentSource, ReadTrouble, SequentialContent};
+use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry, Piece};
 use crate::api::{Entry, Notice, Result};
 use crate::engine::slot::Slot;
 use crate::format::entries;
 use crate::format::row::{self, Row};
 use crate::pipeline::Feed;
+use crate::sys::threads::locked;
 
-/// A file's content that can only be read in order.
-pub(crate) trait SequentialContent {
-    /// Fills `out`, unless the content ends first.
-    fn fill(&mut self, out: &mut [u8]) -> Result<usize>;
-
-    /// Passes over as many whole units of zeros as are known to come next, and returns their size.
-    fn skip_zeros(&mut self, _unit: u64) -> u64 {
-        0
-    }
-}
-
-pub(crate) struct BlockPlanner<'a> {
-    pub feed: Feed<'a, EncodeTask>,
+pub(crate) struct BlockPlanner<S> {
+    pub feed: Feed<EncodeTask<S>>,
     pub block_size: usize,
-    group: Group,
+    group: Group<S>,
     data_size: usize,
     text_size: usize,
     pub next_label: u64,
     scratch: Vec<u8>,
+    /// The collector leaves here the sources that had changed when a worker came to read them.
+    stale: Arc<Mutex<Vec<S>>>,
 }
 
-impl<'a> BlockPlanner<'a> {
-    pub fn new(feed: Feed<'a, EncodeTask>, block_size: usize) -> Self {
+impl<S: ContentSource> BlockPlanner<S> {
+    pub(super) fn new(feed: Feed<EncodeTask<S>>, block_size: usize, stale: Arc<Mutex<Vec<S>>>) -> Self {
         Self {
             feed,
             block_size,
@@ -40,15 +34,17 @@ impl<'a> BlockPlanner<'a> {
             text_size: 0,
             next_label: 0,
             scratch: Vec::new(),
+            stale,
         }
     }
 
-    pub fn pending(&mut self, entry: Entry) -> PendingEntry {
+    /// Gives an entry the next label.
+    pub fn pending(&mut self, entry: Entry) -> PendingEntry<S> {
         self.next_label += 1;
         PendingEntry {
             row: Row::from(entry),
             label: self.next_label - 1,
-            item: None,
+            source: None,
             content: None,
             expected: None,
             is_stale: false,
@@ -64,8 +60,8 @@ impl<'a> BlockPlanner<'a> {
         self.submit(EncodeStep::Group(Box::new(notices)), None)
     }
 
-    /// Its own data fits in a block.
-    pub fn add(&mut self, pending: PendingEntry) -> Result<()> {
+    /// Adds an entry whose own data fits in a block.
+    pub fn add(&mut self, pending: PendingEntry<S>) -> Result<()> {
         let size = pending.row.data_size() as usize;
         if self.data_size + size > self.block_size {
             self.end_group()?;
@@ -76,26 +72,32 @@ impl<'a> BlockPlanner<'a> {
         if entries::table_is_full(self.group.entries.len(), self.text_size) { self.end_group() } else { Ok(()) }
     }
 
-    /// Counts text that the next member will get later.
-    #[cfg(feature = "tar")]
+    /// Counts text that the next entry will get later.
     pub fn reserve_text(&mut self, size: usize) {
         self.text_size += size;
     }
 
     pub fn end_group(&mut self) -> Result<()> {
-        let (group, has_members) = (Box::new(mem::take(&mut self.group)), self.text_size > 0);
+        let (group, has_entries) = (Box::new(mem::take(&mut self.group)), self.text_size > 0);
         (self.data_size, self.text_size) = (0, 0);
-        // Even without data, members take a slot, since the slots are what bounds memory.
-        let slot = has_members.then(|| self.feed.slot()).transpose()?;
+        // Even without data, entries take a slot, since the slots are what bounds memory.
+        let slot = has_entries.then(|| self.feed.slot()).transpose()?;
         self.submit(EncodeStep::Group(group), slot)
     }
 
-    fn submit(&mut self, step: EncodeStep, slot: Option<Slot>) -> Result<()> {
+    /// Waits until all entries so far are written, and returns the sources that must be planned again.
+    pub fn take_stale(&mut self) -> Result<Vec<S>> {
+        self.end_group()?;
+        self.feed.wait_until_idle()?;
+        Ok(mem::take(&mut *locked(&self.stale)))
+    }
+
+    fn submit(&mut self, step: EncodeStep<S>, slot: Option<Slot>) -> Result<()> {
         self.feed.submit(EncodeTask { step, block: None }, slot.unwrap_or_else(Slot::empty))
     }
 
-    /// Pieces and an ending must follow.
-    pub fn begin_open(&mut self, pending: PendingEntry) -> Result<()> {
+    /// Begins a file that is larger than a block. Its pieces and `end_open` must follow.
+    pub fn begin_open(&mut self, pending: PendingEntry<S>) -> Result<()> {
         self.group.open = Some(pending);
         self.end_group()
     }
@@ -111,12 +113,12 @@ impl<'a> BlockPlanner<'a> {
 
     /// Adds a file of the given size, or of any if that is `None`. If it fits in a block, `finish` sees it
     /// before it is added. `trouble` is asked once the stream is read.
-    pub fn add_stream<S: SequentialContent + ?Sized>(
+    pub fn add_stream<C: SequentialContent + ?Sized>(
         &mut self,
-        mut pending: PendingEntry,
-        (stream, size): (&mut S, Option<u64>),
-        finish: impl FnOnce(&mut PendingEntry),
-        trouble: impl FnOnce(&mut S) -> Option<ReadTrouble>,
+        mut pending: PendingEntry<S>,
+        (stream, size): (&mut C, Option<u64>),
+        finish: impl FnOnce(&mut PendingEntry<S>),
+        trouble: impl FnOnce(&mut C) -> Option<ReadTrouble>,
     ) -> Result<()> {
         let block_size = self.block_size;
         self.scratch.resize(block_size, 0);
@@ -126,7 +128,7 @@ impl<'a> BlockPlanner<'a> {
             if size.is_some() || read_ahead < block_size {
                 (pending.row.entry.size, pending.content) =
                     (read_ahead as u64, Some(self.scratch[..read_ahead].to_vec()));
-                self.group.notices.extend(trouble(stream).and_then(|trouble| trouble.apply_to(&mut pending)));
+                self.group.notices.extend(trouble(stream).and_then(|trouble| pending.mark(trouble)));
                 finish(&mut pending);
                 return self.add(pending);
             }

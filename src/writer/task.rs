@@ -1,47 +1,64 @@
 //! What goes through the pipeline when an archive is written, and the workers' part in it.
 
 use std::io;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use blake3::Hash;
 
+use super::content::{ContentSource, OpenContent, ReadTrouble};
 use crate::api::{Activity, CreateOptions, Error, FileState, Notice, NoticeKind, Result};
 use crate::codec::{Coding, CpuEngine};
-use crate::engine::slot::Slot;
-use crate::engine::slot::{Outcome, SlotCoder};
+use crate::engine::slot::{Outcome, Slot, SlotCoder};
 use crate::format::block::BlockHeader;
 use crate::format::row::Row;
 use crate::pipeline::Work;
 use crate::sys::file::holes;
-use crate::tree::scan::item::{FolderOpener, Item};
-use crate::tree::scan::source_file::{ReadOutcome, SourceFile};
 
 /// An entry on its way into the archive. Its number is not known until all before it have been read,
 /// so until then it goes by a label, and its row's origin is a label too.
-pub(crate) struct PendingEntry {
+pub(crate) struct PendingEntry<S> {
     pub row: Row,
     pub label: u64,
-    pub item: Option<Item>,
+    /// Where its content can be read from, unless that came as a stream.
+    pub source: Option<S>,
     /// Its content, if that has been read already.
     pub content: Option<Vec<u8>>,
-    /// What its copies hold. This is cleared if it turns out to hold something else.
+    /// The hash that its duplicates were found to have. This is cleared if it turns out to hold something else.
     pub expected: Option<Box<Hash>>,
     /// Its source has changed since the walk, so it must be planned again.
     pub is_stale: bool,
 }
 
-/// Entries, of which the small files share a block.
-#[derive(Default)]
-pub(crate) struct Group {
-    pub entries: Vec<PendingEntry>,
-    pub open: Option<PendingEntry>,
+impl<S: ContentSource> PendingEntry<S> {
+    /// Marks the entry as not whole, and returns the notice that says so.
+    pub fn mark(&mut self, trouble: ReadTrouble) -> Option<Notice> {
+        let kind;
+        (self.row.entry.state, kind) = match trouble {
+            ReadTrouble::Changed => (FileState::Changed, NoticeKind::Changed),
+            ReadTrouble::Incomplete(error) => (FileState::Incomplete, NoticeKind::ReadFailed(error)),
+        };
+        self.source.as_ref().map(|source| source.notice(kind))
+    }
+}
+
+/// The entries of one entries frame. The small files among them share a block, and a large one comes last, as `open`.
+pub(crate) struct Group<S> {
+    pub entries: Vec<PendingEntry<S>>,
+    pub open: Option<PendingEntry<S>>,
     pub notices: Vec<Notice>,
+}
+
+impl<S> Default for Group<S> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), open: None, notices: Vec::new() }
+    }
 }
 
 /// A block of the open file.
 pub(crate) struct Piece {
     /// Where to read it, unless it is in the slot already.
-    pub source: Option<Arc<SourceFile>>,
+    pub source: Option<Arc<dyn OpenContent>>,
     pub offset: u64,
     pub size: usize,
     pub is_hashed: bool,
@@ -52,59 +69,27 @@ pub(crate) struct Piece {
 /// The end of the open file.
 pub(crate) struct FileEnd {
     pub size: u64,
-    /// To be checked for changes once all its pieces are read.
-    pub source: Option<Arc<SourceFile>>,
+    /// This is checked for changes once all its pieces are read.
+    pub source: Option<Arc<dyn OpenContent>>,
     pub trouble: Option<ReadTrouble>,
 }
 
-/// Why a file is not whole.
-pub(crate) enum ReadTrouble {
-    Changed,
-    Incomplete(io::Error),
-}
-
-impl ReadTrouble {
-    pub fn shrank() -> io::Error {
-        io::Error::other("it shrank while it was being archived")
-    }
-
-    /// Call this once the file has been read.
-    pub fn of(source: &SourceFile, error: Option<io::Error>) -> Option<Self> {
-        match error {
-            Some(error) => Some(Self::Incomplete(error)),
-            None if !source.has_changed() => None,
-            None if source.has_shrunk() => Some(Self::Incomplete(Self::shrank())),
-            None => Some(Self::Changed),
-        }
-    }
-
-    /// Marks the member, and returns the notice for it.
-    pub fn apply_to(self, pending: &mut PendingEntry) -> Option<Notice> {
-        let kind;
-        (pending.row.entry.state, kind) = match self {
-            Self::Changed => (FileState::Changed, NoticeKind::Changed),
-            Self::Incomplete(error) => (FileState::Incomplete, NoticeKind::ReadFailed(error)),
-        };
-        pending.item.as_ref().map(|item| item.notice(kind))
-    }
-}
-
-pub(crate) enum EncodeStep {
-    Group(Box<Group>),
+pub(crate) enum EncodeStep<S> {
+    Group(Box<Group<S>>),
     Piece(Piece),
     End(FileEnd),
 }
 
-pub(crate) struct EncodeTask {
-    pub step: EncodeStep,
+pub(crate) struct EncodeTask<S> {
+    pub step: EncodeStep<S>,
     /// The block's header, and the CRC of its body.
     pub block: Option<(BlockHeader, u32)>,
 }
 
-pub(crate) struct EncodeWork<'a>(pub &'a CreateOptions);
+pub(crate) struct EncodeWork<S>(pub Arc<CreateOptions>, pub PhantomData<fn() -> S>);
 
-impl Work for EncodeWork<'_> {
-    type Task = EncodeTask;
+impl<S: ContentSource> Work for EncodeWork<S> {
+    type Task = EncodeTask<S>;
 
     fn activities(&self) -> [Activity; 4] {
         [Activity::Scan, Activity::Read, Activity::Check, Activity::Write]
@@ -114,7 +99,7 @@ impl Work for EncodeWork<'_> {
         self.0.verify
     }
 
-    fn load(&self, job: &mut EncodeTask, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
+    fn load(&self, job: &mut EncodeTask<S>, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
         match &mut job.step {
             EncodeStep::Group(group) => load_group(group, slot, !self.0.no_mmap),
             EncodeStep::Piece(piece) => load_piece(piece, slot),
@@ -130,7 +115,7 @@ impl Work for EncodeWork<'_> {
         Ok(())
     }
 
-    fn unload(&self, job: &mut EncodeTask, slot: &Slot, coder: &mut SlotCoder) -> Result<()> {
+    fn unload(&self, job: &mut EncodeTask<S>, slot: &Slot, coder: &mut SlotCoder) -> Result<()> {
         let (Some((header, body_crc)), Outcome::Encoded(coding)) = (&mut job.block, slot.outcome()) else {
             return Ok(());
         };
@@ -146,24 +131,25 @@ impl Work for EncodeWork<'_> {
     }
 }
 
-fn load_group(Group { entries, notices, .. }: &mut Group, slot: &mut Slot, may_map: bool) {
-    let (mut opener, mut filled) = (FolderOpener::default(), 0);
+/// Reads the small files into the slot, one after another. A file that cannot be opened leaves the group.
+fn load_group<S: ContentSource>(Group { entries, notices, .. }: &mut Group<S>, slot: &mut Slot, may_map: bool) {
+    let (mut opener, mut filled) = (S::Opener::default(), 0);
     entries.retain_mut(|pending| {
         let room = &mut slot.resize(filled + pending.row.data_size() as usize)[filled..];
-        let size = match (pending.content.take(), &pending.item) {
+        let size = match (pending.content.take(), &pending.source) {
             (Some(content), _) => {
                 room.copy_from_slice(&content);
                 content.len()
             }
-            (None, Some(item)) if !room.is_empty() => match SourceFile::open(&mut opener, item, may_map) {
-                Ok(source) => {
-                    let ReadOutcome { size, error } = source.read(0, room);
-                    pending.is_stale = error.is_some() || source.has_changed();
+            (None, Some(source)) if !room.is_empty() => match source.open(&mut opener, may_map) {
+                Ok(content) => {
+                    let (size, error) = content.read_at(0, room);
+                    pending.is_stale = error.is_some() || content.has_changed();
                     pending.row.entry.size = size as u64;
                     if pending.is_stale { 0 } else { size }
                 }
                 Err(error) => {
-                    notices.push(item.notice(NoticeKind::Unreadable(error)));
+                    notices.push(source.notice(NoticeKind::Unreadable(error)));
                     return false;
                 }
             },
@@ -176,10 +162,11 @@ fn load_group(Group { entries, notices, .. }: &mut Group, slot: &mut Slot, may_m
     slot.resize(filled);
 }
 
+/// Reads a piece into the slot, and trims the zeros at its ends, which become holes.
 fn load_piece(piece: &mut Piece, slot: &mut Slot) {
     let room = slot.resize(piece.size);
     if let Some(source) = piece.source.take() {
-        let ReadOutcome { size, error } = source.read(piece.offset, room);
+        let (size, error) = source.read_at(piece.offset, room);
         // Later pieces may be written already, so this one keeps its place.
         room[size..].fill(0);
         piece.error = error.or_else(|| (size < piece.size).then(ReadTrouble::shrank));

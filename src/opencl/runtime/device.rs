@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use ocl::core::{self, Context, ContextProperties};
 
 use super::memory::DeviceBuffer;
+use super::probe;
 use super::program::{Built, KernelProgram};
 use super::queue::{Kernel, Queue};
-use super::{discover, probe};
-use crate::api::{Codec, DeviceChoice, Result};
+use crate::api::{Codec, Result};
 use crate::opencl::limits::DeviceLimits;
 use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind, get_or_try};
-use crate::sys::threads::{locked, parallel_map};
+use crate::sys::thread_pool::ThreadPool;
+use crate::sys::threads::locked;
 
 const USUAL_BUDGET: u64 = 4 << 30;
 /// Encoding takes up to this many times the data's size in all, and `SIZES_IN_ONE_BUFFER` times in its largest buffer.
@@ -29,15 +30,6 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    pub fn open(choice: DeviceChoice) -> Result<Arc<Self>> {
-        // A device that has failed its probe is not chosen again.
-        loop {
-            if let Some(device) = Self::open_if_sound(discover::choose(choice)?)? {
-                return Ok(device);
-            }
-        }
-    }
-
     /// `None` if the probe finds a defect.
     pub fn open_if_sound(info: &'static DeviceInfo) -> Result<Option<Arc<Self>>> {
         let device = Self::open_with(info, None)?;
@@ -83,7 +75,10 @@ impl Device {
     }
 
     fn prepare(&self, sources: &[KernelProgram]) -> Result<()> {
-        parallel_map(sources.len(), sources, |(), &source| self.program(source).map(drop)).into_iter().collect()
+        ThreadPool::default()
+            .map(sources.len(), sources, |(), &source| self.program(source).map(drop))
+            .into_iter()
+            .collect()
     }
 
     /// On a CPU device, lanes run their kernels in turn. Overlap gains nothing there, and PoCL can

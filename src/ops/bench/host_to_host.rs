@@ -2,16 +2,16 @@
 
 use std::hint::black_box;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::{EncodedBlock, Speeds, check_round_trip, inverted, median_rate};
 use crate::api::{Activity, Compression, Result};
 use crate::codec::{CpuEngine, SLACK};
-use crate::engine::slot::Slot;
-use crate::engine::slot::{Outcome, SlotCoder};
+use crate::engine::slot::{Outcome, Slot, SlotCoder};
 use crate::pipeline::{self, Feed, JobResources, Results, Work};
 
 pub(super) fn measure(
-    resources: &JobResources,
+    resources: &Arc<JobResources>,
     originals: &[&[u8]],
     bodies: &[EncodedBlock],
     compression: Compression,
@@ -21,12 +21,12 @@ pub(super) fn measure(
         let rate = median_rate(originals, || {
             let mut jobs = sources.iter().zip(&mut outputs).map(|(&source, out)| BenchTask { source, out });
             let produce =
-                |mut feed: Feed<_>| jobs.try_for_each(|job| feed.slot().and_then(|slot| feed.submit(job, slot)));
+                |feed: &mut Feed<_>| jobs.try_for_each(|job| feed.slot().and_then(|slot| feed.submit(job, slot)));
             let collect = |mut results: Results<_>| {
                 while results.next()?.is_some() {}
                 Ok(())
             };
-            pipeline::run(resources, &Copying(PhantomData), produce, collect).map(drop)
+            pipeline::run(resources, Copying(PhantomData), produce, collect).map(drop)
         })?;
         check_round_trip(outputs.iter().zip(expected).all(|(out, expected)| out.starts_with(expected))).map(|()| rate)
     };

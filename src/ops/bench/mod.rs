@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::api::{Compression, Control, EngineOptions, Error, Result};
 use crate::codec::{Coding, Layout, SLACK, block_size_of};
+use crate::engine::Engine;
 use crate::engine::workload::Workload;
 use crate::opencl::DeviceLimits;
 use crate::pipeline::JobResources;
@@ -55,7 +56,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     if options.device == crate::api::DeviceChoice::Auto {
         options.device = crate::api::DeviceChoice::Cpu;
     }
-    let resources = JobResources::open(options, Workload::Encode(compression), &Control::default())?;
+    let resources = JobResources::open(&Engine::new(options), Workload::Encode(compression), &Control::default())?;
     let device = resources.named_device()?;
     let block_size = block_size_of(compression);
     let data = &data[..device.map_or(usize::MAX, |device| device.max_batch()).min(data.len())];

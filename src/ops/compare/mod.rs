@@ -3,7 +3,7 @@
 pub(crate) mod disk;
 mod extra;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use crate::api::path::{NameHash, as_path, check_relative, means_directory, split, stored_name};
 use crate::api::{Entry, IoContext, Notice, NoticeKind, ReadOptions, Result, Summary, escaped};
+use crate::engine::Engine;
 use crate::format::header::Header;
 use crate::reader::catalog::latest::Latest;
 use crate::reader::decode::ReadJob;
@@ -79,52 +80,66 @@ pub fn compare(
     notify: &mut dyn FnMut(Notice),
     differs: &mut dyn FnMut(Difference),
 ) -> Result<Summary> {
-    let reading = ReadJob::open(input, options)?;
-    let selection = reading.selection.clone();
-    rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
-    if directory == Path::new(".") {
-        for selector in options.selectors.iter().filter(|selector| lies_elsewhere(selector)) {
-            let reason = "the entries of that name are looked for in the current directory, and not there";
-            notify(Notice::new(selector, NoticeKind::Skipped(reason)));
-        }
-    }
-    let compared = reading.in_order(notify, |entries| {
-        let (source, held_text) = (entries.decoded.source, entries.decoded.held_text);
-        let mut comparison = Comparison::new(directory, source.header, options)?;
-        let mut extra_files = ExtraFiles::new(directory, source, selection, options);
-        // Where names repeat, the last entry decides, so differences are held back.
-        let mut held_back = Latest::default();
-        while let Some(member) = entries.advance()?.cloned() {
-            let (entry, name) = (member.entry(), member.entry().name_bytes());
-            if let Err(refusal) = check_relative(name) {
-                (entries.decoded.damage_log.notify)(Notice::new(entry.path(), refusal));
-                continue;
-            }
+    Engine::new(options.engine).compare(input, directory, options, notify, differs)
+}
 
-            let difference = comparison.compare(entries, &member)?;
-            if !matches!(difference, Some(DifferenceKind::Missing)) {
-                extra_files.add(entry, held_text)?;
-            }
-            let difference = difference.map(|kind| Difference { path: entry.path().into(), kind });
-            if source.header.has(Header::NAMES_MAY_REPEAT) {
-                held_text.add(difference.as_ref().map_or(0, |_| name.len()))?;
-                held_back.replace(name, difference);
-            } else {
-                difference.into_iter().for_each(&mut *differs);
+impl Engine {
+    /// [`compare`](crate::compare), on this engine.
+    pub fn compare(
+        &self,
+        input: Input,
+        directory: &Path,
+        options: &ReadOptions,
+        notify: &mut dyn FnMut(Notice),
+        differs: &mut dyn FnMut(Difference),
+    ) -> Result<Summary> {
+        let job = ReadJob::open(self, input, options)?;
+        let selection = job.selection.clone();
+        rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
+        if directory == Path::new(".") {
+            for selector in options.selectors.iter().filter(|selector| lies_elsewhere(selector)) {
+                let reason = "the entries of that name are looked for in the current directory, and not there";
+                notify(Notice::new(selector, NoticeKind::Skipped(reason)));
             }
         }
-        held_back.into_values().for_each(&mut *differs);
-        extra_files.search(&comparison.names, differs)?;
-        let findings = [
-            (extra_files.has_met_archive, NoticeKind::InsideComparedTree),
-            (comparison.names.is_empty(), NoticeKind::NothingCompared),
-        ];
-        for (_, kind) in findings.into_iter().filter(|(applies, _)| *applies) {
-            (entries.decoded.damage_log.notify)(Notice::new(&source.name, kind));
-        }
-        Ok(())
-    });
-    compared.map(|((), summary)| summary)
+        let compared = job.in_order(notify, |entries| {
+            let (source, held_text) = (entries.decoded.source, entries.decoded.held_text);
+            let mut comparison = Comparison::new(directory, source.header, options)?;
+            let mut extra_files = ExtraFiles::new(directory, source, selection, options);
+            // Where names repeat, the last entry decides, so differences are held back.
+            let mut held_back = Latest::default();
+            while let Some(member) = entries.advance()?.cloned() {
+                let (entry, name) = (member.entry(), member.entry().name_bytes());
+                if let Err(refusal) = check_relative(name) {
+                    (entries.decoded.damage_log.notify)(Notice::new(entry.path(), refusal));
+                    continue;
+                }
+
+                let difference = comparison.compare(entries, &member)?;
+                if !matches!(difference, Some(DifferenceKind::Missing)) {
+                    extra_files.add(entry, held_text)?;
+                }
+                let difference = difference.map(|kind| Difference { path: entry.path().into(), kind });
+                if source.header.has(Header::NAMES_MAY_REPEAT) {
+                    held_text.add(difference.as_ref().map_or(0, |_| name.len()))?;
+                    held_back.replace(name, difference);
+                } else {
+                    difference.into_iter().for_each(&mut *differs);
+                }
+            }
+            held_back.into_values().for_each(&mut *differs);
+            extra_files.search(&comparison.names, differs)?;
+            let findings = [
+                (extra_files.has_met_archive, NoticeKind::InsideComparedTree),
+                (comparison.names.is_empty(), NoticeKind::NothingCompared),
+            ];
+            for (_, kind) in findings.into_iter().filter(|(applies, _)| *applies) {
+                (entries.decoded.damage_log.notify)(Notice::new(&source.name, kind));
+            }
+            Ok(())
+        });
+        compared.map(|((), summary)| summary)
+    }
 }
 
 /// Finds each entry's file under a directory, and compares the two.

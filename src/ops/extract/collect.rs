@@ -5,7 +5,7 @@ use std::io;
 
 use rustix::io::Errno;
 
-use super::names::NameHistory;
+use super::names::{NameHistory, Wait};
 use super::place::Placer;
 use super::prepare::{Extraction, LargeExtraction, RecordSteps, RestoreStep};
 use super::replaced::ReplacedFiles;
@@ -55,7 +55,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
             extra.notices.into_iter().for_each(&mut *self.decoded.damage_log.notify);
             match (record, extra.open) {
                 (Record::Group(members, _), _) => self.group(&members, extra.steps, block, shared_files)?,
-                (Record::Open(_), Some(open)) if open.is_in_order => {
+                (Record::Open(_), Some(open)) if open.history.wait != Wait::No => {
                     let entry_path = self.entry_path(&open.member, &open.history);
                     open.begin(&mut self.restorer, entry_path);
                 }

@@ -2,7 +2,7 @@
 //! many threads once their block has passed its checks, and the metadata of directories last.
 //!
 //! Whatever depends on an earlier entry is left to the collector, which comes to it when all before it
-//! is done. Once a name repeats, everything is.
+//! is done. `names::Wait` says what a repeated name holds up.
 
 mod collect;
 mod names;
@@ -15,10 +15,9 @@ mod written;
 use std::path::Path;
 use std::sync::Mutex;
 
-use crate::api::IoContext;
-use crate::api::{ExtractOptions, Notice, Result, Summary};
+use crate::api::{ExtractOptions, IoContext, Notice, Result, Summary};
+use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
-use crate::reader::select::Selection;
 use crate::storage::Input;
 use crate::tree::restore::Restorer;
 use crate::tree::restore::destination::Destination;
@@ -40,21 +39,35 @@ pub fn extract(
     options: &ExtractOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
-    let archive = OwnArchive::of(&input);
-    let reading = ReadJob::open(input, &options.read)?;
-    let destination = &Destination::open(directory, archive, options, &reading.source.control)?;
-    let is_partial = reading.selection.is_partial() || options.strip_components > 0;
-    let block_size = reading.source.header.block_size;
-    let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };
-    let preparer = Preparer {
-        restorer: Restorer::new(destination),
-        names: TakenNames::new(destination.may_fold_case()),
-        quota: Quota::new(options.max_size),
-        has_stopped: false,
-        open: None,
-    };
-    let extracted =
-        reading.run((&extraction, preparer), notify, |decoded| ExtractCollector::new(&extraction, decoded).run());
-    let finished = finish(destination, notify).or_cannot("sync", directory);
-    extracted.and_then(|((), summary)| finished.map(|()| summary))
+    Engine::new(options.read.engine).extract(input, directory, options, notify)
+}
+
+impl Engine {
+    /// [`extract`](crate::extract), on this engine.
+    pub fn extract(
+        &self,
+        input: Input,
+        directory: &Path,
+        options: &ExtractOptions,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Summary> {
+        let archive = OwnArchive::of(&input);
+        let job = ReadJob::open(self, input, &options.read)?;
+        let destination = &Destination::open(directory, archive, options, &job.source.control)?;
+        let is_partial = job.selection.is_partial() || options.strip_components > 0;
+        let block_size = job.source.header.block_size;
+        let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };
+        let preparer = Preparer {
+            restorer: Restorer::new(destination),
+            names: TakenNames::new(destination.may_fold_case()),
+            quota: Quota::new(options.max_size),
+            has_stopped: false,
+            follows_barrier: false,
+            open: None,
+        };
+        let extracted =
+            job.run((&extraction, preparer), notify, |decoded| ExtractCollector::new(&extraction, decoded).run());
+        let finished = finish(destination, notify).or_cannot("sync", directory);
+        extracted.and_then(|((), summary)| finished.map(|()| summary))
+    }
 }

@@ -5,26 +5,44 @@ use std::sync::Arc;
 
 use crate::api::Entry;
 use crate::api::path::{NameHash, fold_case, join, split};
-use crate::reader::records::record::{Member, Original};
+use crate::reader::records::record::{Inode, Member, Original};
 
 /// What is left of a stored path without its first parts; `None` if nothing is.
 pub(super) fn strip(name: &[u8], parts: usize) -> Option<&[u8]> {
     name.splitn(parts.saturating_add(1), |&byte| byte == b'/').nth(parts)
 }
 
+/// What must be done before an entry is restored, from least to most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Wait {
+    /// Any thread may restore the entry, at any time.
+    No,
+    /// The collector restores the entry, when all earlier ones are done. Later ones go ahead meanwhile.
+    ForItsTurn,
+    /// The entry changes what a path leads to, so the collector restores its whole record, and later records wait.
+    Barrier,
+    /// The file system may treat different names as one, so the collector restores everything from here on.
+    Serial,
+}
+
 /// How an entry's name relates to earlier ones.
 pub(super) struct NameHistory {
+    /// How far the entry must wait for earlier ones.
+    pub wait: Wait,
     /// An earlier entry had the same stored path.
     pub repeats: bool,
+    /// An earlier entry's path differs from this one only in case.
     pub has_namesake: bool,
-    /// That earlier entry's file, if others may refer to it.
+    /// The file that loses this path to the entry, if other entries may refer to it.
     pub displaces: Option<Arc<Original>>,
 }
 
+/// What has gone to one path.
 struct Taken {
-    /// Stands for the parts stripped from the first entry to go there.
+    /// The number of the prefix that was stripped from the first entry to go there.
     prefix: u32,
-    is_directory: bool,
+    had_directory: bool,
+    had_other: bool,
     inode: Option<Arc<Original>>,
 }
 
@@ -35,8 +53,9 @@ pub(super) struct TakenNames {
     folded: Option<HashSet<NameHash>>,
     /// Gives each stripped prefix a number.
     prefixes: HashMap<NameHash, u32>,
-    /// Two entries have met at one path, so from here on their order matters.
-    pub is_contested: bool,
+    /// The files that have lost a name to a later entry. A worker must not link to them or copy them by that name.
+    displaced: HashSet<Inode>,
+    has_namesakes: bool,
 }
 
 impl TakenNames {
@@ -45,7 +64,8 @@ impl TakenNames {
             taken: HashMap::new(),
             folded: watches_case.then(HashSet::new),
             prefixes: HashMap::new(),
-            is_contested: false,
+            displaced: HashSet::new(),
+            has_namesakes: false,
         }
     }
 
@@ -62,21 +82,33 @@ impl TakenNames {
         }
     }
 
+    /// Notes that the member goes to `path`.
     pub fn take(&mut self, member: &Member, path: &[u8]) -> NameHistory {
         let (prefix, is_directory, mut is_new) =
             (self.prefix_of(member.entry(), path), member.entry().is_directory(), false);
         let taken = self.taken.entry(NameHash::of(path)).or_insert_with(|| {
             is_new = true;
-            Taken { prefix, is_directory, inode: None }
+            Taken { prefix, had_directory: false, had_other: false, inode: None }
         });
-        self.is_contested |= !(is_new || taken.is_directory && is_directory);
+        (taken.had_directory, taken.had_other) =
+            (taken.had_directory || is_directory, taken.had_other || !is_directory);
         let is_same_name = taken.prefix == prefix;
         let displaces = is_same_name.then(|| std::mem::replace(&mut taken.inode, member.inode.clone())).flatten();
         let (parent, leaf) = split(path);
         let is_namesake =
             |folded: &mut HashSet<_>| !folded.insert(NameHash::of(&join(parent, fold_case(leaf).as_bytes())));
         let has_namesake = is_new && self.folded.as_mut().is_some_and(is_namesake);
-        self.is_contested |= has_namesake;
-        NameHistory { repeats: !is_new && is_same_name, has_namesake, displaces }
+        self.has_namesakes |= has_namesake;
+
+        self.displaced.extend(displaces.as_ref().map(Inode::at));
+        let mut origins = [&member.inode, &member.holder].into_iter().flatten();
+        let wait = match (taken.had_directory, taken.had_other) {
+            _ if self.has_namesakes => Wait::Serial,
+            (true, true) => Wait::Barrier,
+            (false, true) if !is_new => Wait::ForItsTurn,
+            _ if origins.any(|origin| self.displaced.contains(&Inode::at(origin))) => Wait::ForItsTurn,
+            _ => Wait::No,
+        };
+        NameHistory { wait, repeats: !is_new && is_same_name, has_namesake, displaces }
     }
 }

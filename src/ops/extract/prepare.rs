@@ -1,8 +1,9 @@
 //! The producer's and the workers' parts in an extraction.
 
+use std::mem;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::names::{NameHistory, TakenNames, strip};
+use super::names::{NameHistory, TakenNames, Wait, strip};
 use super::place::Placer;
 use super::quota::Quota;
 use super::written::WrittenFiles;
@@ -15,6 +16,11 @@ use crate::tree::restore::destination::{Destination, Restored};
 use crate::tree::restore::open_parent::EntryPath;
 use crate::tree::restore::{LargeFile, Restorer};
 
+/// A large file that must wait for its turn is written by the collector if it has fewer blocks than this. For a longer
+/// one it pays to drain the pipeline once, so that the workers can write it.
+const MIN_BLOCKS_FOR_BARRIER: u64 = 16;
+
+/// What all threads of an extraction share.
 pub(super) struct Extraction<'a> {
     pub destination: &'a Destination,
     pub options: &'a ExtractOptions,
@@ -24,11 +30,14 @@ pub(super) struct Extraction<'a> {
     pub written: Mutex<WrittenFiles>,
 }
 
+/// The state of the producer's thread.
 pub(super) struct Preparer<'a> {
     pub restorer: Restorer<'a>,
     pub names: TakenNames,
     pub quota: Quota,
     pub has_stopped: bool,
+    /// The last record was a barrier, so directories that `restorer` has open may have been removed.
+    pub follows_barrier: bool,
     pub open: Option<Arc<LargeExtraction>>,
 }
 
@@ -38,8 +47,10 @@ pub(super) struct RecordSteps {
     /// One for each member of a group.
     pub steps: Vec<RestoreStep>,
     pub open: Option<Arc<LargeExtraction>>,
-    /// Only the collector may touch the destination.
+    /// Only the collector may restore the members of this group.
     pub is_in_order: bool,
+    /// The next record must wait until this one is done.
+    pub is_barrier: bool,
     pub notices: Vec<Notice>,
     /// Ends the job once the steps are done.
     pub stop: Option<Error>,
@@ -50,14 +61,16 @@ pub(super) struct RestoreStep {
     pub outcome: Option<Restored>,
 }
 
+/// A file of several blocks that is being written.
 pub(super) struct LargeExtraction {
     pub member: Member,
     pub history: NameHistory,
+    /// The collector writes its blocks, because a worker could come before the file is begun.
     pub is_in_order: bool,
-    /// Unset if it could not be begun.
+    /// This stays unset if the file could not be begun.
     pub file: OnceLock<LargeFile>,
     pub failure: Mutex<Option<NoticeKind>>,
-    /// Kept only if it is shared.
+    /// These are kept only if the file is shared.
     pub extents: Mutex<Vec<Extent>>,
 }
 
@@ -99,9 +112,12 @@ impl<'a> Extraction<'a> {
             steps.push(RestoreStep { history: preparer.names.take(member, self.path(member)), outcome: None });
         }
         members.truncate(steps.len());
-        let is_in_order = preparer.names.is_contested;
+        let wait = steps.iter().map(|step| step.history.wait).max().unwrap_or(Wait::No);
+        let (is_in_order, is_barrier) = (wait >= Wait::Barrier, wait == Wait::Barrier);
         let mut placer = Placer { extraction: self, restorer: &mut preparer.restorer };
-        for (member, step) in members.iter().zip(&mut steps).filter(|_| !is_in_order) {
+        for (member, step) in
+            members.iter().zip(&mut steps).filter(|(_, step)| !is_in_order && step.history.wait == Wait::No)
+        {
             if !member.entry().is_file() && member.row.origin.is_none() && member.uncertainty.is_none() {
                 step.outcome = Some(placer.without_content(member, EntryPath::fresh(self.path(member))));
             }
@@ -111,8 +127,35 @@ impl<'a> Extraction<'a> {
             stop,
             open: None,
             is_in_order,
+            is_barrier,
             notices: std::mem::take(&mut preparer.restorer.notices),
         })
+    }
+
+    /// For every record that is not a group.
+    fn prepare_large(&self, preparer: &mut Preparer<'a>, record: &mut Record) -> Result<RecordSteps> {
+        let mut open = preparer.open.clone();
+        let is_barrier = match (record, &open) {
+            (Record::Open(member), _) => {
+                self.prepare_open(preparer, member)?;
+                open = preparer.open.clone();
+                // The collector begins the file, and the workers must not get its blocks before that.
+                open.as_ref().is_some_and(|open| open.history.wait != Wait::No && !open.is_in_order)
+            }
+            (Record::Piece(block), Some(open)) => {
+                let size = block.place.data().end.saturating_sub(open.member.data_offset);
+                preparer.quota.check(open.member.entry(), size).map(|()| false)?
+            }
+            (Record::Closed(member), Some(open)) => {
+                preparer.quota.close(member.entry())?;
+                preparer.names.close(member, self.path(member));
+                preparer.open = None;
+                open.history.wait == Wait::Barrier
+            }
+            _ => false,
+        };
+        let notices = mem::take(&mut preparer.restorer.notices);
+        Ok(RecordSteps { open, is_barrier, notices, ..RecordSteps::default() })
     }
 
     fn prepare_open(&self, preparer: &mut Preparer<'a>, member: &mut Member) -> Result<()> {
@@ -122,12 +165,15 @@ impl<'a> Extraction<'a> {
             return Ok(());
         };
         preparer.quota.open(member.entry(), path)?;
-        let (history, is_in_order) = (preparer.names.take(member, path), preparer.names.is_contested);
+        let history = preparer.names.take(member, path);
+        // A file that was stored from a stream has size 0 here, and may be of any length.
+        let is_short = (1..MIN_BLOCKS_FOR_BARRIER * self.block_size as u64).contains(&member.entry().size);
+        let is_in_order = history.wait != Wait::No && is_short;
         let (file, failure, extents) = Default::default();
         let open = LargeExtraction { member: member.clone(), history, is_in_order, file, failure, extents };
-        if !is_in_order {
+        if open.history.wait == Wait::No {
             open.begin(&mut preparer.restorer, EntryPath::fresh(path));
-            // Its blocks then need no decoding.
+            // If the file cannot be made, its blocks need no decoding.
             member.is_selected = open.file.get().is_some();
         }
         preparer.open = Some(Arc::new(open));
@@ -142,22 +188,22 @@ impl<'a> Consumer for Extraction<'a> {
     const ACTIVITY: Activity = Activity::Write;
 
     fn prepare(&self, preparer: &mut Preparer<'a>, record: &mut Record) -> Result<RecordSteps> {
-        match (&mut *record, preparer.open.clone()) {
-            _ if preparer.has_stopped => return Err(Error::Cancelled),
-            (Record::Group(members, _), _) => return self.prepare_group(preparer, members),
-            (Record::Open(member), _) => self.prepare_open(preparer, member)?,
-            (Record::Piece(block), Some(open)) => {
-                let size = block.place.data().end.saturating_sub(open.member.data_offset);
-                preparer.quota.check(open.member.entry(), size)?;
-            }
-            (Record::Closed(member), Some(_)) => {
-                preparer.quota.close(member.entry())?;
-                preparer.names.close(member, self.path(member));
-            }
-            _ => {}
+        if preparer.has_stopped {
+            return Err(Error::Cancelled);
         }
-        let open = if matches!(record, Record::Closed(_)) { preparer.open.take() } else { preparer.open.clone() };
-        Ok(RecordSteps { open, ..RecordSteps::default() })
+        if preparer.follows_barrier {
+            preparer.restorer = Restorer::new(self.destination);
+        }
+        let steps = match record {
+            Record::Group(members, _) => self.prepare_group(preparer, members)?,
+            _ => self.prepare_large(preparer, record)?,
+        };
+        preparer.follows_barrier = steps.is_barrier;
+        Ok(steps)
+    }
+
+    fn is_barrier(steps: &RecordSteps) -> bool {
+        steps.is_barrier
     }
 
     fn consume(&self, record: &Record, extra: &mut RecordSteps, block: Option<(BlockPlace, &[u8])>) {
@@ -168,7 +214,11 @@ impl<'a> Consumer for Extraction<'a> {
                 let mut placer = Placer { extraction: self, restorer: &mut restorer };
                 for (member, step) in members.iter().zip(&mut extra.steps) {
                     let is_usable = member.uncertainty.is_none() && member.entry().state != FileState::Incomplete;
-                    if step.outcome.is_none() && is_usable && self.destination.may_go_on() {
+                    if step.outcome.is_none()
+                        && step.history.wait == Wait::No
+                        && is_usable
+                        && self.destination.may_go_on()
+                    {
                         step.outcome =
                             placer.with_what_is_at_hand(member, EntryPath::fresh(self.path(member)), block, false);
                     }

@@ -7,14 +7,12 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::scratch::Scratch;
 use crate::api::setting::SPOOL_DATA;
 use crate::api::{IoContext, Result};
 use crate::codec::CpuEngine;
-use crate::format::index::{BlockPlace, blocks_holding};
-use crate::frames::block::BlockHead;
+use crate::format::index::BlockPlace;
 use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
 use crate::storage::FileStorage;

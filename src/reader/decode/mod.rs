@@ -7,6 +7,7 @@ pub(crate) mod task;
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::catalog::index::Index;
 use super::content::earlier_blocks::EarlierBlocks;
@@ -17,6 +18,7 @@ use super::records::record::Member;
 use super::select::Selection;
 use crate::api::path::stored_name;
 use crate::api::{Notice, ReadOptions, Result, Summary, survive};
+use crate::engine::Engine;
 use crate::engine::workload::Workload;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::{self, JobResources};
@@ -36,7 +38,7 @@ pub(crate) enum Rereads {
 /// A job that has its archive and its hardware, and has read no entry yet.
 pub(crate) struct ReadJob<'a> {
     pub source: FrameReader<'a>,
-    pub resources: JobResources,
+    pub resources: Arc<JobResources>,
     options: &'a ReadOptions,
     pub selection: Selection,
     /// If this is set, it guides the job, which then sees only the damage in what it needs.
@@ -50,8 +52,8 @@ pub(crate) struct ReadJob<'a> {
 
 impl<'a> ReadJob<'a> {
     /// A job on the whole archive scans it, so that all its damage is found. A job on a part uses the index.
-    pub fn open(input: Input<'a>, options: &'a ReadOptions) -> Result<Self> {
-        let mut job = Self::without_index(input, options, Selection::new(options)?)?;
+    pub fn open(engine: &Engine, input: Input<'a>, options: &'a ReadOptions) -> Result<Self> {
+        let mut job = Self::without_index(engine, input, options, Selection::new(options)?)?;
         if job.selection.is_partial() {
             job.use_index()?;
         }
@@ -60,8 +62,8 @@ impl<'a> ReadJob<'a> {
 
     /// A job on the last entry with one path. It reads only the pages of the index that may hold that path, and scans
     /// the archive if one of those is damaged.
-    pub fn of_file(input: Input<'a>, options: &'a ReadOptions, path: &Path) -> Result<Self> {
-        let mut job = Self::without_index(input, options, Selection::exactly(path.into()))?;
+    pub fn of_file(engine: &Engine, input: Input<'a>, options: &'a ReadOptions, path: &Path) -> Result<Self> {
+        let mut job = Self::without_index(engine, input, options, Selection::exactly(path.into()))?;
         let look_up = |index: Index| Ok((index.find(&job.source, &stored_name(path))?, Some(index)));
         if !job.source.is_stream()
             && let Ok(found) = survive(Index::open(&job.source).and_then(look_up))?
@@ -71,13 +73,15 @@ impl<'a> ReadJob<'a> {
         Ok(job)
     }
 
-    fn without_index(input: Input<'a>, options: &'a ReadOptions, selection: Selection) -> Result<Self> {
+    fn without_index(
+        engine: &Engine,
+        input: Input<'a>,
+        options: &'a ReadOptions,
+        selection: Selection,
+    ) -> Result<Self> {
         let source = FrameReader::open(input, options)?;
-        let resources = JobResources::open(
-            options.engine,
-            Workload::Decode { block_size: source.header.block_size },
-            &source.control,
-        )?;
+        let resources =
+            JobResources::open(engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
         resources.named_device()?;
         Ok(Self {
             source,
@@ -132,8 +136,8 @@ impl<'a> ReadJob<'a> {
         };
         let ((collected, verdict, has_ended), usage) = pipeline::run(
             &resources,
-            &DecodeWork { source: &source, index: index.as_ref(), consumer },
-            |feed| producer.run(records, feed, |record| consumer.prepare(&mut preparer, record)),
+            DecodeWork { source: &source, index: index.as_ref(), consumer },
+            |feed| producer.run(records, feed, (consumer, &mut preparer)),
             |results| {
                 let mut notify = |notice| notify(notice);
                 let mut decoded = Decoded {

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use super::Rereads;
-use super::task::DecodeTask;
-use crate::api::Result;
-use crate::api::survive;
+use super::task::{Consumer, DecodeTask};
+use crate::api::{Result, survive};
 use crate::engine::slot::Slot;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Feed;
@@ -33,15 +32,16 @@ pub(super) struct OpenSelection {
 }
 
 impl Producer<'_> {
-    pub fn run<Extra>(
+    pub fn run<C: Consumer>(
         &mut self,
         mut records: Records,
-        mut feed: Feed<DecodeTask<Extra>>,
-        mut prepare: impl FnMut(&mut Record) -> Result<Extra>,
+        feed: &mut Feed<DecodeTask<C::Extra>>,
+        (consumer, preparer): (&C, &mut C::Preparer),
     ) -> Result<()> {
         while let Some(mut record) = records.next()? {
             let shared_files = self.select(&mut record);
-            let extra = prepare(&mut record)?;
+            let extra = consumer.prepare(preparer, &mut record)?;
+            let is_barrier = C::is_barrier(&extra);
             let is_wanted = self.wants_block(&record);
             let may_be_reread = match self.rereads {
                 Rereads::Nothing => false,
@@ -60,6 +60,9 @@ impl Producer<'_> {
                 task.damage = survive(head.read_body(self.source, slot.resize(head.body_size())))?.err();
             }
             feed.submit(task, slot)?;
+            if is_barrier {
+                feed.wait_until_idle()?;
+            }
             if closes_file {
                 feed.end_file()?;
             }

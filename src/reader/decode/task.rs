@@ -23,6 +23,11 @@ pub(crate) trait Consumer: Sync {
         Ok(Self::Extra::default())
     }
 
+    /// Whether the collector must be done with this record before the next one is prepared.
+    fn is_barrier(_extra: &Self::Extra) -> bool {
+        false
+    }
+
     /// Runs on any thread. `block` is the record's, if that was wanted and has passed its checks.
     fn consume(&self, _record: &Record, _extra: &mut Self::Extra, _block: Option<(BlockPlace, &[u8])>) {}
 }

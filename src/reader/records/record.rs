@@ -151,7 +151,11 @@ pub(crate) struct Inode(usize);
 impl Inode {
     /// `None` if the archive has no other name for it.
     pub fn of(member: &Member) -> Option<Self> {
-        member.inode.as_ref().map(|original| Self(Arc::as_ptr(original).addr()))
+        member.inode.as_ref().map(Self::at)
+    }
+
+    pub fn at(original: &Arc<Original>) -> Self {
+        Self(Arc::as_ptr(original).addr())
     }
 }
 

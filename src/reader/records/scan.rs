@@ -12,11 +12,10 @@ use crate::format::closing::Closing;
 use crate::format::entries::{EntryTable, Position};
 use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::{self, Header};
-use crate::format::identity::{FrameLog, Identity};
+use crate::format::identity::Identity;
 use crate::format::{Flaw, MAX_DATA_SIZE, require};
 use crate::frames::block::BlockHead;
 use crate::frames::cursor::FrameCursor;
-use crate::frames::identity;
 use crate::frames::reader::FrameReader;
 
 pub(super) const OUT_OF_ORDER: Flaw = Flaw("a frame is out of order");

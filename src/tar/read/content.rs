@@ -9,7 +9,7 @@ use super::memory::TarMemory;
 use crate::api::{Damage, Error, Result};
 use crate::storage::input::fill;
 use crate::sys::file::holes;
-use crate::writer::plan::SequentialContent;
+use crate::writer::content::SequentialContent;
 
 pub(super) const CUT_SHORT: &str = "the tar is cut short";
 /// A member's headers and map may always take this much, which is enough for all but odd ones.

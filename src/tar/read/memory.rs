@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::api::{CreateOptions, Error, Result, escaped};
+use crate::api::{Compression, Error, Result, escaped};
 use crate::engine::workload::Workload;
 use crate::pipeline::Budget;
 
@@ -18,9 +18,9 @@ pub(crate) struct TarMemory {
 }
 
 impl TarMemory {
-    pub fn of(options: &CreateOptions) -> Result<Self> {
-        let engines_minimum = Budget::least(Workload::Encode(options.compression), options.engine.memory)?;
-        Ok(Self { limit: Budget::limit(options.engine.memory).max(engines_minimum), engines_minimum, reserved: None })
+    pub fn of(compression: Compression, cap: Option<u64>) -> Result<Self> {
+        let engines_minimum = Budget::least(Workload::Encode(compression), cap)?;
+        Ok(Self { limit: Budget::limit(cap).max(engines_minimum), engines_minimum, reserved: None })
     }
 
     /// Returns the engines' share. The reader holds `size` bytes, which have passed `check`.

@@ -149,7 +149,7 @@ struct Recent {
 }
 
 fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> {
-    walker.control.check()?;
+    walker.resources.control.check()?;
     if path.as_os_str().is_empty() {
         return Err(Error::Usage("a path is empty".into()));
     }
@@ -184,7 +184,7 @@ fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> 
     let admitted = walker.admit(item, &mut tree);
     let caution = admitted.filter(|item| is_link_to_directory(item, parent)).map(|_| Caution::LinkToDirectory);
     let directory = admitted.filter(|item| recurses && item.is_directory()).map(|item| item.status.id);
-    walker.control.count_entries(tree.items.len());
+    walker.resources.control.count_entries(tree.items.len());
     Ok(Root { source, name, tree, directory, caution })
 }
 

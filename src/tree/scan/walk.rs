@@ -9,14 +9,15 @@ use super::gitignore::Rules;
 use super::item::{Folder, Item};
 use super::lister::Lister;
 use crate::api::path::{join, means_directory};
-use crate::api::{Control, EntryKind, Notice, NoticeKind, Result, WalkOptions};
+use crate::api::{EntryKind, Notice, NoticeKind, Result, WalkOptions};
 use crate::format::row::MAX_PATH_SIZE;
 use crate::patterns::Patterns;
+use crate::pipeline::JobResources;
 use crate::storage::output_files::Exclusions;
 use crate::sys::file::DIRECTORY_HANDLE;
 use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::status::FileId;
-use crate::sys::threads::{locked, parallel_map};
+use crate::sys::threads::locked;
 
 #[derive(Default)]
 pub(crate) struct Tree {
@@ -33,8 +34,7 @@ pub(crate) struct Walker<'a> {
     pub options: &'a WalkOptions,
     pub excludes: Patterns,
     pub exclusions: Exclusions,
-    pub threads: usize,
-    pub control: &'a Control,
+    pub resources: &'a JobResources,
 }
 
 /// A directory to list.
@@ -69,13 +69,13 @@ impl Walker<'_> {
         // The listers outlast a level, so that a deep tree's next level is opened from near by.
         let listers = Mutex::new(Vec::new());
         while !level.is_empty() {
-            let listed = parallel_map(self.threads, &level, |(), visit| {
+            let listed = self.resources.map(&level, |(), visit| {
                 let mut lister = locked(&listers).pop().unwrap_or_default();
                 let listing = self.list(visit, &mut lister);
                 locked(&listers).push(lister);
                 listing
             });
-            self.control.check()?;
+            self.resources.control.check()?;
             on_found(&mut listed.iter().flat_map(|listing| &listing.found.items));
             let next_level_start = listings.len() + level.len();
             level.clear();
@@ -90,20 +90,24 @@ impl Walker<'_> {
     /// Reads the extended attributes of the items that `may_have_any`.
     pub fn add_attributes(&self, tree: &mut Tree, may_have_any: impl Fn(usize) -> bool) -> Result<()> {
         let numbers = Vec::from_iter((0..tree.items.len()).filter(|&number| may_have_any(number)));
-        let found = parallel_map(self.threads, &numbers, |(opener, last), &number| {
-            if self.control.is_cancelled() { (None, Ok(())) } else { tree.items[number].find_attributes(opener, last) }
+        let found = self.resources.map(&numbers, |(opener, last), &number| {
+            if self.resources.control.is_cancelled() {
+                (None, Ok(()))
+            } else {
+                tree.items[number].find_attributes(opener, last)
+            }
         });
         for (number, (attributes, outcome)) in numbers.into_iter().zip(found) {
             let item = &mut tree.items[number];
             item.attributes = attributes;
             tree.notices.extend(outcome.err().map(|error| item.notice(NoticeKind::AttributesLeftOut(error))));
         }
-        self.control.check()
+        self.resources.control.check()
     }
 
     fn list(&self, visit: &Visit, lister: &mut Lister) -> Listing {
         let mut listing = Listing::default();
-        let (parent, leaves) = match self.control.check().map(|()| lister.list(&visit.folder)) {
+        let (parent, leaves) = match self.resources.control.check().map(|()| lister.list(&visit.folder)) {
             Ok(Ok(read)) => read,
             Ok(Err(error)) => {
                 listing.found.notices.push(Notice::new(&visit.folder.source, NoticeKind::Unlistable(error)));
@@ -116,7 +120,7 @@ impl Walker<'_> {
             rules.read_own(parent.as_fd(), &visit.folder.source, &mut listing.found.notices);
         }
         listing.found.items.reserve_exact(leaves.len());
-        for leaf in leaves.iter().take_while(|_| !self.control.is_cancelled()) {
+        for leaf in leaves.iter().take_while(|_| !self.resources.control.is_cancelled()) {
             let found = Item::find(parent.as_fd(), &visit.folder, leaf, self.options.dereference);
             let is_directory = found.as_ref().is_ok_and(Item::is_directory);
             let name = (!self.excludes.is_empty()).then(|| join(&visit.folder.name, leaf));
@@ -134,7 +138,7 @@ impl Walker<'_> {
                 }
             }
         }
-        self.control.count_entries(listing.found.items.len());
+        self.resources.control.count_entries(listing.found.items.len());
         listing
     }
 

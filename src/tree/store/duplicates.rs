@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use blake3::{Hash, Hasher};
+use blake3::Hash;
 
 use super::hard_links;
 use crate::api::{Control, CreateOptions, Result};
@@ -19,13 +19,12 @@ use crate::codec::block_size_of;
 use crate::format::row::Origin;
 use crate::pipeline::JobResources;
 use crate::sys::file::holes;
-use crate::sys::threads::parallel_map;
 use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::same_file::InodeNumbers;
 use crate::tree::scan::source_file::SourceFile;
+use crate::writer::content::PieceHashes;
+use crate::writer::entries::MIN_DUPLICATE;
 
-/// Below this, a second look at a file costs more than its copy does.
-pub(crate) const MIN_DUPLICATE: u64 = 256;
 /// A file up to this size is its own sample.
 const WHOLE_SAMPLE: usize = 4096;
 const SAMPLE_SIZE: usize = 256;
@@ -71,21 +70,6 @@ impl Relations {
     }
 }
 
-/// The hash of a file larger than a block: that of its trimmed pieces, so holes cost nothing.
-#[derive(Default)]
-pub(crate) struct PieceHashes(Hasher);
-
-impl PieceHashes {
-    pub fn add(&mut self, offset: u64, piece: Hash) {
-        self.0.update(&offset.to_le_bytes()).update(piece.as_bytes());
-    }
-
-    pub fn finish(mut self, size: u64) -> Hash {
-        // Keeps these hashes apart from those of small files.
-        blake3::derive_key("warpack file of pieces", self.0.update(&size.to_le_bytes()).finalize().as_bytes()).into()
-    }
-}
-
 pub(super) fn find(items: &[Item], options: &CreateOptions, resources: &JobResources) -> Result<Relations> {
     let mut relations =
         Relations { relations: items.iter().map(|_| None).collect(), is_bare: vec![false; items.len()] };
@@ -96,8 +80,7 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, resources: &JobResou
     };
     if options.reproducible.is_none() {
         let hash_files = |numbers: &[usize]| {
-            let hashes =
-                parallel_map(resources.threads, numbers, |(opener, buffer), &number| hash_file(opener, buffer, number));
+            let hashes = resources.map(numbers, |(opener, buffer), &number| hash_file(opener, buffer, number));
             control.check().map(|()| hashes)
         };
         for (first, further) in hard_links::find(items, hash_files)? {
@@ -156,7 +139,7 @@ fn narrow<Key: Ord, Finer: Send>(
     drop(keyed);
     // In the walk's order, neighbours share a directory.
     numbers.sort_unstable();
-    let finer = parallel_map(resources.threads, &numbers, |(opener, buffer), &number| {
+    let finer = resources.map(&numbers, |(opener, buffer), &number| {
         resources.control.check().ok().and_then(|()| Some((finer_key(opener, buffer, number)?, number)))
     });
     resources.control.check().map(|()| finer.into_iter().flatten().collect())

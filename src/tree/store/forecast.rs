@@ -8,7 +8,6 @@ use crate::api::Compression;
 use crate::codec::{CpuEngine, SLACK, lz};
 use crate::pipeline::JobResources;
 use crate::sys::file::status::FileId;
-use crate::sys::threads::parallel_map;
 use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::source_file::SourceFile;
 
@@ -47,13 +46,13 @@ impl<'a> Forecast<'a> {
             let samples = (bytes / SAMPLE_SIZE as u64).try_into().unwrap_or(u32::MAX);
             self.time = self.time.saturating_add(self.time_per_sample(&files, size).saturating_mul(samples));
             self.bytes = self.bytes.saturating_add(bytes);
-            self.resources.foresee(self.time, self.bytes);
+            self.resources.note_forecast(self.time, self.bytes);
         }
     }
 
     fn time_per_sample(&self, files: &[&Item], size: u64) -> Duration {
         let places = Vec::from_iter((0..SAMPLES).map(|number| size / (2 * SAMPLES) * (2 * number + 1)));
-        let mut times = parallel_map(self.resources.threads, &places, |engine, &place| {
+        let mut times = self.resources.map(&places, |engine, &place| {
             let sample = read_sample(files, place);
             // Files this small cost more to open than to code.
             if sample.len() < SAMPLE_SIZE / 2 {

@@ -1,13 +1,13 @@
-//! Plans the files that a walk has found.
+//! Gives the writer the files that a walk has found.
 
-pub(crate) mod duplicates;
+mod content;
+mod duplicates;
 pub(crate) mod forecast;
 mod hard_links;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
-use std::{io, mem};
+use std::sync::Arc;
 
 use super::accounts::Accounts;
 use super::scan::item::{FolderOpener, Item};
@@ -20,15 +20,16 @@ use crate::format::row::Origin;
 use crate::patterns::Patterns;
 use crate::pipeline::JobResources;
 use crate::storage::output_files::Exclusions;
-use crate::sys::threads::locked;
-use crate::writer::plan::{BlockPlanner, SequentialContent};
-use crate::writer::task::{FileEnd, PendingEntry, Piece, ReadTrouble};
+use crate::writer::content::ReadTrouble;
+use crate::writer::plan::BlockPlanner;
+use crate::writer::task::{FileEnd, PendingEntry, Piece};
+use content::InOrder;
 use duplicates::Relations;
 
 /// A file with this much in holes is marked hollow.
 pub(crate) const HOLLOW: u64 = 1 << 30;
 
-/// All that some paths stand for, and how it is related.
+/// All the files that some paths stand for, and which of them are hard links or duplicates of others.
 pub(crate) struct SourceSet {
     pub tree: Tree,
     relations: Relations,
@@ -46,8 +47,7 @@ impl SourceSet {
             options: &options.walk,
             excludes: Patterns::new(&options.walk.exclude)?,
             exclusions: exclusions.clone(),
-            threads: resources.threads,
-            control: &resources.control,
+            resources,
         };
         let mut tree = roots::gather(&walker, paths, on_found)?;
         exclusions.check_sources(&tree, paths, options)?;
@@ -58,7 +58,7 @@ impl SourceSet {
         Ok(Self { tree, relations })
     }
 
-    /// That of the files that `count` and have data of their own.
+    /// The total size of the files that have data of their own, among those that `counts` picks.
     pub fn data_size(&self, counts: impl Fn(&Item) -> bool) -> u64 {
         let files = self
             .tree
@@ -70,20 +70,20 @@ impl SourceSet {
     }
 }
 
-pub(crate) struct TreeWriter<'a, 'b> {
-    planner: &'a mut BlockPlanner<'b>,
+pub(crate) struct TreeWriter<'a> {
+    planner: &'a mut BlockPlanner<Item>,
     options: &'a CreateOptions,
     accounts: Accounts,
     opener: FolderOpener,
 }
 
-impl<'a, 'b> TreeWriter<'a, 'b> {
-    pub fn new(planner: &'a mut BlockPlanner<'b>, options: &'a CreateOptions) -> Self {
+impl<'a> TreeWriter<'a> {
+    pub fn new(planner: &'a mut BlockPlanner<Item>, options: &'a CreateOptions) -> Self {
         Self { planner, options, accounts: Accounts::default(), opener: FolderOpener::default() }
     }
 
-    /// The collector puts into `stale` the files that were not as the survey saw them.
-    pub fn add(mut self, SourceSet { tree, relations }: SourceSet, stale: &Mutex<Vec<Item>>) -> Result<()> {
+    /// Files that have changed since the walk are added last, as they are then.
+    pub fn add(mut self, SourceSet { tree, relations }: SourceSet) -> Result<()> {
         tree.notices.into_iter().try_for_each(|notice| self.planner.notify(notice))?;
         let first_label = self.planner.next_label;
         for (item, relation) in tree.items.into_iter().zip(relations.into_each()) {
@@ -98,9 +98,7 @@ impl<'a, 'b> TreeWriter<'a, 'b> {
                 self.add_as_it_is_now(pending)?;
             }
         }
-        self.planner.end_group()?;
-        self.planner.feed.wait_until_idle()?;
-        let stale = mem::take(&mut *locked(stale));
+        let stale = self.planner.take_stale()?;
         self.add_again(stale)
     }
 
@@ -124,14 +122,14 @@ impl<'a, 'b> TreeWriter<'a, 'b> {
         Ok(())
     }
 
-    fn pending(&mut self, item: Item) -> PendingEntry {
+    fn pending(&mut self, item: Item) -> PendingEntry<Item> {
         let pending = self.planner.pending(item.to_entry(&mut self.accounts));
-        PendingEntry { item: Some(item), ..pending }
+        PendingEntry { source: Some(item), ..pending }
     }
 
     /// Goes by the file's status at opening. Returns whether other names may still refer to it.
-    fn add_as_it_is_now(&mut self, mut pending: PendingEntry) -> Result<bool> {
-        let Some(item) = &mut pending.item else { return Ok(false) };
+    fn add_as_it_is_now(&mut self, mut pending: PendingEntry<Item>) -> Result<bool> {
+        let Some(item) = &mut pending.source else { return Ok(false) };
         let source = match SourceFile::open_afresh(&mut self.opener, item, !self.options.no_mmap) {
             Ok(source) => source,
             Err(error) => return self.planner.notify(item.notice(NoticeKind::Unreadable(error))).map(|()| false),
@@ -158,39 +156,15 @@ impl<'a, 'b> TreeWriter<'a, 'b> {
         Ok(is_shared)
     }
 
-    fn add_large(&mut self, pending: PendingEntry, source: SourceFile) -> Result<()> {
+    fn add_large(&mut self, pending: PendingEntry<Item>, source: SourceFile) -> Result<()> {
         let (source, is_hashed, file_size) = (Arc::new(source), pending.expected.is_some(), pending.row.entry.size);
         self.planner.begin_open(pending)?;
         for part in source.pieces(self.planner.block_size) {
             let (offset, size) = (part.start, (part.end - part.start) as usize);
-            let piece = Piece { source: Some(Arc::clone(&source)), offset, size, is_hashed, hash: None, error: None };
+            let piece = Piece { source: Some(source.clone()), offset, size, is_hashed, hash: None, error: None };
             let slot = self.planner.feed.slot()?;
             self.planner.add_piece(piece, slot)?;
         }
         self.planner.end_open(FileEnd { size: file_size, source: Some(source), trouble: None })
-    }
-}
-
-/// Reads a file up to its size, or to its end if that is 0, as it is under `/proc`.
-struct InOrder {
-    source: SourceFile,
-    offset: u64,
-    error: Option<io::Error>,
-}
-
-impl SequentialContent for InOrder {
-    fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
-        let left = match self.source.expected.size {
-            // An ordinary file that has begun to grow might never end.
-            0 if self.offset > 0 && self.source.has_changed() => 0,
-            0 => u64::MAX,
-            size => size - self.offset,
-        };
-        let wanted = left.min(out.len() as u64) as usize;
-        let outcome = self.source.read(self.offset, &mut out[..wanted]);
-        let was_cut = outcome.size < wanted && left != u64::MAX && self.source.has_changed();
-        self.offset += outcome.size as u64;
-        self.error = outcome.error.or_else(|| was_cut.then(ReadTrouble::shrank));
-        Ok(outcome.size)
     }
 }

@@ -1,0 +1,161 @@
+//! Adds entries to an archive one by one, and remembers those that later links and duplicates may refer to.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use blake3::Hash;
+
+use super::content::{ContentSource, SequentialContent};
+use super::plan::BlockPlanner;
+use super::task::PendingEntry;
+use crate::api::path::{NameHash, stored_name};
+use crate::api::{CreateOptions, Entry, Error, FileState, Result};
+use crate::format::Flaw;
+use crate::format::row::{self, Origin};
+use crate::pipeline::JobResources;
+
+/// A smaller file is not checked for duplicates, because storing it again costs less.
+pub(crate) const MIN_DUPLICATE: u64 = 256;
+
+pub(crate) struct EntryWriter<S> {
+    pub planner: BlockPlanner<S>,
+    pub options: Arc<CreateOptions>,
+    pub resources: Arc<JobResources>,
+    known: Known,
+    /// A failure may have left a file half added.
+    has_failed: bool,
+}
+
+impl<S: ContentSource> EntryWriter<S> {
+    pub(super) fn new(planner: BlockPlanner<S>, options: Arc<CreateOptions>, resources: Arc<JobResources>) -> Self {
+        Self { planner, options, resources, known: Known::default(), has_failed: false }
+    }
+
+    /// Adds no more. The archive is finished if `outcome` is a success and no entry has failed.
+    pub fn end(mut self, outcome: Result<()>) {
+        let outcome = outcome.and_then(|()| self.guarded(|writer| writer.planner.end_group()));
+        self.planner.feed.end(outcome);
+    }
+
+    /// Notes that entries with these paths are being added through the planner, so that nothing refers to the earlier
+    /// entries that they replace.
+    pub fn forget(&mut self, paths: impl Iterator<Item = Vec<u8>>) {
+        if !self.known.names.is_empty() {
+            paths.for_each(|path| _ = self.known.names.remove(&NameHash::of(&path)));
+        }
+    }
+
+    /// Runs a step that may leave an entry half added, after which the archive cannot be finished.
+    pub fn guarded(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.has_failed {
+            return Err(earlier_failure());
+        }
+        add(self).inspect_err(|_| self.has_failed = true)
+    }
+
+    fn pending(&mut self, entry: Entry, text_size: usize) -> (PendingEntry<S>, NameHash) {
+        self.resources.control.count_entries(1);
+        let (name, mut pending) = (NameHash::of(entry.name_bytes()), self.planner.pending(entry));
+        pending.row.is_shared = !pending.row.entry.is_directory();
+        if pending.row.is_shared {
+            self.known.names.insert(name, (pending.label, text_size));
+        } else {
+            self.known.names.remove(&name);
+        }
+        (pending, name)
+    }
+
+    /// `entry` has passed `storable`.
+    pub(crate) fn add_stream(
+        &mut self,
+        entry: Entry,
+        stream: &mut dyn SequentialContent,
+        size: Option<u64>,
+        is_hollow: bool,
+    ) -> Result<()> {
+        let text_size = row::text_size(&entry);
+        let (mut pending, name) = self.pending(entry, text_size);
+        self.guarded(|Self { planner, known, options, .. }| {
+            if !pending.row.entry.is_file() {
+                return planner.add(pending);
+            }
+            // Hard links of any size become copies then, and separate files must look the same.
+            let smallest = if options.reproducible.is_some() { 0 } else { MIN_DUPLICATE };
+            pending.row.is_hollow = is_hollow && options.reproducible.is_none();
+            planner.add_stream(
+                pending,
+                (stream, size),
+                |pending| {
+                    if !options.no_dedup {
+                        known.share(pending, name, smallest)
+                    }
+                },
+                |_| None,
+            )
+        })
+    }
+
+    /// Adds a further name for what is at `target`. False if there is nothing, or only a directory.
+    pub fn add_link(&mut self, entry: Entry, target: &Path) -> Result<bool> {
+        let target = stored_name(target);
+        let Some(&(label, text_size)) = self.known.names.get(&NameHash::of(&target)) else { return Ok(false) };
+        if target != entry.name_bytes() {
+            let (mut pending, _) = self.pending(entry, text_size);
+            pending.row.origin = Some(Origin::Link(label));
+            // The row will get its origin's attributes and target.
+            self.planner.reserve_text(text_size);
+            self.guarded(|writer| writer.planner.add(pending))?;
+        }
+        Ok(true)
+    }
+
+    /// Whether anything but a directory has this name.
+    #[cfg(feature = "tar")]
+    pub(crate) fn has_file(&self, name: NameHash) -> bool {
+        self.known.names.contains_key(&name)
+    }
+
+    #[cfg(feature = "tar")]
+    pub(crate) fn notify(&mut self, notice: crate::api::Notice) -> Result<()> {
+        self.planner.notify(notice)
+    }
+}
+
+/// The entries that later ones may refer to.
+#[derive(Default)]
+struct Known {
+    /// By the hash of each path, the label and the text size of its last entry.
+    names: HashMap<NameHash, (u64, usize)>,
+    /// By the hash of its content, the label and the name of a small file.
+    contents: HashMap<Hash, (u64, NameHash)>,
+}
+
+impl Known {
+    /// Makes a small file refer to an earlier one with its content, unless that has lost its name.
+    fn share<S>(&mut self, pending: &mut PendingEntry<S>, name: NameHash, smallest: u64) {
+        let Some(content) = pending.content.as_ref().filter(|content| content.len() as u64 >= smallest) else {
+            return;
+        };
+        let first = self.contents.entry(blake3::hash(content)).or_insert((pending.label, name));
+        if first.0 != pending.label && self.names.get(&first.1).is_some_and(|holder| holder.0 == first.0) {
+            (pending.row.origin, pending.content) = (Some(Origin::Copy(first.0)), None);
+        } else {
+            *first = (pending.label, name);
+        }
+    }
+}
+
+/// Gives an entry from outside the form that the format demands.
+pub(crate) fn storable(mut entry: Entry) -> Result<Entry, Flaw> {
+    entry.name = OsString::from_vec(stored_name(entry.path()));
+    (entry.size, entry.state, entry.hard_link) = (0, FileState::Whole, None);
+    entry.attributes.sort();
+    row::check_limits(&entry).map(|()| entry)
+}
+
+pub(crate) fn earlier_failure() -> Error {
+    Error::Usage("an earlier entry failed, so the archive cannot be finished".into())
+}

@@ -1,0 +1,77 @@
+//! Sets up the writing of one archive: its hardware, its pipeline and its frames.
+
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex};
+
+use super::archive::ArchiveWriter;
+use super::collect::FrameCollector;
+use super::content::ContentSource;
+use super::entries::EntryWriter;
+use super::plan::BlockPlanner;
+use super::task::EncodeWork;
+use crate::api::{Control, CreateOptions, IoContext, Notice, Result, Summary};
+use crate::codec::block_size_of;
+use crate::engine::Engine;
+use crate::engine::workload::Workload;
+use crate::format::header::Header;
+use crate::frames::writer::FrameWriter;
+use crate::pipeline::{JobResources, Pipeline};
+use crate::storage::Sink;
+use crate::storage::output::Target;
+
+/// A job that has its output and its hardware, and has written nothing yet.
+pub(crate) struct WriteJob<K> {
+    pub target: Target<K>,
+    pub resources: Arc<JobResources>,
+    pub options: Arc<CreateOptions>,
+}
+
+impl<K: Sink> WriteJob<K> {
+    pub fn open(engine: &Engine, target: Target<K>, options: &CreateOptions, control: &Control) -> Result<Self> {
+        let resources = JobResources::open(engine, Workload::Encode(options.compression), control)?;
+        let options = CreateOptions { no_mmap: options.no_mmap || !resources.mapping_pays(), ..options.clone() };
+        Ok(Self { target, resources, options: Arc::new(options) })
+    }
+
+    /// Splits the job into its two ends, which must run on different threads. `traits` are bits of the header.
+    pub fn split<S: ContentSource>(self, traits: u32) -> Result<(EntryWriter<S>, WriteBackEnd<K, S>)> {
+        let Self { mut target, resources, options } = self;
+        let traits = traits
+            | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
+            | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
+        let header = Header::new(block_size_of(options.compression), traits);
+        let (pipeline, feed) = Pipeline::new(&resources, EncodeWork(Arc::clone(&options), PhantomData))?;
+        target.sink.prepare(resources.threads, resources.spare_bytes);
+        let stale = Arc::default();
+        let planner = BlockPlanner::new(feed, header.block_size, Arc::clone(&stale));
+        let entries = EntryWriter::new(planner, Arc::clone(&options), resources);
+        Ok((entries, WriteBackEnd { target, pipeline, header, options, stale }))
+    }
+}
+
+/// The end of a job that encodes the blocks and writes the frames.
+pub(crate) struct WriteBackEnd<K, S: ContentSource> {
+    target: Target<K>,
+    pipeline: Pipeline<EncodeWork<S>>,
+    header: Header,
+    options: Arc<CreateOptions>,
+    stale: Arc<Mutex<Vec<S>>>,
+}
+
+impl<K: Sink, S: ContentSource> WriteBackEnd<K, S> {
+    /// Writes until the `EntryWriter` has ended, and commits the sink. `produce` runs on a thread of its own.
+    pub fn run(self, produce: impl FnOnce() + Send, notify: &mut dyn FnMut(Notice)) -> Result<(Summary, K)> {
+        let Self { mut target, pipeline, header, options, stale } = self;
+        let ((trailer, data_size), usage) = pipeline.run(produce, |mut results| {
+            let writer = ArchiveWriter::new(FrameWriter::new(&mut target.sink, header));
+            let mut collector = FrameCollector::new(writer, &options, notify, &stale);
+            while let Some(task) = results.next()? {
+                collector.collect(task, &mut results).or_cannot("write", &target.name)?;
+            }
+            collector.writer.finish().or_cannot("write", &target.name)
+        })?;
+        target.commit(options.sync)?;
+        let summary = Summary { entries: trailer.entry_count, data_size, archive_size: trailer.archive_size, usage };
+        Ok((summary, target.sink))
+    }
+}
