@@ -19,7 +19,7 @@ use super::{Error, Result};
 #[derive(Clone, Debug, Default)]
 pub struct Control {
     shared: Arc<ControlState>,
-    /// Ends one job's threads, and leaves the caller's handle fit for another job.
+    /// Stops one job's threads after a failure. Unlike cancelling, it does not affect the handle's later jobs.
     halted: Arc<AtomicBool>,
 }
 
@@ -28,7 +28,7 @@ struct ControlState {
     cancelled: AtomicBool,
     entries: AtomicU64,
     bytes: AtomicU64,
-    /// 0 while unknown.
+    /// This is 0 while the total is unknown.
     total_bytes: AtomicU64,
     temporaries: UnfinishedFiles,
 }
@@ -41,7 +41,7 @@ pub struct Progress {
     pub entries: u64,
     /// The file data handled so far.
     pub bytes: u64,
-    /// What `bytes` will come to, once that is known.
+    /// The final value of `bytes`, once that is known.
     pub total_bytes: Option<u64>,
 }
 
@@ -69,6 +69,7 @@ impl Control {
         Progress { entries: self.shared.entries.load(Relaxed), bytes: self.shared.bytes.load(Relaxed), total_bytes }
     }
 
+    /// Resets the progress, and returns a handle for a new job that can be halted on its own.
     pub(crate) fn begin_job(&self) -> Self {
         let shared = &self.shared;
         [&shared.entries, &shared.bytes, &shared.total_bytes].iter().for_each(|counter| counter.store(0, Relaxed));
@@ -79,7 +80,7 @@ impl Control {
         self.halted.store(true, Relaxed);
     }
 
-    /// Fails once the job is stopping. After a halt, the failure behind it is the one reported.
+    /// Fails once the job is cancelled or halted. After a halt, the job reports the failure that caused it instead.
     pub(crate) fn check(&self) -> Result<()> {
         if self.is_cancelled() || self.halted.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
@@ -92,6 +93,7 @@ impl Control {
         self.shared.entries.fetch_add(count as u64, Relaxed);
     }
 
+    /// Advances the progress to `bytes`, unless it is already further.
     pub(crate) fn reach(&self, bytes: u64) {
         self.shared.bytes.fetch_max(bytes, Relaxed);
     }

@@ -1,4 +1,4 @@
-//! One member of an archive.
+//! Describes one entry of an archive and its metadata.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -9,27 +9,27 @@ use std::sync::Arc;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Entry {
-    // Not a `PathBuf`, which would compare `a//b` and `a/b` as equal.
+    // The name is not a `PathBuf`, which would compare `a//b` and `a/b` as equal.
     pub(crate) name: OsString,
-    /// What it is.
+    /// The entry's type.
     pub kind: EntryKind,
     /// The permission bits, with setuid, setgid and sticky.
     pub mode: u32,
-    /// When it was last modified.
+    /// The time of the last modification.
     pub modified: Timestamp,
     /// The length of a file's content, and 0 for anything else.
     pub size: u64,
     /// How well a file's content was captured.
     pub state: FileState,
-    /// Whose it was, if the archive says.
+    /// The owning user and group, if the archive records them.
     pub owner: Option<Arc<Owner>>,
-    /// Its extended attributes, POSIX ACLs among them, sorted by name.
+    /// The extended attributes, including POSIX ACLs, sorted by name.
     pub attributes: Vec<Attribute>,
     pub(crate) hard_link: Option<Arc<Path>>,
 }
 
 impl Entry {
-    /// An entry with mode 644 or 755, a time of 0, and no owner.
+    /// Makes an entry with mode 644 or 755, a time of 0, and no owner.
     pub fn new(path: impl Into<PathBuf>, kind: EntryKind) -> Self {
         Self {
             name: path.into().into(),
@@ -49,7 +49,7 @@ impl Entry {
         Path::new(&self.name)
     }
 
-    /// If this is a further name of an earlier entry, that entry's path.
+    /// The path of the earlier entry that this one is a hard link to, if it is one.
     pub fn hard_link(&self) -> Option<&Path> {
         self.hard_link.as_deref()
     }
@@ -102,9 +102,9 @@ pub enum EntryKind {
 /// Which device a device node stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct DeviceNumber {
-    /// The driver.
+    /// The major number, which selects the driver.
     pub major: u32,
-    /// The unit.
+    /// The minor number, which selects a device of that driver.
     pub minor: u32,
 }
 
@@ -124,9 +124,9 @@ pub struct Owner {
 /// An extended attribute.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Attribute {
-    /// Its name, with its namespace: `user.comment`.
+    /// The name with its namespace, such as `user.comment`.
     pub name: OsString,
-    /// Its value.
+    /// The value, which may be any bytes.
     pub value: Vec<u8>,
 }
 
@@ -134,12 +134,12 @@ impl Attribute {
     pub(crate) const ACCESS_ACL: &str = "system.posix_acl_access";
     pub(crate) const DEFAULT_ACL: &str = "system.posix_acl_default";
 
-    /// Whether restoring it could hand out rights.
+    /// Whether restoring the attribute could grant privileges.
     pub(crate) fn is_privileged(&self) -> bool {
         [&b"security."[..], b"trusted."].iter().any(|namespace| self.name.as_bytes().starts_with(namespace))
     }
 
-    /// Whether its name is in none of Linux's namespaces, as those from macOS are. Some file systems add their own.
+    /// Whether the name is in none of Linux's namespaces, as names from macOS are. Some file systems add their own.
     pub(crate) fn is_foreign(&self) -> bool {
         let namespaces =
             ["security.", "system.", "trusted.", "user.", "bcachefs.", "btrfs.", "ceph.", "lustre.", "os2."];
@@ -151,12 +151,12 @@ impl Attribute {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum FileState {
-    /// As it was on disk.
+    /// The content is complete, as it was on disk.
     #[default]
     Whole = 0,
-    /// It changed while it was read, so the content may mix two versions.
+    /// The file changed while it was read, so the content may mix two versions.
     Changed = 1,
-    /// Part of it could not be read.
+    /// Part of the file could not be read.
     Incomplete = 2,
 }
 
@@ -165,6 +165,6 @@ pub enum FileState {
 pub struct Timestamp {
     /// Whole seconds, rounded down.
     pub seconds: i64,
-    /// Under one billion.
+    /// The nanoseconds after `seconds`, below one billion.
     pub nanoseconds: u32,
 }

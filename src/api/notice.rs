@@ -1,4 +1,4 @@
-//! What a job reports while it goes on.
+//! Defines the notices that a job reports while it runs.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -6,14 +6,14 @@ use std::{fmt, io};
 
 use super::{Damage, escaped, quoted};
 
-/// More lost ranges than this are only counted in a message.
+/// A message lists at most this many lost ranges, and only counts the rest.
 const MAX_RANGES_SHOWN: usize = 8;
 
 /// Something that happened to one path.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Notice {
-    /// The source path when creating, and the stored path otherwise; or the archive, or a selector.
+    /// The source path when creating, and the stored path otherwise. Some kinds name the archive or a pattern instead.
     pub path: PathBuf,
     /// What happened.
     pub kind: NoticeKind,
@@ -37,43 +37,43 @@ pub enum Severity {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum NoticeKind {
-    /// It could not be read, and is left out.
+    /// The source could not be read, and is left out.
     Unreadable(io::Error),
-    /// It is a directory whose contents could not be listed.
+    /// The directory's contents could not be listed.
     Unlistable(io::Error),
-    /// Reading it failed part of the way.
+    /// Reading the file failed part of the way through.
     ReadFailed(io::Error),
-    /// It is stored without some of its extended attributes, which could not be read or are too large.
+    /// The entry is stored without some of its extended attributes, which could not be read or are too large.
     AttributesLeftOut(io::Error),
-    /// It is left out, for this reason.
+    /// The entry is left out, for this reason.
     Skipped(&'static str),
-    /// It is a socket, which means nothing without its process, so it was left out.
+    /// The source is a socket, which means nothing without its process, so it was left out.
     Socket,
-    /// It is the archive itself, so it was left out.
+    /// The source is the archive itself, so it was left out.
     IsTheArchive,
-    /// It changed while it was read.
+    /// The file changed while it was read.
     Changed,
-    /// The archive holds only part of it.
+    /// The archive holds only part of the file.
     Incomplete,
-    /// Something else has its name at the destination.
+    /// The entry's name already exists at the destination, and the existing file is kept.
     Exists,
-    /// It is not extracted, for this reason.
+    /// The entry is not extracted, for this reason.
     Refused(&'static str),
-    /// It is the first entry restored without something that takes `preserve_all`.
+    /// This is the first entry that has metadata which only `preserve_all` restores.
     NotPreserved,
-    /// It is the first entry with something that the destination cannot hold.
+    /// This is the first entry with the named kind of metadata that the destination cannot hold.
     NotHeld(&'static str, io::Error),
-    /// It could not be written.
+    /// The entry could not be written.
     WriteFailed(io::Error),
     /// This selector matches no entry.
     NoMatch,
-    /// This selector is the path of an entry, but had taken earlier entries of the stream as a glob.
+    /// This selector is the exact path of an entry, but had already matched earlier entries of the stream as a glob.
     AlsoTakenAsGlob,
-    /// This archive is damaged here.
+    /// This archive is damaged at the given place.
     Damaged(Damage),
-    /// Damage has cost it these ranges of bytes. An empty range means that its end is unknown.
+    /// These byte ranges of the file are lost to damage. An empty range means that the file's end is unknown.
     Lost(Vec<Range<u64>>),
-    /// What is left of it was written under this name.
+    /// What is left of the file was written under this name.
     Salvaged(PathBuf),
     /// This tar file has data after its end.
     TrailingData,
@@ -81,15 +81,15 @@ pub enum NoticeKind {
     NoEndMark,
     /// This archive is followed by zeros, which were passed over.
     Padded,
-    /// It is the first entry with an extended attribute of another system, for which Linux has no place.
+    /// This is the first entry with an extended attribute of another system, for which Linux has no place.
     ForeignAttributes,
     /// This given path is a symbolic link to a directory, and only the link is stored.
     LinkNotFollowed,
     /// This given path is left out entirely, because an exclude pattern matches it.
     Excluded,
-    /// From this given path on, not every one that is excluded or stored only as a link is named.
+    /// From this given path on, not every path that is excluded or stored only as a link gets a notice.
     MoreNotNamed,
-    /// This exclude pattern matched nothing, and looks as if it was meant to.
+    /// This exclude pattern matched nothing, and looks like a mistake.
     #[non_exhaustive]
     UnusedPattern {
         /// The pattern that was probably meant.
@@ -97,13 +97,13 @@ pub enum NoticeKind {
     },
     /// This ignore file, or a line of it, cannot be used, so more may be stored than was meant.
     RulesUnusable(io::Error),
-    /// This archive has no entry that is selected, so comparing it has shown nothing.
+    /// No entry of this archive is selected, so the comparison proves nothing.
     NothingCompared,
     /// This archive lies inside a directory that was compared, and would be deleted with it.
     InsideComparedTree,
-    /// It is not removed, as was to be expected, for this reason.
+    /// The source is deliberately not removed, for this reason.
     Left(&'static str),
-    /// It should have been removed, but is not proven to be in the archive, or cannot be unlinked.
+    /// The source should have been removed, but is not proven to be in the archive, or cannot be unlinked.
     NotRemoved(io::Error),
 }
 
@@ -112,7 +112,7 @@ impl Notice {
         Self { path: path.into(), kind }
     }
 
-    /// How much it matters.
+    /// How much the notice matters.
     pub fn severity(&self) -> Severity {
         use NoticeKind::*;
         match self.kind {
@@ -124,7 +124,7 @@ impl Notice {
         }
     }
 
-    /// Whether it deserves the user's attention: it is more than a remark, or hints at a mistake in the request.
+    /// Whether the notice deserves attention: it is more than a remark, or hints at a mistake in the request.
     pub fn is_warning(&self) -> bool {
         self.severity() > Severity::Remark || self.kind.is_caution()
     }

@@ -1,11 +1,11 @@
-//! Stored paths: the bytes that name an entry, with `/` between their parts.
+//! Handles stored paths, which are the bytes that name an entry, with `/` between their parts.
 
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
 use super::notice::NoticeKind;
 
-/// The path without `.`, a leading `/`, or anything up to its last `..`.
+/// The name that a path is stored under: the path without `.`, a leading `/`, or anything up to its last `..`.
 pub(crate) fn stored_name(path: &Path) -> Vec<u8> {
     let mut name = PathBuf::new();
     for component in path.components() {
@@ -27,7 +27,7 @@ pub(crate) fn join(parent: &[u8], leaf: &[u8]) -> Vec<u8> {
     if parent.is_empty() { leaf.into() } else { [parent, leaf].join(&b'/') }
 }
 
-/// The inverse of `join`.
+/// Splits a stored path into its parent, which may be empty, and its last part.
 pub(crate) fn split(name: &[u8]) -> (&[u8], &[u8]) {
     memchr::memrchr(b'/', name).map_or((&[], name), |slash| (&name[..slash], &name[slash + 1..]))
 }
@@ -48,7 +48,7 @@ pub(crate) fn check_relative(path: &[u8]) -> Result<(), NoticeKind> {
     })
 }
 
-/// Whether a path ends so that it leads through a symbolic link, to a directory.
+/// Whether a path ends in `/` or `/.`, and so means the directory that a symbolic link leads to.
 pub(crate) fn means_directory(path: &Path) -> bool {
     let text = path.as_os_str().as_encoded_bytes();
     text.ends_with(b"/") || text.ends_with(b"/.")
@@ -58,7 +58,7 @@ pub(crate) fn fold_case(name: &[u8]) -> String {
     String::from_utf8_lossy(name).to_lowercase()
 }
 
-/// Stands for a path in sets too large to hold the paths.
+/// A 128-bit hash that stands for a path in sets that would be too large if they held the paths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NameHash([u8; 16]);
 

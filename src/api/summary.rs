@@ -1,4 +1,4 @@
-//! What a finished job reports: how much it handled, and where its time went.
+//! Describes a finished job: how much it handled, and where its time went.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 pub struct Summary {
     /// The entries written or selected.
     pub entries: u64,
-    /// The sizes of their files, links and duplicates included.
+    /// The total size of those entries' content, including that of hard links and duplicates.
     pub data_size: u64,
     /// The archive's own size.
     pub archive_size: u64,
@@ -35,9 +35,9 @@ pub struct Usage {
 pub struct DeviceUsage {
     /// The device's own name.
     pub name: String,
-    /// How many blocks it coded.
+    /// How many blocks the device coded.
     pub blocks: u64,
-    /// Why the other engines took over its work, if they did.
+    /// Why the device's work moved to the CPU or to other devices, if it did.
     pub failure: Option<String>,
 }
 
@@ -49,15 +49,15 @@ pub enum Activity {
     Scan,
     /// Reading files or frames, and their checksums.
     Read,
-    /// The CPU engine.
+    /// Encoding or decoding on the CPU.
     CpuCoding,
-    /// Transfers to the device.
+    /// Transferring data to a device.
     Upload,
-    /// The device's kernels.
+    /// Running a device's kernels.
     Kernels,
-    /// Transfers from the device.
+    /// Transferring data from a device.
     Download,
-    /// Checksums of coded blocks, and checks of a device's results.
+    /// Computing checksums of coded blocks, and checking a device's results.
     Check,
     /// Writing the archive, or checking and writing files.
     Write,

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
-/// What a job must remove if it is abandoned.
+/// The temporary files of a job that have a name on the disk.
 #[derive(Debug, Default)]
 pub(crate) struct UnfinishedFiles {
     is_abandoned: RwLock<bool>,
@@ -15,7 +15,8 @@ pub(crate) struct UnfinishedFiles {
 }
 
 impl UnfinishedFiles {
-    /// Puts off `remove_all` during a short step that has an unfinished file on disk. Holds must not nest.
+    /// Delays `remove_all` until the guard is dropped, for a short step that has an unfinished file on disk. Fails if
+    /// the job is already abandoned. A thread must not hold two guards at once.
     pub fn hold(&self) -> Result<RwLockReadGuard<'_, bool>, Errno> {
         let is_abandoned = self.is_abandoned.read().unwrap_or_else(PoisonError::into_inner);
         if *is_abandoned { Err(Errno::CANCELED) } else { Ok(is_abandoned) }

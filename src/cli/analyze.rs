@@ -1,4 +1,4 @@
-//! The output of `analyze`.
+//! Prints the result of `analyze`, as text with a chart or as JSON.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! The commands and their arguments.
+//! Declares the commands and their arguments. The doc comments here are the help text.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! The output of `bench`.
+//! Runs `bench` on each file, and prints a line for each measurement.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -1,4 +1,4 @@
-//! The output of `cat`.
+//! Runs `cat`, which writes one file of an archive to standard output.
 
 use std::ops::Range;
 use std::path::Path;

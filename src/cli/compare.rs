@@ -1,4 +1,4 @@
-//! The output of `compare`.
+//! Runs `compare`, and prints each difference.
 
 use std::path::Path;
 

@@ -23,7 +23,7 @@ pub fn run(
         Err(Error::Io { path, .. }) => {
             reporter.listed_name = paths.into_iter().skip(typed).find(|listed| directory.join(listed) == *path)
         }
-        // Whoever hopes to add to an archive by naming it as a source must not be told to overwrite it.
+        // A user who names an archive as a source, hoping to add to it, must not be advised to overwrite it.
         Err(Error::Exists(_)) => {
             refuse_own_input(&Vec::from_iter(paths.iter().map(|path| directory.join(path))), archive)?
         }

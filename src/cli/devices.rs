@@ -1,4 +1,4 @@
-//! The output of `devices`.
+//! Prints the table of `devices`, with advice if no GPU is found.
 
 use std::io::{self, Write};
 

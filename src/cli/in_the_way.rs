@@ -1,4 +1,4 @@
-//! What to say and do about a file that is where a command would write.
+//! Gives advice when a command's output already exists, and refuses an output that is also an input.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -7,7 +7,7 @@ use warpack::{Archive, Error, Result};
 
 use super::is_dash;
 
-/// What a command writes.
+/// The kind of file that a command writes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Product {
     Archive,
@@ -35,11 +35,12 @@ pub fn advice(path: &Path, product: Product) -> &'static str {
     }
 }
 
-/// For the inputs that the library does not know of, or whose output it does not open.
+/// Fails if `output` is the same file as one of `inputs`. This covers the cases that the library cannot check, such as
+/// list files and output that the command prints itself.
 pub fn refuse_own_input(inputs: &[impl AsRef<Path>], output: &Path) -> Result<()> {
     let identify = |path: &Path, stream: &str| {
         let found = if is_dash(path) { Path::new(stream) } else { path }.metadata().ok()?;
-        // Some file systems give two files one number.
+        // Some file systems give two files one inode number, so the size and the time are compared too.
         found.is_file().then(|| (found.dev(), found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
     };
     let Some(written) = identify(output, "/dev/stdout") else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! The output of `info`.
+//! Runs `info`, and prints the result as text or as JSON.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -16,7 +16,7 @@ struct Totals {
     compressed_size: u64,
 }
 
-/// By the stages that blocks went through.
+/// The totals for each sequence of stages that blocks went through.
 type Codecs = BTreeMap<Vec<&'static str>, Totals>;
 
 pub fn print(input: Input, options: &ReadOptions, with_blocks: bool, json: bool, reporter: &Reporter) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Names in JSON.
+//! Writes names into JSON, and JSON onto one line.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use base64::Engine;
 use serde_json::Value;
 
-/// JSON cannot hold bytes that are not UTF-8, so such a name also comes exactly, under `KEY_base64`.
+/// Stores a name under `key`. JSON cannot hold bytes that are not UTF-8, so such a name is also given as `KEY_base64`.
 pub fn put_name(object: &mut Value, key: &str, name: &Path) {
     object[key] = name.to_string_lossy().into();
     if name.to_str().is_none() {
@@ -15,7 +15,7 @@ pub fn put_name(object: &mut Value, key: &str, name: &Path) {
     }
 }
 
-/// All in ASCII, so that no control character of a name reaches a terminal.
+/// Formats `object` as one line of ASCII, so that no control character of a name reaches a terminal.
 pub fn to_line(object: &Value) -> String {
     let mut line = String::new();
     for character in object.to_string().chars() {

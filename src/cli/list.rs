@@ -1,4 +1,4 @@
-//! The output of `list`.
+//! Runs `list`, and prints each entry as a path, a long line or JSON.
 
 use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
@@ -100,7 +100,7 @@ fn print_long(out: &mut impl Write, entry: &Entry, owner_width: &mut usize) -> i
     }
 }
 
-/// As `ls -l` shows them.
+/// Formats the type and the mode as `ls -l` does.
 fn type_and_mode(entry: &Entry) -> String {
     let mut text = String::from(match entry.kind {
         EntryKind::Directory => 'd',

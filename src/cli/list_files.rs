@@ -1,4 +1,4 @@
-//! Files of paths or patterns, as people save them: with CRLF, byte-order marks or blank lines.
+//! Reads files that list paths or patterns, and tolerates CRLF, byte-order marks and blank lines.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -40,7 +40,7 @@ fn lines(file: &Path) -> Result<Vec<Vec<u8>>> {
     Ok(text.split(|&byte| byte == ending).map(|line| trimmed(line).to_vec()).collect())
 }
 
-/// Drops carriage returns from the end, and from the start the byte-order marks that joining lists leaves there.
+/// Drops trailing carriage returns, and the leading byte-order marks that concatenating lists leaves behind.
 fn trimmed(mut line: &[u8]) -> &[u8] {
     while let Some(rest) = line.strip_prefix("\u{feff}".as_bytes()).or_else(|| line.strip_suffix(b"\r")) {
         line = rest;

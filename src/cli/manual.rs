@@ -1,4 +1,4 @@
-//! The output of `completions` and `manpage`.
+//! Generates the shell completions and the manual page.
 
 use std::io::{self, Write};
 
@@ -38,7 +38,7 @@ pub fn print_manpage() -> Result<()> {
     print_with(|out| out.write_all(manpage()?.as_bytes()))
 }
 
-/// One page, with a section for each command.
+/// Renders one manual page, with a section for each command.
 fn manpage() -> io::Result<String> {
     type Section = fn(&Man, &mut dyn Write) -> io::Result<()>;
     let render = |man: &Man, section: Section| {

@@ -6,11 +6,12 @@ use std::sync::Once;
 
 use rustix::process::{Resource, getrlimit};
 
-/// Below this limit, a job allows only one arena too.
+/// Under a lower `ulimit -v` than this, the library also allows only one malloc arena.
 const TIGHT_LIMIT: u64 = 2 << 30;
 const FAILURE: i32 = 3;
 
-/// Call this before any other thread starts. glibc would reserve 64 MiB for each one that starts before a job does.
+/// Call this before any other thread starts, since glibc would reserve 64 MiB for each thread that starts before the
+/// job sets its own limit.
 pub fn share_one_arena_under_a_tight_limit() {
     if getrlimit(Resource::As).current.is_some_and(|limit| limit < TIGHT_LIMIT) {
         #[cfg(target_env = "gnu")]
@@ -19,7 +20,8 @@ pub fn share_one_arena_under_a_tight_limit() {
     }
 }
 
-/// A job's budget cannot foresee how many entries there are, so memory can still run out.
+/// An allocator that exits with a message instead of aborting when memory runs out. That can happen despite a job's
+/// budget, which cannot foresee how many entries there are.
 struct ExitsWhenFull;
 
 #[global_allocator]

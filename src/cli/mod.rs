@@ -117,7 +117,7 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
     }
 }
 
-/// An empty variable counts as unset.
+/// Reads an environment variable. An empty one counts as unset.
 fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into())
 }

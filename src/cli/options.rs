@@ -1,4 +1,5 @@
-//! Groups of arguments, and the library's options that they stand for.
+//! Declares the groups of arguments that commands share, and turns them into the library's options. The doc comments on
+//! fields are the help text.
 
 use std::path::{Path, PathBuf};
 
@@ -23,7 +24,7 @@ struct ExcludeArguments {
 impl ExcludeArguments {
     fn patterns(self) -> Result<Vec<String>> {
         let files = self.exclude_from.iter().map(|file| list_files::patterns(file)).collect::<Result<Vec<_>>>()?;
-        // The last match decides, so the command line has the last word.
+        // The last match decides, so patterns from the command line go after those from files.
         Ok([files.concat(), self.exclude].concat())
     }
 
@@ -100,7 +101,7 @@ pub struct SourceArguments {
 }
 
 impl SourceArguments {
-    /// Returns the paths, and how many of the first ones did not come from a list.
+    /// Sets the options, and returns the paths and how many of the first ones were typed rather than read from a list.
     pub fn apply(self, archive: &Path, options: &mut CreateOptions) -> Result<(Vec<PathBuf>, usize)> {
         refuse_own_input(&[&self.files_from[..], &self.exclude.exclude_from].concat(), archive)?;
         let (dashes, mut paths): (Vec<_>, Vec<_>) = self.paths.into_iter().partition(|path| is_dash(path));

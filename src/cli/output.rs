@@ -1,4 +1,4 @@
-//! What the commands share in printing their results.
+//! Prints to standard output, and formats numbers, for all the commands.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
@@ -20,7 +20,7 @@ pub fn print_with(write: impl FnOnce(&mut BufWriter<Blocking<io::Stdout>>) -> io
     check_printed(write(&mut out).and_then(|()| out.flush()))
 }
 
-/// A reader that has seen enough, like `head`, is no failure.
+/// Turns a failure to print into an error. A broken pipe is not one, since a reader like `head` may stop early.
 pub fn check_printed(printed: io::Result<()>) -> Result<()> {
     match printed {
         Err(source) if source.kind() != io::ErrorKind::BrokenPipe => Err(Error::io("standard output", "write", source)),
@@ -28,7 +28,7 @@ pub fn check_printed(printed: io::Result<()>) -> Result<()> {
     }
 }
 
-/// 1 where there is nothing at all.
+/// The compression ratio, which is 1 for empty data.
 pub fn ratio(size: u64, compressed_size: u64) -> f64 {
     if compressed_size == 0 { 1.0 } else { size as f64 / compressed_size as f64 }
 }

@@ -1,4 +1,4 @@
-//! The progress bar, on a terminal only.
+//! Shows a progress bar, if standard error is a terminal.
 
 use std::io::{self, IsTerminal};
 use std::sync::Mutex;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use warpack::Control;
 
-/// A job that is over by then shows no bar.
+/// A job that ends within this time shows no bar.
 const DELAY: Duration = Duration::from_millis(250);
 const REFRESH: Duration = Duration::from_millis(100);
 
@@ -24,7 +24,7 @@ pub fn start(control: &Control) {
     }
     let control = control.clone();
     with_bar(|bar| *bar = Some(ProgressBar::no_length()));
-    // Without the thread there is just no bar.
+    // If the thread cannot start, the job runs without a bar.
     let _ = thread::Builder::new().spawn(move || {
         thread::sleep(DELAY);
         while with_bar(|bar| bar.as_ref().map(|bar| draw(bar, &control))).is_some() {

@@ -2,7 +2,7 @@
 
 use warpack::Setting;
 
-/// What follows a message about `setting`.
+/// The advice to append to a message about `setting`.
 pub fn remedy(setting: Option<Setting>) -> &'static str {
     match setting {
         Some(Setting::Device) => "; see `warpack devices`, or use --device cpu, which needs no OpenCL",

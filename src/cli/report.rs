@@ -1,4 +1,4 @@
-//! Messages on standard error, and the exit status that they add up to.
+//! Prints messages on standard error, and works out the exit status from them.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -25,16 +25,17 @@ enum ExitStatus {
     Damaged = 4,
 }
 
+/// Prints a command's notices, summary and error, and keeps the worst exit status so far.
 pub struct Reporter {
     pub control: Control,
     pub product: Product,
-    /// The name in a list file that the job failed on.
+    /// The path that the job failed on, if it came from a list file.
     pub listed_name: Option<PathBuf>,
     quiet: bool,
     verbose: bool,
     start: Instant,
     status: ExitStatus,
-    /// How many entries damage has cost, once any damage has been reported.
+    /// How many entries are affected by damage, or `None` if no damage has been reported.
     lost: Option<u64>,
 }
 
@@ -89,7 +90,7 @@ impl Reporter {
         self.status = self.status.max(ExitStatus::Inexact);
     }
 
-    /// Scripts get no closing line unless they ask for one.
+    /// Prints the summary line, on a terminal or under `--verbose`, so that scripts get it only if they ask.
     fn summary(&self, verb: &str, summary: &Summary) {
         let Usage { threads, devices, busy, .. } = &summary.usage;
         for reason in devices.iter().filter_map(|device| device.failure.as_ref()) {
@@ -138,7 +139,7 @@ impl Reporter {
             (Err(ref error @ Error::Exists(ref path)), _) => {
                 tell(status, format_args!("{error}{}", in_the_way::advice(path, self.product)))
             }
-            // A list may hold spaces and marks that its author cannot see.
+            // The name is quoted, since a list may hold spaces and byte-order marks that its author cannot see.
             (Err(Error::Io { action, source, .. }), _) if let Some(name) = &self.listed_name => {
                 tell(status, format_args!("{}, from the list: cannot {action}: {source}", quoted(name)))
             }

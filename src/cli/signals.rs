@@ -11,7 +11,7 @@ use std::{mem, ptr, thread};
 
 use warpack::Control;
 
-/// How long a job gets to stop by itself. It cannot while it is blocked on a pipe, or in a driver.
+/// How long a job gets to stop by itself before it is abandoned. It cannot stop while blocked on a pipe or in a driver.
 const GRACE: Duration = Duration::from_millis(500);
 
 static RECEIVED: OnceLock<c_int> = OnceLock::new();
@@ -22,11 +22,11 @@ pub fn keep_ignored() {
     mask(libc::SIG_BLOCK, &Vec::from_iter((1..=libc::SIGRTMAX()).filter(|&signal| is_ignored(signal))));
 }
 
-/// Call this before any other thread starts.
+/// Starts the thread that cancels the job on a signal. Call this before any other thread starts.
 pub fn watch(control: &Control) {
     let mut stoppers = vec![libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
     stoppers.retain(|&signal| !is_ignored(signal));
-    // With this one blocked, going past `ulimit -f` is an ordinary write error.
+    // With SIGXFSZ blocked, going past `ulimit -f` is an ordinary write error.
     mask(libc::SIG_BLOCK, &[&stoppers[..], &[libc::SIGXFSZ]].concat());
     let (awaited, control) = (set_of(&stoppers), control.clone());
     let wait = move || {
@@ -44,7 +44,7 @@ pub fn watch(control: &Control) {
     }
 }
 
-/// Ends the process by the signal itself, so that a shell's loop ends too.
+/// If a signal was received, ends the process by that signal, so that a shell's loop ends too.
 pub fn die_if_received() {
     static DYING: Mutex<()> = Mutex::new(());
     let Some(&signal) = RECEIVED.get() else { return };

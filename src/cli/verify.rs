@@ -1,4 +1,4 @@
-//! The output of `verify --json`.
+//! Runs `verify`, and prints its findings as JSON if asked.
 
 use serde_json::{Value, json};
 use warpack::{Input, Notice, NoticeKind, ReadOptions, Result, Severity, Summary};
@@ -18,6 +18,7 @@ pub fn run(input: Input, options: &ReadOptions, json: bool, notify: &mut dyn FnM
     verified.and_then(|summary| printed.map(|()| summary))
 }
 
+/// The notices of one verification, sorted into the lists of the JSON report.
 #[derive(Default)]
 struct Findings {
     damage: Vec<Value>,

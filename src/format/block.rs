@@ -1,4 +1,4 @@
-//! The fields in front of a block's body.
+//! Reads and writes the fields in front of a block's body.
 
 use super::fields::Fields;
 use super::{Flaw, MAX_DATA_SIZE, require};
@@ -9,6 +9,7 @@ pub(crate) const BLOCK_HEADER_SIZE: usize = 11;
 /// a reader knows which data a damaged body held.
 pub(crate) const BLOCK_FRAME_PREFIX: usize = 8 + BLOCK_HEADER_SIZE + 4;
 
+/// The size and the checksum of a block's original data, and how its body is coded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BlockHeader {
     pub original_size: usize,
@@ -37,7 +38,7 @@ impl BlockHeader {
         prefix
     }
 
-    /// Returns the data offset too.
+    /// Checks a block frame's prefix, and returns the data offset and the header.
     pub fn from_frame_prefix(prefix: &[u8; BLOCK_FRAME_PREFIX], block_size: usize) -> Result<(u64, Self), Flaw> {
         let (covered, crc) = prefix.split_at(BLOCK_FRAME_PREFIX - 4);
         require(crc == crc32fast::hash(covered).to_le_bytes(), "a block's header fails its checksum")?;

@@ -1,10 +1,11 @@
-//! What is known of an open file only once it has been read.
+//! Reads and writes the closing frame, which follows the blocks of an open file.
 
 use super::Flaw;
 use super::fields::Fields;
 use super::row::state_from_number;
 use crate::api::FileState;
 
+/// An open file's entry number, with its size and state, which are known only once the file has been read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Closing {
     pub entry: u64,

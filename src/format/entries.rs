@@ -1,4 +1,4 @@
-//! Entry tables, which entries frames and index pages share.
+//! Reads and writes entry tables, which both entries frames and index pages hold.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -12,11 +12,11 @@ use crate::api::{FileState, Owner};
 use crate::codec::CpuEngine;
 
 pub(crate) const MAX_TABLE_ENTRIES: usize = 4096;
-/// Bounds what prefix-coded paths, link targets and attributes expand to.
+/// The limit on the total size of a table's paths, link targets and attributes once they are expanded.
 const MAX_TABLE_TEXT: usize = 4 << 20;
 const TOO_MUCH_TEXT: &str = "a table has too much text";
 
-/// Whether a writer ends a table that has this many entries and this much text.
+/// Whether a writer should end a table that has this many entries and this much text.
 pub(crate) fn table_is_full(entries: usize, text_size: usize) -> bool {
     entries >= MAX_TABLE_ENTRIES || text_size >= MAX_TABLE_TEXT / 4
 }
@@ -36,12 +36,12 @@ impl Position {
     }
 }
 
-/// Consecutive entries.
+/// A run of consecutive entries, which is stored column by column.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct EntryTable {
     pub start: Position,
     pub closed: Vec<Row>,
-    /// A last file whose own blocks and closing follow. Its size is what was announced, or 0.
+    /// The last entry, if it is an open file, whose own blocks and closing follow. Its size is the expected one, or 0.
     pub open: Option<Row>,
 }
 
@@ -59,7 +59,7 @@ impl EntryTable {
         require(self.rows().map(|row| row::text_size(&row.entry)).sum::<usize>() <= MAX_TABLE_TEXT, TOO_MUCH_TEXT)
     }
 
-    /// The table is not empty.
+    /// Encodes and compresses the table, which must not be empty.
     pub fn to_payload(&self, engine: &mut CpuEngine) -> Vec<u8> {
         let start = [self.start.entry, self.start.data].map(u64::to_le_bytes);
         [start.as_flattened(), &table::compress(&self.to_columns(), engine)].concat()

@@ -52,7 +52,7 @@ impl<'a> Fields<'a> {
         self.varint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
     }
 
-    /// A length, then that many bytes.
+    /// Reads a varint length and then that many bytes.
     pub fn string(&mut self) -> Result<&'a [u8], Flaw> {
         let length = self.varint_up_to(self.0.len(), ENDS_EARLY.0)?;
         self.bytes(length)

@@ -1,8 +1,8 @@
-//! Recognises other formats, so that a file given by mistake is named as what it is.
+//! Recognises other file formats, so that the error for a file given by mistake can say what it is.
 
 use super::header::MAGIC;
 
-/// Enough of a file's start to tell.
+/// This many bytes of a file's start are enough to recognise its format.
 pub(crate) const SAMPLE_SIZE: usize = 512;
 pub(crate) const TAR: &str = "a tar file";
 pub(crate) const GZIP: &str = "a gzip file";
@@ -27,7 +27,8 @@ pub(crate) fn recognise(start: &[u8]) -> Option<&'static str> {
     })
 }
 
-/// The oldest tar files have no magic number. Some writers sum the bytes as signed.
+/// Whether `start` is a tar header by its checksum, since the oldest tars have no magic number. Some writers sum the
+/// bytes as signed.
 pub(crate) fn has_tar_checksum(start: &[u8]) -> bool {
     const FIELD: std::ops::Range<usize> = 148..156;
     let Some(header) = start.get(..SAMPLE_SIZE) else { return false };

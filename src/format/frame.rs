@@ -1,4 +1,4 @@
-//! The envelope around everything that follows the header.
+//! Reads and writes frame headers. Everything after the archive's header is a frame.
 
 use super::fields::Fields;
 use super::{Flaw, require};
@@ -21,7 +21,7 @@ pub(crate) enum FrameKind {
 }
 
 impl FrameKind {
-    /// No payload is longer, so a reader may refuse before it allocates.
+    /// The longest payload of this kind, so that a reader can refuse a longer one before it allocates.
     pub fn max_payload(self) -> usize {
         match self {
             Self::Closing | Self::Trailer => 64,
@@ -59,11 +59,12 @@ impl FrameKind {
     }
 }
 
+/// The fixed-size header in front of each frame's payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct FrameHeader {
     pub kind: FrameKind,
     pub payload_size: usize,
-    /// Its own place, which tells it from the frames of an archive stored inside this one.
+    /// The frame's own offset, which tells it from the frames of an archive stored inside this one.
     pub offset: u64,
     pub payload_crc: u32,
 }

@@ -1,4 +1,4 @@
-//! The header at the start of an archive, and the trailer that repeats it at the end.
+//! Reads and writes the header at the start of an archive, and the trailer that repeats it at the end.
 
 use super::fields::Fields;
 use super::{Flaw, frame, require};
@@ -20,8 +20,9 @@ pub(crate) struct Header {
 }
 
 impl Header {
+    /// Several entries may have the same path.
     pub const NAMES_MAY_REPEAT: u32 = 1;
-    /// The top-level entries are all that one directory held.
+    /// The top-level entries are the whole contents of one directory.
     pub const HOLDS_ITS_ROOT: u32 = 2;
     /// Modes and times are not those of the sources.
     pub const NORMALISED: u32 = 4;
@@ -29,7 +30,7 @@ impl Header {
     pub const DEREFERENCED: u32 = 8;
     /// An identity frame and checksum pages follow the directory.
     pub const HAS_IDENTITY: u32 = 16;
-    /// Each directory was one on the disk too, and not a symbolic link to one.
+    /// Each directory entry was a real directory on the disk, and not a symbolic link to one.
     pub const REAL_DIRECTORIES: u32 = 32;
 
     pub fn new(block_size: usize, traits: u32) -> Self {
@@ -76,6 +77,7 @@ impl Header {
     }
 }
 
+/// The payload of the last frame, which repeats the header and locates the index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Trailer {
     pub header: Header,

@@ -1,4 +1,4 @@
-//! The optional frames that tie all other frames to one archive.
+//! Reads and writes the optional frames that tie all other frames to one archive.
 //!
 //! Each frame proves only that it is intact and in its place, which is also true of a frame from another archive
 //! with the same layout.

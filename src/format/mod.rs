@@ -1,4 +1,5 @@
-//! The bytes of an archive, as `spec/container.md` and `spec/entries.md` define them. Nothing here touches a file.
+//! Encodes and decodes the bytes of an archive, as `spec/container.md` and `spec/entries.md` define them. Nothing here
+//! touches a file.
 
 pub(crate) mod block;
 pub(crate) mod closing;
@@ -14,7 +15,7 @@ mod table;
 
 pub(crate) const MAX_DATA_SIZE: u64 = i64::MAX as u64;
 
-/// The rule that some bytes break.
+/// A violation of the format, with a message that says which rule is broken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Flaw(pub &'static str);
 

@@ -1,4 +1,4 @@
-//! An entry as a table holds it: its type byte, its tagged fields, and the limits on them.
+//! Encodes one entry of a table, as a type byte and tagged fields, and checks the limits on entries.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +13,7 @@ pub(crate) const MAX_ACCOUNT_NAME: usize = 255;
 const MAX_ATTRIBUTE_NAME: usize = 255;
 const MAX_ATTRIBUTE_VALUE: usize = 65_536;
 const MAX_ATTRIBUTES_TEXT: usize = 1 << 20;
-/// Counts towards the text of each attribute, so that many tiny ones cannot fill a reader's memory.
+/// This much is added to the text size of each attribute, so that many tiny ones cannot fill a reader's memory.
 const ATTRIBUTE_OVERHEAD: usize = 64;
 
 const KIND_BITS: u8 = 7;
@@ -29,10 +29,10 @@ const LINK_FIELD: u64 = 3;
 const COPY_FIELD: u64 = 4;
 const ATTRIBUTES_FIELD: u64 = 5;
 
-/// The number of an earlier entry, whose content this one has too.
+/// The number of the earlier entry that a hard link or a duplicate takes its content from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Origin {
-    /// The two are names of one file.
+    /// The two entries are hard links to one file.
     Link(u64),
     Copy(u64),
 }
@@ -48,13 +48,14 @@ impl Origin {
     }
 }
 
+/// An entry, with the facts that only its table records.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Row {
     pub entry: Entry,
     pub origin: Option<Origin>,
     /// A later entry may have this one as its origin.
     pub is_shared: bool,
-    /// Its holes are so large that a reader should not spell them out.
+    /// The file's holes are so large that a reader should not write them out as zeros.
     pub is_hollow: bool,
 }
 
@@ -86,7 +87,7 @@ impl Row {
         )
     }
 
-    /// A row with nothing but its type, and whether it is open.
+    /// Returns a row that has only what the type byte says, and whether the file is open.
     pub(super) fn from_type_byte(byte: u8) -> Result<(Self, bool), Flaw> {
         let kind = match byte & KIND_BITS {
             0 => EntryKind::File,
@@ -193,7 +194,7 @@ pub(crate) fn attributes_text_size(attributes: &[Attribute]) -> usize {
     attributes.iter().map(|attribute| attribute.name.len() + attribute.value.len() + ATTRIBUTE_OVERHEAD).sum()
 }
 
-/// What limits how many entries share a table.
+/// The size of an entry's path, link target and attributes, which limits how many entries share a table.
 pub(crate) fn text_size(entry: &Entry) -> usize {
     entry.name.len() + entry.link_target().map_or(0, <[u8]>::len) + attributes_text_size(&entry.attributes)
 }

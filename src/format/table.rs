@@ -1,4 +1,4 @@
-//! Tables of entries and of block places are compressed like file data, always by the CPU.
+//! Compresses the tables of entries and of block locations. They are coded like file data, but always by the CPU.
 
 use super::Flaw;
 use super::block::BlockHeader;
@@ -8,7 +8,7 @@ use crate::codec::{Coding, CpuEngine, SLACK};
 
 const MAX_TABLE_SIZE: usize = 8 << 20;
 
-/// Returns a block header and its body. `table` is not empty.
+/// Returns a block header followed by its body. `table` must not be empty.
 pub(super) fn compress(table: &[u8], engine: &mut CpuEngine) -> Vec<u8> {
     let plan = engine.plan(Compression { codec: Codec::Lz, ..Compression::default() }, table);
     let mut room = vec![0; table.len() + SLACK];

@@ -15,7 +15,7 @@ use regex_syntax::utf8::Utf8Sequences;
 
 use super::glob::Token;
 
-/// This holds about two million characters of globs that have no start in common.
+/// This limit allows about two million characters of globs that have no start in common.
 const MAX_NFA_SIZE: usize = 128 << 20;
 /// Each thread keeps up to this much of the DFA, beyond what the NFA's size requires.
 const CACHE_SIZE: usize = 4 << 20;
@@ -31,7 +31,7 @@ impl From<thompson::BuildError> for TooLarge {
     }
 }
 
-/// Each node of the trie is a union state of the NFA, which gains an alternative for each edge that leaves it.
+/// Builds the NFA as a trie of globs. Each node is a union state, which gains an alternative for each outgoing edge.
 pub(super) struct AutomatonBuilder {
     nfa: thompson::Builder,
     root: StateID,
@@ -129,7 +129,7 @@ impl AutomatonBuilder {
         Ok(to)
     }
 
-    /// Adds a way between two nodes that reads one byte from each of the inclusive ranges in turn.
+    /// Adds a path between two nodes that reads one byte from each of the inclusive ranges in turn.
     fn connect(
         &mut self,
         from: StateID,
@@ -144,6 +144,7 @@ impl AutomatonBuilder {
     }
 }
 
+/// The compiled globs. Each thread that searches takes its own cache of DFA states from the pool.
 pub(super) struct Automaton {
     dfa: DFA,
     caches: Pool<Cache, Box<dyn Fn() -> Cache + Send + Sync>>,

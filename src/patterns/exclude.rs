@@ -1,4 +1,4 @@
-//! The exclude patterns of one job, with a record of which of them have matched.
+//! Applies a job's exclude patterns, and warns of those that never match and look mistaken.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,9 +12,10 @@ use crate::api::{Error, Notice, NoticeKind, Result, quoted};
 /// A message shows no more of a malformed pattern than this many characters.
 const MAX_SHOWN_LENGTH: usize = 200;
 
+/// The exclude patterns of one job, with a record of which of them have matched.
 pub(crate) struct Patterns {
     rules: RuleList,
-    /// This has the same numbers as the rules.
+    /// The patterns as typed, indexed by rule number.
     patterns: Vec<Pattern>,
     /// The directories that the patterns spell out, each with whether it has been left out. Nothing inside such a
     /// directory is looked at, so a pattern for its contents has had no chance to match.
@@ -27,7 +28,7 @@ struct Pattern {
 }
 
 impl Patterns {
-    /// A malformed pattern is a usage error.
+    /// Compiles the patterns. A malformed one is a usage error.
     pub fn new(lines: &[String]) -> Result<Self> {
         let (mut rules, mut patterns) = (RuleListBuilder::new(Syntax::Exclude), Vec::new());
         let mut is_left_out = PathTrie::default();
@@ -77,7 +78,7 @@ impl Patterns {
         raise(&self.patterns[number].has_matched);
     }
 
-    /// Names each pattern that has matched nothing so far and whose spelling may be the reason.
+    /// Gives a notice for each pattern that has matched nothing so far and whose spelling may be the reason.
     pub fn unused(&self) -> impl Iterator<Item = Notice> {
         let mut named = HashSet::new();
         let unused = self.patterns.iter().filter(|pattern| !pattern.has_matched.load(Ordering::Relaxed));
@@ -96,7 +97,7 @@ impl Patterns {
     }
 }
 
-/// Reads before it writes, so that the threads of a walk do not fight over the flag's cache line.
+/// Sets a flag. It is read first, so that the threads of a walk do not contend for its cache line.
 fn raise(flag: &AtomicBool) {
     if !flag.load(Ordering::Relaxed) {
         flag.store(true, Ordering::Relaxed);
@@ -110,7 +111,7 @@ fn stored_form(rule: Rule) -> Vec<u8> {
     stored_name(as_path(&rule.glob[..rule.glob.len() - usize::from(has_escaped_slash)]))
 }
 
-/// A pattern such as `*.o` or `/build/` often has nothing to match. These others are more likely to be mistakes.
+/// Whether an unused pattern looks like a mistake. A simple one, such as `*.o` or `/build/`, often matches nothing.
 fn looks_mistaken(typed: &str) -> bool {
     let glob = typed.strip_prefix('!').unwrap_or(typed);
     !typed.trim_ascii().is_empty()
@@ -126,7 +127,7 @@ fn suggestion(typed: &str) -> Option<String> {
     let line = typed.trim_start_matches(is_invisible);
     let (negation, glob) = line.split_at(line.starts_with('!').into());
     let mut glob = glob.trim_matches(is_invisible).to_owned();
-    // A backslash before one of these is an escape, and so the others probably are too.
+    // A backslash before one of these characters is an escape, so the other backslashes probably are too.
     if !glob.split('\\').skip(1).any(|after| after.is_empty() || after.starts_with(['#', '!', ' ', '[', '?', '/'])) {
         glob = glob.replace('\\', "/");
     }

@@ -8,7 +8,7 @@ use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 const MAX_GLOB_SIZE: usize = 256 << 10;
 /// Braces are parsed and compiled by recursion, which must not overflow the stack.
 const MAX_BRACE_DEPTH: usize = 100;
-/// A byte that is not UTF-8 is matched as the character this far above it, at the end of the last private use area.
+/// A byte that is not UTF-8 is matched as the code point at this offset plus the byte, in the last private use area.
 const STRAY_BYTE_OFFSET: u32 = 0x10_ff00;
 
 /// What is wrong with a glob, as a clause that can follow its text.
@@ -42,6 +42,7 @@ impl Syntax {
     }
 }
 
+/// One element of a parsed glob.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Token {
     Literal(char),
@@ -66,7 +67,7 @@ pub(super) fn parse(glob: &[u8], syntax: Syntax) -> Result<Vec<Token>, GlobError
 struct Parser<'a> {
     rest: &'a str,
     syntax: Syntax,
-    /// Once one `[` has no end, no later one has, and looking again for each would take quadratic time.
+    /// Once one `[` is unclosed, every later one is too, and searching again for each would take quadratic time.
     has_unclosed_class: bool,
 }
 
@@ -95,7 +96,7 @@ impl Parser<'_> {
                 '\\' => Token::Literal(self.next().ok_or("it ends in a backslash")?),
                 '?' => class_token(ClassUnicode::empty(), true),
                 '*' => {
-                    // Git compares the plain start of a glob apart, and then takes the rest for a whole glob.
+                    // Git compares a glob's literal prefix separately, and matches the rest as if it were a whole glob.
                     let starts_name = matches!(tokens.last(), None | Some(Token::Literal('/') | Token::Directories))
                         || self.syntax == Syntax::Git && !has_wildcards;
                     self.stars(starts_name, depth)

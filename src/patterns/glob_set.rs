@@ -7,7 +7,7 @@ use super::path_trie::PathTrie;
 pub(crate) struct GlobSetBuilder {
     syntax: Syntax,
     literals: PathTrie<Vec<usize>>,
-    /// This is `None` until a glob has a wildcard. An error is kept for `build`, since it is no one glob's fault.
+    /// This is `None` until a glob has a wildcard. An error is kept for `build`, since no single glob causes it.
     wildcards: Option<Result<AutomatonBuilder, TooLarge>>,
 }
 
@@ -37,6 +37,7 @@ impl GlobSetBuilder {
     }
 }
 
+/// A set of numbered globs. Literal paths are held in a trie, and the others in one automaton.
 pub(crate) struct GlobSet {
     syntax: Syntax,
     literals: PathTrie<Vec<usize>>,

@@ -1,4 +1,4 @@
-//! A map from paths in which one pass finds a path and all the directories above it.
+//! Maps paths to values, so that one pass finds a path and all the directories above it.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ struct Node<T> {
     value: T,
 }
 
-/// The first node is the root. The directories above an inserted path hold the default value.
+/// A trie of path parts, whose first node is the root. The directories above an inserted path hold the default value.
 pub(crate) struct PathTrie<T>(Vec<Node<T>>);
 
 impl<T: Default> Default for PathTrie<T> {

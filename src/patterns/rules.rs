@@ -1,16 +1,16 @@
-//! Lists of lines in gitignore syntax, in which the last line to match a path decides.
+//! Matches paths against lists of rules in gitignore syntax, where the last rule to match decides.
 
 use super::automaton::TooLarge;
 use super::glob::{GlobError, Syntax};
 use super::glob_set::{GlobSet, GlobSetBuilder};
 use crate::api::path::split;
 
-/// One line, taken apart.
+/// One parsed line in gitignore syntax.
 #[derive(Clone, Copy)]
 pub(crate) struct Rule<'a> {
     pub(super) glob: &'a [u8],
     pub(super) is_negated: bool,
-    /// The glob is for the whole path, not for a name at any depth.
+    /// The glob must match the whole path, and not just a name at any depth.
     pub(super) is_anchored: bool,
     pub(super) needs_directory: bool,
 }
@@ -41,6 +41,7 @@ pub(super) fn ends_in_escape(text: &[u8]) -> bool {
     text.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
 }
 
+/// What a rule does when its glob matches.
 struct Effect {
     excludes: bool,
     needs_directory: bool,
@@ -57,7 +58,7 @@ impl RuleListBuilder {
         Self { effects: Vec::new(), by_name: GlobSetBuilder::new(syntax), by_path: GlobSetBuilder::new(syntax) }
     }
 
-    /// The rules that are added without a flaw are numbered from 0.
+    /// Adds a rule. The rules that are accepted are numbered from 0.
     pub fn add(&mut self, rule: Rule) -> Result<(), GlobError> {
         let globs = if rule.is_anchored { &mut self.by_path } else { &mut self.by_name };
         if !rule.glob.is_empty() {
@@ -72,6 +73,7 @@ impl RuleListBuilder {
     }
 }
 
+/// A compiled list of rules. Anchored rules are matched against the path, and the others against a name.
 pub(crate) struct RuleList {
     effects: Vec<Effect>,
     by_name: GlobSet,

@@ -1,4 +1,4 @@
-//! POSIX ACLs in the form that Linux gives them as extended attributes.
+//! Reads and writes POSIX ACLs in the form that Linux gives them as extended attributes.
 
 const VERSION: [u8; 4] = 2u32.to_le_bytes();
 
@@ -10,7 +10,7 @@ pub(crate) const NAMED_GROUP: u16 = 8;
 pub(crate) const MASK: u16 = 16;
 pub(crate) const OTHER: u16 = 32;
 
-/// The order is the one that the kernel demands.
+/// One rule of an ACL. Rules sort in the order that the kernel demands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct AclRule {
     pub tag: u16,
@@ -19,7 +19,7 @@ pub(crate) struct AclRule {
     pub permissions: u16,
 }
 
-/// `None` if the value is no ACL that Linux would accept.
+/// Parses an attribute's value. Returns `None` if it is not an ACL that Linux would accept.
 pub(crate) fn parse(value: &[u8]) -> Option<Vec<AclRule>> {
     let (rules, []) = value.strip_prefix(&VERSION)?.as_chunks() else { return None };
     let rule = |&[tag0, tag1, bits0, bits1, id @ ..]: &[u8; 8]| AclRule {
@@ -47,11 +47,11 @@ pub(crate) fn mode_without(mode: u32, value: &[u8]) -> u32 {
     let Some(rules) = parse(value) else { return mode & !0o077 };
     let common_to =
         |tag| rules.iter().filter(|rule| rule.tag == tag).fold(7, |common, rule| common & u32::from(rule.permissions));
-    // Beside an ACL, the mode's group bits are its mask, which may allow more than the group has.
+    // When a file has an ACL, the mode's group bits are the ACL's mask, which may allow more than the group has.
     let mask = common_to(MASK) & mode >> 3;
     let effective = |tag| if rules.iter().any(|rule| rule.tag == tag) { common_to(tag) & mask } else { 7 };
-    // A named user falls back to the group's bits or to the others'. A named group's member falls back to the
-    // others', or is in the owning group too and had its rights already.
+    // Without the ACL, a named user gets the bits of the group or of the others. A named group's member gets those of
+    // the others, unless it is also in the owning group, whose rights it had already.
     let group = effective(OWNING_GROUP) & effective(NAMED_USER);
     let other = common_to(OTHER) & effective(NAMED_USER) & effective(NAMED_GROUP);
     mode & (!0o077 | group << 3 | other)

@@ -1,4 +1,4 @@
-//! Run-time detection of the x86-64 vector instructions that the CPU engine uses.
+//! Detects at run time the x86-64 vector instructions that the CPU engine uses.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::__m256i;

@@ -1,6 +1,6 @@
-//! The `%NN` escapes in the names of extended attributes, which each tar program applies to other bytes.
+//! Encodes and decodes the `%NN` escapes in attribute names. GNU tar and bsdtar escape different sets of bytes.
 
-/// `=` would end the key of a PAX record.
+/// GNU tar escapes only `%` and `=`, which would end the key of a PAX record.
 fn gnu_escapes(byte: u8) -> bool {
     b"%=".contains(&byte)
 }
@@ -9,7 +9,7 @@ fn bsdtar_escapes(byte: u8) -> bool {
     gnu_escapes(byte) || !byte.is_ascii_graphic()
 }
 
-/// Escapes as GNU tar does, since it undoes no other escape.
+/// Escapes a name as GNU tar does, since GNU tar decodes no other escapes.
 pub(super) fn encode(name: &[u8]) -> Vec<u8> {
     escape(name, gnu_escapes)
 }

@@ -1,4 +1,5 @@
-//! Extended attributes and ACLs, from and to PAX records. Where an ACL is lost, the mode is narrowed to match.
+//! Converts extended attributes and ACLs from and to PAX records. Where an ACL is lost, the mode is narrowed so that
+//! nobody gains a right.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -19,11 +20,11 @@ use crate::sys::acl;
 use crate::tree::accounts::Accounts;
 
 const SCHILY_PREFIX: &[u8] = b"SCHILY.xattr.";
-/// bsdtar's own form, whose values are in base 64.
+/// The prefix of bsdtar's own records, whose values are in base 64.
 const LIBARCHIVE_PREFIX: &[u8] = b"LIBARCHIVE.xattr.";
 const ACL_KEYS: [(&str, &str); 2] =
     [("SCHILY.acl.access", Attribute::ACCESS_ACL), ("SCHILY.acl.default", Attribute::DEFAULT_ACL)];
-/// An entry holds far less than this, even if each attribute comes in both forms, so no more is collected.
+/// The limit on the attributes collected for one member. An entry can store far less, even if each comes in both forms.
 const MAX_COLLECTED_SIZE: usize = 4 << 20;
 /// About what an attribute takes in memory beside its name and value.
 const ATTRIBUTE_OVERHEAD: usize = 64;
@@ -71,6 +72,7 @@ pub(super) fn read(entry: &mut Entry, overrides: &Overrides, accounts: &mut Acco
     (!reasons.is_empty()).then(|| io::Error::other(reasons))
 }
 
+/// Gathers one member's attributes and ACLs, and tracks what is lost.
 struct AttributeCollector {
     /// The attributes by name. A value is `None` if it could not be decoded.
     values: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
@@ -107,7 +109,7 @@ impl AttributeCollector {
         }
     }
 
-    /// Finds an ACL among the attributes, where it has numbers for names, or else in `text`.
+    /// Takes an ACL from the attributes, whose binary form needs no lookup of names, or else parses `text`.
     fn take_acl(&mut self, name: &str, text: Option<&[u8]>, accounts: &mut Accounts) -> Option<ParsedAcl> {
         // An empty value removes an ACL.
         let raw = self.values.remove(name.as_bytes()).filter(|value| value.as_deref() != Some(&[]));
@@ -142,7 +144,7 @@ impl AttributeCollector {
         None
     }
 
-    /// The ACL decides the mode, since a header may show the group's own rights where Linux shows the mask.
+    /// Takes the mode from the ACL, since a header may show the group's own rights where Linux shows the mask.
     fn apply_access_acl(&mut self, acl: ParsedAcl, header_mode: u32) -> Option<Attribute> {
         let rules = acl::parse(&acl.value).unwrap_or_default();
         let full_mode = acl::mode_with(header_mode, &rules);
@@ -152,7 +154,7 @@ impl AttributeCollector {
             Some(_) => self.mode = full_mode,
             None => self.allowed_bits &= safe_mode,
         }
-        // The mode says all that the three basic rules do.
+        // An ACL of only the three basic rules says no more than the mode, so it is not stored.
         attribute.filter(|_| rules.len() > 3)
     }
 
@@ -191,7 +193,8 @@ fn is_storable(attribute: &Attribute) -> bool {
 
 /// Adds the records for the attributes of `entry`, and returns the mode for its header.
 ///
-/// That mode is the one that is safe without the ACL, which most readers ignore. Setting the ACL restores the mode.
+/// The mode is the one that is safe without the ACL, since most readers ignore ACLs. A reader that sets the ACL gets
+/// the full mode back.
 pub(super) fn write(entry: &Entry, records: &mut PaxRecords) -> u32 {
     let mut mode = entry.mode;
     for Attribute { name, value } in &entry.attributes {

@@ -1,4 +1,4 @@
-//! The records of PAX extended headers.
+//! Reads and writes the records of PAX extended headers.
 
 use crate::api::Timestamp;
 
@@ -12,7 +12,7 @@ pub(super) fn records(mut body: &[u8]) -> impl Iterator<Item = PaxRecord<'_>> {
     std::iter::from_fn(move || take_record(&mut body))
 }
 
-/// A 0 byte may end the records early.
+/// Whether `body` consists of whole records, up to its end or to a 0 byte.
 pub(super) fn is_well_formed(mut body: &[u8]) -> bool {
     while take_record(&mut body).is_some() {}
     body.first().is_none_or(|&byte| byte == 0)
@@ -53,7 +53,7 @@ pub(super) fn decimal(text: &[u8]) -> Option<u64> {
     str::from_utf8(text).ok()?.parse().ok()
 }
 
-/// What follows the number is ignored.
+/// Parses a time in decimal seconds, and ignores any text after the number.
 pub(super) fn parse_time(text: &[u8]) -> Option<Timestamp> {
     let text = str::from_utf8(text).ok()?;
     // Python writes times near 1970 with an exponent.

@@ -1,4 +1,4 @@
-//! The maps of sparse files, in each of GNU tar's four forms.
+//! Reads the maps of sparse files in each of GNU tar's four forms, and writes form 1.0.
 
 use std::ops::Range;
 
@@ -13,15 +13,15 @@ use crate::api::Result;
 use crate::format::MAX_DATA_SIZE;
 
 const MALFORMED: &str = "a sparse file's map is malformed";
-/// Keeps a map under 256 MiB.
+/// This limit keeps a map under 256 MiB of memory.
 const MAX_EXTENTS: usize = 16 << 20;
-/// Where the header of star's own sparse form has the file's size.
+/// The header field that holds the file's size in the sparse form of the `star` program, which is not supported.
 const STAR_SIZE_FIELD: Range<usize> = 452..464;
 
-/// Where a file's stored bytes belong.
+/// A file's size, and the ranges of it whose bytes the tar stores. The rest is holes.
 pub(crate) struct SparseMap {
     pub size: u64,
-    /// In order, and none of them empty.
+    /// The extents are in order, and none is empty.
     pub extents: Vec<Range<u64>>,
 }
 
@@ -34,7 +34,7 @@ impl SparseMap {
         self.extents.iter().map(|extent| extent.end - extent.start).sum()
     }
 
-    /// Joins extents and widens them to whole blocks, since GNU tar pads each and bsdtar does not.
+    /// Widens extents to whole blocks and merges them, since GNU tar expects each to be padded and bsdtar does not.
     pub fn aligned(size: u64, exact: impl IntoIterator<Item = Range<u64>>) -> Self {
         let mut extents = Vec::<Range<u64>>::new();
         for Range { start, end } in exact {
@@ -47,7 +47,7 @@ impl SparseMap {
         Self { size, extents }
     }
 
-    /// Form 1.0, which goes in front of the data. An empty extent marks the file's end.
+    /// Encodes the map in form 1.0, which goes in front of the data. An empty extent marks the file's end.
     pub fn to_leading_numbers(&self) -> Vec<u8> {
         let end = self.size..self.size;
         let lines = self
@@ -61,8 +61,8 @@ impl SparseMap {
     }
 }
 
-/// Reads the map of a regular file, sparse or not, that has `stored_size` bytes in the tar. `None`, with nothing
-/// read, for an unknown sparse form. The file's extended headers take `extension_size` bytes of memory meanwhile.
+/// Reads the map of a regular file, sparse or not, that has `stored_size` bytes in the tar. Returns `None`, and reads
+/// nothing, for an unknown sparse form. `extension_size` is the memory that the file's extended headers already take.
 pub(super) fn read(
     bytes: &mut TarBytes,
     fields: &HeaderFields,
@@ -89,21 +89,21 @@ pub(super) fn read(
     reader.finish(overrides.sparse_size.and_then(decimal)).map(Some)
 }
 
-/// Makes a map of offsets and lengths, which every form gives in turn.
+/// Builds a map from alternating offsets and lengths, which is how every form gives it.
 struct SparseMapReader<'a, 'b> {
     bytes: &'a mut TarBytes<'b>,
     /// How much of the member is still unread.
     stored_size: u64,
     extension_size: u64,
     extents: Vec<Range<u64>>,
-    /// How many extents a sound map can have, from what is known so far.
+    /// The most extents that a valid map can have, from what is known so far.
     max_extents: usize,
     /// An offset that waits for its length.
     offset: Option<u64>,
 }
 
 impl SparseMapReader<'_, '_> {
-    /// `number` is `None` if it was malformed.
+    /// Adds the next offset or length. `number` is `None` if it was malformed.
     fn push(&mut self, number: Option<u64>) -> Result<()> {
         let number = number.ok_or_else(|| self.bytes.damaged(MALFORMED))?;
         let Some(start) = self.offset.take() else {
@@ -122,7 +122,7 @@ impl SparseMapReader<'_, '_> {
         if self.check_memory(self.extents.len()).is_ok() {
             return Ok(());
         }
-        // The rest of the map is unread, so the limit to name is one that suits the largest that it can be.
+        // The rest of the map is unread, so the error names a limit that is enough for the largest possible map.
         self.check_memory(self.max_extents.max(self.extents.len()))
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::api::Owner;
 use crate::format::row::MAX_ACCOUNT_NAME;
 
+/// A cache of lookups in the system's user and group databases.
 #[derive(Default)]
 pub(crate) struct Accounts {
     owners: HashMap<(u32, u32), Arc<Owner>>,

@@ -1,4 +1,4 @@
-//! Unlinks the sources that are proven to be archived and are still unchanged, and names all that stays.
+//! Removes the sources that are proven to be archived and are still unchanged, and reports everything that stays.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -18,11 +18,11 @@ use crate::api::{CreateOptions, Notice, NoticeKind, Result};
 use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::status::Status;
 
-/// Something that the walk found.
+/// A source that may be removed.
 pub(crate) struct Candidate {
-    /// As it was when it was compared.
+    /// The source as it was when it was compared with the archive.
     pub item: Item,
-    /// Why the archive cannot replace it, if it cannot.
+    /// `Ok` if the archive is proven to hold the source, or else the reason why the source must stay.
     pub proof: io::Result<()>,
 }
 
@@ -32,6 +32,7 @@ impl Candidate {
     }
 }
 
+/// Removes the sources of one finished archive.
 pub(crate) struct Remover<'a> {
     archive: KnownFile,
     options: &'a CreateOptions,
@@ -39,7 +40,7 @@ pub(crate) struct Remover<'a> {
     opener: FolderOpener,
     lister: Lister,
     inode_numbers: InodeNumbers,
-    /// The stored paths of the sources that stay. Each of them is named, or holds something that is.
+    /// The stored paths of the sources that stay. Each has been reported, or holds something that has.
     kept: HashSet<NameHash>,
 }
 
@@ -49,18 +50,18 @@ impl<'a> Remover<'a> {
         Ok(Self { archive: KnownFile::of(archive)?, options, notify, opener, lister, inode_numbers, kept })
     }
 
-    /// `paths` are those that the user gave.
+    /// Removes the files first and then the directories. `paths` are the paths that the user gave.
     pub fn remove(mut self, sources: Vec<Candidate>, paths: &[&Path]) -> Result<()> {
         let (mut directories, mut others): (Vec<_>, Vec<_>) =
             self.without_followed_links(sources).partition(|source| source.item.is_directory());
         let link_key = |source: &Candidate| source.item.has_other_names.then_some(source.item.status.id);
-        // The path of another source may lead through a symbolic link.
+        // Symbolic links go last, since the path of another source may lead through one.
         others.sort_by_key(|source| (source.item.status.file_type().is_symlink(), link_key(source)));
         for names in others.chunk_by_mut(|a, b| link_key(a).is_some() && link_key(a) == link_key(b)) {
             self.options.control.check()?;
             self.remove_file(names);
         }
-        // Each directory then comes after all that it holds.
+        // Sorting by falling path length puts each directory after all that it holds.
         directories.sort_by_key(|source| std::cmp::Reverse(source.item.folder.name.len() + source.item.leaf.len()));
         for directory in directories {
             self.options.control.check()?;
@@ -72,11 +73,12 @@ impl<'a> Remover<'a> {
         Ok(())
     }
 
-    /// The archive has neither such a link nor the place of what it leads to, which may lie outside the given paths.
+    /// Keeps the followed links and, under `dereference`, what lies below them. The archive records neither such a link
+    /// nor where its target is, which may be outside the given paths.
     fn without_followed_links(&mut self, sources: Vec<Candidate>) -> impl Iterator<Item = Candidate> + use<> {
         let followed = sources.iter().map(|source| &source.item).filter(|item| item.is_followed);
         let links: HashSet<NameHash> = followed.map(|item| NameHash::of(&item.name())).collect();
-        // A path given as `link/` names the contents themselves.
+        // Without `dereference`, a link was followed only if it was given as `link/`, which asks for its contents.
         let keeps_contents = self.options.walk.dereference && !links.is_empty();
         let mut removable = Vec::new();
         for source in sources {
@@ -95,7 +97,7 @@ impl<'a> Remover<'a> {
         removable.into_iter()
     }
 
-    /// Unlinking one name changes the status of the others, so all are checked in full before the first goes.
+    /// Removes the names of one file. Unlinking one changes the file's ctime, so all are checked before the first goes.
     fn remove_file(&mut self, names: &mut [Candidate]) {
         for source in names.iter_mut().filter(|source| source.proof.is_ok()) {
             source.proof = self.check_unchanged(&source.item, Status::is_same_version);
@@ -116,7 +118,7 @@ impl<'a> Remover<'a> {
         }
         let parent = self.opener.enter(&item.folder).map_err(io::Error::other)?;
         if !has_true_number {
-            // Such a file system answers from a cache unless it is told to ask its server.
+            // A network file system answers from its cache unless it is told to ask its server.
             let _ = statx(
                 parent,
                 &*item.leaf,
@@ -132,7 +134,8 @@ impl<'a> Remover<'a> {
         }
     }
 
-    /// Another mount or another spelling may still show the file that the archive has replaced.
+    /// Whether the item has the archive's name. Another mount or spelling may still show the file that the archive
+    /// replaced, and unlinking that would remove the archive.
     fn has_name_of_archive(&self, item: &Item) -> bool {
         let name = self.archive.real_path.as_ref().and_then(|path| path.file_name());
         self.options.overwrite && name.is_some_and(|name| fold_case(name.as_encoded_bytes()) == fold_case(&item.leaf))
@@ -158,7 +161,7 @@ impl<'a> Remover<'a> {
     }
 
     fn report(&mut self, item: &Item, removed: io::Result<()>) {
-        // What is gone needs no word. Two of the given paths may have led to it.
+        // A source that is already gone is not reported, since two of the given paths may have led to it.
         if let Some(cause) = removed.err().filter(|cause| cause.kind() != io::ErrorKind::NotFound) {
             self.keep(item, NoticeKind::NotRemoved(cause));
         }
@@ -169,7 +172,7 @@ impl<'a> Remover<'a> {
         (self.notify)(item.notice(kind));
     }
 
-    /// Names what a directory holds besides the sources, and returns whether it could be listed.
+    /// Reports what a directory holds besides the sources that were kept, and returns whether it could be listed.
     fn name_leftovers(&mut self, folder: Folder) -> bool {
         let folder = Arc::new(folder);
         let Ok((directory, leaves)) = self.lister.list(&folder) else { return false };

@@ -1,4 +1,4 @@
-//! The parts of a sparse file that are not holes.
+//! Finds the parts of a sparse file that are not holes.
 
 use std::fs::File;
 use std::ops::Range;
@@ -6,7 +6,8 @@ use std::ops::Range;
 use rustix::fs::{SeekFrom, seek};
 use rustix::io::Errno;
 
-/// In order. The last is endless, and stands for whatever the file system could not tell about or is added later.
+/// The ranges of a file that may hold data, in order. The last range is endless, and covers whatever the file system
+/// could not report or is appended later.
 pub(crate) struct Extents(Vec<Range<u64>>);
 
 impl Extents {

@@ -1,4 +1,4 @@
-//! What a job may rely on in a file system.
+//! Classifies file systems by what a job may rely on in them.
 
 use std::os::fd::AsFd;
 
@@ -12,13 +12,15 @@ const SMB2: u32 = 0xfe53_4d42;
 const PLAN_9: u32 = 0x0102_1997;
 const VIRTUALBOX: u32 = 0x786f_4256;
 
+/// How closely a file system behaves like a local Unix one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FileSystem {
     /// Each file has one inode number of its own, and `syncfs` reaches the disk.
     Native,
-    /// Overlayfs is native, except that it may renumber a directory that has left the cache.
+    /// Overlayfs behaves as a native one, except that it may renumber a directory that has left the cache.
     Overlay,
-    /// Inode numbers may change, repeat or go by spelling, case may be folded, and `syncfs` may stop at the kernel.
+    /// On FUSE, FAT, SMB and the like, inode numbers may change, repeat or depend on a name's spelling, case may be
+    /// folded, and `syncfs` may not reach the disk.
     Foreign,
 }
 
@@ -36,8 +38,8 @@ impl FileSystem {
     }
 }
 
-/// Whether two files there are one exactly when their inode numbers are equal. An NFS server may export several file
-/// systems as one.
+/// Whether inode numbers identify the files on the handle's file system. They do not on NFS, where a server may export
+/// several file systems as one.
 pub(crate) fn has_true_inode_numbers(handle: impl AsFd) -> bool {
     !FileSystem::of(&handle).is_foreign()
         && rustix::fs::fstatfs(&handle).is_ok_and(|system| system.f_type as u32 != NFS)

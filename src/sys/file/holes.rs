@@ -1,4 +1,4 @@
-//! Runs of zeros, which archives leave out and extraction leaves unwritten.
+//! Finds runs of zeros, which archives leave out and extraction leaves unwritten.
 
 use std::fs::File;
 use std::io;
@@ -7,19 +7,19 @@ use std::ops::Range;
 use super::small_writes;
 
 const PAGE: usize = 4096;
-/// Shorter runs at the ends of a piece cost next to nothing in its block.
+/// A shorter run of zeros at either end of a piece is kept, since it compresses to almost nothing.
 const MIN_LEFT_OUT: usize = 64 << 10;
 /// Shorter holes would fragment a file and save little.
 const MIN_UNWRITTEN: usize = 16 << 10;
 
-/// Something to read holes from.
+/// A buffer of zeros that stands in for the content of holes.
 pub(crate) static ZEROS: [u8; 64 << 10] = [0; _];
 
 pub(crate) fn is_zero(bytes: &[u8]) -> bool {
     bytes.chunks(PAGE).all(|page| *page == ZEROS[..page.len()])
 }
 
-/// The part of a piece that its block must hold.
+/// The range of `piece` that its block must hold, which leaves out long runs of zeros at both ends.
 pub(crate) fn trim(piece: &[u8]) -> Range<usize> {
     let Some(first) = piece.chunks(PAGE).position(|page| !is_zero(page)) else { return 0..0 };
     let last = piece.chunks(PAGE).rposition(|page| !is_zero(page)).unwrap_or(first);
@@ -27,7 +27,7 @@ pub(crate) fn trim(piece: &[u8]) -> Range<usize> {
     worthwhile(first * PAGE)..piece.len() - worthwhile(piece.len().saturating_sub((last + 1) * PAGE))
 }
 
-/// The least of `piece` that `trim` must see to give the same result, if the piece has only zeros outside `data`.
+/// The smallest range of `piece` that `trim` must see to give the same result, if all outside `data` is zeros.
 pub(crate) fn around(data: Range<u64>, piece: Range<u64>) -> Range<u64> {
     let (page, margin) = (PAGE as u64, MIN_LEFT_OUT as u64);
     let start = ((data.start - piece.start) / page * page).saturating_sub(margin);
@@ -40,7 +40,8 @@ pub(crate) fn has_any(bytes: &[u8]) -> bool {
     bytes.windows(MIN_UNWRITTEN).step_by(PAGE).any(is_zero)
 }
 
-/// Writes into a part of a file that is still a hole. False if the end of `bytes` was left unwritten.
+/// Writes into a part of a file that is still a hole, and skips long runs of zeros. Returns false if the end of `bytes`
+/// was skipped, in which case the file may need extending.
 pub(crate) fn write_sparsely(file: &File, offset: u64, bytes: &[u8]) -> io::Result<bool> {
     let (mut written, mut place) = (0, (offset.next_multiple_of(PAGE as u64) - offset) as usize);
     while place + MIN_UNWRITTEN <= bytes.len() {

@@ -1,4 +1,4 @@
-//! Recognises a file under any name, also where inode numbers cannot.
+//! Recognises a file under any name, even where inode numbers are unreliable.
 
 use std::fs::File;
 use std::io;
@@ -13,17 +13,17 @@ use super::path_of;
 use super::status::{FileId, Status};
 use crate::api::path::as_path;
 
-/// A handle that neither reads nor disturbs its file.
+/// The flags for a handle that only identifies a file, so that opening it has no side effects.
 pub(crate) const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
-/// This much is compared at each end of two files. An archive ends in checksums of all the rest.
+/// This many bytes are compared at each end of two files. That suffices for an archive, which ends in checksums.
 const SAMPLE_SIZE: u64 = 4096;
 
 /// A file or directory that a job must recognise under any name.
 #[derive(Clone, Debug)]
 pub(crate) struct KnownFile {
     pub status: Status,
-    /// Its path without any link; `None` if that cannot be found.
+    /// The file's path with all links resolved, or `None` if that cannot be found.
     pub real_path: Option<PathBuf>,
     has_true_number: bool,
 }
@@ -38,7 +38,7 @@ impl KnownFile {
         })
     }
 
-    /// Follows links. An empty path is the current directory.
+    /// Identifies the file at `path`, following links. An empty path is the current directory.
     pub fn at(path: &Path) -> io::Result<Self> {
         Self::of(rustix::fs::open(Path::new(".").join(path), HANDLE, Mode::empty())?)
     }
@@ -60,6 +60,7 @@ impl KnownFile {
         self.has_true_number
     }
 
+    /// Whether the file with this `id` is the known file. Where inode numbers are unreliable, `real_path` decides.
     pub fn has(&self, id: FileId, real_path: impl FnOnce() -> Option<PathBuf>) -> bool {
         if self.has_true_number || self.real_path.is_none() {
             return id == self.status.id;
@@ -68,7 +69,7 @@ impl KnownFile {
     }
 }
 
-/// False only if two files of this size are seen to differ.
+/// Compares both ends of two files of this size, and returns false only if they are seen to differ.
 pub(crate) fn may_have_equal_content(a: &File, b: &File, size: u64) -> bool {
     let sample = |file: &File, offset| {
         let mut bytes = vec![0; size.min(SAMPLE_SIZE) as usize];

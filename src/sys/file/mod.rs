@@ -20,19 +20,19 @@ pub(crate) const MAX_PATH: usize = 4095;
 pub(crate) const DIRECTORY_HANDLE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 pub(crate) const READABLE_DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
-/// For a name that may have become a link, a FIFO or a terminal since it was last seen.
+/// The flags that safely open a name which may have become a link, a FIFO or a terminal since it was last seen.
 pub(crate) const WARY: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
 pub(crate) fn stat_in(parent: BorrowedFd, name: &[u8]) -> Result<Stat, Errno> {
     rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)
 }
 
-/// A path for the calls that take no handle.
+/// A path that leads to the open file, for system calls that take no handle.
 pub(crate) fn path_of(handle: impl AsFd) -> Vec<u8> {
     format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd()).into_bytes()
 }
 
-/// Cuts a path of any length at slashes, into steps that the kernel takes.
+/// Cuts a path of any length at slashes, into pieces that are short enough for one system call.
 pub(crate) fn steps_of(mut path: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let slash = path.get(..=MAX_PATH).and_then(|start| memchr::memrchr(b'/', start)).filter(|&slash| slash > 0);

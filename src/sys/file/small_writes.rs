@@ -1,13 +1,13 @@
-//! Cuts large writes into small ones. Linux caches a large write in one contiguous run of memory, and such free
-//! runs are what a virtual machine gives back to its host. Touching them again can take ten times as long as the write.
+//! Cuts large writes into small ones. Linux caches a large write in one contiguous run of free memory. A virtual
+//! machine gives such runs back to its host, and faulting them in again can take far longer than the write.
 
 use std::io;
 use std::os::unix::fs::FileExt;
 
-/// Much smaller writes pay for their number.
+/// The size of one write. With much smaller ones, the cost of the system calls would dominate.
 const STEP: u64 = 128 << 10;
 
-/// Each write ends at a multiple of `STEP`, as the cache's runs do.
+/// Writes `bytes` in parts that end at multiples of `STEP`, so that they line up with the page cache's runs.
 pub(crate) fn write_at(file: &impl FileExt, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
     while !bytes.is_empty() {
         let (part, rest) = bytes.split_at(bytes.len().min((STEP - offset % STEP) as usize));
@@ -24,7 +24,7 @@ mod tests {
     use super::*;
     use crate::testing::Shape;
 
-    /// Full from 1 MiB on.
+    /// A file that records its writes, and reports a full disk from 1 MiB on.
     #[derive(Default)]
     struct Log(RefCell<Vec<(u64, Vec<u8>)>>);
 

@@ -1,4 +1,4 @@
-//! What makes two names one file, and what shows that a file has changed.
+//! Identifies files, and detects changes to them, by their status.
 
 use std::os::fd::AsFd;
 
@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 use crate::api::Timestamp;
 
-/// What makes two names the same file.
+/// A device and an inode number, which together identify a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FileId {
     pub device: u64,
@@ -24,7 +24,7 @@ impl FileId {
     }
 }
 
-/// A file's status. Any change to the file alters it.
+/// The parts of `stat` that identify a file and show whether it has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Status {
     pub id: FileId,
@@ -50,7 +50,7 @@ impl Status {
         }
     }
 
-    /// What an entry records of it.
+    /// The fields that an entry records.
     pub fn metadata(&self) -> impl Eq + std::hash::Hash + use<> {
         (self.size, self.modified, self.mode, self.uid, self.gid)
     }
@@ -60,7 +60,7 @@ impl Status {
         self.metadata() == other.metadata() && self.changed == other.changed
     }
 
-    /// Whether both are regular files that agree in what every view of one file would.
+    /// Whether both are regular files of one size and time, as one file is through every mount and spelling.
     pub fn has_same_outline(&self, other: &Self) -> bool {
         let outline = |status: &Self| (status.size, status.modified.seconds, status.file_type());
         self.file_type().is_file() && outline(self) == outline(other)

@@ -1,4 +1,4 @@
-//! Files that get their name only when they are whole.
+//! Makes files that get their final name only when they are complete.
 //!
 //! Where the file system allows it they have no name at all until then, so not even SIGKILL leaves one behind.
 
@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use super::{path_of, stat_in};
 use crate::api::Control;
 
-/// Dropping it removes it, unless it has been given a name.
+/// A file that is being written. Dropping it removes the file, unless `take_name` has succeeded.
 pub(crate) struct Temporary {
     pub file: File,
     parent: Arc<OwnedFd>,
@@ -25,7 +25,7 @@ impl Temporary {
     pub fn create(parent: BorrowedFd, mode: Mode, control: &Control) -> Result<Self, Errno> {
         let parent = Arc::new(rustix::io::fcntl_dupfd_cloexec(parent, 0)?);
         let nameless = rustix::fs::openat(&parent, ".", OFlags::RDWR | OFlags::TMPFILE | OFlags::CLOEXEC, mode);
-        // Naming it later needs `/proc`.
+        // An unnamed file can be linked later only through `/proc`, so it is used only if that is mounted.
         match nameless.ok().filter(|file| rustix::fs::stat(path_of(file)).is_ok()) {
             Some(file) => Ok(Self { file: file.into(), parent, name: None, control: control.clone() }),
             None => Self::create_named(parent, mode, control),
@@ -39,7 +39,7 @@ impl Temporary {
         Ok(Self { file, parent, name: Some(name), control: control.clone() })
     }
 
-    /// `None` if it has no name yet.
+    /// The file's temporary name, or `None` if it is unnamed.
     pub fn interim_name(&self) -> Option<&str> {
         self.name.as_deref()
     }
@@ -48,19 +48,19 @@ impl Temporary {
         self.parent.as_fd()
     }
 
-    /// Brings out any write error that is still to come.
+    /// Reports any delayed write error, by syncing the file or by closing a duplicate of its descriptor.
     pub fn flush(&self, sync: bool) -> Result<(), Errno> {
         if sync { rustix::fs::fsync(&self.file) } else { close(rustix::io::fcntl_dupfd_cloexec(&self.file, 0)?.into()) }
     }
 
-    /// Fails with `EXIST` if the name is taken.
+    /// Gives the file its final name. Fails with `EXIST` if the name is taken.
     pub fn take_name(&self, name: &[u8]) -> Result<(), Errno> {
         let parent = self.parent();
         let Some(own_name) = &self.name else {
             return rustix::fs::linkat(CWD, path_of(&self.file), parent, name, AtFlags::SYMLINK_FOLLOW);
         };
         match rustix::fs::renameat_with(parent, own_name, parent, name, RenameFlags::NOREPLACE) {
-            // Some network file systems lack the flag.
+            // Some network file systems do not support `NOREPLACE`.
             Err(Errno::INVAL | Errno::NOSYS) if stat_in(parent, name).is_ok() => Err(Errno::EXIST),
             Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::renameat(parent, own_name, parent, name),
             renamed => renamed,
@@ -86,14 +86,14 @@ pub(crate) fn create_new(parent: BorrowedFd, name: &[u8], mode: Mode) -> Result<
     rustix::fs::openat(parent, name, flags, mode).map(File::from)
 }
 
-/// Network file systems report a full disk only when a descriptor is closed, which `File` does in silence.
+/// Closes a file and returns the error that dropping would ignore. NFS, for one, may report a full disk only then.
 #[allow(unsafe_code)]
 pub(crate) fn close(file: File) -> Result<(), Errno> {
     // SAFETY: the file has given up its descriptor.
     unsafe { rustix::io::try_close(file.into_raw_fd()) }
 }
 
-/// Cleans up after another failure, which is the one to report.
+/// Removes a name after a failure. An error here is ignored, since the first failure is the one to report.
 pub(crate) fn remove(parent: BorrowedFd, name: &[u8]) {
     let _ = rustix::fs::unlinkat(parent, name, AtFlags::empty());
 }

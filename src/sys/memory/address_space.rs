@@ -1,4 +1,5 @@
-//! What `ulimit -v` and `ulimit -d` leave to the process. Both count memory that is mapped, even if it is never touched.
+//! Measures the memory that `ulimit -v` and `ulimit -d` leave to the process. Both count memory that is mapped, even if
+//! it is never touched.
 #![allow(unsafe_code)]
 
 use std::{fs, io};
@@ -9,11 +10,11 @@ use crate::api::{Error, Result};
 
 /// glibc gives each thread an arena of this size, up to eight arenas for each core.
 const ARENA_SIZE: u64 = 64 << 20;
-/// Arenas may take the limit divided by this.
+/// The arenas together may take the limit divided by this number.
 const ARENAS_DIVISOR: u64 = 16;
 /// Without `/proc`, the process is taken to have mapped a program and one arena.
 const USUAL_MAPPED: u64 = (16 << 20) + ARENA_SIZE;
-/// Drivers abort or hang when memory runs out. With their compilers, PoCL and Intel's runtime each take about 500 MB.
+/// The memory set aside for OpenCL drivers and their compilers, which abort or hang when they run out.
 const DRIVER_BYTES: u64 = 768 << 20;
 /// A driver for the CPU starts a thread on each core.
 const DRIVER_BYTES_PER_CORE: u64 = 16 << 20;
@@ -27,7 +28,8 @@ pub(crate) struct AddressSpace {
 }
 
 impl AddressSpace {
-    /// `None` if there is no limit. Under `ulimit -v`, this also keeps further threads from filling it with arenas.
+    /// Returns `None` if there is no limit. Under `ulimit -v`, this also caps the number of malloc arenas, so that new
+    /// threads do not use up the limit.
     pub fn of_process() -> Option<Self> {
         let limit_on = |resource| getrlimit(resource).current;
         let total = limit_on(Resource::As).inspect(|limit| limit_arenas(limit / ARENAS_DIVISOR / ARENA_SIZE));
@@ -46,10 +48,10 @@ impl AddressSpace {
         self.limit.saturating_sub(self.mapped)
     }
 
-    /// What is free besides `bytes`. If they do not fit, the error names the limit at which they would.
+    /// The bytes left after taking `bytes`. If those do not fit, the error names a limit at which they would.
     pub fn after(self, bytes: u64, action: &'static str) -> Result<u64> {
         self.free().checked_sub(bytes).ok_or_else(|| {
-            // What is mapped varies a little from run to run.
+            // The mapped size varies a little from run to run, so the advice has a margin of 1 MiB.
             let needed = (self.mapped + bytes).div_ceil(1 << 20) * 1024 + 1024;
             let reason = format!("the limit on memory is {}K, and {needed}K is needed", self.limit / 1024);
             Error::io(self.name, action, io::Error::new(io::ErrorKind::OutOfMemory, reason))
@@ -57,7 +59,7 @@ impl AddressSpace {
     }
 }
 
-/// What loading the OpenCL drivers and building the kernels may map.
+/// How many bytes loading the OpenCL drivers and building the kernels may map.
 pub(crate) fn driver_bytes() -> u64 {
     // SAFETY: the call has no preconditions.
     let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };

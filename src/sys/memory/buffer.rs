@@ -1,5 +1,5 @@
-//! Zeroed memory on huge pages where the system has them. They are made and freed far sooner than small
-//! ones, and spare the address translation of random accesses.
+//! Allocates zeroed buffers, on huge pages where the system has them. Huge pages are much quicker to fault in and to
+//! free than small ones, and cause fewer TLB misses on random access.
 
 use std::ops::{Deref, DerefMut, Range};
 
@@ -7,9 +7,10 @@ use memmap2::{Advice, MmapMut};
 
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
+/// A zeroed byte buffer. One of at least `HUGE_PAGE` bytes is mapped, and aligned to a huge page.
 pub(crate) enum Buffer {
     Small(Vec<u8>),
-    /// What lies outside the range is never touched, and takes no memory.
+    /// A mapping and the range of it that is used. The rest is never touched, and so takes no memory.
     Aligned(MmapMut, Range<usize>),
 }
 
@@ -24,7 +25,7 @@ impl Buffer {
             return Self::Small(vec![0; size]);
         };
         let start = mapping.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-        // A system without huge pages refuses both.
+        // A system without huge pages refuses both hints, which does no harm.
         let _ = mapping.advise(Advice::NoHugePage);
         let _ = mapping.advise_range(Advice::HugePage, start, size - size % HUGE_PAGE);
         Self::Aligned(mapping, start..start + size)

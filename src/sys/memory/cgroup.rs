@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-/// `None` if there is no limit.
+/// Returns the limit in bytes, or `None` if there is none.
 pub(crate) fn memory_limit() -> Option<u64> {
     group_limit(&fs::read_to_string("/proc/self/cgroup").ok()?, Path::new("/sys/fs/cgroup"))
 }

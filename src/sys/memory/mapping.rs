@@ -8,9 +8,9 @@ use memmap2::MmapOptions;
 
 use super::sigbus::Guard;
 
-/// Fills `out` from `offset`. False if the file cannot be mapped, or a page of it could not be read.
+/// Fills `out` from `offset`. Returns false if the file cannot be mapped, or a page of it could not be read.
 pub(crate) fn copy(file: &File, offset: u64, out: &mut [u8]) -> bool {
-    // Raw, since another process may change the bytes, which no reference allows.
+    // The mapping is raw, since another process may change its bytes, which a Rust reference does not allow.
     let Ok(mapping) = MmapOptions::new().offset(offset).len(out.len()).populate().map_raw_read_only(file) else {
         return false;
     };
@@ -18,7 +18,8 @@ pub(crate) fn copy(file: &File, offset: u64, out: &mut [u8]) -> bool {
     unsafe { copy_guarded(mapping.as_ptr(), out.as_mut_ptr(), out.len(), mapping.as_ptr()) }
 }
 
-/// False if the copy cannot be guarded, or a page was missing; the mapping may then show something else.
+/// Copies `size` bytes, and returns false if no guard is available or a page was missing. After a missing page, the
+/// mapping no longer shows the file.
 ///
 /// # Safety
 /// As for `ptr::copy_nonoverlapping`. `mapped` is one of the two pointers, and its mapping is this thread's own.

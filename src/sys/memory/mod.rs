@@ -1,4 +1,4 @@
-//! Buffers, mappings of files, and the limits on memory.
+//! Allocates buffers, maps files, and reads the limits on memory.
 
 pub(crate) mod address_space;
 pub(crate) mod buffer;

@@ -33,11 +33,11 @@ thread_local! {
     static GUARDED: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
 }
 
-/// Keeps the handler installed.
+/// The SIGBUS handler stays installed as long as a guard exists.
 pub(super) struct Guard(());
 
 impl Guard {
-    /// `None` if this thread cannot be guarded, and so must not touch a mapped file.
+    /// Returns `None` if this thread cannot be guarded, and so must not touch a mapped file.
     pub fn new() -> Option<Self> {
         // A fault kills a thread that blocks the signal, whatever the handler.
         if is_blocked() {
@@ -80,7 +80,7 @@ impl Drop for Guard {
     }
 }
 
-/// `None` if every entry point stands in for some other action.
+/// Installs the handler if it is not in place. Returns `None` if every entry point is taken by some other action.
 fn install() -> Option<()> {
     let (mut action, mut expected) = (exchange(None), None);
     while displaced_by(&action).is_none() && expected.is_none_or(|expected| !is_same(&expected, &action)) {
@@ -101,7 +101,7 @@ fn is_same(first: &sigaction, second: &sigaction) -> bool {
     (first.sa_sigaction, first.sa_flags) == (second.sa_sigaction, second.sa_flags)
 }
 
-/// `None` if the action is not one of the entry points.
+/// The action that `action` displaced, or `None` if `action` is not one of the entry points.
 fn displaced_by(action: &sigaction) -> Option<&'static sigaction> {
     DISPLACED[ENTRY_POINTS.iter().position(|&entry| entry as usize == action.sa_sigaction)?].get()
 }
@@ -134,7 +134,7 @@ extern "C" fn enter<const SLOT: usize>(_: c_int, info: *mut siginfo_t, context: 
     }
 }
 
-/// Returns whether the signal was a fault in this thread's guarded range, which now has pages.
+/// Maps zero pages over this thread's guarded range if the signal is a fault there, and returns whether it did.
 fn mend(info: &siginfo_t) -> bool {
     let Some((start, size)) = GUARDED.get().filter(|_| is_fault(info)) else { return false };
     let (access, flags) =

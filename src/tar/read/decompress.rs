@@ -1,4 +1,4 @@
-//! Undoes gzip or zstd compression, which is recognised by content, member after member.
+//! Decompresses gzip or zstd input, which is recognised by its content and may be several streams in a row.
 
 use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
 use std::mem;
@@ -14,15 +14,15 @@ use crate::api::IoContext;
 use crate::format::foreign::{self, GZIP, SAMPLE_SIZE, ZSTD};
 use crate::storage::input::fill;
 
-/// What `zstd --long=31` writes.
+/// The log of the largest zstd window that is accepted, which is what `zstd --long=31` writes.
 const MAX_WINDOW_LOG: u32 = 31;
 /// The size of the longest zstd frame header, which also covers any magic number.
 const MAX_FRAME_HEADER_SIZE: usize = 18;
 
-/// The input, after some bytes that were read from it to see what comes.
+/// The bytes that were read ahead to recognise the format, followed by the rest of the input.
 type Raw<'a> = Chain<Cursor<Vec<u8>>, BufReader<Named<'a>>>;
 
-/// Turns a reader's errors into ours, which tells them from those of a decompressor.
+/// Wraps a reader's errors in the crate's own, with the path, so that they can be told from a decompressor's.
 struct Named<'a>(Box<dyn Read + Send + 'a>, &'a Path);
 
 impl Read for Named<'_> {
@@ -41,13 +41,14 @@ enum DecompressState<'a> {
     Ended,
 }
 
+/// A reader of the tar's plain bytes, whether or not the input is compressed.
 pub(super) struct Decompressed<'a> {
     state: DecompressState<'a>,
     name: &'a Path,
     pub memory: TarMemory,
     /// How much memory the current zstd frame takes for its window.
     pub window_size: u64,
-    /// Something that is neither compressed nor padding follows the last member.
+    /// Data that is neither compressed nor padding follows the last compressed stream.
     pub has_trailing_data: bool,
 }
 
@@ -98,7 +99,7 @@ impl<'a> Decompressed<'a> {
         })
     }
 
-    /// Refuses a sound zstd frame that cannot be decoded here. The decoder is left to report a damaged one.
+    /// Refuses a valid zstd frame that cannot be decoded here. The decoder is left to report a damaged one.
     fn admit_frame(&mut self, start: &[u8]) -> crate::api::Result<()> {
         const TOO_WIDE: &str = "a zstd file whose window exceeds 2 GiB";
         let refusal = |found| Err(Error::NotAnArchive { path: self.name.into(), expected: "tar", found: Some(found) });
@@ -117,7 +118,7 @@ impl<'a> Decompressed<'a> {
         if header.dictID != 0 {
             return refusal("a zstd file that needs a dictionary");
         }
-        // An unknown size of the content is all ones.
+        // An unknown content size is all ones, so the window's size counts then.
         self.window_size = header.windowSize.min(header.frameContentSize);
         let cause = format!("its zstd window of {}M", self.window_size.div_ceil(1 << 20));
         self.memory.check(self.window_size, self.name, &cause)

@@ -1,4 +1,4 @@
-//! The headers that only describe later members: PAX headers, GNU's long names and Solaris's ACLs.
+//! Reads the headers that only describe later members: PAX headers, GNU's long names and Solaris's ACLs.
 
 use std::collections::BTreeMap;
 
@@ -8,9 +8,9 @@ use crate::tar::{pax, until_nul};
 
 /// The limit on all the extended headers of one member.
 const MAX_SIZE: u64 = 64 << 20;
-/// Every later member pays for a global value.
+/// A global value is processed again for every later member, so its limit is lower.
 const MAX_GLOBAL_VALUE_SIZE: usize = 64 << 10;
-/// The keys that count in a global header. One path or size for all members would make them hide each other.
+/// The keys that are honoured in a global header. One path or size for all members would make them hide each other.
 const GLOBAL_KEYS: [&str; 9] = [
     "uid",
     "gid",
@@ -23,6 +23,7 @@ const GLOBAL_KEYS: [&str; 9] = [
     "SCHILY.acl.ace",
 ];
 
+/// The extended headers that apply to the next member.
 #[derive(Default)]
 pub(super) struct Extensions {
     global: BTreeMap<&'static str, Vec<u8>>,
@@ -118,7 +119,7 @@ impl<'a> Overrides<'a> {
         pax::records(self.pax_body)
     }
 
-    /// An empty value takes back an earlier one.
+    /// Sets the field for `key`. An empty value clears an earlier one.
     fn set(&mut self, key: &[u8], value: &'a [u8]) {
         let field = match key {
             b"path" => &mut self.path,

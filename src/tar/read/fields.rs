@@ -14,7 +14,7 @@ use crate::format::MAX_DATA_SIZE;
 use crate::format::row::{MAX_ACCOUNT_NAME, MAX_PATH_SIZE};
 use crate::tar::{pax, until_nul};
 
-/// Each method that returns an `Option` gives `None` for a malformed number.
+/// A member's header with its overrides. Each method that returns an `Option` gives `None` for a malformed number.
 pub(crate) struct HeaderFields<'a> {
     pub header: &'a Header,
     pub overrides: &'a Overrides<'a>,
@@ -36,7 +36,7 @@ impl HeaderFields<'_> {
         to_path(self.overrides.link_target.unwrap_or(until_nul(&self.header.as_old().linkname)))
     }
 
-    /// The entry without its attributes. Members that follow each other mostly share `last_owner`.
+    /// The entry without its attributes. Consecutive members mostly have one owner, so `last_owner` is shared if equal.
     pub fn entry(&self, last_owner: &mut Arc<Owner>) -> Option<Entry> {
         let (old, short_path) = (self.header.as_old(), self.header.path_bytes());
         let path = self.overrides.sparse_name.or(self.overrides.path).unwrap_or(&short_path);
@@ -80,7 +80,7 @@ impl HeaderFields<'_> {
     }
 
     fn owner(&self) -> Option<Owner> {
-        // No account has a longer name, so the number decides anyway.
+        // A longer name matches no account, so it is dropped and the number is used.
         let name = |text: Option<&[u8]>| {
             OsStr::from_bytes(text.filter(|text| text.len() <= MAX_ACCOUNT_NAME).unwrap_or_default()).to_owned()
         };
@@ -93,7 +93,7 @@ impl HeaderFields<'_> {
     }
 }
 
-/// A path that is far too long to store is cut, since it is copied several times on its way to being refused.
+/// Converts a path, and cuts one that is far too long to store, since it is copied several times before it is refused.
 fn to_path(text: &[u8]) -> PathBuf {
     const MAX_KEPT_SIZE: usize = 2 * MAX_PATH_SIZE;
     if text.len() <= MAX_KEPT_SIZE {
@@ -103,14 +103,14 @@ fn to_path(text: &[u8]) -> PathBuf {
     as_path(&[&text[..MAX_PATH_SIZE], &[b'.'; MAX_PATH_SIZE + 1]].concat()).into()
 }
 
-/// Some systems write `nobody` as -2.
+/// Reads a 32-bit id from a PAX value or else a header field. Some systems write `nobody` as -2.
 fn id(text: Option<&[u8]>, field: &[u8]) -> Option<u32> {
     let id = text.map_or_else(|| number(field), |text| str::from_utf8(text).ok()?.parse().ok())?;
     u32::try_from(id).ok().or(i32::try_from(id).ok().map(i32::cast_unsigned))
 }
 
-/// Octal digits up to a space or a 0 byte or, if the top bit is set, two's complement in the bits below it.
-/// A blank field is 0.
+/// Reads a numeric field: octal digits up to a space or a 0 byte or, if the top bit is set, two's complement in the
+/// bits below it. A blank field is 0.
 fn number(field: &[u8]) -> Option<i128> {
     match field {
         [first @ 0x80..=0xff, rest @ ..] => {

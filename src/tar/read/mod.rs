@@ -27,15 +27,17 @@ use fields::{HeaderFields, unsigned};
 const BAD_NUMBER: &str = "a tar header has a malformed number";
 const STRAY_DATA: NoticeKind = NoticeKind::Skipped("in part: data follows it, which its type cannot have");
 
+/// One member of a tar, with its extended headers applied.
 pub(crate) struct TarMember {
     pub entry: Entry,
     pub body: MemberBody,
-    /// Why some of its attributes or ACLs are left out.
+    /// Why some of the member's attributes or ACLs are left out, if any are.
     pub attribute_loss: Option<io::Error>,
 }
 
+/// Where a member's content comes from.
 pub(crate) enum MemberBody {
-    /// The extents' bytes come next.
+    /// The bytes of these extents come next in the tar.
     Extents(SparseMap),
     HardLink(PathBuf),
     /// The member cannot be stored, for this reason, and its data has been passed over.
@@ -46,10 +48,10 @@ pub(crate) enum MemberBody {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum TarPosition {
     Start,
-    /// After a header that is no member itself.
+    /// The last header was an extended one, so a member is due.
     BeforeMember,
     AfterMember,
-    /// After a member whose type has no data. It may state a size all the same, and that much may follow or not.
+    /// The last member's type has no data. Its header may still state a size, and that much data may or may not follow.
     AfterDataless {
         stated_size: u64,
         /// Whether a block of zeros is the start of that data, and not the end mark.
@@ -59,6 +61,7 @@ enum TarPosition {
     EndOfInput,
 }
 
+/// Reads the members of a tar in order.
 pub(crate) struct TarReader<'a> {
     pub bytes: TarBytes<'a>,
     /// Notices about earlier members, for the caller to take.
@@ -84,7 +87,7 @@ impl<'a> TarReader<'a> {
         }
     }
 
-    /// `None` at the tar's end. The last member's extents must have been read.
+    /// Returns the next member, or `None` at the tar's end. The last member's extents must have been read.
     pub fn next(&mut self) -> Result<Option<TarMember>> {
         while let Some(header) = self.read_header()? {
             let flag = header.as_old().linkflag[0];
@@ -96,7 +99,7 @@ impl<'a> TarReader<'a> {
             }
             let member = self.read_member(&header)?;
             self.extensions.end_member();
-            // A volume's label is no file.
+            // A volume label is not a file, so it is skipped.
             if flag != b'V' {
                 return Ok(Some(member));
             }
@@ -107,7 +110,7 @@ impl<'a> TarReader<'a> {
         Ok(None)
     }
 
-    /// Reads what follows the last member, and returns what is amiss there.
+    /// Reads what follows the last member, and returns a notice if the end mark is missing or data follows it.
     pub fn finish(&mut self) -> Result<Option<NoticeKind>> {
         match (self.position, self.bytes.has_trailing_data()?) {
             // The rest of the tar is in a compressed stream whose start is damaged or cut short.
@@ -139,7 +142,7 @@ impl<'a> TarReader<'a> {
 
     /// Reads the block where a header is due, and returns its size.
     ///
-    /// Data after a member that should have none is named and passed over. A header is never taken for such data.
+    /// Data after a member that should have none is reported and skipped. A header is never taken for such data.
     fn read_block(&mut self, block: &mut [u8; BLOCK]) -> Result<usize> {
         let mut size = self.bytes.read_some(block)?;
         let TarPosition::AfterDataless { stated_size, expects_data } = self.position else { return Ok(size) };
@@ -174,7 +177,7 @@ impl<'a> TarReader<'a> {
         (body, self.position) = match fields.flag() {
             b'1' => (MemberBody::HardLink(fields.link_target()), dataless(overrides.size.is_some())),
             b'V' => (empty(), dataless(true)),
-            // The data lists the names that the directory had.
+            // The data of a GNU dump directory only lists the names that it had.
             b'D' => (skipping(empty())?, TarPosition::AfterMember),
             b'M' => (
                 skipping(MemberBody::Unsupported("it continues a file from another volume"))?,
@@ -198,7 +201,8 @@ impl<'a> TarReader<'a> {
     }
 }
 
-/// GNU tar knows ustar by its magic alone. Without this version the `tar` crate would drop the path's prefix.
+/// Sets the version of a ustar header to `00`. GNU tar recognises ustar by its magic alone, but with another version
+/// the `tar` crate would drop the path's prefix.
 fn with_usual_version(mut header: Header) -> Header {
     let (magic, version) = header.as_mut_bytes()[257..265].split_at_mut(6);
     if magic == b"ustar\0" {

@@ -1,4 +1,4 @@
-//! NFSv4 ACLs as text. An archive cannot hold them, so they are read only for what they withhold.
+//! Parses NFSv4 ACLs from text. An archive cannot hold them, so they are read only to find the rights that they deny.
 
 use super::posix_acl::{lines, permissions_of};
 
@@ -59,7 +59,7 @@ fn bits_of(permissions: &[u8]) -> u32 {
     words.filter_map(|word| LONG_PERMISSIONS.iter().find(|known| known.0 == word)).fold(0, |bits, known| bits | known.1)
 }
 
-/// Such a rule is only handed on to new files.
+/// Whether a rule only passes to new files, and so does not apply to this one.
 fn is_inherit_only(flags: &[u8]) -> bool {
     words(flags).map_or(flags.contains(&b'i'), |mut words| words.any(|word| word == b"inherit_only"))
 }

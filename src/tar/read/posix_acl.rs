@@ -1,4 +1,4 @@
-//! POSIX ACLs as text, the form that tars hold them in.
+//! Converts POSIX ACLs from and to text, which is how tars hold them.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -8,7 +8,7 @@ use crate::tar::pax::decimal;
 use crate::tar::until_nul;
 use crate::tree::accounts::Accounts;
 
-/// Each word, with its tags for a rule that names nobody and for one that names somebody.
+/// Each word that can start a rule, with the rule's tag without a name and its tag with one.
 const WORDS: [(&str, u16, Option<u16>); 4] = [
     ("user", OWNER, Some(NAMED_USER)),
     ("group", OWNING_GROUP, Some(NAMED_GROUP)),
@@ -20,12 +20,12 @@ const PERMISSIONS: [(u8, u16); 3] = [(b'r', 4), (b'w', 2), (b'x', 1)];
 const MAX_RULES: usize = 8191;
 const NO_ID: u32 = u32::MAX;
 
-/// The default stands for a malformed ACL.
+/// An ACL that was read from a tar. The default value stands for a malformed ACL.
 #[derive(Default)]
 pub(crate) struct ParsedAcl {
     /// The ACL in the form that Linux gives it.
     pub value: Vec<u8>,
-    /// A rule names somebody who has no number here, so `value` tells what the ACL withholds but cannot be stored.
+    /// A rule names an account that is unknown here, so `value` shows what the ACL denies but cannot be stored.
     pub has_unknown_name: bool,
 }
 
@@ -37,7 +37,7 @@ pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter(|line| !line.is_empty())
 }
 
-/// `None` if a line is malformed, or there are too many. `mode` supplies the rules that every ACL must have.
+/// Parses an ACL, and takes missing basic rules from `mode`. Returns `None` for a malformed line or too many rules.
 pub(crate) fn parse<'a>(
     lines: impl Iterator<Item = &'a [u8]>,
     mode: u32,
@@ -46,7 +46,7 @@ pub(crate) fn parse<'a>(
     let (mut rules, mut has_unknown_name) = (Vec::new(), false);
     for line in lines.take(MAX_RULES + 1) {
         let (mut rule, name) = parse_rule(line)?;
-        // One unknown name settles the matter, and each look-up may be slow.
+        // After one unknown name the ACL cannot be stored, so further lookups, which may be slow, are skipped.
         if let Some(name) = name.filter(|_| !has_unknown_name) {
             let id = if rule.tag == NAMED_USER { accounts.uid(&name) } else { accounts.gid(&name) };
             (rule.id, has_unknown_name) = (id.unwrap_or(NO_ID), id.is_none());
@@ -63,7 +63,7 @@ pub(crate) fn parse<'a>(
     (rules.len() <= MAX_RULES).then(|| ParsedAcl { value: acl::to_value(&rules), has_unknown_name })
 }
 
-/// Also returns the name that must be looked up, if the line gives no number for it.
+/// Parses one rule. Also returns the name that must be looked up, if the line gives no number for it.
 fn parse_rule(line: &[u8]) -> Option<(AclRule, Option<OsString>)> {
     let fields = Vec::from_iter(line.splitn(5, |&byte| byte == b':').map(<[u8]>::trim_ascii));
     let (word, name, letters, number) = match fields[..] {

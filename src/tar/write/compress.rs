@@ -1,4 +1,4 @@
-//! Compresses a tar as the ending of its name promises.
+//! Compresses a tar as the extension of its file name asks.
 
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 
 use crate::api::{Error, Result, escaped};
 
-/// An encoder takes this much at a time, which keeps its pending output small.
+/// An encoder is given at most this many bytes at a time, which keeps its pending output small.
 const MAX_STEP: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub(crate) enum TarCompression {
 }
 
 impl TarCompression {
-    /// Fails if the ending promises a compression that cannot be written, since plain bytes would belie it.
+    /// Chooses by the extension. Fails if that names an unsupported compression, as a plain tar would mislead.
     pub fn promised_by(path: &Path) -> Result<Self> {
         let name = path.file_name().unwrap_or_default().as_bytes();
         let Some(dot) = memchr::memrchr(b'.', name) else { return Ok(Self::Plain) };
@@ -58,13 +58,14 @@ impl TarCompression {
     }
 }
 
-/// The encoders write to buffers, so that one dropped after a failure cannot give the output a proper end.
+/// The encoders write to buffers, so that one that is dropped after a failure cannot make the output look complete.
 enum TarEncoder {
     Plain,
     Gzip(Box<GzEncoder<Vec<u8>>>),
     Zstd(zstd::Encoder<'static, Vec<u8>>),
 }
 
+/// A writer that compresses into `out`. The output is complete only after `finish`.
 pub(crate) struct Compressor<W> {
     encoder: TarEncoder,
     out: W,

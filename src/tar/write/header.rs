@@ -13,11 +13,11 @@ use crate::tar::{attributes, padding};
 const SMALL_NUMBERS: u64 = 1 << 21;
 const LARGE_NUMBERS: u64 = 1 << 33;
 
-/// What follows the headers.
+/// How a member's content is represented after its headers.
 pub(super) enum Form<'a> {
     Plain,
     HardLink(&'a [u8]),
-    /// A map and extents, of this size in all.
+    /// A sparse map and the extents follow, and take this many bytes in all.
     Sparse(u64),
 }
 
@@ -72,7 +72,7 @@ pub(super) fn headers(entry: &Entry, form: Form) -> Vec<u8> {
     header.set_entry_type(entry_type);
     header.set_uid(fit("uid", owner.uid.into(), SMALL_NUMBERS, &mut records));
     header.set_gid(fit("gid", owner.gid.into(), SMALL_NUMBERS, &mut records));
-    // Not capped: a reader without PAX can then still find the next member.
+    // The size is not capped, so that a reader without PAX support can still find the next member.
     header.set_size(size);
     fit("size", size, LARGE_NUMBERS, &mut records);
     let seconds = entry.modified.seconds.clamp(0, LARGE_NUMBERS as i64 - 1);
@@ -85,7 +85,7 @@ pub(super) fn headers(entry: &Entry, form: Form) -> Vec<u8> {
     [&extended_header(&records)[..], header.as_bytes()].concat()
 }
 
-/// The value for a field below `limit`; a record has the true one if that is larger.
+/// Caps `value` to fit a header field below `limit`, and adds a PAX record with the true value if it does not fit.
 fn fit(key: &str, value: u64, limit: u64, records: &mut PaxRecords) -> u64 {
     if value >= limit {
         records.push(key, value.to_string());

@@ -1,18 +1,19 @@
-//! Follows which names each file has, since a later entry may take one away.
+//! Finds targets for hard links in a tar. A later entry may take over a name, which then is no longer a valid target.
 
 use std::collections::{HashMap, VecDeque};
 
 use crate::api::path::NameHash;
 use crate::reader::records::record::{Inode, Member};
 
-/// A name, after the number of its entry.
+/// An entry's number and its name.
 type Link = (u64, Box<[u8]>);
 
+/// The names that have been written for each file that may be linked to.
 #[derive(Default)]
 pub(crate) struct Links {
     /// The names that each file was given, oldest first.
     given: HashMap<Inode, VecDeque<Link>>,
-    /// Which of those entries has each name now.
+    /// The number of the entry that now holds each of those names.
     holders: HashMap<NameHash, u64>,
 }
 
@@ -28,7 +29,7 @@ impl Links {
         }
     }
 
-    /// The oldest other name that the member's file still has, and that `is_reachable`.
+    /// The oldest other name that the member's file still has, and for which `is_reachable` is true.
     pub fn target_for(&mut self, member: &Member, is_reachable: impl Fn(&[u8]) -> bool) -> Option<&[u8]> {
         let links = self.given.get_mut(&Inode::of(member)?)?;
         let is_usable = |(number, name): &Link| {

@@ -1,4 +1,4 @@
-//! Follows the tree that a tar's members make, to refuse the paths that `extract` would refuse.
+//! Tracks the tree that a tar's members would make, in order to refuse the paths that `extract` would refuse.
 
 use std::collections::HashMap;
 
@@ -7,16 +7,17 @@ use blake3::Hash;
 use crate::api::path::{check_relative, split};
 use crate::api::{Entry, EntryKind, NoticeKind};
 
+/// The type of file that a path would have once the members so far are extracted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Occupant {
     Symlink,
-    /// Any other thing that is no directory.
+    /// Anything that is neither a directory nor a symbolic link.
     File,
     EmptyDirectory,
     FilledDirectory,
 }
 
-/// What the members so far leave at each path, by the path's hash.
+/// The occupant of each path that has been written, by the path's hash.
 #[derive(Default)]
 pub(crate) struct WrittenPaths(HashMap<Hash, Occupant>);
 
@@ -33,7 +34,7 @@ impl WrittenPaths {
         Ok(())
     }
 
-    /// A reader that followed a link among the parents could be led out of its destination.
+    /// Fails if a parent is a file, or a symbolic link, which could lead a reader out of its destination.
     pub fn check_parents(&self, name: &[u8]) -> Result<(), NoticeKind> {
         step_hashes(split(name).0).try_for_each(|parent| match self.0.get(&parent) {
             Some(Occupant::Symlink) => Err(NoticeKind::Refused("its path leads through an earlier symbolic link")),
@@ -42,7 +43,7 @@ impl WrittenPaths {
         })
     }
 
-    /// `entry` has passed `check`, and is written.
+    /// Records an entry that has passed `check` and is written.
     pub fn add(&mut self, entry: &Entry) {
         let steps = Vec::from_iter(step_hashes(entry.name_bytes()));
         let Some((&own, parents)) = steps.split_last() else { return };
@@ -62,7 +63,7 @@ impl WrittenPaths {
     }
 }
 
-/// A hash for each step down to `path`. Each is the key of the next, so that the time is linear in the depth.
+/// A hash for each prefix of `path`, part by part. Each hash keys the next, so that the time is linear in the depth.
 fn step_hashes(path: &[u8]) -> impl Iterator<Item = Hash> {
     let parts = path.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
     parts.scan(Hash::from_bytes([0; _]), |hash, part| {

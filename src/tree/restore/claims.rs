@@ -1,4 +1,5 @@
-//! Tells when two names are one to the destination, as `A` and `a` are where case is folded.
+//! Records the names that an extraction has written, and detects when the destination treats two names as one, as it
+//! does `A` and `a` where case is folded.
 //!
 //! An equal inode number or a similar spelling is only a hint, since a foreign file system may give two files one
 //! number and one file two. The directory's listing decides.
@@ -17,7 +18,7 @@ use crate::sys::threads::locked;
 
 const NAME_LOCKS: usize = 32;
 
-/// Something that two names of one file may have in common.
+/// A clue that two names may refer to the same file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Hint {
     Spelling(NameHash),
@@ -30,12 +31,12 @@ fn hints(parent: TrackedDirectory, name: &[u8], stat: &Stat) -> impl Iterator<It
         .file_system
         .is_foreign()
         .then(|| [Hint::Spelling(NameHash::of(name)), Hint::FoldedSpelling(NameHash::of(fold_case(name).as_bytes()))]);
-    // Some file systems give all their files one number.
+    // Some file systems give all their files one inode number, so a number equal to the parent's says nothing.
     let id = Some(FileId::of(stat)).filter(|&id| id != parent.id).map(Hint::Id);
     spellings.into_iter().flatten().chain(id).map(move |hint| (parent.number, hint))
 }
 
-/// Finds the value that was stored for a file, under any name that the file has in its directory.
+/// A map from files to values, in which a file is found under any name that its directory accepts for it.
 pub(super) struct Aliases<T>(Mutex<HashMap<(DirectoryNumber, Hint), T>>);
 
 impl<T> Default for Aliases<T> {
@@ -49,7 +50,8 @@ impl<T: Copy> Aliases<T> {
         locked(&self.0).extend(hints(parent, name, stat).map(|hint| (hint, value)));
     }
 
-    /// `spelling_of` gives the name that a value was stored under, or `None` if the value is out of date.
+    /// Looks up the file called `name`. `spelling_of` gives the name that a value was stored under, or `None` if the
+    /// value is out of date.
     pub fn find(
         &self,
         parent: Parent,
@@ -74,7 +76,7 @@ impl<T: Copy> Aliases<T> {
 pub(super) struct Claims {
     native: Mutex<HashSet<FileId>>,
     foreign: Aliases<NameHash>,
-    /// Each lock guards the names in some directories, from making one until it is recorded.
+    /// Each lock covers a share of the directories, and is held from making a name there until the name is recorded.
     name_locks: [Mutex<()>; NAME_LOCKS],
 }
 
@@ -100,7 +102,7 @@ impl Claims {
     }
 }
 
-/// Whether the directory lists at least two names that `is_wanted` takes.
+/// Whether the directory lists at least two names for which `is_wanted` is true.
 pub(super) fn lists_two(parent: Parent, is_wanted: impl Fn(&[u8]) -> bool) -> Result<bool, Errno> {
     let listing = Dir::new(rustix::fs::openat(parent.handle, ".", READABLE_DIRECTORY, Mode::empty())?)?;
     Ok(listing.flatten().filter(|child| is_wanted(child.file_name().to_bytes())).nth(1).is_some())

@@ -1,4 +1,4 @@
-//! The directory that an extraction writes into, as all its threads share it.
+//! Holds the state of the destination directory, which all the threads of an extraction share.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -23,7 +23,7 @@ use crate::sys::threads::locked;
 /// The mode of a directory that has no entry, before the umask.
 pub(super) const IMPLIED_MODE: Mode = Mode::RWXU.union(Mode::RWXG).union(Mode::RWXO);
 
-/// How restoring one entry went.
+/// The result of restoring one entry. A failure becomes a notice, and does not end the job.
 pub(crate) type Restored<T = ()> = Result<T, NoticeKind>;
 
 impl From<Errno> for NoticeKind {
@@ -38,6 +38,7 @@ impl From<io::Error> for NoticeKind {
     }
 }
 
+/// The directory that an extraction writes into, with the job's options and a record of what it has made there.
 pub(crate) struct Destination {
     root: (OwnedFd, TrackedDirectory),
     pub(super) archive: Option<OwnArchive>,
@@ -49,12 +50,12 @@ pub(crate) struct Destination {
     pub(super) claims: Claims,
     pub(super) control: Control,
     tree: Mutex<DirectoryTree>,
-    /// This lock is held from making a directory until the tree has it, so that lookups need not wait for the disk.
+    /// This lock is held from making a directory until it is recorded, so that `tree` is not locked during I/O.
     aliases: Mutex<Aliases<DirectoryNumber>>,
 }
 
 impl Destination {
-    /// Makes the directory if it is missing. This path is the user's own, so its links are followed.
+    /// Opens the destination, and makes it if it is missing. The user chose this path, so its links are followed.
     pub fn open(path: &Path, archive: Option<OwnArchive>, options: &ExtractOptions, control: &Control) -> Result<Self> {
         let missing: Vec<&Path> =
             path.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()).collect();
@@ -100,8 +101,8 @@ impl Destination {
         locked(&self.tree)
     }
 
-    /// Opens a subdirectory that its owner can fill, and makes it with `mode` if it is missing.
-    /// `None` if something else has its name.
+    /// Opens a subdirectory, makes it with `mode` if it is missing, and lets its owner write there. Returns `None` if
+    /// the name belongs to something that is not a directory.
     pub(super) fn enter(
         &self,
         parent: Parent,
@@ -151,6 +152,7 @@ impl Destination {
         Ok(known.filter(|&number| self.tree().node(number).state == DirectoryState::Made))
     }
 
+    /// The number of the directory called `name`, if the job has already entered it under any spelling.
     fn recognise(
         &self,
         aliases: &Aliases<DirectoryNumber>,
@@ -169,14 +171,15 @@ impl Destination {
         })
     }
 
-    /// A new directory needs no such look, since it takes its file system and default ACL from its parent.
+    /// Records the default ACL and the device of a directory that the job did not make. A new directory inherits both
+    /// from its parent.
     fn note_existing(&self, directory: Parent) {
         self.metadata.note_directory(directory.handle);
         self.durability.iter().for_each(|durability| durability.note_directory(directory));
     }
 }
 
-/// False if the name was taken.
+/// Makes a directory, and returns false if the name was already taken.
 fn make_directory(parent: BorrowedFd, name: &[u8], mode: Mode) -> Result<bool, Errno> {
     match fs::mkdirat(parent, name, mode) {
         Err(Errno::EXIST) => Ok(false),
@@ -188,14 +191,15 @@ fn is_locked(directory: &Stat) -> bool {
     !Mode::from_raw_mode(directory.st_mode).contains(Mode::RWXU)
 }
 
-/// Whether this user is sure to be let in whatever the mode, as root is. A foreign file system's word is not enough.
+/// Whether this user certainly has full access to the directory despite its mode, as root does. A foreign file system's
+/// answer to that question is not trusted.
 fn may_fill(parent: Parent, name: &[u8]) -> bool {
     let access = Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK;
     !parent.directory.file_system.is_foreign() && fs::accessat(parent.handle, name, access, AtFlags::EACCESS).is_ok()
 }
 
-/// Lets a directory's owner fill it, and returns whether that changed its mode. A refusal is no failure yet: the
-/// entries that cannot be written will say so.
+/// Gives a directory's owner full access, and returns whether the mode changed. A failure is ignored here, because each
+/// entry that then cannot be written is reported.
 fn unlock(parent: BorrowedFd, name: &[u8], stat: &Stat) -> bool {
     let mode = Mode::from_raw_mode(stat.st_mode) | Mode::RWXU;
     is_locked(stat) && fs::chmodat(parent, name, mode, AtFlags::empty()).is_ok()

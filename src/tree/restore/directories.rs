@@ -1,7 +1,7 @@
-//! The tree of the directories that an extraction has made or passed through.
+//! Records the directories that an extraction has made or passed through, as a tree.
 //!
-//! A directory is known by its parent and its name. That holds where inode numbers do not, and its cost does not grow
-//! with the length of the path.
+//! A directory is identified by its parent and its name. That works where inode numbers are unreliable, and the memory
+//! that it takes does not grow with the length of the path.
 
 use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
@@ -15,7 +15,7 @@ use crate::api::path::NameHash;
 use crate::sys::file::file_system::FileSystem;
 use crate::sys::file::status::FileId;
 
-/// A directory's place in the tree. A parent's number is lower than those of its children.
+/// A directory's index in the `DirectoryTree`. A parent's number is lower than those of its children.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct DirectoryNumber(u32);
 
@@ -33,7 +33,8 @@ pub(super) struct TrackedDirectory {
     pub number: DirectoryNumber,
     pub id: FileId,
     pub file_system: FileSystem,
-    /// It is setgid for a group that this user is not in, so any `chmod` of a subdirectory drops the inherited bit.
+    /// The directory is setgid for a group that this user is not in, so any `chmod` of a subdirectory drops the
+    /// inherited setgid bit.
     pub has_foreign_group: bool,
 }
 
@@ -49,7 +50,7 @@ impl TrackedDirectory {
     }
 }
 
-/// An open directory of the tree.
+/// An open directory in the destination, in which names are looked up or made.
 #[derive(Clone, Copy)]
 pub(super) struct Parent<'a> {
     pub handle: BorrowedFd<'a>,
@@ -61,16 +62,16 @@ pub(super) struct Parent<'a> {
 pub(super) enum DirectoryState {
     Made,
     Found,
-    /// It was found with this mode, which kept its owner out, and must get the mode back.
+    /// The directory was found with this mode, which kept its owner out. The mode must be restored at the end.
     Unlocked(Mode),
-    /// A later entry has taken its name.
+    /// A later entry has replaced the directory.
     Removed,
 }
 
-/// A directory's entry, which waits until nothing more is written into the directory.
+/// A directory's entry, whose metadata is applied once nothing more is written into the directory.
 pub(super) struct Pending {
     pub path: NameHash,
-    /// Its name is only the part of the stored path that was stripped, since the tree has the rest.
+    /// The entry's name holds only the part of the stored path that was stripped, since the tree has the rest.
     pub entry: Entry,
 }
 
@@ -85,11 +86,12 @@ pub(super) struct DirectoryNode {
     newest_child: Option<DirectoryNumber>,
 }
 
+/// The directories of the destination that the job has entered, indexed by `DirectoryNumber`.
 pub(super) struct DirectoryTree {
     nodes: Vec<DirectoryNode>,
     /// Each distinct name is kept once, with a number.
     names: HashMap<Arc<[u8]>, u32>,
-    /// The key is the parent and the number of a name. Where case is folded, a directory may have several.
+    /// The key is a parent's number and a name's number. Where case is folded, several keys may lead to one child.
     children: HashMap<(DirectoryNumber, u32), DirectoryNumber>,
 }
 
@@ -125,14 +127,14 @@ impl DirectoryTree {
         self.nodes.len().try_into().map(DirectoryNumber).map_err(|_| Errno::NOSPC)
     }
 
-    /// The directory's number is the one that `next_number` gave.
+    /// Adds a directory, whose number must be the one that `next_number` returned.
     pub fn add(&mut self, parent: DirectoryNumber, name: &[u8], directory: TrackedDirectory, state: DirectoryState) {
         let (name, depth) = (self.add_name(parent, name, directory.number), self.node(parent).depth + 1);
         self.node_mut(parent).newest_child = Some(directory.number);
         self.nodes.push(DirectoryNode { directory, parent, depth, name, state, pending: None, newest_child: None });
     }
 
-    /// Returns the tree's own copy of the name.
+    /// Records `name` as a name of `child`, and returns the tree's shared copy of the name.
     pub fn add_name(&mut self, parent: DirectoryNumber, name: &[u8], child: DirectoryNumber) -> Arc<[u8]> {
         let known = self.names.get_key_value(name).map(|(name, &number)| (Arc::clone(name), number));
         let (name, number) = known.unwrap_or_else(|| {
@@ -144,7 +146,7 @@ impl DirectoryTree {
         name
     }
 
-    /// Every directory but the root, each before its parent.
+    /// Lists every directory but the root, each before its parent.
     pub fn children_first(&self) -> impl Iterator<Item = DirectoryNumber> + use<> {
         (1..self.nodes.len()).rev().map(|index| DirectoryNumber(index as u32))
     }

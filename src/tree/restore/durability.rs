@@ -1,4 +1,4 @@
-//! Brings all that an extraction has written to the disk.
+//! Flushes all that an extraction has written to the disk.
 //!
 //! One `syncfs` does that for a native file system. It does not reach a FUSE daemon or a file server, so on a foreign
 //! one each file and directory is synced as well.
@@ -15,15 +15,16 @@ use super::directories::Parent;
 use crate::sys::file::READABLE_DIRECTORY;
 use crate::sys::threads::locked;
 
+/// The file systems and directories that must be synced when the extraction ends.
 pub(super) struct Durability {
-    /// A directory on each device, unless none there could be opened.
+    /// An open directory on each device, to pass to `syncfs`, or `None` if no directory there could be opened.
     devices: Mutex<HashMap<u64, Option<OwnedFd>>>,
-    /// The directories above the destination that have gained a name.
+    /// The directories above the destination in which this job has made a subdirectory.
     above: Vec<PathBuf>,
 }
 
 impl Durability {
-    /// `made` holds the destination and its ancestors, as far as this job has made them.
+    /// `made` lists the directories that this job made in order to create the destination, including the destination.
     pub fn new(made: &[&Path]) -> Self {
         let above = made.iter().filter_map(|path| path.parent()).map(|parent| Path::new(".").join(parent)).collect();
         Self { devices: Mutex::default(), above }
@@ -44,7 +45,7 @@ impl Durability {
             for opened in std::iter::once(fs::openat(root.handle, ".", READABLE_DIRECTORY, Mode::empty())).chain(above)
             {
                 match opened {
-                    // A directory that can only be written cannot be synced by itself.
+                    // Syncing a directory needs a readable handle, so one that denies reading is skipped.
                     Err(Errno::ACCESS) => {}
                     opened => sync_directory(opened?)?,
                 }

@@ -5,14 +5,14 @@ use rustix::fs::{FileType, Stat};
 use crate::sys::file::file_system::FileSystem;
 use crate::sys::file::status::FileId;
 
-/// FAT rounds a time to this many seconds, which may show only after the file has left the cache.
+/// FAT rounds times to this many seconds, and the rounding may show only after the file has left the cache.
 const COARSEST_TIME: u64 = 2;
 
-/// Tells whether a name still holds the file that was seen there.
+/// The facts by which a file is recognised later.
 #[derive(Clone, Copy)]
 pub(crate) enum Fingerprint {
     Id(FileId),
-    /// Stands in for the inode number on a foreign file system.
+    /// On a foreign file system the inode number is unreliable, so the type, size and time identify the file.
     Outline {
         file_type: FileType,
         size: i64,
@@ -35,7 +35,7 @@ impl Fingerprint {
         }
     }
 
-    /// This is enough for a caller that checks the content, and some servers set the time late.
+    /// Ignores the time, which some servers set late. This is enough for a caller that also checks the content.
     pub fn matches_but_for_time(self, stat: &Stat) -> bool {
         match self {
             Self::Id(id) => id == FileId::of(stat),

@@ -1,4 +1,4 @@
-//! The last step of an extraction, also of a failed one: gives the directories their metadata, and syncs.
+//! Ends an extraction, even a failed one, by giving the directories their metadata and syncing.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -16,7 +16,7 @@ use crate::sys::file::READABLE_DIRECTORY;
 use crate::sys::file::file_system::FileSystem;
 use crate::sys::file::status::FileId;
 
-/// Call this once nothing more is written. It fails only if syncing does.
+/// Finishes the directories, once nothing more is written to them. Only a failure to sync is an error.
 pub(crate) fn finish(destination: &Destination, notify: &mut dyn FnMut(Notice)) -> Result<(), Errno> {
     let mut finisher = Finisher { destination, navigator: Navigator::new(destination), notices: Vec::new() };
     let mut synced = Ok(());
@@ -50,15 +50,16 @@ pub(crate) fn finish(destination: &Destination, notify: &mut dyn FnMut(Notice)) 
     destination.durability.as_ref().map_or(Ok(()), |durability| durability.finish(destination.root())).and(synced)
 }
 
+/// Applies the metadata of one directory after another.
 struct Finisher<'a> {
     destination: &'a Destination,
     navigator: Navigator<'a>,
-    /// These notices still lack their path, which is put together only when it is needed.
+    /// These notices have no path yet, since a directory's path is built only if there is something to report.
     notices: Vec<Notice>,
 }
 
 impl Finisher<'_> {
-    /// Returns the open directory, or `None` if it is another user's, and so not this job's to change.
+    /// Returns the open directory, or `None` if it existed before and this user may not open it.
     fn apply_metadata(
         &mut self,
         number: DirectoryNumber,

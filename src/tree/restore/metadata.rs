@@ -18,25 +18,27 @@ use crate::sys::file::{path_of, stat_in};
 use crate::sys::threads::locked;
 use crate::tree::accounts::Accounts;
 
-/// Restoring these for the extracting user would hand out that user's rights.
+/// The setuid and setgid bits. On a file that the extracting user owns, they would hand out that user's rights.
 const PRIVILEGE_BITS: u32 = 0o6000;
 const SETGID: u32 = 0o2000;
 
+/// The file that metadata is applied to.
 #[derive(Clone, Copy)]
 pub(super) enum Handle<'a> {
     Open(BorrowedFd<'a>),
-    /// A link, FIFO or device node, which must not be opened.
+    /// A link, FIFO or device node must not be opened, so it is given by its directory and its name.
     Named(BorrowedFd<'a>, &'a [u8]),
 }
 
+/// Applies entries' metadata as the options ask, and reports what the destination cannot hold.
 pub(super) struct Metadata {
     preserve_all: bool,
     numeric_owner: bool,
     is_root: bool,
-    /// Some directory has a default ACL, which what is made in it inherits.
+    /// Some directory of the destination has a default ACL, which new files may inherit.
     may_inherit: AtomicBool,
     accounts: Mutex<Accounts>,
-    /// Each kind of shortfall gets one notice.
+    /// The kinds of lost metadata that have been reported, so that each kind gets only one notice.
     reported: Mutex<HashSet<&'static str>>,
 }
 
@@ -52,7 +54,7 @@ impl Metadata {
         }
     }
 
-    /// Call this before anything is made in the directory.
+    /// Checks whether the directory has a default ACL. Call this before anything is made in the directory.
     pub fn note_directory(&self, directory: BorrowedFd) {
         let has_default = || {
             matches!(fs::getxattr(path_of(directory), Attribute::DEFAULT_ACL, &mut [0u8]), Ok(_) | Err(Errno::RANGE))
@@ -62,27 +64,27 @@ impl Metadata {
         }
     }
 
-    /// The mode that a directory is made with. It is private until it is finished, unless finishing would cost it the
-    /// setgid bit that it inherits and its final mode is all that decides who may use it.
+    /// The mode to make a directory with, which is normally private until the extraction finishes. Where a later
+    /// `chmod` would drop an inherited setgid bit, and no owner or ACL is to be set, it is the final mode at once.
     pub fn first_mode(&self, parent: TrackedDirectory, entry: &Entry) -> Mode {
         let is_plain = !self.preserve_all && entry.attributes.is_empty() && !self.may_inherit.load(Relaxed);
         let early_bits = if parent.has_foreign_group && is_plain { entry.mode & !PRIVILEGE_BITS } else { 0 };
         Mode::RWXU | Mode::from_raw_mode(early_bits)
     }
 
-    /// For a file, link or node that this job has just made, and is still private.
+    /// Applies the metadata of a file, link or node that this job has just made, and that is still private.
     pub fn apply(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) {
         self.apply_to_new(handle, None, entry, notices);
     }
 
-    /// For a directory that this job has made, and that has `mode` now.
+    /// Applies the metadata of a directory that this job has made, and whose current mode is `mode`.
     pub fn apply_to_directory(&self, handle: Handle, mode: u32, entry: &Entry, notices: &mut Vec<Notice>) {
         self.apply_to_new(handle, Some(mode & 0o7777), entry, notices);
     }
 
     fn apply_to_new(&self, handle: Handle, directory_mode: Option<u32>, entry: &Entry, notices: &mut Vec<Notice>) {
         let mut mode = entry.mode;
-        // First, since a change of owner clears setuid bits and capabilities.
+        // The owner is set first, since a change of owner clears setuid bits and capabilities.
         let owner = entry.owner.as_deref().filter(|_| self.preserve_all);
         let is_owned = owner.is_none_or(|owner| self.note("owners", self.set_owner(handle, owner), entry, notices));
         if !(self.preserve_all && is_owned) {
@@ -114,7 +116,7 @@ impl Metadata {
         }
     }
 
-    /// A directory that was there before keeps all that decides who may use it.
+    /// Applies only the time and the `user.` attributes, so that an existing directory keeps its access rights.
     pub fn apply_to_existing(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) {
         let harmless = entry.attributes.iter().filter(|attribute| attribute.name.as_bytes().starts_with(b"user."));
         for attribute in harmless {
@@ -136,7 +138,7 @@ impl Metadata {
         !attribute.is_foreign() && (self.preserve_all || !attribute.is_privileged())
     }
 
-    /// Returns whether the step worked.
+    /// Reports the first failure to restore each `part` of the metadata, and returns whether `step` succeeded.
     pub fn note(&self, part: &'static str, step: Result<(), Errno>, entry: &Entry, notices: &mut Vec<Notice>) -> bool {
         if let Err(errno) = step
             && locked(&self.reported).insert(part)
@@ -152,7 +154,7 @@ impl Metadata {
             let mut accounts = locked(&self.accounts);
             (uid, gid) = (accounts.uid(&owner.user).unwrap_or(uid), accounts.gid(&owner.group).unwrap_or(gid));
         }
-        // To the kernel this number means "as it is".
+        // `chown` takes an id of all ones to mean "leave unchanged".
         if uid == u32::MAX || gid == u32::MAX {
             return Err(Errno::INVAL);
         }
@@ -163,14 +165,14 @@ impl Metadata {
         }
     }
 
-    /// Returns the mode bits that may still be set.
+    /// Sets the attributes, and returns a mask of the mode bits that are safe, which are fewer if the ACL failed.
     fn set_attributes(&self, handle: Handle, entry: &Entry, notices: &mut Vec<Notice>) -> u32 {
         if entry.is_file() {
             // Setting attributes takes write permission, which the umask may have withheld.
             self.note("modes", handle.set_mode(0o600), entry, notices);
         }
         let mut allowed = u32::MAX;
-        // In reverse, since an ACL may take that permission away, and `system` sorts before `user`.
+        // The order is reversed so that `user.` attributes are set before an ACL can take write permission away.
         for attribute in entry.attributes.iter().rev().filter(|attribute| self.restores(attribute)) {
             let is_set = self.note("extended attributes", handle.set_attribute(attribute), entry, notices);
             if !is_set && attribute.name == Attribute::ACCESS_ACL {
@@ -216,7 +218,7 @@ impl Handle<'_> {
     fn set_time(self, entry: &Entry) -> Result<(), Errno> {
         let seconds = entry.modified.seconds;
         let times = Timestamps {
-            // With libfuse 2, a request that leaves out one of the two times is dropped in silence.
+            // libfuse 2 silently ignores a request that leaves out one of the two times.
             last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_NOW },
             last_modification: Timespec { tv_sec: seconds, tv_nsec: entry.modified.nanoseconds.into() },
         };

@@ -1,5 +1,5 @@
-//! Writes single entries into the destination. Nothing partial stays under its own name: a small file
-//! is removed if writing fails, and a large one, or one that replaces another, is named when it is whole.
+//! Writes single entries into the destination. No partial file is left under its final name: a small file is removed if
+//! writing fails, and a large file, or one that replaces another, gets its name only when it is complete.
 
 pub(crate) mod claims;
 pub(crate) mod destination;
@@ -38,7 +38,7 @@ const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
 /// A directory keeps the stripped part of its stored path only for notices, and only up to this length.
 const MAX_KEPT_PREFIX: usize = 255;
 
-/// A name in the destination, in a form whose size does not depend on its depth.
+/// A directory's number and a name in that directory. Unlike a path, a location does not grow with its depth.
 #[derive(Clone)]
 pub(crate) struct Location {
     parent: DirectoryNumber,
@@ -49,9 +49,9 @@ pub(crate) struct Location {
 pub(crate) struct Restorer<'a> {
     destination: &'a Destination,
     navigator: Navigator<'a>,
-    /// For the files that links and copies are made from.
+    /// A second navigator finds the files that links and copies are made from, so that the first keeps its place.
     origins: Navigator<'a>,
-    /// About entries that were restored, but not exactly.
+    /// The notices about entries that were restored, but not exactly.
     pub notices: Vec<Notice>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Restorer<'a> {
         Self { destination, navigator, origins, notices: Vec::new() }
     }
 
-    /// Makes the directory, private until the destination is finished, or merges into the one that is there.
+    /// Makes the directory, or merges into an existing one. Its metadata is applied when the extraction finishes.
     pub fn directory(&mut self, entry_path: EntryPath, entry: &Entry) -> Restored {
         let destination = self.destination;
         let open_parent = OpenParent::find(destination, &mut self.navigator, entry_path)?;
@@ -92,7 +92,7 @@ impl<'a> Restorer<'a> {
         Ok(())
     }
 
-    /// A symbolic link, FIFO or device node.
+    /// Makes a symbolic link, FIFO or device node.
     pub fn node(&mut self, entry_path: EntryPath, entry: &Entry) -> Restored {
         let (file_type, device) = match entry.kind {
             EntryKind::CharacterDevice(device) => (FileType::CharacterDevice, Some(device)),
@@ -151,7 +151,7 @@ impl<'a> Restorer<'a> {
         Ok(LargeFile { huge_pages: HugePages::of(&temporary.file), temporary, directory: open_parent.parent.directory })
     }
 
-    /// The spot is in the directory where the file was begun.
+    /// Gives the file its size, metadata and name. `entry_path` must be in the directory where the file was begun.
     pub fn finish_large_file(&mut self, file: &LargeFile, entry_path: EntryPath, entry: &Entry) -> Restored {
         let large = &file.temporary;
         large.file.set_len(entry.size)?;
@@ -165,7 +165,7 @@ impl<'a> Restorer<'a> {
         open_parent.place(|name| large.take_name(name), |(), _| Ok(()))
     }
 
-    /// Removes what this job has put there, unless it is a directory.
+    /// Removes the entry that this job has written at `entry_path`, unless it is a directory.
     pub fn withdraw(&mut self, entry_path: EntryPath) {
         self.navigator
             .parent_of(entry_path.path)
@@ -183,7 +183,8 @@ impl<'a> Restorer<'a> {
         stat_in(parent.handle, &location.name).ok().map(|stat| Fingerprint::of(&stat, parent.directory.file_system))
     }
 
-    /// Gives a file another name. `None` if it is no longer at `origin`, and false if the destination cannot link it.
+    /// Makes a hard link to `file`. Returns `None` if the file is no longer at `origin`, and `Some(false)` if the
+    /// destination cannot make the link.
     pub fn hard_link(
         &mut self,
         entry_path: EntryPath,
@@ -209,8 +210,8 @@ impl<'a> Restorer<'a> {
         }
     }
 
-    /// Opens a file for reading, if it is still at `location`, even if its mode does not let its owner.
-    /// The caller must check what it reads.
+    /// Opens `file` for reading if it is still at `location`, even if its mode denies its owner that right. The caller
+    /// must check the content, which may have changed.
     pub fn reopen(&mut self, location: &Location, file: Fingerprint) -> Option<File> {
         let parent = self.origins.open(location.parent).ok()?.handle;
         let open = |flags| {

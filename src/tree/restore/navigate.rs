@@ -1,5 +1,5 @@
-//! Finds places inside the destination. Every step starts from a directory handle and follows no
-//! link, so neither the archive nor what is already on disk can lead outside.
+//! Opens directories inside the destination. Every step starts from a directory handle and follows no link, so neither
+//! the archive nor what is already on disk can lead outside.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -16,13 +16,14 @@ use crate::sys::file::{DIRECTORY_HANDLE, steps_of};
 const NOT_A_DIRECTORY: NoticeKind =
     NoticeKind::Refused("a file or a symbolic link stands where its directory should be");
 
-/// Climbing takes three more system calls than a fresh start from the root, which is about the cost of this many parts.
+/// Climbing with `..` takes three more system calls than starting from the root, which costs about as much as resolving
+/// this many parts of a path.
 const CLIMBING_COST: u32 = 16;
 
-/// Keeps the last directory open, since entries come directory by directory, and goes on from there.
+/// A cursor in the destination. It keeps the last directory open, since entries come directory by directory.
 pub(super) struct Navigator<'a> {
     destination: &'a Destination,
-    /// `None` stands for the root.
+    /// The open directory, or `None` at the root.
     current: Option<(OwnedFd, TrackedDirectory)>,
     /// The path of the last parent that was asked for, and its number.
     last_path: Vec<u8>,
@@ -34,11 +35,11 @@ impl<'a> Navigator<'a> {
         Self { destination, current: None, last_path: Vec::new(), last_number: DirectoryNumber::ROOT }
     }
 
-    /// Returns the directory that holds `path`, made if missing, and the name within it.
+    /// Returns the directory that holds `path`, which is made if it is missing, and the last part of `path`.
     pub fn parent_of<'p>(&mut self, path: &'p [u8]) -> Restored<(Parent<'_>, &'p [u8])> {
         let (parent, name) = split(path);
         let shared = shared_length(&self.last_path, parent);
-        // The shared parts have been checked before. Only the whole path gives the right reason, though.
+        // The shared parts were checked before. After a failure, only the whole path gives the right reason.
         check_relative(&path[shared + usize::from(shared > 0)..]).or_else(|_| check_relative(path))?;
         if shared != parent.len() || shared != self.last_path.len() {
             let start = self.destination.tree().ancestor(self.last_number, parts(&self.last_path[shared..]).count());
@@ -49,7 +50,7 @@ impl<'a> Navigator<'a> {
         Ok((self.open(self.last_number)?, name))
     }
 
-    /// Follows the path in the tree as far as that goes, and on the disk from there.
+    /// Follows `path` from `reached`: in the `DirectoryTree` as far as that knows it, and then on the disk.
     fn resolve(&mut self, mut reached: DirectoryNumber, path: &[u8]) -> Restored<DirectoryNumber> {
         let destination = self.destination;
         let mut parts = parts(path).peekable();
@@ -92,7 +93,7 @@ impl<'a> Navigator<'a> {
         open.unwrap_or_else(|| self.destination.root())
     }
 
-    /// Moves to the target or one of its ancestors: the nearest if climbing there is quicker, or else the root.
+    /// Moves to the nearest common ancestor of the current directory and `target`, or to the root if that is quicker.
     fn approach(&mut self, target: DirectoryNumber) {
         let Some((handle, here)) = self.current.take() else { return };
         let (ancestor, depth, levels) = {
@@ -129,7 +130,7 @@ fn climb(start: OwnedFd, levels: u32) -> Option<OwnedFd> {
     steps_of(&path).try_fold(start, |from, step| rustix::fs::openat(from, step, DIRECTORY_HANDLE, Mode::empty()).ok())
 }
 
-/// `None` if the path is empty.
+/// Opens the directory at `path` below `start` without following links. Returns `None` if the path is empty.
 fn descend(start: BorrowedFd, path: &[u8]) -> Restored<Option<OwnedFd>> {
     let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
     let leap =

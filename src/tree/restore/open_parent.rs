@@ -1,4 +1,4 @@
-//! Puts something under a name in the destination, and decides about what is in the way.
+//! Creates a name in the destination, and decides whether what already has that name may be replaced.
 
 use rustix::fs::{self, AtFlags, FileType, Stat};
 use rustix::io::Errno;
@@ -15,23 +15,24 @@ pub(super) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has 
 const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
 const IS_THE_ARCHIVE: NoticeKind = NoticeKind::Refused("it would replace the archive that is being read");
 
-/// Where an entry goes.
+/// An entry's path in the destination, and how that path relates to those of earlier entries.
 #[derive(Clone, Copy)]
 pub(crate) struct EntryPath<'a> {
     pub path: &'a [u8],
-    /// What is there is an earlier entry of the same name, which this job wrote.
+    /// This job has written an earlier entry of the same name, which this entry replaces.
     pub supersedes: bool,
     /// An earlier entry's name differs from this one only in case.
     pub has_namesake: bool,
 }
 
 impl<'a> EntryPath<'a> {
+    /// A path that no earlier entry has used.
     pub fn fresh(path: &'a [u8]) -> Self {
         Self { path, supersedes: false, has_namesake: false }
     }
 }
 
-/// An entry's name, and its directory, which is open.
+/// The open directory that an entry goes into, with the entry's name there.
 pub(super) struct OpenParent<'a> {
     pub destination: &'a Destination,
     pub parent: Parent<'a>,
@@ -55,7 +56,7 @@ impl<'a> OpenParent<'a> {
         Self { destination, parent, name: split(path).1, supersedes, has_namesake }
     }
 
-    /// By default anything in the way is reported and kept, so who made it does not matter.
+    /// Whether the job records the names that it writes. It need not if every existing file is reported and kept.
     fn keeps_claims(&self) -> bool {
         self.destination.existing != Existing::Report
     }
@@ -78,7 +79,7 @@ impl<'a> OpenParent<'a> {
         }
     }
 
-    /// Returns what has the site's name, and fails if that may not be replaced.
+    /// Returns the status of the file that already has the name, if any. Fails if that file may not be replaced.
     pub fn replaceable_occupant(&self) -> Restored<Option<Stat>> {
         let Some(occupant) = self.occupant()? else { return Ok(None) };
         if is_directory(&occupant) { self.judge_directory(&occupant) } else { self.judge_file(&occupant) }?;
@@ -108,7 +109,8 @@ impl<'a> OpenParent<'a> {
         if *existing == Existing::Overwrite { Ok(()) } else { Err(NoticeKind::Exists) }
     }
 
-    /// Whether the occupant is the namesake's file, be that written or kept.
+    /// Whether the existing file belongs to an earlier entry whose name differs only in case. It does unless the
+    /// directory lists both spellings.
     fn is_taken_by_namesake(&self) -> Result<bool, Errno> {
         Ok(self.has_namesake && {
             let folded = fold_case(self.name);
@@ -116,8 +118,8 @@ impl<'a> OpenParent<'a> {
         })
     }
 
-    /// Makes something under the site's name, or under another and then renames it. `make` fails with
-    /// `EXIST` if the name it is given is taken, and `finish` is given the same name.
+    /// Creates the entry under its name or, if it replaces a file, under a temporary name that is then renamed. `make`
+    /// must fail with `EXIST` if the name that it is given is taken, and `finish` is given the same name.
     pub fn place<T>(
         &self,
         make: impl Fn(&[u8]) -> Result<T, Errno>,
@@ -131,7 +133,7 @@ impl<'a> OpenParent<'a> {
                 drop(names);
                 let interim = temporary::fresh_name().into_bytes();
                 let placed = finish(make(&interim)?, &interim).and_then(|()| self.replace_with(&interim));
-                // Renaming one name of a file onto another leaves both, which a repeated hard link can bring about.
+                // `rename` does nothing if both names are links to one file, as they are when a hard link is repeated.
                 if placed.is_err() || self.supersedes {
                     temporary::remove(self.parent.handle, &interim);
                 }

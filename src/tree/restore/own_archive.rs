@@ -11,6 +11,7 @@ use crate::sys::file::file_system::FileSystem;
 use crate::sys::file::known_file::may_have_equal_content;
 use crate::sys::file::status::FileId;
 
+/// The archive file that is being extracted.
 pub(crate) struct OwnArchive {
     /// Holding the file open keeps its inode number from changing.
     file: File,
@@ -21,11 +22,11 @@ pub(crate) struct OwnArchive {
 }
 
 impl OwnArchive {
-    /// `None` if the input is no file of this process's.
+    /// Returns `None` if the input is the caller's own reader, or cannot be opened.
     pub fn of(input: &Input) -> Option<Self> {
         let (file, link) = match input {
             Input::Path(path) => {
-                // Opening a FIFO or a tape for reading would disturb it.
+                // Opening a FIFO or a tape for reading has side effects, so only a regular file is opened that way.
                 let access = if path.is_file() { OFlags::RDONLY | OFlags::NONBLOCK } else { OFlags::PATH };
                 let open = |access| fs::open(*path, access | OFlags::CLOEXEC, Mode::empty());
                 let link = fs::lstat(*path).ok().filter(|stat| FileType::from_raw_mode(stat.st_mode).is_symlink());
@@ -37,7 +38,7 @@ impl OwnArchive {
         Some(Self { stat: fs::fstat(&file).ok()?, file_system: FileSystem::of(&file), file, link })
     }
 
-    /// Whether the occupant of a name is the archive, or the link that it was named by.
+    /// Whether the existing file at `name` is the archive, or the link that the archive was named by.
     pub(super) fn is_at(&self, parent: Parent, name: &[u8], occupant: &Stat) -> bool {
         let id = FileId::of(occupant);
         if self.link.is_some_and(|link| FileId::of(&link) == id && outline(&link) == outline(occupant)) {
@@ -47,7 +48,7 @@ impl OwnArchive {
         if !self.file_system.is_foreign() && !parent.directory.file_system.is_foreign() {
             return has_same_id;
         }
-        // Here another spelling or another mount shows the file under another number, and two files may share one.
+        // On a foreign file system, one file may have several inode numbers, and two files may share one.
         if !has_same_id && occupant.st_size != self.stat.st_size {
             return false;
         }
@@ -55,14 +56,14 @@ impl OwnArchive {
             && (has_same_id || FileType::from_raw_mode(occupant.st_mode).is_file() && self.may_equal(parent, name))
     }
 
-    /// False only if the named file is seen to differ.
+    /// Returns false only if the named file's content is seen to differ from the archive's.
     fn may_equal(&self, parent: Parent, name: &[u8]) -> bool {
         let Ok(other) = fs::openat(parent.handle, name, OFlags::RDONLY | WARY, Mode::empty()) else { return true };
         may_have_equal_content(&self.file, &other.into(), self.stat.st_size as u64)
     }
 }
 
-/// What every view of one file agrees on.
+/// The part of a file's status that is the same through every mount and spelling.
 fn outline(stat: &Stat) -> impl PartialEq + use<> {
     (FileType::from_raw_mode(stat.st_mode), stat.st_size, stat.st_mtime)
 }

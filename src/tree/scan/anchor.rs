@@ -7,10 +7,10 @@ use rustix::io::Errno;
 
 use crate::sys::file::{DIRECTORY_HANDLE, open_directory, open_directory_in};
 
-/// The anchor lies just before a multiple of this many bytes of a path, so paths that start alike share it.
+/// An anchor ends at the last slash before a multiple of this many bytes, so paths that start alike share it.
 pub(super) const ANCHOR_STEP: usize = 256;
 
-/// An open directory near the end of the last long path, with its own path.
+/// An open directory near the end of the last long path, with its path. The next path may be resolved from there.
 #[derive(Default)]
 pub(super) struct Anchor(Option<(Vec<u8>, OwnedFd)>);
 
@@ -32,7 +32,7 @@ impl Anchor {
     }
 }
 
-/// A cut between two slashes must not make the rest absolute.
+/// Drops leading slashes, since a cut between two slashes would otherwise make the rest absolute.
 fn relative(rest: &[u8]) -> &[u8] {
     &rest[rest.iter().take_while(|&&byte| byte == b'/').count()..]
 }

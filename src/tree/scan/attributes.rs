@@ -1,4 +1,4 @@
-//! Reads extended attributes.
+//! Reads the extended attributes of a source.
 
 use std::ffi::OsStr;
 use std::io;
@@ -12,8 +12,8 @@ use crate::format::row;
 /// The kernel's limit, both on a value and on the list of names.
 const MAX_ANSWER: usize = 65_536;
 
-/// Reads all that the caller may see, sorted by name. After an error the result is only the access ACL, if there is
-/// one, because the mode alone may allow more than the ACL does.
+/// Reads the attributes that this user may see, sorted by name. After an error only the access ACL is returned, if
+/// there is one, because the mode alone may allow more than the ACL does.
 pub(super) fn read(path: &[u8], follow: bool) -> (Vec<Attribute>, io::Result<()>) {
     match read_all(path, follow) {
         Ok(attributes) => (attributes, Ok(())),
@@ -32,7 +32,7 @@ fn read_all(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
     let list =
         |out: &mut [u8]| if follow { rustix::fs::listxattr(path, out) } else { rustix::fs::llistxattr(path, out) };
     let names = match answer_of(list) {
-        // A file that has gone is reported when it is read.
+        // A file that has vanished is reported later, when its content is read.
         Err(Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
         names => names?,
     };
@@ -48,6 +48,7 @@ fn read_all(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
     Ok(attributes)
 }
 
+/// Calls `query` with a small buffer and, if the result does not fit, with the largest that can be needed.
 fn answer_of(ask: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
     let with_room = |room: &mut [u8]| ask(room).map(|size| room[..size].to_vec());
     match with_room(&mut [0; 256]) {

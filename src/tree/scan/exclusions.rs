@@ -20,8 +20,8 @@ impl Exclusions {
         !(output.is_replaced && output.content != OldContent::Other && has_another_name())
     }
 
-    /// Fails if the output is among the sources. An earlier archive there may be replaced, as a repeated backup needs,
-    /// unless it may be the only copy of files that were removed.
+    /// Fails if the output would replace a source. An earlier archive among the sources may be replaced, as a repeated
+    /// backup needs, unless sources are removed: that archive may then hold the only copy of some files.
     pub fn check_sources(&self, tree: &Tree, paths: &[&Path], options: &CreateOptions) -> Result<()> {
         let Some(output) = self.output.as_ref().filter(|output| output.content != OldContent::Nothing) else {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The ignore files of git that apply in one directory.
+//! Finds and applies git's ignore files.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -18,18 +18,19 @@ use crate::sys::file::{DIRECTORY_HANDLE, WARY, open_directory, stat_in};
 
 const GIT_DIRECTORY: &str = ".git";
 const IGNORE_FILE: &str = ".gitignore";
-/// This file of rules lies in the repository, outside the work tree.
+/// The path of the ignore file that lies in the repository, outside the work tree.
 const EXCLUDE_FILE: &str = "info/exclude";
 /// Git reads no larger ignore file.
 const MAX_FILE_SIZE: u64 = 100 << 20;
-/// Git follows a symbolic link to one of a repository's own files, though not one that is called `.gitignore`.
+/// The flags for a repository's own files. Git follows a symbolic link to those, but not one called `.gitignore`.
 const FOLLOWING: OFlags = WARY.difference(OFlags::NOFOLLOW);
 
+/// The ignore rules that apply in one directory.
 #[derive(Clone, Default)]
 pub(super) struct Rules {
     /// The directory's path from the top of its work tree.
     path: Vec<u8>,
-    /// Outermost first, each with the length of its own directory's path.
+    /// The rules of each ignore file, outermost first, with the length of the path of the directory that has the file.
     files: Vec<(usize, Arc<RuleList>)>,
 }
 
@@ -38,7 +39,7 @@ impl Rules {
         Self { path: join(&self.path, leaf), files: self.files.clone() }
     }
 
-    /// Adds the rules of the open directory, whose path is `source`, and names the files that cannot be used.
+    /// Adds the rules of the open directory, whose path is `source`, and reports the files that cannot be used.
     pub fn read_own(&mut self, directory: BorrowedFd, source: &Path, notices: &mut Vec<Notice>) {
         // Nothing in a directory that cannot be searched is stored, and its ignore files may not even exist.
         if stat_in(directory, b".").is_err() {
@@ -60,7 +61,7 @@ impl Rules {
         self.add_file(directory, IGNORE_FILE, WARY).unwrap_or_else(|error| report(IGNORE_FILE.as_ref(), error));
     }
 
-    /// Adds the lines that can be used. The error tells of the first one that cannot, or of the whole file.
+    /// Adds the usable lines of an ignore file. The error is about the first unusable line, or about the whole file.
     fn add_file(&mut self, directory: BorrowedFd, name: &str, flags: OFlags) -> io::Result<()> {
         let Some(content) = read_file(directory, name, flags)? else { return Ok(()) };
         let (mut rules, mut first_flaw) = (RuleListBuilder::new(Syntax::Git), None);
@@ -86,12 +87,12 @@ impl Rules {
     }
 }
 
-/// Finds the rules that given paths inherit. It remembers them by directory, so that each file is read and named once.
+/// Finds the rules that given paths inherit, and caches them by directory so that each file is read and reported once.
 #[derive(Default)]
 pub(super) struct InheritedRules(HashMap<PathBuf, Rules>);
 
 impl InheritedRules {
-    /// What a directory inherits from those above it in its repository, if it is in one.
+    /// The rules that a directory inherits from those above it in its work tree, if it is in one.
     pub fn of(&mut self, directory: &Path, notices: &mut Vec<Notice>) -> Rules {
         self.find(directory, notices).unwrap_or_else(|error| {
             let cause = format!("the directories above it cannot be searched for ignore files: {error}");
@@ -127,7 +128,7 @@ fn top_of_work_tree(directory: &Path) -> Option<&Path> {
 /// The directory that holds a work tree's `info/exclude`.
 struct Repository {
     handle: OwnedFd,
-    /// This is relative to the top of the work tree, unless it is absolute.
+    /// The path is relative to the top of the work tree, unless it is absolute.
     path: PathBuf,
 }
 
@@ -161,7 +162,7 @@ impl Repository {
     }
 }
 
-/// The path on the only line of one of git's own files.
+/// Reads the path from one of git's files that hold a single line, such as `commondir`.
 fn path_in(content: &[u8]) -> &Path {
     as_path(&content[..content.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1)])
 }
@@ -170,7 +171,7 @@ fn open_path(directory: &Path) -> Result<OwnedFd, Errno> {
     open_directory(directory.as_os_str().as_bytes(), DIRECTORY_HANDLE)
 }
 
-/// Returns `None` if nothing has that name.
+/// Reads a regular file of rules or of a repository. Returns `None` if nothing has that name.
 fn read_file(directory: BorrowedFd, name: &str, flags: OFlags) -> io::Result<Option<Vec<u8>>> {
     let refuse = |reason: &str| Err(io::Error::other(reason));
     let follows = !flags.contains(OFlags::NOFOLLOW);

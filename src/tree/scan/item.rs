@@ -1,4 +1,4 @@
-//! What the walk keeps of each source. A whole tree of these is held at once, so they are small.
+//! Describes each source that a walk finds. The items of a whole tree are in memory at once, so they are kept small.
 
 use std::ffi::OsString;
 use std::io;
@@ -22,9 +22,9 @@ use crate::tree::accounts::Accounts;
 #[derive(Debug)]
 pub(crate) struct Folder {
     pub source: PathBuf,
-    /// Its stored path, which may be empty.
+    /// The directory's stored path, which may be empty.
     pub name: Vec<u8>,
-    /// Known if the walk went through it.
+    /// The directory's identity, if the walk went through it.
     pub id: Option<FileId>,
     /// How many of the last parts of `source` the walk found to be directories. No link may take their place.
     pub walked_parts: usize,
@@ -44,7 +44,7 @@ impl Folder {
         if self.walked_parts == 0 || self.id == Some(FileId::of_open(&handle)?) {
             return Ok(handle);
         }
-        // Another number may mean only that something was mounted there, or that the file system invents them.
+        // A different inode number may only mean a new mount, or a file system whose numbers are not stable.
         self.open_without_links(flags).map_err(|errno| match errno {
             Errno::NOTDIR | Errno::LOOP => io::Error::other("its directory has been replaced"),
             other => other.into(),
@@ -85,26 +85,27 @@ impl FolderOpener {
     }
 }
 
+/// A file, directory, link or special file that a walk has found. `leaf` is its name in `folder`.
 #[derive(Clone, Debug)]
 pub(crate) struct Item {
     pub folder: Arc<Folder>,
     pub leaf: Box<[u8]>,
     pub status: Status,
     pub has_other_names: bool,
-    /// Most of it is holes, so its size says little about the work that it makes.
+    /// The file is mostly holes, so its size says little about the work of archiving it.
     pub is_sparse: bool,
-    /// Its name is a symbolic link, and the rest describes where that leads.
+    /// The name is a symbolic link that was followed, and the other fields describe its target.
     pub is_followed: bool,
-    /// `None` for a file or a directory.
+    /// This is `None` for a file or a directory, so that the common items stay small.
     rare_kind: Option<Box<EntryKind>>,
     pub attributes: Option<Attributes>,
 }
 
-/// Behind a thin pointer, to keep items small.
+/// An item's extended attributes. `Arc<Vec<_>>` is a thin pointer, which keeps items small.
 pub(crate) type Attributes = Arc<Vec<Attribute>>;
 
 impl Item {
-    /// Only looks at its status. `parent` is the open folder.
+    /// Reads the status of `leaf`, but not its attributes. `parent` is the open `folder`.
     pub fn find(parent: BorrowedFd, folder: &Arc<Folder>, leaf: &[u8], follow: bool) -> io::Result<Self> {
         let mut stat = crate::sys::file::stat_in(parent, leaf)?;
         let is_followed = follow && FileType::from_raw_mode(stat.st_mode).is_symlink();
@@ -138,21 +139,21 @@ impl Item {
         })
     }
 
-    /// Looks at its status again, and forgets its attributes.
+    /// Reads the item's status again, and forgets its attributes.
     pub fn refresh(&mut self, opener: &mut FolderOpener) -> io::Result<()> {
         *self = Self::find(opener.enter(&self.folder)?, &self.folder, &self.leaf, self.is_followed)?;
         Ok(())
     }
 
-    /// Gives `None` if it has none, and an error beside them if some are missing. Neighbours often have the same, so
-    /// `last` lets them be held once.
+    /// Returns the item's attributes, if it has any, and an error if some could not be read. Neighbouring items often
+    /// have equal attributes, so those in `last` are shared if they match.
     pub fn find_attributes(
         &self,
         opener: &mut FolderOpener,
         last: &mut Option<Attributes>,
     ) -> (Option<Attributes>, io::Result<()>) {
         let path = self.source().into_os_string().into_vec();
-        // A deep file is reached sooner from its folder's handle, but only through `/proc`.
+        // A long path resolves faster from its folder's handle, but the xattr calls can use that only through `/proc`.
         static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
         let (attributes, outcome) = if path.len() <= if *HAS_PROC { ANCHOR_STEP } else { MAX_PATH } {
             attributes::read(&path, self.is_followed)

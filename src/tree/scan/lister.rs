@@ -9,6 +9,7 @@ use super::anchor::Anchor;
 use super::item::Folder;
 use crate::sys::file::READABLE_DIRECTORY;
 
+/// Reads directories, and reuses its buffer and its anchor from one to the next.
 #[derive(Default)]
 pub(crate) struct Lister {
     buffer: ReadDirBuffer,
@@ -16,7 +17,7 @@ pub(crate) struct Lister {
 }
 
 impl Lister {
-    /// The open directory, and the names in it, sorted.
+    /// Returns the open directory and the sorted names in it.
     pub fn list(&mut self, folder: &Folder) -> io::Result<(OwnedFd, Vec<Vec<u8>>)> {
         let handle = folder.open_from(&mut self.anchor, READABLE_DIRECTORY)?;
         let (mut reader, mut leaves) = (Dir::from(handle.try_clone()?).read_dir(&mut self.buffer)?, Vec::new());

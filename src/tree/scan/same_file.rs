@@ -1,4 +1,4 @@
-//! Tells whether two names are one file, also where inode numbers cannot.
+//! Tells whether two names refer to the same file, even where inode numbers are unreliable.
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
@@ -10,7 +10,7 @@ use crate::sys::file::DIRECTORY_HANDLE;
 use crate::sys::file::file_system::has_true_inode_numbers;
 use crate::sys::file::known_file::{HANDLE, KnownFile};
 
-/// Remembers for each device whether two of its files are one exactly when their inode numbers are equal.
+/// Remembers for each device whether its inode numbers identify its files.
 #[derive(Default)]
 pub(crate) struct InodeNumbers(HashMap<u64, bool>);
 
@@ -24,13 +24,13 @@ impl InodeNumbers {
         })
     }
 
-    /// Whether another item may be the same file, and its status would then prove that.
+    /// Whether another item may be the same file as `item`, and inode numbers can be trusted to show that.
     pub fn can_reveal_aliases_of(&mut self, item: &Item) -> bool {
         (item.has_other_names || item.is_followed) && self.are_true_for(item)
     }
 }
 
-/// Whether two items with one leaf are the same source.
+/// Whether two items with the same leaf name are the same source.
 pub(super) fn are_one(a: &Item, b: &Item) -> bool {
     let folder = |item: &Item| KnownFile::at(&item.folder.source);
     let has_same_folder = || folder(a).is_ok_and(|own| folder(b).is_ok_and(|other| own.is(&other)));
@@ -39,7 +39,7 @@ pub(super) fn are_one(a: &Item, b: &Item) -> bool {
 }
 
 impl Item {
-    /// Whether this is the known file.
+    /// Whether this item is the known file.
     pub fn is(&self, known: &KnownFile) -> bool {
         known.has(self.status.id, || {
             // Resolving a path is slow, so the name is tried first.
@@ -48,7 +48,7 @@ impl Item {
         })
     }
 
-    /// Whether this may be the known file, though nothing proves it.
+    /// Whether this item may be the known file, though nothing proves it.
     pub fn resembles(&self, known: &KnownFile) -> bool {
         known.status.has_same_outline(&self.status)
             && KnownFile::at(&self.source()).is_ok_and(|own| known.resembles(&own))

@@ -16,20 +16,21 @@ use crate::sys::file::holes;
 use crate::sys::file::status::Status;
 use crate::sys::memory::mapping;
 
-/// Below this, setting up a mapping costs more than it saves.
+/// For a smaller read, setting up a mapping costs more than it saves.
 const MIN_MAPPED: usize = 1 << 20;
 
+/// An open source file, with the status that it is expected to keep while it is read.
 pub(crate) struct SourceFile {
     file: File,
-    /// The file as its entry describes it.
+    /// The status that the file's entry records.
     pub expected: Status,
-    /// How much of its size the file system says that it has no blocks for.
+    /// How many bytes of the file's size have no blocks on the disk.
     pub unallocated: u64,
     may_map: bool,
     extents: OnceLock<Extents>,
 }
 
-/// How reading one range went.
+/// How many bytes one read gave, and the error that ended it early, if any.
 #[derive(Default)]
 pub(crate) struct ReadOutcome {
     pub size: usize,
@@ -37,7 +38,7 @@ pub(crate) struct ReadOutcome {
 }
 
 impl SourceFile {
-    /// Expects the file to be as the walk saw it.
+    /// Opens the file, and expects it to have the status that the walk saw.
     pub fn open(opener: &mut FolderOpener, item: &Item, may_map: bool) -> io::Result<Self> {
         let mut flags = OFlags::RDONLY | crate::sys::file::WARY;
         flags.set(OFlags::NOFOLLOW, !item.is_followed);
@@ -50,7 +51,7 @@ impl SourceFile {
         Ok(Self { file: file.into(), expected: item.status, unallocated: 0, may_map, extents: OnceLock::new() })
     }
 
-    /// Expects the file to stay as it is now.
+    /// Opens the file, and expects it to keep the status that it has now.
     pub fn open_afresh(opener: &mut FolderOpener, item: &Item, may_map: bool) -> io::Result<Self> {
         let source = Self::open(opener, item, may_map)?;
         let stat = rustix::fs::fstat(&source.file)?;
@@ -62,7 +63,7 @@ impl SourceFile {
         Ok(Self { expected, unallocated, ..source })
     }
 
-    /// Files under `/sys` claim a size that is only a bound.
+    /// Whether the file is in sysfs, where the stated size is only an upper bound.
     pub fn overstates_size(&self) -> bool {
         const SYSFS: rustix::fs::FsWord = 0x6265_6572;
         self.unallocated > 0 && rustix::fs::fstatfs(&self.file).is_ok_and(|system| system.f_type == SYSFS)
@@ -72,7 +73,7 @@ impl SourceFile {
     pub fn read(&self, offset: u64, out: &mut [u8]) -> ReadOutcome {
         // Mapping a hole in tmpfs would fill it in.
         let may_map = self.may_map && out.len() >= MIN_MAPPED && self.unallocated == 0;
-        // A mapping shows zeros, not an error, from a new end to the end of its page.
+        // If the file shrinks, a mapping shows zeros to the end of the last page, so the status is checked too.
         if may_map
             && offset + out.len() as u64 <= self.expected.size
             && mapping::copy(&self.file, offset, out)
@@ -80,7 +81,7 @@ impl SourceFile {
         {
             return ReadOutcome { size: out.len(), error: None };
         }
-        // Reading a hole would take a page of the system's cache for every page of zeros.
+        // Holes are skipped, since reading one would fill the page cache with zeros.
         let mut size = 0;
         for data in self.extents().within(offset..offset + out.len() as u64) {
             let part = (data.start - offset) as usize..(data.end - offset) as usize;
@@ -114,7 +115,7 @@ impl SourceFile {
             .get_or_init(|| if has_holes { Extents::of(&self.file, self.expected.size) } else { Extents::dense() })
     }
 
-    /// The file has only zeros from `offset` up to the result, which is at most its expected size.
+    /// The offset of the first data at or after `offset`, or the expected size if only a hole follows.
     pub fn skip_hole(&self, offset: u64) -> u64 {
         self.extents().within(offset..self.expected.size).next().map_or(self.expected.size, |data| data.start)
     }
@@ -131,9 +132,9 @@ impl SourceFile {
         })
     }
 
-    /// False also if that cannot be told.
+    /// Whether the file is known to have no extended attributes.
     pub fn lacks_attributes(&self) -> bool {
-        // No name fits in one byte.
+        // No name fits in one byte, so the call succeeds only if the list is empty.
         rustix::fs::flistxattr(&self.file, &mut [0u8]) == Ok(0)
     }
 
@@ -146,8 +147,8 @@ impl SourceFile {
     }
 }
 
-/// Opens a file whose lease another program holds, as file servers do. The kernel asks the holder to give it up, and
-/// takes it away after a while. Going through the handle makes sure that this does not wait on a FIFO.
+/// Opens a file on which another program, such as a file server, holds a lease. The call blocks until the kernel has
+/// broken the lease. Reopening the checked `handle` ensures that it does not block on a FIFO instead.
 fn wait_for_lease(handle: OwnedFd) -> Result<OwnedFd, Errno> {
     if !Status::of(&rustix::fs::fstat(&handle)?).file_type().is_file() {
         return Err(Errno::AGAIN);
