@@ -19,14 +19,14 @@ pub enum Product {
 /// Ends the sentence "PATH: already exists". `--overwrite` is advised only for an earlier file of the same kind,
 /// since anything else is more likely a source, given where the output's name was forgotten.
 pub fn advice(path: &Path, product: Product) -> &'static str {
-    let (is_archive, is_packed) = match path.is_file().then(|| Archive::open(path)) {
+    let (is_archive, is_known_format) = match path.is_file().then(|| Archive::open(path)) {
         None => return "; use --overwrite to replace it",
         Some(Err(Error::NotAnArchive { found, .. })) => (false, found.is_some()),
         Some(Err(Error::Io { .. })) => return ", and cannot be read",
         Some(_) => (true, false),
     };
     match product {
-        Product::Tar if !is_packed => ", and is not a tar; was the name of the tar to write left out?",
+        Product::Tar if !is_known_format => ", and is not a tar; was the name of the tar to write left out?",
         Product::Archive | Product::OnlyCopy if !is_archive => {
             ", and is not an archive; was the name of the archive to write left out?"
         }

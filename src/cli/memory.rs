@@ -22,13 +22,13 @@ pub fn share_one_arena_under_a_tight_limit() {
 
 /// An allocator that exits with a message instead of aborting when memory runs out. That can happen despite a job's
 /// budget, which cannot foresee how many entries there are.
-struct ExitsWhenFull;
+struct ExitOnFailure;
 
 #[global_allocator]
-static ALLOCATOR: ExitsWhenFull = ExitsWhenFull;
+static ALLOCATOR: ExitOnFailure = ExitOnFailure;
 
 // SAFETY: every call is passed on to the system's allocator unchanged.
-unsafe impl GlobalAlloc for ExitsWhenFull {
+unsafe impl GlobalAlloc for ExitOnFailure {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
         or_exit(unsafe { System.alloc(layout) })

@@ -24,11 +24,11 @@ pub fn keep_ignored() {
 
 /// Starts the thread that cancels the job on a signal. Call this before any other thread starts.
 pub fn watch(control: &Control) {
-    let mut stoppers = vec![libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
-    stoppers.retain(|&signal| !is_ignored(signal));
+    let mut stop_signals = vec![libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+    stop_signals.retain(|&signal| !is_ignored(signal));
     // With SIGXFSZ blocked, going past `ulimit -f` is an ordinary write error.
-    mask(libc::SIG_BLOCK, &[&stoppers[..], &[libc::SIGXFSZ]].concat());
-    let (awaited, control) = (set_of(&stoppers), control.clone());
+    mask(libc::SIG_BLOCK, &[&stop_signals[..], &[libc::SIGXFSZ]].concat());
+    let (awaited, control) = (set_of(&stop_signals), control.clone());
     let wait = move || {
         let mut signal = libc::SIGTERM;
         // SAFETY: both pointers are valid.
@@ -40,7 +40,7 @@ pub fn watch(control: &Control) {
         die_if_received();
     };
     if thread::Builder::new().spawn(wait).is_err() {
-        mask(libc::SIG_UNBLOCK, &stoppers);
+        mask(libc::SIG_UNBLOCK, &stop_signals);
     }
 }
 

@@ -40,8 +40,8 @@ impl<'a> Fields<'a> {
         Err(Flaw("a number exceeds 64 bits"))
     }
 
-    pub fn varint_up_to(&mut self, most: usize, otherwise: &'static str) -> Result<usize, Flaw> {
-        usize::try_from(self.varint()?).ok().filter(|&value| value <= most).ok_or(Flaw(otherwise))
+    pub fn varint_up_to(&mut self, max: usize, otherwise: &'static str) -> Result<usize, Flaw> {
+        usize::try_from(self.varint()?).ok().filter(|&value| value <= max).ok_or(Flaw(otherwise))
     }
 
     pub fn varint_u32(&mut self) -> Result<u32, Flaw> {

@@ -199,8 +199,8 @@ pub(crate) fn text_size(entry: &Entry) -> usize {
     entry.name.len() + entry.link_target().map_or(0, <[u8]>::len) + attributes_text_size(&entry.attributes)
 }
 
-fn is_text(bytes: &[u8], most: usize) -> bool {
-    (1..=most).contains(&bytes.len()) && !bytes.contains(&0)
+fn is_text(bytes: &[u8], max: usize) -> bool {
+    (1..=max).contains(&bytes.len()) && !bytes.contains(&0)
 }
 
 /// Readers refuse an entry that fails this, so writers must never store one.

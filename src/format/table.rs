@@ -11,9 +11,9 @@ const MAX_TABLE_SIZE: usize = 8 << 20;
 /// Returns a block header followed by its body. `table` must not be empty.
 pub(super) fn compress(table: &[u8], engine: &mut CpuEngine) -> Vec<u8> {
     let plan = engine.plan(Compression { codec: Codec::Lz, ..Compression::default() }, table);
-    let mut room = vec![0; table.len() + SLACK];
-    let (coding, body) = match engine.encode(plan, table, &mut room) {
-        Some((coding, size)) => (coding, &room[..size]),
+    let mut buffer = vec![0; table.len() + SLACK];
+    let (coding, body) = match engine.encode(plan, table, &mut buffer) {
+        Some((coding, size)) => (coding, &buffer[..size]),
         None => (Coding::STORED, table),
     };
     let mut compressed = Vec::new();

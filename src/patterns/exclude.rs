@@ -64,18 +64,18 @@ impl Patterns {
         }
         let (depth, number) = self.rules.outermost_excluded(path, is_directory, |number| self.note_match(number))?;
         if is_directory || depth < depth_of(path) {
-            self.is_left_out.along(path).nth(depth).into_iter().for_each(raise);
+            self.is_left_out.along(path).nth(depth).into_iter().for_each(set_flag);
         }
         Some(number)
     }
 
     /// Records that a walk has left out this directory.
     pub fn note_left_out(&self, directory: &[u8]) {
-        self.is_left_out.along(directory).nth(depth_of(directory)).into_iter().for_each(raise);
+        self.is_left_out.along(directory).nth(depth_of(directory)).into_iter().for_each(set_flag);
     }
 
     fn note_match(&self, number: usize) {
-        raise(&self.patterns[number].has_matched);
+        set_flag(&self.patterns[number].has_matched);
     }
 
     /// Gives a notice for each pattern that has matched nothing so far and whose spelling may be the reason.
@@ -98,7 +98,7 @@ impl Patterns {
 }
 
 /// Sets a flag. It is read first, so that the threads of a walk do not contend for its cache line.
-fn raise(flag: &AtomicBool) {
+fn set_flag(flag: &AtomicBool) {
     if !flag.load(Ordering::Relaxed) {
         flag.store(true, Ordering::Relaxed);
     }

@@ -68,7 +68,7 @@ impl<'a> Remover<'a> {
             self.remove_directory(directory);
         }
         for path in paths.iter().filter(|path| stored_name(path).is_empty()) {
-            self.name_leftovers(Folder::new(self.options.walk.source_of(path), Vec::new()));
+            self.report_leftovers(Folder::new(self.options.walk.source_of(path), Vec::new()));
         }
         Ok(())
     }
@@ -150,8 +150,8 @@ impl<'a> Remover<'a> {
             proof.and_then(|()| if item.is_followed { Ok(()) } else { self.unlink(&item, AtFlags::REMOVEDIR) });
         let errno = removed.as_ref().err().and_then(Errno::from_io_error);
         let may_hold_more = removed.is_err() || item.is_followed;
-        let has_named_cause = may_hold_more && self.name_leftovers(Folder::new(item.source(), item.name()));
-        if has_named_cause && matches!(errno, Some(Errno::NOTEMPTY | Errno::EXIST)) {
+        let has_reported_cause = may_hold_more && self.report_leftovers(Folder::new(item.source(), item.name()));
+        if has_reported_cause && matches!(errno, Some(Errno::NOTEMPTY | Errno::EXIST)) {
             self.kept.insert(NameHash::of(&item.name()));
         } else if errno == Some(Errno::BUSY) && self.options.walk.one_file_system {
             self.keep(&item, NoticeKind::Left("it is a mount point"));
@@ -173,15 +173,15 @@ impl<'a> Remover<'a> {
     }
 
     /// Reports what a directory holds besides the sources that were kept, and returns whether it could be listed.
-    fn name_leftovers(&mut self, folder: Folder) -> bool {
+    fn report_leftovers(&mut self, folder: Folder) -> bool {
         let folder = Arc::new(folder);
         let Ok((directory, leaves)) = self.lister.list(&folder) else { return false };
         let walk = &self.options.walk;
-        let leaves_out = !walk.exclude.is_empty() || walk.gitignore || walk.no_recursion || walk.one_file_system;
+        let may_exclude = !walk.exclude.is_empty() || walk.gitignore || walk.no_recursion || walk.one_file_system;
         for leaf in leaves.iter().filter(|leaf| !self.kept.contains(&NameHash::of(&join(&folder.name, leaf)))) {
             let kind = match Item::find(directory.as_fd(), &folder, leaf, false) {
                 Ok(item) if item.is(&self.archive) => NoticeKind::Left("it is the archive"),
-                Ok(item) if leaves_out || item.is_socket() => NoticeKind::Left("it is not in the archive"),
+                Ok(item) if may_exclude || item.is_socket() => NoticeKind::Left("it is not in the archive"),
                 _ => NoticeKind::NotRemoved(io::Error::other("it is not in the archive")),
             };
             (self.notify)(Notice::new(folder.source_of(leaf), kind));

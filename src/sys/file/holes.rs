@@ -8,9 +8,9 @@ use super::small_writes;
 
 const PAGE: usize = 4096;
 /// A shorter run of zeros at either end of a piece is kept, since it compresses to almost nothing.
-const MIN_LEFT_OUT: usize = 64 << 10;
+const MIN_TRIMMED: usize = 64 << 10;
 /// Shorter holes would fragment a file and save little.
-const MIN_UNWRITTEN: usize = 16 << 10;
+const MIN_HOLE: usize = 16 << 10;
 
 /// A buffer of zeros that stands in for the content of holes.
 pub(crate) static ZEROS: [u8; 64 << 10] = [0; _];
@@ -23,13 +23,13 @@ pub(crate) fn is_zero(bytes: &[u8]) -> bool {
 pub(crate) fn trim(piece: &[u8]) -> Range<usize> {
     let Some(first) = piece.chunks(PAGE).position(|page| !is_zero(page)) else { return 0..0 };
     let last = piece.chunks(PAGE).rposition(|page| !is_zero(page)).unwrap_or(first);
-    let worthwhile = |zeros: usize| if zeros >= MIN_LEFT_OUT { zeros } else { 0 };
+    let worthwhile = |zeros: usize| if zeros >= MIN_TRIMMED { zeros } else { 0 };
     worthwhile(first * PAGE)..piece.len() - worthwhile(piece.len().saturating_sub((last + 1) * PAGE))
 }
 
 /// The smallest range of `piece` that `trim` must see to give the same result, if all outside `data` is zeros.
 pub(crate) fn around(data: Range<u64>, piece: Range<u64>) -> Range<u64> {
-    let (page, margin) = (PAGE as u64, MIN_LEFT_OUT as u64);
+    let (page, margin) = (PAGE as u64, MIN_TRIMMED as u64);
     let start = ((data.start - piece.start) / page * page).saturating_sub(margin);
     let end = (data.end - piece.start).next_multiple_of(page) + margin;
     piece.start + start..piece.end.min(piece.start + end)
@@ -37,16 +37,16 @@ pub(crate) fn around(data: Range<u64>, piece: Range<u64>) -> Range<u64> {
 
 /// Whether `write_sparsely` would leave any of these page-aligned bytes unwritten.
 pub(crate) fn has_any(bytes: &[u8]) -> bool {
-    bytes.windows(MIN_UNWRITTEN).step_by(PAGE).any(is_zero)
+    bytes.windows(MIN_HOLE).step_by(PAGE).any(is_zero)
 }
 
 /// Writes into a part of a file that is still a hole, and skips long runs of zeros. Returns false if the end of `bytes`
 /// was skipped, in which case the file may need extending.
 pub(crate) fn write_sparsely(file: &File, offset: u64, bytes: &[u8]) -> io::Result<bool> {
     let (mut written, mut place) = (0, (offset.next_multiple_of(PAGE as u64) - offset) as usize);
-    while place + MIN_UNWRITTEN <= bytes.len() {
+    while place + MIN_HOLE <= bytes.len() {
         let zeros: usize = bytes[place..].chunks(PAGE).take_while(|page| is_zero(page)).map(<[u8]>::len).sum();
-        if zeros >= MIN_UNWRITTEN {
+        if zeros >= MIN_HOLE {
             small_writes::write_at(file, &bytes[written..place], offset + written as u64)?;
             written = place + zeros;
         }

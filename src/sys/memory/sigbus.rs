@@ -128,26 +128,26 @@ fn is_blocked() -> bool {
 extern "C" fn enter<const SLOT: usize>(_: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: these are the arguments of a handler with SA_SIGINFO, from the kernel or from a later handler.
     unsafe {
-        if !mend(&*info) {
+        if !replace_guarded_pages(&*info) {
             pass_on(SLOT, info, context);
         }
     }
 }
 
 /// Maps zero pages over this thread's guarded range if the signal is a fault there, and returns whether it did.
-fn mend(info: &siginfo_t) -> bool {
+fn replace_guarded_pages(info: &siginfo_t) -> bool {
     let Some((start, size)) = GUARDED.get().filter(|_| is_fault(info)) else { return false };
     let (access, flags) =
         (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED);
     // SAFETY: a fault has an address, and the caller of `Guard::run` vouches that the range may be replaced.
-    let is_mended = unsafe {
+    let is_replaced = unsafe {
         (start..start + size).contains(&info.si_addr().addr())
             && libc::mmap(start as *mut c_void, size, access, flags, -1, 0) != libc::MAP_FAILED
     };
-    if is_mended {
+    if is_replaced {
         GUARDED.set(None);
     }
-    is_mended
+    is_replaced
 }
 
 /// A signal that a process sent has a code of 0 or less.

@@ -20,12 +20,12 @@ const MAX_WINDOW_LOG: u32 = 31;
 const MAX_FRAME_HEADER_SIZE: usize = 18;
 
 /// The bytes that were read ahead to recognise the format, followed by the rest of the input.
-type Raw<'a> = Chain<Cursor<Vec<u8>>, BufReader<Named<'a>>>;
+type Raw<'a> = Chain<Cursor<Vec<u8>>, BufReader<NamedReader<'a>>>;
 
 /// Wraps a reader's errors in the crate's own, with the path, so that they can be told from a decompressor's.
-struct Named<'a>(Box<dyn Read + Send + 'a>, &'a Path);
+struct NamedReader<'a>(Box<dyn Read + Send + 'a>, &'a Path);
 
-impl Read for Named<'_> {
+impl Read for NamedReader<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         match self.0.read(out) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => self.read(out),
@@ -54,14 +54,14 @@ pub(super) struct Decompressed<'a> {
 
 impl<'a> Decompressed<'a> {
     pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: TarMemory) -> io::Result<Self> {
-        let raw = Cursor::default().chain(BufReader::with_capacity(256 << 10, Named(reader, name)));
+        let raw = Cursor::default().chain(BufReader::with_capacity(256 << 10, NamedReader(reader, name)));
         let mut decompressed =
             Self { state: DecompressState::Ended, name, memory, window_size: 0, has_trailing_data: false };
         decompressed.state = decompressed.recognise(raw, SAMPLE_SIZE)?;
         Ok(decompressed)
     }
 
-    fn next_member(&mut self) -> io::Result<()> {
+    fn next_stream(&mut self) -> io::Result<()> {
         let mut raw = match mem::replace(&mut self.state, DecompressState::Ended) {
             DecompressState::Gzip(decoder) => decoder.into_inner(),
             DecompressState::Zstd(decoder) => decoder.finish(),
@@ -73,7 +73,7 @@ impl<'a> Decompressed<'a> {
         }
         match self.recognise(raw, MAX_FRAME_HEADER_SIZE)? {
             DecompressState::Plain(mut rest) => self.has_trailing_data = !rest.fill_buf()?.is_empty(),
-            member => self.state = member,
+            stream => self.state = stream,
         }
         Ok(())
     }
@@ -84,7 +84,7 @@ impl<'a> Decompressed<'a> {
         start.truncate(size);
         let (kind, (mut earlier, reader)) = (foreign::recognise(&start), raw.into_inner());
         if kind == Some(ZSTD) {
-            self.admit_frame(&start)?;
+            self.check_zstd_frame(&start)?;
         }
         earlier.read_to_end(&mut start)?;
         let raw = Cursor::new(start).chain(reader);
@@ -100,7 +100,7 @@ impl<'a> Decompressed<'a> {
     }
 
     /// Refuses a valid zstd frame that cannot be decoded here. The decoder is left to report a damaged one.
-    fn admit_frame(&mut self, start: &[u8]) -> crate::api::Result<()> {
+    fn check_zstd_frame(&mut self, start: &[u8]) -> crate::api::Result<()> {
         const TOO_WIDE: &str = "a zstd file whose window exceeds 2 GiB";
         let refusal = |found| Err(Error::NotAnArchive { path: self.name.into(), expected: "tar", found: Some(found) });
         // A skippable frame has another magic number, and no window.
@@ -137,7 +137,7 @@ impl Read for Decompressed<'_> {
             if size > 0 || out.is_empty() {
                 return Ok(size);
             }
-            self.next_member()?;
+            self.next_stream()?;
         }
     }
 }

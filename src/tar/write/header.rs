@@ -10,8 +10,8 @@ use crate::tar::pax::{self, PaxRecords};
 use crate::tar::{attributes, padding};
 
 /// The limits of octal fields of 8 and of 12 bytes.
-const SMALL_NUMBERS: u64 = 1 << 21;
-const LARGE_NUMBERS: u64 = 1 << 33;
+const SHORT_FIELD_LIMIT: u64 = 1 << 21;
+const LONG_FIELD_LIMIT: u64 = 1 << 33;
 
 /// How a member's content is represented after its headers.
 pub(super) enum Form<'a> {
@@ -63,19 +63,19 @@ pub(super) fn headers(entry: &Entry, form: Form) -> Vec<u8> {
             }
         }
         let DeviceNumber { major, minor } = device.unwrap_or_default();
-        ustar.set_device_major(fit("SCHILY.devmajor", major.into(), SMALL_NUMBERS, &mut records) as u32);
-        ustar.set_device_minor(fit("SCHILY.devminor", minor.into(), SMALL_NUMBERS, &mut records) as u32);
+        ustar.set_device_major(fit("SCHILY.devmajor", major.into(), SHORT_FIELD_LIMIT, &mut records) as u32);
+        ustar.set_device_minor(fit("SCHILY.devminor", minor.into(), SHORT_FIELD_LIMIT, &mut records) as u32);
     }
     if records.0.iter().any(|(_, text)| str::from_utf8(text).is_err()) {
         records.0.insert(0, (b"hdrcharset".into(), b"BINARY".into()));
     }
     header.set_entry_type(entry_type);
-    header.set_uid(fit("uid", owner.uid.into(), SMALL_NUMBERS, &mut records));
-    header.set_gid(fit("gid", owner.gid.into(), SMALL_NUMBERS, &mut records));
+    header.set_uid(fit("uid", owner.uid.into(), SHORT_FIELD_LIMIT, &mut records));
+    header.set_gid(fit("gid", owner.gid.into(), SHORT_FIELD_LIMIT, &mut records));
     // The size is not capped, so that a reader without PAX support can still find the next member.
     header.set_size(size);
-    fit("size", size, LARGE_NUMBERS, &mut records);
-    let seconds = entry.modified.seconds.clamp(0, LARGE_NUMBERS as i64 - 1);
+    fit("size", size, LONG_FIELD_LIMIT, &mut records);
+    let seconds = entry.modified.seconds.clamp(0, LONG_FIELD_LIMIT as i64 - 1);
     header.set_mtime(seconds as u64);
     if seconds != entry.modified.seconds || entry.modified.nanoseconds != 0 {
         records.push("mtime", pax::format_time(entry.modified));

@@ -128,7 +128,7 @@ impl Destination {
         let state = if is_new {
             unlock(parent.handle, name, &stat);
             DirectoryState::Made
-        } else if is_locked(&stat) && !may_fill(parent, name) && unlock(parent.handle, name, &stat) {
+        } else if is_locked(&stat) && !has_full_access(parent, name) && unlock(parent.handle, name, &stat) {
             DirectoryState::Unlocked(Mode::from_raw_mode(stat.st_mode))
         } else {
             DirectoryState::Found
@@ -193,7 +193,7 @@ fn is_locked(directory: &Stat) -> bool {
 
 /// Whether this user certainly has full access to the directory despite its mode, as root does. A foreign file system's
 /// answer to that question is not trusted.
-fn may_fill(parent: Parent, name: &[u8]) -> bool {
+fn has_full_access(parent: Parent, name: &[u8]) -> bool {
     let access = Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK;
     !parent.directory.file_system.is_foreign() && fs::accessat(parent.handle, name, access, AtFlags::EACCESS).is_ok()
 }

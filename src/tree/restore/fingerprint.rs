@@ -6,7 +6,7 @@ use crate::sys::file::file_system::FileSystem;
 use crate::sys::file::status::FileId;
 
 /// FAT rounds times to this many seconds, and the rounding may show only after the file has left the cache.
-const COARSEST_TIME: u64 = 2;
+const TIME_TOLERANCE: u64 = 2;
 
 /// The facts by which a file is recognised later.
 #[derive(Clone, Copy)]
@@ -30,13 +30,13 @@ impl Fingerprint {
 
     pub fn matches(self, stat: &Stat) -> bool {
         match self {
-            Self::Outline { modified, .. } if modified.abs_diff(stat.st_mtime) > COARSEST_TIME => false,
-            _ => self.matches_but_for_time(stat),
+            Self::Outline { modified, .. } if modified.abs_diff(stat.st_mtime) > TIME_TOLERANCE => false,
+            _ => self.matches_ignoring_time(stat),
         }
     }
 
     /// Ignores the time, which some servers set late. This is enough for a caller that also checks the content.
-    pub fn matches_but_for_time(self, stat: &Stat) -> bool {
+    pub fn matches_ignoring_time(self, stat: &Stat) -> bool {
         match self {
             Self::Id(id) => id == FileId::of(stat),
             Self::Outline { file_type, size, .. } => {

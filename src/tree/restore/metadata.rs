@@ -66,7 +66,7 @@ impl Metadata {
 
     /// The mode to make a directory with, which is normally private until the extraction finishes. Where a later
     /// `chmod` would drop an inherited setgid bit, and no owner or ACL is to be set, it is the final mode at once.
-    pub fn first_mode(&self, parent: TrackedDirectory, entry: &Entry) -> Mode {
+    pub fn initial_mode(&self, parent: TrackedDirectory, entry: &Entry) -> Mode {
         let is_plain = !self.preserve_all && entry.attributes.is_empty() && !self.may_inherit.load(Relaxed);
         let early_bits = if parent.has_foreign_group && is_plain { entry.mode & !PRIVILEGE_BITS } else { 0 };
         Mode::RWXU | Mode::from_raw_mode(early_bits)

@@ -70,7 +70,7 @@ impl<'a> Restorer<'a> {
             destination.enter(
                 open_parent.parent,
                 open_parent.name,
-                destination.metadata.first_mode(open_parent.parent.directory, entry),
+                destination.metadata.initial_mode(open_parent.parent.directory, entry),
             )
         };
         let (_, directory) = match enter()? {
@@ -216,7 +216,7 @@ impl<'a> Restorer<'a> {
         let parent = self.origins.open(location.parent).ok()?.handle;
         let open = |flags| {
             let opened = fs::openat(parent, &*location.name, flags | crate::sys::file::WARY, Mode::empty()).ok()?;
-            file.matches_but_for_time(&fs::fstat(&opened).ok()?).then_some(opened)
+            file.matches_ignoring_time(&fs::fstat(&opened).ok()?).then_some(opened)
         };
         let file = open(OFlags::RDONLY).or_else(|| {
             let handle = open(OFlags::PATH)?;

@@ -74,7 +74,7 @@ impl<'a> Navigator<'a> {
         if target == DirectoryNumber::ROOT {
             self.current = None;
         } else if target != self.here().directory.number {
-            self.approach(target);
+            self.move_to_ancestor(target);
             let start = self.here();
             let (path, directory) = {
                 let tree = self.destination.tree();
@@ -94,7 +94,7 @@ impl<'a> Navigator<'a> {
     }
 
     /// Moves to the nearest common ancestor of the current directory and `target`, or to the root if that is quicker.
-    fn approach(&mut self, target: DirectoryNumber) {
+    fn move_to_ancestor(&mut self, target: DirectoryNumber) {
         let Some((handle, here)) = self.current.take() else { return };
         let (ancestor, depth, levels) = {
             let tree = self.destination.tree();
@@ -133,16 +133,18 @@ fn climb(start: OwnedFd, levels: u32) -> Option<OwnedFd> {
 /// Opens the directory at `path` below `start` without following links. Returns `None` if the path is empty.
 fn descend(start: BorrowedFd, path: &[u8]) -> Restored<Option<OwnedFd>> {
     let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-    let leap =
+    let open_many_parts =
         |from: BorrowedFd, step: &[u8]| rustix::fs::openat2(from, step, DIRECTORY_HANDLE, Mode::empty(), resolve);
-    let enter = |from: BorrowedFd, part: &[u8]| {
+    let open_one_part = |from: BorrowedFd, part: &[u8]| {
         rustix::fs::openat(from, part, DIRECTORY_HANDLE | OFlags::NOFOLLOW, Mode::empty())
     };
     // Old kernels, and some sandboxes, lack `openat2`.
-    follow(start, steps_of(path), leap).or_else(|_| follow(start, parts(path), enter)).map_err(|errno| match errno {
-        Errno::NOTDIR | Errno::LOOP => NOT_A_DIRECTORY,
-        other => other.into(),
-    })
+    follow(start, steps_of(path), open_many_parts).or_else(|_| follow(start, parts(path), open_one_part)).map_err(
+        |errno| match errno {
+            Errno::NOTDIR | Errno::LOOP => NOT_A_DIRECTORY,
+            other => other.into(),
+        },
+    )
 }
 
 fn follow<'p>(

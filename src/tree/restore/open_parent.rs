@@ -57,16 +57,16 @@ impl<'a> OpenParent<'a> {
     }
 
     /// Whether the job records the names that it writes. It need not if every existing file is reported and kept.
-    fn keeps_claims(&self) -> bool {
+    fn records_claims(&self) -> bool {
         self.destination.existing != Existing::Report
     }
 
     pub fn lock_names(&self) -> Option<impl Sized> {
-        self.keeps_claims().then(|| self.destination.claims.lock_names(self.parent.directory))
+        self.records_claims().then(|| self.destination.claims.lock_names(self.parent.directory))
     }
 
     fn claim(&self) -> Result<(), Errno> {
-        if self.keeps_claims() {
+        if self.records_claims() {
             self.destination.claims.insert(self.parent.directory, self.name, &stat_in(self.parent.handle, self.name)?);
         }
         Ok(())
@@ -82,11 +82,15 @@ impl<'a> OpenParent<'a> {
     /// Returns the status of the file that already has the name, if any. Fails if that file may not be replaced.
     pub fn replaceable_occupant(&self) -> Restored<Option<Stat>> {
         let Some(occupant) = self.occupant()? else { return Ok(None) };
-        if is_directory(&occupant) { self.judge_directory(&occupant) } else { self.judge_file(&occupant) }?;
+        if is_directory(&occupant) {
+            self.check_may_replace_directory(&occupant)
+        } else {
+            self.check_may_replace_file(&occupant)
+        }?;
         Ok(Some(occupant))
     }
 
-    fn judge_directory(&self, occupant: &Stat) -> Restored {
+    fn check_may_replace_directory(&self, occupant: &Stat) -> Restored {
         let is_own = self.destination.own_directory(self.parent, self.name, occupant)?.is_some();
         match (is_own, self.supersedes) {
             (true, true) => Ok(()),
@@ -95,7 +99,7 @@ impl<'a> OpenParent<'a> {
         }
     }
 
-    fn judge_file(&self, occupant: &Stat) -> Restored {
+    fn check_may_replace_file(&self, occupant: &Stat) -> Restored {
         let Destination { archive, claims, existing, .. } = self.destination;
         if archive.as_ref().is_some_and(|archive| archive.is_at(self.parent, self.name, occupant)) {
             return Err(if *existing == Existing::Skip { NoticeKind::Exists } else { IS_THE_ARCHIVE });
@@ -131,11 +135,12 @@ impl<'a> OpenParent<'a> {
             Err(Errno::EXIST) => {
                 self.replaceable_occupant()?;
                 drop(names);
-                let interim = temporary::fresh_name().into_bytes();
-                let placed = finish(make(&interim)?, &interim).and_then(|()| self.replace_with(&interim));
+                let temporary_name = temporary::fresh_name().into_bytes();
+                let placed =
+                    finish(make(&temporary_name)?, &temporary_name).and_then(|()| self.replace_with(&temporary_name));
                 // `rename` does nothing if both names are links to one file, as they are when a hard link is repeated.
                 if placed.is_err() || self.supersedes {
-                    temporary::remove(self.parent.handle, &interim);
+                    temporary::remove(self.parent.handle, &temporary_name);
                 }
                 placed
             }
@@ -148,14 +153,14 @@ impl<'a> OpenParent<'a> {
         }
     }
 
-    fn replace_with(&self, interim: &[u8]) -> Restored {
+    fn replace_with(&self, temporary_name: &[u8]) -> Restored {
         let (_names, parent) = (self.lock_names(), self.parent.handle);
         if let Some(directory) = self.replaceable_occupant()?.filter(is_directory) {
             let number = self.destination.own_directory(self.parent, self.name, &directory)?.ok_or(IS_A_DIRECTORY)?;
             fs::unlinkat(parent, self.name, AtFlags::REMOVEDIR).map_err(|_| IS_A_DIRECTORY)?;
             self.destination.tree().node_mut(number).state = DirectoryState::Removed;
         }
-        fs::renameat(parent, interim, parent, self.name)?;
+        fs::renameat(parent, temporary_name, parent, self.name)?;
         Ok(self.claim()?)
     }
 }

@@ -10,7 +10,7 @@ use crate::api::Attribute;
 use crate::format::row;
 
 /// The kernel's limit, both on a value and on the list of names.
-const MAX_ANSWER: usize = 65_536;
+const MAX_XATTR_SIZE: usize = 65_536;
 
 /// Reads the attributes that this user may see, sorted by name. After an error only the access ACL is returned, if
 /// there is one, because the mode alone may allow more than the ACL does.
@@ -25,13 +25,13 @@ fn read_one(path: &[u8], name: &[u8], follow: bool) -> Result<Attribute, Errno> 
     let get = |out: &mut [u8]| {
         if follow { rustix::fs::getxattr(path, name, out) } else { rustix::fs::lgetxattr(path, name, out) }
     };
-    Ok(Attribute { name: OsStr::from_bytes(name).into(), value: answer_of(get)? })
+    Ok(Attribute { name: OsStr::from_bytes(name).into(), value: read_growing(get)? })
 }
 
 fn read_all(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
     let list =
         |out: &mut [u8]| if follow { rustix::fs::listxattr(path, out) } else { rustix::fs::llistxattr(path, out) };
-    let names = match answer_of(list) {
+    let names = match read_growing(list) {
         // A file that has vanished is reported later, when its content is read.
         Err(Errno::NOTSUP | Errno::NOSYS | Errno::NOENT) => return Ok(Vec::new()),
         names => names?,
@@ -49,10 +49,10 @@ fn read_all(path: &[u8], follow: bool) -> io::Result<Vec<Attribute>> {
 }
 
 /// Calls `query` with a small buffer and, if the result does not fit, with the largest that can be needed.
-fn answer_of(ask: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
-    let with_room = |room: &mut [u8]| ask(room).map(|size| room[..size].to_vec());
-    match with_room(&mut [0; 256]) {
-        Err(Errno::RANGE) => with_room(&mut vec![0; MAX_ANSWER]),
-        answer => answer,
+fn read_growing(query: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
+    let with_buffer = |buffer: &mut [u8]| query(buffer).map(|size| buffer[..size].to_vec());
+    match with_buffer(&mut [0; 256]) {
+        Err(Errno::RANGE) => with_buffer(&mut vec![0; MAX_XATTR_SIZE]),
+        result => result,
     }
 }
