@@ -51,9 +51,11 @@ mod tests {
         };
         ["ab", "abc"].into_iter().for_each(|branch| std::fs::create_dir_all(path_of(branch, 300, "/")).unwrap());
         for _ in 0..2000 {
-            let path = path_of(["ab", "abc"][random.below(2)], random.below(303), ["/", "//"][random.below(2)]);
+            let (branch, depth) = (["ab", "abc"][random.below(2)], random.below(303));
+            let path = path_of(branch, depth, ["/", "//"][random.below(2)]);
             let [anchored, whole] =
                 [anchor.open(path.as_bytes(), DIRECTORY_HANDLE), open_directory(path.as_bytes(), DIRECTORY_HANDLE)];
+            assert_eq!(whole.is_ok(), depth <= 300, "{path}");
             assert_eq!(anchored.and_then(FileId::of_open), whole.and_then(FileId::of_open), "{path}");
         }
     }
