@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from test_support import skip_without
 from wpk.container import read_archive
 
 SPEC = Path(__file__).resolve().parent
@@ -88,6 +89,8 @@ class FixturesTest(unittest.TestCase):
                     first_name = first_names.setdefault(path.lstat().st_ino, entry["path"])
                     self.assertEqual(first_name, entry.get("hard_link", entry["path"]))
                     self.assertTrue(entry["state"] == "whole" or f"'{entry['path']}'" in run.stderr)
+                if len(made) < len(entries):
+                    skip_without("the right to make device nodes")
 
     def test_golden_archives_have_their_states_and_attributes(self) -> None:
         for archive, entries in self.golden():

@@ -15,6 +15,7 @@ import unittest
 from itertools import accumulate
 from pathlib import Path
 
+from test_support import skip_without
 from wpk.archive import read_block
 from wpk.coded import BIT_PACKING, BYTE_PLANES, HUFFMAN, LZ, STORED, SYMBOLS
 from wpk.container import read_archive
@@ -197,7 +198,7 @@ class ReaderTest(unittest.TestCase):
                 os.setxattr(path, "user.empty", b"")
                 os.setxattr(path, "user.binary", b"\0\xff")
         except OSError:
-            self.skipTest("the file system takes no attributes")
+            skip_without("extended attributes")
         self.round_trip()
 
     def test_several_checksum_pages_and_a_padded_medium(self) -> None:
@@ -251,8 +252,8 @@ class ReaderTest(unittest.TestCase):
         self.assertEqual(run.returncode, 0, run.stderr)
         if run.stderr:
             self.assertIn("'null' is a device", run.stderr)
-        else:
-            self.assertEqual((self.source / "null").stat().st_rdev, os.makedev(1, 3))
+            skip_without("the right to make device nodes")
+        self.assertEqual((self.source / "null").stat().st_rdev, os.makedev(1, 3))
 
     def test_no_path_leads_through_a_symbolic_link(self) -> None:
         self.from_tar(("link", tarfile.SYMTYPE, bytes(self.source)), ("link/file", tarfile.REGTYPE, b"content"))

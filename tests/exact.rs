@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 
 use common::shapes::Shape;
 use common::trees::acl;
-use common::{Sandbox, lacks, lacks_root};
+use common::{Sandbox, lacks, lacks_attributes, lacks_root, skip_without};
 
 /// Extracts `tree` into `file` and, through a pipe, into `pipe`.
 fn round_trip(sandbox: &Sandbox, options: &str) {
@@ -14,14 +14,6 @@ fn round_trip(sandbox: &Sandbox, options: &str) {
     sandbox
         .shell(&format!("warpack extract a.wpk -C file {options} && cat a.wpk | warpack extract - -C pipe {options}"))
         .passes_silently();
-}
-
-fn lacks_attributes() -> bool {
-    let sandbox = Sandbox::new();
-    let set = |key, value: &[u8]| {
-        rustix::fs::setxattr(sandbox.path("."), key, value, rustix::fs::XattrFlags::empty()).is_ok()
-    };
-    lacks("extended attributes and ACLs", &(set("user.a", b"1") && set("system.posix_acl_access", &acl())).to_string())
 }
 
 #[test]
@@ -173,8 +165,11 @@ fn a_time_that_the_destination_would_clamp_is_reported() {
     sandbox.write("f", "x");
     sandbox.shell("tar c f --format pax --mtime @99999999999 | warpack from-tar - a.wpk").passes_silently();
     let run = sandbox.run("extract a.wpk -C out");
-    let is_held = sandbox.path("out/f").metadata().unwrap().mtime() == 99_999_999_999;
-    assert_eq!((run.status, run.stderr.contains("cannot restore times")), (i32::from(!is_held), !is_held));
+    if sandbox.path("out/f").metadata().unwrap().mtime() == 99_999_999_999 {
+        run.passes_silently();
+        return skip_without("a file system that clamps times");
+    }
+    run.exits(1).says("cannot restore times");
 }
 
 #[test]

@@ -67,7 +67,8 @@ fn random_rules_leave_out_what_git_ignores() {
     let mut cases = Vec::from_iter(parts(KNOWN_CASES).into_iter().map(|file| [file.to_vec(), Vec::new()]));
     cases.extend((0..count).map(|number| [random_file(), if number % 4 == 0 { random_file() } else { Vec::new() }]));
     let probe = format!("{PLAIN_GIT}; git init -q r; cd r; echo 'a**/b' > .gitignore; git check-ignore -q a/c/b");
-    let lets_stars_cross = sandbox.shell(&format!("({probe}) && echo yes; rm r/.gitignore")).exits(0).text() == "yes\n";
+    sandbox.shell(&format!("{PLAIN_GIT}; git init -q r")).exits(0);
+    let lets_stars_cross = !lacks("a git that lets `a**/b` cross a slash", &probe);
     cases.push([b"a**/b".into(), Vec::new()]);
     cases.retain(|files| lets_stars_cross || !files.iter().any(|file| has_stars_after_text(file)));
 

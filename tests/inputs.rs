@@ -3,7 +3,7 @@
 mod common;
 
 use common::shapes::Shape;
-use common::{Sandbox, lacks};
+use common::{Sandbox, lacks, lacks_attributes};
 
 fn with_files(names: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -161,7 +161,9 @@ fn two_checkouts_give_one_reproducible_archive() {
     sandbox.write("one/big", Shape::Text.bytes(9000, 1));
     let script = "cd one; chmod 700 tool; ln -s tool link; ln big big2; ln tool tool2; umask 077; cp -rP . ../two; touch -d @5 {.,../two}/d/plain";
     sandbox.shell(script).exits(0);
-    let _ = rustix::fs::setxattr(sandbox.path("one/big"), "user.origin", b"x", rustix::fs::XattrFlags::empty());
+    if !lacks_attributes() {
+        sandbox.set_attribute("one/big", "user.origin", b"x");
+    }
     for (epoch, times) in [("", [0, 0]), ("1000", [5, 1000])] {
         let script = format!(
             "export SOURCE_DATE_EPOCH={epoch}; for t in one two; do warpack create $t.wpk -C $t . --reproducible --overwrite --block-size 4K; done"

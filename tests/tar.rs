@@ -4,7 +4,7 @@ mod common;
 
 use common::shapes::Shape;
 use common::trees::acl;
-use common::{Sandbox, lacks, lacks_root};
+use common::{Sandbox, lacks, lacks_attributes, lacks_root};
 
 fn lacks_bsdtar() -> bool {
     lacks("bsdtar", "type bsdtar")
@@ -95,17 +95,12 @@ fn gnu_tar_bsdtar_and_warpack_extract_our_tar_to_the_same_tree() {
 
 #[test]
 fn attributes_and_acls_go_both_ways() {
-    let sandbox = Sandbox::new();
-    sandbox.write("tree/d/f", "x");
-    let can_hold = rustix::fs::setxattr(
-        sandbox.path("tree/d"),
-        "system.posix_acl_default",
-        &acl(),
-        rustix::fs::XattrFlags::empty(),
-    );
-    if lacks_bsdtar() || lacks("ACLs", &can_hold.is_ok().to_string()) {
+    if lacks_bsdtar() || lacks_attributes() {
         return;
     }
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/d/f", "x");
+    sandbox.set_attribute("tree/d", "system.posix_acl_default", &acl());
     sandbox.set_attribute("tree/d/f", "system.posix_acl_access", &acl());
     sandbox.set_attribute("tree/d/f", "user.binary", b"\0\n\xff=1");
     for (number, tool) in ["tar --xattrs --acls", "bsdtar --xattrs --acls"].into_iter().enumerate() {

@@ -3,7 +3,7 @@
 mod common;
 mod tar_forge;
 
-use common::{Run, Sandbox, lacks};
+use common::{Run, Sandbox, lacks, lacks_attributes};
 use tar_forge::{edited_header, link, member, pax, tar_of};
 use warpack::{Entry, Input, ReadOptions};
 
@@ -117,7 +117,7 @@ fn escapes_in_names_are_decoded() {
 
 #[test]
 fn a_reader_that_ignores_acls_gets_the_safe_mode_and_any_other_the_true_one() {
-    if lacks("bsdtar", "type bsdtar") || lacks("ACLs", "touch f; setfacl -m u:77:r f") {
+    if lacks("bsdtar", "type bsdtar") || lacks("setfacl", "type setfacl") || lacks_attributes() {
         return;
     }
     let sandbox = Sandbox::new();

@@ -4,6 +4,7 @@
 pub mod forge;
 mod opencl;
 pub mod shapes;
+mod skip;
 pub mod trees;
 
 use std::fs::{self, Permissions};
@@ -14,7 +15,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, XattrFlags};
+pub use skip::skip_without;
 
 const NOBODY: u32 = 65_534;
 
@@ -44,21 +46,28 @@ pub fn devices() -> &'static [&'static str] {
     if has_opencl() { &["cpu", "opencl"] } else { &["cpu"] }
 }
 
-pub fn is_root() -> bool {
+fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-/// For a test that this machine cannot run. `WARPACK_REQUIRE_TOOLS=1` makes a missing program a failure.
+/// For a test that this machine may be unable to run: whether the shell script `probe` fails.
+#[track_caller]
 pub fn lacks(what: &str, probe: &str) -> bool {
-    let is_missing = Sandbox::new().shell(probe).status != 0;
-    let is_required = probe.starts_with("type ") && std::env::var_os("WARPACK_REQUIRE_TOOLS").is_some();
-    assert!(!(is_missing && is_required), "WARPACK_REQUIRE_TOOLS is set, but there is no {what}");
-    if is_missing {
-        // Written directly, because the test harness hides what passing tests print.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        std::io::stderr().write_all(format!("\nNOTE: without {what}, {test} DID NOT RUN\n").as_bytes()).unwrap();
+    let probed = Sandbox::new().shell(probe);
+    if probed.status != 0 {
+        // The harness shows this if the skip is a failure.
+        println!("`{probe}` said: {}", probed.stderr);
+        skip_without(what);
     }
-    is_missing
+    probed.status != 0
+}
+
+/// The same for extended attributes and ACLs in the temporary directory.
+pub fn lacks_attributes() -> bool {
+    let sandbox = Sandbox::new();
+    let set = |key, value: &[u8]| rustix::fs::setxattr(sandbox.path("."), key, value, XattrFlags::empty());
+    let held = set("user.a", b"1").and(set("system.posix_acl_access", &trees::acl()));
+    held.inspect_err(|_| skip_without("extended attributes and ACLs")).is_err()
 }
 
 pub fn lacks_root() -> bool {
