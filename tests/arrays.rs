@@ -100,7 +100,7 @@ fn analyze_reports_the_sample_and_predicts_the_ratio() {
     assert!(text.contains("entropy 1.750") && text.contains('█') && text.contains("'a'     50.00%"), "{text}");
 
     let predicted = json_of(&sandbox, "warpack analyze t/2.txt --json")["ratios"]["planes"].as_f64().unwrap();
-    let reached = 200_001.0 / sandbox.run("create - t/2.txt --codec planes").stdout.len() as f64;
+    let reached = 200_001.0 / sandbox.run("create - t/2.txt --codec planes").exits(0).stdout.len() as f64;
     assert!((predicted / reached - 1.0).abs() < 0.02);
     assert!(sandbox.run("analyze known/empty").exits(0).text().starts_with("sampled 0 B"));
     sandbox.run("analyze gone").exits(3).says("gone");

@@ -92,8 +92,8 @@ fn a_copy_keeps_its_own_content_when_its_original_changes() {
         create_during(&sandbox, "", change).passes_silently();
         sandbox.run("compare a.wpk t/original t/z-copy").passes_silently();
         assert!(
-            sandbox.run("cat a.wpk t/z-copy").stdout == content
-                && sandbox.run("cat a.wpk t/original").stdout != content
+            sandbox.run("cat a.wpk t/z-copy").exits(0).stdout == content
+                && sandbox.run("cat a.wpk t/original").exits(0).stdout != content
         );
     }
 }

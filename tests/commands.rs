@@ -96,7 +96,7 @@ fn bench_reports_each_engine() {
     sandbox.write("data", [Shape::Text.bytes(200_000, 1), Shape::Random.bytes(100_000, 1)].concat());
     let lines = sandbox.run("bench data --json --block-size 64K").exits(0).lines();
     assert_eq!(lines.len(), 1 + usize::from(has_opencl()));
-    let archive_size = sandbox.run("create - data --block-size 64K").stdout.len() as u64;
+    let archive_size = sandbox.run("create - data --block-size 64K").exits(0).stdout.len() as u64;
     for (line, engine) in lines.iter().zip(["cpu", "opencl"]) {
         let report: serde_json::Value = serde_json::from_str(line).unwrap();
         assert_eq!(report["path"], "data");
@@ -131,7 +131,7 @@ fn a_json_listing_loses_nothing_of_a_name_and_prints_no_control_character() {
 fn control_characters_are_escaped_in_every_message() {
     let sandbox = Sandbox::new();
     sandbox.write("t/\x1b[2J", "x");
-    let script = "tar c t --owner $'\\e[2J:5' | warpack from-tar - a.wpk; echo y >> t/*; for job in 'list -l' x compare; do warpack $job a.wpk; done; warpack c b.wpk $'\\e[2J'";
+    let script = "tar c t --owner $'\\e[2J:5' | warpack from-tar - a.wpk; echo y >> t/*; warpack list -l a.wpk; for job in x compare; do warpack $job a.wpk || test $? = 1; done; warpack c b.wpk $'\\e[2J'";
     let run = sandbox.shell(script).exits(3);
     let all = run.text() + &run.stderr;
     assert!(!all.contains('\x1b') && all.matches(r"\x1b[2J").count() >= 6, "{all}");

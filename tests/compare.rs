@@ -50,12 +50,13 @@ fn what_cannot_be_read_or_was_never_stored_does_not_pass() {
     let sandbox = archived();
     let run = sandbox
         .shell_as_user(
-            "chmod 0 t/d/large; warpack create b.wpk t; warpack compare b.wpk; warpack compare a.wpk -C t d/large",
+            "chmod 0 t/d/large; for job in 'create b.wpk t' 'compare b.wpk'; do warpack $job || echo $?; done
+            warpack compare a.wpk -C t d/large",
         )
         .exits(1);
     assert_eq!(
         run.lines(),
-        ["t/d/large: not in the archive", "d/large: cannot compare: Permission denied (os error 13)"]
+        ["1", "t/d/large: not in the archive", "1", "d/large: cannot compare: Permission denied (os error 13)"]
     );
     sandbox.run("compare a.wpk -C nowhere").exits(3);
 }

@@ -54,7 +54,7 @@ fn holes_are_not_read_and_give_the_bytes_that_zeros_would() {
     for block_size in ["2M", "1000000"] {
         let create = |directory| format!("create - -C {directory} f --reproducible --block-size {block_size}");
         assert!(bytes_read(&sandbox, &create("sparse")) < 1 << 20);
-        assert!(sandbox.read("output") == sandbox.run(&create("dense")).stdout);
+        assert!(sandbox.read("output") == sandbox.run(&create("dense")).exits(0).stdout);
     }
 }
 

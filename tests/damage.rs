@@ -122,8 +122,10 @@ fn damage_outside_the_blocks_of_a_file_costs_nothing() {
             let run = sandbox.shell("rm -rf out; warpack extract a.wpk -C out").exits(4).says("damaged at byte");
             assert!(!run.stderr.contains("lost"), "{}", run.stderr);
             sandbox.assert_same("tree", "out");
-            assert_eq!(sandbox.run("list a.wpk").lines(), sandbox.names("tree"));
-            assert!(sandbox.run("cat a.wpk e/large-copy").stdout == sandbox.read("tree/d/large"));
+            // These read only some of the frames, so they need not meet the damage.
+            let read = |job| sandbox.run(job).exits_with_one_of(&[0, 4]);
+            assert_eq!(read("list a.wpk").lines(), sandbox.names("tree"));
+            assert!(read("cat a.wpk e/large-copy").stdout == sandbox.read("tree/d/large"));
         }
     }
 }

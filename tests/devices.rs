@@ -159,12 +159,12 @@ fn no_driver_is_loaded_where_a_limit_leaves_it_no_room() {
     sandbox.shell("for part in $(seq 40); do cat part; done > f").exits(0);
     let long_job = "create - f --level 9 --block-size 1M -j1 | head -c 100 | wc -c";
     for limit in ["-v 400000", "-d 400000"] {
-        assert_eq!(limited(limit, long_job).text(), "100\n");
+        assert_eq!(limited(limit, long_job).exits(3).says("standard output").text(), "100\n");
         limited(limit, "create a.wpk part --device opencl").exits(3).says("OpenCL device").says("K is needed");
         assert!(limited(limit, "devices").exits(0).text().contains("too little memory"));
         assert_eq!(sandbox.names("."), ["f", "part", "vendors", "vendors/pocl.icd"]);
     }
-    limited("-v 40000000", long_job);
+    limited("-v 40000000", long_job).exits(3).says("standard output");
     assert!(sandbox.path("loaded").exists());
     limited("-v 40000000", "create a.wpk part --device opencl").passes_silently();
 }

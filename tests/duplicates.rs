@@ -27,7 +27,7 @@ fn archived() -> Sandbox {
 fn equal_files_are_stored_once_and_come_back_apart() {
     let sandbox = archived();
     assert!(sandbox.read("a.wpk").len() < 55_000);
-    assert!(sandbox.run("create - t --no-dedup --block-size 4K").stdout.len() > 106_000);
+    assert!(sandbox.run("create - t --no-dedup --block-size 4K").exits(0).stdout.len() > 106_000);
     sandbox
         .shell(&format!("warpack extract a.wpk -C file && cat a.wpk | warpack extract - -C pipe {NO_SPOOL}"))
         .passes_silently();

@@ -49,7 +49,7 @@ fn a_terabyte_of_holes_comes_back_sparse_with_its_data_beyond_8_gib() {
         sandbox.assert_sparse(&format!("{out}/only-hole"), 9 << 30, &[]);
         sandbox.assert_sparse(&format!("{out}/small"), 1 << 20, &[(500_000, b"middle")]);
     }
-    assert_eq!(sandbox.run("cat a.wpk twin --offset 8G --length 8").stdout, b"\0beyond\0");
+    assert_eq!(sandbox.run("cat a.wpk twin --offset 8G --length 8").exits(0).stdout, b"\0beyond\0");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn holes_are_defined_by_content_and_not_by_the_file_system() {
     let sandbox = Sandbox::new();
     sandbox.write_sparse("sparse/f", 9 << 20, &[(100_000, b"one"), (5 << 20, b"two")]);
     sandbox.shell("cp -a --sparse=never sparse dense").exits(0);
-    assert!(sandbox.run("create - -C sparse .").stdout == sandbox.run("create - -C dense .").stdout);
+    assert!(sandbox.run("create - -C sparse .").exits(0).stdout == sandbox.run("create - -C dense .").exits(0).stdout);
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn attributes_that_the_destination_cannot_hold_give_one_warning() {
         sandbox.set_attribute(name, "system.posix_acl_access", &acl());
     }
     sandbox.run("create a.wpk -C tree . -q").passes_silently();
-    let script = "warpack extract -q a.wpk -C disk; echo $?; cat disk/c; stat -c \" %a\" disk/c";
+    let script = "warpack extract -q a.wpk -C disk || echo $?; cat disk/c; stat -c \" %a\" disk/c";
     let Some(run) = sandbox.shell_with_disk("-t ramfs", script) else { return };
     // Without its ACL, the group must not get the mask's rights.
     assert_eq!((run.lines(), run.stderr.lines().count()), (vec!["1".into(), "tree/c 740".into()], 1));

@@ -35,7 +35,7 @@ fn a_pattern_spelt_like_its_path_works_in_every_command() {
     ] {
         let (stored, root) = if path == absolute { (&absolute[1..], "/") } else { ("s", ".") };
         let script = format!(
-            "set -e; rm -rf *.wpk out; warpack create all.wpk -C {from} {path}
+            "rm -rf *.wpk out; warpack create all.wpk -C {from} {path}
             warpack create a.wpk -C {from} {path} --exclude {pattern}; warpack list a.wpk
             warpack list all.wpk --exclude {pattern}; warpack list - --exclude {pattern} < all.wpk
             warpack to-tar all.wpk - --exclude {pattern} | tar t | sed 's,/$,,'
@@ -87,9 +87,7 @@ fn an_unused_pattern_is_named_if_its_spelling_may_be_why() {
         for job in
             ["create - home", "list a.wpk", "verify -", "extract a.wpk -C out --overwrite", "to-tar - -", "compare -"]
         {
-            let run = sandbox.shell(&format!(
-                "cat a.wpk | warpack {job} -q --exclude-from list > /dev/null; exit ${{PIPESTATUS[1]}}"
-            ));
+            let run = sandbox.shell(&format!("warpack {job} -q --exclude-from list > /dev/null < <(cat a.wpk)"));
             assert_eq!(run.exits(0).stderr, expected, "{job}");
         }
     }

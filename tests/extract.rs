@@ -140,7 +140,7 @@ fn read_only_directories_are_filled_again_in_any_order_and_keep_their_modes() {
         sandbox.write("a.wpk", archive_of(members));
         sandbox.write("out/a/b/f", "old");
         let script = format!(
-            "chmod {mode} out/a/b out/a; warpack extract a.wpk -C out --overwrite {options}; echo $?; \
+            "chmod {mode} out/a/b out/a; warpack extract a.wpk -C out --overwrite {options} || status=$?; echo ${{status:-0}}; \
              for name in out/a out/a/b; do stat -c %a $name; chmod 700 $name; done; cat out/a/b/f"
         );
         let run = sandbox.shell_as_user(&script);
@@ -198,5 +198,5 @@ fn attributes_of_another_system_get_one_remark() {
         assert_eq!(run.stderr.lines().count(), 1);
     }
     assert_eq!(sandbox.mode("out/d/f"), 0o750);
-    sandbox.run("extract a.wpk -C named --exclude f").says("warpack: d: ");
+    sandbox.run("extract a.wpk -C named --exclude f").exits(0).says("warpack: d: ");
 }

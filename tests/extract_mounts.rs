@@ -8,7 +8,7 @@ use common::shapes::Shape;
 use common::{Sandbox, lacks};
 
 const EXFAT: &str = "truncate -s 32M image && mkfs.exfat image > /dev/null && device=$(losetup -f --show image) \
-    && mkdir disk && trap 'umount disk; losetup -d $device' EXIT && mount.exfat-fuse $device disk > /dev/null 2>&1";
+    && mkdir disk && trap 'losetup -d $device; umount disk' EXIT && mount.exfat-fuse $device disk > /dev/null 2>&1";
 
 /// A remount empties the kernel's cache of this one file system, and exFAT then gives out new inode numbers.
 const RENUMBER: &str = "mount -i -o remount disk";
@@ -68,7 +68,7 @@ fn new_inode_numbers_hide_no_collision() {
     sandbox.write("t/z/deep/first", "second");
     sandbox.shell("cd t; mkdir m.d; mv m m.d; warpack create ../a.wpk . --block-size 64K").exits(0);
     let job = extract_in_two_parts("--overwrite --strip-components 1", "disk/awaited", RENUMBER);
-    let run = sandbox.shell(&format!("{EXFAT} && {job}; echo $?; cmp disk/deep/first t/a/deep/first"));
+    let run = sandbox.shell(&format!("{EXFAT} && {job} || echo $?; cmp disk/deep/first t/a/deep/first"));
     assert_eq!(run.exits(0).says("z/deep/first: refused, another entry has taken its name").text(), "1\n");
 }
 
@@ -79,7 +79,8 @@ fn two_spellings_of_an_implied_directory_lose_no_file_in_silence() {
     }
     let sandbox = Sandbox::new();
     sandbox.write("a.wpk", archive_of(&[File("D/x", "first"), File("d/x", "second"), File("d/y", "third")]));
-    let run = sandbox.shell(&format!("{EXFAT} && warpack extract a.wpk -C disk --overwrite; echo $?; cat disk/D/[xy]"));
+    let run =
+        sandbox.shell(&format!("{EXFAT} && warpack extract a.wpk -C disk --overwrite || echo $?; cat disk/D/[xy]"));
     assert_eq!(run.says("d/x: refused").text(), "1\nfirstthird");
 }
 
@@ -123,7 +124,7 @@ fn a_link_is_not_made_from_a_file_that_has_taken_the_first_name() {
     sandbox.run("create a.wpk -C t . --block-size 64K").exits(0);
     let swap = "rm disk/b/awaited; echo y > disk/b/awaited";
     let job = extract_in_two_parts("", "real/b/next", swap);
-    let run = sandbox.shell(&format!("{} && {job}; echo $?; ls real/z; stat -c %h real/z/sound", bindfs("")));
+    let run = sandbox.shell(&format!("{} && {job} || echo $?; ls real/z; stat -c %h real/z/sound", bindfs("")));
     assert_eq!(run.says("z/link: ").text(), "3\ncopy\nsound\n2\n");
 }
 
@@ -139,7 +140,7 @@ fn the_archive_is_spared_under_another_spelling_or_mount() {
         sandbox.write("twin", vec![0; content.len()]);
         let script = format!(
             "{mount} && cp original {archive} && cp twin disk && touch -d 2020-01-01 {archive} disk/twin \
-             && warpack extract {archive} -C disk --overwrite; echo $?; cmp original {archive} && cat disk/twin"
+             && warpack extract {archive} -C disk --overwrite || echo $?; cmp original {archive} && cat disk/twin"
         );
         assert_eq!(sandbox.shell(&script).says("a.wpk: refused, it would replace the archive").text(), "1\n2");
     }
@@ -181,7 +182,7 @@ fn overwriting_works_where_modes_cannot_be_changed() {
         ["t/d/small", "t/d/large", "t/fresh/f"].iter().for_each(|name| sandbox.chmod(name, file_mode));
         sandbox.chmod("t/fresh", directory_mode);
         sandbox.run("create a.wpk -C t . --block-size 4K").exits(0);
-        let job = "warpack extract a.wpk -C disk --overwrite; echo $?; diff -r t real";
+        let job = "warpack extract a.wpk -C disk --overwrite || status=$?; echo ${status:-0}; diff -r t real";
         let run = sandbox.shell(&format!("{} && {job}", bindfs("--chmod-deny"))).exits(0);
         assert_eq!((run.text(), run.stderr.matches("cannot restore modes").count()), (format!("{status}\n"), status));
     }

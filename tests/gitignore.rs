@@ -160,7 +160,7 @@ fn a_work_tree_gets_the_rules_of_a_repository_that_lies_elsewhere() {
     }
     let sandbox = Sandbox::new();
     let script = format!(
-        "set -e; {PLAIN_GIT}; git init -q main; git -C main -c user.name=a -c user.email=a@b commit -qm a --allow-empty
+        "{PLAIN_GIT}; git init -q main; git -C main -c user.name=a -c user.email=a@b commit -qm a --allow-empty
         git -C main worktree add -q ../linked; git init -q --separate-git-dir store module
         echo 'gitdir: ../store' > module/.git; mkdir -p main/.git/info store/info
         echo secret | tee main/.git/info/exclude > store/info/exclude

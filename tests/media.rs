@@ -82,7 +82,10 @@ fn a_full_pipe_that_does_not_block_is_waited_for() {
         });
         let mut bytes = Vec::new();
         reader.read_to_end(&mut bytes).unwrap();
-        assert!(child.wait().unwrap().success() && bytes[filled..] == sandbox.run(command).stdout, "{command}");
+        assert!(
+            child.wait().unwrap().success() && bytes[filled..] == sandbox.run(command).exits(0).stdout,
+            "{command}"
+        );
     }
 }
 

@@ -56,7 +56,7 @@ fn large_files_in_tmpfs_keep_their_bytes_and_holes_and_a_full_one_is_an_error() 
     let mut content = [Shape::Random.bytes(20 << 20, 1), Shape::Text.bytes((9 << 20) + 77, 2)].concat();
     content[5 << 20..][..64 << 10].fill(0);
     sandbox.write("f", &content);
-    let script = "set -e; warpack create - f | cat > a.wpk; warpack to-tar a.wpk - | cat > a.tar
+    let script = "warpack create - f | cat > a.wpk; warpack to-tar a.wpk - | cat > a.tar
         for options in -j1 -j8 --memory=14M --memory=90M; do
             warpack create disk/a.wpk f $options; cmp disk/a.wpk a.wpk
             warpack to-tar a.wpk disk/a.tar $options; cmp disk/a.tar a.tar
@@ -66,7 +66,7 @@ fn large_files_in_tmpfs_keep_their_bytes_and_holes_and_a_full_one_is_an_error() 
     let sectors = ((content.len().next_multiple_of(4096) - (64 << 10)) / 512).to_string();
     assert_eq!(run.passes_silently().lines(), [&sectors[..]; 4]);
     for job in ["create disk/a.wpk f", "extract a.wpk -C disk", "to-tar a.wpk disk/a.tar"] {
-        let script = format!("warpack {job}; status=$?; ls -A disk; exit $status");
+        let script = format!("warpack {job} || status=$?; ls -A disk; exit $status");
         let run = sandbox.shell_with_disk("-t tmpfs -o size=15M", &script).unwrap();
         assert_eq!(run.exits(3).says("No space left").text(), "");
     }

@@ -86,7 +86,7 @@ fn different_names_that_collide_give_status_1_whatever_the_flags() {
 #[test]
 fn a_file_system_that_folds_case_loses_no_file_in_silence() {
     let mount = "truncate -s 16M image && mkfs.exfat image >&2 && device=$(losetup -f --show image) && mkdir disk \
-        && trap 'umount disk; losetup -d $device' EXIT && mount.exfat-fuse $device disk >&2";
+        && trap 'losetup -d $device; umount disk' EXIT && mount.exfat-fuse $device disk >&2";
     if common::lacks("exFAT through FUSE", mount) {
         return;
     }
@@ -96,8 +96,9 @@ fn a_file_system_that_folds_case_loses_no_file_in_silence() {
         let sandbox = Sandbox::new();
         sandbox.write(format!("t/{first}"), "first");
         sandbox.write(format!("t/{second}"), "second");
-        let script =
-            format!("{mount} && warpack create - -C t . | warpack extract - -C disk {flag}; echo $?; cat disk/{first}");
+        let script = format!(
+            "{mount} && warpack create - -C t . | warpack extract - -C disk {flag} || echo $?; cat disk/{first}"
+        );
         assert_eq!(sandbox.shell(&script).says("another entry has taken its name").text(), "1\nfirst");
     }
 }

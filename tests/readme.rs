@@ -12,11 +12,11 @@ fn the_shell_examples_run() {
     }
     let blocks = include_str!("../README.md").split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let script = String::from_iter(blocks).replace("cargo run --release --", "warpack").replace("cargo test\n", "");
-    let run = sandbox.shell(&format!("set -e\n{script}")).passes_silently();
+    let run = sandbox.shell(&script).passes_silently();
     assert!(run.text().contains("the text of project/README.md"));
     assert_eq!(sandbox.names("restored/project"), ["README.md", "src", "src/main.c"]);
     assert_eq!(sandbox.names("picked"), ["src", "src/main.c"]);
     sandbox.assert_same("project", "copy/project");
     sandbox.run("compare sources.wpk").passes_silently();
-    assert_eq!(sandbox.run("cat new.wpk project/src/main.o").stdout, sandbox.read("project/src/main.o"));
+    assert_eq!(sandbox.run("cat new.wpk project/src/main.o").exits(0).stdout, sandbox.read("project/src/main.o"));
 }

@@ -193,7 +193,7 @@ fn only_the_blocks_needed_are_read() {
     let (sandbox, content) = (Sandbox::new(), Shape::Text.bytes(40_000, 1));
     sandbox.write("t/a", Shape::Text.bytes(20_000, 2));
     sandbox.write("t/b", &content);
-    let mut archive = sandbox.run("create - t --block-size 4K").stdout;
+    let mut archive = sandbox.run("create - t --block-size 4K").exits(0).stdout;
     let blocks = Vec::from_iter(frames_of(&archive).into_iter().filter(|frame| frame.0 == 2).map(|frame| frame.1));
     archive[28..blocks[5].start].fill(0);
     sandbox.write("a.wpk", &archive);

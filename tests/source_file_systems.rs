@@ -11,7 +11,7 @@ const BINDFS: &str = "mkdir -p both/a both/b view && mount -t tmpfs none both/a 
 
 fn in_private_mounts(sandbox: &Sandbox, script: &str) -> common::Run {
     sandbox.write("script", script);
-    sandbox.shell("export -f warpack; unshare -m bash -o pipefail script")
+    sandbox.shell("export -f warpack; unshare -m bash -eo pipefail script")
 }
 
 fn lacks_bindfs() -> bool {
@@ -60,7 +60,7 @@ fn create_during(change: &str) -> String {
 #[test]
 fn files_whose_numbers_change_are_stored_in_order() {
     let mount = "truncate -s 32M image && mkfs.exfat image >/dev/null && device=$(losetup -f --show image) && mkdir t \
-        && trap 'umount t; losetup -d $device' EXIT && mount.exfat-fuse $device t >/dev/null 2>&1";
+        && trap 'losetup -d $device; umount t' EXIT && mount.exfat-fuse $device t >/dev/null 2>&1";
     let forget = "echo 2 > /proc/sys/vm/drop_caches";
     if lacks("exFAT through FUSE", &format!("{mount} && {forget}")) {
         return;

@@ -88,7 +88,7 @@ fn an_interrupted_extraction_leaves_only_whole_files_and_shows_no_other_meanwhil
         sandbox.write("tree/large", Shape::Wide.bytes(12 << 20, 1));
         sandbox.write("out/large", "old");
         sandbox.write("tree/d/f", "x");
-        let archive = sandbox.run("create - -C tree . --block-size 64K").stdout;
+        let archive = sandbox.run("create - -C tree . --block-size 64K").exits(0).stdout;
         let child = start(
             &sandbox,
             &format!("extract - -C out --overwrite --device {device}"),
@@ -118,14 +118,13 @@ fn a_full_disk_stops_the_job_with_one_message() {
         "to-tar large.wpk disk/large --overwrite",
     ] {
         let Some(run) =
-            on_small_disk(&format!("echo old > disk/large; warpack {job} -q; echo $?; ls -A disk; cat disk/large"))
+            on_small_disk(&format!("echo old > disk/large; warpack {job} -q || echo $?; ls -A disk; cat disk/large"))
         else {
             return;
         };
         assert_eq!((run.text().as_str(), run.stderr.matches("No space left").count()), ("3\nlarge\nold\n", 1));
     }
-    let script =
-        "warpack extract -q small.wpk -C disk; echo $?; for name in $(ls -A disk); do cmp disk/$name small/$name; done";
+    let script = "warpack extract -q small.wpk -C disk || echo $?; for name in $(ls -A disk); do cmp disk/$name small/$name; done";
     let run = on_small_disk(script).unwrap();
     assert_eq!((run.text().as_str(), run.stderr.lines().count()), ("3\n", 1), "{}", run.stderr);
 }
@@ -164,7 +163,7 @@ fn data_is_synced_before_it_replaces_and_on_request() {
     sandbox.write("f", "x");
     let calls = |job: &str| {
         let script = format!(
-            "strace -f -o log -e trace=fsync,syncfs,/^rename \"$BINARY\" {job} && grep -v resumed log | grep -oE 'fsync|syncfs|rename'"
+            "strace -f -o log -e trace=fsync,syncfs,/^rename \"$BINARY\" {job} && sed -nE '/resumed/d; s/^[0-9 ]*(fsync|syncfs|rename).*/\\1/p' log"
         );
         sandbox.shell(&script).lines().into_iter().skip_while(|call| call == "rename").collect::<Vec<_>>().join(" ")
     };

@@ -31,7 +31,7 @@ fn with_tree(whole_seconds: bool) -> Sandbox {
 #[track_caller]
 fn assert_converts(sandbox: &Sandbox, writer: &str) {
     let script = format!(
-        "chmod -Rf u+w out; rm -rf out; {writer} | warpack from-tar - - --block-size 4K | warpack extract - -C out"
+        "mkdir -p out; chmod -R u+w out; rm -rf out; {writer} | warpack from-tar - - --block-size 4K | warpack extract - -C out"
     );
     sandbox.shell(&script).exits(0);
     sandbox.assert_same("tree", "out");
@@ -55,7 +55,7 @@ fn each_format_of_gnu_tar_is_read() {
 fn a_ustar_header_with_an_odd_version_keeps_the_prefix_of_its_path() {
     let (sandbox, name) = (Sandbox::new(), format!("{0}/{0}", "p".repeat(90)));
     sandbox.write(&name, "x");
-    let mut tar = sandbox.shell(&format!("tar c {name} --format ustar")).stdout;
+    let mut tar = sandbox.shell(&format!("tar c {name} --format ustar")).exits(0).stdout;
     // The sum stays, and so does the checksum.
     tar[263..265].copy_from_slice(&[0, 2 * b'0']);
     sandbox.pipe("from-tar - a.wpk", &tar).passes_silently();

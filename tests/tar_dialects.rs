@@ -97,7 +97,8 @@ fn a_global_header_gives_owners_and_times_but_no_path_or_attribute() {
     let listed = entries(&parts);
     assert_eq!([&listed[0]["uid"], &listed[1]["uid"], &listed[1]["mtime"]], [9, 0, 7]);
     assert_eq!(outline(&parts), ["a file 1", "b file 1"]);
-    assert_eq!(convert(&tar_of(&parts)).1.shell("warpack to-tar a.wpk - | grep -ac xattr").lines(), ["0"]);
+    let tar = convert(&tar_of(&parts)).1.run("to-tar a.wpk -").passes_silently().stdout;
+    assert!(tar.starts_with(b"a\0") && !String::from_utf8_lossy(&tar).contains("xattr"));
 }
 
 #[test]

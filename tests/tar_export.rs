@@ -12,7 +12,7 @@ fn a_tar_is_a_whole_number_of_records() {
     let sandbox = Sandbox::new();
     for (size, tar_size) in [(0, 10_240), (8704, 10_240), (8705, 20_480), (18_944, 20_480)] {
         let tar = tar_of(&[file("f", vec![b'x'; size])]);
-        let archive = sandbox.pipe("from-tar - -", &tar).stdout;
+        let archive = sandbox.pipe("from-tar - -", &tar).exits(0).stdout;
         assert_eq!(sandbox.pipe("to-tar - -", &archive).passes_silently().stdout.len(), tar_size);
     }
 }
@@ -65,7 +65,7 @@ fn damage_leaves_no_compressed_file_and_no_end_to_a_compressed_stream() {
         assert!(piped.len() > 500_000);
         sandbox.pipe("from-tar - b.wpk", &piped).exits(4).says("cut short");
     }
-    sandbox.shell("warpack to-tar a.wpk a.tgz | gzip -t").says("unexpected end of file");
+    sandbox.shell("warpack to-tar a.wpk a.tgz | gzip -t").exits(1).says("unexpected end of file");
 }
 
 /// Passes the members through an archive, as a file and as a pipe. Returns the tar's names and the messages.
@@ -74,7 +74,7 @@ fn exported(parts: &[Vec<u8>]) -> (Sandbox, Vec<String>, String) {
     sandbox.pipe("from-tar - a.wpk", &tar_of(parts)).passes_silently();
     let run = sandbox.run("to-tar a.wpk a.tar");
     assert_eq!(run.status, i32::from(!run.stderr.is_empty()));
-    assert!(sandbox.pipe("to-tar - -", &sandbox.read("a.wpk")).stdout == sandbox.read("a.tar"));
+    assert!(sandbox.pipe("to-tar - -", &sandbox.read("a.wpk")).exits(run.status).stdout == sandbox.read("a.tar"));
     let names = sandbox.shell("tar tf a.tar").lines();
     (sandbox, names, run.stderr)
 }

@@ -71,5 +71,5 @@ fn a_sparse_map_counts() {
     let records = ["GNU.sparse.major=1", "GNU.sparse.minor=0", &format!("GNU.sparse.realsize={}", 2 * count)];
     sandbox.write("in", tar_of(&[pax(b'x', &records), file("f", [padded(map), vec![b'x'; count]].concat())]));
     assert_names_a_limit_that_holds(&sandbox, "sparse file's map");
-    assert!(sandbox.run("cat a.wpk f").stdout == b"x\0".repeat(count));
+    assert!(sandbox.run("cat a.wpk f").exits(0).stdout == b"x\0".repeat(count));
 }

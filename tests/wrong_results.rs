@@ -101,7 +101,7 @@ fn a_device_may_rightly_find_that_coding_gains_nothing() {
     sandbox.write("f", Shape::Random.bytes(10 << 14, 1));
     let job = "create - f --codec huffman --block-size 16K";
     let run = on_pocl(&sandbox, UNTESTED, "", &format!("{job} --device opencl -v")).exits(0).says("10 blocks on");
-    assert!(run.stdout == sandbox.run(job).stdout);
+    assert!(run.stdout == sandbox.run(job).exits(0).stdout);
 }
 
 #[test]

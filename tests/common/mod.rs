@@ -86,13 +86,19 @@ pub struct Run {
     pub status: i32,
     pub stdout: Vec<u8>,
     pub stderr: String,
+    is_status_checked: bool,
 }
 
 impl Run {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, status, "standard error: {}", self.stderr);
-        self
+        self.exits_with_one_of(&[status])
+    }
+
+    #[track_caller]
+    pub fn exits_with_one_of(self, statuses: &[i32]) -> Self {
+        assert!(statuses.contains(&self.status), "status {}, not {statuses:?}: {}", self.status, self.stderr);
+        Self { is_status_checked: true, ..self }
     }
 
     #[track_caller]
@@ -107,14 +113,19 @@ impl Run {
         self
     }
 
+    #[track_caller]
     pub fn json(&self) -> Vec<serde_json::Value> {
         self.lines().iter().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// The output of a command that has failed counts only if the test has expected the failure.
+    #[track_caller]
     pub fn text(&self) -> String {
+        assert!(self.status == 0 || self.is_status_checked, "status {}: {}", self.status, self.stderr);
         String::from_utf8(self.stdout.clone()).unwrap()
     }
 
+    #[track_caller]
     pub fn lines(&self) -> Vec<String> {
         self.text().lines().map(String::from).collect()
     }
@@ -171,15 +182,18 @@ impl Sandbox {
         command
     }
 
+    #[must_use]
     pub fn run(&self, arguments: &str) -> Run {
         self.pipe(arguments, &[])
     }
 
+    #[must_use]
     pub fn pipe(&self, arguments: &str, input: &[u8]) -> Run {
         finish(&mut self.command(arguments), input)
     }
 
-    /// Runs a shell script in which `warpack` is the binary under test.
+    /// Runs a shell script in which `warpack` is the binary under test. It ends at the first command that fails.
+    #[must_use]
     pub fn shell(&self, script: &str) -> Run {
         finish(&mut self.shell_command(script, &binary()), &[])
     }
@@ -188,13 +202,14 @@ impl Sandbox {
     pub fn shell_with_disk(&self, mount_options: &str, script: &str) -> Option<Run> {
         let inside = |script: &str| {
             format!(
-                "export -f warpack; mkdir -p disk; unshare -Urm bash -o pipefail -c 'mount {mount_options} none disk && {{ {script}; }}'"
+                "export -f warpack; mkdir -p disk; unshare -Urm bash -eo pipefail -c 'mount {mount_options} none disk && {{ {script}; }}'"
             )
         };
         (!lacks("private mounts", &inside("true"))).then(|| self.shell(&inside(script)))
     }
 
     /// Like `shell`, but never as root, whom permissions do not bind.
+    #[must_use]
     pub fn shell_as_user(&self, script: &str) -> Run {
         if !is_root() {
             return self.shell(script);
@@ -207,7 +222,7 @@ impl Sandbox {
 
     fn shell_command(&self, script: &str, binary: &Path) -> Command {
         let mut command = Command::new("bash");
-        let script = format!("set -o pipefail; warpack() {{ \"$BINARY\" \"$@\"; }}; {script}");
+        let script = format!("set -eo pipefail; warpack() {{ \"$BINARY\" \"$@\"; }}; {script}");
         command.args(["-c", &script]).env("BINARY", binary).current_dir(self.0.path());
         command
     }
@@ -220,6 +235,7 @@ impl Drop for Sandbox {
     }
 }
 
+#[must_use]
 pub fn finish(command: &mut Command, input: &[u8]) -> Run {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut stdin = child.stdin.take().unwrap();
@@ -230,5 +246,5 @@ pub fn finish(command: &mut Command, input: &[u8]) -> Run {
     });
     let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
     let status = output.status.code().unwrap_or_else(|| panic!("killed: {}: {stderr}", output.status));
-    Run { status, stdout: output.stdout, stderr }
+    Run { status, stdout: output.stdout, stderr, is_status_checked: false }
 }

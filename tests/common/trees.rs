@@ -43,6 +43,7 @@ impl Sandbox {
     #[track_caller]
     pub fn assert_same(&self, expected: &str, actual: &str) {
         let (expected, actual) = (self.snapshot(expected), self.snapshot(actual));
+        assert!(!expected.is_empty(), "there is nothing to compare");
         assert_eq!(Vec::from_iter(expected.keys()), Vec::from_iter(actual.keys()));
         for ((name, expected), actual) in expected.iter().zip(actual.values()) {
             assert_eq!(
@@ -121,8 +122,12 @@ pub struct Node {
 
 fn attributes_of(path: &Path) -> BTreeMap<Vec<u8>, Vec<u8>> {
     let answer = |ask: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
-        let mut room = [0; 4096];
-        ask(&mut room).map_or(Vec::new(), |size| room[..size].to_vec())
+        let mut room = match ask(&mut []) {
+            Ok(0) | Err(rustix::io::Errno::NOTSUP) => return Vec::new(),
+            size => vec![0; size.unwrap()],
+        };
+        let size = ask(&mut room).unwrap();
+        room[..size].to_vec()
     };
     let keys = answer(&|room| rustix::fs::llistxattr(path, room));
     let keys = keys.split(|&byte| byte == 0).filter(|key| !key.is_empty());
