@@ -122,12 +122,12 @@ pub struct Node {
 
 fn attributes_of(path: &Path) -> BTreeMap<Vec<u8>, Vec<u8>> {
     let answer = |ask: &dyn Fn(&mut [u8]) -> rustix::io::Result<usize>| {
-        let mut room = match ask(&mut []) {
-            Ok(0) | Err(rustix::io::Errno::NOTSUP) => return Vec::new(),
-            size => vec![0; size.unwrap()],
-        };
-        let size = ask(&mut room).unwrap();
-        room[..size].to_vec()
+        // Linux allows no longer list or value.
+        let mut room = [0; 1 << 16];
+        match ask(&mut room) {
+            Err(rustix::io::Errno::NOTSUP) => Vec::new(),
+            size => room[..size.unwrap()].to_vec(),
+        }
     };
     let keys = answer(&|room| rustix::fs::llistxattr(path, room));
     let keys = keys.split(|&byte| byte == 0).filter(|key| !key.is_empty());
