@@ -110,4 +110,7 @@ class FixturesTest(unittest.TestCase):
             with self.subTest(archive.name):
                 self.assertEqual((run.returncode, len(run.stderr.splitlines())), (1, 1), run.stderr)
                 self.assertIn("is refused", run.stderr)
+                # A wrong checksum would hide whether the reader knows the rule that the archive breaks.
+                self.assertTrue(archive.stem.endswith("-crc") or "wrong CRC" not in run.stderr, run.stderr)
+                self.assertTrue(archive.parent.name != "unsafe" or "is refused: the path" in run.stderr, run.stderr)
         self.assertEqual([path for path in self.home.rglob("*") if not path.is_dir()], [])

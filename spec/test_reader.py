@@ -204,11 +204,13 @@ class ReaderTest(unittest.TestCase):
     def test_several_checksum_pages_and_a_padded_medium(self) -> None:
         (self.source / "large").write_bytes(self.random.randbytes(4100 * 4096))
         self.create("--block-size=4K")
+        self.assertGreater(self.archive.read_bytes().count(b"\xf7wf\x81"), 1)
         os.truncate(self.archive, self.archive.stat().st_size + 10240)
         self.assertEqual(describe(self.extract()), describe(self.source))
 
     def test_several_entry_pages(self) -> None:
         self.from_tar(*((f"directory/{number}", tarfile.REGTYPE, b"%d" % number) for number in range(4200)))
+        self.assertGreater(self.archive.read_bytes().count(b"\xf7wf\x04"), 1)
         restored = {path.name.encode(): path.read_bytes() for path in (self.extract() / "directory").iterdir()}
         self.assertEqual(restored, {b"%d" % number: b"%d" % number for number in range(4200)})
 

@@ -78,9 +78,10 @@ fn assert_reads_agree<'a>(sandbox: &Sandbox, input: impl Fn() -> Input<'a>, sele
         warpack::cat(input(), Path::new(name), 0..u64::MAX, &mut content, read, &mut fail).unwrap();
         assert!(content == original(name), "cat {name}");
     }
-    warpack::verify(input(), read, &mut fail).unwrap();
-    warpack::compare(input(), &sandbox.path("tree"), read, &mut fail, &mut |difference| panic!("{difference}"))
-        .unwrap();
+    let verified = warpack::verify(input(), read, &mut fail).unwrap();
+    let compared = warpack::compare(input(), &sandbox.path("tree"), read, &mut fail, &mut |found| panic!("{found}"));
+    let size: u64 = selected.iter().map(|name| original(name).len() as u64).sum();
+    assert_eq!([verified.data_size, compared.unwrap().data_size], [size; 2]);
 }
 
 #[test]

@@ -82,7 +82,7 @@ fn info_adds_up_and_checks_what_it_reads() {
     assert!(sandbox.run("info a.wpk --blocks").exits(0).text().contains(&format!("{checksum}  lz+huffman")));
     assert!(!sandbox.run("info a.wpk").exits(0).text().contains(&checksum));
     archive[9000] ^= 1;
-    sandbox.pipe("info -", &archive).exits(4);
+    sandbox.pipe("info -", &archive).exits(4).says("checksum");
 }
 
 #[test]

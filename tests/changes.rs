@@ -38,7 +38,7 @@ fn a_file_that_changes_while_it_is_read_is_marked() {
 fn an_incomplete_file_and_its_other_names_come_out_only_on_request() {
     let sandbox = Sandbox::new();
     sandbox.shell("mkdir t; : > t/f; ln t/f t/g").exits(0);
-    create_during(&sandbox, "", "truncate -s 5 f").exits(1);
+    create_during(&sandbox, "", "truncate -s 5 f").exits(1).says("t/f: incomplete");
     for archive in ["a.wpk", "<(cat a.wpk)"] {
         sandbox.shell(&format!("rm -rf out; warpack extract {archive} -C out")).exits(1).says("t/g: incomplete");
         assert_eq!(sandbox.names("out"), ["t"]);

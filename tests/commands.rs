@@ -87,7 +87,7 @@ fn without_a_driver_only_auto_falls_back() {
     }
     assert_eq!(sandbox.names("."), ["no-drivers", "no-drivers/f"]);
     run("create a.wpk no-drivers").exits(0);
-    run("verify a.wpk --device gpu").exits(3);
+    run("verify a.wpk --device gpu").exits(3).says("OpenCL");
 }
 
 #[test]
@@ -190,6 +190,7 @@ fn a_terminal_gets_progress_and_a_closing_line_in_colour_unless_told_not_to() {
         ["\x1b[36m", "B/s", "archived 1 entry, 6.89 MB", "ratio", " on cpu"].iter().all(|part| coloured.contains(part)),
         "{coloured}"
     );
-    assert!(!on_terminal("NO_COLOR=1", "").contains("\x1b[36m"));
+    let plain = on_terminal("NO_COLOR=1", "");
+    assert!(plain.contains("entries") && plain.contains("archived 1 entry") && !plain.contains("\x1b[36m"), "{plain}");
     assert_eq!(on_terminal("", "-q"), "");
 }

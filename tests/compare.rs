@@ -58,7 +58,7 @@ fn what_cannot_be_read_or_was_never_stored_does_not_pass() {
         run.lines(),
         ["1", "t/d/large: not in the archive", "1", "d/large: cannot compare: Permission denied (os error 13)"]
     );
-    sandbox.run("compare a.wpk -C nowhere").exits(3);
+    sandbox.run("compare a.wpk -C nowhere").exits(3).says("nowhere");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn only_archived_directories_are_searched_and_the_options_of_create_carry_over()
             .passes_silently();
     }
     sandbox.shell("warpack create c.wpk t --exclude small && warpack compare c.wpk --exclude small").passes_silently();
-    sandbox.run("compare c.wpk").exits(1);
+    assert_eq!(sandbox.run("compare c.wpk").exits(1).lines(), ["t/d/small: not in the archive"]);
     sandbox.shell("warpack extract a.wpk hard -C part && warpack compare a.wpk hard -C part").passes_silently();
 }
 
@@ -170,7 +170,7 @@ fn a_tar_is_compared_at_the_precision_of_its_times() {
     }
     sandbox.run("create own.wpk d").passes_silently();
     sandbox.touch("d/e/f", 1_600_000_001, 1);
-    sandbox.run("compare own.wpk").exits(1);
+    assert_eq!(sandbox.run("compare own.wpk").exits(1).lines(), ["d/e/f: differs in time"]);
 }
 
 #[test]

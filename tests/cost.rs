@@ -25,7 +25,8 @@ fn copies_in_another_order_do_not_decode_a_block_each() {
     }
     sandbox.run("create a.wpk p --block-size 128K").passes_silently();
     for job in ["compare a.wpk", "verify a.wpk p/b", "extract a.wpk p/b -C part", "to-tar a.wpk -"] {
-        assert!(bytes_read(&sandbox, &format!("{job} --memory 4M")) < 8 * 3000 * 2000, "{job}");
+        let read = bytes_read(&sandbox, &format!("{job} --memory 4M"));
+        assert!((3000 * 2000..8 * 3000 * 2000).contains(&read), "{job}: {read}");
     }
     sandbox.shell("mkdir out; tar xf output -C out; diff -r p out/p && diff -r p/b part/p/b").passes_silently();
     let without_room = "warpack to-tar a.wpk - --memory 4M --temp-dir nowhere | cmp - output";
@@ -40,7 +41,7 @@ fn a_file_with_many_names_is_read_once_or_twice() {
     for options in ["", "--reproducible", "--dereference"] {
         let create = format!("create a.wpk p --overwrite --no-mmap --block-size 16K {options}");
         for job in [&create, "compare a.wpk", "verify a.wpk p --exclude /p/0"] {
-            assert!(bytes_read(&sandbox, job) < 6 * size, "{job} {options}");
+            assert!((size..6 * size).contains(&bytes_read(&sandbox, job)), "{job} {options}");
         }
     }
 }
@@ -53,8 +54,11 @@ fn holes_are_not_read_and_give_the_bytes_that_zeros_would() {
     sandbox.write("dense/f", sandbox.read("sparse/f"));
     for block_size in ["2M", "1000000"] {
         let create = |directory| format!("create - -C {directory} f --reproducible --block-size {block_size}");
-        assert!(bytes_read(&sandbox, &create("sparse")) < 1 << 20);
-        assert!(sandbox.read("output") == sandbox.run(&create("dense")).exits(0).stdout);
+        // What is read through a mapping would not be counted.
+        assert!(bytes_read(&sandbox, &(create("dense") + " --no-mmap")) >= 41 << 20);
+        let of_zeros = sandbox.read("output");
+        assert!(bytes_read(&sandbox, &(create("sparse") + " --no-mmap")) < 1 << 20);
+        assert!(sandbox.read("output") == of_zeros && sandbox.run(&create("sparse")).exits(0).stdout == of_zeros);
     }
 }
 

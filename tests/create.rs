@@ -59,7 +59,7 @@ fn two_sources_with_one_name_are_refused() {
 fn a_missing_path_fails_before_anything_is_written() {
     let sandbox = with_files(&["here"]);
     assert!(sandbox.run("create - here gone").exits(3).says("gone").stdout.is_empty());
-    sandbox.run("create a.wpk here gone").exits(3);
+    sandbox.run("create a.wpk here gone").exits(3).says("gone");
     sandbox.run("create a.wpk -C nowhere here").exits(3).says("nowhere");
     sandbox.run("create nowhere/a.wpk here").exits(3).says("nowhere/a.wpk");
     assert_eq!(sandbox.names("."), ["here"]);
@@ -74,7 +74,7 @@ fn an_existing_archive_is_replaced_only_when_told_and_keeps_its_mode() {
     assert_eq!(sandbox.read("old.wpk"), old);
     sandbox.link("link.wpk", "old.wpk");
     sandbox.shell("umask 027; warpack create link.wpk file --overwrite && warpack create new file").exits(0);
-    sandbox.run("verify old.wpk").exits(0);
+    assert_eq!(sandbox.run("cat old.wpk file").passes_silently().text(), "new\n");
     assert_eq!((sandbox.mode("old.wpk"), sandbox.mode("new")), (0o604, 0o640));
     assert_eq!(sandbox.names("."), ["file", "link.wpk", "new", "old.wpk"]);
 }

@@ -48,6 +48,7 @@ fn every_changed_byte_cut_and_addition_is_found() {
     sandbox.write("tree/large", Shape::Skewed.bytes(4400, 1));
     sandbox.write("tree/a", "stored");
     let archive = sandbox.run("create - tree --block-size 4K").exits(0).stdout;
+    sandbox.pipe("verify -", &archive).passes_silently();
     let (changes, cuts) = (
         (0..archive.len()).map(|place| flipped(&archive, place)),
         (0..archive.len()).map(|size| archive[..size].to_vec()),
@@ -87,6 +88,7 @@ fn ten_thousand_seeded_corruptions_leave_no_wrong_file_and_name_what_they_cost()
         (sandbox.snapshot("tree"), frames_of(&archive).iter().find(|frame| frame.0 == 4).unwrap().1.start);
     let corruptions =
         (0..).map(|seed| (seed, corrupt(&archive, index_offset, seed))).filter(|(_, (bytes, _))| *bytes != archive);
+    let (mut with_index, mut right_files) = (0, 0);
     for (seed, (damaged, has_index)) in corruptions.take(10_000) {
         std::fs::write(&path, &damaged).unwrap();
         let (input, mut named) =
@@ -102,11 +104,14 @@ fn ten_thousand_seeded_corruptions_leave_no_wrong_file_and_name_what_they_cost()
                 .get(name)
                 .is_some_and(|was| (was.mode, was.time, &was.content) == (node.mode, node.time, &node.content));
             assert!(is_right && !named.contains(name), "seed {seed} left a wrong {name:?}");
+            right_files += 1;
         }
         let is_accounted_for = |name: &&str| restored.contains_key(Path::new(name)) || named.contains(&name.into());
         assert!(!has_index || FILES.iter().all(is_accounted_for), "seed {seed} lost a file in silence");
+        with_index += usize::from(has_index);
         let _ = std::fs::remove_dir_all(&out);
     }
+    assert!(with_index > 3000 && right_files > 30_000, "only {with_index} indexes and {right_files} files were left");
 }
 
 #[test]

@@ -142,7 +142,7 @@ fn kernels_are_compiled_once_and_a_damaged_cache_is_made_again() {
     assert!(create("NO_COMPILER=1").passes_silently().stdout == archive);
     assert!(create("NO_BINARIES=1").passes_silently().stdout == archive);
     sandbox.shell("truncate -s -100 cache/*").exits(0);
-    create("NO_COMPILER=1").exits(3);
+    create("NO_COMPILER=1").exits(3).says("the kernels");
     assert!(create("").passes_silently().stdout == archive);
     assert!(create("NO_COMPILER=1").passes_silently().stdout == archive);
 }

@@ -91,14 +91,17 @@ fn an_original_that_is_tampered_with_meanwhile_gives_no_wrong_copy() {
     let sandbox = archived();
     let archive = sandbox.read("a.wpk");
     let closing = common::forge::frames_of(&archive).into_iter().find(|frame| frame.0 == 3).unwrap().1;
-    let mut child = sandbox.command("extract - -C out").stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = sandbox.command("extract - -C out").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut input = child.stdin.take().unwrap();
     input.write_all(&archive[..closing.end]).unwrap();
     eventually(|| sandbox.path("out/a/50000").exists());
     sandbox.shell("cd out/a; for f in *; do touch -r $f ../../time; printf '#' | dd of=$f bs=1 seek=2000 conv=notrunc; touch -r ../../time $f; done").exits(0);
     input.write_all(&archive[closing.end..]).unwrap();
     drop(input);
-    assert_eq!((child.wait().unwrap().code(), sandbox.names("out/b").len()), (Some(3), 0));
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), sandbox.names("out/b").len()), (Some(3), 0));
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(SIZES.iter().all(|size| said.contains(&format!("b/{size}: "))), "{said}");
 }
 
 #[test]

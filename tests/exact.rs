@@ -57,6 +57,8 @@ fn holes_are_defined_by_content_and_not_by_the_file_system() {
     let sandbox = Sandbox::new();
     sandbox.write_sparse("sparse/f", 9 << 20, &[(100_000, b"one"), (5 << 20, b"two")]);
     sandbox.shell("cp -a --sparse=never sparse dense").exits(0);
+    let room = |name| sandbox.path(name).metadata().unwrap().blocks() * 512;
+    assert!(room("sparse/f") < 1 << 20 && room("dense/f") >= 9 << 20);
     assert!(sandbox.run("create - -C sparse .").exits(0).stdout == sandbox.run("create - -C dense .").exits(0).stdout);
 }
 
@@ -215,12 +217,11 @@ fn many_threads_and_large_files_fit_in_64_descriptors() {
         sandbox.write(format!("tree/{}/{number}", number % 50), Shape::Text.bytes(3000 + number % 200 * 40, 1))
     });
     for device in common::devices() {
-        let (create, extract) =
-            ("create a.wpk -C tree . --block-size 4K --overwrite", "extract a.wpk -C out --overwrite");
+        let (create, extract) = ("create a.wpk -C tree . --block-size 4K --overwrite", "extract a.wpk -C out");
         let script = format!(
             "ulimit -n 64; for job in '{create}' '{extract}' 'compare a.wpk -C out'; do warpack $job -j32 --device {device} || exit; done"
         );
-        sandbox.shell(&script).passes_silently();
+        sandbox.shell(&format!("rm -rf out; {script}")).passes_silently();
         sandbox.assert_same("tree", "out");
     }
 }

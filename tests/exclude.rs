@@ -45,7 +45,8 @@ fn a_pattern_spelt_like_its_path_works_in_every_command() {
         let expected = ["", "/deep", "/deep/s", "/deep/s/cache", "/kept"].map(|name| format!("{stored}{name}\n"));
         assert_eq!(sandbox.shell(&script).passes_silently().text(), expected.concat().repeat(5), "{pattern}");
         sandbox.shell(&format!("warpack compare a.wpk -C {root} --exclude {pattern}")).passes_silently();
-        sandbox.shell(&format!("warpack compare a.wpk -C {root}")).exits(1);
+        let differences = sandbox.shell(&format!("warpack compare a.wpk -C {root}")).exits(1).text();
+        assert!(differences.contains(&format!("{stored}/cache: not in the archive")), "{differences}");
     }
 }
 

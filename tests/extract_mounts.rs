@@ -11,7 +11,9 @@ const EXFAT: &str = "truncate -s 32M image && mkfs.exfat image > /dev/null && de
     && mkdir disk && trap 'losetup -d $device; umount disk' EXIT && mount.exfat-fuse $device disk > /dev/null 2>&1";
 
 /// A remount empties the kernel's cache of this one file system, and exFAT then gives out new inode numbers.
-const RENUMBER: &str = "mount -i -o remount disk";
+/// This fails if it does not.
+const RENUMBER: &str = "touch disk/mark && old=$(stat -c %i disk/mark) && mount -i -o remount disk \
+    && test $(stat -c %i disk/mark) != $old && rm disk/mark";
 
 /// Shows `real` on `disk`.
 fn bindfs(options: &str) -> String {
@@ -29,8 +31,8 @@ fn lacks_bindfs() -> bool {
 /// A pipeline that extracts `a.wpk` into `disk`, and runs `action` in its middle, once `awaited` has content.
 fn extract_in_two_parts(flags: &str, awaited: &str, action: &str) -> String {
     format!(
-        "{{ head -c 3M a.wpk; for try in $(seq 6000); do test -s {awaited} && break; sleep 0.01; done; {action}; \
-         tail -c +$((3 * 1024 * 1024 + 1)) a.wpk; }} | warpack extract - -C disk {flags}"
+        "{{ head -c 3M a.wpk; for try in $(seq 6000); do test -s {awaited} && break; sleep 0.01; done; \
+         test -s {awaited} && {action} && tail -c +$((3 * 1024 * 1024 + 1)) a.wpk; }} | warpack extract - -C disk {flags}"
     )
 }
 
@@ -107,8 +109,8 @@ fn equal_inode_numbers_of_two_file_systems_are_no_collision() {
     let sandbox = Sandbox::new();
     let members = [Directory("a"), File("a/f", "1"), Directory("b"), File("b/f", "2"), HardLink("b/link", 1, 1)];
     sandbox.write("a.wpk", archive_of(&members));
-    let script =
-        "echo old > real/b/f && warpack extract a.wpk -C disk --overwrite && cat real/a/f real/b/f real/b/link";
+    let script = "test $(stat -c %i disk/a) = $(stat -c %i disk/b) && echo old > real/b/f \
+        && warpack extract a.wpk -C disk --overwrite && cat real/a/f real/b/f real/b/link";
     assert_eq!(sandbox.shell(&format!("{mount} && {script}")).passes_silently().text(), "122");
 }
 
@@ -122,7 +124,7 @@ fn a_link_is_not_made_from_a_file_that_has_taken_the_first_name() {
         .shell("cd t; touch -d 2001-01-01 b/awaited; ln b/awaited z/link; ln a/deep/first z/sound; echo next > b/next")
         .exits(0);
     sandbox.run("create a.wpk -C t . --block-size 64K").exits(0);
-    let swap = "rm disk/b/awaited; echo y > disk/b/awaited";
+    let swap = "rm disk/b/awaited && echo y > disk/b/awaited";
     let job = extract_in_two_parts("", "real/b/next", swap);
     let run = sandbox.shell(&format!("{} && {job} || echo $?; ls real/z; stat -c %h real/z/sound", bindfs("")));
     assert_eq!(run.says("z/link: ").text(), "3\ncopy\nsound\n2\n");

@@ -106,7 +106,7 @@ fn random_rules_leave_out_what_git_ignores() {
 fn a_rule_file_that_cannot_be_used_is_named_once_wherever_it_is() {
     for (spoil, reason) in [
         ("echo x > $f; chmod 0 $f", "Permission denied"),
-        ("ln -s gone $f", ""),
+        ("ln -s gone $f", "link"),
         ("mkdir $f", "not a regular file"),
         ("mkfifo $f", "not a regular file"),
         ("truncate -s 101M $f", "larger than"),
@@ -122,6 +122,8 @@ fn a_rule_file_that_cannot_be_used_is_named_once_wherever_it_is() {
                 warpack create - r/d/a r/d/b --gitignore --exclude .gitignore -q | warpack list -"
             );
             let run = sandbox.shell_as_user(&script).exits(0);
+            // Only this file is read through a link.
+            let reason = if reason == "link" && file.ends_with("exclude") { "No such file" } else { reason };
             let run = run.says(&format!("{file}: its rules are not all applied")).says(reason);
             assert_eq!(run.stderr.lines().count(), 1, "{}", run.stderr);
             assert_eq!(run.lines(), ["r/d/a", "r/d/a/x", "r/d/b"]);

@@ -36,6 +36,7 @@ fn no_splice_passes_and_none_leaves_a_mixed_file() {
     let splices = cuts.map(|cut| [&a[..cut], &b[cut..]].concat()).filter(|spliced| ![&a, &b].contains(&spliced));
     let splices = Vec::from_iter(splices);
     assert!(splices.len() > 20);
+    let (mut extracted_files, mut whole_reads) = (0, 0);
     for spliced in splices {
         sandbox.write("c.wpk", &spliced);
         for input in [Input::path(&path), Input::reader(&spliced[..])] {
@@ -44,14 +45,17 @@ fn no_splice_passes_and_none_leaves_a_mixed_file() {
         let extracted = warpack::extract(Input::path(&path), &out, &ExtractOptions::default(), &mut |_| {});
         assert!(matches!(extracted, Err(Error::Damaged { .. })));
         assert!(sandbox.names("out").iter().all(|name| is_original(name, &sandbox.read(&format!("out/{name}")))));
+        extracted_files += sandbox.names("out").len();
         std::fs::remove_dir_all(&out).unwrap();
         for name in ["1", "large"] {
             let mut bytes = Vec::new();
             let read =
                 Archive::open(&path).map(|archive| archive.member(name).unwrap().unwrap().read_to_end(&mut bytes));
             assert!(!matches!(read, Ok(Ok(_))) || is_original(name, &bytes));
+            whole_reads += usize::from(matches!(read, Ok(Ok(_))));
         }
     }
+    assert!(extracted_files > 0 && whole_reads > 0, "no file was left to check");
 }
 
 #[test]
@@ -89,7 +93,7 @@ fn info_shows_the_identity_that_the_specification_defines() {
     });
     assert_ne!(identities[0], identities[1]);
     let old = std::fs::read(&fixtures("golden")[0]).unwrap();
-    assert!(sandbox.pipe("info --json -", &old).json()[0]["identity"].is_null());
+    assert!(sandbox.pipe("info --json -", &old).json()[0].get("identity").unwrap().is_null());
 }
 
 #[test]
@@ -107,7 +111,8 @@ fn an_archive_that_is_overwritten_while_it_is_read_does_not_pass() {
                 |change: &str| sandbox.shell(&format!("warpack {command} -j1 | (head -c 9999; {change}; cat)"));
             assert!(during("chmod 600 c.wpk; ln -f c.wpk other").passes_silently().stdout.len() >= 8 << 20);
             assert_eq!(during("touch -d @5 c.wpk").status, if has_identity { 0 } else { 4 });
-            during("dd if=new.wpk of=c.wpk conv=notrunc status=none")
+            // The end goes first, or a reader that overtakes `dd` would still find the old identity there.
+            during("for n in 7 0; do dd if=new.wpk of=c.wpk bs=1M skip=$n seek=$n conv=notrunc status=none; done")
                 .exits(4)
                 .says("written to while it was being read");
         }

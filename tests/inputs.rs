@@ -171,6 +171,7 @@ fn two_checkouts_give_one_reproducible_archive() {
         sandbox.shell(&script).passes_silently();
         assert!(sandbox.read("one.wpk") == sandbox.read("two.wpk"));
         let listed = sandbox.run("list --json one.wpk d/plain tool2").json();
+        assert_eq!(Vec::from_iter(listed.iter().map(|entry| &entry["path"])), ["d/plain", "tool2"]);
         for ((entry, mode), time) in listed.iter().zip([0o644, 0o755]).zip(times) {
             assert_eq!(
                 (entry["mode"].as_u64(), entry["mtime"].as_u64(), entry.get("uid"), entry.get("hard_link")),

@@ -96,7 +96,7 @@ fn a_reader_that_fails_spoils_the_job_even_if_its_error_is_ignored() {
     let broken = || io::repeat(1).take(9000).chain(std::fs::File::open("/").unwrap());
     let file = Entry::new("f", EntryKind::File);
     assert!(matches!(built(|builder| builder.add(&file, broken())), Err(Error::Io { .. })));
-    assert!(built(|builder| builder.add(&file, broken()).or(Ok(()))).is_err());
+    assert!(matches!(built(|builder| builder.add(&file, broken()).or(Ok(()))), Err(Error::Usage(_))));
     assert!(matches!(
         built(|builder| builder.add(&Entry::new("..", EntryKind::File), io::empty())),
         Err(Error::Usage(_))
@@ -105,15 +105,36 @@ fn a_reader_that_fails_spoils_the_job_even_if_its_error_is_ignored() {
 
 #[test]
 fn paths_and_streams_mix_and_the_last_wins() {
-    let sandbox = Sandbox::new();
-    let archive = built(|builder| {
-        builder.add(&Entry::new("Cargo.toml", EntryKind::File), &[7; 300][..])?;
-        builder.add_paths(&[sandbox.path(".")])?;
-        builder.add(&Entry::new("Cargo.toml", EntryKind::Symlink("x".into())), io::empty())?;
-        builder.add(&Entry::new("later", EntryKind::File), &[7; 300][..])
-    });
-    sandbox.pipe("extract - -C out", &archive.unwrap()).passes_silently();
-    assert!(sandbox.path("out/Cargo.toml").is_symlink() && sandbox.read("out/later") == [7; 300]);
+    let (sandbox, mut options) = (Sandbox::new(), CreateOptions::default());
+    ["d/only-path", "path-last", "stream-last"].iter().for_each(|name| sandbox.write(format!("t/{name}"), name));
+    options.walk.directory = Some(sandbox.path("t"));
+    let (path, file) = (sandbox.path("a.wpk"), |name| Entry::new(name, EntryKind::File));
+    let fill = |builder: &mut Builder| {
+        builder.add(&file("path-last"), &[7; 300][..])?;
+        builder.add(&file("link-last"), &[8; 300][..])?;
+        builder.add_paths(&["."])?;
+        builder.add(&file("stream-last"), &b"streamed"[..])?;
+        builder.add(&Entry::new("link-last", EntryKind::Symlink("x".into())), io::empty())?;
+        // These equal the two files that have lost their names.
+        builder.add(&file("sevens"), &[7; 300][..])?;
+        builder.add(&file("eights"), &[8; 300][..])
+    };
+    warpack::build(Output::path(&path), &options, &mut |notice| panic!("{notice}"), fill).unwrap();
+    let expected: [(_, &[u8]); 6] = [
+        ("d", b""),
+        ("d/only-path", b"d/only-path"),
+        ("eights", &[8; 300]),
+        ("path-last", b"path-last"),
+        ("sevens", &[7; 300]),
+        ("stream-last", b"streamed"),
+    ];
+    for input in ["a.wpk", "<(cat a.wpk)"] {
+        let script = format!("rm -rf out; warpack extract {input} -C out; readlink out/link-last; rm out/link-last");
+        assert_eq!(sandbox.shell(&script).passes_silently().text(), "x\n");
+        let restored = sandbox.snapshot("out");
+        let found = restored.iter().map(|(name, node)| (name.to_str().unwrap(), &node.content[..]));
+        assert_eq!(Vec::from_iter(found), expected);
+    }
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn an_older_version_does_not_stand_in_for_a_damaged_last_one() {
     let last_block = common::forge::frames_of(&archive).into_iter().rfind(|frame| frame.0 == 2).unwrap().1;
     let mut first_lost = archive.clone();
     first_lost[60] ^= 1;
-    sandbox.pipe("extract - -C kept", &first_lost).exits(4);
+    sandbox.pipe("extract - -C kept", &first_lost).exits(4).says("damaged at byte");
     assert!(sandbox.read("kept/a") == sandbox.read("a"));
     archive[last_block.end - 1] ^= 1;
     sandbox.pipe("extract - -C out", &archive).exits(4).says("a: damaged");

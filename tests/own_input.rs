@@ -17,7 +17,8 @@ fn with_inputs() -> Sandbox {
 #[test]
 fn an_input_is_never_replaced() {
     let sandbox = with_inputs();
-    let before = sandbox.snapshot(".");
+    let contents = || Vec::from_iter(sandbox.snapshot(".").into_iter().map(|(name, node)| (name, node.content)));
+    let before = contents();
     for command in [
         "create --overwrite other other d",
         "create --overwrite d/text d",
@@ -49,7 +50,7 @@ fn an_input_is_never_replaced() {
     ] {
         let run = sandbox.shell(&format!("warpack {command}"));
         assert!(run.status == 3 && run.stderr.contains("is both an input and the output"), "{command}: {}", run.stderr);
-        assert!(sandbox.snapshot(".").iter().all(|(name, node)| before[name].content == node.content), "{command}");
+        assert!(contents() == before, "{command}");
     }
 }
 

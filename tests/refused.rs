@@ -14,6 +14,7 @@ fn with_messages(directory: &str) -> Vec<(PathBuf, String)> {
         (fs::read_to_string(format!("fixtures/{directory}/reasons.tsv")).unwrap(), fixtures(directory));
     let rows = Vec::from_iter(table.lines().skip(1).map(|row| Vec::from_iter(row.split('\t'))));
     assert_eq!(rows.len(), archives.len());
+    assert!(rows.iter().all(|row| !row[2].is_empty()), "any message would hold an empty one");
     let message = |archive: &PathBuf| rows.iter().find(|row| archive.file_stem().unwrap() == row[0]).unwrap()[2].into();
     archives.iter().map(|archive| (archive.clone(), message(archive))).collect()
 }

@@ -99,7 +99,7 @@ fn an_archive_that_could_not_prove_anything_is_refused() {
     for arguments in ["- t", "/dev/null t", "t/fifo t/a", "a.wpk t --reproducible"] {
         assert!(sandbox.run(&format!("create {arguments} --remove-sources")).exits(2).stdout.is_empty());
     }
-    sandbox.shell("ulimit -f 1; warpack create a.wpk t --remove-sources").exits(3);
+    sandbox.shell("ulimit -f 1; warpack create a.wpk t --remove-sources").exits(3).says("File too large");
     let mut options = CreateOptions::default();
     options.remove_sources = true;
     let built = warpack::build(Output::path(&sandbox.path("a.wpk")), &options, &mut |_| {}, |_| Ok(()));
@@ -136,8 +136,14 @@ fn a_kill_or_a_bad_medium_loses_no_file() {
     for fault in faults.into_iter().chain([unreadable]) {
         let sandbox = with_tree();
         let before = sandbox.snapshot("t");
-        let script = format!("! strace -f -o trace -e inject={fault} \"$BINARY\" create a.wpk t --remove-sources");
-        sandbox.shell(&script).exits(0);
+        let script =
+            format!("strace -f -o trace -e inject={fault} \"$BINARY\" create a.wpk t --remove-sources || exit");
+        let (statuses, sign) = match fault.contains("KILL") {
+            true => (&[128 + libc::SIGKILL][..], "killed by SIGKILL"),
+            false => (&[3, 4][..], "(INJECTED)"),
+        };
+        sandbox.shell(&script).exits_with_one_of(statuses);
+        assert!(String::from_utf8_lossy(&sandbox.read("trace")).contains(sign), "{fault}");
         assert_eq!(sandbox.names("t").len() < before.len(), fault.starts_with("unlinkat"), "{fault}");
         sandbox.shell("! test -e a.wpk || warpack extract a.wpk --skip-existing").passes_silently();
         let after = sandbox.snapshot("t");
@@ -150,6 +156,7 @@ fn a_source_behind_a_link_goes_before_the_link() {
     let sandbox = with_tree();
     sandbox.shell("ln -s t/link alias; warpack create a.wpk t/link alias/ --remove-sources").exits(0);
     assert!(sandbox.names("outside").is_empty() && !sandbox.path("t/link").is_symlink());
+    assert_eq!(sandbox.run("cat a.wpk alias/x").text(), "outside/x");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod common;
 
+use common::forge::frames_of;
 use common::shapes::Shape;
 use common::{Sandbox, finish, has_opencl};
 
@@ -46,6 +47,7 @@ fn many_entries_span_several_index_pages() {
     let sandbox = Sandbox::new();
     (0..9000).for_each(|number| sandbox.write(format!("tree/{}/{number}", number % 7), "x".repeat(number % 3)));
     sandbox.run("create a.wpk -C tree .").exits(0);
+    assert!(frames_of(&sandbox.read("a.wpk")).iter().filter(|frame| frame.0 == 4).count() > 1);
     assert_eq!(sandbox.run("list a.wpk").exits(0).lines(), sandbox.names("tree"));
     assert_eq!(sandbox.pipe("list -", &sandbox.read("a.wpk")).exits(0).lines(), sandbox.names("tree"));
     sandbox.run("extract a.wpk -C out").exits(0);

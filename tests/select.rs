@@ -166,7 +166,7 @@ fn a_selector_that_matches_nothing_is_named() {
             .says(" a: not found")
             .says("x*: not found");
         assert_eq!(run.stderr.lines().count(), 2);
-        sandbox.shell(&format!("warpack {job} {input} ''")).exits(2);
+        sandbox.shell(&format!("warpack {job} {input} ''")).exits(2).says("SELECTOR");
     }
     assert_eq!(sandbox.read("dir/a"), b"dir/a");
     assert_eq!(

@@ -125,7 +125,7 @@ fn an_input_is_not_replaced_through_another_mount() {
         let sandbox = Sandbox::new();
         sandbox.write("real/p/f", "precious");
         sandbox.shell("cd real/p; : > empty; warpack create a.wpk f").passes_silently();
-        in_private_mounts(&sandbox, &format!("{SECOND_VIEW} && warpack {command}")).exits(status);
+        in_private_mounts(&sandbox, &format!("{SECOND_VIEW} && warpack {command}")).exits(status).says("warpack: ");
         assert_eq!(sandbox.names("real/p"), ["a.wpk", "empty", "f"], "{command}");
         assert_eq!(sandbox.shell("cat real/p/f; warpack cat real/p/a.wpk f").text(), "precious".repeat(2));
     }

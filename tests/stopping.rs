@@ -124,7 +124,8 @@ fn a_full_disk_stops_the_job_with_one_message() {
         };
         assert_eq!((run.text().as_str(), run.stderr.matches("No space left").count()), ("3\nlarge\nold\n", 1));
     }
-    let script = "warpack extract -q small.wpk -C disk || echo $?; for name in $(ls -A disk); do cmp disk/$name small/$name; done";
+    let script = "warpack extract -q small.wpk -C disk || echo $?; test -s disk/0
+        for name in $(ls -A disk); do cmp disk/$name small/$name; done";
     let run = on_small_disk(script).unwrap();
     assert_eq!((run.text().as_str(), run.stderr.lines().count()), ("3\n", 1), "{}", run.stderr);
 }
@@ -135,7 +136,9 @@ fn a_failure_does_not_wait_for_a_silent_pipe() {
     let mut child =
         start(&sandbox, "create /dev/full - --stdin-name f --block-size 128K", &Shape::Random.bytes(200_000, 1));
     eventually(|| child.try_wait().unwrap().is_some());
-    assert_eq!(child.wait().unwrap().code(), Some(3));
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(3));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("No space left"));
 }
 
 fn lacks_strace() -> bool {

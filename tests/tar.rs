@@ -224,7 +224,8 @@ fn a_tar_cut_inside_a_member_gives_status_4_and_no_archive() {
     let tar = sandbox.read("a.tar");
     let member_ends = [2560, tar.len() - 1024];
     for size in (0..tar.len() - 512).step_by(256).filter(|size| !member_ends.contains(size)) {
-        sandbox.pipe("from-tar - a.wpk --block-size 4K", &tar[..size]).exits(4);
+        let reason = if size < 512 { "not a tar archive" } else { "cut short" };
+        sandbox.pipe("from-tar - a.wpk --block-size 4K", &tar[..size]).exits(4).says(reason);
     }
     let mut damaged = tar.clone();
     damaged[1024] ^= 1;

@@ -108,6 +108,7 @@ fn nfs4_and_solaris_acls_are_named_as_such_and_narrow_the_mode() {
 fn escapes_in_names_are_decoded() {
     let (run, escaped) = convert(access_acl(r"user:r\157\157t:r--"), 0o640);
     run.passes_silently();
+    assert_eq!(names(&escaped), [ACCESS_ACL]);
     assert_eq!(escaped.attributes, convert(access_acl("user:0:r--"), 0o640).1.attributes);
     let records = ["SCHILY.xattr.user.a%20%C3%A9=1", "LIBARCHIVE.xattr.user.b%20%3D=MQ", "SCHILY.xattr.user.b%20%3D=1"];
     let (run, entry) = convert(pax(b'x', &records), 0o644);
