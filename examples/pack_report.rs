@@ -5,7 +5,7 @@
 use std::time::Duration;
 use std::{env, thread};
 
-use warpack::{CreateOptions, Entry, EntryKind, Output};
+use warpack::{CreateOptions, Entry, EntryKind, Finished, Writer};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -20,10 +20,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
     });
 
-    let summary = warpack::build(Output::path(archive), &options, &mut |notice| eprintln!("{notice}"), |builder| {
-        builder.add_paths(&[directory])?;
-        builder.add(&Entry::new("NOTE.txt", EntryKind::File), format!("An archive of {directory}.\n").as_bytes())
-    })?;
+    let mut writer = Writer::create(archive, &options)?;
+    writer.add_paths(&[directory])?;
+    writer.add_bytes(&Entry::new("NOTE.txt", EntryKind::File), format!("An archive of {directory}.\n"))?;
+    let Finished { summary, notices, .. } = writer.finish()?;
+    notices.iter().for_each(|notice| eprintln!("{notice}"));
     println!("{} entries in {} bytes", summary.entries, summary.archive_size);
     Ok(())
 }

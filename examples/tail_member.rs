@@ -10,7 +10,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [archive, path] = &arguments[..] else { return Err("usage: tail_member ARCHIVE PATH".into()) };
 
     let archive = warpack::Archive::open(archive)?;
-    let mut member = archive.member(path)?.ok_or("the archive has no such path")?;
+    let mut member = archive.open_file(path)?;
     member.seek(SeekFrom::Start(member.entry().size.saturating_sub(1024)))?;
     io::copy(&mut member, &mut io::stdout())?;
     Ok(())

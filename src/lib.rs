@@ -4,10 +4,12 @@
 //! | to | use |
 //! |---|---|
 //! | write an archive of paths | [`create`] |
-//! | write one of any readers | [`build`] |
+//! | write one entry by entry | [`Writer`] |
 //! | restore, check or list one | [`extract`], [`verify`], [`compare`], [`list`] |
 //! | stream its entries | [`read`] |
-//! | read and seek in one member | [`Archive`] |
+//! | look up, list and read its files at any offset | [`Archive`] |
+//! | keep threads and devices across jobs | [`Engine`] |
+//! | keep archives in storage of your own | [`Storage`], [`Sink`] |
 //! | watch or stop a job | [`Control`] |
 //!
 //! The library prints nothing. A job reports trouble with single entries as a [`Notice`] and goes on;
@@ -31,6 +33,10 @@ compile_error!("warpack runs only on Linux");
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct ReadmeExamples;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct ManualExamples;
 
 mod api;
 mod codec;

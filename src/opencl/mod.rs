@@ -20,7 +20,7 @@ pub(crate) use staging::StagingBuffer;
 use crate::api::{Error, Result};
 use crate::codec::Coding;
 
-/// A body's coding and size, or `None` if coding gains nothing or needs more than its place's room.
+/// A body's coding and size, or `None` if coding gains nothing or the body would not fit in its place.
 type EncodedBody = Option<(Coding, usize)>;
 
 /// A compiler's log can be very long, and its first error says most.

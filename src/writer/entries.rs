@@ -53,7 +53,9 @@ impl<S: ContentSource> EntryWriter<S> {
         if self.has_failed {
             return Err(earlier_failure());
         }
-        add(self).inspect_err(|_| self.has_failed = true)
+        // The flag is set first, so that it also stays set after a panic that the caller catches.
+        self.has_failed = true;
+        add(self).inspect(|()| self.has_failed = false)
     }
 
     fn pending(&mut self, entry: Entry, text_size: usize) -> (PendingEntry<S>, NameHash) {
