@@ -1,4 +1,4 @@
-//! Why a job stopped.
+//! The errors that end a job, and their conversions.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub enum Error {
         /// The system's reason.
         source: io::Error,
     },
-    /// A file is where the archive was to be written.
+    /// A file already exists at the output's path.
     #[error("{}: already exists", escaped(.0))]
     Exists(PathBuf),
     /// The output would replace or change a file that the job reads.
@@ -41,9 +41,9 @@ pub enum Error {
     NotAnArchive {
         /// The input.
         path: PathBuf,
-        /// What it should have been.
+        /// The format that was expected.
         expected: &'static str,
-        /// What it is instead, if that is a well-known format.
+        /// The input's actual format, if that is a well-known one.
         found: Option<&'static str>,
     },
     /// The archive needs a later release.
@@ -55,7 +55,7 @@ pub enum Error {
         /// The format version or feature.
         needs: String,
     },
-    /// The archive is damaged or cut short, first at this place. The job has still done all that it could.
+    /// The archive is damaged or cut short. The job has still done all that it could.
     #[error("{}: {damage}", escaped(path))]
     #[non_exhaustive]
     Damaged {
@@ -95,11 +95,11 @@ impl Error {
 pub struct Damage {
     /// Where the damaged part starts.
     pub offset: u64,
-    /// The rule that it breaks.
+    /// The rule of the format that the part breaks.
     pub reason: &'static str,
 }
 
-/// The error stays inside the result, and the conversion back finds it there.
+/// The `io::Error` wraps the original error, so converting it back loses nothing.
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         let kind = match &error {
@@ -117,8 +117,8 @@ impl From<Error> for io::Error {
     }
 }
 
-/// An error of this crate comes back as it was. Any other becomes an [`Error::Io`] without a path; [`Error::io`]
-/// makes one with a path.
+/// An `io::Error` that wraps an [`Error`] is unwrapped. Any other becomes an [`Error::Io`] without a path;
+/// [`Error::io`] makes one with a path.
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         error.downcast().unwrap_or_else(|source| Self::io("", "read or write", source))
@@ -145,7 +145,7 @@ pub(crate) trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn or_cannot(self, action: &'static str, path: &Path) -> Result<T> {
-        // An error of ours that has come through `Read` or `Write` already says it all.
+        // An `Error` that has come through `Read` or `Write` already names its own file and action.
         self.map_err(|error| error.into().downcast().unwrap_or_else(|source| Error::io(path, action, source)))
     }
 }

@@ -15,10 +15,11 @@ use crate::sys::memory::buffer::Buffer;
 use crate::sys::thread_pool::ThreadPool;
 use crate::sys::threads::locked;
 
+/// A lane, with the buffers and threads that move its batches to and from the device.
 pub(crate) struct BatchRunner<'a> {
     lane: Lane<'a>,
     threads: &'a ThreadPool,
-    /// There are several, because one thread copies more slowly than the kernels code.
+    /// A lane has several copiers, because one thread copies more slowly than the kernels code.
     copiers: Vec<Copier>,
 }
 
@@ -30,8 +31,8 @@ struct Copier {
 }
 
 impl Copier {
-    /// Settles the slot with the device's result, which is in `spare` if it has a size. A slot whose result a worker
-    /// must check keeps its content and its order, so the lane need not wait for that.
+    /// Completes the slot with the device's result, which is in `spare` if it has a size. If a worker must check the
+    /// result, the slot keeps its content and its request, so the lane need not wait for the check.
     fn accept(&mut self, checks: &Checks, slot: &mut Slot, (outcome, size): (Outcome, Option<usize>)) {
         let result = &self.spare[..size.unwrap_or(0)];
         let is_checked = match (outcome, &slot.request) {
@@ -63,7 +64,8 @@ impl<'a> BatchRunner<'a> {
         Ok(Self { copiers: (0..copiers).map(copier).collect::<Result<_>>()?, lane, threads })
     }
 
-    /// Returns the kernels' pace, in bytes a second. Even after a failure, each slot is either done or as it was.
+    /// Codes the slots, and returns the kernels' speed in bytes a second. Even after a failure, each slot is either
+    /// complete or unchanged.
     pub fn carry_out(&mut self, meter: &Meter, checks: &Checks, slots: &mut [&mut Slot]) -> Result<f64> {
         let Self { lane, threads, copiers } = self;
         let places = lane.arrange(slots.iter().map(|slot| slot.original_size()))?;
@@ -110,7 +112,7 @@ impl<'a> BatchRunner<'a> {
     }
 }
 
-/// Has the copiers' threads take `items` in turn.
+/// Runs `step` on all `items`, with one thread for each copier that is worth starting.
 fn share<T: Send>(
     threads: &ThreadPool,
     copiers: &mut [Copier],

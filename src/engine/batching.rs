@@ -2,7 +2,7 @@
 
 use crate::opencl::DeviceLimits;
 
-/// One uploads, one is in the kernels, and one downloads.
+/// With three lanes, one can upload while one runs kernels and one downloads.
 pub(crate) const MAX_LANES: usize = 3;
 
 /// Some kernels give each block one work-group, so a batch is counted in blocks.
@@ -14,10 +14,10 @@ const MAX_COPIERS: usize = 4;
 
 const BYTES_PER_COPIER: usize = 16 << 20;
 
-/// A mover has a buffer and a port, and the bodies that it has set aside for checking take about three blocks more.
+/// A copier has a spare buffer and a staging buffer, and the bodies that wait for a check take about three blocks more.
 pub(crate) const BUFFERS_PER_COPIER: usize = 5;
 
-/// How a device is fed.
+/// How a device is fed: the number of its lanes, and of the blocks in each batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Batching {
     pub lanes: usize,
@@ -27,7 +27,7 @@ pub(crate) struct Batching {
 }
 
 impl Batching {
-    /// One block is tried even where there seems to be no room for it.
+    /// Picks the largest batch that leaves memory for several lanes. Failing that, one lane tries single blocks.
     pub fn new(limits: DeviceLimits, block_size: usize, buffers: usize) -> Self {
         let with_blocks = |blocks: usize| {
             let copiers = (blocks * block_size).div_ceil(BYTES_PER_COPIER).min(MAX_COPIERS);
@@ -38,12 +38,12 @@ impl Batching {
         sizes.map(with_blocks).find(|batching| batching.lanes > 1).unwrap_or(Self { lanes: 1, blocks: 1, copiers: 1 })
     }
 
-    /// Each lane has a batch, and one more batch is being gathered.
+    /// The host buffers that the device needs. Each lane has a batch, and one more batch is being gathered.
     pub fn buffers(self) -> usize {
         (self.lanes + 1) * self.blocks + self.spares()
     }
 
-    /// The buffers that the movers keep for themselves.
+    /// The buffers that the copiers keep for themselves.
     pub fn spares(self) -> usize {
         BUFFERS_PER_COPIER * self.lanes * self.copiers
     }

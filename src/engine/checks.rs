@@ -11,6 +11,7 @@ const PASSES_FOR_TRUST: u64 = 2;
 /// After that, one block in this many is checked. Checks take cores from the threads that feed the device.
 const SAMPLE_INTERVAL: u64 = 512;
 
+/// The state of one job's checks of one device.
 pub(crate) struct Checks {
     is_tested: bool,
     checks_every_body: bool,
@@ -19,7 +20,7 @@ pub(crate) struct Checks {
 
 #[derive(Default)]
 struct History {
-    /// The key is a coding's `stages` field.
+    /// The counts for each coding, by its `stages` field.
     codings: BTreeMap<u8, Counts>,
     unchecked_bodies: u64,
     was_wrong: bool,
@@ -42,7 +43,7 @@ impl Checks {
         Self { is_tested, checks_every_body, history: Mutex::default() }
     }
 
-    /// Whether the next block of this coding must be checked. `STORED` is the answer that coding gains nothing.
+    /// Whether the next block of this coding must be checked. `STORED` is the verdict that coding gains nothing.
     pub fn is_due(&self, coding: Coding) -> bool {
         let (mut history, has_body) = (locked(&self.history), coding != Coding::STORED);
         let checks_all = !self.is_tested || history.was_wrong || (has_body && self.checks_every_body);
@@ -68,7 +69,8 @@ impl Checks {
         locked(&self.history).was_wrong
     }
 
-    /// How many bodies went unchecked from a device that has since been wrong. Their originals are gone.
+    /// How many bodies went unchecked from a device that was later wrong. They cannot be checked now, as their
+    /// originals are gone.
     pub fn suspect_bodies(&self) -> u64 {
         let history = locked(&self.history);
         if history.was_wrong { history.unchecked_bodies } else { 0 }

@@ -7,6 +7,7 @@ use crate::api::{DeviceChoice, Result};
 use crate::opencl::{self, Device, DeviceInfo};
 use crate::sys::threads::locked;
 
+/// The devices that an `Engine` has opened.
 #[derive(Default)]
 pub(crate) struct DeviceCache {
     /// This stays locked while a device is opened, so that jobs that start together open it once.
@@ -18,7 +19,7 @@ pub(crate) struct DeviceCache {
 impl DeviceCache {
     /// The device that `choice` names.
     pub fn chosen(&self, choice: DeviceChoice) -> Result<Arc<Device>> {
-        // A device that has failed its probe is not chosen again, so this ends.
+        // A device that has failed its probe is not chosen again, so the loop ends.
         loop {
             if let Some(device) = self.if_sound(opencl::choose(choice)?)? {
                 return Ok(device);
@@ -26,7 +27,7 @@ impl DeviceCache {
         }
     }
 
-    /// `None` if the probe finds a defect in the device.
+    /// Opens the device unless it is open already. Returns `None` if the probe finds a defect in it.
     pub fn if_sound(&self, info: &'static DeviceInfo) -> Result<Option<Arc<Device>>> {
         let mut open = locked(&self.open);
         if let Some(device) = open.iter().find(|device| ptr::eq(device.info(), info)) {

@@ -1,4 +1,4 @@
-//! The devices that are working on a job.
+//! Tracks the devices that work on a job: their speed, their latency and their failures.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -21,7 +21,7 @@ pub(crate) struct PooledDevice {
     pub device: Arc<Device>,
     pub batching: Batching,
     pub blocks_coded: AtomicU64,
-    /// A device that has failed once gets no more work.
+    /// Why the device failed, if it has. It then gets no more work.
     pub failure: OnceLock<String>,
     pub checks: Checks,
 }
@@ -40,10 +40,11 @@ impl PooledDevice {
     }
 }
 
+/// The devices that have joined one job.
 #[derive(Default)]
 pub(crate) struct DevicePool {
     devices: Mutex<Vec<Arc<PooledDevice>>>,
-    /// The blocks in one batch of each device that has not failed.
+    /// The sum of the batch sizes, in blocks, of the devices that have not failed.
     blocks_per_round: AtomicUsize,
     latency_nanoseconds: AtomicU64,
     batches: AtomicU64,
@@ -82,7 +83,7 @@ impl DevicePool {
         waiting_blocks >= self.blocks_per_round.load(Relaxed)
     }
 
-    /// How long a block is away when it goes to a device.
+    /// How long a block takes from being queued for a device until it comes back.
     pub fn latency(&self) -> Duration {
         match self.latency_nanoseconds.load(Relaxed) {
             0 => USUAL_LATENCY,
@@ -100,7 +101,7 @@ impl DevicePool {
         self.batches.fetch_add(1, Relaxed);
     }
 
-    /// How many bytes a second the kernels can take. A lane's first batches are slow for other reasons.
+    /// The kernels' best speed in bytes a second. `None` during the first batches, which are always slow.
     pub fn pace(&self) -> Option<f64> {
         (self.batches.load(Relaxed) > 3 * MAX_LANES as u64).then(|| self.best_pace.load(Relaxed) as f64)
     }

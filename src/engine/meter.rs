@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use crate::api::Activity;
 use crate::sys::threads::locked;
 
+/// The busy times and byte counts of one job, summed over its threads.
 pub(crate) struct Meter {
     pub start: Instant,
     nanoseconds: [AtomicU64; Activity::ALL.len()],
@@ -15,8 +16,8 @@ pub(crate) struct Meter {
     cpu_coding: Mutex<CpuTime>,
 }
 
-/// The CPU engine's time, and the bytes that it has dealt with, as they were loaded and as originals.
-/// Bytes that needed no coding count as loaded ones only.
+/// The time spent coding on the CPU, and the sizes of the blocks concerned, both as loaded and as originals. A block
+/// that needed no coding counts only in `loaded`.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CpuTime {
     pub time: Duration,

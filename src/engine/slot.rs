@@ -1,4 +1,4 @@
-//! A buffer with one block in it, and what an engine is to do with that block.
+//! Holds one block in a slot, with the request to encode or decode it, and codes slots on the CPU.
 
 use std::mem;
 use std::ops::Range;
@@ -6,22 +6,24 @@ use std::ops::Range;
 use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, SLACK, Watcher};
 use crate::sys::memory::buffer::Buffer;
 
+/// What is to be done with the block in a slot.
 pub(crate) enum Request {
     Encode(Plan),
-    /// The number is the CRC of the original.
+    /// The number is the CRC that the decoded original must have.
     Decode(Layout, u32),
 }
 
+/// What coding has left in a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    /// The slot holds what was loaded: there was no order, or encoding would have gained nothing.
+    /// The slot holds what was loaded: there was no request, or encoding would have gained nothing.
     Unchanged,
     Encoded(Coding),
     Decoded,
     Corrupt,
 }
 
-/// These also give the size of the engine's output, if there is any.
+/// Each constructor also returns the size of the coded output, if there is any.
 impl Outcome {
     pub(super) fn of_encoding(body: Option<(Coding, usize)>) -> (Self, Option<usize>) {
         body.map_or((Self::Unchanged, None), |(coding, size)| (Self::Encoded(coding), Some(size)))
@@ -32,6 +34,7 @@ impl Outcome {
     }
 }
 
+/// The buffer that holds a task's block, with the state of its coding.
 pub(crate) struct Slot {
     pub buffer: Buffer,
     /// Where the content starts in the buffer.
@@ -40,7 +43,7 @@ pub(crate) struct Slot {
     pub(super) request: Option<Request>,
     outcome: Outcome,
     pub(super) is_checked: bool,
-    /// What a device has made of the content, until the CPU has checked it.
+    /// The body that a device has encoded, kept apart until the CPU has checked it.
     pub unchecked_body: Option<(Coding, Vec<u8>)>,
 }
 
@@ -57,7 +60,7 @@ impl Slot {
         }
     }
 
-    /// For a job that has no block.
+    /// A slot without a buffer, for a task that has no block.
     pub fn empty() -> Self {
         Self::new(Buffer::default())
     }
@@ -85,7 +88,7 @@ impl Slot {
         self.request = (!plan.stores() && self.size > 0).then_some(Request::Encode(plan));
     }
 
-    /// `None` is the layout of a stored block.
+    /// Asks for the content to be decoded. A stored block has no layout, and needs no decoding.
     pub fn request_decode(&mut self, layout: Option<Layout>, original_crc: u32) {
         self.request = layout.map(|layout| Request::Decode(layout, original_crc));
     }
@@ -94,7 +97,7 @@ impl Slot {
         self.outcome
     }
 
-    /// Whether a device's result has passed its check already: a body decodes to its original, or an original has its CRC.
+    /// Whether a device's result has passed its check: a body decodes to its original, or an original has its CRC.
     pub fn is_checked(&self) -> bool {
         self.is_checked
     }
@@ -115,7 +118,7 @@ impl Slot {
     }
 }
 
-/// Carries out orders on the CPU.
+/// Carries out the requests of slots on the CPU.
 #[derive(Default)]
 pub(crate) struct SlotCoder {
     pub engine: CpuEngine,
@@ -137,7 +140,7 @@ impl SlotCoder {
         self.engine.decode_body((coding, original_size), body, &mut self.spare).ok()
     }
 
-    /// Settles the slot with a device's body, if that decodes to the slot's content.
+    /// Completes the slot with a device's body if that decodes to the slot's content, and returns whether it did.
     pub fn accepts(&mut self, slot: &mut Slot, coding: Coding, body: &[u8]) -> bool {
         slot.is_checked = self.decode_aside(coding, slot.size, body) == Some(slot.bytes());
         if slot.is_checked {
@@ -147,7 +150,7 @@ impl SlotCoder {
         slot.is_checked
     }
 
-    /// Carries out an order, and says whether that gave a body, or an original with the right CRC.
+    /// Carries out the slot's request, and returns whether that gave a body, or an original with the right CRC.
     pub fn succeeds_at(&mut self, slot: &mut Slot) -> bool {
         let original_crc = if let Some(Request::Decode(_, crc)) = slot.request { Some(crc) } else { None };
         self.carry_out(slot, &mut |_| false);
@@ -158,7 +161,7 @@ impl SlotCoder {
         }
     }
 
-    /// If `watcher` gives up, the slot keeps its content and its order.
+    /// Carries out the slot's request. If `watcher` gives up, the slot keeps its content and its request.
     pub fn carry_out(&mut self, slot: &mut Slot, watcher: Watcher) {
         let (outcome, size) = match &slot.request {
             None => return,

@@ -1,9 +1,9 @@
-//! What a job asks of the engines.
+//! Describes the coding that a job needs, so that its memory and kernels can be prepared.
 
 use crate::api::Compression;
 use crate::codec::block_size_of;
 
-/// What a job asks of the engines.
+/// Whether a job encodes or decodes, and with which settings.
 #[derive(Clone, Copy)]
 pub(crate) enum Workload {
     Encode(Compression),

@@ -1,4 +1,4 @@
-//! The index's block pages, and the directory of all its pages.
+//! Encodes and parses the index's block pages, and the directory of all its pages.
 
 use std::ops::Range;
 
@@ -44,7 +44,7 @@ impl BlockPlace {
         data.start.clamp(own.start, own.end)..data.end.clamp(own.start, own.end)
     }
 
-    /// Where that part is in the block's original.
+    /// The part of `data` that this block holds, as offsets in the block's original.
     pub fn part(&self, data: &Range<u64>) -> Range<usize> {
         let overlap = self.overlap(data);
         (overlap.start - self.data_offset) as usize..(overlap.end - self.data_offset) as usize
@@ -86,11 +86,12 @@ pub(crate) fn block_page_from_payload(payload: &[u8], engine: &mut CpuEngine) ->
     fields.finish().map(|()| blocks)
 }
 
+/// The directory's description of one entry page.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct EntryPagePlace {
     pub offset: u64,
     pub position: Position,
-    /// The range of its paths' keys, so that a search for one path reads few pages.
+    /// These two keys bound those of the page's paths, so that a search for one path reads few pages.
     pub lowest_key: Vec<u8>,
     pub highest_key: Vec<u8>,
 }
@@ -120,17 +121,19 @@ impl EntryPagePlace {
     }
 }
 
-/// With `/` lowest, keys sort as a walk of sorted directories meets them.
+/// A path's sort key. With `/` as the lowest byte, keys are in the order of a walk through sorted directories.
 pub(crate) fn key_of(path: &[u8]) -> impl Iterator<Item = u8> {
     path.iter().map(|&byte| if byte == b'/' { 0 } else { byte })
 }
 
+/// The directory's description of one block page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BlockPagePlace {
     pub offset: u64,
     pub data_offset: u64,
 }
 
+/// The list of all pages of the index.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct IndexDirectory {
     pub entry_pages: Vec<EntryPagePlace>,

@@ -11,7 +11,7 @@ use crate::format::frame::{self, FrameHeader, FrameKind};
 use crate::format::index::{BlockPlace, INDEX_DISAGREES};
 use crate::format::require;
 
-/// All of a block frame that comes before its body.
+/// The size of the part of a block frame that comes before its body.
 pub(crate) const BLOCK_HEAD_SIZE: usize = frame::HEADER_SIZE + BLOCK_FRAME_PREFIX;
 
 // A block's buffer has room for its whole frame.
@@ -27,7 +27,7 @@ pub(crate) struct BlockHead {
 }
 
 impl BlockHead {
-    /// Reads on from the frame header that was just read.
+    /// Reads and checks the rest of the head, after the frame header that was just read.
     pub(super) fn read(source: &FrameReader, ahead: &Prefetched, frame: FrameHeader) -> Result<Self> {
         let check = |holds, otherwise| source.check(frame.offset, require(holds, otherwise));
         check(frame.payload_size >= BLOCK_FRAME_PREFIX, "a block frame is too short")?;
@@ -44,7 +44,7 @@ impl BlockHead {
         self.frame.payload_size - BLOCK_FRAME_PREFIX
     }
 
-    /// On a stream, this must come before the next frame is read.
+    /// Reads the body without checking it. On a stream, call this before the next frame is read.
     pub fn read_body(&self, source: &FrameReader, body: &mut [u8]) -> Result<()> {
         source.read(&source.tail, self.frame.end() - body.len() as u64, body)
     }
@@ -79,7 +79,7 @@ impl FrameReader<'_> {
         let listed = self.checksums.iter().flatten().find_map(|checksums| checksums.next_offset(place.offset));
         let bound = listed.or(next_offset).map_or(BLOCK_HEAD_SIZE as u64, |next| next.saturating_sub(place.offset));
         let wanted = bound.min((BLOCK_HEAD_SIZE + place.original_size) as u64) as usize;
-        // Damage may lie in bytes beyond the frame. If it does not, the reads below meet it again.
+        // This read may fail on bytes beyond the frame. Damage within the frame is met again by the reads below.
         let size = survive(self.peek(place.offset, &mut buffer[..wanted]))?.unwrap_or(0);
 
         let ahead = Prefetched { offset: place.offset, bytes: buffer[..size].into() };

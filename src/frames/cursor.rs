@@ -11,16 +11,17 @@ use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::Header;
 use crate::format::identity::{FrameLog, Identity};
 
+/// A position in an archive's sequence of frames.
 pub(crate) struct FrameCursor<'a> {
     pub source: &'a FrameReader<'a>,
     /// Where the next frame starts.
     offset: u64,
-    /// The start of the last frame.
+    /// The first bytes of the last frame, read together with its header.
     ahead: Prefetched<'static>,
     /// Whether the last step found no sound frame header at `offset`.
     is_lost: bool,
     log: FrameLog,
-    /// This is set once the frames have been found to match it.
+    /// The archive's identity, once the frames have been found to match it.
     identity: Option<Identity>,
 }
 
@@ -52,7 +53,7 @@ impl<'a> FrameCursor<'a> {
         }
     }
 
-    /// `frame` is the block frame that `next` has just returned.
+    /// Reads the head of `frame`, the block frame that `next` has just returned.
     pub fn block_head(&self, frame: FrameHeader) -> Result<BlockHead> {
         BlockHead::read(self.source, &self.ahead, frame)
     }

@@ -10,7 +10,7 @@ const MIXED: &str = "the frames do not match the archive's identity; they may co
 
 /// The checksums of all the frames of an archive, in the order of their offsets.
 pub(super) struct Checksums {
-    /// The header of the identity frame, whose own checksum stands for them all.
+    /// The header of the identity frame, whose checksum depends on all the listed ones.
     pub identity_frame: FrameHeader,
     listed: Vec<Checksum>,
 }
@@ -48,7 +48,7 @@ pub(super) fn check(source: &FrameReader, log: &FrameLog, offset: u64) -> Result
     })
 }
 
-/// Passes over optional frames of other kinds.
+/// Reads the next optional frame of this kind, passing over those of other kinds.
 fn next_of_kind(source: &FrameReader, mut offset: u64, kind: FrameKind) -> Result<(FrameHeader, Vec<u8>)> {
     loop {
         source.control.check()?;

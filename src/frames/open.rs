@@ -9,12 +9,12 @@ use crate::format::header::{self, Header, TRAILER_SIZE};
 use crate::format::{Flaw, foreign};
 use crate::storage::{Input, Storage};
 
-/// How far a frame is looked for in an input that has neither a header nor a trailer. It is about two of the largest
-/// frames, and other inputs are refused after that much.
+/// An input with neither a header nor a trailer is searched this far for a frame, and then refused. That is the size of
+/// about two of the largest frames.
 const MAX_LOST_START: u64 = 32 << 20;
-/// So much of the end is read first. That is enough to open most archives of up to a few gigabytes.
+/// This much of the archive's end is read first, which is enough to open most archives of up to a few gigabytes.
 const FIRST_TAIL_SIZE: u64 = 64 << 10;
-/// What a larger index has beyond this is read frame by frame.
+/// At most this much of the archive's end is kept. The rest of a larger index is read frame by frame.
 const MAX_TAIL_SIZE: u64 = 32 << 20;
 
 impl<'a> FrameReader<'a> {
@@ -49,8 +49,8 @@ impl<'a> FrameReader<'a> {
         self.tail = self.prefetch(end.saturating_sub(size)..end);
     }
 
-    /// The block pages lie just before the directory and are smaller than all that follows them, so twice that much
-    /// brings them too.
+    /// Reads more of the tail if the directory starts before it. The block pages lie just before the directory and are
+    /// smaller than all that follows them, so reading twice that much brings them too.
     fn extend_tail_to_directory(&mut self) -> Result<()> {
         let Ok(trailer) = survive(self.trailer())? else { return Ok(()) };
         let needed = trailer.archive_size.saturating_sub(trailer.directory_offset);

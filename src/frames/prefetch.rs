@@ -7,7 +7,7 @@ use super::reader::FrameReader;
 use crate::api::Result;
 use crate::format::frame::FrameKind;
 
-/// Two wanted frames are read together only if no more than this lies between them.
+/// Two wanted frames are read together only if at most this many bytes lie between them.
 const MAX_GAP: u64 = 1 << 20;
 
 /// Bytes that were read ahead of their use. What they do not cover is read from the storage.
@@ -24,8 +24,8 @@ impl Prefetched<'_> {
 }
 
 impl FrameReader<'_> {
-    /// Gives nothing for a stream. It also gives nothing after a failure, since that may lie in bytes that nobody
-    /// needs; the reads that follow will meet it if it matters.
+    /// Reads `range` ahead of its use. The result is empty for a stream, and also after a failure, which may concern
+    /// bytes that nobody needs; later reads will meet the failure if it matters.
     pub(super) fn prefetch(&self, range: Range<u64>) -> Prefetched<'static> {
         let end = range.end.min(self.size().unwrap_or(0));
         let mut bytes = vec![0; end.saturating_sub(range.start) as usize];
@@ -34,8 +34,8 @@ impl FrameReader<'_> {
         Prefetched { offset: range.start, bytes: bytes.into() }
     }
 
-    /// The checked payloads of the frames of one kind that start each of `extents`, in their order. An extent ends
-    /// where its frame is expected to. Neighbours are read together, up to `max_read` bytes at a time.
+    /// Reads and checks the frame at the start of each extent, and gives the payloads in order. An extent ends where
+    /// its frame is expected to. Neighbours are read together, up to `max_read` bytes at a time.
     pub fn payloads(
         &self,
         extents: Vec<Range<u64>>,
@@ -53,7 +53,7 @@ impl FrameReader<'_> {
     }
 }
 
-/// The range that holds as many of the first extents as one read should, and how many those are.
+/// Returns the range of one read that covers the first few extents, and how many it covers.
 fn first_run(extents: &[Range<u64>], max_size: u64) -> (Range<u64>, usize) {
     let first = &extents[0];
     let (mut run, mut count) = (first.start..first.end.clamp(first.start, first.start.saturating_add(max_size)), 1);

@@ -24,24 +24,24 @@ pub(crate) const CUT_SHORT: Flaw = Flaw("the archive is cut short");
 pub(crate) const OVERWRITTEN: Flaw = Flaw("the archive was written to while it was being read");
 const UNREADABLE: Flaw = Flaw("the disk cannot read it");
 const NO_TRAILER: Flaw = Flaw("no trailer ends the archive; it is cut short, damaged or followed by other data");
-/// How much is searched at a time for a frame after damage; also what an unreadable sector costs the search.
+/// The search for a frame after damage reads this much at a time, and skips this much at an unreadable sector.
 const SEARCH_STEP: usize = 4096;
 
 /// An archive whose header has been read.
 pub(crate) struct FrameReader<'a> {
     pub name: PathBuf,
-    /// The file or disk that it comes from, if there is one.
+    /// The file or disk that the archive comes from, if there is one.
     pub known_file: Option<KnownFile>,
     pub(super) storage: StorageReader<'a>,
     /// The end of the archive, which holds the trailer, the identity and the index's directory.
     pub(super) tail: Prefetched<'static>,
     pub header: Header,
-    /// If this is set, `header` is the trailer's copy, or a guess that suits any archive.
+    /// The damage to the header, if any. `header` is then the trailer's copy, or a guess that suits any archive.
     pub header_damage: Option<Damage>,
     /// Where a scan starts: right after the header, unless the frames there are lost too.
     pub first_frame: u64,
-    /// The checksums that the frames must match, or the damage that has cost them. `None` for a stream, and for an
-    /// archive without an identity.
+    /// The checksums that the frames must match, or the damage that made them unreadable. `None` for a stream, and for
+    /// an archive without an identity.
     pub(super) checksums: Option<Result<Checksums, Damage>>,
     /// How many zeros follow the trailer. For a stream, this is known only at its end.
     pub(super) padding: AtomicU64,
@@ -50,7 +50,7 @@ pub(crate) struct FrameReader<'a> {
 }
 
 impl<'a> FrameReader<'a> {
-    /// Reads nothing, and takes the caller's word for the header.
+    /// Makes a reader with the given header, without reading or checking anything.
     pub(super) fn new(storage: Box<dyn Storage + 'a>, header: Header, control: &Control) -> Self {
         Self {
             name: storage.name(),
@@ -71,7 +71,7 @@ impl<'a> FrameReader<'a> {
         FrameReader::new(Box::new(storage), self.header, &self.control)
     }
 
-    /// `None` for a stream.
+    /// The archive's size, or `None` for a stream.
     pub fn size(&self) -> Option<u64> {
         self.storage.size()
     }
@@ -98,7 +98,7 @@ impl<'a> FrameReader<'a> {
         result.map_err(|Flaw(reason)| Error::Damaged { path: self.name.clone(), damage: Damage { offset, reason } })
     }
 
-    /// If this passes, all that was read so far came from one version of the storage.
+    /// Fails unless all that was read so far came from one version of the storage.
     pub fn check_unchanged(&self, offset: u64) -> Result<()> {
         let has_changed = self.storage.has_changed();
         self.check(offset, require(!has_changed || self.still_has_identity(), OVERWRITTEN.0))
@@ -126,13 +126,13 @@ impl<'a> FrameReader<'a> {
         match self.storage.read_at(offset, out, is_peek) {
             read if self.is_stream() => read.or_cannot("read", &self.name),
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.check(offset, Err(CUT_SHORT)),
-            // A bad sector is damage like any other.
+            // A bad sector counts as damage, so that the job can go on past it.
             Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => self.check(offset, Err(UNREADABLE)),
             read => read.or_cannot("read", &self.name),
         }
     }
 
-    /// Fills as much of `out` as there is. A stream can give the same bytes again.
+    /// Fills as much of `out` as there is, without consuming the bytes of a stream.
     pub(super) fn peek(&self, offset: u64, out: &mut [u8]) -> Result<usize> {
         self.read_some(&self.tail, offset, out, true)
     }
@@ -219,7 +219,7 @@ impl<'a> FrameReader<'a> {
         Ok(None)
     }
 
-    /// The storage must not be a stream.
+    /// Reads and checks the trailer. The storage must not be a stream.
     pub fn trailer(&self) -> Result<Trailer> {
         let size = self.size().unwrap_or(0);
         let offset = size.saturating_sub(TRAILER_SIZE as u64);

@@ -14,9 +14,10 @@ use crate::storage::{SharedBytes, Sink};
 pub(crate) const INDEX_TOO_LARGE: &str = "the index is too large for one archive";
 /// Small frames are gathered up to this size, so that each does not cost a write.
 const BUFFER_SIZE: usize = 64 << 10;
-/// A smaller body is not handed over, because copying it frees its buffer sooner.
+/// A smaller body is copied instead of shared with the sink, because that frees its buffer sooner.
 const MIN_SHARED_SIZE: usize = 256 << 10;
 
+/// Writes an archive's header and frames, and collects their checksums for the identity.
 pub(crate) struct FrameWriter<'a> {
     sink: &'a mut dyn Sink,
     buffer: Vec<u8>,
@@ -43,7 +44,7 @@ impl<'a> FrameWriter<'a> {
         self.append(payload)
     }
 
-    /// The workers have worked out `body_crc` already, so that this thread need not read the body.
+    /// Writes a block frame. The workers have computed `body_crc`, so this thread need not read the body.
     pub fn write_block(&mut self, prefix: &[u8], body: SharedBytes, body_crc: u32) -> io::Result<()> {
         let (size, mut crc) = ((*body).as_ref().len(), Hasher::new());
         crc.update(prefix);

@@ -1,4 +1,4 @@
-//! The OpenCL engine. This is the only module that names the `ocl` crate.
+//! Codes blocks on OpenCL devices. This is the only module that names the `ocl` crate.
 
 mod lane;
 mod limits;
@@ -23,7 +23,7 @@ use crate::codec::Coding;
 /// A body's coding and size, or `None` if coding gains nothing or the body would not fit in its place.
 type EncodedBody = Option<(Coding, usize)>;
 
-/// A compiler's log can be very long, and its first error says most.
+/// A compiler's log can be very long, so a message keeps only this many words, which hold its first error.
 const MAX_REASON_WORDS: usize = 40;
 
 fn get_or_try<T>(place: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {

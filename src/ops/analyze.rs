@@ -23,7 +23,7 @@ const SAMPLE_BLOCKS: u64 = 16;
 pub struct Analysis {
     /// The files that have any content.
     pub files: u64,
-    /// Their total size.
+    /// The total size of those files.
     pub data_size: u64,
     /// How often each byte value occurs in the sample.
     pub histogram: [u64; 256],
@@ -37,7 +37,7 @@ impl Analysis {
         self.histogram.iter().sum()
     }
 
-    /// The bits that a byte of the sample needs, taken alone.
+    /// The bits that a byte of the sample needs, if each byte is coded on its own.
     pub fn entropy(&self) -> f64 {
         let total = self.sample_size() as f64;
         self.histogram

@@ -42,7 +42,7 @@ impl Engine {
             notify(Notice::new(path, NoticeKind::NoMatch));
             return Ok(());
         }
-        // Without the index, only the end shows which entry of that name is the last.
+        // Without the index, only the archive's end shows which entry of that name is the last.
         let must_wait = job.file.is_none() && job.source.header.has(Header::NAMES_MAY_REPEAT);
         if must_wait {
             job.rereads = Rereads::SharedOrSelected;

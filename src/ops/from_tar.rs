@@ -75,15 +75,15 @@ impl Engine {
     }
 }
 
-/// The `./` that an archive has no entry for.
+/// Whether the member is the tar's `./`, for which an archive has no entry.
 fn is_root(member: &TarMember) -> bool {
     member.entry.is_directory() && stored_name(member.entry.path()).is_empty()
 }
 
-/// Keeps apart the members whose paths differ in the tar, and are one once they are made relative.
+/// Adds a tar's members, and keeps apart those whose paths differ in the tar but are equal once made relative.
 #[derive(Default)]
 struct Importer {
-    /// By the stored path, the path in the tar, where that is another.
+    /// Maps each stored path to its path in the tar, where the two differ.
     renamed: HashMap<NameHash, NameHash>,
     /// The paths in the tar whose last member was skipped.
     skipped: HashSet<NameHash>,
@@ -120,7 +120,8 @@ impl Importer {
         entries.notify(Notice::new(path, NoticeKind::Skipped(reason)))
     }
 
-    /// `../a` and `a` are different files, so the second must not replace the first.
+    /// Fails if a different path in the tar has this stored path. `../a` and `a` are two files, and neither may replace
+    /// the other.
     fn claim_name(&mut self, entries: &EntryWriter<Item>, entry: &Entry, given: NameHash) -> Result<(), Flaw> {
         let name = NameHash::of(entry.name_bytes());
         let is_free = !entries.has_file(name) || *self.renamed.get(&name).unwrap_or(&name) == given;
@@ -134,7 +135,7 @@ impl Importer {
     }
 }
 
-/// The same for `a/b`, `./a//b` and `a/b/`.
+/// Hashes a path so that `a/b`, `./a//b` and `a/b/` are equal.
 fn hash_of(path: &Path) -> NameHash {
     let plain = PathBuf::from_iter(path.components().filter(|part| *part != Component::CurDir));
     NameHash::of(plain.as_os_str().as_encoded_bytes())

@@ -15,7 +15,7 @@ use crate::storage::Input;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct BlockInfo {
-    /// Where its frame starts.
+    /// The offset of the block's frame.
     pub offset: u64,
     /// The bytes of file data that it holds.
     pub original_size: u64,
@@ -39,11 +39,11 @@ pub struct ArchiveInfo {
     pub format_version: u32,
     /// The most file data in one block.
     pub block_size: u64,
-    /// Its entries.
+    /// The number of its entries.
     pub entries: u64,
-    /// The sizes of its files, links and duplicates included.
+    /// The total size of its files, links and duplicates included.
     pub data_size: u64,
-    /// Its own size.
+    /// The size of the archive itself.
     pub archive_size: u64,
     /// How many zeros follow it on its medium.
     pub padding: u64,

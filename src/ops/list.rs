@@ -15,8 +15,8 @@ use crate::reader::records::record::Record;
 use crate::reader::select::Selection;
 use crate::storage::Input;
 
-/// Passes each selected entry to `visit`, in order, until that breaks off. Of the entries with one path,
-/// only the last is passed, and a hard link names only an entry that was not so replaced.
+/// Passes each selected entry to `visit`, in order, until `visit` breaks off. Of the entries with one path, only the
+/// last is passed, and a hard link never names an entry that was replaced.
 ///
 /// Only the index is read, unless that is damaged. A stream is read to its end.
 pub fn list(

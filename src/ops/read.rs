@@ -8,7 +8,7 @@ use crate::storage::Input;
 
 /// Lets `visit` go through the selected entries in order, while later blocks are decoded on other threads.
 ///
-/// Of a path that occurs twice, both entries come, and the last is the one that counts.
+/// If a path occurs twice, both entries are visited, and the last is the one that counts.
 ///
 /// ```
 /// use warpack::{CreateOptions, Input, Output, ReadOptions};

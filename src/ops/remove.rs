@@ -22,7 +22,7 @@ use crate::storage::Input;
 use crate::tree::remove::{Candidate, Remover};
 use crate::tree::scan::item::Item;
 
-/// `items` are what the walk found, and `paths` what the user gave.
+/// Reads the archive back, and removes the sources that it holds. `items` are what the walk found under `paths`.
 pub(crate) fn remove_sources(
     engine: &Engine,
     archive: &Path,
@@ -32,13 +32,14 @@ pub(crate) fn remove_sources(
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
     let file = File::open(archive).or_cannot("read", archive)?;
-    // The proof should rest on the medium, and not on the cache. A file system may ignore this.
+    // Dropping the cache makes the proof read the disk itself. A file system may ignore this.
     let _ = rustix::fs::fadvise(&file, 0, None, Advice::DontNeed);
     let mut sources = Vec::from_iter(items.into_iter().map(Candidate::unproven));
     prove(engine, archive, &mut sources, options, notify)?;
     Remover::new(&file, options, notify).or_cannot("read", archive)?.remove(sources, paths)
 }
 
+/// Compares each source with its entry in the archive, and records the result in its `proof`.
 fn prove(
     engine: &Engine,
     archive: &Path,
@@ -46,12 +47,12 @@ fn prove(
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    // A device that encodes wrongly might decode wrongly in the same way.
+    // The CPU decodes, since a device that encodes wrongly might decode wrongly in the same way.
     let engine = &engine.on_cpu();
     let read = ReadOptions { control: options.control.clone(), ..ReadOptions::default() };
     let numbers: HashMap<NameHash, usize> =
         sources.iter().map(|source| NameHash::of(&source.item.name())).zip(0..).collect();
-    // What is amiss with single files was said when they were stored.
+    // Trouble with single files was reported when they were stored, so only damage is passed on.
     let notify = &mut |notice: Notice| {
         if notice.severity() == crate::api::Severity::Damage {
             notify(notice)

@@ -29,7 +29,7 @@ pub struct ToTarOptions {
 /// A path that ends in `.gz`, `.tgz` or `.taz` gets gzip, and one in `.zst` or `.tzst` gets zstd. The ending of any
 /// other compression is an [`Error::Usage`](crate::Error::Usage).
 ///
-/// Of a damaged archive, no tar file is left, and a stream gets no end mark.
+/// If the archive is damaged, no tar file is left, and a stream gets no end mark.
 pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
     Engine::new(options.read.engine).to_tar(input, output, options, notify)
 }

@@ -9,8 +9,8 @@ use crate::format::header::{HEADER_SIZE, Header};
 use crate::reader::decode::{ReadJob, Rereads};
 use crate::storage::Input;
 
-/// Decodes every block, checks every checksum, and checks the index against the stream. With a selection,
-/// it checks what the selected entries need.
+/// Decodes every block, checks every checksum, and checks the index against the frames. With a selection, it checks
+/// what the selected entries need.
 ///
 /// Each place of damage goes to `notify`, and so does each file that is not whole.
 pub fn verify(input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
@@ -21,7 +21,7 @@ impl Engine {
     /// [`verify`](crate::verify), on this engine.
     pub fn verify(&self, input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
         let mut job = ReadJob::open(self, input, options)?;
-        // Otherwise the data of a link or a copy has been checked with its origin.
+        // Without a selection, the data of a hard link or a duplicate is checked with its origin.
         let rereads = job.selection.is_partial();
         if !rereads {
             job.rereads = Rereads::Nothing;

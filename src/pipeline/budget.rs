@@ -9,11 +9,11 @@ use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
 use crate::sys::memory::buffer::Buffer;
 use crate::sys::memory::cgroup;
 
-/// One being filled, and one being collected.
+/// A job needs one buffer that is being filled, and one that is being collected.
 pub(super) const MIN_BUFFERS: usize = 2;
-/// A thread's output block, its streams and its transformed bytes.
+/// A thread's output block, its lz streams and its transformed bytes take up to this many blocks of memory.
 const BLOCKS_PER_THREAD: usize = 4;
-/// The standard library gives this to each thread that it starts.
+/// The standard library gives a stack of this size to each thread that it starts.
 const STACK_SIZE: usize = 2 << 20;
 /// Each worker may have a thread beside it that walks directories or writes the output.
 const STACKS_PER_THREAD: usize = 2;
@@ -32,7 +32,7 @@ impl Workload {
         }
     }
 
-    /// The costs in memory that is touched.
+    /// The costs in resident memory.
     fn resident(self) -> Costs {
         Costs { thread: self.table_bytes() + BLOCKS_PER_THREAD * self.block_size(), buffer: self.block_size() }
     }
@@ -67,11 +67,12 @@ impl Costs {
     }
 }
 
+/// How many threads and buffers fit into a job's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Budget {
     pub threads: usize,
     pub max_buffers: usize,
-    /// Two such shares are left over.
+    /// Twice this much memory is left over: once for a cache, and once for the sink.
     pub spare_bytes: usize,
 }
 
@@ -90,13 +91,14 @@ impl Budget {
         Ok(least)
     }
 
-    /// With no `cap` of the caller's, half of the control group's limit is the aim, and a job that needs more still tries.
+    /// The memory to aim for: `cap`, or else half of the control group's limit. Without a `cap`, a job that needs more
+    /// than that still tries.
     pub fn limit(cap: Option<u64>) -> u64 {
         cap.or_else(|| Some(cgroup::memory_limit()? / 2)).unwrap_or(u64::MAX)
     }
 
-    /// Shrinks the budget to the address space, and gives the most memory that devices may then take, which is mapped
-    /// too. That is `None` if no driver is to be loaded. Half of what the job does not need is left for its entries.
+    /// Shrinks the budget to fit the address space. Also returns how much of that space device memory may take, or
+    /// `None` if no driver is to be loaded. Half of what the job does not need is left for its entries.
     pub fn fit(self, workload: Workload, space: AddressSpace, device: DeviceChoice) -> Result<(Self, Option<u64>)> {
         let costs = workload.mapped();
         let least = (workload.mapped_overhead() + costs.least()) as u64;

@@ -1,4 +1,4 @@
-//! The producer's end of the pipeline.
+//! The producer submits its tasks to the pipeline here.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use crate::api::{Activity, Error, Result};
 use crate::engine::slot::Slot;
 use crate::sys::threads::locked;
 
-/// This bounds the tasks that have no buffer, and so are not bounded by the pool.
+/// At most this many tasks are in flight. The buffer pool does not limit the tasks that have no buffer.
 const MAX_TASKS: u64 = 4096;
 
-/// Dropping the feed without a call to `end`, as a panic does, cancels the job.
+/// The producer's end of the pipeline. Dropping it without a call to `end`, as a panic does, cancels the job.
 pub(crate) struct Feed<Task> {
     shared: Arc<PipelineState>,
     has_ended: bool,
@@ -65,7 +65,7 @@ impl<Task> Feed<Task> {
         self.waiting(|feed| feed.shared.pool.wait_until_collected(jobs))
     }
 
-    /// Submits no more. The collector gets a failure after all tasks so far.
+    /// Ends the submission of tasks. If `outcome` is a failure, the collector gets it after all tasks so far.
     pub fn end(mut self, outcome: Result<()>) {
         *locked(&self.shared.producer_failure) = outcome.err();
         self.has_ended = true;

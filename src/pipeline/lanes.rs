@@ -20,10 +20,10 @@ use crate::sys::threads::locked;
 /// A batch is sent off unfilled when no block has come for this long.
 const GATHER_TIMEOUT: Duration = Duration::from_millis(4);
 
-/// A loaded block, and since when it has waited for a device.
+/// A loaded task, and the time at which it began to wait for a device.
 pub(super) type Waiting<Task> = (InFlight<Task>, Instant);
 
-/// Serves until the workers have nothing more to send, which also closes `ended`.
+/// Starts the lanes of each device that joins. Returns once the workers close `ended`, after their last block.
 pub(super) fn serve<Task: Send>(
     shared: &PipelineState,
     named: Option<Arc<Device>>,
@@ -43,14 +43,14 @@ pub(super) fn serve<Task: Send>(
             let checks = Checks::new(resources.engine.devices.is_trusted(device.info()), shared.checks_every_body);
             let (pooled, buffers) =
                 (shared.devices.add(device, batching, checks), batching.buffers().min(buffers_left));
-            // The lanes make their spare ones themselves.
+            // The copiers allocate their own buffers, so those do not come from the pool.
             shared.pool.widen(buffers.saturating_sub(batching.spares()));
             buffers_left -= buffers;
             let start_lane = |_| {
                 let (pooled, coded) = (Arc::clone(&pooled), coded.clone());
                 scope.spawn(move || drive_lane(shared, &pooled, gathering, coded)).ok()
             };
-            // Fewer lanes are only slower.
+            // If no thread can be started for a lane, this thread drives one. Fewer lanes are only slower.
             if (0..batching.lanes).filter_map(start_lane).count() == 0 {
                 drive_lane(shared, &pooled, gathering, coded.clone());
             }
@@ -60,7 +60,7 @@ pub(super) fn serve<Task: Send>(
         } else if resources.may_start_gpu() {
             StartPolicy { shared, ended: &ended }.run(add_device, || shared.devices.is_behind(incoming.len()));
         }
-        // The workers take the end of `coded` for the end of the job.
+        // The workers stop when `coded` closes, so it stays open until they have loaded every block.
         ended.iter().for_each(drop);
         drop(coded);
     });
@@ -79,7 +79,7 @@ fn drive_lane<Task>(
     // A long job will need every lane, so they get ready while the first blocks are loaded.
     let is_long = shared.resources.expected_bytes() > (lanes * blocks * shared.pool.buffer_size) as u64;
     let mut runner = is_long.then(new_runner).and_then(Result::ok);
-    // The last device to fail goes on handing blocks back.
+    // The lanes of the last device to fail keep running, to hand the waiting blocks back to the workers.
     while pooled.failure.get().is_none() || !devices.is_working() {
         let mut batch: Vec<Waiting<Task>> = {
             let incoming = locked(gathering);
@@ -108,6 +108,6 @@ fn drive_lane<Task>(
             let _ = coded.send(item);
         }
     }
-    // Freeing the device's memory takes a while, in which the job can already be finished off.
+    // Closing the channel first lets the job finish while the device's memory is freed, which takes a while.
     drop(coded);
 }

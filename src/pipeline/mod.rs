@@ -1,4 +1,4 @@
-//! Moves blocks through the engines on many threads, and hands them back in order.
+//! Moves blocks through the CPU or the devices on many threads, and hands them back in order.
 //!
 //! ```text
 //! produce -> load -> CPU engine or device lane -> unload -> collect
@@ -37,7 +37,7 @@ pub(crate) use feed::Feed;
 pub(crate) use resources::JobResources;
 pub(crate) use results::Results;
 
-/// The parallel steps on either side of an engine.
+/// The steps that the workers run before and after a task's block is coded.
 pub(crate) trait Work: Sync {
     type Task: Send;
 
@@ -51,11 +51,11 @@ pub(crate) trait Work: Sync {
 
     /// Fills the slot and sets its request.
     fn load(&self, task: &mut Self::Task, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()>;
-    /// Uses the coded slot.
+    /// Uses the slot once its block has been coded.
     fn unload(&self, task: &mut Self::Task, slot: &Slot, coder: &mut SlotCoder) -> Result<()>;
 }
 
-/// A task on its way, with its place in the order.
+/// A task in the pipeline, with its slot and its number in the order of submission.
 struct InFlight<Task> {
     number: u64,
     task: Task,
@@ -72,14 +72,14 @@ struct PipelineState {
     devices: DevicePool,
     meter: Meter,
     checks_every_body: bool,
-    /// This is held while the first GPU starts. Where there are many workers, most wait for it, because busy cores slow a
-    /// driver down.
+    /// This lock is held while the first GPU starts. Where there are many workers, most wait for it, because busy cores
+    /// slow a driver down.
     gpu_start: Mutex<()>,
     /// Why the producer stopped early. The collector gets this after the tasks that were submitted.
     producer_failure: Mutex<Option<Error>>,
 }
 
-/// Stops the producer when its thread ends early, also by a panic, so that no thread waits for ever.
+/// Closes the buffer pool if the thread that holds this guard panics, so that no other thread waits for ever.
 struct StopOnPanic<'a>(&'a BufferPool);
 
 impl Drop for StopOnPanic<'_> {
@@ -116,7 +116,7 @@ impl<W: Work> Pipeline<W> {
         Ok((Self { shared, work, named, fresh }, feed))
     }
 
-    /// Runs the feed's tasks for as long as `collect` takes their results, and returns once the feed is gone.
+    /// Runs the feed's tasks for as long as `collect` takes their results, and returns once the feed is dropped.
     /// `produce` gets a thread of its own, for a caller that has no other on which to use the feed.
     pub fn run<T>(
         self,
@@ -143,7 +143,7 @@ impl<W: Work> Pipeline<W> {
                 .and_then(|()| scope.spawn(move || lanes::serve(shared, named, (for_device, ended), coded_in)))
                 .and_then(|()| scope.spawn(produce));
             let outcome = started.or_cannot(START_A_THREAD, "".as_ref()).and_then(move |()| {
-                // Where the number of threads is limited, fewer are only slower.
+                // If the system refuses more threads, the job runs with fewer.
                 let threads = 1 + (1..resources.threads).map_while(move |number| start_worker(number).ok()).count();
                 Ok((collect(Results::new(shared, done, work.activities()[3]))?, threads))
             });

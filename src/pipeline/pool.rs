@@ -1,4 +1,4 @@
-//! The block buffers, whose number bounds a job's memory and all its queues.
+//! Hands out the block buffers, whose number bounds a job's memory and all its queues.
 
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +11,7 @@ use crate::engine::slot::Slot;
 use crate::sys::memory::buffer::Buffer;
 use crate::sys::threads::locked;
 
+/// One job's buffers. Closing the pool stops the job.
 pub(super) struct BufferPool {
     pub buffer_size: usize,
     shared: Arc<SharedPool>,
@@ -23,7 +24,7 @@ struct SharedPool {
     changed: Condvar,
 }
 
-/// A collected block that is still in use. Dropping it frees its buffer.
+/// A collected block that the sink still holds. Dropping it returns its buffer to the pool.
 pub(super) struct SharedSlot {
     slot: Slot,
     shared: Arc<SharedPool>,
@@ -48,7 +49,7 @@ struct PoolState {
     free: Vec<Buffer>,
     made: usize,
     limit: usize,
-    /// How many jobs the collector is done with.
+    /// How many tasks the collector is done with.
     collected: u64,
 }
 
@@ -87,7 +88,7 @@ impl BufferPool {
         }))
     }
 
-    /// Takes back the buffer of the next job in order.
+    /// Counts the next task as collected, and takes back its buffer.
     pub fn collect(&self, buffer: Buffer) {
         let mut state = self.state();
         state.collected += 1;
@@ -97,7 +98,7 @@ impl BufferPool {
         self.shared.changed.notify_one();
     }
 
-    /// A sink may keep a block until later ones come, so half of the buffers are never shared.
+    /// Whether the sink may be given another buffer. It may keep one until more blocks come, so it gets at most half.
     pub fn may_share(&self) -> bool {
         Arc::strong_count(&self.shared) <= self.state().limit / 2
     }

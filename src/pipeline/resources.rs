@@ -22,15 +22,17 @@ use crate::sys::threads::locked;
 
 /// More threads would only cost memory.
 const MAX_THREADS: usize = 1024;
+/// A job with more threads than this reads its sources without mapping them.
 const MAX_MAPPING_THREADS: usize = 4;
-/// These are left to the standard streams, the archive, the first and last threads of the pipeline, and a driver.
+/// These descriptors are left to the standard streams, the archive, the producer, the collector and a driver.
 const RESERVED_DESCRIPTORS: u64 = 40;
 const DESCRIPTORS_PER_THREAD: usize = 4;
 const DESCRIPTORS_PER_FILE: usize = 2;
 
+/// One job's share of an `Engine`, and its limits.
 pub(crate) struct JobResources {
     pub threads: usize,
-    /// What the job may take for a cache, and as much again for the writer of its output.
+    /// The memory that the job may take for a cache. Its sink may take as much again.
     pub spare_bytes: usize,
     pub control: Control,
     pub(super) workload: Workload,
@@ -42,7 +44,7 @@ pub(crate) struct JobResources {
     pub(super) engine: Engine,
     /// The engine's options, with the CPU as the device if there is no address space for a driver.
     pub options: EngineOptions,
-    /// What the job will load into its buffers in all; 0 if that is unknown.
+    /// How many bytes the job will load into its buffers in all; 0 if that is unknown.
     expected_bytes: AtomicU64,
     /// The first device, while it starts in the background.
     starting: Mutex<Option<TaskHandle<Result<Arc<Device>>>>>,
@@ -56,7 +58,7 @@ fn default_threads() -> usize {
 }
 
 impl JobResources {
-    /// A named device starts in the background.
+    /// Works out the job's limits, and starts a named device in the background.
     pub fn open(engine: &Engine, workload: Workload, control: &Control) -> Result<Arc<Self>> {
         let mut options = engine.options;
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20);
@@ -100,7 +102,7 @@ impl JobResources {
         self.engine.threads.map(self.threads, items, map)
     }
 
-    /// Where memory is short, half of the buffers are left for devices.
+    /// The buffers for the workers. Where memory is short, half of all buffers are left for devices.
     pub(super) fn buffers_for_threads(&self) -> usize {
         let share = if self.options.device == DeviceChoice::Cpu { self.max_buffers } else { self.max_buffers / 2 };
         share.clamp(MIN_BUFFERS, 3 * self.threads + 4)
@@ -136,7 +138,7 @@ impl JobResources {
         self.expected_bytes.load(Relaxed)
     }
 
-    /// Tells how long one thread would need to code all `bytes`, so that a GPU can start before the pipeline does.
+    /// Starts a GPU ahead of the pipeline if that pays. One thread would need `coding_time` for all `bytes`.
     pub fn note_forecast(&self, coding_time: Duration, bytes: u64) {
         if self.may_start_gpu() && gpu_pays(coding_time / self.threads as u32, bytes) {
             self.start_in_background();
@@ -161,7 +163,7 @@ impl JobResources {
 
 impl Drop for JobResources {
     fn drop(&mut self) {
-        // A driver may crash if the process ends while it starts.
+        // The start is waited for, because a driver may crash if the process ends in the middle of it.
         locked(&self.starting).take().into_iter().for_each(TaskHandle::discard);
     }
 }
@@ -170,7 +172,8 @@ fn start(devices: &DeviceCache, options: EngineOptions, workload: Workload) -> R
     prepare(devices.chosen(options.device)?, options, workload)
 }
 
-/// Under `auto` this builds the kernels that the job is all but sure to need, so that no block waits for a compiler.
+/// Checks the limit on device memory. Under `auto` it also builds the kernels that the job will almost surely need, so
+/// that no block waits for a compiler.
 pub(super) fn prepare(device: Arc<Device>, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
     let least = DeviceLimits::needed(1, workload.block_size());
     if options.device_memory.is_some_and(|cap| cap < least) {

@@ -1,4 +1,4 @@
-//! The collector's end of the pipeline.
+//! The collector takes the finished tasks from the pipeline here.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -13,12 +13,14 @@ use crate::engine::slot::Slot;
 use crate::storage::SharedBytes;
 use crate::sys::threads::locked;
 
+/// The collector's end of the pipeline, which puts the finished tasks back in order.
 pub(crate) struct Results<'a, Task> {
     shared: &'a PipelineState,
     done: Receiver<InFlight<Task>>,
+    /// The tasks that have finished ahead of their turn.
     early: BTreeMap<u64, InFlight<Task>>,
     next_number: u64,
-    /// That of the job last returned.
+    /// The slot of the task that was returned last.
     slot: Option<Slot>,
     has_ended: bool,
     has_failed: bool,
@@ -42,7 +44,7 @@ impl<'a, Task> Results<'a, Task> {
         }
     }
 
-    /// The next job in order, or its failure. Nothing comes after a failure.
+    /// The next task in order, or its failure. Nothing comes after a failure.
     pub fn next(&mut self) -> Result<Option<Task>> {
         self.shared.meter.add(self.activity, self.busy_since.elapsed());
         let next = if self.has_failed { Err(Error::Cancelled) } else { self.wait_for_next() };
@@ -51,7 +53,7 @@ impl<'a, Task> Results<'a, Task> {
         next
     }
 
-    /// Whether every job has been taken.
+    /// Whether every task has been taken.
     pub fn has_ended(&self) -> bool {
         self.has_ended
     }
@@ -74,7 +76,7 @@ impl<'a, Task> Results<'a, Task> {
         Err(Error::Cancelled)
     }
 
-    /// Gives away the content of the last task's slot. It is copied only if too many buffers are given away already.
+    /// Takes the content of the last task's slot, for the sink. It is copied only if the sink holds too many buffers.
     pub fn take_bytes(&mut self) -> SharedBytes {
         match self.slot.as_mut().filter(|_| self.shared.pool.may_share()) {
             Some(slot) => Arc::new(self.shared.pool.share(mem::replace(slot, Slot::empty()))),
@@ -82,7 +84,7 @@ impl<'a, Task> Results<'a, Task> {
         }
     }
 
-    /// The content of the last job's slot.
+    /// The content of the last task's slot.
     pub fn bytes(&self) -> &[u8] {
         self.slot.as_ref().map_or(&[], Slot::bytes)
     }
@@ -91,7 +93,7 @@ impl<'a, Task> Results<'a, Task> {
 impl<Task> Drop for Results<'_, Task> {
     fn drop(&mut self) {
         if !self.has_ended {
-            // The producer may be waiting for a pipe.
+            // The producer may be blocked on a pipe, and only a halt wakes it.
             self.shared.resources.control.halt();
         }
     }

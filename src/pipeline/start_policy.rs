@@ -1,4 +1,4 @@
-//! Decides, while a job runs under `auto`, whether a GPU will repay its start, and then whether another will.
+//! Decides, while a job runs under `auto`, whether a GPU is worth starting, and then whether another is.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +9,15 @@ use super::{PipelineState, resources};
 use crate::opencl::{Device, gpus};
 use crate::sys::threads::locked;
 
-/// What a GPU's start and stop add to a job.
+/// The time that a GPU's start and stop add to a job.
 const GPU_OVERHEAD: Duration = Duration::from_millis(480);
-/// Bytes of original data a second. The host's copies set this, more than the kernels do.
+/// A GPU codes about this many bytes of originals a second. The host's copying limits that more than the kernels do.
 const GPU_PACE: f64 = 8e9;
+/// The job's progress is looked at this often.
 const POLL: Duration = Duration::from_millis(5);
-/// The first moments of a job go to page faults, and say little about its pace.
+/// The CPU's speed is not judged before this much coding, because a job's first moments go to page faults.
 const WARM_UP: Duration = Duration::from_millis(25);
+/// The devices are watched for this many polls before each decision to add another.
 const POLLS_PER_VERDICT: u32 = 40;
 
 /// Whether a GPU would finish `bytes` sooner than the CPU, which needs `cpu_time` for them.
@@ -23,23 +25,24 @@ pub(super) fn gpu_pays(cpu_time: Duration, bytes: u64) -> bool {
     cpu_time.as_secs_f64() > GPU_OVERHEAD.as_secs_f64() + bytes as f64 / GPU_PACE
 }
 
-/// The rest of a job, as a multiple of what is done.
+/// The rest of a job, as a multiple of the part that is done.
 fn share_left(done: u64, expected: u64) -> f64 {
     match expected.checked_sub(done) {
         Some(left) if done > 0 => (left as f64 / done as f64).min(1e6),
-        // A job of unknown size must first prove to be long.
+        // A job of unknown size is assumed to have little left, so it must have run for long before a GPU pays.
         _ => 0.5,
     }
 }
 
+/// Watches a running job, and starts GPUs for it.
 pub(super) struct StartPolicy<'a> {
     pub shared: &'a PipelineState,
-    /// Closes when the last block has been loaded.
+    /// This channel closes when the last block has been loaded.
     pub ended: &'a Receiver<()>,
 }
 
 impl StartPolicy<'_> {
-    /// Passes on each device that joins. `is_behind` says whether blocks are waiting for those that have.
+    /// Passes each GPU that it starts to `add_device`. `is_behind` says whether blocks queue for the earlier ones.
     pub fn run(&self, mut add_device: impl FnMut(Arc<Device>), is_behind: impl Fn() -> bool) -> Option<()> {
         let resources = &self.shared.resources;
         while !resources.is_starting() && !self.first_gpu_pays() {
@@ -59,7 +62,7 @@ impl StartPolicy<'_> {
         Some(())
     }
 
-    /// `None` if the job ends meanwhile.
+    /// Waits for one poll. Returns `None` if the job ends meanwhile.
     fn pause(&self) -> Option<()> {
         (self.ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout)).then_some(())
     }
@@ -79,7 +82,7 @@ impl StartPolicy<'_> {
         }
         let (meter, expected) = (&self.shared.meter, self.shared.resources.expected_bytes());
         let left = meter.start.elapsed().mul_f64(share_left(meter.loaded_bytes(), expected));
-        // One more device at most halves that.
+        // One more device at most halves the time that is left.
         Some(2 * polls_behind >= POLLS_PER_VERDICT && left > 2 * GPU_OVERHEAD)
     }
 }

@@ -1,4 +1,4 @@
-//! A thread that loads blocks, codes those that no device would finish sooner, and unloads them.
+//! A worker is a thread that loads blocks, codes those that no device would finish sooner, and unloads them.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -15,6 +15,7 @@ use crate::engine::slot::Slot;
 use crate::engine::slot::SlotCoder;
 use crate::sys::threads::locked;
 
+/// Workers leave all coding to a device that is this many times as fast as all of them together.
 const FAR_QUICKER: f64 = 4.0;
 
 pub(super) struct Worker<'a, W: Work> {
@@ -22,11 +23,13 @@ pub(super) struct Worker<'a, W: Work> {
     pub work: &'a W,
     pub coder: SlotCoder,
     pub done: Sender<InFlight<W::Task>>,
+    /// Whether this worker pauses while the first GPU starts.
     pub rests_for_gpu: bool,
 }
 
 impl<W: Work> Worker<'_, W> {
-    /// The second sender is only held, for as long as blocks may be sent to the first.
+    /// Handles tasks until none is left. Nothing is sent on the second sender of `for_device`; dropping it tells the
+    /// lanes that no more blocks will come from this worker.
     pub fn run(
         mut self,
         fresh: Receiver<InFlight<W::Task>>,
@@ -36,7 +39,7 @@ impl<W: Work> Worker<'_, W> {
         let _guard = StopOnPanic(&self.shared.pool);
         loop {
             rest(self.shared, self.rests_for_gpu);
-            // Finishing first frees buffers.
+            // Coded tasks go first, because finishing them frees buffers.
             select_biased! {
                 recv(coded) -> item => match item {
                     Ok(item) => self.finish(item),
@@ -68,7 +71,7 @@ impl<W: Work> Worker<'_, W> {
         if resources.cpu_may_code()
             && (!devices.is_working() || self.helps_devices(item.slot.original_size(), for_device.len()))
         {
-            // A device may join meanwhile, and then the rest of the block should not hold up all that follows it.
+            // If a device joins meanwhile, a slow block is handed to it, so as not to hold up all the later ones.
             self.code(&mut item.slot, |time_left| devices.is_working() && time_left > 2 * devices.latency());
         }
         if item.slot.has_request() {
@@ -79,8 +82,9 @@ impl<W: Work> Worker<'_, W> {
         }
     }
 
-    /// Coding takes cores from the threads that feed the devices, so it helps only devices that are behind and not
-    /// far quicker. Even then, results are taken in order, and a slow block would leave them without free buffers.
+    /// Whether the CPU should code a block though devices are working. That takes cores from the threads that feed
+    /// them, so it pays only if they are behind and not far quicker. The block must also be quick to code: results are
+    /// taken in order, and a slow one would leave the devices without free buffers.
     fn helps_devices(&self, size: usize, waiting_blocks: usize) -> bool {
         let PipelineState { resources, devices, meter, .. } = self.shared;
         let CpuTime { time, original, .. } = meter.cpu_coding();
@@ -92,7 +96,7 @@ impl<W: Work> Worker<'_, W> {
             && own_time < devices.latency()
     }
 
-    /// `gives_up` is asked now and then, with the time that the rest of the block should take.
+    /// Codes the slot on the CPU. `gives_up` is asked now and then, with the expected time for the rest.
     fn code(&mut self, slot: &mut Slot, gives_up: impl Fn(Duration) -> bool) {
         let (shared, sizes) = (self.shared, [slot.bytes().len(), slot.original_size()]);
         let (mut step_start, mut total_time, mut metered_share) = (Instant::now(), Duration::ZERO, 0.0);
@@ -100,7 +104,7 @@ impl<W: Work> Worker<'_, W> {
             let time = step_start.elapsed();
             let [loaded, original] = sizes.map(|size| (size as f64 * (share_done - metered_share)) as u64);
             shared.meter.add_cpu_coding(CpuTime { time, loaded, original });
-            // At a high level, one block takes about as long as a GPU's start.
+            // The worker pauses within a block too, since at a high level one block takes as long as a GPU's start.
             rest(shared, may_rest);
             (step_start, total_time, metered_share) = (Instant::now(), total_time + time, share_done);
             total_time.mul_f64((1.0 - share_done) / share_done)
@@ -119,7 +123,7 @@ impl<W: Work> Worker<'_, W> {
             Some((coding, body)) => {
                 (!pooled.checks.was_wrong() && self.coder.accepts(slot, coding, &body)).then_some(coding)
             }
-            // Only encoding is sampled, so a confirmed verdict of damage counts towards nothing.
+            // A confirmed verdict of damage is counted as `STORED` too. That is harmless, as only encoding is sampled.
             None => (!self.coder.succeeds_at(slot)).then_some(codec::Coding::STORED),
         });
         let Some(coding) = confirmed else {

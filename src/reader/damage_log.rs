@@ -1,4 +1,4 @@
-//! Keeps account of damage, and of which files it has cost.
+//! Reports damage, and works out which files it affects.
 
 use std::ops::Range;
 use std::path::Path;
@@ -8,13 +8,14 @@ use crate::api::{Damage, Error, FileState, Notice, NoticeKind, Result};
 use crate::format::index::BlockPlace;
 use crate::frames::reader::{CUT_SHORT, OVERWRITTEN};
 
+/// The damage that one job has found, and the data that is lost to it.
 pub(crate) struct DamageLog<'a> {
     archive: &'a Path,
     pub notify: &'a mut dyn FnMut(Notice),
     first: Option<Damage>,
-    /// The damage that concerns the whole archive, and has been reported.
+    /// The reasons that concern the whole archive, and have been reported once.
     reported: Vec<&'static str>,
-    /// Data offsets: in order, and none touching another.
+    /// The ranges of data offsets that are lost. They are in order, and none touches another.
     lost: Vec<Range<u64>>,
 }
 
@@ -25,7 +26,7 @@ impl<'a> DamageLog<'a> {
 
     pub fn damage(&mut self, damage: Damage) {
         if !self.reported.contains(&damage.reason) {
-            // Every frame from here on would find these again.
+            // Every later frame would meet these two flaws again, so each is reported only once.
             self.reported.extend([CUT_SHORT.0, OVERWRITTEN.0].into_iter().filter(|&reason| reason == damage.reason));
             self.first.get_or_insert(damage);
             (self.notify)(Notice::new(self.archive, NoticeKind::Damaged(damage)));
@@ -57,7 +58,8 @@ impl<'a> DamageLog<'a> {
         self.lost.get(self.lost.partition_point(|lost| lost.end <= offset)).cloned()
     }
 
-    /// What is lost of a closed member so far, counted from its start; nothing if it is whole.
+    /// The lost ranges of a closed member so far, as offsets in the file. An empty range at the end means that the
+    /// file's size is uncertain.
     pub fn losses(&self, member: &Member) -> Vec<Range<u64>> {
         let (data, size) = (member.data(), member.entry().size);
         if member.uncertainty == Some(Uncertainty::All) {
@@ -73,7 +75,7 @@ impl<'a> DamageLog<'a> {
         losses
     }
 
-    /// Says what is amiss with a closed member's content, if anything.
+    /// Gives a notice if a closed member's content is lost, changed or incomplete.
     pub fn report(&mut self, member: &Member) {
         let losses = self.losses(member);
         let kind = match member.entry().state {

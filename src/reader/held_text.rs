@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::api::{Error, Result};
 use crate::pipeline::Budget;
 
-/// So much of each kept text is part of an entry's ordinary cost, and is not counted.
+/// This many bytes of each kept text are part of an entry's ordinary cost, and are not counted.
 const FREE_SIZE: usize = 512;
 
+/// Counts the bytes of long paths and attributes that a job keeps.
 pub(crate) struct HeldText {
     size: AtomicU64,
     limit: u64,
@@ -25,7 +26,7 @@ impl HeldText {
         Arc::new(Self { size: 0.into(), limit: Budget::limit(cap).min(of_machine) / 2 })
     }
 
-    /// Call this before keeping a copy of a text until the job's end.
+    /// Counts `size` bytes, and fails over the limit. Call this before keeping a copy of a text until the job's end.
     pub fn add(&self, size: usize) -> Result<()> {
         let counted = size.saturating_sub(FREE_SIZE) as u64;
         if counted == 0 || self.size.fetch_add(counted, Relaxed) + counted <= self.limit {

@@ -1,4 +1,4 @@
-//! Reads archives: follow the frames or the index, get past damage, decode the blocks that are wanted.
+//! Reads archives: follows the frames or the index, gets past damage, and decodes the blocks that are wanted.
 
 pub(crate) mod archive;
 pub(crate) mod catalog;

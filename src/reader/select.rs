@@ -1,4 +1,4 @@
-//! Decides which entries a command handles.
+//! Decides which entries a job handles.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -10,10 +10,11 @@ use crate::codec::CpuEngine;
 use crate::frames::reader::FrameReader;
 use crate::patterns::{GlobSet, GlobSetBuilder, PathTrie, Patterns, Syntax, depth_of};
 
+/// One path or glob that the caller has given, and how it has matched so far.
 #[derive(Clone)]
 struct Selector {
     given: PathBuf,
-    /// Why it cannot be a glob, if it looks like one. It may still be the path of an entry.
+    /// Why the selector is not a valid glob, if it looks like one. It may still be the path of an entry.
     flaw: Option<&'static str>,
     is_matched_literally: bool,
     is_matched_as_glob: bool,
@@ -25,11 +26,12 @@ impl Selector {
     }
 }
 
-/// Clones share the record of which exclude patterns have matched, but each has its own for the selectors.
+/// A job's selectors and exclude patterns. Clones share the record of which exclude patterns have matched, but each has
+/// its own for the selectors.
 #[derive(Clone)]
 pub(crate) struct Selection {
     selectors: Vec<Selector>,
-    /// Both of these hold numbers of selectors.
+    /// `literals` and `globs` both give indexes into `selectors`.
     literals: Arc<PathTrie<Option<usize>>>,
     globs: Option<Arc<GlobSet>>,
     takes_all: bool,
@@ -80,12 +82,13 @@ impl Selection {
         !self.takes_all || self.excludes.is_some()
     }
 
-    /// Whether a later entry could change what was selected, by matching a glob literally.
+    /// Whether any selector is a glob. If so, a later entry with exactly that path could change what is selected.
     pub fn has_globs(&self) -> bool {
         self.globs.is_some()
     }
 
-    /// Finds out beforehand which globs are the names of entries.
+    /// Searches the index for entries whose paths are exactly a glob, so that such a selector is taken literally from
+    /// the start.
     pub fn study(&mut self, source: &FrameReader, index: &Index) -> Result<()> {
         let (engine, has_globs) = (&mut CpuEngine::default(), self.has_globs());
         for number in (0..).take_while(|_| has_globs) {
@@ -132,14 +135,14 @@ impl Selection {
         is_match
     }
 
-    /// The selectors that took entries as globs before their literal match came, as they can in a stream.
+    /// A notice for each selector that took entries as a glob before its literal match came, as can happen in a stream.
     pub fn mistaken(&self) -> impl Iterator<Item = Notice> {
         let mistaken =
             self.selectors.iter().filter(|selector| selector.is_matched_literally && selector.is_matched_as_glob);
         mistaken.map(|selector| Notice::new(&selector.given, NoticeKind::AlsoTakenAsGlob))
     }
 
-    /// The selectors that have matched nothing, and the exclude patterns of which that is worth saying.
+    /// A notice for each selector that has matched nothing, and for each unused exclude pattern worth reporting.
     pub fn unmatched(&self) -> impl Iterator<Item = Notice> {
         let unmatched =
             self.selectors.iter().filter(|selector| !selector.is_matched_literally && !selector.is_matched_as_glob);
@@ -151,7 +154,7 @@ impl Selection {
     }
 }
 
-/// Whether a selector stands for the whole archive. An empty one is more likely an unset variable than a wish for that.
+/// Whether a selector stands for the whole archive. An empty one does not, as it is more likely an unset variable.
 pub(crate) fn is_root(selector: &Path) -> bool {
     let is_dot = |part| matches!(part, Component::CurDir | Component::RootDir);
     selector.components().all(is_dot) && !selector.as_os_str().is_empty()

@@ -9,7 +9,7 @@ use crate::api::Control;
 use crate::sys::file::holes::{self, ZEROS};
 use crate::sys::threads::locked;
 
-/// Storage as a [`Read`], from some offset on.
+/// Adapts storage to [`Read`], starting at `offset`.
 pub(super) struct ReadFrom<S> {
     pub storage: S,
     pub offset: u64,
@@ -26,6 +26,7 @@ impl<S: Storage> Read for ReadFrom<S> {
     }
 }
 
+/// Reads random-access storage and streams through one interface.
 pub(crate) struct StorageReader<'a> {
     storage: Box<dyn Storage + 'a>,
     access: Access,
@@ -45,7 +46,7 @@ impl<'a> StorageReader<'a> {
         Self { storage, access }
     }
 
-    /// `None` for a stream.
+    /// The size of the storage, or `None` for a stream.
     pub fn size(&self) -> Option<u64> {
         if let Access::Random { size } = self.access { Some(size) } else { None }
     }
@@ -58,7 +59,7 @@ impl<'a> StorageReader<'a> {
         }
     }
 
-    /// Hides all that follows `size`. This must not be a stream.
+    /// Hides all bytes after the first `size`. The storage must not be a stream.
     pub fn truncate(&mut self, size: u64) {
         self.access = Access::Random { size };
     }
@@ -80,7 +81,7 @@ impl<'a> StorageReader<'a> {
         }
     }
 
-    /// The offset after the last byte that is not zero. This must not be a stream.
+    /// The offset after the last byte that is not zero. The storage must not be a stream.
     pub fn end_of_nonzero_bytes(&self, control: &Control) -> io::Result<u64> {
         let (mut end, mut bytes) =
             (self.storage.end_of_data().unwrap_or(u64::MAX).min(self.known_size()), ZEROS.to_vec());
@@ -98,7 +99,7 @@ impl<'a> StorageReader<'a> {
     }
 }
 
-/// How far a stream has been read.
+/// The read position in a stream, with the bytes that were read beyond it.
 #[derive(Default)]
 struct Lookahead {
     /// Bytes that were only peeked at, and so may be asked for again.

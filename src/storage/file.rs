@@ -1,4 +1,4 @@
-//! An archive that is a regular file, and so can be read at any offset.
+//! Stores an archive in a regular file, which can be read at any offset.
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -63,7 +63,7 @@ impl Storage for FileStorage {
         self.name.clone()
     }
 
-    /// A new name, mode or link is no change.
+    /// Compares the size and the modification time, so a rename, a `chmod` or a new link does not count.
     fn has_changed(&self) -> bool {
         self.version.is_some_and(|version| version_of(&self.file).is_ok_and(|now| now != version))
     }

@@ -47,7 +47,7 @@ impl<'a> Input<'a> {
         Self::Storage(Box::new(storage))
     }
 
-    /// Also returns the name that messages give it.
+    /// Opens the input, and returns it with its name for messages.
     pub(crate) fn open(self) -> Result<(PathBuf, Opened<'a>)> {
         let storage: Box<dyn Storage> = match self {
             Self::Path(path) => return Ok((path.into(), Opened::at(path)?)),
@@ -76,7 +76,8 @@ impl<'a> Opened<'a> {
         refuse_terminal(&file, name).map(|()| Self::File(file))
     }
 
-    /// The file or disk that is read. Writing to a pipe or a socket takes nothing from its reader.
+    /// The file or disk that is read, which the job must not overwrite. `None` for a pipe or a socket, since writing to
+    /// one destroys no input.
     pub fn known_file(&self) -> Option<KnownFile> {
         let Self::File(file) = self else { return None };
         let kind = file.metadata().ok()?.file_type();
@@ -91,7 +92,7 @@ impl<'a> Opened<'a> {
         })
     }
 
-    /// For content that is read once from start to end, such as a tar.
+    /// Adapts the input for content that is read once from start to end, such as a tar.
     pub fn into_reader(self, control: &Control) -> Box<dyn Read + Send + 'a> {
         match self {
             Self::File(file) => Box::new(Interruptible::new(file, control)),

@@ -1,4 +1,4 @@
-//! Archives in memory.
+//! Lets byte slices and vectors hold archives.
 
 use std::io::{self, Read};
 

@@ -49,21 +49,21 @@ pub use sink::{SharedBytes, Sink};
 /// # Ok::<(), warpack::Error>(())
 /// ```
 pub trait Storage: Send + Sync {
-    /// How many bytes there are. This is asked once, when the archive is opened.
+    /// The size in bytes. This is asked once, when the archive is opened.
     ///
-    /// `None` makes it a stream, such as a pipe. Each read of a stream starts where the last one ended.
+    /// `None` makes the storage a stream, such as a pipe. Each read of a stream starts where the last one ended.
     fn size(&self) -> Option<u64>;
 
     /// Reads from `offset` into `out`, and returns how many bytes it has read. That may be fewer than were asked for,
     /// but it is 0 only at the end. Several threads may call this at once, unless this is a stream.
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize>;
 
-    /// What messages call it.
+    /// The name of the storage in messages.
     fn name(&self) -> PathBuf {
         "input".into()
     }
 
-    /// Whether it has been written to since it was opened. This is asked after each read, so it must be cheap.
+    /// Whether the storage has been written to since it was opened. This is asked after each read, so it must be cheap.
     fn has_changed(&self) -> bool {
         false
     }

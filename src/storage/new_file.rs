@@ -17,23 +17,23 @@ use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::temporary::{self, Temporary};
 use crate::sys::file::{DIRECTORY_HANDLE, READABLE_DIRECTORY, open_directory};
 
-/// As many as the kernel follows.
+/// Linux follows at most this many symbolic links in a path.
 const MAX_LINKS: usize = 40;
 
-/// Dropping this without a commit removes what was written.
+/// A sink that writes a temporary file, and names it on commit. Dropping it without a commit removes the file.
 pub(super) struct NewFile {
     temporary: Temporary,
     writer: SequentialWriter,
     /// The path as the caller gave it, for messages.
     path: PathBuf,
-    /// The name that it is to get in the temporary's directory.
+    /// The file's final name, in the same directory as the temporary file.
     leaf: Vec<u8>,
     overwrite: bool,
     control: Control,
 }
 
 impl NewFile {
-    /// `old_mode` is that of the file that is to be replaced, if there is one.
+    /// `old_mode` is the mode of the file that is to be replaced, if there is one.
     pub fn create(
         given: &Path,
         overwrite: bool,
@@ -61,7 +61,7 @@ impl NewFile {
         let (temporary, leaf) = (&self.temporary, self.leaf.as_slice());
         let parent = temporary.parent();
         let replaces = self.overwrite && crate::sys::file::stat_in(parent, leaf).is_ok();
-        // Without a sync, a crash soon after could lose both archives.
+        // Without a sync, a crash soon after the rename could lose both the old archive and the new one.
         temporary.flush(sync || replaces)?;
         self.control.check().map_err(|_| Errno::CANCELED)?;
         let hold = self.control.temporaries().hold()?;
@@ -113,7 +113,7 @@ impl Sink for NewFile {
     }
 }
 
-/// The archive goes where a link points, as it would for a program that writes in place.
+/// Resolves symbolic links, so that the archive goes where a link points and does not replace the link.
 pub(crate) fn follow_links(path: &Path) -> PathBuf {
     let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
     std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS + 1).last().unwrap_or_default()

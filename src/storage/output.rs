@@ -51,16 +51,16 @@ impl<'a> Output<'a> {
     }
 }
 
-/// An output that is open.
+/// An open output: its sink, its name, and the files that it writes.
 pub(crate) struct Target<S> {
     pub sink: S,
-    /// What messages call it.
+    /// The name of the output in messages.
     pub name: PathBuf,
     pub exclusions: Exclusions,
 }
 
 impl<S: Sink> Target<S> {
-    /// The caller's own sink, behind which the library sees no file.
+    /// Wraps a caller's sink. Any file behind that sink is unknown, so nothing is excluded.
     pub fn of(sink: S) -> Self {
         Self { sink, name: "output".into(), exclusions: Exclusions::default() }
     }

@@ -1,4 +1,4 @@
-//! The files that an output writes or replaces, so that a job can keep them apart from its inputs.
+//! Describes the files that an output writes or replaces, so that a job can keep them apart from its inputs.
 
 use std::fs::File;
 use std::io::Read;
@@ -20,21 +20,22 @@ pub(crate) struct Exclusions {
 pub(crate) struct OutputFile {
     pub file: KnownFile,
     pub content: OldContent,
-    /// Only this name of it is replaced, so its other names keep the content.
+    /// Whether the job replaces one name of the file, which leaves the content under any other names.
     pub is_replaced: bool,
 }
 
+/// What an output file holds before the job writes to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OldContent {
     Nothing,
     Archive,
-    /// It has an archive's usual ending, and may be one whose start is damaged.
+    /// The name ends in `.wpk`, so the file may be an archive whose start is damaged.
     NamedLikeArchive,
     Other,
 }
 
 impl OutputFile {
-    /// `path` leads to the file. A descriptor that is open for writing could not read it.
+    /// The file's start is read through `path`, because the job's own descriptor may be open only for writing.
     pub fn new(file: KnownFile, path: &Path, is_replaced: bool) -> Self {
         let mut start = [0; MAGIC.len()];
         let content = match file.status.size {

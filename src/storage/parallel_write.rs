@@ -1,4 +1,4 @@
-//! Writes a new file from start to end. On tmpfs, once writing holds the job up, helper threads each make and fill
+//! Writes a new file from start to end. On tmpfs, once writing slows the job down, helper threads each make and fill
 //! one huge page of the file at a time.
 
 use std::fs::File;
@@ -16,13 +16,14 @@ use crate::sys::file::small_writes;
 use crate::sys::memory::buffer::HUGE_PAGE;
 use crate::sys::memory::huge_pages::HugePages;
 
-/// The pace is judged over this many bytes at a time. A smaller file is done before threads would repay their start.
+/// The time spent writing is measured over this many bytes at a time. A smaller file is not worth starting helpers for.
 const STRETCH: u64 = 8 << 20;
-/// With less of the time spent in writing, huge pages gain little, and in some virtual machines they cost more.
+/// Helpers start once writing takes this share of the time. Below it, huge pages gain little and may even cost more.
 const MIN_WRITING_SHARE: f64 = 1.0 / 3.0;
-/// Helpers mostly wait, because making a page takes a turn on every busy core.
+/// There can be many helpers, since they mostly wait: making a huge page needs a turn on every busy core.
 const MAX_HELPERS: usize = 16;
 
+/// A sink that appends to a file, and hands the work to helper threads if that proves slow.
 pub(super) struct SequentialWriter {
     file: Arc<File>,
     size: u64,
@@ -31,7 +32,7 @@ pub(super) struct SequentialWriter {
     /// When the current stretch began, and how much of the time since has gone to writing.
     pace: Option<(Instant, Duration)>,
     helpers: Option<Helpers>,
-    /// The bytes so far of the page that is being filled.
+    /// The bytes gathered so far for the next huge page.
     parts: Vec<Part>,
 }
 

@@ -1,4 +1,4 @@
-//! An archive that can only be read in order: a pipe, a device or any reader.
+//! Reads an archive from a stream: a pipe, a device or any reader.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -12,6 +12,7 @@ use super::Storage;
 use crate::api::Control;
 use crate::sys::threads::locked;
 
+/// Any reader as storage that is a stream.
 pub(crate) struct Pipe<R> {
     reader: Mutex<BufReader<R>>,
     name: PathBuf,
@@ -39,7 +40,7 @@ impl<R: Read + Send> Storage for Pipe<R> {
 
 const POLL_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
-/// A wider pipe needs fewer wake-ups. Other files refuse, which is harmless.
+/// Enlarges a pipe's buffer, which saves wake-ups. The call fails harmlessly on any other file.
 pub(super) fn widen(file: &File) {
     let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
 }

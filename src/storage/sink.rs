@@ -1,4 +1,4 @@
-//! The writing side of storage.
+//! Defines the writing side of storage.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -14,7 +14,8 @@ pub trait Sink: Write {
     /// Called before the first write, with the threads and the bytes of memory that the sink may use for itself.
     fn prepare(&mut self, _threads: usize, _memory: usize) {}
 
-    /// Appends the body of a large block, which need not be copied. Dropping it frees one of the job's buffers.
+    /// Appends the body of a large block, which the sink may keep instead of copying. Dropping `bytes` frees one of the
+    /// job's buffers.
     fn write_shared(&mut self, bytes: SharedBytes) -> io::Result<()> {
         self.write_all((*bytes).as_ref())
     }

@@ -15,14 +15,15 @@ use crate::format::row::{self, Row};
 use crate::frames::writer::{FrameWriter, INDEX_TOO_LARGE};
 use crate::storage::SharedBytes;
 
+/// Writes rows and blocks as frames, and builds the index meanwhile.
 pub(crate) struct ArchiveWriter<'a> {
     frames: FrameWriter<'a>,
     engine: CpuEngine,
     /// The position after the last closed entry.
     position: Position,
-    /// The sizes of all files, links and copies too.
+    /// The total size of all files, including hard links and duplicates.
     content_size: u64,
-    /// Pages are compressed as they fill, so an entry costs only a few bytes until the end.
+    /// The index's finished pages. They are compressed as they fill, so an entry costs only a few bytes until the end.
     pages: Vec<(EntryPagePlace, Vec<u8>)>,
     page: EntryTable,
     page_text_size: usize,
@@ -62,7 +63,7 @@ impl<'a> ArchiveWriter<'a> {
         self.frames.write_block(&header.to_frame_prefix(data_offset), body, body_crc)
     }
 
-    /// `row` is the open file's, with its final size and state.
+    /// Closes the open file. `row` has its final size and state.
     pub fn close(&mut self, row: Row) -> io::Result<()> {
         let closing = Closing { entry: self.position.entry, size: row.entry.size, state: row.entry.state };
         self.frames.write(FrameKind::Closing, &closing.to_payload())?;
@@ -88,7 +89,7 @@ impl<'a> ArchiveWriter<'a> {
         self.page_text_size = 0;
     }
 
-    /// Also returns the total size of the files.
+    /// Writes the index, and returns the trailer and the total size of the files.
     pub fn finish(mut self) -> io::Result<(Trailer, u64)> {
         self.end_page();
         let (index_offset, mut directory) = (self.frames.offset(), IndexDirectory::default());

@@ -18,22 +18,24 @@ struct SharedEntry {
     number: u64,
     /// The name is left empty, to save memory.
     entry: Entry,
-    /// Whether it holds what its copies were found to hold.
+    /// Whether the stored content is what its duplicates were found to have.
     is_as_expected: bool,
 }
 
+/// The open file, with the hashes of its pieces so far and the first error in reading them.
 struct FileInProgress<S> {
     pending: PendingEntry<S>,
     hashes: PieceHashes,
     error: Option<io::Error>,
 }
 
+/// The collector of a writing job.
 pub(crate) struct FrameCollector<'a, S> {
     pub writer: ArchiveWriter<'a>,
     options: &'a CreateOptions,
     notify: &'a mut dyn FnMut(Notice),
     stale: &'a Mutex<Vec<S>>,
-    /// In the order of their labels.
+    /// The shared entries so far, in the order of their labels.
     shared: Vec<SharedEntry>,
     open: Option<FileInProgress<S>>,
 }
@@ -109,7 +111,7 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         let entry = &mut pending.row.entry;
         normalise(entry, self.options);
         if pending.row.is_shared {
-            // What came from a stream was hashed as it was stored.
+            // Content that came from a stream was hashed as it was stored, so it cannot have changed.
             let is_as_expected =
                 entry.state == FileState::Whole && (pending.expected.is_some() || pending.source.is_none());
             let entry = Entry { name: "".into(), ..entry.clone() };

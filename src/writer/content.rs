@@ -1,4 +1,4 @@
-//! Where the content of files comes from, and what can go wrong while it is read.
+//! Defines where the content of files comes from, and what can go wrong while it is read.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -50,7 +50,7 @@ impl<R: Read> SequentialContent for ReaderContent<'_, R> {
     }
 }
 
-/// The hash of a file larger than a block: that of its trimmed pieces, so holes cost nothing.
+/// Hashes a file that is larger than a block, from the hashes of its trimmed pieces, so that holes cost nothing.
 #[derive(Default)]
 pub(crate) struct PieceHashes(Hasher);
 
@@ -60,7 +60,7 @@ impl PieceHashes {
     }
 
     pub fn finish(mut self, size: u64) -> Hash {
-        // Keeps these hashes apart from those of small files.
+        // Deriving a key keeps these hashes apart from those of small files.
         blake3::derive_key("warpack file of pieces", self.0.update(&size.to_le_bytes()).finalize().as_bytes()).into()
     }
 }
@@ -76,7 +76,7 @@ impl ReadTrouble {
         io::Error::other("it shrank while it was being archived")
     }
 
-    /// Call this once the file has been read. `error` is the first that the reading met.
+    /// The trouble with a file that has been read, if any. `error` is the first that the reading met.
     pub fn of(content: &dyn OpenContent, error: Option<io::Error>) -> Option<Self> {
         match error {
             Some(error) => Some(Self::Incomplete(error)),

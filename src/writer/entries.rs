@@ -20,12 +20,13 @@ use crate::pipeline::JobResources;
 /// A smaller file is not checked for duplicates, because storing it again costs less.
 pub(crate) const MIN_DUPLICATE: u64 = 256;
 
+/// The producer's end of a writing job, which takes the entries.
 pub(crate) struct EntryWriter<S> {
     pub planner: BlockPlanner<S>,
     pub options: Arc<CreateOptions>,
     pub resources: Arc<JobResources>,
     known: Known,
-    /// A failure may have left a file half added.
+    /// Whether a step has failed, which may have left a file half added.
     has_failed: bool,
 }
 
@@ -34,7 +35,7 @@ impl<S: ContentSource> EntryWriter<S> {
         Self { planner, options, resources, known: Known::default(), has_failed: false }
     }
 
-    /// Adds no more. The archive is finished if `outcome` is a success and no entry has failed.
+    /// Stops adding entries. The archive is finished if `outcome` is a success and no entry has failed.
     pub fn end(mut self, outcome: Result<()>) {
         let outcome = outcome.and_then(|()| self.guarded(|writer| writer.planner.end_group()));
         self.planner.feed.end(outcome);
@@ -70,7 +71,7 @@ impl<S: ContentSource> EntryWriter<S> {
         (pending, name)
     }
 
-    /// `entry` has passed `storable`.
+    /// Adds an entry, with the content of `stream` if it is a file. `entry` must have come from `storable`.
     pub(crate) fn add_stream(
         &mut self,
         entry: Entry,
@@ -84,7 +85,7 @@ impl<S: ContentSource> EntryWriter<S> {
             if !pending.row.entry.is_file() {
                 return planner.add(pending);
             }
-            // Hard links of any size become copies then, and separate files must look the same.
+            // A reproducible archive stores hard links of any size as duplicates, and equal files must look the same.
             let smallest = if options.reproducible.is_some() { 0 } else { MIN_DUPLICATE };
             pending.row.is_hollow = is_hollow && options.reproducible.is_none();
             planner.add_stream(
@@ -100,7 +101,7 @@ impl<S: ContentSource> EntryWriter<S> {
         })
     }
 
-    /// Adds a further name for what is at `target`. False if there is nothing, or only a directory.
+    /// Adds a hard link to the entry at `target`. Returns false if there is none, or if it is a directory.
     pub fn add_link(&mut self, entry: Entry, target: &Path) -> Result<bool> {
         let target = stored_name(target);
         let Some(&(label, text_size)) = self.known.names.get(&NameHash::of(&target)) else { return Ok(false) };
@@ -126,7 +127,7 @@ impl<S: ContentSource> EntryWriter<S> {
     }
 }
 
-/// The entries that later ones may refer to.
+/// The earlier entries that hard links and duplicates may refer to, by path and by content.
 #[derive(Default)]
 struct Known {
     /// By the hash of each path, the label and the text size of its last entry.
@@ -136,7 +137,7 @@ struct Known {
 }
 
 impl Known {
-    /// Makes a small file refer to an earlier one with its content, unless that has lost its name.
+    /// Makes a small file a duplicate of an earlier one with the same content, unless that one has been replaced.
     fn share<S>(&mut self, pending: &mut PendingEntry<S>, name: NameHash, smallest: u64) {
         let Some(content) = pending.content.as_ref().filter(|content| content.len() as u64 >= smallest) else {
             return;
@@ -150,7 +151,7 @@ impl Known {
     }
 }
 
-/// Gives an entry from outside the form that the format demands.
+/// Gives a caller's entry the form that the format demands, or says why it cannot be stored.
 pub(crate) fn storable(mut entry: Entry) -> Result<Entry, Flaw> {
     entry.name = OsString::from_vec(stored_name(entry.path()));
     (entry.size, entry.state, entry.hard_link) = (0, FileState::Whole, None);

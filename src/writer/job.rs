@@ -49,7 +49,7 @@ impl<K: Sink> WriteJob<K> {
     }
 }
 
-/// The end of a job that encodes the blocks and writes the frames.
+/// The end of a writing job that encodes the blocks and writes the frames.
 pub(crate) struct WriteBackEnd<K, S: ContentSource> {
     target: Target<K>,
     pipeline: Pipeline<EncodeWork<S>>,

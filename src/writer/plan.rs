@@ -1,4 +1,4 @@
-//! Deals entries out to blocks. It goes by their order and sizes alone, never by timing.
+//! Assigns entries to blocks. It goes by their order and sizes alone, never by timing, so archives are repeatable.
 
 use std::mem;
 use std::sync::{Arc, Mutex};
@@ -12,6 +12,7 @@ use crate::format::row::{self, Row};
 use crate::pipeline::Feed;
 use crate::sys::threads::locked;
 
+/// Gathers entries into groups, cuts large files into pieces, and submits both as tasks.
 pub(crate) struct BlockPlanner<S> {
     pub feed: Feed<EncodeTask<S>>,
     pub block_size: usize,
@@ -72,7 +73,7 @@ impl<S: ContentSource> BlockPlanner<S> {
         if entries::table_is_full(self.group.entries.len(), self.text_size) { self.end_group() } else { Ok(()) }
     }
 
-    /// Counts text that the next entry will get later.
+    /// Counts text that the next entry will get from its origin, towards the size of its table.
     pub fn reserve_text(&mut self, size: usize) {
         self.text_size += size;
     }
@@ -111,8 +112,8 @@ impl<S: ContentSource> BlockPlanner<S> {
         self.feed.end_file()
     }
 
-    /// Adds a file of the given size, or of any if that is `None`. If it fits in a block, `finish` sees it
-    /// before it is added. `trouble` is asked once the stream is read.
+    /// Adds a file of the given size, or of unknown size if that is `None`. If the file fits in a block, `finish` may
+    /// change it before it is added. `trouble` is called once the stream is read.
     pub fn add_stream<C: SequentialContent + ?Sized>(
         &mut self,
         mut pending: PendingEntry<S>,

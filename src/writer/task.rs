@@ -1,4 +1,4 @@
-//! What goes through the pipeline when an archive is written, and the workers' part in it.
+//! Defines the tasks of a writing job, and the workers' steps on them.
 
 use std::io;
 use std::marker::PhantomData;
@@ -15,8 +15,8 @@ use crate::format::row::Row;
 use crate::pipeline::Work;
 use crate::sys::file::holes;
 
-/// An entry on its way into the archive. Its number is not known until all before it have been read,
-/// so until then it goes by a label, and its row's origin is a label too.
+/// An entry on its way into the archive. Its number is not known until all entries before it have been read, since any
+/// of them may be left out. Until then a label identifies it, and its row's origin is a label too.
 pub(crate) struct PendingEntry<S> {
     pub row: Row,
     pub label: u64,
@@ -24,9 +24,9 @@ pub(crate) struct PendingEntry<S> {
     pub source: Option<S>,
     /// Its content, if that has been read already.
     pub content: Option<Vec<u8>>,
-    /// The hash that its duplicates were found to have. This is cleared if it turns out to hold something else.
+    /// The hash that its duplicates were found to have. This is cleared if the stored content has another hash.
     pub expected: Option<Box<Hash>>,
-    /// Its source has changed since the walk, so it must be planned again.
+    /// Whether its source has changed since the walk, so that it must be planned again.
     pub is_stale: bool,
 }
 
@@ -57,7 +57,7 @@ impl<S> Default for Group<S> {
 
 /// A block of the open file.
 pub(crate) struct Piece {
-    /// Where to read it, unless it is in the slot already.
+    /// The file to read the piece from, unless the piece is in the slot already.
     pub source: Option<Arc<dyn OpenContent>>,
     pub offset: u64,
     pub size: usize,
@@ -69,11 +69,12 @@ pub(crate) struct Piece {
 /// The end of the open file.
 pub(crate) struct FileEnd {
     pub size: u64,
-    /// This is checked for changes once all its pieces are read.
+    /// The file, which is checked for changes once all its pieces are read.
     pub source: Option<Arc<dyn OpenContent>>,
     pub trouble: Option<ReadTrouble>,
 }
 
+/// The part of the archive that a task carries.
 pub(crate) enum EncodeStep<S> {
     Group(Box<Group<S>>),
     Piece(Piece),
@@ -86,6 +87,7 @@ pub(crate) struct EncodeTask<S> {
     pub block: Option<(BlockHeader, u32)>,
 }
 
+/// The workers' steps in a writing job: read the content into a block, and checksum its original and its body.
 pub(crate) struct EncodeWork<S>(pub Arc<CreateOptions>, pub PhantomData<fn() -> S>);
 
 impl<S: ContentSource> Work for EncodeWork<S> {
@@ -167,7 +169,7 @@ fn load_piece(piece: &mut Piece, slot: &mut Slot) {
     let room = slot.resize(piece.size);
     if let Some(source) = piece.source.take() {
         let (size, error) = source.read_at(piece.offset, room);
-        // Later pieces may be written already, so this one keeps its place.
+        // Later pieces may be written already, so a short piece is filled up with zeros.
         room[size..].fill(0);
         piece.error = error.or_else(|| (size < piece.size).then(ReadTrouble::shrank));
     }

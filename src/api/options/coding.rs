@@ -1,4 +1,4 @@
-//! What a caller can choose about how and where data is coded.
+//! The options that say how and where data is coded.
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -13,16 +13,16 @@ pub(crate) const BLOCK_SIZES: RangeInclusive<usize> = 4 << 10..=16 << 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// The CPU, joined by each GPU that will repay its start.
+    /// The CPU, joined by each GPU that will save more time than it takes to start.
     #[default]
     Auto,
-    /// The native engine.
+    /// The CPU alone, without OpenCL.
     Cpu,
     /// The best OpenCL GPU.
     Gpu,
     /// The best OpenCL device of any kind.
     OpenCl,
-    /// The OpenCL device at this place in [`devices`](crate::devices).
+    /// The OpenCL device with this index in [`devices`](crate::devices).
     OpenClNumber(usize),
 }
 
@@ -64,8 +64,8 @@ pub struct EngineOptions {
     pub device: DeviceChoice,
     /// Threads that read, code and write; by default, one for each core.
     pub threads: Option<NonZeroUsize>,
-    /// The most host memory for blocks and the engines' tables; fewer threads are used if need be. By default,
-    /// half of the control group's limit.
+    /// The most host memory for blocks and the encoder's tables; fewer threads are used if need be. By default, half of
+    /// the control group's limit.
     pub memory: Option<u64>,
     /// The most memory to use on each device; by default 4 GiB, or a quarter of the device's if that is less.
     pub device_memory: Option<u64>,
@@ -130,7 +130,7 @@ impl FromStr for Codec {
 pub struct BlockSize(usize);
 
 impl BlockSize {
-    /// Checks the range.
+    /// Fails if `bytes` is out of range.
     pub fn new(bytes: u64) -> Result<Self> {
         let size = usize::try_from(bytes).ok().filter(|size| BLOCK_SIZES.contains(size));
         size.map(Self).ok_or_else(|| Error::Usage("a block size is from 4K to 16M".into()))
@@ -147,7 +147,7 @@ impl BlockSize {
 pub struct Level(u8);
 
 impl Level {
-    /// Checks the range.
+    /// Fails if `level` is out of range.
     pub fn new(level: u8) -> Result<Self> {
         if (1..=9).contains(&level) { Ok(Self(level)) } else { Err(Error::Usage("a level is from 1 to 9".into())) }
     }
@@ -172,7 +172,7 @@ impl FromStr for Level {
     }
 }
 
-/// All that decides how data is compressed.
+/// The options that decide how data is compressed.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Compression {
@@ -180,6 +180,6 @@ pub struct Compression {
     pub codec: Codec,
     /// How hard to look for matches.
     pub level: Level,
-    /// The block size, if not the level's.
+    /// The block size; by default, the level decides it.
     pub block_size: Option<BlockSize>,
 }

@@ -1,4 +1,4 @@
-//! What a caller can choose. Start from `default()` and set the fields that matter.
+//! The options of each job. Start from `default()` and set the fields that matter.
 
 mod coding;
 
@@ -9,7 +9,7 @@ use super::Control;
 pub(crate) use coding::BLOCK_SIZES;
 pub use coding::{BlockSize, Codec, Compression, DeviceChoice, EngineOptions, Level};
 
-/// Which sources the given paths stand for.
+/// The options that decide which files are found under the given paths.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct WalkOptions {
@@ -42,7 +42,7 @@ pub struct CreateOptions {
     pub engine: EngineOptions,
     /// How blocks are compressed.
     pub compression: Compression,
-    /// Which sources the paths stand for.
+    /// Which files are found under the given paths.
     pub walk: WalkOptions,
     /// Makes [`create`](crate::create) store standard input too, last, as a file of this name.
     pub stdin_name: Option<PathBuf>,
@@ -54,7 +54,7 @@ pub struct CreateOptions {
     pub verify: bool,
     /// Reads sources without mapping them.
     pub no_mmap: bool,
-    /// Stores equal files each time.
+    /// Stores the content of each duplicate again, instead of a reference to its origin.
     pub no_dedup: bool,
     /// Drops owners, attributes and link identity, makes modes 644 or 755, and clamps times to this
     /// many seconds since 1970.
@@ -75,9 +75,9 @@ pub struct ReadOptions {
     /// The entries to handle, each with its subtree; all of them if this is empty. A selector is a
     /// path or, if no entry has that path, a glob in which `*` stops at `/`.
     pub selectors: Vec<PathBuf>,
-    /// Passes over the paths that match these lines in gitignore syntax.
+    /// Leaves out the paths that match these lines in gitignore syntax.
     pub exclude: Vec<String>,
-    /// Where the reader of a stream keeps data that may be needed again; by default, the system's place.
+    /// Where the reader of a stream keeps data that may be needed again; by default, the system's temporary directory.
     pub temp_dir: Option<PathBuf>,
     /// Watches and stops the job.
     pub control: Control,
@@ -92,7 +92,7 @@ pub enum Existing {
     Report,
     /// Keeps the file silently.
     Skip,
-    /// Replaces the file once its successor is whole.
+    /// Replaces the file once the new one is completely written.
     Overwrite,
 }
 
@@ -110,9 +110,9 @@ pub struct ExtractOptions {
     pub numeric_owner: bool,
     /// Also writes damaged and incomplete files, under a marked name and with zeros in the gaps.
     pub keep_damaged: bool,
-    /// Stops before the output adds up to more than this. Directories, links and attributes count beyond an allowance.
+    /// Stops before the output exceeds this size. Directories, links and attributes count only beyond an allowance.
     pub max_size: Option<u64>,
-    /// Drops this many leading parts of each path, and the entries that have no more.
+    /// Drops this many leading parts of each path, and leaves out an entry if no part remains.
     pub strip_components: usize,
     /// Returns only when all that was written is on the disk.
     pub sync: bool,

@@ -1,4 +1,4 @@
-//! An opened device: its context and the built kernels, shared by all its lanes.
+//! Opens a device, and builds its kernels when they are first needed.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -14,13 +14,16 @@ use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind, get_or_try};
 use crate::sys::thread_pool::ThreadPool;
 use crate::sys::threads::locked;
 
+/// The memory that a job may use on a device, unless the options set a limit.
 const USUAL_BUDGET: u64 = 4 << 30;
-/// Encoding takes up to this many times the data's size in all, and `SIZES_IN_ONE_BUFFER` times in its largest buffer.
+/// Encoding needs device memory of up to this many times the data's size, and `SIZES_IN_ONE_BUFFER` times in its
+/// largest buffer.
 const SIZES_IN_ALL: u64 = 16;
 const SIZES_IN_ONE_BUFFER: u64 = 5;
-/// The kernels count in 32 bits.
+/// A batch holds at most this many bytes, because the kernels count in 32 bits.
 const MAX_BATCH: u64 = 1 << 30;
 
+/// An opened device: its context and its built kernels, shared by all its lanes.
 pub(crate) struct Device {
     info: &'static DeviceInfo,
     context: Context,
@@ -30,13 +33,13 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    /// `None` if the probe finds a defect.
+    /// Opens the device and probes it. Returns `None` if the probe finds a defect.
     pub fn open_if_sound(info: &'static DeviceInfo) -> Result<Option<Arc<Self>>> {
         let device = Self::open_with(info, None)?;
         Ok(probe::passes(&device)?.then_some(device))
     }
 
-    /// `test_limit` is that of `KernelProgram::build`.
+    /// Opens the device without probing it. `test_limit` is passed to `KernelProgram::build`.
     pub fn open_with(info: &'static DeviceInfo, test_limit: Option<usize>) -> Result<Arc<Self>> {
         let (platform, id) = info.handles;
         let properties = ContextProperties::new().platform(platform);
@@ -54,7 +57,7 @@ impl Device {
             as usize
     }
 
-    /// With no `budget` of the caller's, most of the device's memory is left to other programs.
+    /// The memory that a job may use on the device. Without a `budget`, most of it is left to other programs.
     pub fn limits(&self, budget: Option<u64>) -> DeviceLimits {
         let bytes = budget.map_or(USUAL_BUDGET.min(self.info.memory / 4), |budget| budget.min(self.info.memory));
         DeviceLimits { bytes, max_batch: self.max_batch() }

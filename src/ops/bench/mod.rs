@@ -1,4 +1,4 @@
-//! Measures the engines on data in memory, with no disk involved.
+//! Measures the CPU or a device on data in memory, with no disk involved.
 
 mod host_to_host;
 mod resident;
@@ -13,9 +13,10 @@ use crate::opencl::DeviceLimits;
 use crate::pipeline::JobResources;
 use crate::sys::memory::address_space::AddressSpace;
 
-/// Timed runs, after one that warms up.
+/// This many runs are timed, after one that warms up.
 const RUNS: usize = 7;
-/// A measurement holds the bodies and the decoded data, and its engines may take as much address space again.
+/// A measurement needs this many times the data's size in address space: for the bodies, for the decoded data, and as
+/// much again for coding.
 const HOST_COPIES: u64 = 4;
 
 /// Rates in bytes of original data a second, each the median of several runs.
@@ -82,7 +83,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     })
 }
 
-/// An encoded block, in room enough for its original.
+/// An encoded block, in a buffer that is large enough for its original.
 struct EncodedBlock {
     coding: Coding,
     room: Vec<u8>,
@@ -101,7 +102,7 @@ impl EncodedBlock {
         &self.room[..self.size]
     }
 
-    /// Records an engine's answer.
+    /// Records the result of encoding, where `None` means that the block is stored.
     fn settle(&mut self, encoded: Option<(Coding, usize)>) {
         (self.coding, self.size) = encoded.unwrap_or((Coding::STORED, self.original_size));
     }
@@ -111,7 +112,7 @@ impl EncodedBlock {
     }
 }
 
-/// Room for a decoded block in which every byte is wrong, so that one left unwritten shows.
+/// Makes a buffer for a decoded block in which every byte is wrong, so that a byte left unwritten shows.
 fn inverted(original: &[u8]) -> Vec<u8> {
     original.iter().map(|byte| !byte).chain([0; SLACK]).collect()
 }

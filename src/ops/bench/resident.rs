@@ -66,7 +66,7 @@ pub(super) fn on_device(
     let places = lane.arrange(originals.iter().map(|original| original.len()))?;
     let mut bodies: Vec<EncodedBlock> = originals.iter().map(|original| EncodedBlock::for_original(original)).collect();
     places.iter().zip(originals).try_for_each(|(&place, original)| lane.upload(Side::Original, place, original))?;
-    // The plans of these codecs take no work, so more threads would only add their waking.
+    // The plans of these codecs take no work, so waking more threads would only add time.
     let planners =
         if matches!(compression.codec, Codec::Store | Codec::Huffman | Codec::Symbols) { 1 } else { threads };
     let plan = |engine: &mut CpuEngine, number: usize| (places[number], engine.plan(compression, originals[number]));

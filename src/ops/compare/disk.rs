@@ -1,4 +1,4 @@
-//! Holds one entry against the file that it stands for.
+//! Compares one entry with the file on the disk that it stands for.
 
 use std::collections::HashMap;
 use std::io;
@@ -19,6 +19,7 @@ use crate::tree::scan::source_file::SourceFile;
 
 const READ_SIZE: u64 = 1 << 20;
 
+/// Compares entries with files, and remembers what it needs for their hard links.
 pub(crate) struct DiskComparer {
     header: Header,
     pub opener: FolderOpener,
@@ -26,7 +27,7 @@ pub(crate) struct DiskComparer {
     inode_numbers: InodeNumbers,
     /// For each compared entry that hard links may refer to, its file on the disk.
     first_names: HashMap<NameHash, FileId>,
-    /// Whether a file with several names holds some of the archive's data, so that it is read only once.
+    /// Whether a file with several names matches a range of the archive's data. This saves reading it for each name.
     verdicts: HashMap<(Status, Range<u64>), bool>,
     buffer: Vec<u8>,
 }
@@ -37,7 +38,7 @@ impl DiskComparer {
         Self { header, opener, accounts, inode_numbers, first_names, verdicts, buffer }
     }
 
-    /// `member` is the current one of `entries`, and `item` has its attributes.
+    /// Compares `member`, the current entry of `entries`, with `item`, whose attributes must have been read.
     pub fn compare(&mut self, entries: &mut Entries, member: &Member, item: &Item) -> Result<Option<DifferenceKind>> {
         let (entry, mut found) = (member.entry(), item.to_entry(&mut self.accounts));
         if item.is_socket() || std::mem::discriminant(&found.kind) != std::mem::discriminant(&entry.kind) {
@@ -67,8 +68,8 @@ impl DiskComparer {
         Ok((!parts.is_empty()).then_some(DifferenceKind::Differs { parts }))
     }
 
-    /// Only an archive of a tar or of streams may repeat names. Its times are often whole seconds, or went through a
-    /// floating-point number.
+    /// Compares times, loosely if the archive may repeat names. Such an archive was made from a tar or from streams,
+    /// whose times are often whole seconds, or went through a floating-point number.
     fn is_same_time(&self, stored: Timestamp, found: Timestamp) -> bool {
         let tolerance = match stored.nanoseconds {
             _ if !self.header.has(Header::NAMES_MAY_REPEAT) => 0,
@@ -107,7 +108,7 @@ impl DiskComparer {
         Ok(verdict)
     }
 
-    /// Bytes that the archive has lost count as the same here, since the ledger reports them.
+    /// Bytes that the archive has lost count as the same here, since the damage log reports them.
     fn read_and_compare(&mut self, entries: &mut Entries, item: &Item) -> Result<io::Result<bool>> {
         let file = match SourceFile::open_afresh(&mut self.opener, item, false) {
             Ok(file) => file,

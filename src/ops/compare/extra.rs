@@ -25,6 +25,7 @@ enum Scope {
     Whole,
 }
 
+/// The state of the search for files that only the disk has.
 pub(super) struct ExtraFiles<'a> {
     root: &'a Path,
     source: &'a FrameReader<'a>,
@@ -91,7 +92,7 @@ impl<'a> ExtraFiles<'a> {
         Ok(())
     }
 
-    /// `names` are those of the compared entries.
+    /// Reports the files that the archive lacks. `names` are the paths of the compared entries.
     pub fn search(&mut self, names: &HashSet<NameHash>, differs: &mut dyn FnMut(Difference)) -> Result<()> {
         // A directory sorts after its parent, so none is searched twice.
         while let Some((name, scope)) = self.pending.pop_first() {

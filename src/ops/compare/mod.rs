@@ -1,4 +1,4 @@
-//! Compares an archive with the disk: the check before the originals are deleted.
+//! Compares an archive with the disk, as a check before the files are deleted.
 
 pub(crate) mod disk;
 mod extra;
@@ -38,18 +38,18 @@ pub struct Difference {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum DifferenceKind {
-    /// Only the archive has it.
+    /// Only the archive has the path.
     Missing,
-    /// Only the disk has it, in a directory that is archived or selected.
+    /// Only the disk has the path, in a directory that is archived or selected.
     NotArchived,
-    /// Both have it, but not alike.
+    /// Both have the path, but the entry and the file differ.
     #[non_exhaustive]
     Differs {
         /// Some of `type`, `content`, `target`, `hard link`, `mode`, `owner`, `time` and `attributes`. Later releases
         /// may compare more.
         parts: Vec<&'static str>,
     },
-    /// It cannot be read from the disk.
+    /// The file cannot be read from the disk.
     #[non_exhaustive]
     Unreadable {
         /// The system's reason.
@@ -165,7 +165,7 @@ impl<'a> Comparison<'a> {
     fn compare(&mut self, entries: &mut Entries, member: &Member) -> Result<Option<DifferenceKind>> {
         let entry = member.entry();
         self.names.insert(NameHash::of(entry.name_bytes()));
-        // To `rm -r`, `link/` means all that is behind the link.
+        // `rm -r link/` would delete all that is behind the link, which the archive does not have.
         if entry.link_target().is_some() && self.with_slash.names(entry.name_bytes()) {
             let reason = "the archive has only the symbolic link, and nothing that it leads to";
             (entries.decoded.damage_log.notify)(Notice::new(entry.path().join(""), NoticeKind::Skipped(reason)));
@@ -187,7 +187,8 @@ impl<'a> Comparison<'a> {
         item.read_attributes(&mut self.disk.opener).map(|()| item)
     }
 
-    /// A directory that was given as `link/` is stored under the link's name. One that a walk found never is.
+    /// Whether a directory entry may be a symbolic link on the disk. A directory that was given as `link/` is stored
+    /// under the link's name, but one that a walk found never is.
     fn may_be_behind_link(&self, entry: &Entry, parent: &[u8]) -> bool {
         let has_archived_parent = || match parent {
             [] => self.header.has(Header::HOLDS_ITS_ROOT),
@@ -197,7 +198,7 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// Whether a selector such as `../p` or `/p` is the path of another file than its stored path is.
+/// Whether a selector such as `../p` or `/p` names a different file from the one at its stored path.
 fn lies_elsewhere(selector: &Path) -> bool {
     let is_shortened = selector.components().any(|part| matches!(part, Component::RootDir | Component::ParentDir));
     let compared = || KnownFile::at(as_path(&stored_name(selector)));

@@ -64,7 +64,7 @@ impl Engine {
     }
 }
 
-/// Only `create` can prove that an archive holds its sources.
+/// Fails if the options ask to remove sources, since only `create` can prove that an archive holds them.
 pub(crate) fn refuse_removal(options: &CreateOptions) -> Result<()> {
     if options.remove_sources {
         return Err(Error::Usage("only an archive of paths has sources to remove".into()));
@@ -73,7 +73,7 @@ pub(crate) fn refuse_removal(options: &CreateOptions) -> Result<()> {
 }
 
 impl Builder<'_> {
-    /// `traits` are bits of the header.
+    /// Returns the builder, and the back end that must run on another thread. `traits` are bits of the header.
     pub(super) fn start<K: Sink>(job: WriteJob<K>, traits: u32) -> Result<(Self, WriteBackEnd<K, Item>)> {
         let exclusions = job.target.exclusions.clone();
         let (entries, back_end) = job.split(traits)?;

@@ -1,4 +1,4 @@
-//! Writes archives: walk the sources, plan the blocks, have them encoded, and write the frames.
+//! Writes archives: walks the sources, plans the blocks, has them encoded, and writes the frames.
 
 pub(super) mod builder;
 mod writer;
@@ -73,7 +73,7 @@ impl Engine {
     }
 }
 
-/// `on_sources` is shown the sources before any is stored.
+/// Writes an archive of `paths`. `on_sources` sees the sources before any is stored.
 fn write_paths(
     engine: &Engine,
     output: Output,

@@ -1,4 +1,4 @@
-//! An archive being written, as a value that a program keeps and adds to.
+//! Offers an archive that is being written as a value, which a program keeps and adds to.
 
 use std::fmt;
 use std::io::{Read, Write};
@@ -40,13 +40,13 @@ use crate::writer::job::WriteJob;
 /// ```
 #[must_use = "an archive that is not finished is abandoned"]
 pub struct Writer<T> {
-    /// `None` once the background has been waited for.
+    /// The builder and the background thread; `None` once that thread has been joined.
     running: Option<(Builder<'static>, TaskHandle<Result<Finished<T>>>)>,
-    /// This keeps the threads until the background has ended.
+    /// The engine keeps the threads alive until the background thread has ended.
     engine: Engine,
 }
 
-/// What a [`Writer`] leaves.
+/// The result of [`Writer::finish`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Finished<T> {
@@ -137,7 +137,7 @@ impl<T> Writer<T> {
 
     fn step(&mut self, add: impl FnOnce(&mut Builder) -> Result<()>) -> Result<()> {
         match add(&mut self.running.as_mut().ok_or_else(earlier_failure)?.0) {
-            // The builder sees only that the pipeline has stopped. The background knows why.
+            // The builder sees only that the pipeline has stopped. The background thread returns the cause.
             Err(Error::Cancelled) => self.end(Err(Error::Cancelled)).map(drop),
             other => other,
         }
@@ -153,7 +153,7 @@ impl<T> Writer<T> {
 impl<T> Drop for Writer<T> {
     fn drop(&mut self) {
         if let Some((builder, background)) = self.running.take() {
-            // This cancels the job. The wait makes sure that an unfinished file is gone.
+            // Dropping the builder cancels the job. The wait makes sure that an unfinished file is gone.
             drop(builder);
             background.discard();
         }

@@ -1,4 +1,4 @@
-//! The collector's part in an extraction: all that had to wait, damaged files, and every report.
+//! The collector of an extraction restores the entries that had to wait, salvages damaged files, and gives all notices.
 
 use std::collections::HashSet;
 use std::io;
@@ -30,10 +30,10 @@ pub(super) struct ExtractCollector<'a, 'b, 'c> {
     extraction: &'a Extraction<'b>,
     decoded: &'a mut Decoded<'c, RecordSteps>,
     restorer: Restorer<'b>,
-    /// Stored paths that hold nothing of this job's, so a later entry may not simply replace what is there.
+    /// The stored paths at which this job has written nothing, so a later entry may not simply replace what is there.
     unwritten: HashSet<NameHash>,
     replaced: ReplacedFiles,
-    /// The highest so far. Entries that only the index could name come after their turn.
+    /// The highest entry number so far. Entries that only the index could name come after their turn.
     last_number: u64,
 }
 
@@ -78,12 +78,13 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
         EntryPath { path: self.extraction.path(member), supersedes, has_namesake: history.has_namesake }
     }
 
-    /// Takes the member's name away from the file that has it, so that no link or copy is made from its successor.
+    /// Forgets the member's name for the file that had it, so that no link or duplicate is made from the wrong file. If
+    /// a stream may still need that file's content, the content is saved first.
     fn displace(&mut self, member: &Member, history: &NameHistory) -> Result<()> {
         let Some(original) = &history.displaces else { return Ok(()) };
         let (files, name) = (&self.extraction.written, StoredName::of(member.entry()));
         let Some(written) = locked(files).get(original) else { return Ok(()) };
-        // A name that was not written may yet be linked to.
+        // A later entry may refer to the file through a name that this job did not write.
         let may_be_needed =
             self.decoded.source.is_stream() && (self.extraction.is_partial || !self.unwritten.is_empty());
         if may_be_needed
@@ -128,7 +129,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
         Ok(())
     }
 
-    /// `None` if the member is not whole.
+    /// Restores a member that the workers have left. Returns `None` if the member is not whole.
     fn restore(
         &mut self,
         member: &Member,
@@ -154,8 +155,8 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
         Ok(None)
     }
 
-    /// Writes a file from blocks that are decoded again, or from `block` if it is the file's own.
-    /// Unless it `is_salvage`, it gives `None` on finding that some are lost.
+    /// Writes a file from blocks that are decoded again, or from `block` if that holds the file's own data. If any are
+    /// lost it returns `None`, unless `is_salvage` is set.
     fn assemble(
         &mut self,
         member: &Member,
@@ -203,7 +204,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
             *failure = failure.take().map(|failure| unless_fatal(&open.member, failure)).transpose()?;
             is_written = failure.is_none();
         }
-        // If the file turns out to be damaged, its copies are salvaged from its blocks.
+        // If the file turns out to be damaged, its duplicates are salvaged from its blocks.
         if is_shared && (!is_written || self.extraction.options.keep_damaged) {
             self.decoded.keep_block()
         } else {
@@ -245,7 +246,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
     fn conclude(&mut self, member: &Member, entry_path: EntryPath, outcome: Option<Restored>) -> Result<()> {
         let name = || NameHash::of(member.entry().name_bytes());
         match outcome {
-            // An older version must not pass for the one that is lost.
+            // The older version is removed, so that it does not pass for the one that is lost.
             None if entry_path.supersedes && member.number >= self.last_number => {
                 self.restorer.withdraw(entry_path);
                 self.unwritten.insert(name());
@@ -268,7 +269,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
     }
 }
 
-/// Some failures would only recur for every later file, so they end the job.
+/// Turns a failure that would recur for every later file, such as a full disk, into an error that ends the job.
 fn unless_fatal(member: &Member, failure: NoticeKind) -> Result<NoticeKind> {
     let NoticeKind::WriteFailed(source) = failure else { return Ok(failure) };
     match Errno::from_io_error(&source) {

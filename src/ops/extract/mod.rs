@@ -1,8 +1,8 @@
 //! Restores an archive's entries. Directories and links are made in the archive's order, files on
 //! many threads once their block has passed its checks, and the metadata of directories last.
 //!
-//! Whatever depends on an earlier entry is left to the collector, which comes to it when all before it
-//! is done. `names::Wait` says what a repeated name holds up.
+//! Whatever depends on an earlier entry is left to the collector, which comes to it when all earlier entries are done.
+//! `names::Wait` says what a repeated name holds up.
 
 mod collect;
 mod names;

@@ -1,4 +1,4 @@
-//! Where entries go, and whether an earlier one went there too.
+//! Works out where each entry goes, and whether an earlier one went there too.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ pub(super) fn strip(name: &[u8], parts: usize) -> Option<&[u8]> {
     name.splitn(parts.saturating_add(1), |&byte| byte == b'/').nth(parts)
 }
 
-/// What must be done before an entry is restored, from least to most.
+/// How long an entry must wait before it is restored, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wait {
     /// Any thread may restore the entry, at any time.
@@ -29,15 +29,15 @@ pub(super) enum Wait {
 pub(super) struct NameHistory {
     /// How far the entry must wait for earlier ones.
     pub wait: Wait,
-    /// An earlier entry had the same stored path.
+    /// Whether an earlier entry had the same stored path.
     pub repeats: bool,
-    /// An earlier entry's path differs from this one only in case.
+    /// Whether an earlier entry's path differs from this one only in case.
     pub has_namesake: bool,
     /// The file that loses this path to the entry, if other entries may refer to it.
     pub displaces: Option<Arc<Original>>,
 }
 
-/// What has gone to one path.
+/// What earlier entries have put at one path of the destination.
 struct Taken {
     /// The number of the prefix that was stripped from the first entry to go there.
     prefix: u32,
@@ -46,14 +46,14 @@ struct Taken {
     inode: Option<Arc<Original>>,
 }
 
+/// The paths in the destination that entries have taken so far.
 pub(super) struct TakenNames {
-    /// By the path in the destination.
     taken: HashMap<NameHash, Taken>,
     /// The paths with the case of their last part folded; kept only where the destination needs it.
     folded: Option<HashSet<NameHash>>,
     /// Gives each stripped prefix a number.
     prefixes: HashMap<NameHash, u32>,
-    /// The files that have lost a name to a later entry. A worker must not link to them or copy them by that name.
+    /// The files that have lost a name to a later entry. A worker must not link to them or copy from them by that name.
     displaced: HashSet<Inode>,
     has_namesakes: bool,
 }
@@ -74,7 +74,7 @@ impl TakenNames {
         if prefix.is_empty() { 0 } else { *self.prefixes.entry(NameHash::of(prefix)).or_insert(next) }
     }
 
-    /// A large file's inode is known only once it is closed.
+    /// Records a large file's inode, which is known only once the file is closed.
     pub fn close(&mut self, member: &Member, path: &[u8]) {
         let prefix = self.prefix_of(member.entry(), path);
         if let Some(taken) = self.taken.get_mut(&NameHash::of(path)).filter(|taken| taken.prefix == prefix) {

@@ -13,6 +13,7 @@ use crate::tree::restore::destination::Restored;
 use crate::tree::restore::open_parent::EntryPath;
 use crate::tree::restore::{LargeFile, Location, Restorer};
 
+/// Restores members, and records in `Extraction::written` where the shared ones are.
 pub(super) struct Placer<'a, 'b> {
     pub extraction: &'a Extraction<'b>,
     pub restorer: &'a mut Restorer<'b>,
@@ -21,7 +22,7 @@ pub(super) struct Placer<'a, 'b> {
 /// A file that is being put together from extents.
 pub(super) struct Assembly {
     content: AssemblyContent,
-    /// Kept only if it may be referred to.
+    /// The extents so far. They are kept only if later entries may refer to the file.
     extents: Option<Vec<Extent>>,
 }
 
@@ -31,7 +32,7 @@ enum AssemblyContent {
 }
 
 impl Assembly {
-    /// The bytes lie within the file.
+    /// Adds the bytes at `offset`, which must lie within the file.
     pub fn add(&mut self, offset: u64, bytes: &[u8]) -> Restored {
         self.extents.iter_mut().for_each(|extents| extents.push(Extent::of(offset, bytes)));
         match &mut self.content {
@@ -54,8 +55,8 @@ impl Placer<'_, '_> {
         Ok(())
     }
 
-    /// `None` if the member needs more than its record's block and the files written so far. Unless this is
-    /// its turn, it also waits for a first name that may yet come.
+    /// Restores a member from its record's block or the files written so far, or returns `None` if it needs more.
+    /// Before its turn, a hard link also gives `None` if its origin is not written yet.
     pub fn with_what_is_at_hand(
         &mut self,
         member: &Member,
@@ -103,7 +104,7 @@ impl Placer<'_, '_> {
         Ok(false)
     }
 
-    /// Returns a file with the original's bytes, and where they start there.
+    /// Returns a file with the origin's bytes, and where they start in it.
     pub fn reopen(&mut self, original: &Original, written: &Written) -> Option<(Arc<File>, u64)> {
         let mut tried = None;
         while let Some((name, location)) = self.name_after(original, tried) {
@@ -115,7 +116,7 @@ impl Placer<'_, '_> {
         written.saved.as_deref().cloned()
     }
 
-    /// `None` if the holder's file is not there, or no longer has the bytes that were written to it.
+    /// Copies a duplicate from the file that was written for `holder`. Returns `None` if that is gone or has changed.
     fn copy(&mut self, member: &Member, entry_path: EntryPath, holder: &Original) -> Restored<Option<()>> {
         let Some(written) = locked(&self.extraction.written).get(holder) else { return Ok(None) };
         let Some((file, start)) = self.reopen(holder, &written) else { return Ok(None) };
@@ -151,7 +152,7 @@ impl Placer<'_, '_> {
         Ok(())
     }
 
-    /// Notes where the member is, for its further names and its copies.
+    /// Notes where the member was written, for its hard links and duplicates.
     pub fn remember(&mut self, member: &Member, entry_path: EntryPath, extents: impl FnOnce() -> Arc<[Extent]>) {
         let Some(inode) = &member.inode else { return };
         let Some(location) = self.restorer.locate(entry_path.path) else { return };

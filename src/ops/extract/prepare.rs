@@ -1,4 +1,4 @@
-//! The producer's and the workers' parts in an extraction.
+//! Holds the producer's and the workers' steps in an extraction.
 
 use std::mem;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -25,7 +25,7 @@ pub(super) struct Extraction<'a> {
     pub destination: &'a Destination,
     pub options: &'a ExtractOptions,
     pub block_size: usize,
-    /// Some entries are not written, whatever becomes of the rest.
+    /// Whether the options leave some entries out.
     pub is_partial: bool,
     pub written: Mutex<WrittenFiles>,
 }
@@ -36,26 +36,27 @@ pub(super) struct Preparer<'a> {
     pub names: TakenNames,
     pub quota: Quota,
     pub has_stopped: bool,
-    /// The last record was a barrier, so directories that `restorer` has open may have been removed.
+    /// Whether the last record was a barrier, so that directories that `restorer` has open may have been removed.
     pub follows_barrier: bool,
     pub open: Option<Arc<LargeExtraction>>,
 }
 
-/// How far a record's entries have come.
+/// How far the restoring of a record's entries has come.
 #[derive(Default)]
 pub(super) struct RecordSteps {
-    /// One for each member of a group.
+    /// One step for each member of a group.
     pub steps: Vec<RestoreStep>,
     pub open: Option<Arc<LargeExtraction>>,
-    /// Only the collector may restore the members of this group.
+    /// Whether only the collector may restore the members of this group.
     pub is_in_order: bool,
-    /// The next record must wait until this one is done.
+    /// Whether the next record must wait until this one is done.
     pub is_barrier: bool,
     pub notices: Vec<Notice>,
-    /// Ends the job once the steps are done.
+    /// An error that ends the job once the steps are done.
     pub stop: Option<Error>,
 }
 
+/// One member's relation to earlier names, and its outcome once it has been restored.
 pub(super) struct RestoreStep {
     pub history: NameHistory,
     pub outcome: Option<Restored>,
@@ -65,12 +66,12 @@ pub(super) struct RestoreStep {
 pub(super) struct LargeExtraction {
     pub member: Member,
     pub history: NameHistory,
-    /// The collector writes its blocks, because a worker could come before the file is begun.
+    /// Whether the collector writes the blocks, because a worker could come before the file is begun.
     pub is_in_order: bool,
-    /// This stays unset if the file could not be begun.
+    /// The file on the disk. It stays unset if the file could not be begun.
     pub file: OnceLock<LargeFile>,
     pub failure: Mutex<Option<NoticeKind>>,
-    /// These are kept only if the file is shared.
+    /// The extents written so far. They are kept only if the file is shared.
     pub extents: Mutex<Vec<Extent>>,
 }
 
@@ -96,7 +97,7 @@ impl LargeExtraction {
 }
 
 impl<'a> Extraction<'a> {
-    /// The member has not been stripped away.
+    /// The member's path in the destination. `strip_components` must have left some of it.
     pub fn path<'m>(&self, member: &'m Member) -> &'m [u8] {
         strip(member.entry().name_bytes(), self.options.strip_components).unwrap_or_default()
     }
@@ -132,7 +133,7 @@ impl<'a> Extraction<'a> {
         })
     }
 
-    /// For every record that is not a group.
+    /// Prepares any record that is not a group.
     fn prepare_large(&self, preparer: &mut Preparer<'a>, record: &mut Record) -> Result<RecordSteps> {
         let mut open = preparer.open.clone();
         let is_barrier = match (record, &open) {

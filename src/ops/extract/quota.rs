@@ -1,4 +1,4 @@
-//! Holds an extraction to its `max_size`.
+//! Keeps an extraction within its `max_size`.
 //!
 //! Files count by their sizes. Everything else that takes room is overhead, which counts only beyond an allowance, so
 //! that an ordinary tree fits a limit that equals the sum of its files.
@@ -13,15 +13,16 @@ use crate::api::{Entry, Error, Result};
 const DIRECTORY_COST: u64 = 4096;
 /// A link, a node or an empty file takes an inode and a name.
 const NAME_COST: u64 = 512;
-/// The file system's own record of an attribute is counted as in the format's limits.
+/// The file system's own record of an attribute counts as this much, as in the format's limits.
 const ATTRIBUTE_COST: u64 = 64;
 
 const BASE_ALLOWANCE: u64 = 2 << 20;
-/// The allowance also has the limit divided by this.
+/// The allowance also grows by the limit divided by this.
 const LIMIT_DIVISOR: u64 = 8;
 /// Each file with content adds this to the allowance, which pays for two directories.
 const ALLOWANCE_PER_FILE: u64 = 2 * DIRECTORY_COST;
 
+/// The room that an extraction has taken so far.
 #[derive(Default)]
 pub(super) struct Quota {
     limit: Option<u64>,
@@ -31,7 +32,7 @@ pub(super) struct Quota {
     allowance: u64,
     /// The directories that are counted, each as a hash of its parent's hash and its name.
     directories: HashSet<u64>,
-    /// Its key is random, so an archive cannot make two directories count as one.
+    /// The hasher's key is random, so an archive cannot make two directories count as one.
     hasher: RandomState,
     last_directory: Vec<u8>,
 }

@@ -1,4 +1,4 @@
-//! Saves the bytes of extracted files that are about to be replaced, since a stream cannot bring them again.
+//! Saves the bytes of extracted files that are about to be replaced, since a stream cannot be read again.
 
 use std::fs::File;
 use std::io;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::reader::records::record::Extent;
 
-/// A temporary file that keeps the content of replaced files, for the links and copies that still need it.
+/// A temporary file that keeps the content of replaced files, for the hard links and duplicates that still need it.
 #[derive(Default)]
 pub(super) struct ReplacedFiles {
     file: Option<Arc<File>>,
@@ -16,7 +16,7 @@ pub(super) struct ReplacedFiles {
 }
 
 impl ReplacedFiles {
-    /// The bytes start at `start` in `from`. Returns where they start now.
+    /// Saves the extents of content that begins at `start` in `from`. Returns the temporary file, and the start there.
     pub fn save(
         &mut self,
         directory: &Path,

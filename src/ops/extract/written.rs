@@ -1,4 +1,4 @@
-//! Remembers where the files that later entries may refer to were written, for their links and copies.
+//! Remembers where shared entries were written, for their hard links and duplicates.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -11,7 +11,7 @@ use crate::reader::records::record::{Extent, Original};
 use crate::tree::restore::Location;
 use crate::tree::restore::fingerprint::Fingerprint;
 
-/// What an original has become in the destination.
+/// The file that was written for a shared entry.
 #[derive(Clone)]
 pub(super) struct Written {
     pub fingerprint: Fingerprint,
@@ -20,7 +20,7 @@ pub(super) struct Written {
     pub saved: Option<Box<(Arc<File>, u64)>>,
 }
 
-/// Stands for an entry's path. Short paths sort first, so that a link is made from the name that is quickest to reach.
+/// Identifies an entry's path. Short paths sort first, so that a link is made from the name that is quickest to reach.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct StoredName {
     length: u16,
@@ -37,7 +37,7 @@ impl StoredName {
     }
 }
 
-/// An original is known by its address, which is its own until the last record has been read.
+/// An origin is identified by its address, which is not reused until the last record has been read.
 type Key = usize;
 
 fn key_of(original: &Original) -> Key {
@@ -50,6 +50,7 @@ struct WrittenFile {
     name: Option<(StoredName, Location)>,
 }
 
+/// The written file of each shared entry, with the names that it has in the destination.
 #[derive(Default)]
 pub(super) struct WrittenFiles {
     files: HashMap<Key, Box<WrittenFile>>,
@@ -57,7 +58,7 @@ pub(super) struct WrittenFiles {
 }
 
 impl WrittenFiles {
-    /// Forgets any earlier file of this original, with its names.
+    /// Records the origin's file, and forgets any earlier one with its names.
     pub fn insert(&mut self, original: &Original, written: Written) {
         if self.files.insert(key_of(original), Box::new(WrittenFile { written, name: None })).is_some() {
             while let Some((name, _)) = self.name_after(original, None) {
@@ -91,7 +92,7 @@ impl WrittenFiles {
         self.further_names.remove(&(key_of(original), name));
     }
 
-    /// Steps through the names of the original's file, so that the caller need not hold a lock while it tries one.
+    /// Steps through the names of the origin's file, so that the caller need not hold a lock while it tries one.
     pub fn name_after(&self, original: &Original, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
         let key = key_of(original);
         let own = self.files.get(&key).and_then(|file| file.name.as_ref()).filter(|(name, _)| Some(*name) > previous);

@@ -12,10 +12,11 @@ use crate::reader::held_text::HeldText;
 use crate::reader::records::Records;
 use crate::reader::records::record::Record;
 
+/// The iterator behind `Archive::entries`.
 pub(super) struct EntryIterator<'a> {
     archive: &'a OpenArchive,
     held_text: Arc<HeldText>,
-    /// `None` after the last record, and after an error.
+    /// The records still to come; `None` after the last one, and after an error.
     records: Option<Records<'a>>,
     ready: Box<dyn Iterator<Item = Entry> + Send>,
 }
@@ -30,7 +31,7 @@ impl<'a> EntryIterator<'a> {
     fn next_record(&self, records: &mut Records) -> Result<Option<Record>> {
         let source = &self.archive.source;
         match records.next()? {
-            // The archive was opened by the trailer's copy of the header, so that damage costs nothing here.
+            // The archive was opened by the trailer's copy of the header, so damage to the header loses no entry.
             Some(Record::Damage(damage)) if Some(damage) != source.header_damage => {
                 Err(Error::Damaged { path: source.name.clone(), damage })
             }
@@ -38,7 +39,7 @@ impl<'a> EntryIterator<'a> {
         }
     }
 
-    /// Where paths may repeat, no entry is known to be the last of its path until all have been seen.
+    /// Reads all records at once. Where paths may repeat, only the end shows which entry of a path is the last.
     fn read_all(&mut self, mut records: Records) -> Result<()> {
         let (mut entries, mut reused) = (FinalEntries::default(), HashSet::new());
         while let Some(mut record) = self.next_record(&mut records)? {

@@ -19,7 +19,7 @@ use crate::reader::records::record::Member;
 pub struct MemberReader<'a> {
     archive: Archive,
     entry: Entry,
-    /// Where its content is in the archive's data.
+    /// The data offsets of the file's content.
     data: Range<u64>,
     /// Whether another entry has the same content.
     is_reused: bool,
@@ -39,7 +39,7 @@ impl MemberReader<'_> {
         Ok(Self { archive, entry, data, is_reused, position: 0, current: None, lifetime: PhantomData })
     }
 
-    /// Its metadata, without [`hard_link`](Entry::hard_link). Check its `state`: what could not be read of an
+    /// The file's metadata, without [`hard_link`](Entry::hard_link). Check its `state`: what could not be read of an
     /// incomplete file reads as zeros.
     pub fn entry(&self) -> &Entry {
         &self.entry
@@ -72,7 +72,7 @@ impl MemberReader<'_> {
         Ok(out.len())
     }
 
-    /// Gives at least all that the block holds of this file.
+    /// Returns decoded data that covers at least the block's part of this file.
     fn fetch(&self, place: BlockPlace) -> Result<CachedData> {
         let OpenArchive { source, catalog, cache, .. } = &*self.archive.0;
         let decode = |engine: &mut _| source.decode_block(place, Some(catalog.index.offset_after(place)), engine);

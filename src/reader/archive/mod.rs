@@ -1,4 +1,4 @@
-//! An archive as a value that answers questions, for as long as a program likes and from any thread.
+//! Offers an open archive as a value that any thread can list and read.
 
 mod entries;
 mod member;
@@ -58,12 +58,13 @@ const DEFAULT_CACHE_SIZE: usize = 128 << 20;
 #[derive(Clone)]
 pub struct Archive(Arc<OpenArchive>);
 
+/// The state that the clones of an `Archive` share.
 struct OpenArchive {
     source: FrameReader<'static>,
     catalog: Catalog,
     cache: BlockCache,
-    /// The data offsets that later entries refer to, once `entries` has seen them all. This corrects an archive that
-    /// was written from a stream, where every file is marked as one that may be referred to.
+    /// The data offsets that later entries refer to, once `entries` has seen them all. These are more exact than the
+    /// rows' marks, since a writer that cannot look ahead marks every file as shared.
     reused: OnceLock<HashSet<u64>>,
 }
 
@@ -154,7 +155,8 @@ impl Archive {
         self.find(path.as_ref())?.map(|member| MemberReader::new(self.clone(), member)).transpose()
     }
 
-    /// Other writers may store a path such as `/a` or `../a`, which must not be mistaken for `a` if both are there.
+    /// Tries the path as given before its stored form. Other writers may store a path such as `/a` or `../a`, which
+    /// must not be mistaken for `a` if both are there.
     fn find(&self, path: &Path) -> Result<Option<Member>> {
         let OpenArchive { source, catalog, .. } = &*self.0;
         let (given, usual) = (path.as_os_str().as_encoded_bytes(), stored_name(path));

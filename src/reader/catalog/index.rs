@@ -1,4 +1,4 @@
-//! The index of an archive whose storage can be read at any offset.
+//! Reads the index of an archive whose storage can be read at any offset.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::reader::records::record::Member;
 pub(crate) const BAD_ORIGIN: Flaw = Flaw("an entry does not match its origin");
 /// A lookup reads up to this much of the index in one call. In a sorted archive it needs only one page.
 const MAX_LOOKUP_READ: u64 = 32 << 20;
-/// A pass over all pages reads this much at a time.
+/// A pass over all pages reads this many bytes at a time.
 const MAX_PASS_READ: u64 = 1 << 20;
 
 /// Where all pages and blocks are. Entry pages are read only when they are asked for.
@@ -32,7 +32,8 @@ pub(crate) struct Index {
 }
 
 impl Index {
-    /// For a job that will follow the index to its end. `None` for a stream, and if any frame of the index is damaged.
+    /// Opens the index and checks all its frames, for a job that will follow it to its end. Returns `None` for a
+    /// stream, and if any frame is damaged.
     pub fn if_sound(source: &FrameReader) -> Result<Option<Self>> {
         if source.is_stream() {
             return Ok(None);
@@ -74,7 +75,7 @@ impl Index {
         Ok(Self { pages: pages.into(), page_frames: trailer.index_offset..starts[0], end, blocks: blocks.into() })
     }
 
-    /// An offset at which the frame of a block has ended.
+    /// An offset at or after the end of the block's frame.
     pub fn offset_after(&self, place: BlockPlace) -> u64 {
         let next = self.blocks.get(self.blocks.partition_point(|block| block.offset <= place.offset));
         next.map_or(self.page_frames.start, |block| block.offset)
@@ -114,7 +115,7 @@ impl Index {
         Ok(self.read_pages(source, numbers, engine).next().transpose()?.map(|(_, members)| members))
     }
 
-    /// The last entry with this path, resolved. This suits a single lookup, since it keeps no page.
+    /// The last entry with this path, with its origin resolved. This suits a single lookup, since it keeps no page.
     pub fn find(&self, source: &FrameReader, path: &[u8]) -> Result<Option<Member>> {
         let engine = &mut CpuEngine::default();
         let candidates = (0..self.pages.len()).rev().filter(|&number| self.pages[number].may_hold(path)).collect();

@@ -10,7 +10,7 @@ use crate::format::row;
 use crate::reader::held_text::HeldText;
 use crate::reader::records::record::{Inode, Member};
 
-/// The last value that was given for each path, in the order in which those were given.
+/// Keeps the last value that was given for each path, in the order in which the kept values were given.
 pub(crate) struct Latest<T> {
     values: Vec<Option<T>>,
     /// Where each path's value is in `values`.
@@ -40,7 +40,7 @@ impl<T> Latest<T> {
     }
 }
 
-/// The entries that an extraction would leave, of an archive in which paths may repeat.
+/// Collects the entries that an extraction would leave, from an archive in which paths may repeat.
 #[derive(Default)]
 pub(crate) struct FinalEntries(Latest<(Entry, Option<Inode>)>);
 
@@ -51,7 +51,7 @@ impl FinalEntries {
         Ok(())
     }
 
-    /// Each hard link names the first of the paths that its file still has.
+    /// Gives the entries in order. Each hard link names the first of the paths that its file still has.
     pub fn finish(self) -> impl Iterator<Item = Entry> {
         let entries = self.0.values.iter().flatten();
         let linked = entries.filter(|(entry, _)| entry.hard_link.is_some()).filter_map(|(_, inode)| *inode);

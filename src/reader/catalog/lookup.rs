@@ -16,11 +16,12 @@ use crate::reader::held_text::HeldText;
 use crate::reader::records::record::Member;
 use crate::sys::threads::locked;
 
+/// The index, with the entry pages that have been read so far.
 pub(crate) struct Catalog {
     pub index: Index,
     held_text: Arc<HeldText>,
     loaded: RwLock<LoadedPages>,
-    /// The thread that reads pages holds this, so that no page is read twice and other lookups go on meanwhile.
+    /// The thread that reads pages holds this lock, so that no page is read twice and other lookups go on meanwhile.
     loader: Mutex<CpuEngine>,
 }
 
@@ -130,7 +131,7 @@ impl Catalog {
     /// The names directly under `directory`, in order, whether or not they have entries of their own.
     pub fn children(&self, source: &FrameReader, directory: &[u8]) -> Result<BTreeSet<Vec<u8>>> {
         let Some(prefix) = prefix_of(directory) else { return Ok(BTreeSet::new()) };
-        // The directory of the index names the child that such a page lies under, so the page need not be read.
+        // If a page's lowest and highest keys lie under one child, they give its name, so the page need not be read.
         let only_child = |page: &EntryPagePlace| {
             let [lowest, highest] = [&page.lowest_key, &page.highest_key].map(|key| {
                 let rest = key.strip_prefix(&*prefix)?;
@@ -152,7 +153,7 @@ impl Catalog {
             start = [&prefix, name, &[1]].concat();
             names.insert(name.to_vec());
         }
-        // No path leads to a child with such a name, and a caller that joined it to its own path would go astray.
+        // Names such as `..` are dropped, since a caller that joined one to its own path would leave its directory.
         names.retain(|name| check_relative(name).is_ok());
         Ok(names)
     }

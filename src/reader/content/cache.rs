@@ -1,4 +1,4 @@
-//! The decoded data that all readers of one archive share, within a fixed number of bytes.
+//! Caches the decoded data that all readers of one archive share, within a fixed number of bytes.
 //!
 //! The cache holds whole blocks. It also holds, apart from them, the content of files that have duplicates or hard
 //! links: those are read again much later, when their blocks have long been evicted.
@@ -14,11 +14,11 @@ use crate::codec::CpuEngine;
 use crate::format::index::BlockPlace;
 use crate::sys::threads::locked;
 
-/// Files that are read again may take one part in this many of the cache.
+/// Files that are read again may take up to the cache's capacity divided by this.
 const REUSED_SHARE: usize = 4;
-/// One such file may take one part in this many, so that it does not evict all others.
+/// One such file may take up to the capacity divided by this, so that it does not evict all others.
 const FILE_SHARE: usize = 16;
-/// What an item costs besides its bytes.
+/// The memory that a cached item takes besides its bytes.
 const ITEM_OVERHEAD: usize = 160;
 
 /// A range of the archive's data, decoded and checked.
@@ -33,7 +33,7 @@ impl CachedData {
         self.data_offset <= data.start && data.end - self.data_offset <= self.bytes.len() as u64
     }
 
-    /// The bytes of `data`, which this must hold.
+    /// The bytes of `data`, for which `holds` must be true.
     pub fn get(&self, data: &Range<u64>) -> &[u8] {
         &self.bytes[(data.start - self.data_offset) as usize..(data.end - self.data_offset) as usize]
     }
@@ -47,9 +47,9 @@ pub(crate) struct BlockCache {
 
 struct CacheState {
     capacity: usize,
-    /// By the offset of the block's frame. The thread that decodes a block holds its lock, and others wait for that.
+    /// The blocks, by the offsets of their frames. The thread that decodes a block holds its lock, so others wait.
     blocks: SizedLru<u64, Arc<Mutex<Option<CachedData>>>>,
-    /// The parts that blocks hold of files that are read again, by their data offsets.
+    /// The files that are read again, in one part for each block, by their data offsets.
     reused: SizedLru<Range<u64>, CachedData>,
 }
 
@@ -73,7 +73,7 @@ impl BlockCache {
         state.evict();
     }
 
-    /// The whole block, which `decode` gives unless it is here. A failure is not remembered.
+    /// Returns the whole block, and calls `decode` only if it is not cached. A failure is not remembered.
     pub fn block(
         &self,
         place: BlockPlace,
@@ -95,7 +95,7 @@ impl BlockCache {
         Ok(cell.insert(CachedData { data_offset: place.data_offset, bytes: Arc::new(original?) }).clone())
     }
 
-    /// Like `block`, for a file that other entries refer to. It gives at least the block's part of the `file`'s data.
+    /// Like `block`, for a file that other entries refer to. The result covers at least the block's part of `file`.
     pub fn reused_part(
         &self,
         place: BlockPlace,

@@ -19,20 +19,22 @@ use crate::storage::FileStorage;
 
 const MAX_CACHED_BYTES: usize = 32 << 20;
 const MAX_CACHED_BLOCKS: usize = 64;
-/// A block that left the cache after a smaller share of it was used, and is needed again, goes to the scratch file.
-/// So decoding costs at most this many times the output, plus twice each block.
+/// A block goes to the scratch file if it is needed again after less than its size divided by this was read from it. So
+/// decoding costs at most this many times the output, plus twice each block.
 const MAX_DECODED_PER_USED: usize = 4;
 
+/// A temporary file of the block frames that the reader of a stream may need again.
 struct Spool {
     file: File,
     frames: FrameReader<'static>,
     offsets: HashSet<u64>,
 }
 
+/// Gives the data of blocks that the pipeline has already passed, for links and duplicates.
 #[derive(Default)]
 pub(crate) struct EarlierBlocks {
     index: Option<Index>,
-    /// Without an index, the blocks so far that may be asked for.
+    /// The blocks so far that may be asked for. This is used only without an index.
     noted: Vec<BlockPlace>,
     temp_dir: Option<PathBuf>,
     spool: Option<Spool>,
@@ -66,7 +68,7 @@ impl EarlierBlocks {
         self.index.as_ref().map_or(&self.noted, |index| &index.blocks)
     }
 
-    /// The frame goes to the offset that it has in the archive, and the rest of the spool stays a hole.
+    /// Copies a frame into the spool, at the offset that it has in the archive. The rest of the spool stays a hole.
     pub fn set_aside(&mut self, source: &FrameReader, offset: u64, frame: &[u8]) -> Result<()> {
         let directory = self.temp_dir.get_or_insert_with(std::env::temp_dir);
         let spool = match &mut self.spool {
@@ -89,7 +91,7 @@ impl EarlierBlocks {
         !source.is_stream() || self.spool.as_ref().is_some_and(|spool| spool.offsets.contains(&place.offset))
     }
 
-    /// The bytes of `data`, which the block holds.
+    /// Returns the bytes of `data`, which must lie in the block at `place`.
     pub fn read(&mut self, source: &FrameReader, place: BlockPlace, data: Range<u64>) -> Result<&[u8]> {
         let part = place.part(&data);
         let age = self.cache.iter().position(|(offset, _)| *offset == place.offset);
@@ -117,7 +119,7 @@ impl EarlierBlocks {
         if used_last_time.is_some_and(|used| used < original.len() / MAX_DECODED_PER_USED)
             && self.add_to_scratch(place, &original).is_err()
         {
-            // Doing without the file costs only time.
+            // The scratch file only saves time, so the job goes on without it.
             (self.scratch, self.bytes_used) = (None, None);
         }
         Ok(original)

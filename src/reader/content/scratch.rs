@@ -1,4 +1,4 @@
-//! A temporary file of decoded blocks, for copies that take small parts from more blocks than a cache can hold.
+//! Keeps decoded blocks in a temporary file, for duplicates that read a little of more blocks than can be cached.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -27,7 +27,7 @@ impl Scratch {
         Ok(())
     }
 
-    /// Reads a part of a block for `bytes`. False if the block is not here, or cannot be read.
+    /// Reads a part of a block, which `bytes` then gives. Returns false if the block is not here, or cannot be read.
     pub fn load(&mut self, frame_offset: u64, part: &Range<usize>) -> bool {
         let Some(start) = self.starts.get(&frame_offset) else { return false };
         self.buffer.resize(part.len(), 0);

@@ -1,4 +1,4 @@
-//! The collector's part in reading.
+//! Takes the decoded records from the pipeline in order, and logs the damage among them.
 
 use std::ops::Range;
 
@@ -12,14 +12,14 @@ use crate::reader::damage_log::DamageLog;
 use crate::reader::held_text::HeldText;
 use crate::reader::records::record::{Block, Record};
 
-/// The jobs in order, with the damage among them entered in the ledger.
+/// The collector's view of a reading job: its tasks in order, its damage log and its earlier blocks.
 pub(crate) struct Decoded<'a, Extra> {
     pub results: Results<'a, DecodeTask<Extra>>,
     pub source: &'a FrameReader<'a>,
     pub held_text: &'a HeldText,
     pub damage_log: DamageLog<'a>,
     pub earlier_blocks: EarlierBlocks,
-    /// The last job's.
+    /// The offset and bytes of the last task's block frame, if `keep_block` may have to spool it.
     pub(super) frame: Option<(u64, Vec<u8>)>,
 }
 
@@ -43,12 +43,12 @@ impl<Extra> Decoded<'_, Extra> {
         Ok(Some(task))
     }
 
-    /// Makes sure that the last job's block can be read again.
+    /// Makes sure that the last task's block can be read again.
     pub fn keep_block(&mut self) -> Result<()> {
         self.frame.take().map_or(Ok(()), |(offset, frame)| self.earlier_blocks.set_aside(self.source, offset, &frame))
     }
 
-    /// Gives `data` from an earlier block. `None` if that is lost, which the ledger then knows.
+    /// Gives `data` from an earlier block. Returns `None` if the block is lost, and logs that.
     pub fn reread(&mut self, place: BlockPlace, data: Range<u64>) -> Result<Option<&[u8]>> {
         if self.damage_log.has_lost(place) {
             self.damage_log.lose(place.data());

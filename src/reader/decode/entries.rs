@@ -26,13 +26,14 @@ pub struct Entries<'a, 'b> {
     pub(crate) keeps_shared: bool,
 }
 
+/// The entry that was returned last, and how far it has been read.
 struct Current {
     member: Member,
-    /// How much of it has been read.
+    /// How many of its bytes have been read.
     offset: u64,
-    /// While it is open, the data offset up to which its pieces have come.
+    /// While the file is open, the data offset up to which its pieces have come.
     reached: Option<u64>,
-    /// Its blocks have gone by, and must be decoded again.
+    /// Whether the pipeline has already passed its blocks, so that they must be decoded again.
     is_reread: bool,
 }
 
@@ -121,7 +122,7 @@ impl Entries<'_, '_> {
         self.current.as_ref().is_some_and(|current| current.reached.is_some())
     }
 
-    /// Passes over the rest of the current entry, says what was amiss with it, and returns it in its final form.
+    /// Passes over the rest of the current entry, reports any trouble with it, and returns it in its final form.
     pub(crate) fn finish(&mut self) -> Result<Option<Member>> {
         while self.is_open() {
             self.pull_piece()?;
@@ -147,7 +148,7 @@ impl Entries<'_, '_> {
         self.current = Some(Current { member, offset: 0, reached: None, is_reread: true });
     }
 
-    /// The parts of a file that blocks hold, if they are all known.
+    /// The ranges of a file that are not holes. All of the file's blocks must be known by now.
     #[cfg(feature = "tar")]
     pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = Range<u64>> {
         let start = member.data_offset;
@@ -233,12 +234,12 @@ impl Read for Entries<'_, '_> {
                 }
             }
         }
-        // The entry stays where it is, so that reading on fails again and never looks like its end.
+        // The position does not advance, so that reading on fails again and never looks like the end of the file.
         Err(self.loss().into())
     }
 }
 
-/// Copies up to `most` bytes of the current entry, and returns how many. `None` if it met bytes that are lost.
+/// Copies up to `most` bytes of the current entry, and returns how many, or `None` if it meets bytes that are lost.
 pub(crate) fn copy(entries: &mut Entries, most: u64, out: &mut dyn Write, name: &Path) -> Result<Option<u64>> {
     let mut left = most;
     while let Some(chunk) = entries.chunk(left.min(16 << 20))? {

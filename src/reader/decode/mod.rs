@@ -27,7 +27,7 @@ use collect::Decoded;
 use produce::Producer;
 use task::{Consumer, DecodeWork};
 
-/// Which blocks a command may ask for a second time.
+/// Which blocks a job may ask for a second time.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rereads {
     Nothing,
@@ -41,9 +41,9 @@ pub(crate) struct ReadJob<'a> {
     pub resources: Arc<JobResources>,
     options: &'a ReadOptions,
     pub selection: Selection,
-    /// If this is set, it guides the job, which then sees only the damage in what it needs.
+    /// The index, if the job follows it instead of scanning. The job then sees only the damage in what it needs.
     pub index: Option<Index>,
-    /// The only entry to read, from the index.
+    /// The only entry to read, if the index has been asked for a single one.
     pub file: Option<Member>,
     /// The part of each large file that is wanted.
     pub window: Range<u64>,
@@ -103,7 +103,7 @@ impl<'a> ReadJob<'a> {
         Ok(())
     }
 
-    /// Fails at the end if there was damage.
+    /// Runs the pipeline, with `collect` on this thread. If there was damage, it fails once the rest is done.
     pub fn run<C: Consumer, T>(
         self,
         (consumer, mut preparer): (&C, C::Preparer),

@@ -1,4 +1,4 @@
-//! The producer's part in reading: selects the members, and decides which blocks are read and decoded.
+//! The producer of a reading job selects the members, and decides which blocks are read and decoded.
 
 use std::ops::Range;
 
@@ -22,11 +22,12 @@ pub(super) struct Producer<'a> {
     pub data_size: u64,
 }
 
+/// What has been decided about the open file.
 #[derive(Clone, Copy)]
 pub(super) struct OpenSelection {
     data_offset: u64,
     is_selected: bool,
-    /// Selected, and not passed over by the consumer.
+    /// Whether the file is selected, and the consumer has not passed it over.
     is_wanted: bool,
     is_shared: bool,
 }
@@ -70,7 +71,7 @@ impl Producer<'_> {
         Ok(())
     }
 
-    /// Returns how many shared files have data in the record's block.
+    /// Applies the selection to a record. Returns how many shared files have data in the record's block.
     fn select(&mut self, record: &mut Record) -> usize {
         let mut shared_files = 0;
         match record {

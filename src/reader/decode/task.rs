@@ -1,4 +1,4 @@
-//! What goes through the pipeline when an archive is read, and the workers' part in it.
+//! Defines the tasks of a reading job, and the workers' steps on them.
 
 use crate::api::{Activity, Damage, Result, survive};
 use crate::codec::{Corrupt, CpuEngine};
@@ -10,15 +10,16 @@ use crate::pipeline::Work;
 use crate::reader::catalog::index::Index;
 use crate::reader::records::record::{Block, Record};
 
-/// What a command does before the collector's turn.
+/// What a job does with each record before the collector gets it.
 pub(crate) trait Consumer: Sync {
+    /// What the consumer attaches to each record, for the workers and the collector.
     type Extra: Send + Default;
     /// The state of the producer's thread.
     type Preparer: Send;
 
     const ACTIVITY: Activity;
 
-    /// Runs in order, and may drop members or deselect the open file.
+    /// Runs on the producer's thread, in the archive's order. It may drop members or deselect the open file.
     fn prepare(&self, _preparer: &mut Self::Preparer, _record: &mut Record) -> Result<Self::Extra> {
         Ok(Self::Extra::default())
     }
@@ -28,11 +29,11 @@ pub(crate) trait Consumer: Sync {
         false
     }
 
-    /// Runs on any thread. `block` is the record's, if that was wanted and has passed its checks.
+    /// Runs on any worker. `block` is the record's decoded block, if that was wanted and has passed its checks.
     fn consume(&self, _record: &Record, _extra: &mut Self::Extra, _block: Option<(BlockPlace, &[u8])>) {}
 }
 
-/// For commands that do everything in order.
+/// The consumer for jobs that leave everything to the collector.
 impl Consumer for () {
     type Extra = ();
     type Preparer = ();
@@ -40,11 +41,11 @@ impl Consumer for () {
     const ACTIVITY: Activity = Activity::Check;
 }
 
-/// A record on its way. Only the selected members are left in a group.
+/// A record in the pipeline. Only the selected members are left in a group.
 pub(crate) struct DecodeTask<Extra> {
     pub record: Record,
     pub extra: Extra,
-    /// How many shared files have data in its block, selected or not.
+    /// How many shared files have data in the record's block, selected or not.
     pub shared_files: usize,
     pub(super) head: Option<BlockHead>,
     pub(super) is_wanted: bool,
@@ -55,12 +56,13 @@ pub(crate) struct DecodeTask<Extra> {
 }
 
 impl<Extra> DecodeTask<Extra> {
-    /// The place of its block, if that is in its slot, decoded and checked.
+    /// The place of the record's block, if the task's slot holds it decoded and checked.
     pub fn decoded(&self) -> Option<BlockPlace> {
         self.record.block().map(|block| block.place).filter(|_| self.is_wanted && self.damage.is_none())
     }
 }
 
+/// The workers' steps in a reading job: read and check a body, then check its original and pass it to the consumer.
 pub(super) struct DecodeWork<'a, C> {
     pub source: &'a FrameReader<'a>,
     pub index: Option<&'a Index>,
@@ -70,7 +72,7 @@ pub(super) struct DecodeWork<'a, C> {
 impl<C: Consumer> DecodeWork<'_, C> {
     fn load_block(&self, task: &mut DecodeTask<C::Extra>, slot: &mut Slot) -> Result<()> {
         let head = match (task.head, task.record.block()) {
-            // The producer has read the body from a stream, in its turn.
+            // A stream must be read in order, so the producer has read the body already.
             (Some(head), _) if self.source.is_stream() => head,
             (Some(head), _) => head.read_body(self.source, slot.resize(head.body_size())).map(|()| head)?,
             (None, Some(&Block { place, .. })) if task.is_wanted => {

@@ -1,4 +1,4 @@
-//! Checks the index against the stream that came before it, in constant memory.
+//! Checks the index against the frames that came before it, in constant memory.
 
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 
@@ -46,7 +46,7 @@ impl Digest {
     }
 }
 
-/// Reads from the index's first frame to the end of the archive.
+/// Checks all from the index's first frame to the end of the archive. `stream` is the digest of the earlier frames.
 pub(super) fn check(
     frames: &mut FrameCursor,
     mut frame: FrameHeader,

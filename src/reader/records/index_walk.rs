@@ -11,11 +11,12 @@ use crate::format::index::{BlockPlace, blocks_holding};
 use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
 
+/// A position in the index, from which records are made in the archive's order.
 pub(super) struct IndexWalk {
     index: Index,
     engine: CpuEngine,
     next_page: usize,
-    /// What is left of the last page read.
+    /// The members of the last page that have not been passed on yet.
     members: VecDeque<Member>,
     /// The open file, and the data for which pieces are still to come.
     open: Option<(Member, Range<u64>)>,
@@ -34,7 +35,7 @@ impl IndexWalk {
         }
     }
 
-    /// Goes on from where a scan has stopped. `None` if the index does not agree about that place.
+    /// Goes on from where a scan has stopped. Returns `None` if the index does not agree about that place.
     pub fn resume(
         source: &FrameReader,
         index: Index,
@@ -59,7 +60,7 @@ impl IndexWalk {
         Ok(Some(walk))
     }
 
-    /// Just one file, and only the pieces for `window`.
+    /// A walk of one file, which gives only the pieces that overlap `window`.
     pub fn of_file(index: Index, file: Member, window: &Range<u64>, out: &mut VecDeque<Record>) -> Self {
         let [start, end] = [window.start, window.end].map(|offset| file.data_offset + offset.min(file.entry().size));
         out.push_back(Record::Open(Box::new(file.clone())));

@@ -1,6 +1,7 @@
-//! An archive's records in order, with each link and copy tied to its origin.
+//! Gives an archive's records in order, with each hard link and duplicate tied to its origin.
 //!
-//! A scan sees all damage, and the index needs the least reading. Each stands in for the other.
+//! The records come from a scan, which sees all damage, or from the index, which needs the least reading. Each stands
+//! in where the other is damaged.
 
 pub(crate) mod index_check;
 mod index_walk;
@@ -26,20 +27,22 @@ enum RecordSource<'a> {
     Index(Box<IndexWalk>),
 }
 
+/// The sequence of an archive's records.
 pub(crate) struct Records<'a> {
     source: &'a FrameReader<'a>,
     held_text: Arc<HeldText>,
     record_source: RecordSource<'a>,
     ready: VecDeque<Record>,
+    /// A record that must wait until the damage that affects it has been passed on.
     held_back: Option<Record>,
-    /// By entry number. A further name of a file maps to its first.
+    /// The shared entries so far, by their numbers. A hard link maps to its file's first name.
     originals: HashMap<u64, Arc<Original>>,
     has_seen_damage: bool,
     has_tried_index: bool,
 }
 
 impl<'a> Records<'a> {
-    /// Without an index, it scans.
+    /// Follows `index`, or scans the frames if there is none.
     pub fn new(source: &'a FrameReader, held_text: &Arc<HeldText>, index: Option<Index>) -> Self {
         let record_source = match index {
             Some(index) => RecordSource::Index(Box::new(IndexWalk::new(index))),
@@ -58,7 +61,7 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// `file` is what `Index::find` gave.
+    /// The records of one file, which `Index::find` has returned.
     pub fn of_file(
         source: &'a FrameReader,
         held_text: &Arc<HeldText>,
@@ -93,7 +96,7 @@ impl<'a> Records<'a> {
                 if is_sound || std::mem::replace(&mut self.has_seen_damage, true) {
                     return Ok(Some(record));
                 }
-                // Damage is always reported ahead of the entries that it costs.
+                // Damage is always reported ahead of the entries that it affects.
                 let offset = if let RecordSource::Scan(scanner) = &self.record_source {
                     scanner.offset()
                 } else {
@@ -135,7 +138,7 @@ impl<'a> Records<'a> {
         Ok(())
     }
 
-    /// False if the member's origin is lost, or never was.
+    /// Ties the member to its origin, and remembers it if it is shared. Returns false if its origin is lost or invalid.
     fn link_to_origin(&mut self, member: &mut Member) -> bool {
         if let Some(origin) = member.row.origin {
             let Some(original) = self.originals.get(&origin.number()).filter(|found| member.inherit(&found.content))
@@ -162,7 +165,8 @@ impl<'a> Records<'a> {
     }
 }
 
-/// The path of a shared entry is kept for its hard links, and a directory's attributes for the end of an extraction.
+/// How much of a member's text a job keeps: a shared entry's path for its hard links, or a directory's attributes for
+/// the end of an extraction.
 fn held_size(member: &Member) -> usize {
     match member.entry() {
         entry if member.row.is_shared => entry.name.len(),

@@ -1,4 +1,4 @@
-//! The parts of an archive, in the form that every command takes them.
+//! Defines the records, which are the form in which every reading job takes an archive.
 
 use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
@@ -11,15 +11,17 @@ use crate::format::index::BlockPlace;
 use crate::format::row::Row;
 use crate::frames::block::BlockHead;
 
+/// One step through an archive.
 pub(crate) enum Record {
     /// Closed entries, and the block that holds their own data, if they have any and it is not lost.
     Group(Vec<Member>, Option<Block>),
     /// A file whose pieces follow. Its size may be 0 until it is closed.
     Open(Box<Member>),
+    /// One block of the open file.
     Piece(Block),
     /// The open file, with its final size and state.
     Closed(Box<Member>),
-    /// Data that no block will bring, though it may not have been a hole. This comes before the files concerned end.
+    /// Data offsets whose blocks are lost, unless they were a hole. This comes before the files concerned are closed.
     Lost(Range<u64>),
     Damage(Damage),
 }
@@ -43,33 +45,35 @@ impl Record {
     }
 }
 
+/// A block that belongs to a record. Its body has not been read.
 #[derive(Clone, Copy)]
 pub(crate) struct Block {
     pub place: BlockPlace,
-    /// `None` if the block is known only from the index. Nothing after it has been read.
+    /// The block's head; `None` if the block is known only from the index.
     pub head: Option<BlockHead>,
 }
 
+/// A row that a reader has placed: it has a number, and the data offset of its content.
 #[derive(Clone)]
 pub(crate) struct Member {
     pub row: Row,
     pub number: u64,
-    /// Where its content starts, be that its own or its origin's.
+    /// The data offset of the content, which is the origin's for a hard link or a duplicate.
     pub data_offset: u64,
     pub uncertainty: Option<Uncertainty>,
     pub is_selected: bool,
-    /// The entry that is its first name, which may be itself. Only if the archive may have another.
+    /// For a hard link or a shared entry, the first name of its file. That may be the member itself.
     pub inode: Option<Arc<Original>>,
-    /// The earlier entry whose data it has.
+    /// The earlier entry that stores this member's data, for a hard link or a duplicate.
     pub holder: Option<Arc<Original>>,
 }
 
 /// Why a file cannot be trusted, whatever became of its blocks.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Uncertainty {
-    /// Its closing is lost.
+    /// The file's closing frame is lost, so it may be longer than it seems.
     End,
-    /// What its content is cannot be told.
+    /// The file's content is unknown, for example because its origin is lost.
     All,
 }
 
@@ -86,7 +90,7 @@ impl Member {
         }
     }
 
-    /// The table has been validated, so its sizes do not overflow.
+    /// The members of a table, the open one last. The table has been validated, so its sizes do not overflow.
     pub fn all_of(table: EntryTable) -> impl Iterator<Item = Self> {
         table.closed.into_iter().chain(table.open).scan(table.start, |position, row| {
             let next = Position { entry: position.entry + 1, data: position.data + row.data_size() };
@@ -107,7 +111,7 @@ impl Member {
         ContentRef { kind: discriminant(kind), size: *size, state: *state, data_offset: self.data_offset }
     }
 
-    /// Takes its origin's content. False if that does not fit it.
+    /// Takes the data offset of the member's origin. Returns false if the two differ in kind, size or state.
     pub fn inherit(&mut self, origin: &ContentRef) -> bool {
         let fits = *origin == ContentRef { data_offset: origin.data_offset, ..self.content() };
         if fits {
@@ -120,13 +124,13 @@ impl Member {
         self.row.data_size() > 0
     }
 
-    /// Its part of the decoded block of its group.
+    /// The member's bytes in `original`, the decoded block of its group.
     pub fn bytes_in<'a>(&self, place: BlockPlace, original: &'a [u8]) -> &'a [u8] {
         &original[place.part(&self.data())]
     }
 }
 
-/// What an origin passes on.
+/// What a hard link or a duplicate has in common with its origin.
 #[derive(PartialEq)]
 pub(crate) struct ContentRef {
     kind: Discriminant<EntryKind>,
@@ -135,21 +139,21 @@ pub(crate) struct ContentRef {
     data_offset: u64,
 }
 
-/// An entry that later ones may refer to.
+/// What a reader remembers of a shared entry, for the hard links and duplicates that may refer to it.
 pub(crate) struct Original {
     pub path: Arc<Path>,
     pub(super) content: ContentRef,
     pub(super) uncertainty: Option<Uncertainty>,
-    /// Set if it is a copy itself.
+    /// The entry that stores the data, if this entry is itself a duplicate.
     pub(super) holder: Option<Arc<Original>>,
 }
 
-/// Stands for the file that some hard links share: the address of its original, which lasts as long as the records.
+/// Identifies the file that some hard links share. It is the address of their `Original`, which `Records` keeps alive.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Inode(usize);
 
 impl Inode {
-    /// `None` if the archive has no other name for it.
+    /// Returns `None` if no other entry can be a name of the member's file.
     pub fn of(member: &Member) -> Option<Self> {
         member.inode.as_ref().map(Self::at)
     }

@@ -1,5 +1,5 @@
-//! Follows an archive's frames from the header to the trailer, and holds them to the grammar.
-//! After damage it finds the next sound frame, and works out from that frame's position what was lost.
+//! Follows an archive's frames from the header to the trailer, and checks that their order is valid. After damage it
+//! finds the next sound frame, and works out from that frame's position what was lost.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -22,10 +22,11 @@ pub(super) const OUT_OF_ORDER: Flaw = Flaw("a frame is out of order");
 
 type Out = VecDeque<Record>;
 
+/// Turns an archive's frames into records.
 pub(crate) struct Scanner<'a> {
     frames: FrameCursor<'a>,
     engine: CpuEngine,
-    /// After the closed entries that have been passed on.
+    /// The position after the closed entries that have been passed on.
     position: Position,
     /// Entries that wait for their block, and the position after the closed ones.
     waiting: Option<(EntryTable, Position)>,
@@ -33,7 +34,7 @@ pub(crate) struct Scanner<'a> {
     open: Option<(Member, u64)>,
     digest: Digest,
     was_damaged: bool,
-    /// Frames may have been lost since the last one that fitted.
+    /// Whether frames may have been lost since the last one that followed on from those before it.
     is_lost: bool,
     /// The numbers of the entries whose frames were lost, in order. The index may still name them.
     unnamed: VecDeque<Range<u64>>,
@@ -65,7 +66,7 @@ impl<'a> Scanner<'a> {
         self.frames.identity()
     }
 
-    /// What has been passed on: the closed entries, and of the open file the data up to some offset.
+    /// The position after the closed entries that have been passed on, and the data offset reached in the open file.
     pub(super) fn progress(&self) -> (Position, Option<u64>) {
         (self.position, self.open.as_ref().map(|open| open.1))
     }
@@ -160,7 +161,7 @@ impl<'a> Scanner<'a> {
                 *reached = data.end;
                 out.push_back(Record::Piece(block));
             }
-            // Its entries are lost.
+            // The block belongs to entries whose frame is lost.
             _ if self.is_lost => self.give_up_pending(out),
             _ => return Err(OUT_OF_ORDER),
         }
@@ -207,7 +208,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// The index cannot be checked against a damaged stream, but it names the entries that were lost.
+    /// Takes the names of lost entries from a frame of the index, which cannot be checked against damaged frames.
     fn salvage_index(&mut self, frame: FrameHeader, out: &mut Out) -> Result<()> {
         let source = self.frames.source;
         self.is_lost |= self.waiting.is_some() || self.open.is_some();
@@ -224,7 +225,7 @@ impl<'a> Scanner<'a> {
         let mut members: Vec<Member> = Member::all_of(table).collect();
         members.retain_mut(|member| {
             while self.unnamed.pop_front_if(|numbers| numbers.end <= member.number).is_some() {}
-            // Out of its turn, it could undo a later entry of the same name.
+            // The entry comes out of order, so restoring it could undo a later entry of the same name.
             member.uncertainty = source.header.has(Header::NAMES_MAY_REPEAT).then_some(Uncertainty::All);
             self.unnamed.front().is_some_and(|numbers| numbers.contains(&member.number))
         });

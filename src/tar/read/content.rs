@@ -1,4 +1,4 @@
-//! The bytes of a tar, and of one file in it.
+//! Reads the bytes of a tar, and the content of one file in it.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
@@ -12,18 +12,19 @@ use crate::sys::file::holes;
 use crate::writer::content::SequentialContent;
 
 pub(super) const CUT_SHORT: &str = "the tar is cut short";
-/// A member's headers and map may always take this much, which is enough for all but odd ones.
+/// A member's headers and sparse map may always take this much memory, which is enough for all but odd ones.
 const UNCOUNTED_SIZE: u64 = 2 << 20;
 
+/// The decompressed bytes of a tar, which are read in order.
 pub(crate) struct TarBytes<'a> {
     reader: BufReader<Decompressed<'a>>,
     pub name: &'a Path,
-    /// Counts uncompressed bytes.
+    /// How many bytes have been read, after decompression.
     offset: u64,
 }
 
 impl<'a> TarBytes<'a> {
-    /// Reads the first bytes, so that the decompressor has taken its memory.
+    /// Reads the first bytes at once, so that the size of the decompressor's window is known.
     pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: TarMemory) -> Result<Self> {
         let decompressed = Decompressed::new(reader, name, memory).map_err(|error| failure(error, name, 0))?;
         let mut reader = BufReader::with_capacity(128 << 10, decompressed);
@@ -31,7 +32,7 @@ impl<'a> TarBytes<'a> {
         Ok(Self { reader, name, offset: 0 })
     }
 
-    /// Sets the reader's share of the memory aside, and returns the rest.
+    /// Sets the tar reader's share of the memory aside, and returns how much is left for encoding.
     pub fn divide_memory(&mut self) -> u64 {
         let Decompressed { memory, window_size, .. } = self.reader.get_mut();
         memory.divide(*window_size)
@@ -99,7 +100,7 @@ fn failure(error: io::Error, name: &Path, offset: u64) -> Error {
 /// A file whose extents come one after another in the tar, with holes between them.
 pub(crate) struct FileContent<'a, 'b> {
     pub bytes: &'a mut TarBytes<'b>,
-    /// Those still to come; none is empty.
+    /// The extents that are still to come; none is empty.
     pub extents: &'a [Range<u64>],
     pub size: u64,
     pub offset: u64,

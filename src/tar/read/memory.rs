@@ -1,4 +1,4 @@
-//! Divides a job's memory between the engines and the tar's reader, whose needs the tar decides.
+//! Divides a job's memory between encoding and the tar's reader, whose needs depend on the tar.
 
 use std::path::Path;
 
@@ -6,14 +6,15 @@ use crate::api::{Compression, Error, Result, escaped};
 use crate::engine::workload::Workload;
 use crate::pipeline::Budget;
 
-/// Of the memory that neither side needs at the start, the reader keeps one part in this many.
+/// Of the memory that neither side needs at the start, the reader gets one part in this many.
 const SHARES: u64 = 4;
 
+/// A job's memory limit, and how it is divided.
 pub(crate) struct TarMemory {
     limit: u64,
-    /// What the engines cannot do without.
+    /// The least memory that encoding needs.
     engines_minimum: u64,
-    /// What the reader held when the engines were given their share; `None` until then.
+    /// How much the reader held when the memory was divided; `None` until then.
     reserved: Option<u64>,
 }
 
@@ -23,7 +24,7 @@ impl TarMemory {
         Ok(Self { limit: Budget::limit(cap).max(engines_minimum), engines_minimum, reserved: None })
     }
 
-    /// Returns the engines' share. The reader holds `size` bytes, which have passed `check`.
+    /// Returns the memory for encoding. The reader holds `size` bytes, which have passed `check`.
     pub fn divide(&mut self, size: u64) -> u64 {
         self.reserved = Some(size);
         self.limit - size - (self.limit - self.engines_minimum - size) / SHARES

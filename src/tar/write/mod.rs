@@ -22,6 +22,7 @@ use written_paths::WrittenPaths;
 /// A tar is padded to whole records of 20 blocks. GNU tar damages one that is not when it edits it.
 const RECORD: u64 = 20 * BLOCK as u64;
 
+/// A tar that is being written, with the paths and hard links that it has so far.
 pub(crate) struct TarWriter<'a, W: Write> {
     pub out: BufWriter<Compressor<W>>,
     pub name: &'a Path,

@@ -19,17 +19,18 @@ use crate::patterns::PathTrie;
 use crate::sys::file::DIRECTORY_HANDLE;
 use crate::sys::file::status::FileId;
 
-/// A list of paths may hold thousands that are links or are excluded on purpose, so no more than this are named.
+/// At most this many paths get a caution, since a list may hold thousands that are links or are excluded on purpose.
 const MAX_CAUTIONS: usize = 100;
 /// The lower limit for each cause keeps a pattern that excludes many paths from hiding one that excludes a few.
 const MAX_CAUTIONS_PER_CAUSE: usize = 20;
 
+/// One of the given paths, with all that is stored for it.
 struct Root {
     source: PathBuf,
-    /// Empty for a directory of which only the contents are stored.
+    /// The stored path, which is empty for a directory of which only the contents are stored.
     name: Vec<u8>,
     tree: Tree,
-    /// That of the directory to enter, if any.
+    /// The identity of the directory to enter, if any.
     directory: Option<FileId>,
     caution: Option<Caution>,
 }
@@ -38,16 +39,16 @@ struct Root {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Caution {
     LinkToDirectory,
-    /// The exclude pattern with this number matches it, or a directory above it.
+    /// The exclude pattern with this number matches the path, or a directory above it.
     Excluded(usize),
-    /// Only its contents would be stored, and they are all excluded.
+    /// Only the directory's contents would be stored, and they are all excluded.
     ContentsExcluded,
 }
 
-/// The items so far by name, each as the number of its root and its number there.
+/// The items so far by their stored paths, each as the index of its root and its index in that root's tree.
 type RootNames = HashMap<NameHash, (u32, u32)>;
 
-/// Everything to store, in order. A missing path is an error, and so is a name that two sources would share.
+/// Finds everything to store, in order. A missing path is an error, and so is a name that two sources would share.
 pub(crate) fn gather(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Result<Tree> {
     let mut tree = gather_some(walker, paths, on_found)?;
     tree.notices.extend(walker.excludes.unused());
@@ -103,7 +104,7 @@ pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -
     Ok(all)
 }
 
-/// Names the first roots that deserve a caution, but none that lies in an excluded root before it.
+/// Gives notices for the first roots that have a caution, but for none that lies in an excluded root before it.
 fn cautions(roots: &[Root]) -> Vec<Notice> {
     let (mut notices, mut counts, mut named) = (Vec::new(), HashMap::new(), PathTrie::default());
     let mut first_unnamed = None;
@@ -126,14 +127,14 @@ fn cautions(roots: &[Root]) -> Vec<Notice> {
     notices
 }
 
-/// Whether the archive will hold all that one directory holds at its own top level.
+/// Whether any path, such as `.`, has an empty stored form, so that its contents become the archive's top level.
 pub(crate) fn has_nameless(paths: &[&Path]) -> bool {
     paths.iter().any(|path| stored_name(path).is_empty())
 }
 
 fn append(tree: &mut Tree, mut more: Tree) {
     if tree.items.len() < more.items.len() {
-        // Reuses the larger allocation.
+        // The larger allocation is reused.
         more.items.splice(..0, tree.items.drain(..));
         tree.items = more.items;
     } else {
@@ -142,6 +143,7 @@ fn append(tree: &mut Tree, mut more: Tree) {
     tree.notices.extend(more.notices);
 }
 
+/// The directory of the last root, which the next root often shares.
 #[derive(Default)]
 struct Recent {
     folder: Option<Arc<Folder>>,
@@ -194,7 +196,7 @@ fn is_link_to_directory(item: &Item, parent: BorrowedFd) -> bool {
             .is_ok_and(|target| FileType::from_raw_mode(target.st_mode).is_dir())
 }
 
-/// Enters a root's items from `first` on under their names, and drops those that are there already.
+/// Enters a root's items from index `first` on in `names`, and drops those that another root has stored already.
 fn register(roots: &mut [Root], number: usize, first: usize, names: &mut RootNames) -> Result<()> {
     if roots.len() == 1 {
         return Ok(());
@@ -204,7 +206,7 @@ fn register(roots: &mut [Root], number: usize, first: usize, names: &mut RootNam
         let holder = |name: &[u8]| {
             names.get(&NameHash::of(name)).map(|&(root, place)| &roots[root as usize].tree.items[place as usize])
         };
-        // Within one walk, parents are directories.
+        // Only the first item's parents are checked, since within one walk all parents are directories.
         let mut parents = parents_of(&name).take_while(|_| place == 0).filter_map(holder);
         match parents.find(|parent| !parent.is_directory()).or_else(|| holder(&name)) {
             Some(rival) if rival.name() == name && same_file::are_one(rival, &item) => {}

@@ -19,6 +19,7 @@ use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::status::FileId;
 use crate::sys::threads::locked;
 
+/// The items that a walk has found, in order, with its notices.
 #[derive(Default)]
 pub(crate) struct Tree {
     pub items: Vec<Item>,
@@ -27,9 +28,10 @@ pub(crate) struct Tree {
     pub(super) has_exclusions: bool,
 }
 
-/// Is shown the items a level at a time, long before the whole tree is known.
+/// A callback that sees the items a level at a time, long before the whole tree is known.
 pub(crate) type OnFound<'a> = &'a mut dyn FnMut(&mut dyn Iterator<Item = &Item>);
 
+/// Walks directories with one job's options and threads.
 pub(crate) struct Walker<'a> {
     pub options: &'a WalkOptions,
     pub excludes: Patterns,
@@ -41,15 +43,16 @@ pub(crate) struct Walker<'a> {
 pub(super) struct Visit {
     folder: Arc<Folder>,
     root_device: u64,
-    /// Itself and the directories that led to it; kept only where links are followed.
+    /// This directory and those that led to it, to find cycles. It is kept only where links are followed.
     trail: Vec<FileId>,
     rules: Option<Rules>,
 }
 
+/// What listing one directory has found.
 #[derive(Default)]
 struct Listing {
     found: Tree,
-    /// Each directory to enter, after how many of the items its contents come.
+    /// The subdirectories to enter, each with the number of items that come before its contents.
     below: Vec<(usize, Visit)>,
 }
 
@@ -62,11 +65,12 @@ impl Walker<'_> {
         Visit { folder, root_device: opened.flatten().unwrap_or(id).device, trail: vec![id], rules }
     }
 
-    /// The contents of each directory.
+    /// Returns the contents of each of the `roots`.
     pub(super) fn walk(&self, roots: Vec<Visit>, on_found: OnFound) -> Result<Vec<Tree>> {
-        // The listings of a directory's subdirectories are consecutive, from the number beside it.
+        // Each listing has the places of its subdirectories among its items, and the index of the first one's listing.
+        // The listings of the others follow that one.
         let (mut listings, root_count, mut level) = (Vec::<(Tree, Vec<usize>, usize)>::new(), roots.len(), roots);
-        // The listers outlast a level, so that a deep tree's next level is opened from near by.
+        // The listers are kept between levels, so that a deep directory is opened from a handle near it.
         let listers = Mutex::new(Vec::new());
         while !level.is_empty() {
             let listed = self.resources.map(&level, |(), visit| {
@@ -87,7 +91,7 @@ impl Walker<'_> {
         Ok((0..root_count).map(|root| flatten(&mut listings, root)).collect())
     }
 
-    /// Reads the extended attributes of the items that `may_have_any`.
+    /// Reads the extended attributes of the items that `may_have_any` picks by their indexes.
     pub fn add_attributes(&self, tree: &mut Tree, may_have_any: impl Fn(usize) -> bool) -> Result<()> {
         let numbers = Vec::from_iter((0..tree.items.len()).filter(|&number| may_have_any(number)));
         let found = self.resources.map(&numbers, |(opener, last), &number| {
@@ -187,13 +191,15 @@ impl Walker<'_> {
     }
 }
 
-/// Confirms what an equal inode number suggests, since some file systems give two directories one number.
+/// Whether a directory is one of its own ancestors. An equal inode number does not prove that, since some file systems
+/// give two directories one number.
 fn is_above_itself(item: &Item) -> bool {
     let (source, known) = (item.source(), KnownFile::at);
     let is_above = |own: KnownFile| source.ancestors().skip(1).flat_map(known).any(|above| above.is(&own));
     known(&source).map_or(true, is_above)
 }
 
+/// Joins the listings under `root` into one tree, depth first.
 fn flatten(listings: &mut [(Tree, Vec<usize>, usize)], root: usize) -> Tree {
     let mut tree = Tree { has_exclusions: listings[root].0.has_exclusions, ..Tree::default() };
     let mut open = |number: usize, tree: &mut Tree| {

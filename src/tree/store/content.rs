@@ -34,7 +34,7 @@ impl OpenContent for SourceFile {
     }
 }
 
-/// Reads a file up to its size, or to its end if that is 0, as it is under `/proc`.
+/// Reads a file in order up to its size, or to its end if its size is 0, as it is under `/proc`.
 pub(super) struct InOrder {
     pub source: SourceFile,
     pub offset: u64,

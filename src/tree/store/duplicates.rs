@@ -1,9 +1,9 @@
 //! Finds hard links and equal files before anything is written, so that the archive can mark exactly
 //! the entries that are referred to again.
 //!
-//! Only files that agree in size and in a few sampled bytes are hashed, so a tree without duplicates
-//! pays little. The first of each kind is hashed again as it is stored, and the others refer to it
-//! only if those very bytes still match.
+//! Only files that agree in size and in a few sampled bytes are hashed, so a tree without duplicates pays little. The
+//! first file with each hash is hashed again as it is stored, and its duplicates refer to it only if the stored bytes
+//! still match.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -25,30 +25,30 @@ use crate::tree::scan::source_file::SourceFile;
 use crate::writer::content::PieceHashes;
 use crate::writer::entries::MIN_DUPLICATE;
 
-/// A file up to this size is its own sample.
+/// A file up to this size is sampled whole.
 const WHOLE_SAMPLE: usize = 4096;
 const SAMPLE_SIZE: usize = 256;
-/// Such samples are kept up to this total, which spares their files a second opening.
+/// Files that were sampled whole are kept in memory up to this total, which saves opening them again.
 const MAX_KEPT: usize = 48 << 20;
-/// What a kept sample takes besides its bytes.
+/// The memory that a kept sample takes besides its bytes.
 const KEEPING_COST: usize = 160;
 
-/// How an item is related to others. Origins are numbers of items.
+/// How an item is related to others. Its origin is an index into the items, not yet an entry number.
 #[derive(Default)]
 pub(super) struct Relation {
     pub origin: Option<Origin>,
     pub is_shared: bool,
-    /// What its copies hold.
+    /// The hash that the item's duplicates were found to have.
     pub expected: Option<Box<Hash>>,
     /// Its content, if that has been read already.
     pub content: Option<Vec<u8>>,
 }
 
-/// By the number of the item.
+/// The relation of each item, by its index.
 pub(super) struct Relations {
-    /// Most items have none.
+    /// Most items have no relation, so each one is boxed.
     relations: Vec<Option<Box<Relation>>>,
-    /// It was open anyway, and was seen to have no extended attributes.
+    /// Whether each item was seen to have no extended attributes while it was open for sampling.
     pub is_bare: Vec<bool>,
 }
 
@@ -145,14 +145,15 @@ fn narrow<Key: Ord, Finer: Send>(
     resources.control.check().map(|()| finer.into_iter().flatten().collect())
 }
 
+/// A checksum of a few parts of a file, and what else was learnt while the file was open.
 struct FileSample {
     crc: u32,
     is_bare: bool,
-    /// All of the file, as its status describes it.
+    /// The whole content, if the file is small and has not changed since the walk.
     content: Option<Vec<u8>>,
 }
 
-/// A file that cannot be read has no duplicate here, and is reported when it is stored.
+/// Samples a file. One that cannot be read counts as having no duplicate, and is reported when it is stored.
 fn sample(opener: &mut FolderOpener, item: &Item, room: &AtomicUsize) -> Option<FileSample> {
     let (source, size) = (SourceFile::open(opener, item, false).ok()?, item.status.size);
     let (mut bytes, is_bare) = ([0; WHOLE_SAMPLE], source.lacks_attributes());
@@ -165,7 +166,7 @@ fn sample(opener: &mut FolderOpener, item: &Item, room: &AtomicUsize) -> Option<
             content: (fits && !source.has_changed()).then(|| bytes.into()),
         });
     }
-    // Each read is a system call, which only a larger file repays.
+    // Each read is a system call, so only a larger file is sampled in several places.
     let count = match size >> 10 {
         ..128 => 1,
         128..1024 => 3,

@@ -12,18 +12,19 @@ use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::source_file::SourceFile;
 
 const SAMPLES: u64 = 8;
-/// The least in which random data is recognised.
+/// This is the smallest sample in which the encoder recognises random data.
 const SAMPLE_SIZE: usize = 128 << 10;
 const MAX_SAMPLE_FILES: usize = 64;
 /// With less data for each thread, sampling would be a noticeable part of the job.
 const MIN_SHARE: u64 = 32 << 20;
 
+/// An estimate of how long the CPU would take to encode the files that the walk has found so far.
 pub(crate) struct Forecast<'a> {
     compression: Compression,
     resources: &'a JobResources,
     linked: HashSet<FileId>,
     unsampled_bytes: u64,
-    /// The sampled bytes, and how long one thread would code them.
+    /// The bytes that the samples stand for, and how long one thread would take to encode them.
     bytes: u64,
     time: Duration,
 }
@@ -60,15 +61,16 @@ impl<'a> Forecast<'a> {
             }
             time_encoding(engine, self.compression, &sample).div_f64(sample.len() as f64 / SAMPLE_SIZE as f64)
         });
-        // One sample may have been interrupted.
+        // The slowest sample is left out, since it may have been interrupted.
         times.sort_unstable();
         let mean = times[..times.len() - 1].iter().sum::<Duration>() / (SAMPLES as u32 - 1);
-        // A whole block fits no cache, and in a job every core is busy. Nor does a sample fill deep slots.
+        // Real blocks are slower than samples: they fit no cache, every core is busy, and at high levels they fill the
+        // hash table with more candidates.
         mean * (2 + lz::Parameters::of(self.compression.level).depth.ilog2()).max(3) / 2
     }
 }
 
-/// From `offset` in all the files' content. What cannot be read is reported when it is stored.
+/// Reads a sample from `offset` in the files' joined content. What cannot be read is reported when it is stored.
 fn read_sample(mut files: &[&Item], mut offset: u64) -> Vec<u8> {
     while let [first, rest @ ..] = files
         && offset >= first.status.size
@@ -95,6 +97,6 @@ fn time_encoding(engine: &mut CpuEngine, compression: Compression, sample: &[u8]
         engine.encode(plan, sample, &mut body);
         start.elapsed()
     };
-    // The first run pays for fresh memory.
+    // The first run is slowed by page faults.
     time().min(time())
 }

@@ -8,7 +8,7 @@ use crate::api::Result;
 use crate::tree::scan::item::Item;
 use crate::tree::scan::same_file::InodeNumbers;
 
-/// Returns the number of each item that is a further name, after that of the file's first name.
+/// Finds the hard links among `items`, as pairs of the index of a file's first name and that of a further name.
 ///
 /// Where equal inode numbers prove nothing, the metadata and the content must be equal too. `hash_files` hashes the
 /// items with the given numbers, and gives `None` for one that it cannot read.

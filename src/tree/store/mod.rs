@@ -26,7 +26,7 @@ use crate::writer::task::{FileEnd, PendingEntry, Piece};
 use content::InOrder;
 use duplicates::Relations;
 
-/// A file with this much in holes is marked hollow.
+/// A file with this many bytes in holes gets the format's hollow bit.
 pub(crate) const HOLLOW: u64 = 1 << 30;
 
 /// All the files that some paths stand for, and which of them are hard links or duplicates of others.
@@ -70,6 +70,7 @@ impl SourceSet {
     }
 }
 
+/// Adds the files of a `SourceSet` to an archive.
 pub(crate) struct TreeWriter<'a> {
     planner: &'a mut BlockPlanner<Item>,
     options: &'a CreateOptions,
@@ -82,7 +83,7 @@ impl<'a> TreeWriter<'a> {
         Self { planner, options, accounts: Accounts::default(), opener: FolderOpener::default() }
     }
 
-    /// Files that have changed since the walk are added last, as they are then.
+    /// Adds all the files. Those that have changed since the walk are added last, in their new state.
     pub fn add(mut self, SourceSet { tree, relations }: SourceSet) -> Result<()> {
         tree.notices.into_iter().try_for_each(|notice| self.planner.notify(notice))?;
         let first_label = self.planner.next_label;
@@ -127,7 +128,7 @@ impl<'a> TreeWriter<'a> {
         PendingEntry { source: Some(item), ..pending }
     }
 
-    /// Goes by the file's status at opening. Returns whether other names may still refer to it.
+    /// Opens the file and adds it with its current status, not the walk's. Returns whether hard links may refer to it.
     fn add_as_it_is_now(&mut self, mut pending: PendingEntry<Item>) -> Result<bool> {
         let Some(item) = &mut pending.source else { return Ok(false) };
         let source = match SourceFile::open_afresh(&mut self.opener, item, !self.options.no_mmap) {
