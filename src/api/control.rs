@@ -94,11 +94,11 @@ impl Control {
     }
 
     /// Advances the progress to `bytes`, unless it is already further.
-    pub(crate) fn reach(&self, bytes: u64) {
+    pub(crate) fn advance_to(&self, bytes: u64) {
         self.shared.bytes.fetch_max(bytes, Relaxed);
     }
 
-    pub(crate) fn expect(&self, total_bytes: u64) {
+    pub(crate) fn set_total_bytes(&self, total_bytes: u64) {
         self.shared.total_bytes.store(total_bytes, Relaxed);
     }
 }

@@ -131,7 +131,7 @@ fn subject(path: &Path) -> String {
 }
 
 /// Separates damage, which a reader may get past, from the errors that end its job.
-pub(crate) fn survive<T>(result: Result<T>) -> Result<Result<T, Damage>> {
+pub(crate) fn catch_damage<T>(result: Result<T>) -> Result<Result<T, Damage>> {
     match result {
         Err(Error::Damaged { damage, .. }) => Ok(Err(damage)),
         other => other.map(Ok),

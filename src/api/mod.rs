@@ -24,5 +24,5 @@ pub use options::{
 pub use setting::Setting;
 pub use summary::{Activity, DeviceUsage, Summary, Usage};
 
-pub(crate) use error::{IoContext, survive};
+pub(crate) use error::{IoContext, catch_damage};
 pub(crate) use options::BLOCK_SIZES;

@@ -50,7 +50,7 @@ impl Copier {
             slot.resize(size);
         }
         slot.is_checked = is_checked;
-        slot.settle(outcome);
+        slot.complete(outcome);
     }
 }
 
@@ -66,7 +66,7 @@ impl<'a> BatchRunner<'a> {
 
     /// Codes the slots, and returns the kernels' speed in bytes a second. Even after a failure, each slot is either
     /// complete or unchanged.
-    pub fn carry_out(&mut self, meter: &Meter, checks: &Checks, slots: &mut [&mut Slot]) -> Result<f64> {
+    pub fn code(&mut self, meter: &Meter, checks: &Checks, slots: &mut [&mut Slot]) -> Result<f64> {
         let Self { lane, threads, copiers } = self;
         let places = lane.arrange(slots.iter().map(|slot| slot.original_size()))?;
         let (mut encodes, mut decodes, mut uploads, transfers) = (Vec::new(), Vec::new(), Vec::new(), lane.transfers());

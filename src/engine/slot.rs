@@ -113,7 +113,7 @@ impl Slot {
         self.request.is_some()
     }
 
-    pub(super) fn settle(&mut self, outcome: Outcome) {
+    pub(super) fn complete(&mut self, outcome: Outcome) {
         (self.request, self.outcome) = (None, outcome);
     }
 }
@@ -133,7 +133,7 @@ impl SlotCoder {
     }
 
     /// The original that `body` decodes to, if it is valid.
-    pub fn decode_aside(&mut self, coding: Coding, original_size: usize, body: &[u8]) -> Option<&[u8]> {
+    pub fn decode_to_spare(&mut self, coding: Coding, original_size: usize, body: &[u8]) -> Option<&[u8]> {
         if self.spare.len() < original_size + SLACK {
             self.spare = Buffer::new(original_size + SLACK);
         }
@@ -141,19 +141,19 @@ impl SlotCoder {
     }
 
     /// Completes the slot with a device's body if that decodes to the slot's content, and returns whether it did.
-    pub fn accepts(&mut self, slot: &mut Slot, coding: Coding, body: &[u8]) -> bool {
-        slot.is_checked = self.decode_aside(coding, slot.size, body) == Some(slot.bytes());
+    pub fn accept_if_valid(&mut self, slot: &mut Slot, coding: Coding, body: &[u8]) -> bool {
+        slot.is_checked = self.decode_to_spare(coding, slot.size, body) == Some(slot.bytes());
         if slot.is_checked {
             slot.resize(body.len()).copy_from_slice(body);
-            slot.settle(Outcome::Encoded(coding));
+            slot.complete(Outcome::Encoded(coding));
         }
         slot.is_checked
     }
 
     /// Carries out the slot's request, and returns whether that gave a body, or an original with the right CRC.
-    pub fn succeeds_at(&mut self, slot: &mut Slot) -> bool {
+    pub fn code_and_check(&mut self, slot: &mut Slot) -> bool {
         let original_crc = if let Some(Request::Decode(_, crc)) = slot.request { Some(crc) } else { None };
-        self.carry_out(slot, &mut |_| false);
+        self.code(slot, &mut |_| false);
         match slot.outcome {
             Outcome::Encoded(_) => true,
             Outcome::Decoded => original_crc == Some(crc32fast::hash(slot.bytes())),
@@ -162,7 +162,7 @@ impl SlotCoder {
     }
 
     /// Carries out the slot's request. If `watcher` gives up, the slot keeps its content and its request.
-    pub fn carry_out(&mut self, slot: &mut Slot, watcher: Watcher) {
+    pub fn code(&mut self, slot: &mut Slot, watcher: Watcher) {
         let (outcome, size) = match &slot.request {
             None => return,
             Some(Request::Encode(plan)) => {
@@ -181,6 +181,6 @@ impl SlotCoder {
             mem::swap(&mut slot.buffer, &mut self.spare);
             slot.resize(size);
         }
-        slot.settle(outcome);
+        slot.complete(outcome);
     }
 }

@@ -100,8 +100,8 @@ impl EntryPagePlace {
     pub fn new(offset: u64, position: Position, rows: &[Row]) -> Self {
         let keys = || rows.iter().map(|row| row.entry.name_bytes());
         let order = |a: &&[u8], b: &&[u8]| {
-            let shared = a.iter().zip(*b).take_while(|(a, b)| a == b).count();
-            key_of(&a[shared..]).next().cmp(&key_of(&b[shared..]).next())
+            let common = a.iter().zip(*b).take_while(|(a, b)| a == b).count();
+            key_of(&a[common..]).next().cmp(&key_of(&b[common..]).next())
         };
         let stored = |path: Option<&[u8]>| key_of(path.unwrap_or_default()).take(MAX_KEY_SIZE).collect();
         Self { offset, position, lowest_key: stored(keys().min_by(order)), highest_key: stored(keys().max_by(order)) }

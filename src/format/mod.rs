@@ -5,12 +5,12 @@ pub(crate) mod block;
 pub(crate) mod closing;
 pub(crate) mod entries;
 mod fields;
-pub(crate) mod foreign;
 pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod identity;
 pub(crate) mod index;
 pub(crate) mod row;
+pub(crate) mod signature;
 mod table;
 
 pub(crate) const MAX_DATA_SIZE: u64 = i64::MAX as u64;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::prefetch::Prefetched;
 use super::reader::FrameReader;
-use crate::api::{Result, survive};
+use crate::api::{Result, catch_damage};
 use crate::codec::{CpuEngine, Layout, SLACK};
 use crate::format::block::{BLOCK_FRAME_PREFIX, BlockHeader};
 use crate::format::frame::{self, FrameHeader, FrameKind};
@@ -80,7 +80,7 @@ impl FrameReader<'_> {
         let bound = listed.or(next_offset).map_or(BLOCK_HEAD_SIZE as u64, |next| next.saturating_sub(place.offset));
         let wanted = bound.min((BLOCK_HEAD_SIZE + place.original_size) as u64) as usize;
         // This read may fail on bytes beyond the frame. Damage within the frame is met again by the reads below.
-        let size = survive(self.peek(place.offset, &mut buffer[..wanted]))?.unwrap_or(0);
+        let size = catch_damage(self.peek(place.offset, &mut buffer[..wanted]))?.unwrap_or(0);
 
         let ahead = Prefetched { offset: place.offset, bytes: buffer[..size].into() };
         let frame = self.frame(&ahead, place.offset)?;

@@ -21,7 +21,7 @@ impl Checksums {
         self.listed.get(self.listed.partition_point(|frame| frame.offset <= offset)).map(|frame| frame.offset)
     }
 
-    pub fn vouch_for(&self, frame: &FrameHeader) -> bool {
+    pub fn accepts_frame(&self, frame: &FrameHeader) -> bool {
         !frame.kind.has_checksum() || self.listed.binary_search(&Checksum::of(frame)).is_ok()
     }
 }

@@ -3,10 +3,10 @@
 use super::identity;
 use super::prefetch::Prefetched;
 use super::reader::{CUT_SHORT, FrameReader};
-use crate::api::{BLOCK_SIZES, Control, Damage, Error, ReadOptions, Result, survive};
+use crate::api::{BLOCK_SIZES, Control, Damage, Error, ReadOptions, Result, catch_damage};
 use crate::format::frame::FrameKind;
 use crate::format::header::{self, Header, TRAILER_SIZE};
-use crate::format::{Flaw, foreign};
+use crate::format::{Flaw, signature};
 use crate::storage::{Input, Storage};
 
 /// An input with neither a header nor a trailer is searched this far for a frame, and then refused. That is the size of
@@ -38,7 +38,7 @@ impl<'a> FrameReader<'a> {
         if !source.is_stream() {
             source.extend_tail_to_directory()?;
             if source.header.has(Header::HAS_IDENTITY) {
-                source.checksums = Some(survive(identity::read_checksums(&source))?);
+                source.checksums = Some(catch_damage(identity::read_checksums(&source))?);
             }
         }
         Ok(source)
@@ -52,7 +52,7 @@ impl<'a> FrameReader<'a> {
     /// Reads more of the tail if the directory starts before it. The block pages lie just before the directory and are
     /// smaller than all that follows them, so reading twice that much brings them too.
     fn extend_tail_to_directory(&mut self) -> Result<()> {
-        let Ok(trailer) = survive(self.trailer())? else { return Ok(()) };
+        let Ok(trailer) = catch_damage(self.trailer())? else { return Ok(()) };
         let needed = trailer.archive_size.saturating_sub(trailer.directory_offset);
         if needed > FIRST_TAIL_SIZE {
             self.keep_tail(needed.saturating_mul(2).min(MAX_TAIL_SIZE));
@@ -83,7 +83,7 @@ impl<'a> FrameReader<'a> {
 
     fn read_header(&mut self) -> Result<()> {
         let mut bytes = [0; header::HEADER_SIZE];
-        let size = survive(self.peek(0, &mut bytes))?.unwrap_or(0);
+        let size = catch_damage(self.peek(0, &mut bytes))?.unwrap_or(0);
         let reason = match Header::from_bytes(&bytes) {
             Ok(header) if size == bytes.len() => {
                 self.header = header;
@@ -98,7 +98,7 @@ impl<'a> FrameReader<'a> {
             Err(Flaw(reason)) => reason,
         };
         self.header_damage = Some(Damage { offset: 0, reason });
-        if let Some(trailer) = self.size().map(|_| survive(self.trailer())).transpose()?.and_then(Result::ok) {
+        if let Some(trailer) = self.size().map(|_| catch_damage(self.trailer())).transpose()?.and_then(Result::ok) {
             self.header = trailer.header;
         } else if !bytes.starts_with(&header::MAGIC) {
             self.first_frame = self.find_first_frame()?;
@@ -108,11 +108,11 @@ impl<'a> FrameReader<'a> {
 
     /// Without a magic number or a trailer, only a frame that states its own offset shows that this is an archive.
     fn find_first_frame(&self) -> Result<u64> {
-        let mut start = [0; foreign::SAMPLE_SIZE];
-        let size = survive(self.peek(0, &mut start))?.unwrap_or(0);
-        let (found, first) = (foreign::recognise(&start[..size]), header::HEADER_SIZE as u64);
+        let mut start = [0; signature::SAMPLE_SIZE];
+        let size = catch_damage(self.peek(0, &mut start))?.unwrap_or(0);
+        let (found, first) = (signature::recognise(&start[..size]), header::HEADER_SIZE as u64);
         let frame = match found {
-            _ if survive(self.frame(&self.tail, first))?.is_ok() => Some(first),
+            _ if catch_damage(self.frame(&self.tail, first))?.is_ok() => Some(first),
             None => self.find_frame(first..MAX_LOST_START)?,
             Some(_) => None,
         };

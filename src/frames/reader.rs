@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use super::identity::Checksums;
 use super::prefetch::Prefetched;
-use crate::api::{Control, Damage, Error, IoContext, Notice, NoticeKind, Result, survive};
+use crate::api::{Control, Damage, Error, IoContext, Notice, NoticeKind, Result, catch_damage};
 use crate::format::frame::{self, FrameHeader, FrameKind};
 use crate::format::header::{self, Header, TRAILER_SIZE, Trailer};
 use crate::format::index::INDEX_DISAGREES;
@@ -173,7 +173,7 @@ impl<'a> FrameReader<'a> {
     }
 
     fn identity_covers(&self, frame: &FrameHeader) -> bool {
-        !matches!(&self.checksums, Some(Ok(checksums)) if !checksums.vouch_for(frame))
+        !matches!(&self.checksums, Some(Ok(checksums)) if !checksums.accepts_frame(frame))
     }
 
     /// Reads and checks the payload of the frame whose header was just read.
@@ -204,7 +204,7 @@ impl<'a> FrameReader<'a> {
         let mut bytes = [0; SEARCH_STEP + frame::HEADER_SIZE - 1];
         for offset in offsets.step_by(SEARCH_STEP) {
             self.control.check()?;
-            let Ok(size) = survive(self.peek(offset, &mut bytes))? else { continue };
+            let Ok(size) = catch_damage(self.peek(offset, &mut bytes))? else { continue };
             let is_frame = |&place: &usize| {
                 bytes[place..size]
                     .first_chunk()
@@ -223,7 +223,7 @@ impl<'a> FrameReader<'a> {
     pub fn trailer(&self) -> Result<Trailer> {
         let size = self.size().unwrap_or(0);
         let offset = size.saturating_sub(TRAILER_SIZE as u64);
-        let Ok(payload) = survive(self.payload_at(&self.tail, offset, FrameKind::Trailer))? else {
+        let Ok(payload) = catch_damage(self.payload_at(&self.tail, offset, FrameKind::Trailer))? else {
             return self.check(offset, Err(NO_TRAILER));
         };
         let trailer = self.check(offset, Trailer::from_payload(&payload))?;

@@ -8,7 +8,7 @@ use super::{Random, Shape};
 use crate::api::{BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, ReadOptions};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
 use crate::format::block::{BLOCK_FRAME_PREFIX, BLOCK_HEADER_SIZE};
-use crate::format::{foreign, frame, header};
+use crate::format::{frame, header, signature};
 use crate::ops::ToTarOptions;
 use crate::storage::{Input, Output};
 
@@ -163,7 +163,7 @@ pub fn read_tar(input: &[u8]) {
 pub(super) fn check_tar(input: &[u8]) -> bool {
     let mut tar = input.to_vec();
     for header in
-        tar.as_chunks_mut::<{ foreign::SAMPLE_SIZE }>().0.iter_mut().filter(|block| block[257..262] == *b"ustar")
+        tar.as_chunks_mut::<{ signature::SAMPLE_SIZE }>().0.iter_mut().filter(|block| block[257..262] == *b"ustar")
     {
         header[148..156].fill(b' ');
         let sum = format!("{:06o}\0", header.iter().map(|&byte| u32::from(byte)).sum::<u32>());

@@ -47,8 +47,8 @@ impl Analysis {
     }
 }
 
-/// Samples the files that [`create`](crate::create) would store, and codes the sample on the CPU with each codec, at the
-/// level and block size in `options`. What cannot be read is passed to `notify`.
+/// Samples the files that [`create`](crate::create) would store, and codes the sample on the CPU with each codec, at
+/// the level and block size in `options`. What cannot be read is passed to `notify`.
 pub fn analyze(
     paths: &[impl AsRef<Path>],
     options: &CreateOptions,

@@ -16,7 +16,7 @@ use crate::tar::read::content::{FileContent, TarBytes};
 use crate::tar::read::memory::TarMemory;
 use crate::tar::read::{MemberBody, TarMember, TarReader};
 use crate::tree::scan::item::Item;
-use crate::tree::store::HOLLOW;
+use crate::tree::store::MIN_HOLLOW_BYTES;
 use crate::writer::entries::{EntryWriter, storable};
 use crate::writer::job::WriteJob;
 
@@ -46,7 +46,7 @@ impl Engine {
         let control = options.control.begin_job();
         let (name, opened) = input.open()?;
         let name = name.as_path();
-        let place = opened.known_file();
+        let input_file = opened.known_file();
         let mut bytes = TarBytes::new(
             opened.into_reader(&control),
             name,
@@ -55,7 +55,7 @@ impl Engine {
         let engine = self.with_options(EngineOptions { memory: Some(bytes.divide_memory()), ..self.options });
         refuse_removal(options)?;
         let job = WriteJob::open(&engine, Target::open(output, options.overwrite, &control)?, options, &control)?;
-        job.target.refuse_input(place.as_ref())?;
+        job.target.refuse_input(input_file.as_ref())?;
         let mut reader = TarReader::new(bytes);
         let mut next = reader.next()?;
         let holds_its_root = next.as_ref().is_some_and(is_root);
@@ -105,7 +105,12 @@ impl Importer {
             }
             (Ok(entry), MemberBody::Extents(map)) => {
                 let mut content = FileContent { bytes, extents: &map.extents, size: map.size, offset: 0 };
-                entries.add_stream(entry, &mut content, Some(map.size), map.size - map.stored_size() >= HOLLOW)?;
+                entries.add_stream(
+                    entry,
+                    &mut content,
+                    Some(map.size),
+                    map.size - map.stored_size() >= MIN_HOLLOW_BYTES,
+                )?;
                 if let Some(cause) = attribute_loss {
                     entries.notify(Notice::new(&path, NoticeKind::AttributesLeftOut(cause)))?;
                 }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crate::api::{Entry, Notice, ReadOptions, Result, survive};
+use crate::api::{Entry, Notice, ReadOptions, Result, catch_damage};
 use crate::format::header::Header;
 use crate::format::row;
 use crate::frames::reader::FrameReader;
@@ -39,7 +39,7 @@ pub fn list(
         if let Some(head) = record.block().and_then(|block| block.head).filter(|_| source.is_stream()) {
             body.resize(head.body_size(), 0);
             let checked = head.read_body(&source, &mut body).and_then(|()| head.layout(&source, &body));
-            survive(checked)?.err().into_iter().for_each(|damage| damage_log.damage(damage));
+            catch_damage(checked)?.err().into_iter().for_each(|damage| damage_log.damage(damage));
         }
         for member in record.closed().iter() {
             let is_selected = selection.takes(member.entry());

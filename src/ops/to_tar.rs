@@ -44,7 +44,7 @@ impl Engine {
         notify: &mut dyn FnMut(Notice),
     ) -> Result<Summary> {
         let compression =
-            if let Output::Path(path) = output { TarCompression::promised_by(path)? } else { TarCompression::Plain };
+            if let Output::Path(path) = output { TarCompression::from_extension(path)? } else { TarCompression::Plain };
         let mut job = ReadJob::open(self, input, &options.read)?;
         job.use_index()?;
         job.rereads = Rereads::SharedOrSelected;

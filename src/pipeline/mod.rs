@@ -92,17 +92,17 @@ impl Drop for StopOnPanic<'_> {
 
 /// A pipeline that has not started. Its feed may be used from any thread, for as long as `run` goes on.
 pub(crate) struct Pipeline<W: Work> {
-    shared: Arc<PipelineState>,
+    state: Arc<PipelineState>,
     work: W,
     named: Option<Arc<Device>>,
-    fresh: Receiver<InFlight<W::Task>>,
+    new_tasks: Receiver<InFlight<W::Task>>,
 }
 
 impl<W: Work> Pipeline<W> {
     /// Waits for a named device, so that a missing one stops the job before anything is written.
     pub fn new(resources: &Arc<JobResources>, work: W) -> Result<(Self, Feed<W::Task>)> {
         let named = resources.named_device()?.cloned();
-        let shared = Arc::new(PipelineState {
+        let state = Arc::new(PipelineState {
             resources: Arc::clone(resources),
             pool: BufferPool::new(resources),
             devices: DevicePool::default(),
@@ -111,9 +111,9 @@ impl<W: Work> Pipeline<W> {
             gpu_start: Mutex::default(),
             producer_failure: Mutex::default(),
         });
-        let (fresh_in, fresh) = bounded(resources.threads.min(16));
-        let feed = Feed::new(Arc::clone(&shared), fresh_in, work.activities()[0]);
-        Ok((Self { shared, work, named, fresh }, feed))
+        let (new_tasks_in, new_tasks) = bounded(resources.threads.min(16));
+        let feed = Feed::new(Arc::clone(&state), new_tasks_in, work.activities()[0]);
+        Ok((Self { state, work, named, new_tasks }, feed))
     }
 
     /// Runs the feed's tasks for as long as `collect` takes their results, and returns once the feed is dropped.
@@ -123,36 +123,36 @@ impl<W: Work> Pipeline<W> {
         produce: impl FnOnce() + Send,
         collect: impl FnOnce(Results<W::Task>) -> Result<T>,
     ) -> Result<(T, Usage)> {
-        let Self { shared, work, named, fresh } = self;
-        let (shared, work, resources) = (&*shared, &work, &shared.resources);
+        let Self { state, work, named, new_tasks } = self;
+        let (state, work, resources) = (&*state, &work, &state.resources);
         let (for_device_in, for_device) = unbounded();
         let (loading, ended) = bounded(0);
         let (coded_in, coded) = unbounded();
         let (done_in, done) = unbounded();
 
         let outcome = resources.engine.threads.scope(|scope| {
-            let _guard = StopOnPanic(&shared.pool);
-            let ends = (fresh, coded, (for_device_in, loading), done_in);
+            let _guard = StopOnPanic(&state.pool);
+            let ends = (new_tasks, coded, (for_device_in, loading), done_in);
             let start_worker = move |number: usize| {
-                let (fresh, coded, for_device, done) = ends.clone();
-                let rests_for_gpu = number >= (resources.threads / 4).max(4);
-                let worker = move || Worker { shared, work, coder: SlotCoder::default(), done, rests_for_gpu };
-                scope.spawn(move || worker().run(fresh, coded, for_device))
+                let (new_tasks, coded, for_device, done) = ends.clone();
+                let pauses_for_gpu = number >= (resources.threads / 4).max(4);
+                let worker = move || Worker { state, work, coder: SlotCoder::default(), done, pauses_for_gpu };
+                scope.spawn(move || worker().run(new_tasks, coded, for_device))
             };
             let started = start_worker(0)
-                .and_then(|()| scope.spawn(move || lanes::serve(shared, named, (for_device, ended), coded_in)))
+                .and_then(|()| scope.spawn(move || lanes::serve(state, named, (for_device, ended), coded_in)))
                 .and_then(|()| scope.spawn(produce));
             let outcome = started.or_cannot(START_A_THREAD, "".as_ref()).and_then(move |()| {
                 // If the system refuses more threads, the job runs with fewer.
                 let threads = 1 + (1..resources.threads).map_while(move |number| start_worker(number).ok()).count();
-                Ok((collect(Results::new(shared, done, work.activities()[3]))?, threads))
+                Ok((collect(Results::new(state, done, work.activities()[3]))?, threads))
             });
-            shared.pool.close();
+            state.pool.close();
             outcome
         });
-        shared.devices.discard_failed(&resources.engine.devices);
+        state.devices.discard_failed(&resources.engine.devices);
         let (collected, threads) = outcome?;
-        Ok((collected, Usage { threads, devices: shared.devices.usage(), busy: shared.meter.activities() }))
+        Ok((collected, Usage { threads, devices: state.devices.usage(), busy: state.meter.activities() }))
     }
 }
 

@@ -70,7 +70,7 @@ impl BufferPool {
         locked(&self.shared.state)
     }
 
-    pub fn widen(&self, buffers: usize) {
+    pub fn add_buffers(&self, buffers: usize) {
         self.state().limit += buffers;
         self.shared.changed.notify_one();
     }
@@ -107,8 +107,8 @@ impl BufferPool {
         SharedSlot { slot, shared: Arc::clone(&self.shared) }
     }
 
-    pub fn wait_until_collected(&self, jobs: u64) -> Result<()> {
-        let is_early = |state: &mut PoolState| state.collected < jobs && !self.is_closed();
+    pub fn wait_until_collected(&self, tasks: u64) -> Result<()> {
+        let is_early = |state: &mut PoolState| state.collected < tasks && !self.is_closed();
         drop(self.shared.changed.wait_while(self.state(), is_early));
         if self.is_closed() { Err(Error::Cancelled) } else { Ok(()) }
     }

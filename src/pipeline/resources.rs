@@ -130,7 +130,7 @@ impl JobResources {
         Ok(self.named.get())
     }
 
-    pub fn expect(&self, bytes: u64) {
+    pub fn set_expected_bytes(&self, bytes: u64) {
         self.expected_bytes.store(bytes, Relaxed);
     }
 

@@ -15,7 +15,7 @@ use crate::sys::threads::locked;
 
 /// The collector's end of the pipeline, which puts the finished tasks back in order.
 pub(crate) struct Results<'a, Task> {
-    shared: &'a PipelineState,
+    state: &'a PipelineState,
     done: Receiver<InFlight<Task>>,
     /// The tasks that have finished ahead of their turn.
     early: BTreeMap<u64, InFlight<Task>>,
@@ -29,10 +29,10 @@ pub(crate) struct Results<'a, Task> {
 }
 
 impl<'a, Task> Results<'a, Task> {
-    pub(super) fn new(shared: &'a PipelineState, done: Receiver<InFlight<Task>>, activity: Activity) -> Self {
+    pub(super) fn new(state: &'a PipelineState, done: Receiver<InFlight<Task>>, activity: Activity) -> Self {
         let (early, busy_since) = (BTreeMap::new(), Instant::now());
         Self {
-            shared,
+            state,
             done,
             early,
             next_number: 0,
@@ -46,7 +46,7 @@ impl<'a, Task> Results<'a, Task> {
 
     /// The next task in order, or its failure. Nothing comes after a failure.
     pub fn next(&mut self) -> Result<Option<Task>> {
-        self.shared.meter.add(self.activity, self.busy_since.elapsed());
+        self.state.meter.add(self.activity, self.busy_since.elapsed());
         let next = if self.has_failed { Err(Error::Cancelled) } else { self.wait_for_next() };
         (self.has_ended, self.has_failed) = (matches!(next, Ok(None)), next.is_err());
         self.busy_since = Instant::now();
@@ -60,17 +60,17 @@ impl<'a, Task> Results<'a, Task> {
 
     fn wait_for_next(&mut self) -> Result<Option<Task>> {
         if let Some(slot) = self.slot.take() {
-            self.shared.pool.collect(slot.into_buffer());
+            self.state.pool.collect(slot.into_buffer());
         }
-        while !self.shared.pool.is_closed() {
+        while !self.state.pool.is_closed() {
             if let Some(InFlight { task, slot, failure, .. }) = self.early.remove(&self.next_number) {
                 (self.slot, self.next_number) = (Some(slot), self.next_number + 1);
                 return failure.map_or(Ok(Some(task)), Err);
             }
             match self.done.recv() {
-                Ok(item) => drop(self.early.insert(item.number, item)),
-                Err(_) if self.shared.pool.is_closed() => {}
-                Err(_) => return locked(&self.shared.producer_failure).take().map_or(Ok(None), Err),
+                Ok(in_flight) => drop(self.early.insert(in_flight.number, in_flight)),
+                Err(_) if self.state.pool.is_closed() => {}
+                Err(_) => return locked(&self.state.producer_failure).take().map_or(Ok(None), Err),
             }
         }
         Err(Error::Cancelled)
@@ -78,8 +78,8 @@ impl<'a, Task> Results<'a, Task> {
 
     /// Takes the content of the last task's slot, for the sink. It is copied only if the sink holds too many buffers.
     pub fn take_bytes(&mut self) -> SharedBytes {
-        match self.slot.as_mut().filter(|_| self.shared.pool.may_share()) {
-            Some(slot) => Arc::new(self.shared.pool.share(mem::replace(slot, Slot::empty()))),
+        match self.slot.as_mut().filter(|_| self.state.pool.may_share()) {
+            Some(slot) => Arc::new(self.state.pool.share(mem::replace(slot, Slot::empty()))),
             None => Arc::new(self.bytes().to_vec()),
         }
     }
@@ -94,7 +94,7 @@ impl<Task> Drop for Results<'_, Task> {
     fn drop(&mut self) {
         if !self.has_ended {
             // The producer may be blocked on a pipe, and only a halt wakes it.
-            self.shared.resources.control.halt();
+            self.state.resources.control.halt();
         }
     }
 }

@@ -36,7 +36,7 @@ fn share_left(done: u64, expected: u64) -> f64 {
 
 /// Watches a running job, and starts GPUs for it.
 pub(super) struct StartPolicy<'a> {
-    pub shared: &'a PipelineState,
+    pub state: &'a PipelineState,
     /// This channel closes when the last block has been loaded.
     pub ended: &'a Receiver<()>,
 }
@@ -44,16 +44,16 @@ pub(super) struct StartPolicy<'a> {
 impl StartPolicy<'_> {
     /// Passes each GPU that it starts to `add_device`. `is_behind` says whether blocks queue for the earlier ones.
     pub fn run(&self, mut add_device: impl FnMut(Arc<Device>), is_behind: impl Fn() -> bool) -> Option<()> {
-        let resources = &self.shared.resources;
+        let resources = &self.state.resources;
         while !resources.is_starting() && !self.first_gpu_pays() {
             self.pause()?;
         }
-        let rest = locked(&self.shared.gpu_start);
+        let start_lock = locked(&self.state.gpu_start);
         let first = resources.first_device();
-        drop(rest);
+        drop(start_lock);
         first.into_iter().for_each(&mut add_device);
         for gpu in gpus().into_iter().skip(1) {
-            while self.shared.devices.is_working() && !self.devices_hold_it_up(&is_behind)? {}
+            while self.state.devices.is_working() && !self.devices_are_bottleneck(&is_behind)? {}
             self.pause()?;
             if let Ok(Some(device)) = resources.engine.devices.if_sound(gpu) {
                 resources::prepare(device, resources.options, resources.workload).into_iter().for_each(&mut add_device);
@@ -68,19 +68,19 @@ impl StartPolicy<'_> {
     }
 
     fn first_gpu_pays(&self) -> bool {
-        let (resources, coding) = (&self.shared.resources, self.shared.meter.cpu_coding());
+        let (resources, coding) = (&self.state.resources, self.state.meter.cpu_coding());
         let (time, left) =
             (coding.time / resources.threads as u32, share_left(coding.loaded, resources.expected_bytes()));
         time >= WARM_UP && gpu_pays(time.mul_f64(left), (coding.original as f64 * left) as u64)
     }
 
-    fn devices_hold_it_up(&self, is_behind: impl Fn() -> bool) -> Option<bool> {
+    fn devices_are_bottleneck(&self, is_behind: impl Fn() -> bool) -> Option<bool> {
         let mut polls_behind = 0;
         for _ in 0..POLLS_PER_VERDICT {
             self.pause()?;
             polls_behind += u32::from(is_behind());
         }
-        let (meter, expected) = (&self.shared.meter, self.shared.resources.expected_bytes());
+        let (meter, expected) = (&self.state.meter, self.state.resources.expected_bytes());
         let left = meter.start.elapsed().mul_f64(share_left(meter.loaded_bytes(), expected));
         // One more device at most halves the time that is left.
         Some(2 * polls_behind >= POLLS_PER_VERDICT && left > 2 * GPU_OVERHEAD)

@@ -19,12 +19,12 @@ use crate::sys::threads::locked;
 const FAR_QUICKER: f64 = 4.0;
 
 pub(super) struct Worker<'a, W: Work> {
-    pub shared: &'a PipelineState,
+    pub state: &'a PipelineState,
     pub work: &'a W,
     pub coder: SlotCoder,
     pub done: Sender<InFlight<W::Task>>,
     /// Whether this worker pauses while the first GPU starts.
-    pub rests_for_gpu: bool,
+    pub pauses_for_gpu: bool,
 }
 
 impl<W: Work> Worker<'_, W> {
@@ -32,53 +32,53 @@ impl<W: Work> Worker<'_, W> {
     /// lanes that no more blocks will come from this worker.
     pub fn run(
         mut self,
-        fresh: Receiver<InFlight<W::Task>>,
+        new_tasks: Receiver<InFlight<W::Task>>,
         coded: Receiver<InFlight<W::Task>>,
         for_device: (Sender<Waiting<W::Task>>, Sender<()>),
     ) {
-        let _guard = StopOnPanic(&self.shared.pool);
+        let _guard = StopOnPanic(&self.state.pool);
         loop {
-            rest(self.shared, self.rests_for_gpu);
+            pause_for_gpu(self.state, self.pauses_for_gpu);
             // Coded tasks go first, because finishing them frees buffers.
             select_biased! {
-                recv(coded) -> item => match item {
-                    Ok(item) => self.finish(item),
+                recv(coded) -> in_flight => match in_flight {
+                    Ok(in_flight) => self.finish(in_flight),
                     Err(_) => return,
                 },
-                recv(fresh) -> item => match item {
-                    Ok(item) => self.start(item, &for_device.0),
+                recv(new_tasks) -> in_flight => match in_flight {
+                    Ok(in_flight) => self.start(in_flight, &for_device.0),
                     Err(_) => break,
                 },
             }
         }
         drop(for_device);
-        coded.into_iter().for_each(|item| self.finish(item));
+        coded.into_iter().for_each(|in_flight| self.finish(in_flight));
     }
 
-    fn start(&mut self, mut item: InFlight<W::Task>, for_device: &Sender<Waiting<W::Task>>) {
-        let PipelineState { resources, pool, devices, meter, .. } = self.shared;
+    fn start(&mut self, mut in_flight: InFlight<W::Task>, for_device: &Sender<Waiting<W::Task>>) {
+        let PipelineState { resources, pool, devices, meter, .. } = self.state;
         if pool.is_closed() {
-            return self.finish(item);
+            return self.finish(in_flight);
         }
-        let load = || self.work.load(&mut item.task, &mut item.slot, &mut self.coder.engine);
-        item.failure = meter.time(self.work.activities()[1], load).err();
-        let size = item.slot.bytes().len();
+        let load = || self.work.load(&mut in_flight.task, &mut in_flight.slot, &mut self.coder.engine);
+        in_flight.failure = meter.time(self.work.activities()[1], load).err();
+        let size = in_flight.slot.bytes().len();
         meter.add_loaded(size);
-        if item.failure.is_some() || !item.slot.has_request() {
+        if in_flight.failure.is_some() || !in_flight.slot.has_request() {
             meter.add_cpu_coding(CpuTime { loaded: size as u64, ..CpuTime::default() });
-            return self.finish(item);
+            return self.finish(in_flight);
         }
         if resources.cpu_may_code()
-            && (!devices.is_working() || self.helps_devices(item.slot.original_size(), for_device.len()))
+            && (!devices.is_working() || self.helps_devices(in_flight.slot.original_size(), for_device.len()))
         {
             // If a device joins meanwhile, a slow block is handed to it, so as not to hold up all the later ones.
-            self.code(&mut item.slot, |time_left| devices.is_working() && time_left > 2 * devices.latency());
+            self.code(&mut in_flight.slot, |time_left| devices.is_working() && time_left > 2 * devices.latency());
         }
-        if item.slot.has_request() {
+        if in_flight.slot.has_request() {
             // This fails only after a panic, which `run` passes on.
-            let _ = for_device.send((item, Instant::now()));
+            let _ = for_device.send((in_flight, Instant::now()));
         } else {
-            self.finish(item);
+            self.finish(in_flight);
         }
     }
 
@@ -86,7 +86,7 @@ impl<W: Work> Worker<'_, W> {
     /// them, so it pays only if they are behind and not far quicker. The block must also be quick to code: results are
     /// taken in order, and a slow one would leave the devices without free buffers.
     fn helps_devices(&self, size: usize, waiting_blocks: usize) -> bool {
-        let PipelineState { resources, devices, meter, .. } = self.shared;
+        let PipelineState { resources, devices, meter, .. } = self.state;
         let CpuTime { time, original, .. } = meter.cpu_coding();
         let own_time = time.mul_f64(size as f64 / original.max(size as u64) as f64);
         devices.is_behind(waiting_blocks)
@@ -98,18 +98,18 @@ impl<W: Work> Worker<'_, W> {
 
     /// Codes the slot on the CPU. `gives_up` is asked now and then, with the expected time for the rest.
     fn code(&mut self, slot: &mut Slot, gives_up: impl Fn(Duration) -> bool) {
-        let (shared, sizes) = (self.shared, [slot.bytes().len(), slot.original_size()]);
+        let (state, sizes) = (self.state, [slot.bytes().len(), slot.original_size()]);
         let (mut step_start, mut total_time, mut metered_share) = (Instant::now(), Duration::ZERO, 0.0);
-        let mut end_step = |share_done: f64, may_rest: bool| {
+        let mut end_step = |share_done: f64, may_pause: bool| {
             let time = step_start.elapsed();
             let [loaded, original] = sizes.map(|size| (size as f64 * (share_done - metered_share)) as u64);
-            shared.meter.add_cpu_coding(CpuTime { time, loaded, original });
+            state.meter.add_cpu_coding(CpuTime { time, loaded, original });
             // The worker pauses within a block too, since at a high level one block takes as long as a GPU's start.
-            rest(shared, may_rest);
+            pause_for_gpu(state, may_pause);
             (step_start, total_time, metered_share) = (Instant::now(), total_time + time, share_done);
             total_time.mul_f64((1.0 - share_done) / share_done)
         };
-        self.coder.carry_out(slot, &mut |share_done| gives_up(end_step(share_done, self.rests_for_gpu)));
+        self.coder.code(slot, &mut |share_done| gives_up(end_step(share_done, self.pauses_for_gpu)));
         if !slot.has_request() {
             end_step(1.0, false);
         }
@@ -117,14 +117,14 @@ impl<W: Work> Worker<'_, W> {
 
     /// Checks the body that `pooled` has made, or else its verdict that the block is damaged or not worth encoding.
     fn confirm_on_cpu(&mut self, pooled: &PooledDevice, slot: &mut Slot) -> Option<Error> {
-        let PipelineState { resources, devices, meter, .. } = self.shared;
+        let PipelineState { resources, devices, meter, .. } = self.state;
         let confirmed = meter.time(Activity::Check, || match slot.unchecked_body.take() {
             // Once a device has been wrong, even a body that decodes may not be the one that the CPU would write.
             Some((coding, body)) => {
-                (!pooled.checks.was_wrong() && self.coder.accepts(slot, coding, &body)).then_some(coding)
+                (!pooled.checks.was_wrong() && self.coder.accept_if_valid(slot, coding, &body)).then_some(coding)
             }
             // A confirmed verdict of damage is counted as `STORED` too. That is harmless, as only encoding is sampled.
-            None => (!self.coder.succeeds_at(slot)).then_some(codec::Coding::STORED),
+            None => (!self.coder.code_and_check(slot)).then_some(codec::Coding::STORED),
         });
         let Some(coding) = confirmed else {
             devices.retire_as_wrong(pooled, resources.workload);
@@ -135,26 +135,27 @@ impl<W: Work> Worker<'_, W> {
         None
     }
 
-    fn finish(&mut self, mut item: InFlight<W::Task>) {
-        if let Some(pooled) = item.to_confirm.take().filter(|_| item.failure.is_none() && !self.shared.pool.is_closed())
+    fn finish(&mut self, mut in_flight: InFlight<W::Task>) {
+        if let Some(pooled) =
+            in_flight.to_confirm.take().filter(|_| in_flight.failure.is_none() && !self.state.pool.is_closed())
         {
-            item.failure = self.confirm_on_cpu(&pooled, &mut item.slot);
+            in_flight.failure = self.confirm_on_cpu(&pooled, &mut in_flight.slot);
         }
-        if item.failure.is_none() && !self.shared.pool.is_closed() {
-            if item.slot.has_request() {
-                self.code(&mut item.slot, |_| false);
+        if in_flight.failure.is_none() && !self.state.pool.is_closed() {
+            if in_flight.slot.has_request() {
+                self.code(&mut in_flight.slot, |_| false);
             }
-            let unload = || self.work.unload(&mut item.task, &item.slot, &mut self.coder);
-            item.failure = self.shared.meter.time(self.work.activities()[2], unload).err();
+            let unload = || self.work.unload(&mut in_flight.task, &in_flight.slot, &mut self.coder);
+            in_flight.failure = self.state.meter.time(self.work.activities()[2], unload).err();
         } else {
-            item.failure.get_or_insert(Error::Cancelled);
+            in_flight.failure.get_or_insert(Error::Cancelled);
         }
         // This fails only once the collector has stopped.
-        let _ = self.done.send(item);
+        let _ = self.done.send(in_flight);
     }
 }
 
 /// Waits for as long as the first GPU is starting.
-fn rest(shared: &PipelineState, may_rest: bool) {
-    drop(may_rest.then(|| locked(&shared.gpu_start)));
+fn pause_for_gpu(state: &PipelineState, may_pause: bool) {
+    drop(may_pause.then(|| locked(&state.gpu_start)));
 }

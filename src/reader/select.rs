@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::catalog::index::Index;
 use crate::api::path::stored_name;
-use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result, survive};
+use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result, catch_damage};
 use crate::codec::CpuEngine;
 use crate::frames::reader::FrameReader;
 use crate::patterns::{GlobSet, GlobSetBuilder, PathTrie, Patterns, Syntax, depth_of};
@@ -89,11 +89,11 @@ impl Selection {
 
     /// Searches the index for entries whose paths are exactly a glob, so that such a selector is taken literally from
     /// the start.
-    pub fn study(&mut self, source: &FrameReader, index: &Index) -> Result<()> {
+    pub fn find_literal_matches(&mut self, source: &FrameReader, index: &Index) -> Result<()> {
         let (engine, has_globs) = (&mut CpuEngine::default(), self.has_globs());
         for number in (0..).take_while(|_| has_globs) {
             source.control.check()?;
-            let Ok(Some(page)) = survive(index.page(source, number, engine))? else { break };
+            let Ok(Some(page)) = catch_damage(index.page(source, number, engine))? else { break };
             page.iter().for_each(|member| _ = self.matches_literally(member.entry().name_bytes()));
         }
         Ok(())
@@ -136,10 +136,10 @@ impl Selection {
     }
 
     /// A notice for each selector that took entries as a glob before its literal match came, as can happen in a stream.
-    pub fn mistaken(&self) -> impl Iterator<Item = Notice> {
-        let mistaken =
+    pub fn ambiguous(&self) -> impl Iterator<Item = Notice> {
+        let ambiguous =
             self.selectors.iter().filter(|selector| selector.is_matched_literally && selector.is_matched_as_glob);
-        mistaken.map(|selector| Notice::new(&selector.given, NoticeKind::AlsoTakenAsGlob))
+        ambiguous.map(|selector| Notice::new(&selector.given, NoticeKind::AlsoTakenAsGlob))
     }
 
     /// A notice for each selector that has matched nothing, and for each unused exclude pattern worth reporting.

@@ -46,7 +46,7 @@ impl NewFile {
         let parent = open_directory(path.parent().unwrap_or(&path).as_os_str().as_bytes(), DIRECTORY_HANDLE)?;
         let first_mode = Mode::from_raw_mode(if old_mode.is_some() { 0o600 } else { 0o666 });
         let temporary = Temporary::create(parent.as_fd(), first_mode, control)?;
-        let mut exclusions = Exclusions { temporary_name: temporary.interim_name().map(String::from), output: None };
+        let mut exclusions = Exclusions { temporary_name: temporary.temporary_name().map(String::from), output: None };
         if let Some(mode) = old_mode {
             // Some file systems refuse this, and then the archive has the mode that they give it.
             let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(mode & 0o777));
@@ -66,10 +66,10 @@ impl NewFile {
         self.control.check().map_err(|_| Errno::CANCELED)?;
         let hold = self.control.temporaries().hold()?;
         if replaces {
-            let interim = temporary::fresh_name();
-            temporary.take_name(interim.as_bytes())?;
-            rustix::fs::renameat(parent, &interim, parent, leaf)
-                .inspect_err(|_| temporary::remove(parent, interim.as_bytes()))?;
+            let link_name = temporary::random_name();
+            temporary.take_name(link_name.as_bytes())?;
+            rustix::fs::renameat(parent, &link_name, parent, leaf)
+                .inspect_err(|_| temporary::remove(parent, link_name.as_bytes()))?;
         } else {
             temporary.take_name(leaf)?;
         }

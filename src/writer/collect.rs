@@ -36,7 +36,7 @@ pub(crate) struct FrameCollector<'a, S> {
     notify: &'a mut dyn FnMut(Notice),
     stale: &'a Mutex<Vec<S>>,
     /// The shared entries so far, in the order of their labels.
-    shared: Vec<SharedEntry>,
+    shared_entries: Vec<SharedEntry>,
     open: Option<FileInProgress<S>>,
 }
 
@@ -47,7 +47,7 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         notify: &'a mut dyn FnMut(Notice),
         stale: &'a Mutex<Vec<S>>,
     ) -> Self {
-        Self { writer, options, notify, stale, shared: Vec::new(), open: None }
+        Self { writer, options, notify, stale, shared_entries: Vec::new(), open: None }
     }
 
     pub fn collect(
@@ -69,7 +69,7 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         if let Some((header, body_crc)) = block {
             self.writer.block(data_offset, header, results.take_bytes(), body_crc)?;
         }
-        self.options.control.reach(data_offset + block.map_or(0, |(header, _)| header.original_size as u64));
+        self.options.control.advance_to(data_offset + block.map_or(0, |(header, _)| header.original_size as u64));
         Ok(())
     }
 
@@ -94,15 +94,17 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
     /// has the content that the entry was to share.
     fn resolve(&self, pending: &mut PendingEntry<S>) -> bool {
         let Some(origin) = pending.row.origin else { return true };
-        let Ok(place) = self.shared.binary_search_by_key(&origin.number(), |shared| shared.label) else { return false };
-        let (original, row) = (&self.shared[place], &mut pending.row);
-        row.origin = Some(origin.with_number(original.number));
+        let Ok(place) = self.shared_entries.binary_search_by_key(&origin.number(), |shared| shared.label) else {
+            return false;
+        };
+        let (origin_entry, row) = (&self.shared_entries[place], &mut pending.row);
+        row.origin = Some(origin.with_number(origin_entry.number));
         if let Origin::Copy(_) = origin {
-            return original.is_as_expected && original.entry.size == row.entry.size;
+            return origin_entry.is_as_expected && origin_entry.entry.size == row.entry.size;
         }
-        row.entry = Entry { name: mem::take(&mut row.entry.name), ..original.entry.clone() };
+        row.entry = Entry { name: mem::take(&mut row.entry.name), ..origin_entry.entry.clone() };
         if self.options.reproducible.is_some() {
-            row.origin = row.entry.is_file().then_some(Origin::Copy(original.number));
+            row.origin = row.entry.is_file().then_some(Origin::Copy(origin_entry.number));
         }
         true
     }
@@ -115,7 +117,7 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
             let is_as_expected =
                 entry.state == FileState::Whole && (pending.expected.is_some() || pending.source.is_none());
             let entry = Entry { name: "".into(), ..entry.clone() };
-            self.shared.push(SharedEntry { label: pending.label, number, entry, is_as_expected });
+            self.shared_entries.push(SharedEntry { label: pending.label, number, entry, is_as_expected });
         }
     }
 

@@ -25,14 +25,14 @@ pub(crate) struct EntryWriter<S> {
     pub planner: BlockPlanner<S>,
     pub options: Arc<CreateOptions>,
     pub resources: Arc<JobResources>,
-    known: Known,
+    earlier: EarlierEntries,
     /// Whether a step has failed, which may have left a file half added.
     has_failed: bool,
 }
 
 impl<S: ContentSource> EntryWriter<S> {
     pub(super) fn new(planner: BlockPlanner<S>, options: Arc<CreateOptions>, resources: Arc<JobResources>) -> Self {
-        Self { planner, options, resources, known: Known::default(), has_failed: false }
+        Self { planner, options, resources, earlier: EarlierEntries::default(), has_failed: false }
     }
 
     /// Stops adding entries. The archive is finished if `outcome` is a success and no entry has failed.
@@ -44,8 +44,8 @@ impl<S: ContentSource> EntryWriter<S> {
     /// Notes that entries with these paths are being added through the planner, so that nothing refers to the earlier
     /// entries that they replace.
     pub fn forget(&mut self, paths: impl Iterator<Item = Vec<u8>>) {
-        if !self.known.names.is_empty() {
-            paths.for_each(|path| _ = self.known.names.remove(&NameHash::of(&path)));
+        if !self.earlier.names.is_empty() {
+            paths.for_each(|path| _ = self.earlier.names.remove(&NameHash::of(&path)));
         }
     }
 
@@ -59,14 +59,14 @@ impl<S: ContentSource> EntryWriter<S> {
         add(self).inspect(|()| self.has_failed = false)
     }
 
-    fn pending(&mut self, entry: Entry, text_size: usize) -> (PendingEntry<S>, NameHash) {
+    fn new_pending(&mut self, entry: Entry, text_size: usize) -> (PendingEntry<S>, NameHash) {
         self.resources.control.count_entries(1);
-        let (name, mut pending) = (NameHash::of(entry.name_bytes()), self.planner.pending(entry));
+        let (name, mut pending) = (NameHash::of(entry.name_bytes()), self.planner.new_pending(entry));
         pending.row.is_shared = !pending.row.entry.is_directory();
         if pending.row.is_shared {
-            self.known.names.insert(name, (pending.label, text_size));
+            self.earlier.names.insert(name, (pending.label, text_size));
         } else {
-            self.known.names.remove(&name);
+            self.earlier.names.remove(&name);
         }
         (pending, name)
     }
@@ -80,8 +80,8 @@ impl<S: ContentSource> EntryWriter<S> {
         is_hollow: bool,
     ) -> Result<()> {
         let text_size = row::text_size(&entry);
-        let (mut pending, name) = self.pending(entry, text_size);
-        self.guarded(|Self { planner, known, options, .. }| {
+        let (mut pending, name) = self.new_pending(entry, text_size);
+        self.guarded(|Self { planner, earlier, options, .. }| {
             if !pending.row.entry.is_file() {
                 return planner.add(pending);
             }
@@ -93,7 +93,7 @@ impl<S: ContentSource> EntryWriter<S> {
                 (stream, size),
                 |pending| {
                     if !options.no_dedup {
-                        known.share(pending, name, smallest)
+                        earlier.share(pending, name, smallest)
                     }
                 },
                 |_| None,
@@ -104,9 +104,9 @@ impl<S: ContentSource> EntryWriter<S> {
     /// Adds a hard link to the entry at `target`. Returns false if there is none, or if it is a directory.
     pub fn add_link(&mut self, entry: Entry, target: &Path) -> Result<bool> {
         let target = stored_name(target);
-        let Some(&(label, text_size)) = self.known.names.get(&NameHash::of(&target)) else { return Ok(false) };
+        let Some(&(label, text_size)) = self.earlier.names.get(&NameHash::of(&target)) else { return Ok(false) };
         if target != entry.name_bytes() {
-            let (mut pending, _) = self.pending(entry, text_size);
+            let (mut pending, _) = self.new_pending(entry, text_size);
             pending.row.origin = Some(Origin::Link(label));
             // The row will get its origin's attributes and target.
             self.planner.reserve_text(text_size);
@@ -118,7 +118,7 @@ impl<S: ContentSource> EntryWriter<S> {
     /// Whether anything but a directory has this name.
     #[cfg(feature = "tar")]
     pub(crate) fn has_file(&self, name: NameHash) -> bool {
-        self.known.names.contains_key(&name)
+        self.earlier.names.contains_key(&name)
     }
 
     #[cfg(feature = "tar")]
@@ -129,14 +129,14 @@ impl<S: ContentSource> EntryWriter<S> {
 
 /// The earlier entries that hard links and duplicates may refer to, by path and by content.
 #[derive(Default)]
-struct Known {
+struct EarlierEntries {
     /// By the hash of each path, the label and the text size of its last entry.
     names: HashMap<NameHash, (u64, usize)>,
     /// By the hash of its content, the label and the name of a small file.
     contents: HashMap<Hash, (u64, NameHash)>,
 }
 
-impl Known {
+impl EarlierEntries {
     /// Makes a small file a duplicate of an earlier one with the same content, unless that one has been replaced.
     fn share<S>(&mut self, pending: &mut PendingEntry<S>, name: NameHash, smallest: u64) {
         let Some(content) = pending.content.as_ref().filter(|content| content.len() as u64 >= smallest) else {

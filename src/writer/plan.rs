@@ -40,7 +40,7 @@ impl<S: ContentSource> BlockPlanner<S> {
     }
 
     /// Gives an entry the next label.
-    pub fn pending(&mut self, entry: Entry) -> PendingEntry<S> {
+    pub fn new_pending(&mut self, entry: Entry) -> PendingEntry<S> {
         self.next_label += 1;
         PendingEntry {
             row: Row::from(entry),

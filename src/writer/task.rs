@@ -101,8 +101,8 @@ impl<S: ContentSource> Work for EncodeWork<S> {
         self.0.verify
     }
 
-    fn load(&self, job: &mut EncodeTask<S>, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
-        match &mut job.step {
+    fn load(&self, task: &mut EncodeTask<S>, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
+        match &mut task.step {
             EncodeStep::Group(group) => load_group(group, slot, !self.0.no_mmap),
             EncodeStep::Piece(piece) => load_piece(piece, slot),
             EncodeStep::End(_) => {}
@@ -111,19 +111,19 @@ impl<S: ContentSource> Work for EncodeWork<S> {
         if !original.is_empty() {
             let original_crc = crc32fast::hash(original);
             let header = BlockHeader { original_size: original.len(), original_crc, coding: Coding::STORED };
-            job.block = Some((header, original_crc));
+            task.block = Some((header, original_crc));
             slot.request_encode(engine.plan(self.0.compression, original));
         }
         Ok(())
     }
 
-    fn unload(&self, job: &mut EncodeTask<S>, slot: &Slot, coder: &mut SlotCoder) -> Result<()> {
-        let (Some((header, body_crc)), Outcome::Encoded(coding)) = (&mut job.block, slot.outcome()) else {
+    fn unload(&self, task: &mut EncodeTask<S>, slot: &Slot, coder: &mut SlotCoder) -> Result<()> {
+        let (Some((header, body_crc)), Outcome::Encoded(coding)) = (&mut task.block, slot.outcome()) else {
             return Ok(());
         };
         (header.coding, *body_crc) = (coding, crc32fast::hash(slot.bytes()));
         let mut comes_back =
-            || header.check_original(coder.decode_aside(coding, header.original_size, slot.bytes())?).ok();
+            || header.check_original(coder.decode_to_spare(coding, header.original_size, slot.bytes())?).ok();
         if self.0.verify && !slot.is_checked() && comes_back().is_none() {
             return Err(Error::Device(
                 "an encoded block does not decode to its data; suspect the device or the memory".into(),

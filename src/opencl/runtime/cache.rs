@@ -1,7 +1,7 @@
 //! Builds programs, and keeps their binaries on disk so that later runs need no compiler.
 //!
 //! A cache file is a hash followed by a binary. The hash covers the binary and all that it was built from, because a
-//! driver may crash on a damaged or foreign binary. A cache that cannot be read or written only costs time.
+//! driver may crash on a damaged or mismatched binary. A cache that cannot be read or written only costs time.
 
 use std::env;
 use std::ffi::CString;

@@ -19,14 +19,14 @@ pub(super) fn measure(
     let rate = |sources: Vec<BenchInput>, expected: Vec<&[u8]>| -> Result<f64> {
         let mut outputs: Vec<Vec<u8>> = expected.iter().map(|bytes| inverted(bytes)).collect();
         let rate = median_rate(originals, || {
-            let mut jobs = sources.iter().zip(&mut outputs).map(|(&source, out)| BenchTask { source, out });
+            let mut tasks = sources.iter().zip(&mut outputs).map(|(&source, out)| BenchTask { source, out });
             let produce =
-                |feed: &mut Feed<_>| jobs.try_for_each(|job| feed.slot().and_then(|slot| feed.submit(job, slot)));
+                |feed: &mut Feed<_>| tasks.try_for_each(|task| feed.slot().and_then(|slot| feed.submit(task, slot)));
             let collect = |mut results: Results<_>| {
                 while results.next()?.is_some() {}
                 Ok(())
             };
-            pipeline::run(resources, Copying(PhantomData), produce, collect).map(drop)
+            pipeline::run(resources, BenchWork(PhantomData), produce, collect).map(drop)
         })?;
         check_round_trip(outputs.iter().zip(expected).all(|(out, expected)| out.starts_with(expected))).map(|()| rate)
     };
@@ -51,17 +51,17 @@ struct BenchTask<'a> {
 }
 
 /// Loads and unloads as a real job does, checksums included.
-struct Copying<'a>(PhantomData<&'a ()>);
+struct BenchWork<'a>(PhantomData<&'a ()>);
 
-impl<'a> Work for Copying<'a> {
+impl<'a> Work for BenchWork<'a> {
     type Task = BenchTask<'a>;
 
     fn activities(&self) -> [Activity; 4] {
         [Activity::Scan, Activity::Read, Activity::Write, Activity::Write]
     }
 
-    fn load(&self, job: &mut BenchTask, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
-        match job.source {
+    fn load(&self, task: &mut BenchTask, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
+        match task.source {
             BenchInput::Original(original, compression) => {
                 slot.resize(original.len()).copy_from_slice(original);
                 slot.request_encode(engine.plan(compression, original));
@@ -75,13 +75,13 @@ impl<'a> Work for Copying<'a> {
         Ok(())
     }
 
-    fn unload(&self, job: &mut BenchTask, slot: &Slot, _: &mut SlotCoder) -> Result<()> {
+    fn unload(&self, task: &mut BenchTask, slot: &Slot, _: &mut SlotCoder) -> Result<()> {
         if !(slot.outcome() == Outcome::Decoded && slot.is_checked()) {
             black_box(crc32fast::hash(slot.bytes()));
         }
         let size = slot.bytes().len();
-        check_round_trip(size + SLACK == job.out.len())?;
-        job.out[..size].copy_from_slice(slot.bytes());
+        check_round_trip(size + SLACK == task.out.len())?;
+        task.out[..size].copy_from_slice(slot.bytes());
         Ok(())
     }
 }

@@ -103,7 +103,7 @@ impl EncodedBlock {
     }
 
     /// Records the result of encoding, where `None` means that the block is stored.
-    fn settle(&mut self, encoded: Option<(Coding, usize)>) {
+    fn set_result(&mut self, encoded: Option<(Coding, usize)>) {
         (self.coding, self.size) = encoded.unwrap_or((Coding::STORED, self.original_size));
     }
 

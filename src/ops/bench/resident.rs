@@ -25,7 +25,7 @@ pub(super) fn on_cpu(threads: usize, originals: &[&[u8]], compression: Compressi
             if encoded.is_none() {
                 body.room[..original.len()].copy_from_slice(original);
             }
-            body.settle(encoded);
+            body.set_result(encoded);
             Ok(())
         })
     })?;
@@ -71,7 +71,7 @@ pub(super) fn on_device(
         if matches!(compression.codec, Codec::Store | Codec::Huffman | Codec::Symbols) { 1 } else { threads };
     let plan = |engine: &mut CpuEngine, number: usize| (places[number], engine.plan(compression, originals[number]));
     let encode = median_rate_prepared(planners, originals, plan, |blocks| {
-        bodies.iter_mut().zip(lane.encode(&blocks)?).for_each(|(body, encoded)| body.settle(encoded));
+        bodies.iter_mut().zip(lane.encode(&blocks)?).for_each(|(body, encoded)| body.set_result(encoded));
         lane.copy_stored(Side::Body, stored_places(&places, &bodies))
     })?;
 

@@ -35,7 +35,7 @@ pub(super) struct ExtraFiles<'a> {
     /// The directories above the entries that are on the disk. They need not have entries of their own.
     parents: HashSet<NameHash>,
     /// The stored paths of the directories that are still to be searched.
-    pending: BTreeMap<Vec<u8>, Scope>,
+    to_search: BTreeMap<Vec<u8>, Scope>,
     /// The directories that the archive lies in.
     around_archive: Vec<KnownFile>,
     /// Whether deleting what was compared would delete the archive too.
@@ -54,7 +54,7 @@ impl<'a> ExtraFiles<'a> {
             has_selectors: !options.selectors.is_empty(),
             lister: Lister::default(),
             parents: HashSet::new(),
-            pending: BTreeMap::new(),
+            to_search: BTreeMap::new(),
             around_archive: ancestors.filter_map(|path| KnownFile::at(path).ok()).collect(),
             has_met_archive: false,
         };
@@ -71,7 +71,7 @@ impl<'a> ExtraFiles<'a> {
     }
 
     fn plan(&mut self, directory: &[u8], scope: Scope) {
-        let planned = self.pending.entry(directory.into()).or_insert(scope);
+        let planned = self.to_search.entry(directory.into()).or_insert(scope);
         *planned = scope.max(*planned);
     }
 
@@ -95,7 +95,7 @@ impl<'a> ExtraFiles<'a> {
     /// Reports the files that the archive lacks. `names` are the paths of the compared entries.
     pub fn search(&mut self, names: &HashSet<NameHash>, differs: &mut dyn FnMut(Difference)) -> Result<()> {
         // A directory sorts after its parent, so none is searched twice.
-        while let Some((name, scope)) = self.pending.pop_first() {
+        while let Some((name, scope)) = self.to_search.pop_first() {
             self.source.control.check()?;
             let folder = Arc::new(Folder::new(self.root.join(as_path(&name)), name));
             match self.search_folder(&folder, scope, names, differs) {

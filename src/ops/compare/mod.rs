@@ -181,8 +181,8 @@ impl<'a> Comparison<'a> {
         let (parent, leaf) = split(entry.name_bytes());
         let follow = self.header.has(Header::DEREFERENCED) || self.may_be_behind_link(entry, parent);
         let kept = self.folder.take().filter(|folder| folder.name == parent);
-        let fresh = || Arc::new(Folder::new(self.root.join(as_path(parent)), parent.into()));
-        let folder = self.folder.insert(kept.unwrap_or_else(fresh));
+        let new_folder = || Arc::new(Folder::new(self.root.join(as_path(parent)), parent.into()));
+        let folder = self.folder.insert(kept.unwrap_or_else(new_folder));
         let mut item = Item::find(self.disk.opener.enter(folder)?, folder, leaf, follow)?;
         item.read_attributes(&mut self.disk.opener).map(|()| item)
     }

@@ -93,8 +93,8 @@ fn write_paths(
     on_sources(&sources.tree.items);
     let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &sources)).transpose()?;
     if piped.is_none() {
-        control.expect(sources.data_size(|_| true));
-        job.resources.expect(sources.data_size(|item| !item.is_sparse));
+        control.set_total_bytes(sources.data_size(|_| true));
+        job.resources.set_expected_bytes(sources.data_size(|item| !item.is_sparse));
     }
     // A reproducible archive must not show how its sources were reached.
     let has_real_directories =
@@ -106,7 +106,7 @@ fn write_paths(
         let Some((entry, input)) = piped.zip(standard_input) else { return Ok(()) };
         let input = input.into_reader(&control);
         let planner = &mut builder.entries.planner;
-        let (pending, stream) = (planner.pending(entry), &mut ReaderContent(input, STANDARD_INPUT.as_ref()));
+        let (pending, stream) = (planner.new_pending(entry), &mut ReaderContent(input, STANDARD_INPUT.as_ref()));
         planner.add_stream(pending, (stream, None), |_| {}, |_| None)
     })
 }

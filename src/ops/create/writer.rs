@@ -109,7 +109,7 @@ impl<W: Write + Send + 'static> Writer<W> {
 }
 
 impl<T> Writer<T> {
-    /// Adds an entry with its metadata, as [`Builder::add`] does. `content` is read on this thread, and only for a file.
+    /// Adds an entry with its metadata, as [`Builder::add`] does. Only a file's `content` is read, on this thread.
     pub fn add(&mut self, entry: &Entry, content: impl Read) -> Result<()> {
         self.step(|builder| builder.add(entry, content))
     }

@@ -15,7 +15,7 @@ use crate::api::setting::SPOOL_DATA;
 use crate::api::{Error, Existing, FileState, IoContext, Notice, NoticeKind, Result};
 use crate::format::index::BlockPlace;
 use crate::reader::content::span::stored_parts;
-use crate::reader::decode::collect::Decoded;
+use crate::reader::decode::collect::DecodedRecords;
 use crate::reader::decode::task::DecodeTask;
 use crate::reader::records::record::{Member, Record, Uncertainty};
 use crate::sys::threads::locked;
@@ -28,7 +28,7 @@ const MAX_NAME: usize = 255;
 
 pub(super) struct ExtractCollector<'a, 'b, 'c> {
     extraction: &'a Extraction<'b>,
-    decoded: &'a mut Decoded<'c, RecordSteps>,
+    decoded: &'a mut DecodedRecords<'c, RecordSteps>,
     restorer: Restorer<'b>,
     /// The stored paths at which this job has written nothing, so a later entry may not simply replace what is there.
     unwritten: HashSet<NameHash>,
@@ -38,7 +38,7 @@ pub(super) struct ExtractCollector<'a, 'b, 'c> {
 }
 
 impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
-    pub fn new(extraction: &'a Extraction<'b>, decoded: &'a mut Decoded<'c, RecordSteps>) -> Self {
+    pub fn new(extraction: &'a Extraction<'b>, decoded: &'a mut DecodedRecords<'c, RecordSteps>) -> Self {
         Self {
             extraction,
             decoded,
@@ -50,11 +50,11 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
     }
 
     pub fn run(mut self) -> Result<()> {
-        while let Some(decoded) = self.decoded.next()? {
-            let (block, DecodeTask { record, extra, shared_files, .. }) = (decoded.decoded(), decoded);
-            extra.notices.into_iter().for_each(&mut *self.decoded.damage_log.notify);
-            match (record, extra.open) {
-                (Record::Group(members, _), _) => self.group(&members, extra.steps, block, shared_files)?,
+        while let Some(task) = self.decoded.next()? {
+            let (block, DecodeTask { record, state, shared_files, .. }) = (task.decoded_block(), task);
+            state.notices.into_iter().for_each(&mut *self.decoded.damage_log.notify);
+            match (record, state.open) {
+                (Record::Group(members, _), _) => self.group(&members, state.steps, block, shared_files)?,
                 (Record::Open(_), Some(open)) if open.history.wait != Wait::No => {
                     let entry_path = self.entry_path(&open.member, &open.history);
                     open.begin(&mut self.restorer, entry_path);
@@ -64,7 +64,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
                 _ => {}
             }
             self.restorer.notices.drain(..).for_each(&mut *self.decoded.damage_log.notify);
-            extra.stop.map_or(Ok(()), Err)?;
+            state.stop.map_or(Ok(()), Err)?;
         }
         Ok(())
     }
@@ -75,27 +75,27 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
 
     fn entry_path<'m>(&self, member: &'m Member, history: &NameHistory) -> EntryPath<'m> {
         let supersedes = history.repeats && !self.unwritten.contains(&NameHash::of(member.entry().name_bytes()));
-        EntryPath { path: self.extraction.path(member), supersedes, has_namesake: history.has_namesake }
+        EntryPath { path: self.extraction.path(member), supersedes, has_case_clash: history.has_case_clash }
     }
 
     /// Forgets the member's name for the file that had it, so that no link or duplicate is made from the wrong file. If
     /// a stream may still need that file's content, the content is saved first.
     fn displace(&mut self, member: &Member, history: &NameHistory) -> Result<()> {
-        let Some(original) = &history.displaces else { return Ok(()) };
+        let Some(origin) = &history.displaces else { return Ok(()) };
         let (files, name) = (&self.extraction.written, StoredName::of(member.entry()));
-        let Some(written) = locked(files).get(original) else { return Ok(()) };
+        let Some(written) = locked(files).get(origin) else { return Ok(()) };
         // A later entry may refer to the file through a name that this job did not write.
         let may_be_needed =
             self.decoded.source.is_stream() && (self.extraction.is_partial || !self.unwritten.is_empty());
         if may_be_needed
-            && !locked(files).has_other_name(original, name)
-            && let Some((file, start)) = self.placer().reopen(original, &written)
+            && !locked(files).has_other_name(origin, name)
+            && let Some((file, start)) = self.placer().reopen(origin, &written)
         {
             let directory = self.extraction.options.read.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
             let saved = self.replaced.save(&directory, &file, start, &written.extents);
-            locked(files).set_saved(original, saved.or_cannot(SPOOL_DATA, &directory)?);
+            locked(files).set_saved(origin, saved.or_cannot(SPOOL_DATA, &directory)?);
         }
-        locked(files).remove_name(original, name);
+        locked(files).remove_name(origin, name);
         Ok(())
     }
 
@@ -140,7 +140,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
         if self.is_whole(member) {
             let mut placer = Placer { extraction: self.extraction, restorer: &mut self.restorer };
             let block = block.map(|place| (place, self.decoded.results.bytes()));
-            if let Some(outcome) = placer.with_what_is_at_hand(member, entry_path, block, true) {
+            if let Some(outcome) = placer.try_restore(member, entry_path, block, true) {
                 return Ok(Some(outcome));
             }
             if let Some(outcome) = self.assemble(member, entry_path, None, false)? {
@@ -149,7 +149,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
         }
         if self.extraction.options.keep_damaged && member.entry().is_file() {
             let path = marked(entry_path.path);
-            let outcome = self.assemble(member, EntryPath::fresh(&path), block, true)?;
+            let outcome = self.assemble(member, EntryPath::unused(&path), block, true)?;
             self.report_salvage(member, &path, outcome.unwrap_or(Ok(())))?;
         }
         Ok(None)
@@ -226,7 +226,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
             }
             (None, Some(file)) if self.extraction.options.keep_damaged => {
                 let path = marked(entry_path.path);
-                let outcome = self.restorer.finish_large_file(file, EntryPath::fresh(&path), member.entry());
+                let outcome = self.restorer.finish_large_file(file, EntryPath::unused(&path), member.entry());
                 self.report_salvage(member, &path, outcome).map(|()| None)?
             }
             _ => None,
@@ -248,7 +248,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
         match outcome {
             // The older version is removed, so that it does not pass for the one that is lost.
             None if entry_path.supersedes && member.number >= self.last_number => {
-                self.restorer.withdraw(entry_path);
+                self.restorer.remove_entry(entry_path);
                 self.unwritten.insert(name());
             }
             Some(Ok(())) if self.unwritten.is_empty() => {}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::api::Entry;
 use crate::api::path::{NameHash, fold_case, join, split};
-use crate::reader::records::record::{Inode, Member, Original};
+use crate::reader::records::record::{Inode, Member, OriginEntry};
 
 /// What is left of a stored path without its first parts; `None` if nothing is.
 pub(super) fn strip(name: &[u8], parts: usize) -> Option<&[u8]> {
@@ -32,30 +32,30 @@ pub(super) struct NameHistory {
     /// Whether an earlier entry had the same stored path.
     pub repeats: bool,
     /// Whether an earlier entry's path differs from this one only in case.
-    pub has_namesake: bool,
+    pub has_case_clash: bool,
     /// The file that loses this path to the entry, if other entries may refer to it.
-    pub displaces: Option<Arc<Original>>,
+    pub displaces: Option<Arc<OriginEntry>>,
 }
 
 /// What earlier entries have put at one path of the destination.
-struct Taken {
+struct TakenPath {
     /// The number of the prefix that was stripped from the first entry to go there.
     prefix: u32,
     had_directory: bool,
     had_other: bool,
-    inode: Option<Arc<Original>>,
+    inode: Option<Arc<OriginEntry>>,
 }
 
 /// The paths in the destination that entries have taken so far.
 pub(super) struct TakenNames {
-    taken: HashMap<NameHash, Taken>,
+    taken: HashMap<NameHash, TakenPath>,
     /// The paths with the case of their last part folded; kept only where the destination needs it.
     folded: Option<HashSet<NameHash>>,
     /// Gives each stripped prefix a number.
     prefixes: HashMap<NameHash, u32>,
     /// The files that have lost a name to a later entry. A worker must not link to them or copy from them by that name.
     displaced: HashSet<Inode>,
-    has_namesakes: bool,
+    has_case_clashes: bool,
 }
 
 impl TakenNames {
@@ -65,7 +65,7 @@ impl TakenNames {
             folded: watches_case.then(HashSet::new),
             prefixes: HashMap::new(),
             displaced: HashSet::new(),
-            has_namesakes: false,
+            has_case_clashes: false,
         }
     }
 
@@ -88,27 +88,27 @@ impl TakenNames {
             (self.prefix_of(member.entry(), path), member.entry().is_directory(), false);
         let taken = self.taken.entry(NameHash::of(path)).or_insert_with(|| {
             is_new = true;
-            Taken { prefix, had_directory: false, had_other: false, inode: None }
+            TakenPath { prefix, had_directory: false, had_other: false, inode: None }
         });
         (taken.had_directory, taken.had_other) =
             (taken.had_directory || is_directory, taken.had_other || !is_directory);
         let is_same_name = taken.prefix == prefix;
         let displaces = is_same_name.then(|| std::mem::replace(&mut taken.inode, member.inode.clone())).flatten();
         let (parent, leaf) = split(path);
-        let is_namesake =
+        let clashes_in_case =
             |folded: &mut HashSet<_>| !folded.insert(NameHash::of(&join(parent, fold_case(leaf).as_bytes())));
-        let has_namesake = is_new && self.folded.as_mut().is_some_and(is_namesake);
-        self.has_namesakes |= has_namesake;
+        let has_case_clash = is_new && self.folded.as_mut().is_some_and(clashes_in_case);
+        self.has_case_clashes |= has_case_clash;
 
         self.displaced.extend(displaces.as_ref().map(Inode::at));
         let mut origins = [&member.inode, &member.holder].into_iter().flatten();
         let wait = match (taken.had_directory, taken.had_other) {
-            _ if self.has_namesakes => Wait::Serial,
+            _ if self.has_case_clashes => Wait::Serial,
             (true, true) => Wait::Barrier,
             (false, true) if !is_new => Wait::ForItsTurn,
             _ if origins.any(|origin| self.displaced.contains(&Inode::at(origin))) => Wait::ForItsTurn,
             _ => Wait::No,
         };
-        NameHistory { wait, repeats: !is_new && is_same_name, has_namesake, displaces }
+        NameHistory { wait, repeats: !is_new && is_same_name, has_case_clash, displaces }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::prepare::Extraction;
 use super::written::{StoredName, Written};
 use crate::format::index::BlockPlace;
-use crate::reader::records::record::{Extent, Member, Original};
+use crate::reader::records::record::{Extent, Member, OriginEntry};
 use crate::sys::threads::locked;
 use crate::tree::restore::destination::Restored;
 use crate::tree::restore::open_parent::EntryPath;
@@ -57,7 +57,7 @@ impl Placer<'_, '_> {
 
     /// Restores a member from its record's block or the files written so far, or returns `None` if it needs more.
     /// Before its turn, a hard link also gives `None` if its origin is not written yet.
-    pub fn with_what_is_at_hand(
+    pub fn try_restore(
         &mut self,
         member: &Member,
         entry_path: EntryPath,
@@ -83,15 +83,15 @@ impl Placer<'_, '_> {
         Some(restored.map(|()| self.remember(member, entry_path, || [Extent::of(0, content)].into())))
     }
 
-    fn name_after(&self, original: &Original, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
-        locked(&self.extraction.written).name_after(original, previous)
+    fn name_after(&self, origin: &OriginEntry, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
+        locked(&self.extraction.written).name_after(origin, previous)
     }
 
-    fn link(&mut self, member: &Member, entry_path: EntryPath, inode: &Original) -> Restored<bool> {
+    fn link(&mut self, member: &Member, entry_path: EntryPath, inode: &OriginEntry) -> Restored<bool> {
         let files = &self.extraction.written;
         let Some(written) = locked(files).get(inode) else { return Ok(false) };
-        while let Some((name, origin)) = self.name_after(inode, None) {
-            let Some(is_linked) = self.restorer.hard_link(entry_path, member.entry(), &origin, written.fingerprint)?
+        while let Some((name, target)) = self.name_after(inode, None) {
+            let Some(is_linked) = self.restorer.hard_link(entry_path, member.entry(), &target, written.fingerprint)?
             else {
                 locked(files).remove_name(inode, name);
                 continue;
@@ -105,9 +105,9 @@ impl Placer<'_, '_> {
     }
 
     /// Returns a file with the origin's bytes, and where they start in it.
-    pub fn reopen(&mut self, original: &Original, written: &Written) -> Option<(Arc<File>, u64)> {
+    pub fn reopen(&mut self, origin: &OriginEntry, written: &Written) -> Option<(Arc<File>, u64)> {
         let mut tried = None;
-        while let Some((name, location)) = self.name_after(original, tried) {
+        while let Some((name, location)) = self.name_after(origin, tried) {
             if let Some(file) = self.restorer.reopen(&location, written.fingerprint) {
                 return Some((Arc::new(file), 0));
             }
@@ -117,7 +117,7 @@ impl Placer<'_, '_> {
     }
 
     /// Copies a duplicate from the file that was written for `holder`. Returns `None` if that is gone or has changed.
-    fn copy(&mut self, member: &Member, entry_path: EntryPath, holder: &Original) -> Restored<Option<()>> {
+    fn copy(&mut self, member: &Member, entry_path: EntryPath, holder: &OriginEntry) -> Restored<Option<()>> {
         let Some(written) = locked(&self.extraction.written).get(holder) else { return Ok(None) };
         let Some((file, start)) = self.reopen(holder, &written) else { return Ok(None) };
         let (mut assembly, mut bytes) = (self.begin(member, entry_path)?, Vec::new());
@@ -125,7 +125,7 @@ impl Placer<'_, '_> {
             bytes.resize(extent.size as usize, 0);
             let is_intact =
                 file.read_exact_at(&mut bytes, start + extent.offset).is_ok() && crc32fast::hash(&bytes) == extent.crc;
-            if !is_intact || !self.extraction.destination.may_go_on() {
+            if !is_intact || self.extraction.destination.is_stopping() {
                 return Ok(None);
             }
             assembly.add(extent.offset, &bytes)?;

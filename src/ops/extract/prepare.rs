@@ -120,7 +120,7 @@ impl<'a> Extraction<'a> {
             members.iter().zip(&mut steps).filter(|(_, step)| !is_in_order && step.history.wait == Wait::No)
         {
             if !member.entry().is_file() && member.row.origin.is_none() && member.uncertainty.is_none() {
-                step.outcome = Some(placer.without_content(member, EntryPath::fresh(self.path(member))));
+                step.outcome = Some(placer.without_content(member, EntryPath::unused(self.path(member))));
             }
         }
         Ok(RecordSteps {
@@ -173,7 +173,7 @@ impl<'a> Extraction<'a> {
         let (file, failure, extents) = Default::default();
         let open = LargeExtraction { member: member.clone(), history, is_in_order, file, failure, extents };
         if open.history.wait == Wait::No {
-            open.begin(&mut preparer.restorer, EntryPath::fresh(path));
+            open.begin(&mut preparer.restorer, EntryPath::unused(path));
             // If the file cannot be made, its blocks need no decoding.
             member.is_selected = open.file.get().is_some();
         }
@@ -183,7 +183,7 @@ impl<'a> Extraction<'a> {
 }
 
 impl<'a> Consumer for Extraction<'a> {
-    type Extra = RecordSteps;
+    type TaskState = RecordSteps;
     type Preparer = Preparer<'a>;
 
     const ACTIVITY: Activity = Activity::Write;
@@ -207,24 +207,23 @@ impl<'a> Consumer for Extraction<'a> {
         steps.is_barrier
     }
 
-    fn consume(&self, record: &Record, extra: &mut RecordSteps, block: Option<(BlockPlace, &[u8])>) {
-        match (record, &extra.open, block) {
+    fn consume(&self, record: &Record, state: &mut RecordSteps, block: Option<(BlockPlace, &[u8])>) {
+        match (record, &state.open, block) {
             (Record::Piece(_), Some(open), Some((place, original))) if !open.is_in_order => open.write(place, original),
-            (Record::Group(members, _), ..) if !extra.is_in_order => {
+            (Record::Group(members, _), ..) if !state.is_in_order => {
                 let mut restorer = Restorer::new(self.destination);
                 let mut placer = Placer { extraction: self, restorer: &mut restorer };
-                for (member, step) in members.iter().zip(&mut extra.steps) {
+                for (member, step) in members.iter().zip(&mut state.steps) {
                     let is_usable = member.uncertainty.is_none() && member.entry().state != FileState::Incomplete;
                     if step.outcome.is_none()
                         && step.history.wait == Wait::No
                         && is_usable
-                        && self.destination.may_go_on()
+                        && !self.destination.is_stopping()
                     {
-                        step.outcome =
-                            placer.with_what_is_at_hand(member, EntryPath::fresh(self.path(member)), block, false);
+                        step.outcome = placer.try_restore(member, EntryPath::unused(self.path(member)), block, false);
                     }
                 }
-                extra.notices.append(&mut restorer.notices);
+                state.notices.append(&mut restorer.notices);
             }
             _ => {}
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::api::Entry;
 use crate::api::path::NameHash;
-use crate::reader::records::record::{Extent, Original};
+use crate::reader::records::record::{Extent, OriginEntry};
 use crate::tree::restore::Location;
 use crate::tree::restore::fingerprint::Fingerprint;
 
@@ -40,8 +40,8 @@ impl StoredName {
 /// An origin is identified by its address, which is not reused until the last record has been read.
 type Key = usize;
 
-fn key_of(original: &Original) -> Key {
-    std::ptr::from_ref(original).addr()
+fn key_of(origin: &OriginEntry) -> Key {
+    std::ptr::from_ref(origin).addr()
 }
 
 struct WrittenFile {
@@ -59,42 +59,42 @@ pub(super) struct WrittenFiles {
 
 impl WrittenFiles {
     /// Records the origin's file, and forgets any earlier one with its names.
-    pub fn insert(&mut self, original: &Original, written: Written) {
-        if self.files.insert(key_of(original), Box::new(WrittenFile { written, name: None })).is_some() {
-            while let Some((name, _)) = self.name_after(original, None) {
-                self.remove_name(original, name);
+    pub fn insert(&mut self, origin: &OriginEntry, written: Written) {
+        if self.files.insert(key_of(origin), Box::new(WrittenFile { written, name: None })).is_some() {
+            while let Some((name, _)) = self.name_after(origin, None) {
+                self.remove_name(origin, name);
             }
         }
     }
 
-    pub fn get(&self, original: &Original) -> Option<Written> {
-        self.files.get(&key_of(original)).map(|file| file.written.clone())
+    pub fn get(&self, origin: &OriginEntry) -> Option<Written> {
+        self.files.get(&key_of(origin)).map(|file| file.written.clone())
     }
 
-    pub fn set_saved(&mut self, original: &Original, saved: (Arc<File>, u64)) {
-        if let Some(file) = self.files.get_mut(&key_of(original)) {
+    pub fn set_saved(&mut self, origin: &OriginEntry, saved: (Arc<File>, u64)) {
+        if let Some(file) = self.files.get_mut(&key_of(origin)) {
             file.written.saved = Some(Box::new(saved));
         }
     }
 
-    pub fn add_name(&mut self, original: &Original, name: StoredName, location: Location) {
-        self.remove_name(original, name);
-        match self.files.get_mut(&key_of(original)).filter(|file| file.name.is_none()) {
+    pub fn add_name(&mut self, origin: &OriginEntry, name: StoredName, location: Location) {
+        self.remove_name(origin, name);
+        match self.files.get_mut(&key_of(origin)).filter(|file| file.name.is_none()) {
             Some(file) => file.name = Some((name, location)),
-            None => drop(self.further_names.insert((key_of(original), name), location)),
+            None => drop(self.further_names.insert((key_of(origin), name), location)),
         }
     }
 
-    pub fn remove_name(&mut self, original: &Original, name: StoredName) {
-        if let Some(file) = self.files.get_mut(&key_of(original)) {
+    pub fn remove_name(&mut self, origin: &OriginEntry, name: StoredName) {
+        if let Some(file) = self.files.get_mut(&key_of(origin)) {
             file.name.take_if(|(own, _)| *own == name);
         }
-        self.further_names.remove(&(key_of(original), name));
+        self.further_names.remove(&(key_of(origin), name));
     }
 
     /// Steps through the names of the origin's file, so that the caller need not hold a lock while it tries one.
-    pub fn name_after(&self, original: &Original, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
-        let key = key_of(original);
+    pub fn name_after(&self, origin: &OriginEntry, previous: Option<StoredName>) -> Option<(StoredName, Location)> {
+        let key = key_of(origin);
         let own = self.files.get(&key).and_then(|file| file.name.as_ref()).filter(|(name, _)| Some(*name) > previous);
         let start = previous.map_or(Included((key, StoredName::MIN)), |previous| Excluded((key, previous)));
         let further = self.further_names.range((start, Included((key, StoredName::MAX)))).next();
@@ -103,8 +103,8 @@ impl WrittenFiles {
         candidates.into_iter().flatten().min_by_key(|(name, _)| *name).map(|(name, location)| (name, location.clone()))
     }
 
-    pub fn has_other_name(&self, original: &Original, name: StoredName) -> bool {
-        let is_first_other = self.name_after(original, None).is_some_and(|(first, _)| first != name);
-        is_first_other || self.name_after(original, Some(name)).is_some()
+    pub fn has_other_name(&self, origin: &OriginEntry, name: StoredName) -> bool {
+        let is_first_other = self.name_after(origin, None).is_some_and(|(first, _)| first != name);
+        is_first_other || self.name_after(origin, Some(name)).is_some()
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::api::{Result, survive};
+use crate::api::{Result, catch_damage};
 use crate::codec::CpuEngine;
 use crate::format::entries::Position;
 use crate::format::frame::{self, FrameKind};
@@ -43,7 +43,7 @@ impl Index {
             source.payloads(extents, FrameKind::EntryPage, MAX_PASS_READ).try_for_each(|page| page.map(drop))?;
             Ok(index)
         });
-        survive(checked).map(Result::ok)
+        catch_damage(checked).map(Result::ok)
     }
 
     /// Reads the directory and the block pages.

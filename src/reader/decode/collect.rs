@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::task::DecodeTask;
-use crate::api::{Result, survive};
+use crate::api::{Result, catch_damage};
 use crate::format::index::BlockPlace;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Results;
@@ -13,8 +13,8 @@ use crate::reader::held_text::HeldText;
 use crate::reader::records::record::{Block, Record};
 
 /// The collector's view of a reading job: its tasks in order, its damage log and its earlier blocks.
-pub(crate) struct Decoded<'a, Extra> {
-    pub results: Results<'a, DecodeTask<Extra>>,
+pub(crate) struct DecodedRecords<'a, TaskState> {
+    pub results: Results<'a, DecodeTask<TaskState>>,
     pub source: &'a FrameReader<'a>,
     pub held_text: &'a HeldText,
     pub damage_log: DamageLog<'a>,
@@ -23,8 +23,8 @@ pub(crate) struct Decoded<'a, Extra> {
     pub(super) frame: Option<(u64, Vec<u8>)>,
 }
 
-impl<Extra> Decoded<'_, Extra> {
-    pub fn next(&mut self) -> Result<Option<DecodeTask<Extra>>> {
+impl<TaskState> DecodedRecords<'_, TaskState> {
+    pub fn next(&mut self) -> Result<Option<DecodeTask<TaskState>>> {
         let Some(mut task) = self.results.next()? else { return Ok(None) };
         match &task.record {
             Record::Damage(damage) => self.damage_log.damage(*damage),
@@ -33,7 +33,7 @@ impl<Extra> Decoded<'_, Extra> {
         }
         self.frame = None;
         if let Some(&Block { place, .. }) = task.record.block() {
-            self.source.control.reach(place.data().end);
+            self.source.control.advance_to(place.data().end);
             self.frame = task.frame.take().map(|frame| (place.offset, frame));
             if task.may_be_reread {
                 self.earlier_blocks.note(place);
@@ -54,7 +54,7 @@ impl<Extra> Decoded<'_, Extra> {
             self.damage_log.lose(place.data());
             return Ok(None);
         }
-        match survive(self.earlier_blocks.read(self.source, place, data))? {
+        match catch_damage(self.earlier_blocks.read(self.source, place, data))? {
             Ok(original) => Ok(Some(original)),
             Err(damage) => {
                 self.damage_log.lose_block(place, damage);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::ReadJob;
-use super::collect::Decoded;
+use super::collect::DecodedRecords;
 use crate::api::{Entry, Error, IoContext, Notice, Result, Summary};
 use crate::format::index::BlockPlace;
 use crate::reader::content::span::{Span, stored_parts};
@@ -16,18 +16,18 @@ use crate::sys::file::holes::ZEROS;
 ///
 /// Reading from this gives the content of the entry last returned, and fails where that is lost to damage.
 pub struct Entries<'a, 'b> {
-    pub(crate) decoded: &'a mut Decoded<'b, ()>,
+    pub(crate) decoded: &'a mut DecodedRecords<'b, ()>,
     /// The rest of the last group.
     queue: std::vec::IntoIter<Member>,
     /// The block that is in the pipeline's slot, decoded.
     block: Option<BlockPlace>,
-    current: Option<Current>,
+    current: Option<CurrentEntry>,
     /// Whether the data of shared files is kept for the entries that refer to it.
     pub(crate) keeps_shared: bool,
 }
 
 /// The entry that was returned last, and how far it has been read.
-struct Current {
+struct CurrentEntry {
     member: Member,
     /// How many of its bytes have been read.
     offset: u64,
@@ -92,13 +92,13 @@ impl Entries<'_, '_> {
             }
         };
         let is_reread = member.row.origin.is_some();
-        Ok(Some(&self.current.insert(Current { member, offset: 0, reached, is_reread }).member))
+        Ok(Some(&self.current.insert(CurrentEntry { member, offset: 0, reached, is_reread }).member))
     }
 
     fn pull(&mut self) -> Result<Option<Record>> {
         self.block = None;
         let Some(task) = self.decoded.next()? else { return Ok(None) };
-        self.block = task.decoded();
+        self.block = task.decoded_block();
         if self.keeps_shared && task.shared_files > 0 {
             self.decoded.keep_block()?;
         }
@@ -145,7 +145,7 @@ impl Entries<'_, '_> {
     }
 
     pub(crate) fn revisit(&mut self, member: Member) {
-        self.current = Some(Current { member, offset: 0, reached: None, is_reread: true });
+        self.current = Some(CurrentEntry { member, offset: 0, reached: None, is_reread: true });
     }
 
     /// The ranges of a file that are not holes. All of the file's blocks must be known by now.
@@ -163,7 +163,7 @@ impl Entries<'_, '_> {
     /// Takes the next part of the current entry, of at most `most` bytes. `None` at its end.
     pub(crate) fn chunk(&mut self, most: u64) -> Result<Option<Chunk<'_>>> {
         self.decoded.source.control.check()?;
-        let position = |current: &Current| current.member.data_offset.saturating_add(current.offset);
+        let position = |current: &CurrentEntry| current.member.data_offset.saturating_add(current.offset);
         while self
             .current
             .as_ref()

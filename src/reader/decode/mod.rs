@@ -17,13 +17,13 @@ use super::records::Records;
 use super::records::record::Member;
 use super::select::Selection;
 use crate::api::path::stored_name;
-use crate::api::{Notice, ReadOptions, Result, Summary, survive};
+use crate::api::{Notice, ReadOptions, Result, Summary, catch_damage};
 use crate::engine::Engine;
 use crate::engine::workload::Workload;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::{self, JobResources};
 use crate::storage::Input;
-use collect::Decoded;
+use collect::DecodedRecords;
 use produce::Producer;
 use task::{Consumer, DecodeWork};
 
@@ -66,7 +66,7 @@ impl<'a> ReadJob<'a> {
         let mut job = Self::without_index(engine, input, options, Selection::exactly(path.into()))?;
         let look_up = |index: Index| Ok((index.find(&job.source, &stored_name(path))?, Some(index)));
         if !job.source.is_stream()
-            && let Ok(found) = survive(Index::open(&job.source).and_then(look_up))?
+            && let Ok(found) = catch_damage(Index::open(&job.source).and_then(look_up))?
         {
             (job.file, job.index) = found;
         }
@@ -98,7 +98,7 @@ impl<'a> ReadJob<'a> {
     pub fn use_index(&mut self) -> Result<()> {
         if self.index.is_none() {
             self.index = Index::if_sound(&self.source)?;
-            self.index.iter().try_for_each(|index| self.selection.study(&self.source, index))?;
+            self.index.iter().try_for_each(|index| self.selection.find_literal_matches(&self.source, index))?;
         }
         Ok(())
     }
@@ -108,16 +108,16 @@ impl<'a> ReadJob<'a> {
         self,
         (consumer, mut preparer): (&C, C::Preparer),
         notify: &mut dyn FnMut(Notice),
-        collect: impl FnOnce(&mut Decoded<C::Extra>) -> Result<T>,
+        collect: impl FnOnce(&mut DecodedRecords<C::TaskState>) -> Result<T>,
     ) -> Result<(T, Summary)> {
         let Self { source, resources, options, mut selection, index, file, window, rereads } = self;
         if !source.is_stream()
-            && let Ok(trailer) = survive(source.trailer())?
+            && let Ok(trailer) = catch_damage(source.trailer())?
         {
-            source.control.expect(trailer.data_size);
+            source.control.set_total_bytes(trailer.data_size);
         }
         if !selection.is_partial() && file.is_none() {
-            resources.expect(source.size().unwrap_or(0));
+            resources.set_expected_bytes(source.size().unwrap_or(0));
         }
         let earlier_blocks = EarlierBlocks::new(index.as_ref(), options.temp_dir.clone(), resources.spare_bytes);
         let held_text = &HeldText::within(resources.options.memory);
@@ -140,7 +140,7 @@ impl<'a> ReadJob<'a> {
             |feed| producer.run(records, feed, (consumer, &mut preparer)),
             |results| {
                 let mut notify = |notice| notify(notice);
-                let mut decoded = Decoded {
+                let mut decoded = DecodedRecords {
                     results,
                     source: &source,
                     held_text,
@@ -149,7 +149,7 @@ impl<'a> ReadJob<'a> {
                     frame: None,
                 };
                 let collected = collect(&mut decoded)?;
-                survive(source.check_unchanged(0))?.unwrap_or_else(|damage| decoded.damage_log.damage(damage));
+                catch_damage(source.check_unchanged(0))?.unwrap_or_else(|damage| decoded.damage_log.damage(damage));
                 Ok((collected, decoded.damage_log.verdict(), decoded.results.has_ended()))
             },
         )?;
@@ -160,7 +160,7 @@ impl<'a> ReadJob<'a> {
             usage,
         };
         source.padding_notice().into_iter().for_each(&mut *notify);
-        selection.unmatched().chain(selection.mistaken()).filter(|_| has_ended).for_each(notify);
+        selection.unmatched().chain(selection.ambiguous()).filter(|_| has_ended).for_each(notify);
         verdict.map(|()| (collected, summary))
     }
 }

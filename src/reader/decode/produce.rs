@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Rereads;
 use super::task::{Consumer, DecodeTask};
-use crate::api::{Result, survive};
+use crate::api::{Result, catch_damage};
 use crate::engine::slot::Slot;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Feed;
@@ -36,13 +36,13 @@ impl Producer<'_> {
     pub fn run<C: Consumer>(
         &mut self,
         mut records: Records,
-        feed: &mut Feed<DecodeTask<C::Extra>>,
+        feed: &mut Feed<DecodeTask<C::TaskState>>,
         (consumer, preparer): (&C, &mut C::Preparer),
     ) -> Result<()> {
         while let Some(mut record) = records.next()? {
             let shared_files = self.select(&mut record);
-            let extra = consumer.prepare(preparer, &mut record)?;
-            let is_barrier = C::is_barrier(&extra);
+            let state = consumer.prepare(preparer, &mut record)?;
+            let is_barrier = C::is_barrier(&state);
             let is_wanted = self.wants_block(&record);
             let may_be_reread = match self.rereads {
                 Rereads::Nothing => false,
@@ -56,9 +56,9 @@ impl Producer<'_> {
             let mut slot = if needs_slot { feed.slot()? } else { Slot::empty() };
             let closes_file = matches!(&record, Record::Closed(file) if file.is_selected);
             let mut task =
-                DecodeTask { record, extra, shared_files, head, is_wanted, may_be_reread, frame: None, damage: None };
+                DecodeTask { record, state, shared_files, head, is_wanted, may_be_reread, frame: None, damage: None };
             if let Some(head) = head.filter(|_| self.source.is_stream()) {
-                task.damage = survive(head.read_body(self.source, slot.resize(head.body_size())))?.err();
+                task.damage = catch_damage(head.read_body(self.source, slot.resize(head.body_size())))?.err();
             }
             feed.submit(task, slot)?;
             if is_barrier {

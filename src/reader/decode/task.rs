@@ -1,6 +1,6 @@
 //! Defines the tasks of a reading job, and the workers' steps on them.
 
-use crate::api::{Activity, Damage, Result, survive};
+use crate::api::{Activity, Damage, Result, catch_damage};
 use crate::codec::{Corrupt, CpuEngine};
 use crate::engine::slot::{Outcome, Slot, SlotCoder};
 use crate::format::index::BlockPlace;
@@ -13,38 +13,38 @@ use crate::reader::records::record::{Block, Record};
 /// What a job does with each record before the collector gets it.
 pub(crate) trait Consumer: Sync {
     /// What the consumer attaches to each record, for the workers and the collector.
-    type Extra: Send + Default;
+    type TaskState: Send + Default;
     /// The state of the producer's thread.
     type Preparer: Send;
 
     const ACTIVITY: Activity;
 
     /// Runs on the producer's thread, in the archive's order. It may drop members or deselect the open file.
-    fn prepare(&self, _preparer: &mut Self::Preparer, _record: &mut Record) -> Result<Self::Extra> {
-        Ok(Self::Extra::default())
+    fn prepare(&self, _preparer: &mut Self::Preparer, _record: &mut Record) -> Result<Self::TaskState> {
+        Ok(Self::TaskState::default())
     }
 
     /// Whether the collector must be done with this record before the next one is prepared.
-    fn is_barrier(_extra: &Self::Extra) -> bool {
+    fn is_barrier(_state: &Self::TaskState) -> bool {
         false
     }
 
     /// Runs on any worker. `block` is the record's decoded block, if that was wanted and has passed its checks.
-    fn consume(&self, _record: &Record, _extra: &mut Self::Extra, _block: Option<(BlockPlace, &[u8])>) {}
+    fn consume(&self, _record: &Record, _state: &mut Self::TaskState, _block: Option<(BlockPlace, &[u8])>) {}
 }
 
 /// The consumer for jobs that leave everything to the collector.
 impl Consumer for () {
-    type Extra = ();
+    type TaskState = ();
     type Preparer = ();
 
     const ACTIVITY: Activity = Activity::Check;
 }
 
 /// A record in the pipeline. Only the selected members are left in a group.
-pub(crate) struct DecodeTask<Extra> {
+pub(crate) struct DecodeTask<TaskState> {
     pub record: Record,
-    pub extra: Extra,
+    pub state: TaskState,
     /// How many shared files have data in the record's block, selected or not.
     pub shared_files: usize,
     pub(super) head: Option<BlockHead>,
@@ -55,9 +55,9 @@ pub(crate) struct DecodeTask<Extra> {
     pub(super) damage: Option<Damage>,
 }
 
-impl<Extra> DecodeTask<Extra> {
+impl<TaskState> DecodeTask<TaskState> {
     /// The place of the record's block, if the task's slot holds it decoded and checked.
-    pub fn decoded(&self) -> Option<BlockPlace> {
+    pub fn decoded_block(&self) -> Option<BlockPlace> {
         self.record.block().map(|block| block.place).filter(|_| self.is_wanted && self.damage.is_none())
     }
 }
@@ -70,7 +70,7 @@ pub(super) struct DecodeWork<'a, C> {
 }
 
 impl<C: Consumer> DecodeWork<'_, C> {
-    fn load_block(&self, task: &mut DecodeTask<C::Extra>, slot: &mut Slot) -> Result<()> {
+    fn load_block(&self, task: &mut DecodeTask<C::TaskState>, slot: &mut Slot) -> Result<()> {
         let head = match (task.head, task.record.block()) {
             // A stream must be read in order, so the producer has read the body already.
             (Some(head), _) if self.source.is_stream() => head,
@@ -91,7 +91,7 @@ impl<C: Consumer> DecodeWork<'_, C> {
 }
 
 impl<C: Consumer> Work for DecodeWork<'_, C> {
-    type Task = DecodeTask<C::Extra>;
+    type Task = DecodeTask<C::TaskState>;
 
     fn activities(&self) -> [Activity; 4] {
         [Activity::Scan, Activity::Read, C::ACTIVITY, C::ACTIVITY]
@@ -99,22 +99,22 @@ impl<C: Consumer> Work for DecodeWork<'_, C> {
 
     fn load(&self, task: &mut Self::Task, slot: &mut Slot, _: &mut CpuEngine) -> Result<()> {
         if task.damage.is_none() {
-            task.damage = survive(self.load_block(task, slot))?.err();
+            task.damage = catch_damage(self.load_block(task, slot))?.err();
         }
         Ok(())
     }
 
     fn unload(&self, task: &mut Self::Task, slot: &Slot, _: &mut SlotCoder) -> Result<()> {
-        if let (Some(place), Some(head)) = (task.decoded(), task.head) {
+        if let (Some(place), Some(head)) = (task.decoded_block(), task.head) {
             let verdict = match slot.outcome() {
                 Outcome::Corrupt => Err(Corrupt.into()),
                 _ if slot.is_checked() => Ok(()),
                 _ => head.header.check_original(slot.bytes()),
             };
-            task.damage = survive(self.source.check(place.offset, verdict))?.err();
+            task.damage = catch_damage(self.source.check(place.offset, verdict))?.err();
         }
-        let block = task.decoded().map(|place| (place, slot.bytes()));
-        self.consumer.consume(&task.record, &mut task.extra, block);
+        let block = task.decoded_block().map(|place| (place, slot.bytes()));
+        self.consumer.consume(&task.record, &mut task.state, block);
         Ok(())
     }
 }

@@ -14,12 +14,12 @@ use std::sync::Arc;
 
 use super::catalog::index::{BAD_ORIGIN, Index};
 use super::held_text::HeldText;
-use crate::api::{Damage, Result, survive};
+use crate::api::{Damage, Result, catch_damage};
 use crate::format::identity::Identity;
 use crate::format::row::{Origin, attributes_text_size};
 use crate::frames::reader::FrameReader;
 use index_walk::IndexWalk;
-use record::{Member, Original, Record, Uncertainty};
+use record::{Member, OriginEntry, Record, Uncertainty};
 use scan::Scanner;
 
 enum RecordSource<'a> {
@@ -36,7 +36,7 @@ pub(crate) struct Records<'a> {
     /// A record that must wait until the damage that affects it has been passed on.
     held_back: Option<Record>,
     /// The shared entries so far, by their numbers. A hard link maps to its file's first name.
-    originals: HashMap<u64, Arc<Original>>,
+    origins: HashMap<u64, Arc<OriginEntry>>,
     has_seen_damage: bool,
     has_tried_index: bool,
 }
@@ -55,7 +55,7 @@ impl<'a> Records<'a> {
             record_source,
             ready,
             held_back: None,
-            originals: HashMap::new(),
+            origins: HashMap::new(),
             has_seen_damage: false,
             has_tried_index: false,
         }
@@ -110,7 +110,7 @@ impl<'a> Records<'a> {
                 RecordSource::Index(walk) if !walk.has_ended => walk.step(self.source, &mut self.ready),
                 _ => return Ok(None),
             };
-            if let Err(damage) = survive(stepped)? {
+            if let Err(damage) = catch_damage(stepped)? {
                 self.ready.push_back(Record::Damage(damage));
                 self.recover()?;
             }
@@ -128,7 +128,8 @@ impl<'a> Records<'a> {
                 } else {
                     Index::if_sound(self.source)?
                 };
-                let resumed = index.map(|index| survive(IndexWalk::resume(self.source, index, scanner.progress())));
+                let resumed =
+                    index.map(|index| catch_damage(IndexWalk::resume(self.source, index, scanner.progress())));
                 match resumed.transpose()? {
                     Some(Ok(Some(walk))) => self.record_source = RecordSource::Index(Box::new(walk)),
                     _ => scanner.recover(&mut self.ready)?,
@@ -141,25 +142,25 @@ impl<'a> Records<'a> {
     /// Ties the member to its origin, and remembers it if it is shared. Returns false if its origin is lost or invalid.
     fn link_to_origin(&mut self, member: &mut Member) -> bool {
         if let Some(origin) = member.row.origin {
-            let Some(original) = self.originals.get(&origin.number()).filter(|found| member.inherit(&found.content))
+            let Some(origin_entry) = self.origins.get(&origin.number()).filter(|found| member.inherit(&found.content))
             else {
                 member.uncertainty = Some(Uncertainty::All);
                 return false;
             };
-            member.uncertainty = member.uncertainty.or(original.uncertainty);
-            member.holder = Some(Arc::clone(original.holder.as_ref().unwrap_or(original)));
+            member.uncertainty = member.uncertainty.or(origin_entry.uncertainty);
+            member.holder = Some(Arc::clone(origin_entry.holder.as_ref().unwrap_or(origin_entry)));
             if let Origin::Link(_) = origin {
-                member.row.entry.hard_link = Some(Arc::clone(&original.path));
-                member.inode = Some(Arc::clone(original));
+                member.row.entry.hard_link = Some(Arc::clone(&origin_entry.path));
+                member.inode = Some(Arc::clone(origin_entry));
             }
         }
         if member.row.is_shared && member.uncertainty != Some(Uncertainty::All) {
             let (content, holder) = (member.content(), member.holder.clone());
-            let original = || {
+            let origin_entry = || {
                 let path = member.row.entry.path().into();
-                Arc::new(Original { path, content, uncertainty: member.uncertainty, holder })
+                Arc::new(OriginEntry { path, content, uncertainty: member.uncertainty, holder })
             };
-            self.originals.insert(member.number, Arc::clone(member.inode.get_or_insert_with(original)));
+            self.origins.insert(member.number, Arc::clone(member.inode.get_or_insert_with(origin_entry)));
         }
         true
     }

@@ -63,9 +63,9 @@ pub(crate) struct Member {
     pub uncertainty: Option<Uncertainty>,
     pub is_selected: bool,
     /// For a hard link or a shared entry, the first name of its file. That may be the member itself.
-    pub inode: Option<Arc<Original>>,
+    pub inode: Option<Arc<OriginEntry>>,
     /// The earlier entry that stores this member's data, for a hard link or a duplicate.
-    pub holder: Option<Arc<Original>>,
+    pub holder: Option<Arc<OriginEntry>>,
 }
 
 /// Why a file cannot be trusted, whatever became of its blocks.
@@ -140,15 +140,15 @@ pub(crate) struct ContentRef {
 }
 
 /// What a reader remembers of a shared entry, for the hard links and duplicates that may refer to it.
-pub(crate) struct Original {
+pub(crate) struct OriginEntry {
     pub path: Arc<Path>,
     pub(super) content: ContentRef,
     pub(super) uncertainty: Option<Uncertainty>,
     /// The entry that stores the data, if this entry is itself a duplicate.
-    pub(super) holder: Option<Arc<Original>>,
+    pub(super) holder: Option<Arc<OriginEntry>>,
 }
 
-/// Identifies the file that some hard links share. It is the address of their `Original`, which `Records` keeps alive.
+/// Identifies the file that some hard links share, by the address of their `OriginEntry`, which `Records` keeps alive.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Inode(usize);
 
@@ -158,8 +158,8 @@ impl Inode {
         member.inode.as_ref().map(Self::at)
     }
 
-    pub fn at(original: &Arc<Original>) -> Self {
-        Self(Arc::as_ptr(original).addr())
+    pub fn at(origin: &Arc<OriginEntry>) -> Self {
+        Self(Arc::as_ptr(origin).addr())
     }
 }
 

@@ -94,7 +94,7 @@ impl<'a> Scanner<'a> {
     pub(super) fn recover(&mut self, out: &mut Out) -> Result<()> {
         (self.was_damaged, self.is_lost) = (true, true);
         if !self.frames.resynchronise()? {
-            self.give_up_pending(out);
+            self.abandon_unfinished(out);
             self.has_ended = true;
         }
         Ok(())
@@ -103,7 +103,7 @@ impl<'a> Scanner<'a> {
     fn entries(&mut self, table: EntryTable, out: &mut Out) -> Result<(), Flaw> {
         let (start, end) = (table.start, table.end()?);
         if self.is_lost {
-            self.give_up_pending(out);
+            self.abandon_unfinished(out);
             require(start.entry >= self.position.entry && start.data >= self.position.data, OUT_OF_ORDER.0)?;
             self.skip_to(start, out);
         }
@@ -162,7 +162,7 @@ impl<'a> Scanner<'a> {
                 out.push_back(Record::Piece(block));
             }
             // The block belongs to entries whose frame is lost.
-            _ if self.is_lost => self.give_up_pending(out),
+            _ if self.is_lost => self.abandon_unfinished(out),
             _ => return Err(OUT_OF_ORDER),
         }
         Ok(())
@@ -184,7 +184,7 @@ impl<'a> Scanner<'a> {
                 self.close(file, reached, out);
                 self.is_lost = false;
             }
-            None if self.is_lost => self.give_up_pending(out),
+            None if self.is_lost => self.abandon_unfinished(out),
             None => return Err(Flaw("a closing does not match its file")),
         }
         Ok(())
@@ -199,7 +199,7 @@ impl<'a> Scanner<'a> {
         out.push_back(Record::Closed(Box::new(file)));
     }
 
-    fn give_up_pending(&mut self, out: &mut Out) {
+    fn abandon_unfinished(&mut self, out: &mut Out) {
         self.release(None, out);
         if let Some((mut file, reached)) = self.open.take() {
             (file.row.entry.size, file.uncertainty) =
@@ -213,7 +213,7 @@ impl<'a> Scanner<'a> {
         let source = self.frames.source;
         self.is_lost |= self.waiting.is_some() || self.open.is_some();
         if self.is_lost {
-            self.give_up_pending(out);
+            self.abandon_unfinished(out);
             self.skip_to(Position { entry: u64::MAX, data: u64::MAX }, out);
         }
         self.has_ended = frame.kind == FrameKind::Trailer;

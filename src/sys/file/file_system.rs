@@ -21,26 +21,26 @@ pub(crate) enum FileSystem {
     Overlay,
     /// On FUSE, FAT, SMB and the like, inode numbers may change, repeat or depend on a name's spelling, case may be
     /// folded, and `syncfs` may not reach the disk.
-    Foreign,
+    NonPosix,
 }
 
 impl FileSystem {
     pub fn of(handle: impl AsFd) -> Self {
         match rustix::fs::fstatfs(handle).map(|system| system.f_type as u32) {
-            Ok(FUSE | FAT | EXFAT | CIFS | SMB2 | PLAN_9 | VIRTUALBOX) | Err(_) => Self::Foreign,
+            Ok(FUSE | FAT | EXFAT | CIFS | SMB2 | PLAN_9 | VIRTUALBOX) | Err(_) => Self::NonPosix,
             Ok(OVERLAY) => Self::Overlay,
             Ok(_) => Self::Native,
         }
     }
 
-    pub fn is_foreign(self) -> bool {
-        self == Self::Foreign
+    pub fn is_non_posix(self) -> bool {
+        self == Self::NonPosix
     }
 }
 
 /// Whether inode numbers identify the files on the handle's file system. They do not on NFS, where a server may export
 /// several file systems as one.
 pub(crate) fn has_true_inode_numbers(handle: impl AsFd) -> bool {
-    !FileSystem::of(&handle).is_foreign()
+    !FileSystem::of(&handle).is_non_posix()
         && rustix::fs::fstatfs(&handle).is_ok_and(|system| system.f_type as u32 != NFS)
 }

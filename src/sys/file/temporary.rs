@@ -33,14 +33,14 @@ impl Temporary {
     }
 
     fn create_named(parent: Arc<OwnedFd>, mode: Mode, control: &Control) -> Result<Self, Errno> {
-        let (_hold, name) = (control.temporaries().hold()?, fresh_name());
+        let (_hold, name) = (control.temporaries().hold()?, random_name());
         let file = create_new(parent.as_fd(), name.as_bytes(), mode)?;
         control.temporaries().parents().insert(name.clone(), Arc::clone(&parent));
         Ok(Self { file, parent, name: Some(name), control: control.clone() })
     }
 
     /// The file's temporary name, or `None` if it is unnamed.
-    pub fn interim_name(&self) -> Option<&str> {
+    pub fn temporary_name(&self) -> Option<&str> {
         self.name.as_deref()
     }
 
@@ -77,7 +77,7 @@ impl Drop for Temporary {
     }
 }
 
-pub(crate) fn fresh_name() -> String {
+pub(crate) fn random_name() -> String {
     format!(".warpack-{:016x}.part", RandomState::new().hash_one(0))
 }
 

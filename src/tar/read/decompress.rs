@@ -11,7 +11,7 @@ use zstd::zstd_safe::{self, FrameHeaderStatus};
 use super::memory::TarMemory;
 use crate::api::Error;
 use crate::api::IoContext;
-use crate::format::foreign::{self, GZIP, SAMPLE_SIZE, ZSTD};
+use crate::format::signature::{self, GZIP, SAMPLE_SIZE, ZSTD};
 use crate::storage::input::fill;
 
 /// The log of the largest zstd window that is accepted, which is what `zstd --long=31` writes.
@@ -82,7 +82,7 @@ impl<'a> Decompressed<'a> {
         let mut start = vec![0; sample_size];
         let size = fill(&mut raw, &mut start)?;
         start.truncate(size);
-        let (kind, (mut earlier, reader)) = (foreign::recognise(&start), raw.into_inner());
+        let (kind, (mut earlier, reader)) = (signature::recognise(&start), raw.into_inner());
         if kind == Some(ZSTD) {
             self.check_zstd_frame(&start)?;
         }

@@ -17,7 +17,7 @@ use ::tar::Header;
 use super::sparse::{self, SparseMap};
 use super::{BLOCK, attributes};
 use crate::api::{Entry, Error, Notice, NoticeKind, Owner, Result};
-use crate::format::foreign;
+use crate::format::signature;
 use crate::sys::file::holes;
 use crate::tree::accounts::Accounts;
 use content::{CUT_SHORT, TarBytes};
@@ -125,13 +125,13 @@ impl<'a> TarReader<'a> {
         let mut header = Header::new_old();
         let size = self.read_block(header.as_mut_bytes())?;
         let block = &header.as_bytes()[..size];
-        if foreign::has_tar_checksum(block) {
+        if signature::has_tar_checksum(block) {
             return Ok(Some(with_usual_version(header)));
         }
-        self.position = match (self.position, foreign::recognise(block)) {
+        self.position = match (self.position, signature::recognise(block)) {
             _ if size == BLOCK && holes::is_zero(block) => TarPosition::EndMark,
             (TarPosition::AfterMember, _) if size == 0 => TarPosition::EndOfInput,
-            (TarPosition::Start, found) if found != Some(foreign::TAR) => {
+            (TarPosition::Start, found) if found != Some(signature::TAR) => {
                 return Err(Error::NotAnArchive { path: self.bytes.name.into(), expected: "tar", found });
             }
             _ if size < BLOCK => return Err(self.bytes.damaged(CUT_SHORT)),
@@ -154,7 +154,7 @@ impl<'a> TarReader<'a> {
             if size < BLOCK {
                 return Err(self.bytes.damaged(CUT_SHORT));
             }
-            if foreign::recognise(block) == Some(foreign::TAR) {
+            if signature::recognise(block) == Some(signature::TAR) {
                 break;
             }
             self.notices.extend(self.oversized.take().map(|path| Notice::new(path, STRAY_DATA)));

@@ -20,7 +20,7 @@ pub(crate) enum TarCompression {
 
 impl TarCompression {
     /// Chooses by the extension. Fails if that names an unsupported compression, as a plain tar would mislead.
-    pub fn promised_by(path: &Path) -> Result<Self> {
+    pub fn from_extension(path: &Path) -> Result<Self> {
         let name = path.file_name().unwrap_or_default().as_bytes();
         let Some(dot) = memchr::memrchr(b'.', name) else { return Ok(Self::Plain) };
         let ending = &name[dot + 1..];

@@ -1,7 +1,7 @@
 //! Records the names that an extraction has written, and detects when the destination treats two names as one, as it
 //! does `A` and `a` where case is folded.
 //!
-//! An equal inode number or a similar spelling is only a hint, since a foreign file system may give two files one
+//! An equal inode number or a similar spelling is only a hint, since a non-POSIX file system may give two files one
 //! number and one file two. The directory's listing decides.
 
 use std::collections::{HashMap, HashSet};
@@ -29,7 +29,7 @@ enum Hint {
 fn hints(parent: TrackedDirectory, name: &[u8], stat: &Stat) -> impl Iterator<Item = (DirectoryNumber, Hint)> {
     let spellings = parent
         .file_system
-        .is_foreign()
+        .is_non_posix()
         .then(|| [Hint::Spelling(NameHash::of(name)), Hint::FoldedSpelling(NameHash::of(fold_case(name).as_bytes()))]);
     // Some file systems give all their files one inode number, so a number equal to the parent's says nothing.
     let id = Some(FileId::of(stat)).filter(|&id| id != parent.id).map(Hint::Id);
@@ -75,7 +75,7 @@ impl<T: Copy> Aliases<T> {
 #[derive(Default)]
 pub(super) struct Claims {
     native: Mutex<HashSet<FileId>>,
-    foreign: Aliases<NameHash>,
+    non_posix: Aliases<NameHash>,
     /// Each lock covers a share of the directories, and is held from making a name there until the name is recorded.
     name_locks: [Mutex<()>; NAME_LOCKS],
 }
@@ -86,16 +86,16 @@ impl Claims {
     }
 
     pub fn insert(&self, parent: TrackedDirectory, name: &[u8], stat: &Stat) {
-        if parent.file_system.is_foreign() {
-            self.foreign.insert(parent, name, stat, NameHash::of(name));
+        if parent.file_system.is_non_posix() {
+            self.non_posix.insert(parent, name, stat, NameHash::of(name));
         } else {
             locked(&self.native).insert(FileId::of(stat));
         }
     }
 
     pub fn contains(&self, parent: Parent, name: &[u8], stat: &Stat) -> Result<bool, Errno> {
-        if parent.directory.file_system.is_foreign() {
-            Ok(self.foreign.find(parent, name, stat, Some)?.is_some())
+        if parent.directory.file_system.is_non_posix() {
+            Ok(self.non_posix.find(parent, name, stat, Some)?.is_some())
         } else {
             Ok(locked(&self.native).contains(&FileId::of(stat)))
         }

@@ -86,11 +86,11 @@ impl Destination {
 
     /// Whether names that differ only in case should be restored in order, so that the first one wins.
     pub fn may_fold_case(&self) -> bool {
-        self.root().directory.file_system.is_foreign()
+        self.root().directory.file_system.is_non_posix()
     }
 
-    pub fn may_go_on(&self) -> bool {
-        self.control.check().is_ok()
+    pub fn is_stopping(&self) -> bool {
+        self.control.check().is_err()
     }
 
     pub(super) fn root(&self) -> Parent<'_> {
@@ -191,11 +191,11 @@ fn is_locked(directory: &Stat) -> bool {
     !Mode::from_raw_mode(directory.st_mode).contains(Mode::RWXU)
 }
 
-/// Whether this user certainly has full access to the directory despite its mode, as root does. A foreign file system's
-/// answer to that question is not trusted.
+/// Whether this user certainly has full access to the directory despite its mode, as root does. A non-POSIX file
+/// system's answer to that question is not trusted.
 fn has_full_access(parent: Parent, name: &[u8]) -> bool {
     let access = Access::READ_OK | Access::WRITE_OK | Access::EXEC_OK;
-    !parent.directory.file_system.is_foreign() && fs::accessat(parent.handle, name, access, AtFlags::EACCESS).is_ok()
+    !parent.directory.file_system.is_non_posix() && fs::accessat(parent.handle, name, access, AtFlags::EACCESS).is_ok()
 }
 
 /// Gives a directory's owner full access, and returns whether the mode changed. A failure is ignored here, because each

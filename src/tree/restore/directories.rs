@@ -35,18 +35,18 @@ pub(super) struct TrackedDirectory {
     pub file_system: FileSystem,
     /// The directory is setgid for a group that this user is not in, so any `chmod` of a subdirectory drops the
     /// inherited setgid bit.
-    pub has_foreign_group: bool,
+    pub is_setgid_to_other_group: bool,
 }
 
 impl TrackedDirectory {
     pub fn new(number: DirectoryNumber, stat: &Stat, file_system: FileSystem) -> Self {
         use rustix::process::{getegid, geteuid, getgroups};
         let group = Gid::from_raw(stat.st_gid);
-        let has_foreign_group = Mode::from_raw_mode(stat.st_mode).contains(Mode::SGID)
+        let is_setgid_to_other_group = Mode::from_raw_mode(stat.st_mode).contains(Mode::SGID)
             && !geteuid().is_root()
             && getegid() != group
             && getgroups().is_ok_and(|groups| !groups.contains(&group));
-        Self { number, id: FileId::of(stat), file_system, has_foreign_group }
+        Self { number, id: FileId::of(stat), file_system, is_setgid_to_other_group }
     }
 }
 

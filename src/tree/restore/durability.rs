@@ -1,6 +1,6 @@
 //! Flushes all that an extraction has written to the disk.
 //!
-//! One `syncfs` does that for a native file system. It does not reach a FUSE daemon or a file server, so on a foreign
+//! One `syncfs` does that for a native file system. It does not reach a FUSE daemon or a file server, so on a non-POSIX
 //! one each file and directory is synced as well.
 
 use std::collections::HashMap;
@@ -40,7 +40,7 @@ impl Durability {
 
     /// Call this once the files and directories below `root` are done.
     pub fn finish(&self, root: Parent) -> Result<(), Errno> {
-        if root.directory.file_system.is_foreign() {
+        if root.directory.file_system.is_non_posix() {
             let above = self.above.iter().map(|path| fs::open(path, READABLE_DIRECTORY, Mode::empty()));
             for opened in std::iter::once(fs::openat(root.handle, ".", READABLE_DIRECTORY, Mode::empty())).chain(above)
             {

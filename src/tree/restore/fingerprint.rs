@@ -12,7 +12,7 @@ const TIME_TOLERANCE: u64 = 2;
 #[derive(Clone, Copy)]
 pub(crate) enum Fingerprint {
     Id(FileId),
-    /// On a foreign file system the inode number is unreliable, so the type, size and time identify the file.
+    /// On a non-POSIX file system the inode number is unreliable, so the type, size and time identify the file.
     Outline {
         file_type: FileType,
         size: i64,
@@ -22,7 +22,7 @@ pub(crate) enum Fingerprint {
 
 impl Fingerprint {
     pub fn of(stat: &Stat, file_system: FileSystem) -> Self {
-        if !file_system.is_foreign() {
+        if !file_system.is_non_posix() {
             return Self::Id(FileId::of(stat));
         }
         Self::Outline { file_type: FileType::from_raw_mode(stat.st_mode), size: stat.st_size, modified: stat.st_mtime }

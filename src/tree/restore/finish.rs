@@ -29,7 +29,7 @@ pub(crate) fn finish(destination: &Destination, notify: &mut dyn FnMut(Notice)) 
             (node.pending.take(), node.state, node.directory.file_system)
         };
         let entry = pending.as_ref().map(|pending| &pending.entry);
-        let needs_sync = destination.durability.is_some() && file_system.is_foreign();
+        let needs_sync = destination.durability.is_some() && file_system.is_non_posix();
         if state == DirectoryState::Removed
             || !(entry.is_some() || needs_sync || matches!(state, DirectoryState::Unlocked(_)))
         {

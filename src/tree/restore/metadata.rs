@@ -68,7 +68,7 @@ impl Metadata {
     /// `chmod` would drop an inherited setgid bit, and no owner or ACL is to be set, it is the final mode at once.
     pub fn initial_mode(&self, parent: TrackedDirectory, entry: &Entry) -> Mode {
         let is_plain = !self.preserve_all && entry.attributes.is_empty() && !self.may_inherit.load(Relaxed);
-        let early_bits = if parent.has_foreign_group && is_plain { entry.mode & !PRIVILEGE_BITS } else { 0 };
+        let early_bits = if parent.is_setgid_to_other_group && is_plain { entry.mode & !PRIVILEGE_BITS } else { 0 };
         Mode::RWXU | Mode::from_raw_mode(early_bits)
     }
 

@@ -135,7 +135,7 @@ impl<'a> Restorer<'a> {
             self.destination.metadata.apply(Handle::Open(file.as_fd()), entry, &mut self.notices);
             let replaces = name != open_parent.name;
             if self.destination.durability.is_some()
-                && (replaces || open_parent.parent.directory.file_system.is_foreign())
+                && (replaces || open_parent.parent.directory.file_system.is_non_posix())
             {
                 file.sync_all()?;
             }
@@ -166,7 +166,7 @@ impl<'a> Restorer<'a> {
     }
 
     /// Removes the entry that this job has written at `entry_path`, unless it is a directory.
-    pub fn withdraw(&mut self, entry_path: EntryPath) {
+    pub fn remove_entry(&mut self, entry_path: EntryPath) {
         self.navigator
             .parent_of(entry_path.path)
             .into_iter()
@@ -215,7 +215,8 @@ impl<'a> Restorer<'a> {
     pub fn reopen(&mut self, location: &Location, file: Fingerprint) -> Option<File> {
         let parent = self.origins.open(location.parent).ok()?.handle;
         let open = |flags| {
-            let opened = fs::openat(parent, &*location.name, flags | crate::sys::file::WARY, Mode::empty()).ok()?;
+            let opened =
+                fs::openat(parent, &*location.name, flags | crate::sys::file::SAFE_OPEN_FLAGS, Mode::empty()).ok()?;
             file.matches_ignoring_time(&fs::fstat(&opened).ok()?).then_some(opened)
         };
         let file = open(OFlags::RDONLY).or_else(|| {

@@ -103,7 +103,7 @@ impl<'a> Navigator<'a> {
         };
         if levels == 0 {
             self.current = Some((handle, here));
-        } else if levels + CLIMBING_COST < depth && !ancestor.file_system.is_foreign() {
+        } else if levels + CLIMBING_COST < depth && !ancestor.file_system.is_non_posix() {
             // If a directory has been moved meanwhile, `..` leads elsewhere.
             let reached = climb(handle, levels).filter(|reached| FileId::of_open(reached) == Ok(ancestor.id));
             self.current = reached.map(|handle| (handle, ancestor));

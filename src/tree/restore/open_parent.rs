@@ -22,13 +22,13 @@ pub(crate) struct EntryPath<'a> {
     /// This job has written an earlier entry of the same name, which this entry replaces.
     pub supersedes: bool,
     /// An earlier entry's name differs from this one only in case.
-    pub has_namesake: bool,
+    pub has_case_clash: bool,
 }
 
 impl<'a> EntryPath<'a> {
     /// A path that no earlier entry has used.
-    pub fn fresh(path: &'a [u8]) -> Self {
-        Self { path, supersedes: false, has_namesake: false }
+    pub fn unused(path: &'a [u8]) -> Self {
+        Self { path, supersedes: false, has_case_clash: false }
     }
 }
 
@@ -38,7 +38,7 @@ pub(super) struct OpenParent<'a> {
     pub parent: Parent<'a>,
     pub name: &'a [u8],
     supersedes: bool,
-    has_namesake: bool,
+    has_case_clash: bool,
 }
 
 impl<'a> OpenParent<'a> {
@@ -52,8 +52,8 @@ impl<'a> OpenParent<'a> {
     }
 
     pub fn within(destination: &'a Destination, parent: Parent<'a>, entry_path: EntryPath<'a>) -> Self {
-        let EntryPath { path, supersedes, has_namesake } = entry_path;
-        Self { destination, parent, name: split(path).1, supersedes, has_namesake }
+        let EntryPath { path, supersedes, has_case_clash } = entry_path;
+        Self { destination, parent, name: split(path).1, supersedes, has_case_clash }
     }
 
     /// Whether the job records the names that it writes. It need not if every existing file is reported and kept.
@@ -107,7 +107,7 @@ impl<'a> OpenParent<'a> {
         if self.supersedes {
             return Ok(());
         }
-        if claims.contains(self.parent, self.name, occupant)? || self.is_taken_by_namesake()? {
+        if claims.contains(self.parent, self.name, occupant)? || self.is_taken_by_case_clash()? {
             return Err(COLLISION);
         }
         if *existing == Existing::Overwrite { Ok(()) } else { Err(NoticeKind::Exists) }
@@ -115,8 +115,8 @@ impl<'a> OpenParent<'a> {
 
     /// Whether the existing file belongs to an earlier entry whose name differs only in case. It does unless the
     /// directory lists both spellings.
-    fn is_taken_by_namesake(&self) -> Result<bool, Errno> {
-        Ok(self.has_namesake && {
+    fn is_taken_by_case_clash(&self) -> Result<bool, Errno> {
+        Ok(self.has_case_clash && {
             let folded = fold_case(self.name);
             !lists_two(self.parent, |listed| fold_case(listed) == folded)?
         })
@@ -135,7 +135,7 @@ impl<'a> OpenParent<'a> {
             Err(Errno::EXIST) => {
                 self.replaceable_occupant()?;
                 drop(names);
-                let temporary_name = temporary::fresh_name().into_bytes();
+                let temporary_name = temporary::random_name().into_bytes();
                 let placed =
                     finish(make(&temporary_name)?, &temporary_name).and_then(|()| self.replace_with(&temporary_name));
                 // `rename` does nothing if both names are links to one file, as they are when a hard link is repeated.

@@ -6,7 +6,7 @@ use rustix::fs::{self, FileType, Mode, OFlags, Stat};
 
 use super::directories::Parent;
 use crate::storage::{Input, input};
-use crate::sys::file::WARY;
+use crate::sys::file::SAFE_OPEN_FLAGS;
 use crate::sys::file::file_system::FileSystem;
 use crate::sys::file::known_file::may_have_equal_content;
 use crate::sys::file::status::FileId;
@@ -45,10 +45,10 @@ impl OwnArchive {
             return true;
         }
         let has_same_id = id == FileId::of(&self.stat);
-        if !self.file_system.is_foreign() && !parent.directory.file_system.is_foreign() {
+        if !self.file_system.is_non_posix() && !parent.directory.file_system.is_non_posix() {
             return has_same_id;
         }
-        // On a foreign file system, one file may have several inode numbers, and two files may share one.
+        // On a non-POSIX file system, one file may have several inode numbers, and two files may share one.
         if !has_same_id && occupant.st_size != self.stat.st_size {
             return false;
         }
@@ -58,7 +58,9 @@ impl OwnArchive {
 
     /// Returns false only if the named file's content is seen to differ from the archive's.
     fn may_equal(&self, parent: Parent, name: &[u8]) -> bool {
-        let Ok(other) = fs::openat(parent.handle, name, OFlags::RDONLY | WARY, Mode::empty()) else { return true };
+        let Ok(other) = fs::openat(parent.handle, name, OFlags::RDONLY | SAFE_OPEN_FLAGS, Mode::empty()) else {
+            return true;
+        };
         may_have_equal_content(&self.file, &other.into(), self.stat.st_size as u64)
     }
 }

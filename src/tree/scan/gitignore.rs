@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use crate::api::path::{as_path, join};
 use crate::api::{Notice, NoticeKind};
 use crate::patterns::{Rule, RuleList, RuleListBuilder, Syntax};
-use crate::sys::file::{DIRECTORY_HANDLE, WARY, open_directory, stat_in};
+use crate::sys::file::{DIRECTORY_HANDLE, SAFE_OPEN_FLAGS, open_directory, stat_in};
 
 const GIT_DIRECTORY: &str = ".git";
 const IGNORE_FILE: &str = ".gitignore";
@@ -23,7 +23,7 @@ const EXCLUDE_FILE: &str = "info/exclude";
 /// Git reads no larger ignore file.
 const MAX_FILE_SIZE: u64 = 100 << 20;
 /// The flags for a repository's own files. Git follows a symbolic link to those, but not one called `.gitignore`.
-const FOLLOWING: OFlags = WARY.difference(OFlags::NOFOLLOW);
+const FOLLOWING: OFlags = SAFE_OPEN_FLAGS.difference(OFlags::NOFOLLOW);
 
 /// The ignore rules that apply in one directory.
 #[derive(Clone, Default)]
@@ -58,7 +58,8 @@ impl Rules {
                 report(GIT_DIRECTORY.as_ref(), error);
             }
         }
-        self.add_file(directory, IGNORE_FILE, WARY).unwrap_or_else(|error| report(IGNORE_FILE.as_ref(), error));
+        self.add_file(directory, IGNORE_FILE, SAFE_OPEN_FLAGS)
+            .unwrap_or_else(|error| report(IGNORE_FILE.as_ref(), error));
     }
 
     /// Adds the usable lines of an ignore file. The error is about the first unusable line, or about the whole file.

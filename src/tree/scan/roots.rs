@@ -60,7 +60,7 @@ pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -
     if let Some(directory) = &walker.options.directory {
         rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
     }
-    let mut recent = Recent::default();
+    let mut recent = RecentFolder::default();
     let mut roots: Vec<Root> = paths.iter().map(|path| find_root(walker, path, &mut recent)).collect::<Result<_>>()?;
     on_found(&mut roots.iter().flat_map(|root| &root.tree.items));
 
@@ -75,9 +75,9 @@ pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -
         for &(_, number) in wave {
             register(&mut roots, number, 0, &mut names)?;
             let Root { source, name, tree, directory: Some(id), .. } = &mut roots[number] else { continue };
-            let namesakes = entered.entry(NameHash::of(name)).or_default();
-            if !namesakes.contains(id) {
-                namesakes.push(*id);
+            let ids = entered.entry(NameHash::of(name)).or_default();
+            if !ids.contains(id) {
+                ids.push(*id);
                 let rules = inherited_rules.as_mut().map(|rules| rules.of(source, &mut tree.notices));
                 visits.push(walker.visit_root(Folder::new(source.clone(), name.clone()), *id, rules));
                 walked.push(number);
@@ -145,12 +145,12 @@ fn append(tree: &mut Tree, mut more: Tree) {
 
 /// The directory of the last root, which the next root often shares.
 #[derive(Default)]
-struct Recent {
+struct RecentFolder {
     folder: Option<Arc<Folder>>,
     opener: FolderOpener,
 }
 
-fn find_root(walker: &Walker, path: &Path, recent: &mut Recent) -> Result<Root> {
+fn find_root(walker: &Walker, path: &Path, recent: &mut RecentFolder) -> Result<Root> {
     walker.resources.control.check()?;
     if path.as_os_str().is_empty() {
         return Err(Error::Usage("a path is empty".into()));
@@ -209,7 +209,7 @@ fn register(roots: &mut [Root], number: usize, first: usize, names: &mut RootNam
         // Only the first item's parents are checked, since within one walk all parents are directories.
         let mut parents = parents_of(&name).take_while(|_| place == 0).filter_map(holder);
         match parents.find(|parent| !parent.is_directory()).or_else(|| holder(&name)) {
-            Some(rival) if rival.name() == name && same_file::are_one(rival, &item) => {}
+            Some(rival) if rival.name() == name && same_file::is_same_source(rival, &item) => {}
             Some(rival) => return Err(clash(rival, &item.source())),
             None => {
                 names.insert(NameHash::of(&name), (number as u32, roots[number].tree.items.len() as u32));

@@ -31,7 +31,7 @@ impl InodeNumbers {
 }
 
 /// Whether two items with the same leaf name are the same source.
-pub(super) fn are_one(a: &Item, b: &Item) -> bool {
+pub(super) fn is_same_source(a: &Item, b: &Item) -> bool {
     let folder = |item: &Item| KnownFile::at(&item.folder.source);
     let has_same_folder = || folder(a).is_ok_and(|own| folder(b).is_ok_and(|other| own.is(&other)));
     let has_same_number = || a.status.id == b.status.id && InodeNumbers::default().are_true_for(a);

@@ -40,7 +40,7 @@ pub(crate) struct ReadOutcome {
 impl SourceFile {
     /// Opens the file, and expects it to have the status that the walk saw.
     pub fn open(opener: &mut FolderOpener, item: &Item, may_map: bool) -> io::Result<Self> {
-        let mut flags = OFlags::RDONLY | crate::sys::file::WARY;
+        let mut flags = OFlags::RDONLY | crate::sys::file::SAFE_OPEN_FLAGS;
         flags.set(OFlags::NOFOLLOW, !item.is_followed);
         let parent = opener.enter(&item.folder)?;
         let open = |flags| rustix::fs::openat(parent, &*item.leaf, flags, Mode::empty());

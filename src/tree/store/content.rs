@@ -35,13 +35,13 @@ impl OpenContent for SourceFile {
 }
 
 /// Reads a file in order up to its size, or to its end if its size is 0, as it is under `/proc`.
-pub(super) struct InOrder {
+pub(super) struct SequentialFile {
     pub source: SourceFile,
     pub offset: u64,
     pub error: Option<io::Error>,
 }
 
-impl SequentialContent for InOrder {
+impl SequentialContent for SequentialFile {
     fn fill(&mut self, out: &mut [u8]) -> Result<usize> {
         let left = match self.source.expected.size {
             // An ordinary file that has begun to grow might never end.

@@ -49,7 +49,7 @@ pub(super) struct Relations {
     /// Most items have no relation, so each one is boxed.
     relations: Vec<Option<Box<Relation>>>,
     /// Whether each item was seen to have no extended attributes while it was open for sampling.
-    pub is_bare: Vec<bool>,
+    pub lacks_attributes: Vec<bool>,
 }
 
 impl Relations {
@@ -72,7 +72,7 @@ impl Relations {
 
 pub(super) fn find(items: &[Item], options: &CreateOptions, resources: &JobResources) -> Result<Relations> {
     let mut relations =
-        Relations { relations: items.iter().map(|_| None).collect(), is_bare: vec![false; items.len()] };
+        Relations { relations: items.iter().map(|_| None).collect(), lacks_attributes: vec![false; items.len()] };
     let (block_size, control) = (block_size_of(options.compression), &resources.control);
     let hash_file = |opener: &mut FolderOpener, buffer: &mut Vec<u8>, number: usize| {
         control.check().ok()?;
@@ -99,7 +99,7 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, resources: &JobResou
     let (mut samples, room) = (Vec::new(), AtomicUsize::new(MAX_KEPT.min(resources.spare_bytes)));
     for (sample, number) in narrow(sizes, resources, |opener, _, number| sample(opener, &items[number], &room))? {
         samples.push(((size(number), sample.crc), number));
-        relations.is_bare[number] = sample.is_bare;
+        relations.lacks_attributes[number] = sample.lacks_attributes;
         sample.content.into_iter().for_each(|content| relations.of(number).content = Some(content));
     }
     // Names of one file that are not stored as hard links are hashed only once.
@@ -117,8 +117,8 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, resources: &JobResou
     hashes.sort_unstable();
     for equals in hashes.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1) {
         let (hash, first) = equals[0];
-        let original = relations.of(first);
-        (original.is_shared, original.expected) = (true, Some(Box::new(hash.into())));
+        let origin = relations.of(first);
+        (origin.is_shared, origin.expected) = (true, Some(Box::new(hash.into())));
         for &(_, copy) in &equals[1..] {
             let copy = relations.of(copy);
             (copy.origin, copy.content) = (Some(Origin::Copy(first as u64)), None);
@@ -134,8 +134,8 @@ fn narrow<Key: Ord, Finer: Send>(
     finer_key: impl Fn(&mut FolderOpener, &mut Vec<u8>, usize) -> Option<Finer> + Sync,
 ) -> Result<Vec<(Finer, usize)>> {
     keyed.sort_unstable();
-    let shared = keyed.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1);
-    let mut numbers: Vec<usize> = shared.flatten().map(|&(_, number)| number).collect();
+    let groups = keyed.chunk_by(|a, b| a.0 == b.0).filter(|equals| equals.len() > 1);
+    let mut numbers: Vec<usize> = groups.flatten().map(|&(_, number)| number).collect();
     drop(keyed);
     // In the walk's order, neighbours share a directory.
     numbers.sort_unstable();
@@ -148,7 +148,7 @@ fn narrow<Key: Ord, Finer: Send>(
 /// A checksum of a few parts of a file, and what else was learnt while the file was open.
 struct FileSample {
     crc: u32,
-    is_bare: bool,
+    lacks_attributes: bool,
     /// The whole content, if the file is small and has not changed since the walk.
     content: Option<Vec<u8>>,
 }
@@ -156,13 +156,13 @@ struct FileSample {
 /// Samples a file. One that cannot be read counts as having no duplicate, and is reported when it is stored.
 fn sample(opener: &mut FolderOpener, item: &Item, room: &AtomicUsize) -> Option<FileSample> {
     let (source, size) = (SourceFile::open(opener, item, false).ok()?, item.status.size);
-    let (mut bytes, is_bare) = ([0; WHOLE_SAMPLE], source.lacks_attributes());
+    let (mut bytes, lacks_attributes) = ([0; WHOLE_SAMPLE], source.lacks_attributes());
     if size <= WHOLE_SAMPLE as u64 {
         let bytes = read_exactly(&source, 0, &mut bytes[..size as usize])?;
         let fits = room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes.len() + KEEPING_COST)).is_ok();
         return Some(FileSample {
             crc: crc32fast::hash(bytes),
-            is_bare,
+            lacks_attributes,
             content: (fits && !source.has_changed()).then(|| bytes.into()),
         });
     }
@@ -176,7 +176,7 @@ fn sample(opener: &mut FolderOpener, item: &Item, room: &AtomicUsize) -> Option<
     for (number, part) in (0..).zip(bytes.chunks_mut(SAMPLE_SIZE)) {
         source.read(last_offset.checked_div(count as u64 - 1).map_or(size / 2, |step| step * number), part);
     }
-    Some(FileSample { crc: crc32fast::hash(bytes), is_bare, content: None })
+    Some(FileSample { crc: crc32fast::hash(bytes), lacks_attributes, content: None })
 }
 
 fn hash(

@@ -23,11 +23,11 @@ use crate::storage::output_files::Exclusions;
 use crate::writer::content::ReadTrouble;
 use crate::writer::plan::BlockPlanner;
 use crate::writer::task::{FileEnd, PendingEntry, Piece};
-use content::InOrder;
+use content::SequentialFile;
 use duplicates::Relations;
 
 /// A file with this many bytes in holes gets the format's hollow bit.
-pub(crate) const HOLLOW: u64 = 1 << 30;
+pub(crate) const MIN_HOLLOW_BYTES: u64 = 1 << 30;
 
 /// All the files that some paths stand for, and which of them are hard links or duplicates of others.
 pub(crate) struct SourceSet {
@@ -53,7 +53,7 @@ impl SourceSet {
         exclusions.check_sources(&tree, paths, options)?;
         let relations = duplicates::find(&tree.items, options, resources)?;
         if options.reproducible.is_none() {
-            walker.add_attributes(&mut tree, |number| !relations.is_bare[number])?;
+            walker.add_attributes(&mut tree, |number| !relations.lacks_attributes[number])?;
         }
         Ok(Self { tree, relations })
     }
@@ -88,7 +88,7 @@ impl<'a> TreeWriter<'a> {
         tree.notices.into_iter().try_for_each(|notice| self.planner.notify(notice))?;
         let first_label = self.planner.next_label;
         for (item, relation) in tree.items.into_iter().zip(relations.into_each()) {
-            let mut pending = self.pending(item);
+            let mut pending = self.new_pending(item);
             pending.row.origin = relation.origin.map(|origin| origin.with_number(first_label + origin.number()));
             (pending.row.is_shared, pending.expected, pending.content) =
                 (relation.is_shared, relation.expected, relation.content);
@@ -108,7 +108,7 @@ impl<'a> TreeWriter<'a> {
         for item in items {
             let is_linked = item.has_other_names && self.options.reproducible.is_none();
             let id = (is_linked && inode_numbers.are_true_for(&item)).then_some(item.status.id);
-            let mut pending = self.pending(item);
+            let mut pending = self.new_pending(item);
             if let Some(&first) = id.and_then(|id| first_names.get(&id)) {
                 pending.row.origin = Some(Origin::Link(first));
                 self.planner.add(pending)?;
@@ -123,8 +123,8 @@ impl<'a> TreeWriter<'a> {
         Ok(())
     }
 
-    fn pending(&mut self, item: Item) -> PendingEntry<Item> {
-        let pending = self.planner.pending(item.to_entry(&mut self.accounts));
+    fn new_pending(&mut self, item: Item) -> PendingEntry<Item> {
+        let pending = self.planner.new_pending(item.to_entry(&mut self.accounts));
         PendingEntry { source: Some(item), ..pending }
     }
 
@@ -147,11 +147,11 @@ impl<'a> TreeWriter<'a> {
         }
         let is_shared = pending.row.is_shared;
         if source.expected.size > self.planner.block_size as u64 && !source.overstates_size() {
-            pending.row.is_hollow = source.unallocated >= HOLLOW && self.options.reproducible.is_none();
+            pending.row.is_hollow = source.unallocated >= MIN_HOLLOW_BYTES && self.options.reproducible.is_none();
             self.add_large(pending, source)?;
         } else {
-            let mut stream = InOrder { source, offset: 0, error: None };
-            let trouble = |stream: &mut InOrder| ReadTrouble::of(&stream.source, stream.error.take());
+            let mut stream = SequentialFile { source, offset: 0, error: None };
+            let trouble = |stream: &mut SequentialFile| ReadTrouble::of(&stream.source, stream.error.take());
             self.planner.add_stream(pending, (&mut stream, None), |_| {}, trouble)?;
         }
         Ok(is_shared)
