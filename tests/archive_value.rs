@@ -148,7 +148,8 @@ fn it_reads_every_golden_archive_as_a_scan_does() {
 fn what_is_missing_or_of_another_type_is_an_error_of_that_kind() {
     let archive = Archive::new(archive_of(&[Member::File("a/b", "1"), Member::Link("link", "a")])).unwrap();
     let kind = |error: Error| io::Error::from(error).kind();
-    for missing in ["b", "a/c", "a/b/c", "link/b", "a\0b", "a\0"] {
+    assert_eq!(content(&archive, "a/x/../b"), b"1");
+    for missing in ["b", "a/x/../link", "../a/b", "a/c", "a/b/c", "link/b", "a\0b", "a\0"] {
         assert!(matches!(archive.stat(missing), Err(Error::NotFound(path)) if path == Path::new(missing)));
         assert_eq!(kind(archive.open_file(missing).unwrap_err()), ErrorKind::NotFound);
         assert_eq!(kind(archive.read_dir(missing).unwrap_err()), ErrorKind::NotFound);
@@ -199,6 +200,10 @@ fn lookups_agree_with_a_model_when_paths_repeat_in_any_order_over_many_pages() {
     }
     let archive = Archive::new(bytes.clone()).unwrap();
     assert!(model.iter().all(|(path, text)| content(&archive, path) == text.as_bytes()));
+    let forgetful = Archive::new(bytes.clone()).unwrap();
+    forgetful.set_index_cache_size(0);
+    assert!(model.iter().step_by(500).all(|(path, text)| content(&forgetful, path) == text.as_bytes()));
+    assert_eq!(names(forgetful.read_dir("a").unwrap()), Vec::from_iter(children["a"].iter().copied()));
     let entries = Vec::from_iter(archive.entries().map(Result::unwrap));
     assert!(entries.len() == model.len() && entries == listed(&bytes));
 }
@@ -295,6 +300,38 @@ fn many_threads_read_at_any_offset_and_share_each_block() {
     read_on_many_threads();
     assert!(storage.take_block_reads().iter().all(|&count| count > 0));
     assert_eq!(reader.read_at(u64::MAX, &mut [0; 9]).unwrap(), 0);
+}
+
+#[test]
+fn kept_index_pages_stay_within_their_limit() {
+    let (random, mut paths) = (&mut Random::new(5), Vec::new());
+    paths.extend((0..60_000).map(|_| format!("{:016x}", random.word())));
+    paths.sort();
+    let (archive, storage) =
+        Counted::open(archive_with(|writer| paths.iter().for_each(|path| writer.add_bytes(&file(path), "").unwrap())));
+    let reads_for_all = || {
+        storage.take_reads();
+        paths.iter().for_each(|path| assert_eq!(archive.stat(path).unwrap().path(), Path::new(path)));
+        storage.take_reads().len()
+    };
+    let first = reads_for_all();
+    assert!((12..=15).contains(&first) && reads_for_all() == 0, "{first}");
+    archive.set_index_cache_size(4 << 20);
+    assert_eq!([reads_for_all(), reads_for_all()], [first; 2]);
+}
+
+#[test]
+fn a_long_chain_of_links_leads_to_its_first_name_from_every_link() {
+    let name = |number: usize| format!("{number:06}");
+    let archive = Archive::new(archive_with(|writer| {
+        writer.add_bytes(&file(&name(0)), "content").unwrap();
+        (1..100_000).for_each(|number| writer.add_hard_link(name(number), name(number - 1)).unwrap());
+    }));
+    let archive = archive.unwrap();
+    for number in (1..100_000).rev() {
+        assert_eq!(archive.stat(name(number)).unwrap().hard_link(), Some(Path::new("000000")));
+        assert_eq!(content(&archive, name(number)), b"content");
+    }
 }
 
 #[test]

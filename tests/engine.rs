@@ -109,3 +109,14 @@ fn jobs_on_one_engine_run_side_by_side() {
     thread::scope(|scope| (0..8).for_each(|seed| _ = scope.spawn(move || round_trip(engine, seed).unwrap())));
     assert_eq!(unfinished.finish().unwrap().summary.data_size, 5);
 }
+
+#[test]
+fn a_missing_member_is_an_error_from_memory_and_from_a_pipe() {
+    let engine = engine(DeviceChoice::Cpu);
+    let archive = engine.writer(Vec::new(), &Default::default()).unwrap().finish().unwrap().output;
+    for input in [Input::storage(&archive), Input::reader(&archive[..])] {
+        let notify = &mut |notice| panic!("{notice}");
+        let written = engine.cat(input, "f".as_ref(), 0..1, &mut io::sink(), &Default::default(), notify);
+        assert!(matches!(written, Err(Error::NotFound(_))));
+    }
+}

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use common::Sandbox;
+use common::forge::{Member, archive_of};
 use common::shapes::{Random, Shape};
 use warpack::{BlockSize, CreateOptions, Entry, EntryKind, Writer};
 
@@ -85,4 +86,12 @@ fn a_path_that_changes_its_type_leads_later_entries_to_what_it_is_then() {
     sandbox.run("extract a.wpk -C out -j8").passes_silently();
     assert_eq!((sandbox.names("out").len(), sandbox.names(".").len()), (200, 202));
     assert!((0..50).all(|number| sandbox.read(&format!("out/{number}/second")) == filler.repeat(2)));
+}
+
+#[test]
+fn an_entry_under_a_repeated_file_does_not_take_its_path() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.wpk", archive_of(&[Member::File("f", "old"), Member::File("f", "new"), Member::Directory("f/d")]));
+    sandbox.run("extract a.wpk -C out").exits(1).says("f/d: refused");
+    assert_eq!(sandbox.read("out/f"), b"new");
 }

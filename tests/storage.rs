@@ -72,10 +72,10 @@ fn every_job_gives_the_same_on_a_file_a_pipe_memory_and_storage_of_the_callers_o
     }
 }
 
-/// Answers each read that starts before `sound_from` with `answer`.
+/// Answers each read that starts within `failing` with `answer`.
 struct Faulty {
     bytes: Vec<u8>,
-    sound_from: u64,
+    failing: std::ops::Range<u64>,
     answer: fn(usize) -> io::Result<usize>,
 }
 
@@ -85,7 +85,7 @@ impl Storage for Faulty {
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
-        if (1..self.sound_from).contains(&offset) { (self.answer)(out.len()) } else { self.bytes.read_at(offset, out) }
+        if self.failing.contains(&offset) { (self.answer)(out.len()) } else { self.bytes.read_at(offset, out) }
     }
 
     fn name(&self) -> PathBuf {
@@ -103,16 +103,20 @@ fn a_failure_of_the_storage_keeps_its_kind_and_names_the_storage() {
     let mut bytes = Vec::new();
     write_file(Output::writer(&mut bytes), &Shape::Random.bytes(200_000, 1)[..], &Default::default()).unwrap();
     let failures = |answer| {
-        let faulty = || Faulty { bytes: bytes.clone(), sound_from: 100_000, answer };
+        let faulty = || Faulty { bytes: bytes.clone(), failing: 1..100_000, answer };
         let read = Archive::new(faulty()).unwrap().open_file("f").unwrap().read(&mut [0]).unwrap_err();
         let verified = warpack::verify(Input::storage(faulty()), &Default::default(), &mut |_| {}).unwrap_err();
         assert!([read.to_string(), verified.to_string()].iter().all(|text| text.starts_with("remote:a.wpk: ")));
         [read.kind(), io::Error::from(verified).kind()]
     };
     assert_eq!(failures(|_| Err(ErrorKind::TimedOut.into())), [ErrorKind::TimedOut; 2]);
+    assert_eq!(failures(|_| Err(ErrorKind::UnexpectedEof.into())), [ErrorKind::UnexpectedEof; 2]);
     assert_eq!(failures(|_| Ok(0)), [ErrorKind::InvalidData; 2]);
     assert_eq!(failures(|wanted| Ok(wanted + 1)), [ErrorKind::Other; 2]);
 
+    let unreadable =
+        Faulty { bytes: bytes.clone(), failing: 0..u64::MAX, answer: |_| Err(io::Error::from_raw_os_error(libc::EIO)) };
+    assert!(Archive::new(unreadable).unwrap_err().to_string().ends_with("the disk cannot read it"));
     let stream = Trickle { bytes: bytes.leak(), is_stream: true, state: Mutex::default() };
     assert_eq!(io::Error::from(Archive::new(stream).unwrap_err()).kind(), ErrorKind::NotSeekable);
     assert_eq!(io::Error::from(FileStorage::open("/dev/null").unwrap_err()).kind(), ErrorKind::NotSeekable);
@@ -171,7 +175,8 @@ fn errors_pass_through_io_errors_unchanged() {
     assert!(matches!(back, Error::NotFound(path) if path == *"a"));
     let foreign = Error::from(io::Error::new(ErrorKind::TimedOut, "no answer"));
     assert_eq!(foreign.to_string(), "cannot read or write: no answer");
-    assert_eq!(io::Error::from(foreign).kind(), ErrorKind::TimedOut);
+    assert_eq!(io::Error::from(foreign).to_string(), "no answer");
+    assert_eq!(io::Error::from(Error::from(io::Error::from_raw_os_error(2))).raw_os_error(), Some(2));
     assert_eq!(io::Error::from(Archive::new(vec![1; 999]).unwrap_err()).kind(), ErrorKind::InvalidData);
 }
 

@@ -8,6 +8,9 @@ use super::escaped;
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The action of an [`Error::Io`] that only wraps an `io::Error`.
+const READ_OR_WRITE: &str = "read or write";
+
 /// A failure that ends a job. Trouble with a single entry is a [`Notice`](crate::Notice) instead.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -102,8 +105,9 @@ pub struct Damage {
 /// The `io::Error` wraps the original error, so converting it back loses nothing.
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
-        let kind = match &error {
-            Error::Io { source, .. } => source.kind(),
+        let kind = match error {
+            Error::Io { path, action: READ_OR_WRITE, source } if path.as_os_str().is_empty() => return source,
+            Error::Io { ref source, .. } => source.kind(),
             Error::Usage(_) | Error::IsInput(_) => io::ErrorKind::InvalidInput,
             Error::Exists(_) => io::ErrorKind::AlreadyExists,
             Error::NotFound(_) => io::ErrorKind::NotFound,
@@ -121,7 +125,7 @@ impl From<Error> for io::Error {
 /// [`Error::io`] makes one with a path.
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        error.downcast().unwrap_or_else(|source| Self::io("", "read or write", source))
+        error.downcast().unwrap_or_else(|source| Self::io("", READ_OR_WRITE, source))
     }
 }
 

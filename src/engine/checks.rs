@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::codec::Coding;
 use crate::sys::threads::locked;
@@ -15,6 +16,8 @@ const SAMPLE_INTERVAL: u64 = 512;
 pub(crate) struct Checks {
     is_tested: bool,
     checks_every_body: bool,
+    /// Whether the device has been wrong in any job of this engine.
+    was_ever_wrong: Arc<AtomicBool>,
     history: Mutex<History>,
 }
 
@@ -39,14 +42,14 @@ impl History {
 }
 
 impl Checks {
-    pub fn new(is_tested: bool, checks_every_body: bool) -> Self {
-        Self { is_tested, checks_every_body, history: Mutex::default() }
+    pub fn new(is_tested: bool, checks_every_body: bool, was_ever_wrong: Arc<AtomicBool>) -> Self {
+        Self { is_tested, checks_every_body, was_ever_wrong, history: Mutex::default() }
     }
 
     /// Whether the next block of this coding must be checked. `STORED` is the verdict that coding gains nothing.
     pub fn is_due(&self, coding: Coding) -> bool {
         let (mut history, has_body) = (locked(&self.history), coding != Coding::STORED);
-        let checks_all = !self.is_tested || history.was_wrong || (has_body && self.checks_every_body);
+        let checks_all = !self.is_tested || self.was_ever_wrong.load(Relaxed) || (has_body && self.checks_every_body);
         let counts = history.of(coding);
         if checks_all || counts.passed < PASSES_FOR_TRUST {
             return true;
@@ -63,8 +66,10 @@ impl Checks {
 
     pub fn note_wrong(&self) {
         locked(&self.history).was_wrong = true;
+        self.was_ever_wrong.store(true, Relaxed);
     }
 
+    /// Whether the device has been wrong in this job.
     pub fn was_wrong(&self) -> bool {
         locked(&self.history).was_wrong
     }
@@ -72,8 +77,7 @@ impl Checks {
     /// How many bodies went unchecked from a device that was later wrong. They cannot be checked now, as their
     /// originals are gone.
     pub fn suspect_bodies(&self) -> u64 {
-        let history = locked(&self.history);
-        if history.was_wrong { history.unchecked_bodies } else { 0 }
+        if self.was_ever_wrong.load(Relaxed) { locked(&self.history).unchecked_bodies } else { 0 }
     }
 }
 
@@ -88,7 +92,7 @@ mod tests {
 
     #[test]
     fn a_tested_device_has_the_first_blocks_of_each_coding_checked_and_then_a_sample() {
-        let checks = Checks::new(true, false);
+        let checks = Checks::new(true, false, Arc::default());
         assert!((0..50).all(|_| checks.is_due(Coding::LZ)), "a check counts only once it has passed");
         for coding in [Coding::LZ, Coding::HUFFMAN, Coding::STORED] {
             assert_eq!(checked(&checks, coding), [0, 1, 513, 1025]);
@@ -99,8 +103,20 @@ mod tests {
     }
 
     #[test]
+    fn a_wrong_result_in_one_job_ends_the_trust_of_all() {
+        let was_ever_wrong = Arc::default();
+        let [first, beside, later] = [(); 3].map(|()| Checks::new(true, false, Arc::clone(&was_ever_wrong)));
+        assert_eq!(checked(&beside, Coding::LZ).len(), 4);
+        first.note_wrong();
+        assert_eq!([&beside, &later].map(|checks| checked(checks, Coding::LZ).len()), [1100; 2]);
+        assert_eq!([&beside, &later].map(Checks::suspect_bodies), [1096, 0]);
+    }
+
+    #[test]
     fn an_untested_device_and_a_verifying_job_leave_no_body_unchecked() {
-        for (checks, stored_checks) in [(Checks::new(false, false), 1100), (Checks::new(true, true), 4)] {
+        for (checks, stored_checks) in
+            [(Checks::new(false, false, Arc::default()), 1100), (Checks::new(true, true, Arc::default()), 4)]
+        {
             assert_eq!(
                 [Coding::LZ, Coding::STORED].map(|coding| checked(&checks, coding).len()),
                 [1100, stored_checks]

@@ -12,8 +12,8 @@ use crate::sys::threads::locked;
 pub(crate) struct DeviceCache {
     /// This stays locked while a device is opened, so that jobs that start together open it once.
     open: Mutex<Vec<Arc<Device>>>,
-    /// The devices that have given a wrong result in any job.
-    distrusted: Mutex<Vec<&'static DeviceInfo>>,
+    /// For each device that a job has used, by the address of its description, whether it has been wrong.
+    was_ever_wrong: Mutex<HashMap<usize, Arc<AtomicBool>>>,
 }
 
 impl DeviceCache {
@@ -39,15 +39,17 @@ impl DeviceCache {
     }
 
     /// Makes the next job open the device afresh, because a failure may have left its context unusable.
-    pub fn discard(&self, device: &Arc<Device>, was_wrong: bool) {
+    pub fn discard(&self, device: &Arc<Device>) {
         locked(&self.open).retain(|open| !Arc::ptr_eq(open, device));
-        if was_wrong {
-            locked(&self.distrusted).push(device.info());
-        }
     }
 
-    /// Whether it is enough to check a sample of the blocks that the device encodes.
-    pub fn is_trusted(&self, info: &DeviceInfo) -> bool {
-        info.tested && !locked(&self.distrusted).iter().any(|&distrusted| ptr::eq(distrusted, info))
+    /// The flag that all jobs on a device share. It outlasts the opening of the device in which it was set.
+    pub fn was_ever_wrong(&self, device: &Device) -> Arc<AtomicBool> {
+        Arc::clone(locked(&self.was_ever_wrong).entry(ptr::from_ref(device.info()).addr()).or_default())
+    }
+
+    /// Whether a job could use a device without starting one.
+    pub fn has_open_device(&self) -> bool {
+        self.open.try_lock().is_ok_and(|open| !open.is_empty())
     }
 }

@@ -9,7 +9,7 @@ use super::batching::{Batching, MAX_LANES};
 use super::checks::Checks;
 use super::device_cache::DeviceCache;
 use super::workload::Workload;
-use crate::api::{DeviceUsage, Error};
+use crate::api::{DeviceUsage, Error, Result};
 use crate::opencl::Device;
 use crate::sys::threads::locked;
 
@@ -106,11 +106,20 @@ impl DevicePool {
         (self.batches.load(Relaxed) > 3 * MAX_LANES as u64).then(|| self.best_pace.load(Relaxed) as f64)
     }
 
-    /// Takes the devices that have failed out of `cache`, so that later jobs do not inherit them.
-    pub fn discard_failed(&self, cache: &DeviceCache) {
-        for pooled in locked(&self.devices).iter().filter(|pooled| pooled.failure.get().is_some()) {
-            cache.discard(&pooled.device, pooled.checks.was_wrong());
+    /// Takes the devices that have failed out of `cache`, so that later jobs do not inherit them. Fails if a device
+    /// with unchecked blocks in this job has been wrong in another.
+    pub fn end_job(&self, cache: &DeviceCache, workload: Workload) -> Result<()> {
+        let mut outcome = Ok(());
+        for pooled in locked(&self.devices).iter() {
+            if pooled.checks.suspect_bodies() > 0 {
+                self.retire_as_wrong(pooled, workload);
+                outcome = outcome.and(pooled.fatal_error(true).map_or(Ok(()), Err));
+            }
+            if pooled.failure.get().is_some() {
+                cache.discard(&pooled.device);
+            }
         }
+        outcome
     }
 
     pub fn usage(&self) -> Vec<DeviceUsage> {

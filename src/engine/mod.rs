@@ -23,7 +23,7 @@ use device_cache::DeviceCache;
 /// methods use the engine's options, and ignore the `engine` field of a job's options.
 ///
 /// Nothing starts until a job needs it. Clones share everything, and jobs may run at once; the limits on threads and
-/// memory apply to each job.
+/// memory apply to each job. The child of a `fork` has none of the threads, so it must make an engine of its own.
 ///
 /// ```
 /// use warpack::{Engine, Input, Output};

@@ -108,7 +108,13 @@ impl EntryPagePlace {
     }
 
     pub fn may_hold(&self, path: &[u8]) -> bool {
-        self.may_hold_key(&Vec::from_iter(key_of(path)))
+        let key = || key_of(path).take(MAX_KEY_SIZE);
+        key().ge(self.lowest_key.iter().copied()) && key().le(self.highest_key.iter().copied())
+    }
+
+    /// Whether all the page's keys are below `key`.
+    pub fn ends_before(&self, key: &[u8]) -> bool {
+        *self.highest_key < key[..key.len().min(MAX_KEY_SIZE)]
     }
 
     pub fn may_hold_key(&self, key: &[u8]) -> bool {

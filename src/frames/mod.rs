@@ -1,4 +1,4 @@
-//! Frames over storage: the one place where a frame is sealed, checked or searched for.
+//! Frames over storage: the one place where a frame is written, checked or searched for.
 
 pub(crate) mod block;
 pub(crate) mod cursor;

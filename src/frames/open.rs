@@ -83,7 +83,8 @@ impl<'a> FrameReader<'a> {
 
     fn read_header(&mut self) -> Result<()> {
         let mut bytes = [0; header::HEADER_SIZE];
-        let size = catch_damage(self.peek(0, &mut bytes))?.unwrap_or(0);
+        let read = catch_damage(self.peek(0, &mut bytes))?;
+        let size = read.unwrap_or(0);
         let reason = match Header::from_bytes(&bytes) {
             Ok(header) if size == bytes.len() => {
                 self.header = header;
@@ -101,7 +102,11 @@ impl<'a> FrameReader<'a> {
         if let Some(trailer) = self.size().map(|_| catch_damage(self.trailer())).transpose()?.and_then(Result::ok) {
             self.header = trailer.header;
         } else if !bytes.starts_with(&header::MAGIC) {
-            self.first_frame = self.find_first_frame()?;
+            self.first_frame = match (self.find_first_frame(), read) {
+                // What cannot be read may well be an archive.
+                (Err(Error::NotAnArchive { path, .. }), Err(damage)) => return Err(Error::Damaged { path, damage }),
+                (found, _) => found?,
+            };
         }
         Ok(())
     }

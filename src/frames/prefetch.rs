@@ -48,7 +48,10 @@ impl FrameReader<'_> {
                 let (range, count) = first_run(&extents[number..], max_read);
                 (ahead, covered) = (self.prefetch(range), covered + count);
             }
-            self.payload_at(&ahead, extents[number].start, kind)
+            let Range { start, end } = extents[number];
+            // If frames could overlap, a few forged bytes would stand for any amount of payload.
+            self.check(start, require(self.frame(&ahead, start)?.end() <= end, INDEX_DISAGREES))?;
+            self.payload_at(&ahead, start, kind)
         })
     }
 }

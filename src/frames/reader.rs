@@ -125,7 +125,10 @@ impl<'a> FrameReader<'a> {
         }
         match self.storage.read_at(offset, out, is_peek) {
             read if self.is_stream() => read.or_cannot("read", &self.name),
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.check(offset, Err(CUT_SHORT)),
+            // The storage has shrunk since it gave its size.
+            Ok(size) if size < out.len() && offset + (size as u64) < self.known_size() => {
+                self.check(offset, Err(CUT_SHORT))
+            }
             // A bad sector counts as damage, so that the job can go on past it.
             Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => self.check(offset, Err(UNREADABLE)),
             read => read.or_cannot("read", &self.name),

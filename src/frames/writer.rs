@@ -1,4 +1,4 @@
-//! Seals frames and appends them to a sink, without ever seeking.
+//! Checksums frames and appends them to a sink, without ever seeking.
 
 use std::io;
 

@@ -22,11 +22,11 @@ pub fn cat(
     options: &ReadOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    Engine::new(options.engine).cat(input, path, range, out, options, notify)
+    write_last_entry(&Engine::new(options.engine), input, path, range, out, options, notify)
 }
 
 impl Engine {
-    /// [`cat`](crate::cat), on this engine.
+    /// [`cat`](crate::cat), on this engine. A missing file is [`Error::NotFound`] here, and no notice.
     pub fn cat(
         &self,
         input: Input,
@@ -36,36 +36,54 @@ impl Engine {
         options: &ReadOptions,
         notify: &mut dyn FnMut(Notice),
     ) -> Result<()> {
-        let mut job = ReadJob::of_file(self, input, options, path)?;
-        // A damaged header must still be reported, which the job below does.
-        if job.index.is_some() && job.file.is_none() && job.source.header_damage.is_none() {
-            notify(Notice::new(path, NoticeKind::NoMatch));
-            return Ok(());
-        }
-        // Without the index, only the archive's end shows which entry of that name is the last.
-        let must_wait = job.file.is_none() && job.source.header.has(Header::NAMES_MAY_REPEAT);
-        if must_wait {
-            job.rereads = Rereads::SharedOrSelected;
-        } else {
-            job.window = range.clone();
-        }
-        let written = job.in_order(notify, |entries| {
-            let mut last = None;
-            while let Some(entry) = entries.next_entry()? {
-                if must_wait {
-                    last = entries.set_aside()?;
-                } else {
-                    entries.keeps_shared = false;
-                    write_file(entries, &entry, &range, out)?;
-                }
-            }
-            let Some(member) = last else { return Ok(()) };
-            let entry = member.entry().clone();
-            entries.revisit(member);
-            write_file(entries, &entry, &range, out)
-        });
-        written.map(drop)
+        let mut is_missing = false;
+        let notify = &mut |notice: Notice| match notice.kind {
+            NoticeKind::NoMatch => is_missing = true,
+            _ => notify(notice),
+        };
+        write_last_entry(self, input, path, range, out, options, notify)?;
+        if is_missing { Err(Error::NotFound(path.into())) } else { Ok(()) }
     }
+}
+
+fn write_last_entry(
+    engine: &Engine,
+    input: Input,
+    path: &Path,
+    range: Range<u64>,
+    out: &mut dyn Write,
+    options: &ReadOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<()> {
+    let mut job = ReadJob::of_file(engine, input, options, path)?;
+    // A damaged header must still be reported, which the job below does.
+    if job.index.is_some() && job.file.is_none() && job.source.header_damage.is_none() {
+        notify(Notice::new(path, NoticeKind::NoMatch));
+        return Ok(());
+    }
+    // Without the index, only the archive's end shows which entry of that name is the last.
+    let must_wait = job.file.is_none() && job.source.header.has(Header::NAMES_MAY_REPEAT);
+    if must_wait {
+        job.rereads = Rereads::SharedOrSelected;
+    } else {
+        job.window = range.clone();
+    }
+    let written = job.in_order(notify, |entries| {
+        let mut last = None;
+        while let Some(entry) = entries.next_entry()? {
+            if must_wait {
+                last = entries.set_aside()?;
+            } else {
+                entries.keeps_shared = false;
+                write_file(entries, &entry, &range, out)?;
+            }
+        }
+        let Some(member) = last else { return Ok(()) };
+        let entry = member.entry().clone();
+        entries.revisit(member);
+        write_file(entries, &entry, &range, out)
+    });
+    written.map(drop)
 }
 
 fn write_file(entries: &mut Entries, entry: &Entry, range: &Range<u64>, out: &mut dyn Write) -> Result<()> {

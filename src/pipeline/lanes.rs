@@ -40,7 +40,8 @@ pub(super) fn serve<Task: Send>(
             limits.bytes = limits.bytes.min(device_bytes_left);
             device_bytes_left -= limits.bytes;
             let batching = Batching::new(limits, resources.workload.block_size(), buffers_left);
-            let checks = Checks::new(resources.engine.devices.is_trusted(device.info()), state.checks_every_body);
+            let was_ever_wrong = resources.engine.devices.was_ever_wrong(&device);
+            let checks = Checks::new(device.info().tested, state.checks_every_body, was_ever_wrong);
             let (pooled, buffers) = (state.devices.add(device, batching, checks), batching.buffers().min(buffers_left));
             // The copiers allocate their own buffers, so those do not come from the pool.
             state.pool.add_buffers(buffers.saturating_sub(batching.spares()));

@@ -150,8 +150,9 @@ impl<W: Work> Pipeline<W> {
             state.pool.close();
             outcome
         });
-        state.devices.discard_failed(&resources.engine.devices);
+        let verdict = state.devices.end_job(&resources.engine.devices, resources.workload);
         let (collected, threads) = outcome?;
+        verdict?;
         Ok((collected, Usage { threads, devices: state.devices.usage(), busy: state.meter.activities() }))
     }
 }

@@ -140,7 +140,9 @@ impl JobResources {
 
     /// Starts a GPU ahead of the pipeline if that pays. One thread would need `coding_time` for all `bytes`.
     pub fn note_forecast(&self, coding_time: Duration, bytes: u64) {
-        if self.may_start_gpu() && gpu_pays(coding_time / self.threads as u32, bytes) {
+        if self.may_start_gpu()
+            && gpu_pays(coding_time / self.threads as u32, bytes, self.engine.devices.has_open_device())
+        {
             self.start_in_background();
         }
     }
@@ -169,20 +171,25 @@ impl Drop for JobResources {
 }
 
 fn start(devices: &DeviceCache, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
-    prepare(devices.chosen(options.device)?, options, workload)
+    prepare(devices, devices.chosen(options.device)?, options, workload)
 }
 
 /// Checks the limit on device memory. Under `auto` it also builds the kernels that the job will almost surely need, so
 /// that no block waits for a compiler.
-pub(super) fn prepare(device: Arc<Device>, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
+pub(super) fn prepare(
+    devices: &DeviceCache,
+    device: Arc<Device>,
+    options: EngineOptions,
+    workload: Workload,
+) -> Result<Arc<Device>> {
     let least = DeviceLimits::needed(1, workload.block_size());
     if options.device_memory.is_some_and(|cap| cap < least) {
         return Err(too_low(Setting::DeviceMemory, least));
     }
-    match workload {
-        _ if options.device != DeviceChoice::Auto => {}
-        Workload::Encode(compression) => device.prepare_encoding(compression.codec)?,
-        Workload::Decode { .. } => device.prepare_decoding()?,
-    }
-    Ok(device)
+    let prepared = match workload {
+        _ if options.device != DeviceChoice::Auto => Ok(()),
+        Workload::Encode(compression) => device.prepare_encoding(compression.codec),
+        Workload::Decode { .. } => device.prepare_decoding(),
+    };
+    prepared.inspect_err(|_| devices.discard(&device)).map(|()| device)
 }

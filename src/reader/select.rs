@@ -87,14 +87,13 @@ impl Selection {
         self.globs.is_some()
     }
 
-    /// Searches the index for entries whose paths are exactly a glob, so that such a selector is taken literally from
-    /// the start.
+    /// Finds out beforehand which globs are the paths of entries. Damage ends the search, and the job then meets it.
     pub fn find_literal_matches(&mut self, source: &FrameReader, index: &Index) -> Result<()> {
-        let (engine, has_globs) = (&mut CpuEngine::default(), self.has_globs());
-        for number in (0..).take_while(|_| has_globs) {
-            source.control.check()?;
-            let Ok(Some(page)) = catch_damage(index.page(source, number, engine))? else { break };
-            page.iter().for_each(|member| _ = self.matches_literally(member.entry().name_bytes()));
+        let mut pages = PagePass::from_page(0);
+        while self.has_globs()
+            && let Ok(Some(members)) = catch_damage(pages.next(source, index))?
+        {
+            members.iter().for_each(|member| _ = self.matches_literally(member.entry().name_bytes()));
         }
         Ok(())
     }

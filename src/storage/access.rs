@@ -68,7 +68,7 @@ impl<'a> StorageReader<'a> {
         self.storage.has_changed()
     }
 
-    /// Fills as much of `out` as there is. Storage that ends before its size gives `UnexpectedEof`.
+    /// Fills as much of `out` as there is.
     ///
     /// On a stream, no later call may start before the end of this one, unless this one `is_peek`.
     pub fn read_at(&self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize> {
@@ -76,7 +76,7 @@ impl<'a> StorageReader<'a> {
             Access::Stream(lookahead) => locked(lookahead).read_at(&*self.storage, offset, out, is_peek),
             Access::Random { size } => {
                 let size = size.saturating_sub(offset).min(out.len() as u64) as usize;
-                ReadFrom { storage: &self.storage, offset }.read_exact(&mut out[..size]).map(|()| size)
+                fill(&mut ReadFrom { storage: &self.storage, offset }, &mut out[..size])
             }
         }
     }

@@ -23,7 +23,11 @@ pub use sink::{SharedBytes, Sink};
 
 /// The bytes of an archive, wherever they are. Files ([`FileStorage`]) and memory (`[u8]` and `Vec<u8>`) implement it.
 ///
-/// Each call to `read_at` may be a round trip: the library reads a block, or a run of index pages, in one call.
+/// Each call to `read_at` may be a round trip: [`Archive`](crate::Archive) reads a block, or a run of index pages, in
+/// one call. A job that scans the whole archive makes two calls for each frame.
+///
+/// An error from `read_at` ends the call or the job that meets it. Only the system's `EIO`, which a bad sector gives,
+/// counts as damage to those bytes.
 ///
 /// ```
 /// use std::sync::atomic::{AtomicU64, Ordering};

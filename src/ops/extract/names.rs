@@ -1,6 +1,7 @@
 //! Works out where each entry goes, and whether an earlier one went there too.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use crate::api::Entry;
@@ -55,6 +56,9 @@ pub(super) struct TakenNames {
     prefixes: HashMap<NameHash, u32>,
     /// The files that have lost a name to a later entry. A worker must not link to them or copy from them by that name.
     displaced: HashSet<Inode>,
+    /// The repeated paths that are no directories. An entry under one must not make a directory there ahead of its turn.
+    repeated_files: HashSet<u64>,
+    hasher: RandomState,
     has_case_clashes: bool,
 }
 
@@ -65,6 +69,8 @@ impl TakenNames {
             folded: watches_case.then(HashSet::new),
             prefixes: HashMap::new(),
             displaced: HashSet::new(),
+            repeated_files: HashSet::new(),
+            hasher: RandomState::new(),
             has_case_clashes: false,
         }
     }
@@ -102,13 +108,31 @@ impl TakenNames {
 
         self.displaced.extend(displaces.as_ref().map(Inode::at));
         let mut origins = [&member.inode, &member.holder].into_iter().flatten();
+        let hashes = || prefix_hashes(&self.hasher, path);
         let wait = match (taken.had_directory, taken.had_other) {
             _ if self.has_case_clashes => Wait::Serial,
-            (true, true) => Wait::Barrier,
-            (false, true) if !is_new => Wait::ForItsTurn,
+            (true, true) => {
+                hashes().last().iter().for_each(|hash| _ = self.repeated_files.remove(hash));
+                Wait::Barrier
+            }
+            (false, true) if !is_new => {
+                self.repeated_files.extend(hashes().last());
+                Wait::ForItsTurn
+            }
+            _ if !self.repeated_files.is_empty() && hashes().any(|hash| self.repeated_files.contains(&hash)) => {
+                Wait::ForItsTurn
+            }
             _ if origins.any(|origin| self.displaced.contains(&Inode::at(origin))) => Wait::ForItsTurn,
             _ => Wait::No,
         };
         NameHistory { wait, repeats: !is_new && is_same_name, has_case_clash, displaces }
     }
+}
+
+/// A hash for each directory above `path`, from the top, and then for `path` itself. This takes linear time.
+pub(super) fn prefix_hashes(hasher: &RandomState, path: &[u8]) -> impl Iterator<Item = u64> {
+    path.split(|&byte| byte == b'/').scan(0, |hash, name| {
+        *hash = hasher.hash_one((*hash, name));
+        Some(*hash)
+    })
 }

@@ -88,9 +88,7 @@ impl Quota {
         if path.is_empty() || path == self.last_directory {
             return;
         }
-        let mut hash = 0;
-        for name in path.split(|&byte| byte == b'/') {
-            hash = self.hasher.hash_one((hash, name));
+        for hash in prefix_hashes(&self.hasher, path) {
             if self.directories.insert(hash) {
                 self.overhead += DIRECTORY_COST;
             }

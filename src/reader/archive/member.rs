@@ -33,10 +33,18 @@ impl MemberReader<'_> {
     pub(super) fn new(archive: Archive, member: Member) -> Result<Self> {
         let OpenArchive { source, catalog, reused, .. } = &*archive.0;
         let may_be_reused = member.row.is_shared || member.row.origin.is_some();
-        let member = catalog.resolve(source, member)?;
-        let is_reused = reused.get().map_or(may_be_reused, |reused| reused.contains(&member.data_offset));
-        let (data, entry) = (member.data(), member.row.entry);
-        Ok(Self { archive, entry, data, is_reused, position: 0, current: None, lifetime: PhantomData })
+        let data = catalog.data_of(source, &member)?;
+        let is_reused = reused.get().map_or(may_be_reused, |reused| reused.contains(&data.start));
+
+        Ok(Self {
+            archive,
+            entry: member.row.entry,
+            data,
+            is_reused,
+            position: 0,
+            current: None,
+            lifetime: PhantomData,
+        })
     }
 
     /// The file's metadata, without [`hard_link`](Entry::hard_link). Check its `state`: what could not be read of an

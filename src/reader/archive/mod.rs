@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rustix::io::Errno;
@@ -27,13 +27,16 @@ use entries::EntryIterator;
 pub use member::MemberReader;
 
 const DEFAULT_CACHE_SIZE: usize = 128 << 20;
+/// This holds the pages of more than a million entries.
+const DEFAULT_INDEX_CACHE_SIZE: usize = 512 << 20;
 
 /// An archive that is opened by its index, like a read-only file system.
 ///
 /// It is `Send` and `Sync`. Clones are cheap, and share the storage and one cache of decoded blocks. Blocks are decoded
 /// on the CPU, by the thread that first needs them.
 ///
-/// A path may start with `./` or `/`. If several entries have one path, the last counts. Symbolic links are not
+/// A path may start with `./` or `/`, and `..` in it undoes the part before.
+/// If several entries have one path, the last counts. Symbolic links are not
 /// followed. A directory that only the paths of other entries imply is a directory too, with the metadata of
 /// [`Entry::new`].
 ///
@@ -91,7 +94,7 @@ impl Archive {
         if source.is_stream() {
             return Err(Errno::SPIPE).or_cannot("seek", &source.name);
         }
-        let catalog = Catalog::new(Index::open(&source)?, HeldText::within(None));
+        let catalog = Catalog::new(Index::open(&source)?, DEFAULT_INDEX_CACHE_SIZE);
         let cache = BlockCache::new(DEFAULT_CACHE_SIZE);
         Ok(Self(Arc::new(OpenArchive { source, catalog, cache, reused: OnceLock::new() })))
     }
@@ -99,6 +102,12 @@ impl Archive {
     /// Limits the cache of decoded data, for all clones. The default is 128 MiB. The last block is kept in any case.
     pub fn set_cache_size(&self, bytes: usize) {
         self.0.cache.set_capacity(bytes);
+    }
+
+    /// Limits the memory for index pages that lookups have read, for all clones. The default is 512 MiB, and an entry
+    /// takes about 400 bytes. One page is kept in any case.
+    pub fn set_index_cache_size(&self, bytes: usize) {
+        self.0.catalog.set_capacity(bytes);
     }
 
     /// The entries in the archive's order, as [`list`](crate::list) gives them. Nothing follows an error.
@@ -114,11 +123,9 @@ impl Archive {
         if let Some(member) = self.find(path.as_ref())? {
             return catalog.entry_of(source, member);
         }
-        let name = stored_name(path.as_ref());
-        if name.is_empty() || catalog.has_children(source, &name)? {
-            Ok(Entry::new(as_path(&name), EntryKind::Directory))
-        } else {
-            Err(Error::NotFound(path.as_ref().into()))
+        match resolved_name(path.as_ref()) {
+            Some(name) if name.is_empty() || catalog.has_children(source, &name)? => Ok(implied_directory(&name)),
+            _ => Err(Error::NotFound(path.as_ref().into())),
         }
     }
 
@@ -128,12 +135,9 @@ impl Archive {
         if !directory.is_directory() {
             return Err(Errno::NOTDIR).or_cannot("list", path.as_ref());
         }
-        let child = |leaf: Vec<u8>| {
-            let name = join(directory.name_bytes(), &leaf);
-            match catalog.find(source, &name)? {
-                Some(member) => catalog.entry_of(source, member),
-                None => Ok(Entry::new(as_path(&name), EntryKind::Directory)),
-            }
+        let child = |(leaf, member): (Vec<u8>, Option<Member>)| match member {
+            Some(member) => catalog.entry_of(source, member),
+            None => Ok(implied_directory(&join(directory.name_bytes(), &leaf))),
         };
         catalog.children(source, directory.name_bytes())?.into_iter().map(child).collect()
     }
@@ -151,18 +155,21 @@ impl Archive {
     }
 
     /// Like [`open_file`](Self::open_file), but for an entry of any type, and with `None` if there is none.
+    ///
+    /// The path is shortened as `create` shortens it: all up to its last `..` is dropped.
     pub fn member(&self, path: impl AsRef<Path>) -> Result<Option<MemberReader<'_>>> {
-        self.find(path.as_ref())?.map(|member| MemberReader::new(self.clone(), member)).transpose()
+        let found = self.0.catalog.find(&self.0.source, &stored_name(path.as_ref()))?;
+        found.map(|member| MemberReader::new(self.clone(), member)).transpose()
     }
 
     /// Tries the path as given before its stored form. Other writers may store a path such as `/a` or `../a`, which
     /// must not be mistaken for `a` if both are there.
     fn find(&self, path: &Path) -> Result<Option<Member>> {
         let OpenArchive { source, catalog, .. } = &*self.0;
-        let (given, usual) = (path.as_os_str().as_encoded_bytes(), stored_name(path));
-        match catalog.find(source, given)? {
-            None if given != usual => catalog.find(source, &usual),
-            found => Ok(found),
+        let given = path.as_os_str().as_encoded_bytes();
+        match (catalog.find(source, given)?, resolved_name(path)) {
+            (None, Some(name)) if name != given => catalog.find(source, &name),
+            (found, _) => Ok(found),
         }
     }
 }
@@ -171,4 +178,21 @@ impl fmt::Debug for Archive {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.debug_struct("Archive").field("name", &self.0.source.name).finish_non_exhaustive()
     }
+}
+
+/// The stored path that `path` means, without `.` and `..`. `None` if it leads above the top level.
+fn resolved_name(path: &Path) -> Option<Vec<u8>> {
+    let mut name = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::Normal(part) => name.push(part),
+            Component::ParentDir if !name.pop() => return None,
+            _ => {}
+        }
+    }
+    Some(name.into_os_string().into_encoded_bytes())
+}
+
+fn implied_directory(name: &[u8]) -> Entry {
+    Entry::new(as_path(name), EntryKind::Directory)
 }

@@ -17,8 +17,6 @@ use crate::reader::records::record::Member;
 pub(crate) const BAD_ORIGIN: Flaw = Flaw("an entry does not match its origin");
 /// A lookup reads up to this much of the index in one call. In a sorted archive it needs only one page.
 const MAX_LOOKUP_READ: u64 = 32 << 20;
-/// A pass over all pages reads this many bytes at a time.
-const MAX_PASS_READ: u64 = 1 << 20;
 
 /// Where all pages and blocks are. Entry pages are read only when they are asked for.
 #[derive(Clone)]
@@ -56,12 +54,15 @@ impl Index {
         let IndexDirectory { entry_pages: pages, block_pages } = source.check(trailer.directory_offset, directory)?;
         let end = Position { entry: trailer.entry_count, data: trailer.data_size };
         check(pages.first().map_or(end, |page| page.position) == Position::default())?;
+        check(pages.last().is_none_or(|page| page.position.entry < end.entry))?;
         check(pages.is_sorted_by(|a, b| a.offset < b.offset && a.position.entry < b.position.entry))?;
 
         let starts = Vec::from_iter(block_pages.iter().map(|page| page.offset).chain([trailer.directory_offset]));
+        check(starts.is_sorted_by(|a, b| a < b))?;
         let extents = starts.array_windows().map(|&[start, end]| start..end).collect();
         let (mut blocks, mut engine) = (Vec::<BlockPlace>::new(), CpuEngine::default());
         for (page, payload) in block_pages.iter().zip(source.payloads(extents, FrameKind::BlockPage, MAX_LOOKUP_READ)) {
+            source.control.check()?;
             for block in source.check(page.offset, index::block_page_from_payload(&payload?, &mut engine))? {
                 // Each block takes room in the archive, and that bounds how many there can be.
                 let follows = |last: &BlockPlace| {
@@ -87,71 +88,83 @@ impl Index {
         if entry < self.end.entry { pages_begun.saturating_sub(1) } else { self.pages.len() }
     }
 
-    fn extent_of(&self, page: usize) -> Range<u64> {
+    /// The offsets that a page's frame lies within.
+    pub(super) fn extent_of(&self, page: usize) -> Range<u64> {
         self.pages[page].offset..self.pages.get(page + 1).map_or(self.page_frames.end, |next| next.offset)
     }
 
-    /// The members of each of the given pages, in that order. Pages that lie close together are read in one call.
-    pub fn read_pages(
+    pub(super) fn parse_page(
+        &self,
+        source: &FrameReader,
+        (number, payload): (usize, &[u8]),
+        engine: &mut CpuEngine,
+    ) -> Result<Vec<Member>> {
+        source.control.check()?;
+        let page = &self.pages[number];
+        let (table, end) = source.check(page.offset, parse_entry_page(payload, page.position, engine))?;
+        let next = self.pages.get(number + 1).map_or(self.end, |next| next.position);
+        source.check(page.offset, require(end == next, INDEX_DISAGREES))?;
+        Ok(Member::all_of(table).collect())
+    }
+
+    /// The members of each of the given pages, in that order, for a lookup by path. Pages that lie close together are
+    /// read in one call.
+    pub(super) fn search_pages(
         &self,
         source: &FrameReader,
         numbers: Vec<usize>,
         engine: &mut CpuEngine,
-    ) -> impl Iterator<Item = Result<(usize, Vec<Member>)>> {
+    ) -> impl Iterator<Item = (usize, Result<Vec<Member>>)> {
         let extents = numbers.iter().map(|&number| self.extent_of(number)).collect();
         let payloads = source.payloads(extents, FrameKind::EntryPage, MAX_LOOKUP_READ);
-        numbers.into_iter().zip(payloads).map(move |(number, payload)| {
-            let page = &self.pages[number];
-            let (table, end) = source.check(page.offset, parse_entry_page(&payload?, page.position, engine))?;
-            let next = self.pages.get(number + 1).map_or(self.end, |next| next.position);
-            source.check(page.offset, require(end == next, INDEX_DISAGREES))?;
-            Ok((number, Member::all_of(table).collect()))
-        })
+        let mut parse = move |number: usize, payload: Vec<u8>| {
+            let (page, members) = (&self.pages[number], self.parse_page(source, (number, &payload), engine)?);
+            // A path outside its page's range would be found or not, depending on which pages were read before.
+            let is_in_range = members.iter().all(|member| page.may_hold(member.entry().name_bytes()));
+            source.check(page.offset, require(is_in_range, INDEX_DISAGREES)).map(|()| members)
+        };
+        numbers
+            .into_iter()
+            .zip(payloads)
+            .map(move |(number, payload)| (number, payload.and_then(|payload| parse(number, payload))))
     }
 
-    /// The members of one page; `None` past the last page.
-    pub fn page(&self, source: &FrameReader, number: usize, engine: &mut CpuEngine) -> Result<Option<Vec<Member>>> {
-        let numbers = Vec::from_iter((number < self.pages.len()).then_some(number));
-        Ok(self.read_pages(source, numbers, engine).next().transpose()?.map(|(_, members)| members))
-    }
-
-    /// The last entry with this path, with its origin resolved. This suits a single lookup, since it keeps no page.
+    /// The last entry with this path, with the data offset of its content. This suits a single lookup, since it keeps
+    /// no page.
     pub fn find(&self, source: &FrameReader, path: &[u8]) -> Result<Option<Member>> {
         let engine = &mut CpuEngine::default();
         let candidates = (0..self.pages.len()).rev().filter(|&number| self.pages[number].may_hold(path)).collect();
-        let mut found = None;
-        for page in self.read_pages(source, candidates, engine) {
-            let (number, members) = page?;
-            if let Some(member) = members.iter().rfind(|member| member.entry().name_bytes() == path) {
-                found = Some((member.clone(), number, members));
-                break;
-            }
-        }
-        let Some((member, mut page, mut members)) = found else { return Ok(None) };
-        // Origins only lead backwards, so no page is read more than once.
-        let member_at = |number| {
-            if self.page_of(number) != page {
-                page = self.page_of(number);
-                members = self.page(source, page, engine)?.unwrap_or_default();
-            }
-            Ok(member_numbered(&members, number).cloned())
+        let look_in = |(_, members): (usize, Result<Vec<Member>>)| {
+            let found = members.map(|members| {
+                let member = members.iter().rfind(|member| member.entry().name_bytes() == path)?.clone();
+                Some((member, members))
+            });
+            found.transpose()
         };
-        self.resolve(source, member, member_at).map(Some)
+        let found = self.search_pages(source, candidates, engine).find_map(look_in).transpose()?;
+        let Some((mut member, mut members)) = found else { return Ok(None) };
+        let mut holder = member.clone();
+        while let Some(number) = holder.row.origin.map(Origin::number) {
+            // Origins only lead backwards, so no page is read more than once.
+            if member_numbered(&members, number).is_none() {
+                let page = self.search_pages(source, vec![self.page_of(number)], engine).next();
+                members = page.map_or(Ok(Vec::new()), |(_, members)| members)?;
+            }
+            holder = self.check_origin(source, holder, member_numbered(&members, number).cloned())?;
+        }
+        (member.data_offset, member.row.origin) = (holder.data_offset, None);
+        Ok(Some(member))
     }
 
-    /// Follows a member's origins, and gives it the data offset of the entry that holds its content.
-    pub fn resolve(
+    /// Returns `origin`, if `member` may refer to it.
+    pub(super) fn check_origin(
         &self,
         source: &FrameReader,
         mut member: Member,
-        mut member_at: impl FnMut(u64) -> Result<Option<Member>>,
+        origin: Option<Member>,
     ) -> Result<Member> {
-        while let Some(number) = member.row.origin.map(Origin::number) {
-            let origin = member_at(number)?.filter(|origin| origin.row.is_shared && member.inherit(&origin.content()));
-            let offset = self.pages.get(self.page_of(number)).map_or(0, |page| page.offset);
-            member.row.origin = source.check(offset, origin.ok_or(BAD_ORIGIN))?.row.origin;
-        }
-        Ok(member)
+        let origin = origin.filter(|origin| origin.row.is_shared && member.inherit(&origin.content()));
+        source.check(self.pages[self.page_of(member.number)].offset, origin.ok_or(BAD_ORIGIN))
     }
 }
 

@@ -1,165 +1,245 @@
-//! Answers many lookups by path and by directory, from any thread. Each index page is read once, when it is first
-//! needed, and is then kept.
+//! Answers many lookups by path and by directory, from any thread.
+//!
+//! An index page is read when it is first needed, and is then kept. When the kept pages reach their limit, the next
+//! lookup that needs another drops them all. A lookup that needs more than the limit sees the rest without keeping it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Included, Unbounded};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{RwLockReadGuard, RwLockWriteGuard};
 
-use super::index::{Index, member_numbered};
-use crate::api::path::check_relative;
-use crate::api::{Entry, Result};
-use crate::codec::CpuEngine;
-use crate::format::index::{EntryPagePlace, key_of};
 use crate::format::row::{self, Origin};
-use crate::frames::reader::FrameReader;
-use crate::reader::held_text::HeldText;
-use crate::reader::records::record::Member;
-use crate::sys::threads::locked;
 
-/// The index, with the entry pages that have been read so far.
+/// A chain of origins that is no longer than this is what every hard link to a duplicate has.
+const USUAL_CHAIN: usize = 2;
+
+/// What lies directly under a directory, by name. A directory that has no entry of its own has no member.
+pub(crate) type Children = BTreeMap<Vec<u8>, Option<Member>>;
+
+/// The index, with some of its entry pages in memory.
 pub(crate) struct Catalog {
     pub index: Index,
-    held_text: Arc<HeldText>,
-    loaded: RwLock<LoadedPages>,
+    /// Whether the pages' ranges of keys are in order, so that they can be searched by halving.
+    is_sorted: bool,
+    kept: RwLock<KeptPages>,
+    max_kept_size: AtomicUsize,
     /// The thread that reads pages holds this lock, so that no page is read twice and other lookups go on meanwhile.
     loader: Mutex<CpuEngine>,
 }
 
-struct LoadedPages {
-    /// The members of each page; empty until it is read.
-    pages: Vec<Vec<Member>>,
-    /// The numbers of the pages that have not been read.
-    unread: BTreeSet<usize>,
-    /// For the key of each path, the number of its last entry in the pages that have been read. In a key, a zero
-    /// stands for `/`, so all that lies under a directory has one range of keys.
-    latest: BTreeMap<Box<[u8]>, u64>,
-}
-
-impl LoadedPages {
-    /// The first key that is not below `start`.
-    fn key_from(&self, start: &[u8]) -> Option<&[u8]> {
-        self.latest.range::<[u8], _>((Included(start), Unbounded)).next().map(|(key, _)| &**key)
-    }
-}
-
 impl Catalog {
-    pub fn new(index: Index, held_text: Arc<HeldText>) -> Self {
-        let count = index.pages.len();
-        let loaded =
-            LoadedPages { pages: vec![Vec::new(); count], unread: (0..count).collect(), latest: BTreeMap::new() };
-        Self { index, held_text, loaded: RwLock::new(loaded), loader: Mutex::default() }
+    pub fn new(index: Index, max_kept_size: usize) -> Self {
+        let in_order = |page: &EntryPagePlace| page.lowest_key <= page.highest_key;
+        let is_sorted =
+            index.pages.iter().all(in_order) && index.pages.is_sorted_by(|a, b| a.highest_key <= b.lowest_key);
+        let kept = RwLock::new(KeptPages::new(index.pages.len()));
+        Self { index, is_sorted, kept, max_kept_size: max_kept_size.into(), loader: Mutex::default() }
     }
 
-    fn loaded(&self) -> RwLockReadGuard<'_, LoadedPages> {
-        self.loaded.read().unwrap_or_else(PoisonError::into_inner)
+    pub fn set_capacity(&self, bytes: usize) {
+        self.max_kept_size.store(bytes, Relaxed);
+        drop(self.begin_loading());
     }
 
-    /// Reads the pages that `is_needed` picks by their numbers, from the last to the first, until it picks no more.
-    fn load(&self, source: &FrameReader, is_needed: impl Fn(&LoadedPages, usize) -> bool) -> Result<()> {
-        let needed = || {
-            let loaded = self.loaded();
-            Vec::from_iter(loaded.unread.iter().rev().copied().filter(|&number| is_needed(&loaded, number)))
+    fn kept(&self) -> RwLockReadGuard<'_, KeptPages> {
+        self.kept.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn kept_mut(&self) -> RwLockWriteGuard<'_, KeptPages> {
+        self.kept.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_full(&self) -> bool {
+        self.kept().size > self.max_kept_size.load(Relaxed)
+    }
+
+    /// Takes the right to change which pages are kept, and makes room for another.
+    fn begin_loading(&self) -> MutexGuard<'_, CpuEngine> {
+        let engine = locked(&self.loader);
+        if self.is_full() {
+            *self.kept_mut() = KeptPages::new(self.index.pages.len());
+        }
+        engine
+    }
+
+    /// A range of pages outside which no key starts with `prefix`.
+    fn pages_around(&self, prefix: &[u8]) -> Range<usize> {
+        let pages = &self.index.pages;
+        let start = if self.is_sorted { pages.partition_point(|page| page.ends_before(prefix)) } else { 0 };
+        let is_reached = |page: &EntryPagePlace| !self.is_sorted || page.may_hold_prefix(prefix);
+        start..start + pages[start..].partition_point(is_reached)
+    }
+
+    /// Answers a question about the keys that start with `prefix`. `from_kept` gives the answer as far as the kept
+    /// pages know it, `may_change` says whether another page could add to that, and `add` is shown that page's members.
+    fn search<T>(
+        &self,
+        source: &FrameReader,
+        prefix: &[u8],
+        from_kept: impl Fn(&KeptPages) -> T,
+        may_change: impl Fn(&T, &EntryPagePlace) -> bool,
+        add: impl Fn(&mut T, &Member) -> Result<()>,
+    ) -> Result<T> {
+        let begin = || {
+            let kept = self.kept();
+            let (answer, missing) = (from_kept(&kept), kept.missing.range(self.pages_around(prefix)).copied());
+            let needed = Vec::from_iter(missing.rev().filter(|&page| may_change(&answer, &self.index.pages[page])));
+            (answer, needed)
         };
-        if needed().is_empty() {
-            return Ok(());
+        if let (answer, needed) = begin()
+            && needed.is_empty()
+        {
+            return Ok(answer);
         }
-        let mut engine = locked(&self.loader);
-        let numbers = needed();
-        let mut pages = self.index.read_pages(source, numbers.clone(), &mut engine);
-        for _ in numbers.into_iter().take_while(|&number| is_needed(&self.loaded(), number)) {
-            let Some((number, members)) = pages.next().transpose()? else { break };
-            // A path is held twice, in its entry and in its key.
-            members.iter().try_for_each(|member| self.held_text.add(2 * row::text_size(member.entry())))?;
-            let mut loaded = self.loaded.write().unwrap_or_else(PoisonError::into_inner);
-            for member in &members {
-                let latest = loaded.latest.entry(key_of(member.entry().name_bytes()).collect()).or_default();
-                *latest = member.number.max(*latest);
+        let mut engine = self.begin_loading();
+        let (mut answer, needed) = begin();
+        for (page, members) in self.index.search_pages(source, needed, &mut engine) {
+            // Pages that were fetched with the needed ones are kept too, or later lookups would fetch them again.
+            if !may_change(&answer, &self.index.pages[page]) && (self.is_full() || members.is_err()) {
+                break;
             }
-            loaded.pages[number] = members;
-            loaded.unread.remove(&number);
+            let members = members?;
+            members.iter().try_for_each(|member| add(&mut answer, member))?;
+            if !self.is_full() {
+                self.kept_mut().keep(page, members);
+            }
         }
-        Ok(())
-    }
-
-    fn member_at(&self, source: &FrameReader, number: u64) -> Result<Option<Member>> {
-        let page = self.index.page_of(number);
-        if self.loaded().unread.contains(&page) {
-            self.load(source, |_, candidate| candidate == page)?;
-        }
-        Ok(self.loaded().pages.get(page).and_then(|members| member_numbered(members, number)).cloned())
+        Ok(answer)
     }
 
     /// The last entry with this path.
     pub fn find(&self, source: &FrameReader, path: &[u8]) -> Result<Option<Member>> {
-        if path.contains(&0) {
-            return Ok(None);
-        }
-        let key = Vec::from_iter(key_of(path));
-        self.load(source, |loaded, number| {
-            let page = &self.index.pages[number];
-            page.may_hold_key(&key) && loaded.latest.get(&*key).is_none_or(|&found| found < page.position.entry)
-        })?;
-        let number = self.loaded().latest.get(&*key).copied();
-        number.map_or(Ok(None), |number| self.member_at(source, number))
-    }
-
-    /// Gives a member the data offset of the entry that holds its content.
-    pub fn resolve(&self, source: &FrameReader, member: Member) -> Result<Member> {
-        self.index.resolve(source, member, |number| self.member_at(source, number))
-    }
-
-    /// A member's entry. A hard link names its origin, unless a later entry has taken that name.
-    pub fn entry_of(&self, source: &FrameReader, member: Member) -> Result<Entry> {
-        let mut entry = member.row.entry;
-        if let Some(Origin::Link(number)) = member.row.origin
-            && let Some(origin) = self.member_at(source, number)?
-            && self.find(source, origin.entry().name_bytes())?.is_some_and(|latest| latest.number == number)
-        {
-            entry.hard_link = Some(origin.entry().path().into());
-        }
-        Ok(entry)
+        let key = &Vec::from_iter(key_of(path));
+        let has_path = |member: &&Member| member.entry().name_bytes() == path;
+        let is_before = |found: &Option<Member>, number| found.as_ref().is_none_or(|found| found.number < number);
+        self.search(
+            source,
+            key,
+            |kept| kept.first_from(key).map(|(_, member)| member).filter(has_path).cloned(),
+            |found, page| page.may_hold_key(key) && is_before(found, page.position.entry),
+            |found, member| {
+                if has_path(&member) && is_before(found, member.number) {
+                    *found = Some(member.clone());
+                }
+                Ok(())
+            },
+        )
     }
 
     /// Whether any entry lies under `directory`.
     pub fn has_children(&self, source: &FrameReader, directory: &[u8]) -> Result<bool> {
-        let Some(prefix) = prefix_of(directory) else { return Ok(false) };
-        let is_known = |loaded: &LoadedPages| loaded.key_from(&prefix).is_some_and(|key| key.starts_with(&prefix));
-        self.load(source, |loaded, number| self.index.pages[number].may_hold_prefix(&prefix) && !is_known(loaded))?;
-        Ok(is_known(&self.loaded()))
+        let (start, prefix) = &prefixes_of(directory);
+        let is_under = |member: &Member| member.entry().name_bytes().starts_with(start);
+        self.search(
+            source,
+            prefix,
+            |kept| kept.first_from(prefix).is_some_and(|(_, member)| is_under(member)),
+            |&is_found, page| !is_found && page.may_hold_prefix(prefix),
+            |is_found, member| {
+                *is_found |= is_under(member);
+                Ok(())
+            },
+        )
     }
 
-    /// The names directly under `directory`, in order, whether or not they have entries of their own.
-    pub fn children(&self, source: &FrameReader, directory: &[u8]) -> Result<BTreeSet<Vec<u8>>> {
-        let Some(prefix) = prefix_of(directory) else { return Ok(BTreeSet::new()) };
-        // If a page's lowest and highest keys lie under one child, they give its name, so the page need not be read.
-        let only_child = |page: &EntryPagePlace| {
-            let [lowest, highest] = [&page.lowest_key, &page.highest_key].map(|key| {
-                let rest = key.strip_prefix(&*prefix)?;
-                Some(&rest[..memchr::memchr(0, rest)?])
-            });
-            lowest.filter(|_| lowest == highest).map(<[u8]>::to_vec)
+    pub fn children(&self, source: &FrameReader, directory: &[u8]) -> Result<Children> {
+        let ((start, prefix), held_text) = (&prefixes_of(directory), HeldText::within(None));
+        let from_kept = |kept: &KeptPages| {
+            let (mut children, mut next) = (Children::new(), prefix.clone());
+            while let Some((key, member)) = kept.first_from(&next).filter(|(key, _)| key.starts_with(prefix)) {
+                let (name, is_whole) = first_part(&key[prefix.len()..], 0);
+                children.insert(name.into(), is_whole.then(|| member.clone()));
+                // All keys under this child sort before its name followed by a 1.
+                next = [prefix, name, &[1]].concat();
+            }
+            children
         };
-        self.load(source, |_, number| {
-            let page = &self.index.pages[number];
-            page.may_hold_prefix(&prefix) && only_child(page).is_none()
-        })?;
-        let loaded = self.loaded();
-        let mut names =
-            BTreeSet::from_iter(loaded.unread.iter().filter_map(|&page| only_child(&self.index.pages[page])));
-        let mut start = prefix.clone();
-        while let Some(rest) = loaded.key_from(&start).and_then(|key| key.strip_prefix(&*prefix)) {
-            let name = &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())];
-            // All keys under this child sort before its name followed by a 1.
-            start = [&prefix, name, &[1]].concat();
-            names.insert(name.to_vec());
+        let add = |children: &mut Children, member: &Member| {
+            let Some(rest) = member.entry().name_bytes().strip_prefix(&**start) else { return Ok(()) };
+            let (name, is_whole) = first_part(rest, b'/');
+            if !children.contains_key(name) {
+                held_text.add(name.len())?;
+                children.insert(name.into(), None);
+            }
+            if let Some(child) = children.get_mut(name).filter(|_| is_whole)
+                && child.as_ref().is_none_or(|child| child.number < member.number)
+            {
+                held_text.add(row::text_size(member.entry()))?;
+                *child = Some(member.clone());
+            }
+            Ok(())
+        };
+        let may_change =
+            |_: &_, page: &EntryPagePlace| page.may_hold_prefix(prefix) && only_child(page, prefix).is_none();
+        let mut children = self.search(source, prefix, from_kept, may_change, add)?;
+        for name in self.index.pages[self.pages_around(prefix)].iter().filter_map(|page| only_child(page, prefix)) {
+            children.entry(name.into()).or_default();
         }
         // Names such as `..` are dropped, since a caller that joined one to its own path would leave its directory.
-        names.retain(|name| check_relative(name).is_ok());
-        Ok(names)
+        children.retain(|name, _| check_relative(name).is_ok());
+        Ok(children)
+    }
+
+    fn member_at(&self, source: &FrameReader, number: u64) -> Result<Option<Member>> {
+        let page = self.index.page_of(number);
+        let if_kept = || self.kept().member(page, number).cloned();
+        if let Some(member) = if_kept() {
+            return Ok(Some(member));
+        }
+        let mut engine = self.begin_loading();
+        let missing = Vec::from_iter(self.kept().missing.get(&page).copied());
+        for (page, members) in self.index.search_pages(source, missing, &mut engine) {
+            self.kept_mut().keep(page, members?);
+        }
+        Ok(if_kept())
+    }
+
+    /// The entry at the end of a member's chain of origins, which is the member itself if it has no origin.
+    fn last_origin(&self, source: &FrameReader, mut member: Member, follow: Follow) -> Result<Member> {
+        let mut passed = Vec::new();
+        while let Some(origin) = member.row.origin
+            && (follow == Follow::All || matches!(origin, Origin::Link(_)))
+        {
+            passed.push(member.number);
+            let number = self.kept().shortcut(member.number, follow).unwrap_or(origin.number());
+            member = self.index.check_origin(source, member, self.member_at(source, number)?)?;
+        }
+        if passed.len() > USUAL_CHAIN {
+            self.kept_mut().add_shortcuts(&passed, follow, member.number);
+        }
+        Ok(member)
+    }
+
+    /// Where a member's content is in the archive's data.
+    pub fn data_of(&self, source: &FrameReader, member: &Member) -> Result<Range<u64>> {
+        Ok(self.last_origin(source, member.clone(), Follow::All)?.data())
+    }
+
+    /// A member's entry. A hard link names its file's first path, unless a later entry has taken that.
+    pub fn entry_of(&self, source: &FrameReader, mut member: Member) -> Result<Entry> {
+        if let Some(Origin::Link(_)) = member.row.origin {
+            let first = self.last_origin(source, member.clone(), Follow::Links)?;
+            let is_current =
+                self.find(source, first.entry().name_bytes())?.is_some_and(|now| now.number == first.number);
+            member.row.entry.hard_link = is_current.then(|| first.entry().path().into());
+        }
+        Ok(member.row.entry)
     }
 }
 
-/// What the keys of all entries under `directory` start with; `None` if no path can be under it.
-fn prefix_of(directory: &[u8]) -> Option<Vec<u8>> {
-    (!directory.contains(&0)).then(|| key_of(directory).chain((!directory.is_empty()).then_some(0)).collect())
+/// What the paths, and the keys, of all entries under `directory` start with.
+fn prefixes_of(directory: &[u8]) -> (Vec<u8>, Vec<u8>) {
+    let start = join(directory, b"");
+    let key = key_of(&start).collect();
+    (start, key)
+}
+
+/// What comes before the first `separator`, and whether that is all.
+fn first_part(path: &[u8], separator: u8) -> (&[u8], bool) {
+    memchr::memchr(separator, path).map_or((path, true), |end| (&path[..end], false))
+}
+
+/// The child of a directory under which a whole page lies. The page's keys give its name, so the page need not be read.
+fn only_child<'a>(page: &'a EntryPagePlace, prefix: &[u8]) -> Option<&'a [u8]> {
+    let [lowest, highest] = [&page.lowest_key, &page.highest_key].map(|key| key.strip_prefix(prefix));
+    let (name, is_whole) = first_part(lowest?, 0);
+    (!is_whole && first_part(highest?, 0) == (name, false)).then_some(name)
 }

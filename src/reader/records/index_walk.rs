@@ -14,8 +14,7 @@ use crate::reader::catalog::index::Index;
 /// A position in the index, from which records are made in the archive's order.
 pub(super) struct IndexWalk {
     index: Index,
-    engine: CpuEngine,
-    next_page: usize,
+    pages: PagePass,
     /// The members of the last page that have not been passed on yet.
     members: VecDeque<Member>,
     /// The open file, and the data for which pieces are still to come.
@@ -25,14 +24,7 @@ pub(super) struct IndexWalk {
 
 impl IndexWalk {
     pub fn new(index: Index) -> Self {
-        Self {
-            index,
-            engine: CpuEngine::default(),
-            next_page: 0,
-            members: VecDeque::new(),
-            open: None,
-            has_ended: false,
-        }
+        Self { index, pages: PagePass::from_page(0), members: VecDeque::new(), open: None, has_ended: false }
     }
 
     /// Goes on from where a scan has stopped. Returns `None` if the index does not agree about that place.
@@ -41,7 +33,7 @@ impl IndexWalk {
         index: Index,
         (position, reached): (Position, Option<u64>),
     ) -> Result<Option<Self>> {
-        let mut walk = Self { next_page: index.page_of(position.entry), ..Self::new(index) };
+        let mut walk = Self { pages: PagePass::from_page(index.page_of(position.entry)), ..Self::new(index) };
         walk.read_page(source)?;
         walk.members.retain(|member| member.number >= position.entry);
         let next = walk.members.front().map(|next| Position { entry: next.number, data: next.data_offset });
@@ -64,12 +56,12 @@ impl IndexWalk {
     pub fn of_file(index: Index, file: Member, window: &Range<u64>, out: &mut VecDeque<Record>) -> Self {
         let [start, end] = [window.start, window.end].map(|offset| file.data_offset + offset.min(file.entry().size));
         out.push_back(Record::Open(Box::new(file.clone())));
-        Self { next_page: usize::MAX, open: Some((file, start..end)), ..Self::new(index) }
+        Self { pages: PagePass::from_page(usize::MAX), open: Some((file, start..end)), ..Self::new(index) }
     }
 
     fn read_page(&mut self, source: &FrameReader) -> Result<()> {
-        match self.index.page(source, self.next_page, &mut self.engine)? {
-            Some(members) => (self.members, self.next_page) = (members.into(), self.next_page + 1),
+        match self.pages.next(source, &self.index)? {
+            Some(members) => self.members = members.into(),
             None => self.has_ended = true,
         }
         Ok(())
