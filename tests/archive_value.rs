@@ -352,6 +352,9 @@ fn damage_fails_only_the_calls_that_need_the_damaged_part() {
     for kind in [BLOCK_FRAME, ENTRY_PAGE] {
         let mut bytes = whole.clone();
         bytes[frames_of(&whole).into_iter().find(|frame| frame.0 == kind).unwrap().1.end - 1] ^= 1;
+        let sandbox = Sandbox::new();
+        sandbox.write("a.wpk", &bytes);
+        assert_eq!(matches!(Archive::open(sandbox.path("a.wpk")), Err(Error::Damaged { .. })), kind == ENTRY_PAGE);
         let archive = Archive::new(bytes).unwrap();
         for _ in 0..2 {
             let read = archive.open_file(name(0)).and_then(|reader| reader.read_at(0, &mut [0; 5]));

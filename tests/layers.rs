@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// A layer may use only those before it. `testing` and `fuzzing` exist only in test builds, and `cli` is a crate of
 /// its own.
 const LAYERS: [&str; 18] = [
-    "api", "sys", "testing", "codec", "format", "patterns", "storage", "frames", "opencl", "engine", "pipeline",
+    "api", "testing", "sys", "codec", "format", "patterns", "storage", "frames", "opencl", "engine", "pipeline",
     "reader", "writer", "tree", "tar", "ops", "fuzzing", "cli",
 ];
 

@@ -9,7 +9,7 @@ mod options;
 pub(crate) mod path;
 pub(crate) mod setting;
 mod summary;
-pub(crate) mod unfinished;
+mod unfinished;
 
 pub use control::{Control, Progress};
 pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};

@@ -1,8 +1,9 @@
 //! Decides which of the blocks that a device has encoded are checked on the CPU, and remembers what the checks found.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use crate::codec::Coding;
 use crate::sys::threads::locked;
@@ -83,6 +84,9 @@ impl Checks {
 
 #[cfg(test)]
 mod tests {
+
+    use std::sync::Arc;
+
     use super::*;
 
     /// The numbers of the blocks that are checked, among 1,100 right ones.

@@ -1,6 +1,8 @@
 //! Keeps devices open, with their built kernels, from one job to the next.
 
+use std::collections::HashMap;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use crate::api::{DeviceChoice, Result};

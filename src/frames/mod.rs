@@ -2,7 +2,7 @@
 
 pub(crate) mod block;
 pub(crate) mod cursor;
-pub(crate) mod identity;
+mod identity;
 mod open;
 mod prefetch;
 pub(crate) mod reader;

@@ -6,6 +6,8 @@ use std::ops::Range;
 use super::reader::FrameReader;
 use crate::api::Result;
 use crate::format::frame::FrameKind;
+use crate::format::index::INDEX_DISAGREES;
+use crate::format::require;
 
 /// Two wanted frames are read together only if at most this many bytes lie between them.
 const MAX_GAP: u64 = 1 << 20;

@@ -1,6 +1,5 @@
 //! Reads and checks frames: at any offset and on any thread, or in order if the storage is a stream.
 
-use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use crate::api::{Entry, EntryKind, FileState, Notice, NoticeKind, ReadOptions, Result};
+use crate::api::{Entry, EntryKind, Error, FileState, Notice, NoticeKind, ReadOptions, Result};
 use crate::engine::Engine;
 use crate::format::header::Header;
 use crate::reader::decode::entries::{Entries, copy};

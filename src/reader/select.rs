@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::catalog::index::Index;
+use super::catalog::pass::PagePass;
 use crate::api::path::stored_name;
 use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result, catch_damage};
-use crate::codec::CpuEngine;
 use crate::frames::reader::FrameReader;
 use crate::patterns::{GlobSet, GlobSetBuilder, PathTrie, Patterns, Syntax, depth_of};
 

@@ -2,14 +2,14 @@
 //! above know nothing else about them.
 
 pub(crate) mod access;
-pub(crate) mod file;
+mod file;
 pub(crate) mod input;
 mod memory;
 pub(crate) mod new_file;
 pub(crate) mod output;
 pub(crate) mod output_files;
-pub(crate) mod parallel_write;
-pub(crate) mod pipe;
+mod parallel_write;
+mod pipe;
 pub(crate) mod sink;
 
 use std::io;

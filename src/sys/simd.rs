@@ -48,3 +48,14 @@ casts! {
     to_u64s: __m256i => [u64; 4];
     to_halves: __m256i => [[u8; 16]; 2];
 }
+
+/// Reports a skip if this build has vector code that the processor cannot run. A test would then reach only the
+/// portable code.
+#[cfg(test)]
+#[track_caller]
+pub(crate) fn expect_simd() {
+    #[cfg(target_arch = "x86_64")]
+    if Avx2::detect().is_none() {
+        crate::testing::skip_without("AVX2");
+    }
+}

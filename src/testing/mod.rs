@@ -37,16 +37,6 @@ impl Verdicts {
     }
 }
 
-/// Reports a skip if this build has vector code that the processor cannot run. A test would then reach only the
-/// portable code.
-#[track_caller]
-pub fn expect_simd() {
-    #[cfg(target_arch = "x86_64")]
-    if crate::sys::simd::Avx2::detect().is_none() {
-        skip_without("AVX2");
-    }
-}
-
 /// Configures a property test to run the same cases every time.
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {

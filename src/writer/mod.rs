@@ -1,8 +1,8 @@
 //! Turns entries and their bytes into frames. This layer knows no file system: content comes through the traits in
 //! `content`.
 
-pub(crate) mod archive;
-pub(crate) mod collect;
+mod archive;
+mod collect;
 pub(crate) mod content;
 pub(crate) mod entries;
 pub(crate) mod job;

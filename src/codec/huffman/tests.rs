@@ -8,6 +8,7 @@ use super::unpack::{self, DecodeTable};
 use super::*;
 use crate::codec::SLACK;
 use crate::codec::samples::geometry;
+use crate::sys::simd::expect_simd;
 use crate::testing::{self, Random, Shape, Verdicts};
 
 fn fast_encode(streams: &[&[u8]], geometry: Geometry) -> Vec<u8> {
@@ -28,7 +29,7 @@ fn fast_decode(coded: &[u8], size: usize, geometry: Geometry, filler: u8) -> Opt
 /// Checks that a Huffman-coded segment of `size` bytes goes to the vector decoder, where the build has one.
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 fn assert_takes_the_widest_path(size: usize, geometry: Geometry) {
-    testing::expect_simd();
+    expect_simd();
     #[cfg(target_arch = "x86_64")]
     assert!(size <= geometry.segment_size() && unpack_avx2::suits(size, geometry.split_size()));
 }
@@ -138,7 +139,7 @@ proptest! {
 
     #[test]
     fn the_portable_loops_match_the_detected_ones(data in testing::data(20_000)) {
-        testing::expect_simd();
+        expect_simd();
         let code = Code::optimal(&histogram(&data)).ok_or(TestCaseError::reject("fewer than two symbols"))?;
         let [portable, detected] = [pack::pack_portable, pack::pack].map(|pack| {
             let (mut sizes, mut bits) = (vec![0; 2 * data.len().div_ceil(512)], vec![0; 2 * data.len() + 16]);

@@ -9,7 +9,7 @@ mod hash;
 mod parameters;
 mod parse;
 #[cfg(test)]
-pub(crate) mod reference;
+mod reference;
 mod replay;
 #[cfg(test)]
 pub(crate) mod samples;

@@ -8,6 +8,7 @@ use super::vector::Portable;
 use super::*;
 use crate::api::{Compression, Level};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
+use crate::sys::simd::expect_simd;
 use crate::testing::{self, Shape, Verdicts};
 
 fn parts_of(streams: &streams::Streams) -> Parts {
@@ -52,7 +53,7 @@ fn a_small_block_has_the_streams_that_the_spec_gives() {
 
 #[test]
 fn every_level_matches_the_reference_at_every_boundary() {
-    testing::expect_simd();
+    expect_simd();
     let mut encoder = Encoder::default();
     for (level, shape) in testing::levels().flat_map(|level| Shape::ALL.map(|shape| (level, shape))) {
         for size in testing::sizes_around(&[2, 7, 33, 65, SPLIT_SIZE, SPLIT_SIZE + 6, 2 * SPLIT_SIZE + 64]) {
@@ -134,7 +135,7 @@ proptest! {
 
 #[test]
 fn damage_is_judged_as_the_reference_judges_it() {
-    testing::expect_simd();
+    expect_simd();
     let mut verdicts = Verdicts::default();
     for (size, seed) in testing::cases(90, (1..20_000usize, any::<u64>())) {
         for damaged in damaged_parts(&random_block(size, seed).1, seed).take(60) {

@@ -19,7 +19,7 @@ use crate::tree::scan::lister::Lister;
 
 /// How much of a directory the user has asked about.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Scope {
+enum SearchScope {
     /// Only the names in it that a selector matches.
     Part,
     Whole,
@@ -35,7 +35,7 @@ pub(super) struct ExtraFiles<'a> {
     /// The directories above the entries that are on the disk. They need not have entries of their own.
     parents: HashSet<NameHash>,
     /// The stored paths of the directories that are still to be searched.
-    to_search: BTreeMap<Vec<u8>, Scope>,
+    to_search: BTreeMap<Vec<u8>, SearchScope>,
     /// The directories that the archive lies in.
     around_archive: Vec<KnownFile>,
     /// Whether deleting what was compared would delete the archive too.
@@ -59,18 +59,21 @@ impl<'a> ExtraFiles<'a> {
             has_met_archive: false,
         };
         if selects_root || !search.has_selectors && source.header.has(Header::HOLDS_ITS_ROOT) {
-            search.plan(b"", Scope::Whole);
+            search.plan(b"", SearchScope::Whole);
         } else if search.selection.has_globs() || source.header.has(Header::HOLDS_ITS_ROOT) {
-            search.plan(b"", Scope::Part);
+            search.plan(b"", SearchScope::Part);
         }
         if search.selection.has_globs() {
             // A selector that has matched entries as a glob may be the very name of a file on the disk.
-            options.selectors.iter().for_each(|selector| search.plan(split(&stored_name(selector)).0, Scope::Part));
+            options
+                .selectors
+                .iter()
+                .for_each(|selector| search.plan(split(&stored_name(selector)).0, SearchScope::Part));
         }
         search
     }
 
-    fn plan(&mut self, directory: &[u8], scope: Scope) {
+    fn plan(&mut self, directory: &[u8], scope: SearchScope) {
         let planned = self.to_search.entry(directory.into()).or_insert(scope);
         *planned = scope.max(*planned);
     }
@@ -86,7 +89,7 @@ impl<'a> ExtraFiles<'a> {
                 || self.has_selectors && self.selection.takes(&Entry::new(as_path(directory), EntryKind::Directory));
             if is_whole || self.selection.has_globs() {
                 held_text.add(directory.len())?;
-                self.plan(directory, if is_whole { Scope::Whole } else { Scope::Part });
+                self.plan(directory, if is_whole { SearchScope::Whole } else { SearchScope::Part });
             }
         }
         Ok(())
@@ -100,7 +103,7 @@ impl<'a> ExtraFiles<'a> {
             let folder = Arc::new(Folder::new(self.root.join(as_path(&name)), name));
             match self.search_folder(&folder, scope, names, differs) {
                 // What is missing has been reported with its entry.
-                Err(source) if scope == Scope::Whole && !is_missing(&source) => differs(Difference {
+                Err(source) if scope == SearchScope::Whole && !is_missing(&source) => differs(Difference {
                     path: as_path(&folder.name).into(),
                     kind: DifferenceKind::Unreadable { source },
                 }),
@@ -113,12 +116,12 @@ impl<'a> ExtraFiles<'a> {
     fn search_folder(
         &mut self,
         folder: &Arc<Folder>,
-        scope: Scope,
+        scope: SearchScope,
         names: &HashSet<NameHash>,
         differs: &mut dyn FnMut(Difference),
     ) -> io::Result<()> {
         let (directory, leaves) = self.lister.list(folder)?;
-        if scope == Scope::Whole && !self.has_met_archive && !self.around_archive.is_empty() {
+        if scope == SearchScope::Whole && !self.has_met_archive && !self.around_archive.is_empty() {
             let known = KnownFile::of(&directory)?;
             self.has_met_archive = self.around_archive.iter().any(|ancestor| ancestor.is(&known));
         }
@@ -133,7 +136,7 @@ impl<'a> ExtraFiles<'a> {
                     self.has_met_archive = true
                 }
                 Ok(item) if item.is_directory() && self.parents.contains(&NameHash::of(&path)) => {
-                    self.plan(&path, Scope::Whole);
+                    self.plan(&path, SearchScope::Whole);
                 }
                 _ => differs(Difference { path: as_path(&path).into(), kind: DifferenceKind::NotArchived }),
             }

@@ -4,8 +4,9 @@
 //! that an ordinary tree fits a limit that equals the sum of its files.
 
 use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
+use std::hash::RandomState;
 
+use super::names::prefix_hashes;
 use crate::api::path::split;
 use crate::api::{Entry, Error, Result};
 

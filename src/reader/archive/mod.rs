@@ -12,10 +12,9 @@ use std::sync::{Arc, OnceLock};
 
 use rustix::io::Errno;
 
-use super::catalog::index::Index;
+use super::catalog::index::{Index, MAX_LOOKUP_READ};
 use super::catalog::lookup::Catalog;
 use super::content::cache::BlockCache;
-use super::held_text::HeldText;
 use super::records::record::Member;
 use crate::api::path::{as_path, join, stored_name};
 use crate::api::{Control, Entry, EntryKind, Error, IoContext, Result};
@@ -76,15 +75,18 @@ impl UnwindSafe for Archive {}
 impl RefUnwindSafe for Archive {}
 
 impl Archive {
-    /// Opens an archive that is a regular file.
+    /// Opens an archive that is a regular file, and checks the checksums of its whole index.
     ///
-    /// Index pages and blocks are checked when they are first needed, so any call may find damage.
-    /// [`extract`](crate::extract) and [`read`](crate::read) can do without a damaged index.
+    /// Fails if the index is damaged; [`extract`](crate::extract) and [`read`](crate::read) can do without it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::of(Opened::at(path.as_ref())?.into_storage(path.as_ref(), &Control::default())?)
+        let archive = Self::of(Opened::at(path.as_ref())?.into_storage(path.as_ref(), &Control::default())?)?;
+        archive.0.catalog.index.check_pages(&archive.0.source, MAX_LOOKUP_READ).map(|()| archive)
     }
 
     /// Opens an archive in memory, or in any other storage that is not a stream.
+    ///
+    /// The pages that list the entries are read and checked only when they are needed, so any lookup may find damage.
+    /// With a [`FileStorage`](crate::FileStorage), this opens a file in the same way.
     pub fn new(storage: impl Storage + 'static) -> Result<Self> {
         Self::of(Box::new(storage))
     }

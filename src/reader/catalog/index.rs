@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::pass::MAX_PASS_READ;
 use crate::api::{Result, catch_damage};
 use crate::codec::CpuEngine;
 use crate::format::entries::Position;
@@ -16,7 +17,7 @@ use crate::reader::records::record::Member;
 
 pub(crate) const BAD_ORIGIN: Flaw = Flaw("an entry does not match its origin");
 /// A lookup reads up to this much of the index in one call. In a sorted archive it needs only one page.
-const MAX_LOOKUP_READ: u64 = 32 << 20;
+pub(crate) const MAX_LOOKUP_READ: u64 = 32 << 20;
 
 /// Where all pages and blocks are. Entry pages are read only when they are asked for.
 #[derive(Clone)]
@@ -36,12 +37,14 @@ impl Index {
         if source.is_stream() {
             return Ok(None);
         }
-        let checked = Self::open(source).and_then(|index| {
-            let extents = (0..index.pages.len()).map(|number| index.extent_of(number)).collect();
-            source.payloads(extents, FrameKind::EntryPage, MAX_PASS_READ).try_for_each(|page| page.map(drop))?;
-            Ok(index)
-        });
+        let checked = Self::open(source).and_then(|index| index.check_pages(source, MAX_PASS_READ).map(|()| index));
         catch_damage(checked).map(Result::ok)
+    }
+
+    /// Checks the frames of all entry pages, without parsing them. It reads up to `max_read` bytes at a time.
+    pub fn check_pages(&self, source: &FrameReader, max_read: u64) -> Result<()> {
+        let extents = (0..self.pages.len()).map(|number| self.extent_of(number)).collect();
+        source.payloads(extents, FrameKind::EntryPage, max_read).try_for_each(|page| page.map(drop))
     }
 
     /// Reads the directory and the block pages.

@@ -1,8 +1,12 @@
 //! The index pages that a catalog holds in memory, searchable by path.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound::{Included, Unbounded};
 
+use super::index::member_numbered;
+use crate::format::index::key_of;
 use crate::format::row;
+use crate::reader::records::record::Member;
 
 /// What a member costs besides its text: itself, and its node in the map of paths.
 const MEMBER_SIZE: usize = size_of::<Member>() + 80;

@@ -3,10 +3,23 @@
 //! An index page is read when it is first needed, and is then kept. When the kept pages reach their limit, the next
 //! lookup that needs another drops them all. A lookup that needs more than the limit sees the rest without keeping it.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use super::index::Index;
+use super::kept_pages::{Follow, KeptPages};
+use crate::api::path::{check_relative, join};
+use crate::api::{Entry, Result};
+use crate::codec::CpuEngine;
+use crate::format::index::{EntryPagePlace, key_of};
 use crate::format::row::{self, Origin};
+use crate::frames::reader::FrameReader;
+use crate::reader::held_text::HeldText;
+use crate::reader::records::record::Member;
+use crate::sys::threads::locked;
 
 /// A chain of origins that is no longer than this is what every hard link to a duplicate has.
 const USUAL_CHAIN: usize = 2;

@@ -1,5 +1,14 @@
 //! Reads the index's entry pages in order, several in one call.
 
+use std::collections::VecDeque;
+
+use super::index::Index;
+use crate::api::Result;
+use crate::codec::CpuEngine;
+use crate::format::frame::FrameKind;
+use crate::frames::reader::FrameReader;
+use crate::reader::records::record::Member;
+
 /// A pass reads this many bytes at a time.
 pub(super) const MAX_PASS_READ: u64 = 1 << 20;
 

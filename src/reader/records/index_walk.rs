@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use super::record::{Block, Member, Record};
 use crate::api::Result;
-use crate::codec::CpuEngine;
 use crate::format::entries::Position;
 use crate::format::index::{BlockPlace, blocks_holding};
 use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
+use crate::reader::catalog::pass::PagePass;
 
 /// A position in the index, from which records are made in the archive's order.
 pub(super) struct IndexWalk {

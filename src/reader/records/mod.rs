@@ -3,7 +3,7 @@
 //! The records come from a scan, which sees all damage, or from the index, which needs the least reading. Each stands
 //! in where the other is damaged.
 
-pub(crate) mod index_check;
+mod index_check;
 mod index_walk;
 pub(crate) mod record;
 mod scan;

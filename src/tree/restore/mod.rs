@@ -1,14 +1,14 @@
 //! Writes single entries into the destination. No partial file is left under its final name: a small file is removed if
 //! writing fails, and a large file, or one that replaces another, gets its name only when it is complete.
 
-pub(crate) mod claims;
+mod claims;
 pub(crate) mod destination;
 mod directories;
 mod durability;
 pub(crate) mod fingerprint;
 pub(crate) mod finish;
 mod metadata;
-pub(crate) mod navigate;
+mod navigate;
 pub(crate) mod open_parent;
 pub(crate) mod own_archive;
 

@@ -2,7 +2,7 @@
 
 mod anchor;
 mod attributes;
-pub(crate) mod exclusions;
+mod exclusions;
 mod gitignore;
 pub(crate) mod item;
 pub(crate) mod lister;
