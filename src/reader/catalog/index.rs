@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::pass::MAX_PASS_READ;
 use crate::api::{Result, catch_damage};
 use crate::codec::CpuEngine;
-use crate::format::entries::Position;
+use crate::format::entries::{EntryTable, Position};
 use crate::format::frame::{self, FrameKind};
 use crate::format::index::{self, BlockPlace, EntryPagePlace, INDEX_DISAGREES, IndexDirectory, parse_entry_page};
 use crate::format::row::Origin;
@@ -101,35 +101,27 @@ impl Index {
         source: &FrameReader,
         (number, payload): (usize, &[u8]),
         engine: &mut CpuEngine,
-    ) -> Result<Vec<Member>> {
+    ) -> Result<EntryTable> {
         source.control.check()?;
         let page = &self.pages[number];
         let (table, end) = source.check(page.offset, parse_entry_page(payload, page.position, engine))?;
         let next = self.pages.get(number + 1).map_or(self.end, |next| next.position);
-        source.check(page.offset, require(end == next, INDEX_DISAGREES))?;
-        Ok(Member::all_of(table).collect())
+        source.check(page.offset, require(end == next, INDEX_DISAGREES)).map(|()| table)
     }
 
-    /// The members of each of the given pages, in that order, for a lookup by path. Pages that lie close together are
+    /// The table of each of the given pages, in that order, for a lookup by path. Pages that lie close together are
     /// read in one call.
     pub(super) fn search_pages(
         &self,
         source: &FrameReader,
         numbers: Vec<usize>,
         engine: &mut CpuEngine,
-    ) -> impl Iterator<Item = (usize, Result<Vec<Member>>)> {
+    ) -> impl Iterator<Item = (usize, Result<EntryTable>)> {
         let extents = numbers.iter().map(|&number| self.extent_of(number)).collect();
         let payloads = source.payloads(extents, FrameKind::EntryPage, MAX_LOOKUP_READ);
-        let mut parse = move |number: usize, payload: Vec<u8>| {
-            let (page, members) = (&self.pages[number], self.parse_page(source, (number, &payload), engine)?);
-            // A path outside its page's range would be found or not, depending on which pages were read before.
-            let is_in_range = members.iter().all(|member| page.may_hold(member.entry().name_bytes()));
-            source.check(page.offset, require(is_in_range, INDEX_DISAGREES)).map(|()| members)
-        };
-        numbers
-            .into_iter()
-            .zip(payloads)
-            .map(move |(number, payload)| (number, payload.and_then(|payload| parse(number, payload))))
+        numbers.into_iter().zip(payloads).map(move |(number, payload)| {
+            (number, payload.and_then(|payload| self.parse_page(source, (number, &payload), engine)))
+        })
     }
 
     /// The last entry with this path, with the data offset of its content. This suits a single lookup, since it keeps
@@ -137,21 +129,17 @@ impl Index {
     pub fn find(&self, source: &FrameReader, path: &[u8]) -> Result<Option<Member>> {
         let engine = &mut CpuEngine::default();
         let candidates = (0..self.pages.len()).rev().filter(|&number| self.pages[number].may_hold(path)).collect();
-        let look_in = |(_, members): (usize, Result<Vec<Member>>)| {
-            let found = members.map(|members| {
-                let member = members.iter().rfind(|member| member.entry().name_bytes() == path)?.clone();
-                Some((member, members))
-            });
-            found.transpose()
-        };
-        let found = self.search_pages(source, candidates, engine).find_map(look_in).transpose()?;
-        let Some((mut member, mut members)) = found else { return Ok(None) };
-        let mut holder = member.clone();
+        let has_path = |member: &Member| member.entry().name_bytes() == path;
+        let found = self
+            .search_pages(source, candidates, engine)
+            .find_map(|(_, table)| table.map(|table| Member::all_of(table).filter(has_path).last()).transpose());
+        let Some(mut member) = found.transpose()? else { return Ok(None) };
+        let (mut holder, mut members) = (member.clone(), Vec::new());
         while let Some(number) = holder.row.origin.map(Origin::number) {
-            // Origins only lead backwards, so no page is read more than once.
+            // Origins only lead backwards, so each page on their way is read once.
             if member_numbered(&members, number).is_none() {
                 let page = self.search_pages(source, vec![self.page_of(number)], engine).next();
-                members = page.map_or(Ok(Vec::new()), |(_, members)| members)?;
+                members = page.map(|(_, table)| table).transpose()?.into_iter().flat_map(Member::all_of).collect();
             }
             holder = self.check_origin(source, holder, member_numbered(&members, number).cloned())?;
         }

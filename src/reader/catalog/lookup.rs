@@ -14,7 +14,9 @@ use super::kept_pages::{Follow, KeptPages};
 use crate::api::path::{check_relative, join};
 use crate::api::{Entry, Result};
 use crate::codec::CpuEngine;
-use crate::format::index::{EntryPagePlace, key_of};
+use crate::format::entries::EntryTable;
+use crate::format::index::{EntryPagePlace, INDEX_DISAGREES, key_of};
+use crate::format::require;
 use crate::format::row::{self, Origin};
 use crate::frames::reader::FrameReader;
 use crate::reader::held_text::HeldText;
@@ -73,6 +75,22 @@ impl Catalog {
         engine
     }
 
+    fn read_pages(
+        &self,
+        source: &FrameReader,
+        numbers: Vec<usize>,
+        engine: &mut CpuEngine,
+    ) -> impl Iterator<Item = (usize, Result<Vec<Member>>)> {
+        let members_of = |page: &EntryPagePlace, table: EntryTable| {
+            // A path outside its page's range would be found or not, depending on which pages were read before.
+            let is_in_range = table.rows().all(|row| page.may_hold(row.entry.name_bytes()));
+            source.check(page.offset, require(is_in_range, INDEX_DISAGREES)).map(|()| Member::all_of(table).collect())
+        };
+        let tables = self.index.search_pages(source, numbers, engine);
+        tables
+            .map(move |(number, table)| (number, table.and_then(|table| members_of(&self.index.pages[number], table))))
+    }
+
     /// A range of pages outside which no key starts with `prefix`.
     fn pages_around(&self, prefix: &[u8]) -> Range<usize> {
         let pages = &self.index.pages;
@@ -104,7 +122,7 @@ impl Catalog {
         }
         let mut engine = self.begin_loading();
         let (mut answer, needed) = begin();
-        for (page, members) in self.index.search_pages(source, needed, &mut engine) {
+        for (page, members) in self.read_pages(source, needed, &mut engine) {
             // Pages that were fetched with the needed ones are kept too, or later lookups would fetch them again.
             if !may_change(&answer, &self.index.pages[page]) && (self.is_full() || members.is_err()) {
                 break;
@@ -199,7 +217,7 @@ impl Catalog {
         }
         let mut engine = self.begin_loading();
         let missing = Vec::from_iter(self.kept().missing.get(&page).copied());
-        for (page, members) in self.index.search_pages(source, missing, &mut engine) {
+        for (page, members) in self.read_pages(source, missing, &mut engine) {
             self.kept_mut().keep(page, members?);
         }
         Ok(if_kept())

@@ -35,6 +35,7 @@ impl PagePass {
         }
         let Some(payload) = self.payloads.pop_front() else { return Ok(None) };
         self.next_page += 1;
-        index.parse_page(source, (self.next_page - 1, &payload?), &mut self.engine).map(Some)
+        let table = index.parse_page(source, (self.next_page - 1, &payload?), &mut self.engine)?;
+        Ok(Some(Member::all_of(table).collect()))
     }
 }
