@@ -153,7 +153,7 @@ fn what_is_missing_or_of_another_type_is_an_error_of_that_kind() {
         assert!(matches!(archive.stat(missing), Err(Error::NotFound(path)) if path == Path::new(missing)));
         assert_eq!(kind(archive.open_file(missing).unwrap_err()), ErrorKind::NotFound);
         assert_eq!(kind(archive.read_dir(missing).unwrap_err()), ErrorKind::NotFound);
-        assert!(archive.member(missing).unwrap().is_none());
+        assert_eq!(archive.member(missing).unwrap().is_some(), missing.contains(".."));
     }
     assert_eq!(archive.stat("b").unwrap_err().to_string(), "b: not found in the archive");
     assert_eq!(kind(archive.open_file("a").unwrap_err()), ErrorKind::IsADirectory);

@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 
 use super::tables::sample_entry;
 use super::{Random, Shape};
-use crate::api::{BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, ReadOptions};
+use crate::api::{BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, ReadOptions, Result};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
 use crate::format::block::{BLOCK_FRAME_PREFIX, BLOCK_HEADER_SIZE};
 use crate::format::{frame, header, signature};
 use crate::ops::ToTarOptions;
+use crate::reader::archive::Archive;
 use crate::storage::{Input, Output};
 
 /// Output is cut off at this size, because a tiny archive can describe a file with enormous holes.
@@ -52,6 +53,21 @@ pub fn read_archive(input: &[u8]) {
     check_archive(input);
 }
 
+/// Looks up each listed entry, and reads the start and the end of each file.
+fn browse(bytes: Vec<u8>) -> Result<()> {
+    let archive = Archive::new(bytes)?;
+    archive.read_dir("")?;
+    archive.entries().try_for_each(|entry| {
+        let entry = archive.stat(entry?.path())?;
+        if entry.is_file() {
+            let file = archive.open_file(entry.path())?;
+            file.read_at(0, &mut [0; 100])?;
+            assert_eq!(file.read_at(entry.size.saturating_sub(1), &mut [0; 2])? as u64, entry.size.min(1));
+        }
+        Ok(())
+    })
+}
+
 /// Does the work of `read_archive`, and returns whether the command succeeded.
 pub(super) fn check_archive(input: &[u8]) -> bool {
     let (archive, scratch) = (fix_checksums(input.to_vec()), tempfile::tempdir().expect("a temporary directory"));
@@ -65,10 +81,9 @@ pub(super) fn check_archive(input: &[u8]) -> bool {
         0 => crate::ops::verify(input, &read, notify).map(drop),
         1 => crate::ops::list(input, &read, notify, &mut |_| ControlFlow::Continue(())),
         2 => crate::ops::cat(input, "a".as_ref(), 5..u64::MAX, &mut output, &read, notify),
-        3 | 4 => {
-            crate::ops::to_tar(input, Output::writer(output), &ToTarOptions { read, ..Default::default() }, notify)
-                .map(drop)
-        }
+        3 => browse(archive.clone()),
+        4 => crate::ops::to_tar(input, Output::writer(output), &ToTarOptions { read, ..Default::default() }, notify)
+            .map(drop),
         _ => {
             let existing =
                 [crate::api::Existing::Report, crate::api::Existing::Overwrite][usize::from(choice >> 6 & 1)];

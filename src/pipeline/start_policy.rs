@@ -12,7 +12,7 @@ use crate::sys::threads::locked;
 /// The time that a GPU's start and stop add to a job.
 const GPU_OVERHEAD: Duration = Duration::from_millis(480);
 /// The same for a GPU that the engine has open, and for which a job only has to set up its lanes.
-const OPEN_GPU_OVERHEAD: Duration = Duration::from_millis(150);
+const OPEN_GPU_OVERHEAD: Duration = Duration::from_millis(60);
 /// A GPU codes about this many bytes of originals a second. The host's copying limits that more than the kernels do.
 const GPU_PACE: f64 = 8e9;
 /// The job's progress is looked at this often.

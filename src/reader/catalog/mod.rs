@@ -5,3 +5,5 @@ mod kept_pages;
 pub(crate) mod latest;
 pub(crate) mod lookup;
 pub(crate) mod pass;
+#[cfg(test)]
+mod tests;
