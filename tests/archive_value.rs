@@ -90,7 +90,10 @@ fn names(entries: Vec<Entry>) -> Vec<String> {
 
 fn listed(bytes: &[u8]) -> Vec<Entry> {
     let mut entries = Vec::new();
-    let visit = &mut |entry: &Entry| ControlFlow::Continue(entries.push(entry.clone()));
+    let visit = &mut |entry: &Entry| {
+        entries.push(entry.clone());
+        ControlFlow::Continue(())
+    };
     warpack::list(Input::reader(bytes), &Default::default(), &mut |notice| panic!("{notice}"), visit).unwrap();
     entries
 }

@@ -61,7 +61,11 @@ fn every_job_gives_the_same_on_a_file_a_pipe_memory_and_storage_of_the_callers_o
         let summary = warpack::verify(input(kind), options, notify).unwrap();
         assert_eq!(summary.archive_size, bytes.len() as u64 - 70_000);
         let mut count = 0;
-        warpack::list(input(kind), options, notify, &mut |_| ControlFlow::Continue(count += 1)).unwrap();
+        warpack::list(input(kind), options, notify, &mut |_| {
+            count += 1;
+            ControlFlow::Continue(())
+        })
+        .unwrap();
         assert_eq!((count, summary.entries as usize), (1 + sandbox.names("tree").len(), count));
 
         let mut part = Vec::new();

@@ -26,7 +26,7 @@ pub fn cat(
 }
 
 impl Engine {
-    /// [`cat`](crate::cat), on this engine. A missing file is [`Error::NotFound`] here, and no notice.
+    /// [`cat`], on this engine. A missing file is [`Error::NotFound`] here, and no notice.
     pub fn cat(
         &self,
         input: Input,

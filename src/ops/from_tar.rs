@@ -35,7 +35,7 @@ pub fn from_tar(
 }
 
 impl Engine {
-    /// [`from_tar`](crate::from_tar), on this engine.
+    /// [`from_tar`], on this engine.
     pub fn from_tar(
         &self,
         input: Input,

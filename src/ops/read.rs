@@ -34,7 +34,7 @@ pub fn read<T>(
 }
 
 impl Engine {
-    /// [`read`](crate::read), on this engine.
+    /// [`read`], on this engine.
     pub fn read<T>(
         &self,
         input: Input,

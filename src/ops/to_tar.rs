@@ -35,7 +35,7 @@ pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut
 }
 
 impl Engine {
-    /// [`to_tar`](crate::to_tar), on this engine.
+    /// [`to_tar`], on this engine.
     pub fn to_tar(
         &self,
         input: Input,

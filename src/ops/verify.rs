@@ -18,7 +18,7 @@ pub fn verify(input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice
 }
 
 impl Engine {
-    /// [`verify`](crate::verify), on this engine.
+    /// [`verify`], on this engine.
     pub fn verify(&self, input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
         let mut job = ReadJob::open(self, input, options)?;
         // Without a selection, the data of a hard link or a duplicate is checked with its origin.

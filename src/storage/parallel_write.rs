@@ -178,7 +178,7 @@ mod tests {
         for (writing, is_helped) in [(Duration::ZERO, false), (Duration::from_secs(3600), true)] {
             let stretch = Shape::Random.bytes((STRETCH - writer.size % STRETCH) as usize, writer.size);
             writer.write_all(&stretch).unwrap();
-            assert!(!writer.helpers.is_some());
+            assert!(writer.helpers.is_none());
             writer.pace = Some((Instant::now() - Duration::from_secs(1), writing));
             writer.write_all(&odd).unwrap();
             assert_eq!(writer.helpers.is_some(), is_helped);

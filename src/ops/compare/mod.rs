@@ -84,7 +84,7 @@ pub fn compare(
 }
 
 impl Engine {
-    /// [`compare`](crate::compare), on this engine.
+    /// [`compare`], on this engine.
     pub fn compare(
         &self,
         input: Input,

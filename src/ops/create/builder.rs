@@ -49,7 +49,7 @@ pub fn build(
 }
 
 impl Engine {
-    /// [`build`](crate::build), on this engine.
+    /// [`build`], on this engine.
     pub fn build(
         &self,
         output: Output,

@@ -42,7 +42,7 @@ pub fn create(
 }
 
 impl Engine {
-    /// [`create`](crate::create), on this engine.
+    /// [`create`], on this engine.
     pub fn create(
         &self,
         output: Output,

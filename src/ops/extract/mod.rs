@@ -43,7 +43,7 @@ pub fn extract(
 }
 
 impl Engine {
-    /// [`extract`](crate::extract), on this engine.
+    /// [`extract`], on this engine.
     pub fn extract(
         &self,
         input: Input,

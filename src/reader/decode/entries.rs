@@ -1,14 +1,14 @@
 //! Hands out the selected entries one after another, each with its content.
 
 use std::io::{self, Read, Write};
-use std::ops::Range;
+
 use std::path::Path;
 
 use super::ReadJob;
 use super::collect::DecodedRecords;
 use crate::api::{Entry, Error, IoContext, Notice, Result, Summary};
 use crate::format::index::BlockPlace;
-use crate::reader::content::span::{Span, stored_parts};
+use crate::reader::content::span::Span;
 use crate::reader::records::record::{Member, Record, Uncertainty};
 use crate::sys::file::holes::ZEROS;
 
@@ -150,9 +150,9 @@ impl Entries<'_, '_> {
 
     /// The ranges of a file that are not holes. All of the file's blocks must be known by now.
     #[cfg(feature = "tar")]
-    pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = Range<u64>> {
+    pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = std::ops::Range<u64>> {
         let start = member.data_offset;
-        stored_parts(self.decoded.earlier_blocks.places(), member.data())
+        crate::reader::content::span::stored_parts(self.decoded.earlier_blocks.places(), member.data())
             .map(move |(_, part)| part.start - start..part.end - start)
     }
 
