@@ -56,7 +56,7 @@ pub(super) struct TakenNames {
     prefixes: HashMap<NameHash, u32>,
     /// The files that have lost a name to a later entry. A worker must not link to them or copy from them by that name.
     displaced: HashSet<Inode>,
-    /// The repeated paths that are no directories. An entry under one must not make a directory there ahead of its turn.
+    /// The repeated paths that are no directories. An entry under one must not make a directory there out of turn.
     repeated_files: HashSet<u64>,
     hasher: RandomState,
     has_case_clashes: bool,
