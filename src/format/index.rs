@@ -107,6 +107,7 @@ impl EntryPagePlace {
         Self { offset, position, lowest_key: stored(keys().min_by(order)), highest_key: stored(keys().max_by(order)) }
     }
 
+    /// Whether `path` is within the page's range. A path's key gives the same answer as the path.
     pub fn may_hold(&self, path: &[u8]) -> bool {
         let key = || key_of(path).take(MAX_KEY_SIZE);
         key().ge(self.lowest_key.iter().copied()) && key().le(self.highest_key.iter().copied())
@@ -117,13 +118,9 @@ impl EntryPagePlace {
         *self.highest_key < key[..key.len().min(MAX_KEY_SIZE)]
     }
 
-    pub fn may_hold_key(&self, key: &[u8]) -> bool {
-        (&*self.lowest_key..=&*self.highest_key).contains(&&key[..key.len().min(MAX_KEY_SIZE)])
-    }
-
     /// Whether the page may have a key that starts with `prefix`.
     pub fn may_hold_prefix(&self, prefix: &[u8]) -> bool {
-        self.may_hold_key(prefix) || self.lowest_key.starts_with(prefix)
+        self.may_hold(prefix) || self.lowest_key.starts_with(prefix)
     }
 }
 

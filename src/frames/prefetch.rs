@@ -6,8 +6,6 @@ use std::ops::Range;
 use super::reader::FrameReader;
 use crate::api::Result;
 use crate::format::frame::FrameKind;
-use crate::format::index::INDEX_DISAGREES;
-use crate::format::require;
 
 /// Two wanted frames are read together only if at most this many bytes lie between them.
 const MAX_GAP: u64 = 1 << 20;
@@ -50,10 +48,7 @@ impl FrameReader<'_> {
                 let (range, count) = first_run(&extents[number..], max_read);
                 (ahead, covered) = (self.prefetch(range), covered + count);
             }
-            let Range { start, end } = extents[number];
-            // If frames could overlap, a few forged bytes would stand for any amount of payload.
-            self.check(start, require(self.frame(&ahead, start)?.end() <= end, INDEX_DISAGREES))?;
-            self.payload_at(&ahead, start, kind)
+            self.payload_at(&ahead, extents[number].clone(), kind)
         })
     }
 }

@@ -189,16 +189,17 @@ impl<'a> FrameReader<'a> {
         self.check(frame.offset, frame.check_payload(&[&payload])).map(|()| payload)
     }
 
-    /// The payload of the frame at `offset`, which the index says is of this kind.
-    pub(super) fn payload_at(&self, ahead: &Prefetched, offset: u64, kind: FrameKind) -> Result<Vec<u8>> {
-        let frame = self.frame(ahead, offset)?;
-        self.check(offset, require(frame.kind == kind, INDEX_DISAGREES))?;
+    /// The payload of the frame that starts `extent`. The index says that it is of this kind and ends within that.
+    pub(super) fn payload_at(&self, ahead: &Prefetched, extent: Range<u64>, kind: FrameKind) -> Result<Vec<u8>> {
+        let frame = self.frame(ahead, extent.start)?;
+        // If frames could overlap, a few forged bytes would stand for any amount of payload.
+        self.check(extent.start, require(frame.kind == kind && frame.end() <= extent.end, INDEX_DISAGREES))?;
         self.payload_from(ahead, &frame)
     }
 
     /// The payload of the index's directory.
     pub fn directory(&self, trailer: &Trailer) -> Result<Vec<u8>> {
-        self.payload_at(&self.tail, trailer.directory_offset, FrameKind::Directory)
+        self.payload_at(&self.tail, trailer.directory_offset..u64::MAX, FrameKind::Directory)
     }
 
     /// The offset of the first frame whose header is sound. The search ends within a step of the end of `offsets`.
@@ -225,7 +226,7 @@ impl<'a> FrameReader<'a> {
     pub fn trailer(&self) -> Result<Trailer> {
         let size = self.size().unwrap_or(0);
         let offset = size.saturating_sub(TRAILER_SIZE as u64);
-        let Ok(payload) = catch_damage(self.payload_at(&self.tail, offset, FrameKind::Trailer))? else {
+        let Ok(payload) = catch_damage(self.payload_at(&self.tail, offset..u64::MAX, FrameKind::Trailer))? else {
             return self.check(offset, Err(NO_TRAILER));
         };
         let trailer = self.check(offset, Trailer::from_payload(&payload))?;

@@ -5,8 +5,8 @@
 //! 1 thread   workers                              workers   the caller's thread
 //! ```
 //!
-//! The unit is a task, with at most one block. A task keeps one buffer from start to end,
-//! so the pool of buffers bounds all memory and all queues.
+//! The unit is a task, with at most one block. A task keeps one buffer from start to end, so the pool of buffers
+//! bounds all memory and all queues.
 
 mod budget;
 mod feed;

@@ -107,7 +107,7 @@ impl Builder<'_> {
     ///
     /// Its path is stored without `./`, a leading `/`, or anything up to its last `..`.
     pub fn add(&mut self, entry: &Entry, content: impl Read) -> Result<()> {
-        let stored = stored_form(entry.clone())?;
+        let stored = stored_form(entry)?;
         let name = stored.path().to_owned();
         self.entries.add_stream(stored, &mut ReaderContent(content, &name), None, false)
     }
@@ -118,7 +118,7 @@ impl Builder<'_> {
     /// the result is [`Error::NotFound`], and the archive is as it was.
     pub fn add_hard_link(&mut self, path: impl AsRef<Path>, target: impl AsRef<Path>) -> Result<()> {
         let is_linked =
-            self.entries.add_link(stored_form(Entry::new(path.as_ref(), EntryKind::File))?, target.as_ref())?;
+            self.entries.add_link(stored_form(&Entry::new(path.as_ref(), EntryKind::File))?, target.as_ref())?;
         if is_linked { Ok(()) } else { Err(Error::NotFound(target.as_ref().into())) }
     }
 
@@ -127,7 +127,6 @@ impl Builder<'_> {
     }
 }
 
-fn stored_form(entry: Entry) -> Result<Entry> {
-    let path = entry.path().to_owned();
-    storable(entry).map_err(|Flaw(reason)| Error::Usage(format!("{}: {reason}", escaped(&path))))
+fn stored_form(entry: &Entry) -> Result<Entry> {
+    storable(entry.clone()).map_err(|Flaw(reason)| Error::Usage(format!("{}: {reason}", escaped(entry.path()))))
 }

@@ -34,10 +34,9 @@ const DEFAULT_INDEX_CACHE_SIZE: usize = 512 << 20;
 /// It is `Send` and `Sync`. Clones are cheap, and share the storage and one cache of decoded blocks. Blocks are decoded
 /// on the CPU, by the thread that first needs them.
 ///
-/// A path may start with `./` or `/`, and `..` in it undoes the part before.
-/// If several entries have one path, the last counts. Symbolic links are not
-/// followed. A directory that only the paths of other entries imply is a directory too, with the metadata of
-/// [`Entry::new`].
+/// A path may start with `./` or `/`, and `..` in it undoes the part before. If several entries have one path, the last
+/// counts. Symbolic links are not followed. A directory that only the paths of other entries imply is a directory too,
+/// with the metadata of [`Entry::new`].
 ///
 /// ```
 /// use std::io::Read;
@@ -144,7 +143,7 @@ impl Archive {
         catalog.children(source, directory.name_bytes())?.into_iter().map(child).collect()
     }
 
-    /// Opens the regular file at `path`. Anything else there is an [`Error::Io`], and nothing is [`Error::NotFound`].
+    /// Opens the regular file at `path`. A missing path is [`Error::NotFound`], and any other type is [`Error::Io`].
     ///
     /// The reader keeps the archive open by itself.
     pub fn open_file(&self, path: impl AsRef<Path>) -> Result<MemberReader<'static>> {

@@ -145,7 +145,7 @@ impl Catalog {
             source,
             key,
             |kept| kept.first_from(key).map(|(_, member)| member).filter(has_path).cloned(),
-            |found, page| page.may_hold_key(key) && is_before(found, page.position.entry),
+            |found, page| page.may_hold(key) && is_before(found, page.position.entry),
             |found, member| {
                 if has_path(&member) && is_before(found, member.number) {
                     *found = Some(member.clone());
