@@ -1,6 +1,7 @@
 //! Finds matches for the levels that try many candidates. Each hash slot is a ring buffer of its latest entries. The
 //! candidates therefore lie in a few cache lines, and their data can be prefetched together, which a hash chain does
 //! not allow.
+#![allow(unsafe_code)]
 
 use super::choice::{Choice, Comparer};
 use super::hash::{Hashes, STEP};
@@ -8,44 +9,58 @@ use super::parse::{Finder, Matches, ParseProgress};
 use super::sequence::Match;
 use super::vector::Vector;
 use super::{HASHED_BYTES, Parameters, SPLIT_SIZE};
+use crate::sys::memory::table::HugeTable;
 
 /// A ring is prefetched this many positions before it is needed.
-const PREFETCH_DISTANCE: usize = 16;
-/// Extra entries that let the last ring be read eight entries at a time, and the first ring start on a cache line.
-const SPARE_ENTRIES: usize = 32;
+const PREFETCH_DISTANCE: usize = 64;
+/// Extra entries that let the last ring be read eight entries at a time.
+const SPARE_ENTRIES: usize = 8;
 
 #[derive(Default)]
 pub(super) struct DeepFinder {
     depth: usize,
-    rings: Vec<u32>,
-    first_ring: usize,
+    rings: HugeTable<u32>,
     /// The index in each ring at which its next entry is written.
     heads: Vec<u8>,
-    hashes: Vec<Hashes>,
+    hashes: Box<SplitHashes>,
     /// All positions before this one are in the rings.
     inserted: usize,
 }
 
+/// The slot and the entry of each position of one split.
+struct SplitHashes {
+    slots: [u32; SPLIT_SIZE],
+    entries: [u32; SPLIT_SIZE],
+}
+
+impl Default for SplitHashes {
+    fn default() -> Self {
+        Self { slots: [0; _], entries: [0; _] }
+    }
+}
+
+impl SplitHashes {
+    #[inline(always)]
+    fn at(&self, position: usize) -> (usize, u32) {
+        (self.slots[position % SPLIT_SIZE] as usize, self.entries[position % SPLIT_SIZE])
+    }
+}
+
 impl DeepFinder {
     #[inline(always)]
-    fn slot_and_entry(&self, position: usize) -> (usize, u32) {
-        let hashes = &self.hashes[position % SPLIT_SIZE / STEP];
-        (hashes.slots.as_flattened()[position % STEP] as usize, hashes.entries.as_flattened()[position % STEP])
-    }
-
-    #[inline(always)]
     fn insert_up_to(&mut self, vector: impl Vector, end: usize) {
+        let (rings, heads, depth, hashes) = (&mut *self.rings, &mut *self.heads, self.depth, &*self.hashes);
         for position in self.inserted..end {
-            let upcoming = self
-                .rings
-                .as_ptr()
-                .wrapping_add(self.first_ring + self.slot_and_entry(position + PREFETCH_DISTANCE).0 * self.depth);
-            vector.prefetch(upcoming);
-            vector.prefetch(upcoming.wrapping_add(self.depth - 1));
-            let (slot, entry) = self.slot_and_entry(position);
-            let head = usize::from(self.heads[slot]);
-            self.rings[self.first_ring + slot * self.depth + head] = entry;
-            self.heads[slot] = if head + 1 == self.depth { 0 } else { head as u8 + 1 };
+            let upcoming = hashes.at(position + PREFETCH_DISTANCE).0;
+            vector.prefetch(rings.as_ptr().wrapping_add(upcoming * depth));
+            vector.prefetch(rings.as_ptr().wrapping_add(upcoming * depth + depth - 1));
+            let (slot, entry) = hashes.at(position);
+            // SAFETY: every slot number was hashed for this table, and a head is always below `depth`.
+            unsafe {
+                let head = heads.get_unchecked_mut(slot);
+                *rings.get_unchecked_mut(slot * depth + usize::from(*head)) = entry;
+                *head = if usize::from(*head) + 1 == depth { 0 } else { *head + 1 };
+            }
         }
         self.inserted = end;
     }
@@ -53,8 +68,11 @@ impl DeepFinder {
     #[inline(always)]
     fn begin_split(&mut self, vector: impl Vector, block: &[u8], start: usize) {
         self.insert_up_to(vector, start);
-        for (hashes, position) in self.hashes.iter_mut().zip((start..block.len()).step_by(STEP)) {
-            hashes.fill(vector, block, position, self.heads.len().ilog2());
+        let mut step = Hashes::EMPTY;
+        for position in (start..block.len().min(start + SPLIT_SIZE)).step_by(STEP) {
+            step.fill(vector, block, position, self.heads.len().ilog2());
+            self.hashes.slots[position % SPLIT_SIZE..][..STEP].copy_from_slice(step.slots.as_flattened());
+            self.hashes.entries[position % SPLIT_SIZE..][..STEP].copy_from_slice(step.entries.as_flattened());
         }
     }
 
@@ -81,12 +99,9 @@ impl Finder for DeepFinder {
     fn begin_block(&mut self, parameters: Parameters, block_size: usize) {
         let slots = 1 << parameters.slot_bits(block_size);
         (self.depth, self.inserted) = (parameters.depth, 0);
-        self.rings.clear();
-        self.rings.resize(slots * self.depth + SPARE_ENTRIES, 0);
-        self.first_ring = self.rings.as_ptr().addr().wrapping_neg() % 64 / 4;
+        self.rings.reset(slots * self.depth + SPARE_ENTRIES);
         self.heads.clear();
         self.heads.resize(slots, 0);
-        self.hashes.resize(SPLIT_SIZE / STEP, Hashes::EMPTY);
     }
 
     #[rustfmt::skip]
@@ -101,25 +116,48 @@ impl Finder for DeepFinder {
     #[inline(always)]
     fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice {
         self.insert_up_to(comparer.vector, position);
-        let (slot, entry) = self.slot_and_entry(position);
-        let ring = &self.rings[self.first_ring + slot * self.depth..][..self.depth.next_multiple_of(8)];
+        let (slot, entry) = self.hashes.at(position);
+        let ring = &self.rings[slot * self.depth..][..self.depth.next_multiple_of(8)];
         let mut same_tags = 0u64;
         for (eight, entries) in ring.as_chunks().0.iter().enumerate() {
             same_tags |= u64::from(comparer.vector.same_tags(&[entry; 8], entries)) << (8 * eight);
         }
-        same_tags &= (1 << self.depth) - 1;
-        let candidates = || {
-            let left = std::iter::successors(Some(same_tags), |left| Some(left & left.wrapping_sub(1)))
-                .take_while(|&left| left != 0);
-            left.map(|left| (ring[left.trailing_zeros() as usize] >> 8) as usize)
-        };
-        for candidate in candidates() {
-            comparer.vector.prefetch(comparer.data.as_ptr().wrapping_add(candidate));
+
+        let (depth, head, all) = (self.depth, usize::from(self.heads[slot]), (1 << self.depth) - 1);
+        let candidate_at = |index: usize| (ring[index] >> 8) as usize;
+        for index in highest_first(same_tags & all) {
+            comparer.vector.prefetch(comparer.data.as_ptr().wrapping_add(candidate_at(index)));
         }
-        let mut best = Choice::NONE;
-        for candidate in candidates() {
-            best = Choice::at_new_offset(comparer.common(position, candidate, limit), position, candidate).max(best);
+        // The mask is rotated to begin with the oldest entry, which is at the ring's head.
+        let by_age = (same_tags & all | same_tags << depth) >> head & all;
+
+        // An older candidate is farther away, so it can win only by being longer. Its last bytes usually show that it
+        // is not.
+        let (mut best, mut longest) = (Choice::NONE, HASHED_BYTES - 1);
+        let most = limit.min(comparer.data.len() - position);
+        // SAFETY: `longest` is below `most`, and a ring holds only positions before the one that is asked for.
+        let last_word = |start: usize, longest: usize| unsafe { comparer.word(start + longest - 3) };
+        if most <= longest {
+            return best;
+        }
+        let mut wanted = last_word(position, longest);
+        for index in highest_first(by_age).map(|age| age + head) {
+            let candidate = candidate_at(if index < depth { index } else { index - depth });
+            if last_word(candidate, longest) == wanted && candidate != 0 {
+                let length = comparer.common(position, candidate, limit);
+                (best, longest) = (best.or_candidate(length, position, candidate), longest.max(length));
+                if longest == most {
+                    break;
+                }
+                wanted = last_word(position, longest);
+            }
         }
         best
     }
+}
+
+/// The places of the bits that are set, from the highest down.
+#[inline(always)]
+fn highest_first(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || bits.checked_ilog2().inspect(|place| bits ^= 1 << place).map(|place| place as usize))
 }

@@ -14,6 +14,7 @@ mod replay;
 #[cfg(test)]
 pub(crate) mod samples;
 mod sequence;
+mod sequence_reader;
 mod shallow;
 mod streams;
 #[cfg(test)]

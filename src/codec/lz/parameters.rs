@@ -11,6 +11,8 @@ pub(crate) const HASHED_BYTES: usize = 6;
 pub(crate) const HASH_FACTORS: [u32; 2] = [0x9e37_79b1, 0x85eb_ca77];
 /// The most bits in a slot number. `kernels/lz_find.cl` sizes its table for this limit.
 pub(crate) const MAX_SLOT_BITS: u32 = 17;
+/// No level compares more of a candidate's bytes than this.
+pub(crate) const MAX_COMPARED_BYTES: usize = 256;
 /// A match's gain is this much for each byte, minus the bits of its offset if the offset is new.
 pub(crate) const GAIN_PER_BYTE: usize = 4;
 /// A match that starts one byte later replaces the current match only if it gains more than this much extra.
@@ -29,7 +31,7 @@ pub(crate) struct Parameters {
 }
 
 const fn level(block_mib: usize, slot_bits: u32, depth: usize, compared_bytes: usize, lazy_steps: usize) -> Parameters {
-    assert!(slot_bits <= MAX_SLOT_BITS && compared_bytes.is_multiple_of(32));
+    assert!(slot_bits <= MAX_SLOT_BITS && compared_bytes.is_multiple_of(32) && compared_bytes <= MAX_COMPARED_BYTES);
     Parameters { block_size: block_mib << 20, slot_bits, depth, compared_bytes, lazy_steps }
 }
 

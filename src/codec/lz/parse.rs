@@ -41,7 +41,7 @@ impl ParseProgress {
     /// Records a match at the current position. A match that reached `limit` is first followed to its end.
     #[inline(always)]
     pub fn take(&mut self, choice: Choice, comparer: Comparer<impl Vector>, limit: usize, matches: &mut Vec<Match>) {
-        let (mut end, offset) = (self.position + choice.length(), choice.offset());
+        let (mut end, offset) = (self.position + choice.length(), self.position - choice.source());
         if choice.length() == limit {
             end += comparer.common(end, end - offset, SPLIT_SIZE);
         }
@@ -60,9 +60,9 @@ impl ParseProgress {
     ) {
         let (limit, mut choice) = (parameters.compared_bytes, Choice::NONE);
         for position in self.position..self.position + parameters.lazy_steps + 1 {
-            let repeat =
-                Choice::repeat(comparer.common(position, position - self.last_offset, limit), self.last_offset);
-            let next = finder.best(comparer, position, limit).max(repeat);
+            let source = position - self.last_offset;
+            let next =
+                finder.best(comparer, position, limit).or_repeat(comparer.common(position, source, limit), source);
             if next == Choice::NONE || (choice != Choice::NONE && !choice.is_beaten_by(next)) {
                 break;
             }

@@ -6,62 +6,16 @@
 
 use std::hint::select_unpredictable;
 
-use super::sequence::{self, LAST_OFFSET_CODE, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MIN_MATCH, REPEAT};
+use super::batch::BATCH;
+use super::sequence_reader::{FieldStream, ReadBatch, SequenceReader};
 use super::vector::{Portable, Vector};
 use super::{SPLIT_SIZE, Sizes};
 use crate::codec::{Corrupt, SLACK};
 
 const WIDTH: usize = 32;
 const _: () = assert!(WIDTH <= SLACK);
-
-/// A token's meaning, precomputed so that decoding it needs no branch.
-#[derive(Clone, Copy)]
-#[repr(align(8))]
-struct ReplayToken {
-    literal_mask: u16,
-    match_mask: u16,
-    literal_base: u8,
-    match_base: u8,
-    literal_extension_bits: u8,
-    extension_size: u8,
-}
-
-const TOKENS: [ReplayToken; 256] = {
-    let mut tokens = [ReplayToken {
-        literal_mask: 0,
-        match_mask: 0,
-        literal_base: 0,
-        match_base: 0,
-        literal_extension_bits: 0,
-        extension_size: 0,
-    }; 256];
-    let mut token = 0;
-    while token < 256 {
-        let (literal, length) = (token % (1 << LITERAL_FIELD_BITS), token >> LITERAL_FIELD_BITS);
-        let sizes = (LITERAL_FIELD.extension_size(literal), MATCH_FIELD.extension_size(length));
-        tokens[token] = ReplayToken {
-            literal_mask: [0, 0xff, 0xffff][sizes.0],
-            match_mask: [0, 0xff, 0xffff][sizes.1],
-            literal_base: LITERAL_FIELD.base(literal) as u8,
-            match_base: (MATCH_FIELD.base(length) + MIN_MATCH) as u8,
-            literal_extension_bits: 8 * sizes.0 as u8,
-            extension_size: (sizes.0 + sizes.1) as u8,
-        };
-        token += 1;
-    }
-    tokens
-};
-
-/// Each code's base offset and count of raw bits. An unknown code has an offset that no block allows.
-const OFFSET_CODES: [(u32, u32); 256] = {
-    let mut codes = [(u32::MAX, 0); 256];
-    let mut code = 1;
-    while code <= LAST_OFFSET_CODE {
-        codes[code] = sequence::decode_offset(code as u32);
-        code += 1;
-    }
-    codes
-};
+/// The output is prefetched this many bytes ahead.
+const PREFETCH_DISTANCE: usize = 1024;
 
 /// Rebuilds a block in `out`. `streams` holds the decoded streams at their `stream_places`, and `out` has the
 /// original's size; each is followed by `SLACK` spare bytes. `body` must have passed `Layout::parse`.
@@ -73,6 +27,7 @@ pub(crate) fn replay(sizes: Sizes, streams: &[u8], body: &[u8], out: &mut [u8]) 
     replay_with(Portable, sizes, streams, body, out)
 }
 
+#[rustfmt::skip]
 pub(super) fn replay_with(
     vector: impl Vector,
     sizes: Sizes,
@@ -83,128 +38,106 @@ pub(super) fn replay_with(
     let size = out.len() - SLACK;
     let [literals, tokens, extensions, offset_codes, split_counts] = sizes.stream_places(size);
     let (mut tokens, mut offset_codes) = (&streams[tokens], &streams[offset_codes]);
-    let mut lengths = Lengths { extensions: &streams[extensions.start..extensions.end + 4], used: 0 };
-    // The Huffman directory follows the bits, and has at least four bytes.
-    let mut offsets = Offsets { bits: &body[sizes.offset_bits().start..sizes.offset_bits().end + 4], used: 0 };
+    let mut reader = SequenceReader {
+        extensions: FieldStream::new(&streams[extensions.start..], sizes.extensions),
+        // The Huffman directory follows the bits, and has at least four bytes.
+        offset_bits: FieldStream::new(&body[sizes.offset_bits().start..], sizes.offset_bytes),
+    };
     let mut literals = &streams[literals.start..literals.end + WIDTH];
-    let mut sequences = Vec::new();
+    let mut batch = ReadBatch { runs: [0; _], lengths: [0; _], offsets: [0; _] };
 
     for (start, count) in (0..size).step_by(SPLIT_SIZE).zip(streams[split_counts].as_chunks::<2>().0) {
         let count = usize::from(u16::from_le_bytes(*count));
         let (tokens, codes) =
             (tokens.split_off(..count).ok_or(Corrupt)?, offset_codes.split_off(..count).ok_or(Corrupt)?);
-        sequences.resize(count, Sequence::default());
-        let split = &mut out[..size.min(start + SPLIT_SIZE) + WIDTH];
-        vector.run(
-            #[inline(always)]
-            || lengths.read(tokens, &mut sequences),
-        )?;
-        vector.run(
-            #[inline(always)]
-            || offsets.read(codes, &mut sequences),
-        )?;
-        vector.run(
-            #[inline(always)]
-            || copy_split(&sequences, &mut literals, split, start),
-        )?;
-    }
-    let all_used = tokens.is_empty()
-        && literals.len() == WIDTH
-        && lengths.used == sizes.extensions
-        && offsets.used == sizes.offset_bytes * 8;
-    if all_used { Ok(()) } else { Err(Corrupt) }
-}
-
-#[derive(Clone, Copy, Default)]
-struct Sequence {
-    literals: u32,
-    length: u32,
-    offset: u32,
-}
-
-/// Reads four bytes that start within the stream or right at its end.
-#[inline(always)]
-fn word_at(stream_and_four_more: &[u8], at: usize) -> Result<u32, Corrupt> {
-    Ok(u32::from_le_bytes(stream_and_four_more.get(at..at + 4).ok_or(Corrupt)?.as_chunks().0[0]))
-}
-
-struct Lengths<'a> {
-    extensions: &'a [u8],
-    used: usize,
-}
-
-impl Lengths<'_> {
-    #[inline(always)]
-    fn read(&mut self, tokens: &[u8], sequences: &mut [Sequence]) -> Result<(), Corrupt> {
-        let mut used = self.used;
-        for (&token, sequence) in tokens.iter().zip(sequences) {
-            let (token, extension) = (&TOKENS[usize::from(token)], word_at(self.extensions, used)?);
-            sequence.literals = u32::from(token.literal_base) + (extension & u32::from(token.literal_mask));
-            sequence.length =
-                u32::from(token.match_base) + (extension >> token.literal_extension_bits & u32::from(token.match_mask));
-            used += usize::from(token.extension_size);
+        let out = &mut out[..size.min(start + SPLIT_SIZE) + WIDTH];
+        let mut split = SplitWriter { out, position: start, literals, last_offset: 1 };
+        for (tokens, codes) in tokens.chunks(BATCH).zip(codes.chunks(BATCH)) {
+            vector.run(#[inline(always)] || reader.read(vector, (&padded(tokens), &padded(codes)), &mut batch))?;
+            vector.run(#[inline(always)] || split.add(vector, &batch, tokens.len()))?;
         }
-        self.used = used;
-        word_at(self.extensions, used).map(drop)
+        reader.offset_bits.skip_padding()?;
+        literals = split.finish()?;
     }
+    let are_fields_used = reader.extensions.is_used_up() && reader.offset_bits.is_used_up();
+    if are_fields_used && tokens.is_empty() && literals.len() == WIDTH { Ok(()) } else { Err(Corrupt) }
 }
 
-struct Offsets<'a> {
-    bits: &'a [u8],
-    used: usize,
-}
-
-impl Offsets<'_> {
-    #[inline(always)]
-    fn read(&mut self, codes: &[u8], sequences: &mut [Sequence]) -> Result<(), Corrupt> {
-        let (mut used, mut last_offset) = (self.used, 1);
-        let mut take = |count: u32| {
-            let bits = word_at(self.bits, used / 8)? >> (used % 8) & ((1 << count) - 1);
-            used += count as usize;
-            Ok((bits, used))
-        };
-        for (&code, sequence) in codes.iter().zip(sequences) {
-            let (base, count) = OFFSET_CODES[usize::from(code)];
-            last_offset = select_unpredictable(code == REPEAT, last_offset, base + 4 * take(count)?.0);
-            sequence.offset = last_offset;
-        }
-        let padding_size = take(0)?.1.wrapping_neg() % 8;
-        let padding;
-        (padding, self.used) = take(padding_size as u32)?;
-        if padding == 0 && self.used / 8 + 4 <= self.bits.len() { Ok(()) } else { Err(Corrupt) }
-    }
-}
-
-/// Fills `out` from `start` up to its last `WIDTH` bytes, which are spare. `literals` also has `WIDTH` spare bytes.
 #[inline(always)]
-fn copy_split(sequences: &[Sequence], literals: &mut &[u8], out: &mut [u8], start: usize) -> Result<(), Corrupt> {
-    let (end, literal_count) = (out.len() - WIDTH, literals.len() - WIDTH);
-    let (mut position, mut taken) = (start, 0);
-    for sequence in sequences {
-        let (run, length, offset) = (sequence.literals as usize, sequence.length as usize, sequence.offset as usize);
-        let match_start = position + run;
-        if match_start + length > end || taken + run > literal_count || offset > match_start {
+fn padded(bytes: &[u8]) -> [u8; BATCH] {
+    bytes.try_into().unwrap_or_else(|_| {
+        let mut padded = [0; BATCH];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        padded
+    })
+}
+
+/// Fills one split.
+struct SplitWriter<'a, 'b> {
+    /// The block up to the end of the split, and `WIDTH` spare bytes.
+    out: &'a mut [u8],
+    position: usize,
+    /// The block's unused literals, and `WIDTH` spare bytes.
+    literals: &'b [u8],
+    last_offset: usize,
+}
+
+impl<'b> SplitWriter<'_, 'b> {
+    /// Appends the first `count` sequences of the batch.
+    #[inline(always)]
+    fn add(&mut self, vector: impl Vector, batch: &ReadBatch, count: usize) -> Result<(), Corrupt> {
+        let (runs, lengths, offsets) = (&batch.runs[..count], &batch.lengths[..count], &batch.offsets[..count]);
+        let (taken, matched) = (runs.iter().sum::<u32>() as usize, lengths.iter().sum::<u32>() as usize);
+        if self.position + taken + matched + WIDTH > self.out.len() || taken + WIDTH > self.literals.len() {
             return Err(Corrupt);
         }
-        // SAFETY: the check above keeps each range inside its buffer, with `WIDTH` to spare. No offset is 0.
-        unsafe {
-            copy_wide(literals.as_ptr().add(taken), out.as_mut_ptr().add(position), run);
-            let to = out.as_mut_ptr().add(match_start);
-            let from = to.sub(offset);
-            copy_wide(from, to, length.min(offset));
-            // A match that overlaps itself is copied in pieces, and each piece doubles the bytes that the next can
-            // copy.
-            let mut done = offset;
-            while done < length {
-                copy_wide(from, to.add(done), (done + offset).min(length - done));
-                done = 2 * done + offset;
+        let (out, mut literals) = (self.out.as_mut_ptr(), self.literals.as_ptr());
+        let (mut position, mut offset) = (self.position, self.last_offset);
+        for number in 0..count {
+            let (run, length) = (runs[number] as usize, lengths[number] as usize);
+            offset = select_unpredictable(offsets[number] == 0, offset, offsets[number] as usize);
+            if offset > position + run {
+                return Err(Corrupt);
             }
+            vector.prefetch(out.wrapping_add(position + PREFETCH_DISTANCE));
+            // SAFETY: the checks above keep each range inside its buffer, with `WIDTH` to spare. No offset is 0.
+            unsafe {
+                copy_wide(literals, out.add(position), run);
+                copy_match(out.add(position + run), offset, length);
+                literals = literals.add(run);
+            }
+            position += run + length;
         }
-        (position, taken) = (match_start + length, taken + run);
+        (self.position, self.last_offset, self.literals) = (position, offset, &self.literals[taken..]);
+        Ok(())
     }
-    out[position..end].copy_from_slice(literals[taken..literal_count].get(..end - position).ok_or(Corrupt)?);
-    *literals = &literals[taken + end - position..];
-    Ok(())
+
+    /// Fills the rest of the split with literals, and returns those that are left.
+    fn finish(self) -> Result<&'b [u8], Corrupt> {
+        let rest = self.position..self.out.len() - WIDTH;
+        let left = self.literals.get(rest.len()..).filter(|left| left.len() >= WIDTH).ok_or(Corrupt)?;
+        self.out[rest.clone()].copy_from_slice(&self.literals[..rest.len()]);
+        Ok(left)
+    }
+}
+
+/// # Safety
+/// `to` is valid from `offset` bytes before it to `length + WIDTH` bytes after it, and `offset` is not 0.
+#[inline(always)]
+unsafe fn copy_match(to: *mut u8, offset: usize, length: usize) {
+    // SAFETY: each piece lies in that range, and its source ends before it starts.
+    unsafe {
+        let from = to.sub(offset);
+        if length <= offset {
+            return copy_wide(from, to, length);
+        }
+        // A match that overlaps itself is copied in pieces, and each piece doubles the bytes that the next can copy.
+        let mut done = 0;
+        while done < length {
+            copy_wide(from, to.add(done), (done + offset).min(length - done));
+            done = 2 * done + offset;
+        }
+    }
 }
 
 /// # Safety

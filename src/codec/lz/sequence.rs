@@ -38,13 +38,14 @@ impl LengthField {
     }
 
     #[inline(always)]
-    pub const fn extension_size(self, value: usize) -> usize {
-        (value + 1).saturating_sub(self.direct_values)
+    pub fn extension_size(self, value: u32) -> u32 {
+        value.saturating_sub(self.direct_values as u32 - 1)
     }
 
-    /// Returns the length that a field's value stands for, before the extension is added.
-    pub const fn base(self, value: usize) -> usize {
-        if value < self.direct_values { value } else { self.direct_values }
+    /// Returns the length that a field's value stands for. `word` starts with the extension, if there is one.
+    #[inline(always)]
+    pub fn decode(self, value: u32, word: u32) -> u32 {
+        value.min(self.direct_values as u32) + (word & !(u32::MAX << (8 * self.extension_size(value))))
     }
 }
 
@@ -59,9 +60,15 @@ pub(super) fn encode_offset(offset: u32) -> (u8, u32, u32) {
     (code as u8, biased >> 2 & ((1 << count) - 1), count)
 }
 
-/// Returns the base offset and the number of raw bits of any code but `REPEAT`. The offset is the base plus four times
-/// the raw bits.
-pub(super) const fn decode_offset(code: u32) -> (u32, u32) {
-    let (count, low) = ((code - 1) / 8, (code - 1) % 8);
-    (((8 + (low & 4)) << count) + (low & 3) - 7, count)
+#[inline(always)]
+pub(super) fn raw_bit_count(code: u32) -> u32 {
+    code.saturating_sub(1) / 8
+}
+
+/// Returns the offset that a code stands for, or 0 for `REPEAT`. `word` starts with the raw bits.
+#[inline(always)]
+pub(super) fn decode_offset(code: u32, word: u32) -> u32 {
+    let (count, low) = (raw_bit_count(code), code.wrapping_sub(1));
+    let offset = ((8 + (low & 4)) << count) + 4 * (word & !(u32::MAX << count)) + (low & 3) - 7;
+    if code == REPEAT.into() { 0 } else { offset }
 }

@@ -84,7 +84,11 @@ impl<S: HashSlot> Finder for ShallowFinder<S> {
     #[rustfmt::skip]
     fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
         vector.run(#[inline(always)] || self.look_up(vector, block, start));
-        vector.run(#[inline(always)] || self.parse_interleaved(vector, block, parameters, start, matches));
+        if parameters.compared_bytes == WIDTH {
+            vector.run(#[inline(always)] || self.parse_interleaved::<WIDTH>(vector, block, parameters, start, matches));
+        } else {
+            vector.run(#[inline(always)] || self.parse_interleaved::<{ 2 * WIDTH }>(vector, block, parameters, start, matches));
+        }
     }
 
     #[inline(always)]
@@ -92,7 +96,7 @@ impl<S: HashSlot> Finder for ShallowFinder<S> {
         let mut best = Choice::NONE;
         for way in 0..S::WAYS {
             let candidate = self.found[position % SPAN_SIZE].candidate(way);
-            best = Choice::at_new_offset(comparer.common(position, candidate, limit), position, candidate).max(best);
+            best = best.or_candidate(comparer.common(position, candidate, limit), position, candidate);
         }
         best
     }
@@ -111,12 +115,23 @@ impl<S: HashSlot> ShallowFinder<S> {
                 hashes[(step + 1) % 2].fill(vector, block, start + (step + 1) * STEP, slot_bits);
             }
             let (hashes, found) = (&hashes[step % 2], &mut self.found.as_chunks_mut::<STEP>().0[step]);
-            for eight in 0..STEP / 8 {
-                for index in 0..8 {
-                    // SAFETY: a slot number has `slot_bits` bits.
-                    let slot = unsafe { &mut *table.add(hashes.slots[eight][index] as usize) };
-                    found[eight * 8 + index] = *slot;
-                    *slot = slot.with(hashes.entries[eight][index]);
+            for ((slots, entries), found) in hashes.slots.iter().zip(&hashes.entries).zip(found.as_chunks_mut::<8>().0)
+            {
+                // SAFETY: a slot number has `slot_bits` bits, and no two of these references are alive at once.
+                let slot = |index: usize| unsafe { &mut *table.add(slots[index] as usize) };
+                if vector.are_all_equal(slots) {
+                    // In a run of equal bytes, each load from the table would wait for the store before it.
+                    found[0] = *slot(0);
+                    found[1] = found[0].with(entries[0]);
+                    for index in 2..8 {
+                        found[index] = S::default().with(entries[index - 2]).with(entries[index - 1]);
+                    }
+                    *slot(0) = found[7].with(entries[7]);
+                } else {
+                    for index in 0..8 {
+                        found[index] = *slot(index);
+                        *slot(index) = found[index].with(entries[index]);
+                    }
                 }
             }
             for eight in 0..STEP / 8 {
@@ -129,16 +144,15 @@ impl<S: HashSlot> ShallowFinder<S> {
     /// Parses the span's splits alternately, one step each. After a step, a split prefetches its next candidates, which
     /// arrive while the other split is parsed.
     #[inline(always)]
-    fn parse_interleaved<V: Vector>(
+    fn parse_interleaved<const LIMIT: usize>(
         &mut self,
-        vector: V,
+        vector: impl Vector,
         block: &[u8],
         parameters: Parameters,
         start: usize,
         matches: &mut Matches,
     ) {
-        let limit = parameters.compared_bytes;
-        assert!(parameters.lazy_steps == 1 && limit <= 2 * WIDTH);
+        assert!(parameters.lazy_steps == 1 && parameters.compared_bytes == LIMIT && LIMIT <= 2 * WIDTH);
         let mut splits: [_; SPAN_SPLITS] = std::array::from_fn(|number| {
             let (start, progress) = (start + number * SPLIT_SIZE, ParseProgress::new(start + number * SPLIT_SIZE));
             (Comparer::of_split(vector, block, start), self.marks_from(progress.position), progress)
@@ -148,11 +162,11 @@ impl<S: HashSlot> ShallowFinder<S> {
             for ((comparer, marks, progress), matches) in splits.iter_mut().zip(&mut *matches) {
                 if progress.position + 3 * WIDTH <= comparer.data.len() {
                     // SAFETY: the bytes left were just checked, `found` belongs to this span, and `marks` is current.
-                    unsafe { self.fast_step(*comparer, limit, *marks, progress, matches) };
+                    unsafe { self.fast_step::<LIMIT>(*comparer, *marks, progress, matches) };
                     (*marks, has_advanced) = (self.marks_from(progress.position), true);
                     let next = progress.position + marks.trailing_zeros() as usize;
                     for found in [next, next + 1].map(|position| self.found[position % SPAN_SIZE]) {
-                        (0..S::WAYS).for_each(|way| vector.prefetch(block.as_ptr().wrapping_add(found.candidate(way))));
+                        (0..S::WAYS).for_each(|way| comparer.prefetch(found.candidate(way), LIMIT));
                     }
                 }
             }
@@ -179,10 +193,9 @@ impl<S: HashSlot> ShallowFinder<S> {
     /// The split has `3 * WIDTH` bytes left, `look_up` was called for its span, and `marks` is
     /// `marks_from(progress.position)`.
     #[inline(always)]
-    unsafe fn fast_step(
+    unsafe fn fast_step<const LIMIT: usize>(
         &self,
         comparer: Comparer<impl Vector>,
-        limit: usize,
         marks: u32,
         progress: &mut ParseProgress,
         matches: &mut Vec<Match>,
@@ -193,37 +206,25 @@ impl<S: HashSlot> ShallowFinder<S> {
         let repeats = equal_bytes(first, first - last_offset);
         let repeat_starts = repeats & repeats >> 1 & repeats >> 2;
 
-        let (mut position, mut best, mut all_lengths) = (first + marks.trailing_zeros() as usize, [Choice::NONE; 2], 0);
+        // Both vectors are always compared, since a branch on the first one's result would often be mispredicted.
+        let length = |position: usize, source: usize| {
+            let second = if LIMIT > WIDTH { equal_bytes(position + WIDTH, source + WIDTH) } else { 0 };
+            (u64::from(equal_bytes(position, source)) | u64::from(second) << WIDTH).trailing_ones() as usize
+        };
+        let (mut position, mut best) = (first + marks.trailing_zeros() as usize, [Choice::NONE; 2]);
         // This is a branch so that text, where offsets seldom repeat, does not wait for the comparison at the last
         // offset.
         if repeat_starts & (2 * (marks ^ (marks - 1)) + 1) != 0 {
             position = first + (marks | repeat_starts).trailing_zeros() as usize;
-            let repeats = equal_bytes(position, position - last_offset);
-            let lengths = [repeats.trailing_ones() as usize, (repeats >> 1).trailing_ones() as usize];
-            (best, all_lengths) =
-                ([Choice::repeat(lengths[0], last_offset), Choice::repeat(lengths[1], last_offset)], lengths[1] + 1);
+            for (position, best) in (position..).zip(&mut best) {
+                let source = position - last_offset;
+                *best = best.or_repeat(length(position, source), source);
+            }
         }
         for (position, best) in (position..).zip(&mut best) {
             for way in 0..S::WAYS {
                 let candidate = self.found[position % SPAN_SIZE].candidate(way);
-                let length = equal_bytes(position, candidate).trailing_ones() as usize;
-                all_lengths |= length;
-                *best = Choice::at_new_offset(length, position, candidate).max(*best);
-            }
-        }
-        if all_lengths >= WIDTH {
-            // Some match fills a whole vector, so every match is measured again with two vectors.
-            let length = |position: usize, source: usize| {
-                let equal = u64::from(equal_bytes(position, source))
-                    | u64::from(equal_bytes(position + WIDTH, source + WIDTH)) << 32;
-                limit.min(equal.trailing_ones() as usize)
-            };
-            for (position, best) in (position..).zip(&mut best) {
-                *best = Choice::repeat(length(position, position - last_offset), last_offset);
-                for way in 0..S::WAYS {
-                    let candidate = self.found[position % SPAN_SIZE].candidate(way);
-                    *best = Choice::at_new_offset(length(position, candidate), position, candidate).max(*best);
-                }
+                *best = best.or_candidate(length(position, candidate), position, candidate);
             }
         }
         if best[0] == Choice::NONE {
@@ -232,6 +233,6 @@ impl<S: HashSlot> ShallowFinder<S> {
         }
         let is_delayed = best[0].is_beaten_by(best[1]);
         progress.position = position + usize::from(is_delayed);
-        progress.take(select_unpredictable(is_delayed, best[1], best[0]), comparer, limit, matches);
+        progress.take(select_unpredictable(is_delayed, best[1], best[0]), comparer, LIMIT, matches);
     }
 }

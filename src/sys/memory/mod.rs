@@ -2,8 +2,8 @@
 
 pub(crate) mod address_space;
 pub(crate) mod buffer;
+pub(crate) mod cgroup;
 pub(crate) mod huge_pages;
 pub(crate) mod mapping;
 mod sigbus;
-
-pub(crate) mod cgroup;
+pub(crate) mod table;
