@@ -27,14 +27,17 @@ uint2 split_eights(Array array, uint splits) {
   return (uint2)(first, min(first + SPLIT_ELEMENTS / 8, eights_of(array)));
 }
 
+// This function and the next are inlined dozens of times, so unrolling their loops would slow the build down.
 ulong load_element(Array array, global const uchar *originals, uint number) {
   ulong value = 0;
+#pragma unroll 1
   for (uint byte = 0, at = number * array.width - array.padding; byte < array.width; byte++, at++)
     if (at < array.size) value |= (ulong)originals[array.start + at] << 8 * byte;
   return value;
 }
 
 void store_element(Array array, global uchar *originals, uint number, ulong value) {
+#pragma unroll 1
   for (uint byte = 0, at = number * array.width - array.padding; byte < array.width; byte++, at++)
     if (at < array.size) originals[array.start + at] = value >> 8 * byte;
 }
@@ -70,10 +73,4 @@ SPECIALISED void store_eight(uint width, Array array, global uchar *originals, u
     *(global uint8 *)at = convert_uint8(all);
   else
     *(global ulong8 *)at = all;
-}
-
-// A work-group owns one copy, and a work-item a word at a time. A copy is a source offset, a target offset and a size.
-GROUP_KERNEL copy_ranges(global const uchar *from, global const uint *copies, global uchar *to) {
-  uint3 copy = vload3(get_group_id(0), copies);
-  group_copy(to, copy.s1, from, copy.s0, copy.s2);
 }

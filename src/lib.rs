@@ -65,7 +65,7 @@ pub use api::{
     NoticeKind, Owner, Progress, ReadOptions, Result, Setting, Severity, Summary, Timestamp, Usage, WalkOptions,
     escaped, quoted,
 };
-pub use engine::Engine;
+pub use engine::{Engine, PreparedDevice};
 pub use format::identity::Identity;
 pub use opencl::{DeviceInfo, DeviceKind, devices};
 pub use ops::{

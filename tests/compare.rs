@@ -188,3 +188,29 @@ fn a_selector_that_names_a_file_which_was_not_compared_does_not_pass() {
     sandbox.shell("cd restored; warpack compare ../a.wpk ../d1").exits(1).says("../d1: skipped");
     sandbox.shell("warpack compare a.wpk ../d1 -C restored && warpack compare a.wpk p/../d1").passes_silently();
 }
+
+/// The workers compare a duplicate with its origin's file, which proves nothing if that has changed too.
+#[test]
+fn a_changed_byte_is_found_in_every_block_and_in_duplicates_that_still_equal_each_other() {
+    let sandbox = Sandbox::new();
+    ["t/a", "t/b", "t/c"].iter().for_each(|name| sandbox.write(name, Shape::Text.bytes(3000, 1)));
+    ["t/large", "t/twin"].iter().for_each(|name| sandbox.write(name, Shape::Text.bytes(13_000, 2)));
+    sandbox.shell("touch -d @1000 t/*; warpack create a.wpk -C t . --block-size 4K").passes_silently();
+    let offsets = [0, 4095, 4096, 9000, 12_999];
+    let large = offsets
+        .into_iter()
+        .flat_map(|offset| [&["large"][..], &["twin"], &["large", "twin"]].map(|names| (names, offset)));
+    for (names, offset) in large.chain([&["a"][..], &["c"], &["a", "b", "c"]].map(|names| (names, 2999))) {
+        let change =
+            format!("printf '#' | dd of=u/$name bs=1 seek={offset} conv=notrunc status=none; touch -d @1000 u/$name");
+        sandbox.shell(&format!("rm -rf u; cp -a t u; for name in {}; do {change}; done", names.join(" "))).exits(0);
+        for archive in ["a.wpk", "<(cat a.wpk)"] {
+            let found = sandbox.shell(&format!("warpack compare {archive} -C u -j3")).exits(1).lines();
+            assert_eq!(
+                found,
+                Vec::from_iter(names.iter().map(|name| format!("{name}: differs in content"))),
+                "at {offset}"
+            );
+        }
+    }
+}

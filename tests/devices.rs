@@ -101,6 +101,19 @@ fn when_one_of_two_gpus_fails_the_other_goes_on() {
 }
 
 #[test]
+fn verify_downloads_no_data() {
+    let Some(sandbox) = with_pocl() else { return };
+    sandbox.write("f", Shape::Text.bytes(300_000, 1));
+    sandbox.run("create a.wpk f --block-size 64K").exits(0);
+    for (job, downloads) in [("verify a.wpk", false), ("compare a.wpk", true)] {
+        with_fault(&sandbox, &format!("{ONLY_POCL} LEAVE_TRACES=1"), &format!("{job} --device gpu -v"))
+            .exits(0)
+            .says("5 blocks on");
+        assert_eq!(sandbox.path("downloaded").exists(), downloads, "{job}");
+    }
+}
+
+#[test]
 fn a_small_device_gets_batches_that_fit() {
     let Some(sandbox) = with_pocl() else { return };
     sandbox.write("f", Shape::Text.bytes(20 << 20, 1));
@@ -156,7 +169,7 @@ fn no_driver_is_loaded_where_a_limit_leaves_it_no_room() {
         sandbox.shell(&format!("ulimit {limit}; {environment} warpack {job}"))
     };
     // Sampling finds that this job would take the CPU far longer than a GPU's start. It ends when its reader does.
-    sandbox.shell("for part in $(seq 40); do cat part; done > f").exits(0);
+    sandbox.shell("for part in $(seq 80); do cat part; done > f").exits(0);
     let long_job = "create - f --level 9 --block-size 1M -j1 | head -c 100 | wc -c";
     for limit in ["-v 400000", "-d 400000"] {
         assert_eq!(limited(limit, long_job).exits(3).says("standard output").text(), "100\n");

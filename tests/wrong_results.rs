@@ -109,15 +109,10 @@ fn a_named_device_that_decodes_wrongly_has_failed_and_the_archive_is_not_damaged
     let Some(sandbox) = with_pocl() else { return };
     sandbox.write("f", Shape::Text.bytes(100_000, 1));
     sandbox.run("create a.wpk f --codec huffman").exits(0);
-    let jobs = [
-        "verify a.wpk",
-        "extract a.wpk -C out",
-        "compare a.wpk",
-        "cat a.wpk f",
-        "to-tar a.wpk -",
-        "verify - < <(cat a.wpk)",
-    ];
-    for (job, fault) in jobs.into_iter().flat_map(|job| [(job, "SPOIL_READS=1"), (job, "SPOIL_ANSWERS=1")]) {
+    let jobs = ["extract a.wpk -C out", "compare a.wpk", "cat a.wpk f", "to-tar a.wpk -"];
+    let verifying = ["verify a.wpk", "verify - < <(cat a.wpk)"].map(|job| (job, "SPOIL_CRCS=1"));
+    let cases = jobs.into_iter().map(|job| (job, "SPOIL_READS=1")).chain(verifying);
+    for (job, fault) in cases.flat_map(|(job, fault)| [(job, fault), (job, "SPOIL_ANSWERS=1")]) {
         let run = on_pocl(&sandbox, TESTED, fault, &format!("{job} --device opencl"));
         let run = run.exits(3).says("decoded a block wrongly");
         assert!(!run.stderr.contains("damaged") && !sandbox.path("out/f").exists(), "{job}: {}", run.stderr);
@@ -140,6 +135,11 @@ fn under_auto_a_device_that_decodes_wrongly_is_dropped_and_nothing_is_lost() {
     for fault in ["SPOIL_READS=1", "SPOIL_ANSWERS=1"] {
         let Some(sandbox) = with_pocl() else { return };
         sandbox.write("part", Shape::Text.bytes(1 << 20, 1));
+        // With its kernels in the cache, a GPU joins a much shorter job.
+        sandbox.run("create a.wpk part").exits(0);
+        on_pocl(&sandbox, TESTED, "WARPACK_CACHE=$PWD/cache SOURCE_AS_BINARY=1", "verify a.wpk --device gpu")
+            .passes_silently();
+        let fault = &format!("WARPACK_CACHE=$PWD/cache SOURCE_AS_BINARY=1 {fault}");
         let archive =
             format!("{FEED} | warpack create - - --stdin-name f --codec huffman --block-size 8K --device cpu");
         let run = on_pocl(&sandbox, TESTED, fault, &format!("cat - f -j1 < <({archive}) | cksum")).exits(0);

@@ -210,7 +210,11 @@ Examples:
         json: bool,
     },
     /// Show the engines that this machine has
-    Devices,
+    Devices {
+        /// Build and cache all kernels now, for the GPUs or for --device, so that the first job runs at full speed
+        #[arg(long)]
+        prepare: bool,
+    },
     /// Measure ratio and speed in memory, on the first GiB of each file
     Bench {
         /// The data to measure on

@@ -1,11 +1,12 @@
-//! Prints the table of `devices`, with advice if no GPU is found.
+//! Prints the table of `devices`, with advice if no GPU is found, and prepares the kernels.
 
 use std::io::{self, Write};
 
 use rustix::process::{Resource, getrlimit};
-use warpack::{DeviceKind, Result};
+use warpack::{DeviceKind, Engine, EngineOptions, Result};
 
-use super::output::{decimal_size, print_with};
+use super::output::{decimal_size, print_line, print_with};
+use super::report::Reporter;
 
 const HOW_TO_INSTALL: &str = "\
 No OpenCL GPU was found, so `auto` uses the CPU. To use a GPU, install an OpenCL loader
@@ -45,6 +46,25 @@ fn write_table(out: &mut impl Write) -> io::Result<()> {
     let is_limited = |resource| getrlimit(resource).current.is_some();
     if warpack::devices().is_empty() && (is_limited(Resource::As) || is_limited(Resource::Data)) {
         writeln!(out, "{UNDER_A_LIMIT}")?;
+    }
+    Ok(())
+}
+
+/// Builds all kernels for the devices that jobs with these options would use.
+pub fn prepare(options: EngineOptions, reporter: &mut Reporter) -> Result<()> {
+    let prepared = Engine::new(options).prepare()?;
+    if prepared.is_empty() {
+        reporter.remark("there is no device to prepare");
+    }
+    for device in prepared {
+        if device.is_cached {
+            print_line(format_args!("The kernels for {} are ready.", device.info.name))?;
+        } else {
+            reporter.warn(format_args!(
+                "the kernels for {} were built, but the kernel cache cannot be written; set WARPACK_CACHE to a directory of your own",
+                device.info.name
+            ));
+        }
     }
     Ok(())
 }

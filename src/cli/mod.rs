@@ -7,6 +7,7 @@ mod cat;
 mod compare;
 mod create;
 mod devices;
+mod driver;
 mod in_the_way;
 mod info;
 mod json;
@@ -23,21 +24,22 @@ mod signals;
 mod verify;
 
 use std::path::Path;
-use std::process::ExitCode;
 
-use arguments::{Arguments, Command};
 use clap::Parser;
-use in_the_way::{Product, refuse_own_input};
-use report::Reporter;
 use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, ReadOptions, Result, ToTarOptions};
 
-pub fn run() -> ExitCode {
+use arguments::{Arguments, Command};
+use in_the_way::{Product, refuse_own_input};
+use report::Reporter;
+
+pub fn run() -> ! {
     signals::keep_ignored();
     memory::share_one_arena_under_a_tight_limit();
+    driver::ask_for_few_queues();
     let arguments = Arguments::parse();
     let mut reporter = Reporter::new(arguments.quiet, arguments.verbose);
     let result = engine_options(&arguments).and_then(|engine| dispatch(arguments.command, engine, &mut reporter));
-    reporter.finish(result)
+    driver::exit_at_once(reporter.finish(result))
 }
 
 fn engine_options(arguments: &Arguments) -> Result<EngineOptions> {
@@ -110,7 +112,10 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         Command::Analyze { paths, json } => {
             analyze::print(&warpack::analyze(&paths, &creating, &mut |notice| reporter.notice(&notice))?, json)
         }
-        Command::Devices => devices::print(),
+        Command::Devices { prepare } => {
+            devices::print()?;
+            if prepare { devices::prepare(engine, reporter) } else { Ok(()) }
+        }
         Command::Bench { files, compression, json } => bench::print(&files, compression.into(), engine, json),
         Command::Completions { shell } => manual::print_completions(shell),
         Command::Manpage => manual::print_manpage(),

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Instant;
 
 use console::style;
@@ -86,6 +85,12 @@ impl Reporter {
         }
     }
 
+    /// Reports that the command has not done all that it was asked to.
+    pub fn warn(&mut self, message: impl Display) {
+        self.note_inexact();
+        tell(ExitStatus::Inexact, message);
+    }
+
     pub fn note_inexact(&mut self) {
         self.status = self.status.max(ExitStatus::Inexact);
     }
@@ -122,7 +127,8 @@ impl Reporter {
         }
     }
 
-    pub fn finish(self, result: Result<()>) -> ExitCode {
+    /// Prints the error, if there is one, and returns the exit status.
+    pub fn finish(self, result: Result<()>) -> u8 {
         let status = match &result {
             Ok(()) => ExitStatus::Exact,
             Err(Error::Usage(_)) => ExitStatus::Usage,
@@ -146,7 +152,7 @@ impl Reporter {
             (Err(error), _) => tell(status, format_args!("{error}{}", remedy(error.setting()))),
             (Ok(()), _) => {}
         }
-        ExitCode::from(self.status.max(status) as u8)
+        self.status.max(status) as u8
     }
 }
 

@@ -8,25 +8,41 @@ use std::time::Duration;
 use super::batching::{Batching, MAX_LANES};
 use super::checks::Checks;
 use super::device_cache::DeviceCache;
+use super::open_device::OpenDevice;
 use super::workload::Workload;
 use crate::api::{DeviceUsage, Error, Result};
-use crate::opencl::Device;
+use crate::opencl::ProgramSet;
 use crate::sys::threads::locked;
 
 /// This is assumed for a device's latency until that has been measured.
 const USUAL_LATENCY: Duration = Duration::from_millis(30);
 
+/// A device codes nothing while it builds or loads kernels, so it gets further ones only for this many bytes of blocks.
+const BYTES_WORTH_A_BUILD: u64 = 256 << 20;
+
 /// A device, and what it has done in this job.
 pub(crate) struct PooledDevice {
-    pub device: Arc<Device>,
+    pub open: Arc<OpenDevice>,
     pub batching: Batching,
     pub blocks_coded: AtomicU64,
     /// Why the device failed, if it has. It then gets no more work.
     pub failure: OnceLock<String>,
     pub checks: Checks,
+    /// By how many bytes the recent blocks whose kernels the device lacks outweigh the others.
+    unserved_bytes: AtomicU64,
 }
 
 impl PooledDevice {
+    /// Has the missing programs of a block built in the background, once most blocks need them.
+    fn note_demand(&self, programs: ProgramSet, size: u64) {
+        let missing = self.open.device.lacks(programs);
+        if missing.is_empty() {
+            self.unserved_bytes.update(Relaxed, Relaxed, |bytes| bytes.saturating_sub(size));
+        } else if self.unserved_bytes.fetch_add(size, Relaxed) >= BYTES_WORTH_A_BUILD {
+            self.open.build_in_background(missing);
+        }
+    }
+
     /// The error that ends the job, if the device has failed and the CPU cannot make up for that.
     pub fn fatal_error(&self, cpu_may_code: bool) -> Option<Error> {
         let reason = self.failure.get()?;
@@ -52,9 +68,15 @@ pub(crate) struct DevicePool {
 }
 
 impl DevicePool {
-    pub fn add(&self, device: Arc<Device>, batching: Batching, checks: Checks) -> Arc<PooledDevice> {
-        let pooled =
-            Arc::new(PooledDevice { device, batching, blocks_coded: 0.into(), failure: OnceLock::new(), checks });
+    pub fn add(&self, open: Arc<OpenDevice>, batching: Batching, checks: Checks) -> Arc<PooledDevice> {
+        let pooled = Arc::new(PooledDevice {
+            open,
+            batching,
+            unserved_bytes: 0.into(),
+            blocks_coded: 0.into(),
+            failure: OnceLock::new(),
+            checks,
+        });
         locked(&self.devices).push(Arc::clone(&pooled));
         self.blocks_per_round.fetch_add(batching.blocks, Relaxed);
         pooled
@@ -71,11 +93,29 @@ impl DevicePool {
     pub fn retire_as_wrong(&self, pooled: &PooledDevice, workload: Workload) {
         let coded = if matches!(workload, Workload::Encode(_)) { "encoded" } else { "decoded" };
         pooled.checks.note_wrong();
-        self.retire(pooled, format!("the OpenCL device {} {coded} a block wrongly", pooled.device.info().name));
+        self.retire(pooled, format!("the OpenCL device {} {coded} a block wrongly", pooled.open.device.info().name));
     }
 
     pub fn is_working(&self) -> bool {
         self.blocks_per_round.load(Relaxed) > 0
+    }
+
+    /// Tells the devices of a block of `size` bytes that needs these programs.
+    pub fn note_demand(&self, programs: ProgramSet, size: usize) {
+        self.working().iter().for_each(|pooled| pooled.note_demand(programs, size as u64));
+    }
+
+    /// Whether the devices can code a block that needs these programs. Any of them may get it, so all must be ready.
+    pub fn are_ready_for(&self, programs: ProgramSet) -> bool {
+        self.is_working() && self.working().iter().all(|pooled| pooled.open.is_ready_for(programs))
+    }
+
+    pub fn has_tested_device(&self) -> bool {
+        self.working().iter().any(|pooled| pooled.open.device.info().tested)
+    }
+
+    fn working(&self) -> Vec<Arc<PooledDevice>> {
+        locked(&self.devices).iter().filter(|pooled| pooled.failure.get().is_none()).cloned().collect()
     }
 
     /// Whether so many blocks are waiting that every device could fill its next batch.
@@ -116,7 +156,7 @@ impl DevicePool {
                 outcome = outcome.and(pooled.fatal_error(true).map_or(Ok(()), Err));
             }
             if pooled.failure.get().is_some() {
-                cache.discard(&pooled.device);
+                cache.discard(&pooled.open);
             }
         }
         outcome
@@ -124,7 +164,7 @@ impl DevicePool {
 
     pub fn usage(&self) -> Vec<DeviceUsage> {
         let usage = |pooled: &Arc<PooledDevice>| DeviceUsage {
-            name: pooled.device.info().name.clone(),
+            name: pooled.open.device.info().name.clone(),
             blocks: pooled.blocks_coded.load(Relaxed),
             failure: pooled.failure.get().cloned(),
         };

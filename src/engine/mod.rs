@@ -6,6 +6,8 @@ pub(crate) mod checks;
 pub(crate) mod device_cache;
 pub(crate) mod device_pool;
 pub(crate) mod meter;
+pub(crate) mod open_device;
+mod prepare;
 pub(crate) mod slot;
 pub(crate) mod workload;
 
@@ -15,12 +17,15 @@ use std::sync::Arc;
 use crate::api::{DeviceChoice, EngineOptions};
 use crate::sys::thread_pool::ThreadPool;
 use device_cache::DeviceCache;
+pub use prepare::PreparedDevice;
 
 /// The threads and the OpenCL devices that jobs run on.
 ///
 /// Each function such as [`create`](crate::create) makes an engine, and drops it again. A program that runs many jobs
 /// should keep one and call its methods instead: then a device is opened and its kernels are built only once. The
 /// methods use the engine's options, and ignore the `engine` field of a job's options.
+///
+/// Between jobs the engine also keeps the device memory and the pinned host memory that its last job used.
 ///
 /// Nothing starts until a job needs it. Clones share everything, and jobs may run at once; the limits on threads and
 /// memory apply to each job. The child of a `fork` has none of the threads, so it must make an engine of its own.

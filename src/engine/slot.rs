@@ -4,13 +4,29 @@ use std::mem;
 use std::ops::Range;
 
 use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, SLACK, Watcher};
+use crate::opencl::ProgramSet;
 use crate::sys::memory::buffer::Buffer;
 
 /// What is to be done with the block in a slot.
 pub(crate) enum Request {
     Encode(Plan),
-    /// The number is the CRC that the decoded original must have.
-    Decode(Layout, u32),
+    Decode {
+        layout: Layout,
+        /// The CRC that the original must have.
+        crc: u32,
+        /// If this is false, an engine only has to compute that CRC.
+        needs_original: bool,
+    },
+}
+
+impl Request {
+    /// The programs that a device needs for this request.
+    pub fn programs(&self) -> ProgramSet {
+        match self {
+            Self::Encode(plan) => ProgramSet::to_encode(*plan),
+            Self::Decode { layout, .. } => ProgramSet::to_decode(layout),
+        }
+    }
 }
 
 /// What coding has left in a slot.
@@ -20,6 +36,8 @@ pub(crate) enum Outcome {
     Unchanged,
     Encoded(Coding),
     Decoded,
+    /// The body decodes to an original with the right CRC, which nobody needs. The slot still holds the body.
+    Verified,
     Corrupt,
 }
 
@@ -42,22 +60,12 @@ pub(crate) struct Slot {
     size: usize,
     pub(super) request: Option<Request>,
     outcome: Outcome,
-    pub(super) is_checked: bool,
-    /// The body that a device has encoded, kept apart until the CPU has checked it.
-    pub unchecked_body: Option<(Coding, Vec<u8>)>,
+    is_checked: bool,
 }
 
 impl Slot {
     pub fn new(buffer: Buffer) -> Self {
-        Self {
-            buffer,
-            start: 0,
-            size: 0,
-            request: None,
-            outcome: Outcome::Unchanged,
-            is_checked: false,
-            unchecked_body: None,
-        }
+        Self { buffer, start: 0, size: 0, request: None, outcome: Outcome::Unchanged, is_checked: false }
     }
 
     /// A slot without a buffer, for a task that has no block.
@@ -89,8 +97,8 @@ impl Slot {
     }
 
     /// Asks for the content to be decoded. A stored block has no layout, and needs no decoding.
-    pub fn request_decode(&mut self, layout: Option<Layout>, original_crc: u32) {
-        self.request = layout.map(|layout| Request::Decode(layout, original_crc));
+    pub fn request_decode(&mut self, layout: Option<Layout>, crc: u32, needs_original: bool) {
+        self.request = layout.map(|layout| Request::Decode { layout, crc, needs_original });
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -104,16 +112,29 @@ impl Slot {
 
     pub fn original_size(&self) -> usize {
         match &self.request {
-            Some(Request::Decode(layout, _)) => layout.original_size(),
+            Some(Request::Decode { layout, .. }) => layout.original_size(),
             _ => self.size,
         }
+    }
+
+    pub fn request(&self) -> Option<&Request> {
+        self.request.as_ref()
     }
 
     pub fn has_request(&self) -> bool {
         self.request.is_some()
     }
 
-    pub(super) fn complete(&mut self, outcome: Outcome) {
+    fn expected_crc(&self) -> Option<u32> {
+        if let Some(Request::Decode { crc, .. }) = self.request { Some(crc) } else { None }
+    }
+
+    /// Ends the request. If there is output, its buffer and the slot's change places.
+    pub fn complete(&mut self, outcome: Outcome, output: Option<(&mut Buffer, usize)>) {
+        if let Some((buffer, size)) = output {
+            mem::swap(&mut self.buffer, buffer);
+            self.resize(size);
+        }
         (self.request, self.outcome) = (None, outcome);
     }
 }
@@ -140,22 +161,25 @@ impl SlotCoder {
         self.engine.decode_body((coding, original_size), body, &mut self.spare).ok()
     }
 
-    /// Completes the slot with a device's body if that decodes to the slot's content, and returns whether it did.
-    pub fn accept_if_valid(&mut self, slot: &mut Slot, coding: Coding, body: &[u8]) -> bool {
-        slot.is_checked = self.decode_to_spare(coding, slot.size, body) == Some(slot.bytes());
+    /// Completes the slot with a device's output if that is right, and returns whether it is. A body must decode to the
+    /// slot's content, and an original must have its CRC.
+    pub fn accept_if_valid(&mut self, slot: &mut Slot, outcome: Outcome, (buffer, size): (&mut Buffer, usize)) -> bool {
+        slot.is_checked = match outcome {
+            Outcome::Encoded(coding) => self.decode_to_spare(coding, slot.size, &buffer[..size]) == Some(slot.bytes()),
+            _ => slot.expected_crc() == Some(crc32fast::hash(&buffer[..size])),
+        };
         if slot.is_checked {
-            slot.resize(body.len()).copy_from_slice(body);
-            slot.complete(Outcome::Encoded(coding));
+            slot.complete(outcome, Some((buffer, size)));
         }
         slot.is_checked
     }
 
     /// Carries out the slot's request, and returns whether that gave a body, or an original with the right CRC.
     pub fn code_and_check(&mut self, slot: &mut Slot) -> bool {
-        let original_crc = if let Some(Request::Decode(_, crc)) = slot.request { Some(crc) } else { None };
+        let original_crc = slot.expected_crc();
         self.code(slot, &mut |_| false);
         match slot.outcome {
-            Outcome::Encoded(_) => true,
+            Outcome::Encoded(_) | Outcome::Verified => true,
             Outcome::Decoded => original_crc == Some(crc32fast::hash(slot.bytes())),
             Outcome::Unchanged | Outcome::Corrupt => false,
         }
@@ -172,15 +196,18 @@ impl SlotCoder {
                 };
                 Outcome::of_encoding(body)
             }
-            Some(Request::Decode(layout, _)) => {
+            Some(Request::Decode { layout, crc, needs_original }) => {
                 self.fit(slot);
-                Outcome::of_decoding(self.engine.decode(layout, slot.bytes(), &mut self.spare), layout)
+                let verdict = self.engine.decode(layout, slot.bytes(), &mut self.spare);
+                // Keeping the spare buffer for the next block also keeps it in this core's cache.
+                if !needs_original && verdict.is_ok() && crc32fast::hash(&self.spare[..layout.original_size()]) == *crc
+                {
+                    (Outcome::Verified, None)
+                } else {
+                    Outcome::of_decoding(verdict, layout)
+                }
             }
         };
-        if let Some(size) = size {
-            mem::swap(&mut slot.buffer, &mut self.spare);
-            slot.resize(size);
-        }
-        slot.complete(outcome);
+        slot.complete(outcome, size.map(|size| (&mut self.spare, size)));
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::api::Compression;
 use crate::codec::block_size_of;
+use crate::opencl::ProgramSet;
 
 /// Whether a job encodes or decodes, and with which settings.
 #[derive(Clone, Copy)]
@@ -11,6 +12,14 @@ pub(crate) enum Workload {
 }
 
 impl Workload {
+    /// The programs that most of the job's blocks will need.
+    pub fn usual_programs(self) -> ProgramSet {
+        match self {
+            Self::Encode(compression) => ProgramSet::usual_encoding(compression.codec),
+            Self::Decode { .. } => ProgramSet::USUAL_DECODING,
+        }
+    }
+
     pub fn block_size(self) -> usize {
         match self {
             Self::Encode(compression) => block_size_of(compression),

@@ -33,7 +33,10 @@ pub(crate) fn has_tar_checksum(start: &[u8]) -> bool {
     const FIELD: std::ops::Range<usize> = 148..156;
     let Some(header) = start.get(..SAMPLE_SIZE) else { return false };
     let digits = str::from_utf8(&header[FIELD]).unwrap_or_default().trim_matches([' ', '\0']);
-    let bytes = || header.iter().enumerate().map(|(place, &byte)| if FIELD.contains(&place) { b' ' } else { byte });
-    let sums = [bytes().map(i32::from).sum(), bytes().map(|byte| i32::from(byte as i8)).sum()];
-    i32::from_str_radix(digits, 8).is_ok_and(|stated| sums.contains(&stated))
+    let sum = |value: fn(u8) -> i32| {
+        let of = |bytes: &[u8]| bytes.iter().map(|&byte| value(byte)).sum::<i32>();
+        of(header) - of(&header[FIELD]) + of(&[b' '; 8])
+    };
+    i32::from_str_radix(digits, 8)
+        .is_ok_and(|stated| stated == sum(i32::from) || stated == sum(|byte| (byte as i8).into()))
 }

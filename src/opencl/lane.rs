@@ -1,16 +1,18 @@
-//! Encodes and decodes batches of blocks on a device. A lane holds the device memory and the queues for one batch, so
+//! Encodes and decodes batches of blocks on a device. A lane holds the device memory and the queue for one batch, so
 //! several lanes can overlap their transfers and kernels on one device.
 
+use std::sync::Arc;
+
 use super::place::{Place, Side};
+use super::runtime::discover::DeviceKind;
 use super::runtime::memory::DeviceBuffer;
 use super::runtime::queue::Queue;
+use super::stages::crc::CrcKernel;
 use super::stages::inner::InnerCoder;
 use super::stages::symbols::{SymbolsDecoder, SymbolsEncoder};
 use super::stages::transform::{TransformKernels, Transformed};
-use super::staging::Transfers;
-use super::{Device, EncodedBody, get_or_try};
+use super::{Device, EncodedBody};
 use crate::api::Result;
-use crate::codec::symbols::SymbolsLayout;
 use crate::codec::transform::Transform;
 use crate::codec::{Coding, Corrupt, InnerLayout, Layout, Plan};
 
@@ -23,34 +25,40 @@ enum Route {
     Symbols,
 }
 
-pub(crate) struct Lane<'a> {
-    device: &'a Device,
-    transfers: Queue,
-    compute: Queue,
+pub(crate) struct Lane {
+    device: Arc<Device>,
+    queue: Queue,
     originals: DeviceBuffer,
     bodies: DeviceBuffer,
     /// The inner bytes of transformed blocks.
     inner: DeviceBuffer,
-    coder: InnerCoder<'a>,
-    transforms: Option<TransformKernels>,
-    symbols_encoder: Option<SymbolsEncoder>,
-    symbols_decoder: Option<SymbolsDecoder>,
+    coder: InnerCoder,
+    transforms: TransformKernels,
+    symbols_encoder: SymbolsEncoder,
+    symbols_decoder: SymbolsDecoder,
+    crc: CrcKernel,
 }
 
-impl<'a> Lane<'a> {
-    pub fn new(device: &'a Device) -> Result<Self> {
+impl Lane {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
         Ok(Self {
-            device,
-            transfers: device.new_queue()?,
-            compute: device.new_queue()?,
+            device: Arc::clone(device),
+            queue: device.new_queue()?,
             originals: device.new_buffer()?,
             bodies: device.new_buffer()?,
             inner: device.new_buffer()?,
             coder: InnerCoder::new(device)?,
-            transforms: None,
-            symbols_encoder: None,
-            symbols_decoder: None,
+            transforms: TransformKernels::new(device)?,
+            symbols_encoder: SymbolsEncoder::new(device)?,
+            symbols_decoder: SymbolsDecoder::new(device)?,
+            crc: CrcKernel::new(device)?,
         })
+    }
+
+    /// Makes the lane sleep while a GPU works, for a job whose other threads need the cores.
+    pub fn sleeping(mut self) -> Self {
+        self.queue.sleeps = self.device.info().kind != DeviceKind::Cpu;
+        self
     }
 
     /// Allocates memory for a new batch of non-empty blocks, and returns each block's place.
@@ -68,39 +76,40 @@ impl<'a> Lane<'a> {
         Ok(places)
     }
 
-    pub fn transfers(&self) -> Transfers<'_> {
-        Transfers { queue: &self.transfers, originals: &self.originals, bodies: &self.bodies }
+    /// Uploads blocks to their places. That is several times as fast from pinned memory.
+    pub fn upload<'a>(&self, blocks: impl IntoIterator<Item = (Side, Place, &'a [u8])>) -> Result<()> {
+        let parts = blocks.into_iter().map(|(side, place, bytes)| (self.buffer(side), place.start, bytes));
+        self.queue.write(&Vec::from_iter(parts))
     }
 
-    /// Uploads directly from `bytes`, which is slower than going through a `StagingBuffer`.
-    pub fn upload(&self, side: Side, place: Place, bytes: &[u8]) -> Result<()> {
-        self.transfers.write(side.of(&self.originals, &self.bodies), place.start, bytes)
+    pub fn download<'a>(&self, blocks: impl IntoIterator<Item = (Side, Place, &'a mut [u8])>) -> Result<()> {
+        let parts = blocks.into_iter().map(|(side, place, bytes)| (self.buffer(side), place.start, bytes));
+        self.queue.read(&mut Vec::from_iter(parts))
     }
 
-    pub fn download(&self, side: Side, place: Place, bytes: &mut [u8]) -> Result<()> {
-        self.transfers.read(side.of(&self.originals, &self.bodies), place.start, bytes)
+    fn buffer(&self, side: Side) -> &DeviceBuffer {
+        side.of(&self.originals, &self.bodies)
     }
 
     /// Copies stored blocks, whose body equals their original, to the side `to` from the other side.
     pub fn copy_stored(&self, to: Side, places: impl Iterator<Item = Place>) -> Result<()> {
         let (from, to) = (to.of(&self.bodies, &self.originals), to.of(&self.originals, &self.bodies));
         for place in places {
-            self.compute.copy(from, to, place.start, place.original_size)?;
+            self.queue.copy(from, to, place.start, place.original_size)?;
         }
-        self.compute.finish()
+        self.queue.finish()
     }
 
     /// Turns uploaded originals into bodies. A block that gets `None` is to be stored.
     pub fn encode(&mut self, blocks: &[(Place, Plan)]) -> Result<Vec<EncodedBody>> {
-        // A blocking write may return before the data is on the device.
-        self.transfers.finish()?;
-        let _kernel_lock = self.device.take_turn();
-        let mut transforms = vec![None; blocks.len()];
-        if blocks.iter().any(|(_, plan)| plan.transform.is_some()) {
-            let proposals: Vec<_> = blocks.iter().map(|&(place, plan)| (place, plan.transform)).collect();
-            let kernels = get_or_try(&mut self.transforms, || TransformKernels::new(self.device))?;
-            transforms = kernels.decide(&self.compute, &self.originals, &proposals)?;
+        if blocks.is_empty() {
+            return Ok(Vec::new());
         }
+
+        let device = Arc::clone(&self.device);
+        let _kernel_lock = device.take_turn();
+        let proposals: Vec<_> = blocks.iter().map(|&(place, plan)| (place, plan.transform)).collect();
+        let transforms = self.transforms.decide(&self.queue, &self.originals, &proposals)?;
         let (mut plain, mut transformed, mut plans, mut with_symbols) = (vec![], vec![], vec![], vec![]);
         let mut routes = Vec::new();
         for (&(place, plan), transform) in blocks.iter().zip(&transforms) {
@@ -121,11 +130,11 @@ impl<'a> Lane<'a> {
             });
         }
         let mut results = [
-            self.coder.encode(&self.compute, &self.originals, &plain, &self.bodies)?.into_iter(),
+            self.coder.encode(&self.queue, &self.originals, &plain, &self.bodies)?.into_iter(),
             self.encode_transformed(&transformed, plans)?.into_iter(),
             self.encode_symbols(&with_symbols)?.into_iter(),
         ];
-        self.compute.finish()?;
+        self.queue.finish()?;
         Ok(routes.into_iter().map(|route| results[route as usize].next().flatten()).collect())
     }
 
@@ -133,16 +142,15 @@ impl<'a> Lane<'a> {
         if places.is_empty() {
             return Ok(Vec::new());
         }
-        let encoder = get_or_try(&mut self.symbols_encoder, || SymbolsEncoder::new(self.device))?;
-        encoder.encode(&self.compute, &self.originals, places, &self.bodies)
+        self.symbols_encoder.encode(&self.queue, &self.originals, places, &self.bodies)
     }
 
     fn encode_transformed(&mut self, blocks: &[(Place, &Transform)], plans: Vec<Plan>) -> Result<Vec<EncodedBody>> {
         let blocks = self.arrange_inner(blocks)?;
-        let Some(kernels) = self.transforms.as_mut().filter(|_| !blocks.is_empty()) else { return Ok(Vec::new()) };
-        kernels.apply(&self.compute, &blocks, [&self.originals, &self.inner, &self.bodies])?;
+
+        self.transforms.apply(&self.queue, &blocks, [&self.originals, &self.inner, &self.bodies])?;
         let inner_blocks: Vec<_> = blocks.iter().map(|block| block.inner).zip(plans).collect();
-        let mut results = self.coder.encode(&self.compute, &self.inner, &inner_blocks, &self.bodies)?;
+        let mut results = self.coder.encode(&self.queue, &self.inner, &inner_blocks, &self.bodies)?;
         let mut copies = Vec::new();
         for (result, &Transformed { transform, inner, .. }) in results.iter_mut().zip(&blocks) {
             if result.is_none() && inner.original_size <= inner.max_body_size {
@@ -153,7 +161,7 @@ impl<'a> Lane<'a> {
                 (Coding { transform: Some(transform.kind()), ..coding }, transform.head_size() + size)
             });
         }
-        kernels.copy(&self.compute, &self.inner, &copies, &self.bodies).map(|()| results)
+        self.transforms.copy(&self.queue, &self.inner, &copies, &self.bodies).map(|()| results)
     }
 
     fn arrange_inner<'t>(&mut self, blocks: &[(Place, &'t Transform)]) -> Result<Vec<Transformed<'t>>> {
@@ -175,8 +183,11 @@ impl<'a> Lane<'a> {
 
     /// Turns uploaded bodies into originals, and says for each block whether it was valid.
     pub fn decode(&mut self, blocks: &[(Place, &Layout)]) -> Result<Vec<Result<(), Corrupt>>> {
-        self.transfers.finish()?;
-        let _kernel_lock = self.device.take_turn();
+        if blocks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let device = Arc::clone(&self.device);
+        let _kernel_lock = device.take_turn();
         let (mut plain, mut transformed, mut inner_layouts, mut with_symbols) = (vec![], vec![], vec![], vec![]);
         let routes = Vec::from_iter(blocks.iter().map(|&(place, layout)| match layout {
             Layout::Plain { inner, .. } => {
@@ -194,21 +205,13 @@ impl<'a> Lane<'a> {
             }
         }));
         let mut decoded = [
-            self.coder.decode(&self.compute, &self.bodies, &plain, &self.originals)?.into_iter(),
+            self.coder.decode(&self.queue, &self.bodies, &plain, &self.originals)?.into_iter(),
             self.decode_transformed(&transformed, &inner_layouts)?.into_iter(),
-            self.decode_symbols(&with_symbols)?.into_iter(),
+            self.symbols_decoder.decode(&self.queue, &self.bodies, &with_symbols, &self.originals)?.into_iter(),
         ];
-        self.compute.finish()?;
+        self.queue.finish()?;
         let verdict = |route: Route| if decoded[route as usize].next() == Some(true) { Ok(()) } else { Err(Corrupt) };
         Ok(routes.into_iter().map(verdict).collect())
-    }
-
-    fn decode_symbols(&mut self, blocks: &[(Place, &SymbolsLayout)]) -> Result<Vec<bool>> {
-        if blocks.is_empty() {
-            return Ok(Vec::new());
-        }
-        let decoder = get_or_try(&mut self.symbols_decoder, || SymbolsDecoder::new(self.device))?;
-        decoder.decode(&self.compute, &self.bodies, blocks, &self.originals)
     }
 
     /// `layouts` has the layout of each block's inner bytes, or `None` where they are stored uncoded.
@@ -217,9 +220,6 @@ impl<'a> Lane<'a> {
         blocks: &[(Place, &Transform)],
         layouts: &[Option<&InnerLayout>],
     ) -> Result<Vec<bool>> {
-        if blocks.is_empty() {
-            return Ok(Vec::new());
-        }
         let arranged = self.arrange_inner(blocks)?;
         let (mut coded, mut copies) = (Vec::new(), Vec::new());
         for (&Transformed { inner, .. }, &layout) in arranged.iter().zip(layouts) {
@@ -228,13 +228,18 @@ impl<'a> Lane<'a> {
                 None => copies.push([inner.body, inner.start, inner.original_size]),
             }
         }
-        let kernels = get_or_try(&mut self.transforms, || TransformKernels::new(self.device))?;
-        kernels.copy(&self.compute, &self.bodies, &copies, &self.inner)?;
-        let mut decoded = self.coder.decode(&self.compute, &self.bodies, &coded, &self.inner)?.into_iter();
+        self.transforms.copy(&self.queue, &self.bodies, &copies, &self.inner)?;
+        let mut decoded = self.coder.decode(&self.queue, &self.bodies, &coded, &self.inner)?.into_iter();
         let verdicts = Vec::from_iter(layouts.iter().map(|layout| layout.is_none() || decoded.next() == Some(true)));
         let intact: Vec<_> =
             arranged.into_iter().zip(&verdicts).filter_map(|(block, &is_intact)| is_intact.then_some(block)).collect();
-        kernels.undo(&self.compute, &intact, &self.inner, &self.originals).map(|()| verdicts)
+        self.transforms.undo(&self.queue, &intact, &self.inner, &self.originals).map(|()| verdicts)
+    }
+
+    /// Returns the CRC-32 of the original at each of the places.
+    pub fn crcs(&mut self, places: &[Place]) -> Result<Vec<u32>> {
+        let _kernel_lock = self.device.take_turn();
+        self.crc.run(&self.queue, &self.originals, places)
     }
 
     /// The device memory that this lane holds besides originals and bodies. Buffers that only encoders use may be left
@@ -242,7 +247,7 @@ impl<'a> Lane<'a> {
     pub fn decoding_scratch_size(&self) -> usize {
         self.inner.capacity()
             + self.coder.scratch_size()
-            + self.symbols_decoder.as_ref().map_or(0, SymbolsDecoder::scratch_size)
-            + self.transforms.as_ref().map_or(0, TransformKernels::scratch_size)
+            + self.symbols_decoder.scratch_size()
+            + self.transforms.scratch_size()
     }
 }

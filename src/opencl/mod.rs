@@ -5,7 +5,7 @@ mod limits;
 mod place;
 mod runtime;
 mod stages;
-mod staging;
+
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +15,7 @@ pub(crate) use place::{Place, Side};
 pub(crate) use runtime::device::Device;
 pub use runtime::discover::{DeviceInfo, DeviceKind, devices};
 pub(crate) use runtime::discover::{choose, gpus};
-pub(crate) use staging::StagingBuffer;
+pub(crate) use runtime::program_set::ProgramSet;
 
 use crate::api::{Error, Result};
 use crate::codec::Coding;
@@ -25,13 +25,6 @@ type EncodedBody = Option<(Coding, usize)>;
 
 /// A compiler's log can be very long, so a message keeps only this many words, which hold its first error.
 const MAX_REASON_WORDS: usize = 40;
-
-fn get_or_try<T>(place: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
-    match place {
-        Some(value) => Ok(value),
-        None => Ok(place.insert(make()?)),
-    }
-}
 
 fn failure(action: &str, reason: &str) -> Error {
     Error::Device(format!("the OpenCL device failed to {action}: {reason}"))

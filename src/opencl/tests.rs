@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use proptest::prelude::*;
 
 use super::runtime::{discover, probe};
+use super::stages::crc::CHUNK_SIZE;
 use super::{Device, Lane, Side};
 use crate::api::{DeviceChoice, Level};
 use crate::codec::huffman::Geometry;
@@ -53,8 +54,8 @@ fn cpu_decode(layout: &Layout, body: &[u8]) -> Option<Vec<u8>> {
 fn device_encode(lane: &mut Lane, blocks: &[(Plan, Vec<u8>)]) -> Vec<Option<(Coding, Vec<u8>)>> {
     let places = lane.arrange(blocks.iter().map(|block| block.1.len())).unwrap();
     for (&place, (_, original)) in places.iter().zip(blocks) {
-        lane.upload(Side::Original, place, original).unwrap();
-        lane.upload(Side::Body, place, &vec![0xd7; original.len()]).unwrap();
+        lane.upload([(Side::Original, place, &original[..])]).unwrap();
+        lane.upload([(Side::Body, place, &vec![0xd7; original.len()][..])]).unwrap();
     }
     let requests: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, block.0)).collect();
     let sizes = lane.encode(&requests).unwrap();
@@ -69,8 +70,8 @@ fn device_encode(lane: &mut Lane, blocks: &[(Plan, Vec<u8>)]) -> Vec<Option<(Cod
 fn device_decode(lane: &mut Lane, blocks: &[(Layout, Vec<u8>)]) -> Vec<Option<Vec<u8>>> {
     let places = lane.arrange(blocks.iter().map(|block| block.0.original_size())).unwrap();
     for (&place, (layout, body)) in places.iter().zip(blocks) {
-        lane.upload(Side::Body, place, body).unwrap();
-        lane.upload(Side::Original, place, &vec![0xd7; layout.original_size()]).unwrap();
+        lane.upload([(Side::Body, place, &body[..])]).unwrap();
+        lane.upload([(Side::Original, place, &vec![0xd7; layout.original_size()][..])]).unwrap();
     }
     let requests: Vec<_> = places.iter().zip(blocks).map(|(&place, block)| (place, &block.0)).collect();
     let verdicts = lane.decode(&requests).unwrap();
@@ -84,17 +85,17 @@ fn device_decode(lane: &mut Lane, blocks: &[(Layout, Vec<u8>)]) -> Vec<Option<Ve
 
 fn download(lane: &Lane, side: Side, place: super::Place, size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
-    lane.download(side, place, &mut bytes).unwrap();
+    lane.download([(side, place, &mut bytes[..])]).unwrap();
     bytes
 }
 
-fn assert_engines_agree(device: &Device, blocks: Vec<(Plan, Vec<u8>)>) {
+fn assert_engines_agree(device: &Arc<Device>, blocks: Vec<(Plan, Vec<u8>)>) {
     assert_engines_agree_on_batches(device, [blocks]);
 }
 
 /// Compares the engines on each batch. Every planned stage and transform must have produced some body, since engines
 /// that store every block agree without testing a decoder.
-fn assert_engines_agree_on_batches(device: &Device, batches: impl IntoIterator<Item = Vec<(Plan, Vec<u8>)>>) {
+fn assert_engines_agree_on_batches(device: &Arc<Device>, batches: impl IntoIterator<Item = Vec<(Plan, Vec<u8>)>>) {
     let (mut planned, mut used) = (BTreeSet::new(), BTreeSet::new());
     for blocks in batches {
         for (plan, _) in &blocks {
@@ -115,7 +116,7 @@ fn stage_names(coding: Coding) -> impl Iterator<Item = String> {
 
 /// Encodes and decodes the blocks as one batch on the device, compares both results with the CPU's, and returns the
 /// codings of the blocks that shrank.
-fn compare_batch(device: &Device, mut blocks: Vec<(Plan, Vec<u8>)>) -> Vec<Coding> {
+fn compare_batch(device: &Arc<Device>, mut blocks: Vec<(Plan, Vec<u8>)>) -> Vec<Coding> {
     blocks.retain(|block| !block.1.is_empty());
     let mut lane = Lane::new(device).unwrap();
     let (mut coded, mut originals, mut codings) = (Vec::new(), Vec::new(), Vec::new());
@@ -149,7 +150,7 @@ struct BodyBatch {
 
 /// Checks that the engines accept the same bodies and decode them to the same bytes. A body that the shared parser
 /// refuses reaches neither engine, so among the others some must be accepted and some refused.
-fn assert_engines_judge_alike(device: &Device, batches: impl IntoIterator<Item = BodyBatch>) {
+fn assert_engines_judge_alike(device: &Arc<Device>, batches: impl IntoIterator<Item = BodyBatch>) {
     let mut verdicts = Verdicts::default();
     for BodyBatch { coding, original_size, bodies } in batches {
         let parse = |body: Vec<u8>| Some((Layout::parse(coding, original_size, &body).ok()??, body));
@@ -167,7 +168,11 @@ fn assert_engines_judge_alike(device: &Device, batches: impl IntoIterator<Item =
 
 /// Compares the engines on `count` damaged copies of each block's body. A block that does not shrink has no body, so
 /// most of the blocks must shrink.
-fn assert_damaged_bodies_fare_alike(device: &Device, blocks: impl IntoIterator<Item = (Plan, Vec<u8>)>, count: usize) {
+fn assert_damaged_bodies_fare_alike(
+    device: &Arc<Device>,
+    blocks: impl IntoIterator<Item = (Plan, Vec<u8>)>,
+    count: usize,
+) {
     let blocks = Vec::from_iter(blocks);
     let batches = Vec::from_iter(blocks.iter().zip(1..).filter_map(|((plan, original), seed)| {
         let (coding, body) = cpu_encode(*plan, original)?;
@@ -386,4 +391,32 @@ fn engines_accept_and_reject_the_same_sequences() {
     let Some(device) = &*DEVICE else { return };
     let cases = testing::cases(RANDOM_CASES, (1..40_000usize, any::<u64>()));
     assert_engines_judge_alike(device, cases.map(|(size, seed)| random_sequences(size, seed, 40)));
+}
+
+/// The places are filled with other bytes first, so that a kernel which reads past a block's end shows.
+fn assert_crcs_agree(device: &Arc<Device>, sizes: &[usize]) {
+    let mut lane = Lane::new(device).unwrap();
+    let places = lane.arrange(sizes.iter().copied()).unwrap();
+    let originals = Vec::from_iter(sizes.iter().map(|&size| Shape::Random.bytes(size, size as u64)));
+    for (&place, original) in places.iter().zip(&originals) {
+        let filler = vec![0xd7; place.end() - place.start];
+        lane.upload([(Side::Original, place, &filler[..]), (Side::Original, place, &original[..])]).unwrap();
+    }
+    assert_eq!(lane.crcs(&places).unwrap(), Vec::from_iter(originals.iter().map(|original| crc32fast::hash(original))));
+}
+
+#[test]
+fn crcs_of_a_few_splits_agree() {
+    if let Some(device) = &*DEVICE {
+        assert_crcs_agree(device, &[3, 2 * SPLIT_SIZE + 1]);
+    }
+}
+
+#[test]
+fn crcs_agree_on_both_sides_of_each_boundary() {
+    let boundaries = [4, 32, 1024, CHUNK_SIZE, 3 * CHUNK_SIZE];
+    let sizes = Vec::from_iter(boundaries.into_iter().flat_map(|size| size - 3..size + 4).chain([16 << 20]));
+    for device in [DEVICE.clone(), open(Some(8))].into_iter().flatten() {
+        assert_crcs_agree(&device, &sizes);
+    }
 }

@@ -7,20 +7,24 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use rustix::fs::Advice;
 
 use super::DifferenceKind;
 use super::compare::disk::DiskComparer;
+use super::compare::matcher::match_parts;
 use crate::api::path::NameHash;
 use crate::api::{CreateOptions, FileState, IoContext, Notice, ReadOptions, Result};
 use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
+use crate::reader::decode::matching::FilePart;
 use crate::reader::records::record::Member;
 use crate::storage::Input;
+use crate::sys::threads::locked;
 use crate::tree::remove::{Candidate, Remover};
-use crate::tree::scan::item::Item;
+use crate::tree::scan::item::{FolderOpener, Item};
 
 /// Reads the archive back, and removes the sources that it holds. `items` are what the walk found under `paths`.
 pub(crate) fn remove_sources(
@@ -34,41 +38,49 @@ pub(crate) fn remove_sources(
     let file = File::open(archive).or_cannot("read", archive)?;
     // Dropping the cache makes the proof read the disk itself. A file system may ignore this.
     let _ = rustix::fs::fadvise(&file, 0, None, Advice::DontNeed);
-    let mut sources = Vec::from_iter(items.into_iter().map(Candidate::unproven));
-    prove(engine, archive, &mut sources, options, notify)?;
+    let sources = prove(engine, archive, items, options, notify)?;
     Remover::new(&file, options, notify).or_cannot("read", archive)?.remove(sources, paths)
 }
 
-/// Compares each source with its entry in the archive, and records the result in its `proof`.
+/// Compares each source with its entry in the archive, and returns it with the result.
 fn prove(
     engine: &Engine,
     archive: &Path,
-    sources: &mut [Candidate],
+    items: Vec<Item>,
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
-) -> Result<()> {
+) -> Result<Vec<Candidate>> {
     // The CPU decodes, since a device that encodes wrongly might decode wrongly in the same way.
     let engine = &engine.on_cpu();
     let read = ReadOptions { control: options.control.clone(), ..ReadOptions::default() };
-    let numbers: HashMap<NameHash, usize> =
-        sources.iter().map(|source| NameHash::of(&source.item.name())).zip(0..).collect();
+    let numbers: HashMap<NameHash, usize> = items.iter().map(|item| NameHash::of(&item.name())).zip(0..).collect();
     // Trouble with single files was reported when they were stored, so only damage is passed on.
     let notify = &mut |notice: Notice| {
         if notice.severity() == crate::api::Severity::Damage {
             notify(notice)
         }
     };
-    let proven = ReadJob::open(engine, Input::path(archive), &read)?.in_order(notify, |entries| {
+    let sources = Vec::from_iter(items.into_iter().map(|item| Mutex::new(Candidate::unproven(item))));
+    let source_of = |name: &[u8]| numbers.get(&NameHash::of(name)).map(|&number| &sources[number]);
+    let find = |name: &[u8], _: &mut FolderOpener| {
+        source_of(name).filter(|_| !options.control.is_cancelled()).map(|source| locked(source).item.clone())
+    };
+    let matcher = |parts: &[FilePart]| match_parts(parts, find);
+    let proven = ReadJob::open(engine, Input::path(archive), &read)?.in_order_with(Some(&matcher), notify, |entries| {
         let mut disk = DiskComparer::new(entries.decoded.source.header);
         while let Some(member) = entries.advance()?.cloned() {
-            if let Some(&number) = numbers.get(&NameHash::of(member.entry().name_bytes())) {
-                let source = &mut sources[number];
-                source.proof = prove_one(entries, &mut disk, &member, &mut source.item)?;
+            if let Some(source) = source_of(member.entry().name_bytes()) {
+                // The lock is not held meanwhile, since the workers need the item for the file's later pieces.
+                let mut item = locked(source).item.clone();
+                let proof = prove_one(entries, &mut disk, &member, &mut item)?;
+                *locked(source) = Candidate { item, proof };
             }
         }
         Ok(())
     });
-    proven.map(drop)
+    proven.map(|_| {
+        sources.into_iter().map(|source| source.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
+    })
 }
 
 /// Brings `item` up to date, and says why the entry cannot replace it, if it cannot.

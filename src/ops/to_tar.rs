@@ -5,6 +5,7 @@ use std::io::BufWriter;
 use crate::api::{IoContext, Notice, ReadOptions, Result, Summary};
 use crate::engine::Engine;
 use crate::reader::decode::{ReadJob, Rereads};
+use crate::storage::new_file::FilePolicy;
 use crate::storage::output::Target;
 use crate::storage::{Input, Output};
 use crate::tar::write::TarWriter;
@@ -48,7 +49,8 @@ impl Engine {
         let mut job = ReadJob::open(self, input, &options.read)?;
         job.use_index()?;
         job.rereads = Rereads::SharedOrSelected;
-        let mut target = Target::open(output, options.overwrite, &job.source.control)?;
+        let mut target =
+            Target::open(output, FilePolicy { overwrite: options.overwrite, sync: options.sync }, &job.source.control)?;
         target.refuse_input(job.source.known_file.as_ref())?;
         let name = target.name.clone();
         target.sink.prepare(job.resources.threads, job.resources.spare_bytes.saturating_sub(compression.memory()));

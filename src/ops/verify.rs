@@ -21,6 +21,7 @@ impl Engine {
     /// [`verify`], on this engine.
     pub fn verify(&self, input: Input, options: &ReadOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
         let mut job = ReadJob::open(self, input, options)?;
+        job.needs_originals = false;
         // Without a selection, the data of a hard link or a duplicate is checked with its origin.
         let rereads = job.selection.is_partial();
         if !rereads {

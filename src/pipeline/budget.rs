@@ -2,7 +2,7 @@
 
 use crate::api::{DeviceChoice, Error, Result, Setting};
 use crate::codec::lz::Parameters;
-use crate::engine::batching::BUFFERS_PER_COPIER;
+
 use crate::engine::workload::Workload;
 use crate::opencl::DeviceLimits;
 use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
@@ -103,7 +103,7 @@ impl Budget {
         let costs = workload.mapped();
         let least = (workload.mapped_overhead() + costs.least()) as u64;
         let least_for_device = DeviceLimits::needed(1, workload.block_size());
-        let with_driver = driver_bytes() + least_for_device + (BUFFERS_PER_COPIER * costs.buffer) as u64;
+        let with_driver = driver_bytes() + least_for_device + costs.buffer as u64;
         let may_load_driver = match device {
             DeviceChoice::Cpu => false,
             // A driver that may never be needed must not take most of the CPU's share.

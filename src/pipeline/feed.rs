@@ -45,7 +45,7 @@ impl<Task> Feed<Task> {
     }
 
     pub fn submit(&mut self, task: Task, slot: Slot) -> Result<()> {
-        let in_flight = InFlight { number: self.submitted, task, slot, failure: None, to_confirm: None };
+        let in_flight = InFlight { number: self.submitted, task, slot, failure: None, unconfirmed: None };
         self.submitted += 1;
         self.waiting(|feed| {
             feed.state.pool.wait_until_collected(feed.submitted.saturating_sub(MAX_TASKS))?;

@@ -15,6 +15,7 @@ mod pool;
 mod resources;
 mod results;
 mod start_policy;
+mod starter;
 mod worker;
 
 use std::sync::{Arc, Mutex};
@@ -25,10 +26,14 @@ use crossbeam_channel::{Receiver, bounded, unbounded};
 use crate::api::setting::START_A_THREAD;
 use crate::api::{Activity, Error, IoContext, Result, Usage};
 use crate::codec::CpuEngine;
+use crate::engine::batching::Batching;
+use crate::engine::checks::Checks;
 use crate::engine::device_pool::{DevicePool, PooledDevice};
 use crate::engine::meter::Meter;
+use crate::engine::open_device::OpenDevice;
 use crate::engine::slot::{Slot, SlotCoder};
-use crate::opencl::Device;
+use crate::sys::threads::locked;
+use lanes::Unconfirmed;
 use pool::BufferPool;
 use worker::Worker;
 
@@ -36,6 +41,7 @@ pub(crate) use budget::Budget;
 pub(crate) use feed::Feed;
 pub(crate) use resources::JobResources;
 pub(crate) use results::Results;
+pub(crate) use start_policy::encoding_time;
 
 /// The steps that the workers run before and after a task's block is coded.
 pub(crate) trait Work: Sync {
@@ -61,8 +67,7 @@ struct InFlight<Task> {
     task: Task,
     slot: Slot,
     failure: Option<Error>,
-    /// The device whose result for this block the CPU has yet to confirm.
-    to_confirm: Option<Arc<PooledDevice>>,
+    unconfirmed: Option<Unconfirmed>,
 }
 
 /// What all threads of one pipeline share.
@@ -72,11 +77,31 @@ struct PipelineState {
     devices: DevicePool,
     meter: Meter,
     checks_every_body: bool,
-    /// This lock is held while the first GPU starts. Where there are many workers, most wait for it, because busy cores
-    /// slow a driver down.
-    gpu_start: Mutex<()>,
+    /// The host buffers, and the bytes of device memory, that are left for further devices.
+    left_for_devices: Mutex<(usize, u64)>,
+
     /// Why the producer stopped early. The collector gets this after the tasks that were submitted.
     producer_failure: Mutex<Option<Error>>,
+}
+
+impl PipelineState {
+    /// Gives a device that joins its share of the job's memory.
+    fn add_device(&self, open: Arc<OpenDevice>) -> Arc<PooledDevice> {
+        let (resources, (buffers_left, bytes_left)) = (&self.resources, &mut *locked(&self.left_for_devices));
+        let mut limits = open.device.limits(resources.options.device_memory);
+        limits.bytes = limits.bytes.min(*bytes_left);
+        *bytes_left -= limits.bytes;
+        let batching = Batching::new(limits, resources.workload.block_size(), *buffers_left);
+        // A device cannot work without a spare buffer, however short memory is.
+        *buffers_left = buffers_left.saturating_sub(batching.spare_buffers());
+        let for_tasks = batching.task_buffers().min(*buffers_left);
+        *buffers_left -= for_tasks;
+        self.pool.add_device(&open, (for_tasks, batching.spare_buffers()), resources.starter.bytes_left());
+
+        let was_ever_wrong = resources.engine.devices.was_ever_wrong(&open.device);
+        let checks = Checks::new(open.device.info().tested, self.checks_every_body, was_ever_wrong);
+        self.devices.add(open, batching, checks)
+    }
 }
 
 /// Closes the buffer pool if the thread that holds this guard panics, so that no other thread waits for ever.
@@ -94,7 +119,7 @@ impl Drop for StopOnPanic<'_> {
 pub(crate) struct Pipeline<W: Work> {
     state: Arc<PipelineState>,
     work: W,
-    named: Option<Arc<Device>>,
+    named: Option<Arc<PooledDevice>>,
     new_tasks: Receiver<InFlight<W::Task>>,
 }
 
@@ -106,11 +131,16 @@ impl<W: Work> Pipeline<W> {
             resources: Arc::clone(resources),
             pool: BufferPool::new(resources),
             devices: DevicePool::default(),
-            meter: Meter::new(),
+            meter: Meter::default(),
             checks_every_body: work.checks_every_body(),
-            gpu_start: Mutex::default(),
+
+            left_for_devices: Mutex::new((
+                resources.max_buffers - resources.buffers_for_threads(),
+                resources.device_bytes,
+            )),
             producer_failure: Mutex::default(),
         });
+        let named = named.map(|open| state.add_device(open));
         let (new_tasks_in, new_tasks) = bounded(resources.threads.min(16));
         let feed = Feed::new(Arc::clone(&state), new_tasks_in, work.activities()[0]);
         Ok((Self { state, work, named, new_tasks }, feed))
@@ -134,9 +164,11 @@ impl<W: Work> Pipeline<W> {
             let _guard = StopOnPanic(&state.pool);
             let ends = (new_tasks, coded, (for_device_in, loading), done_in);
             let start_worker = move |number: usize| {
+                // A quarter of the workers go on while a GPU starts, and so do all in a job with only a few.
+                let makes_way = number >= (resources.threads / 4).max(4);
                 let (new_tasks, coded, for_device, done) = ends.clone();
-                let pauses_for_gpu = number >= (resources.threads / 4).max(4);
-                let worker = move || Worker { state, work, coder: SlotCoder::default(), done, pauses_for_gpu };
+
+                let worker = move || Worker { state, work, coder: SlotCoder::default(), done, makes_way };
                 scope.spawn(move || worker().run(new_tasks, coded, for_device))
             };
             let started = start_worker(0)

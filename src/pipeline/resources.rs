@@ -1,24 +1,19 @@
 //! Works out what one job may use of its engine: threads, buffers, open files and devices.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::Duration;
 
+use crossbeam_channel::Receiver;
 use rustix::process::{Resource, getrlimit};
 
-use super::budget::{Budget, MIN_BUFFERS, too_low};
-use super::start_policy::gpu_pays;
-use crate::api::{Control, DeviceChoice, EngineOptions, Result, Setting};
+use super::budget::{Budget, MIN_BUFFERS};
+use super::starter::DeviceStarter;
+use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result};
 use crate::engine::Engine;
-use crate::engine::device_cache::DeviceCache;
+use crate::engine::open_device::OpenDevice;
 use crate::engine::workload::Workload;
-use crate::opencl::{Device, DeviceLimits};
 use crate::sys::memory::address_space::AddressSpace;
-use crate::sys::thread_pool::TaskHandle;
-use crate::sys::threads::locked;
 
 /// More threads would only cost memory.
 const MAX_THREADS: usize = 1024;
@@ -44,12 +39,15 @@ pub(crate) struct JobResources {
     pub(super) engine: Engine,
     /// The engine's options, with the CPU as the device if there is no address space for a driver.
     pub options: EngineOptions,
-    /// How many bytes the job will load into its buffers in all; 0 if that is unknown.
-    expected_bytes: AtomicU64,
-    /// The first device, while it starts in the background.
-    starting: Mutex<Option<TaskHandle<Result<Arc<Device>>>>>,
-    /// The device that the options ask for, unless they say `Auto` or `Cpu`.
-    named: OnceLock<Arc<Device>>,
+    pub starter: DeviceStarter,
+    named: Option<NamedDevice>,
+}
+
+/// The device that the options ask for, unless they say `Auto` or `Cpu`.
+struct NamedDevice {
+    /// The device comes through here once it has started, and is then kept in `open`.
+    arrival: Receiver<Result<Arc<OpenDevice>>>,
+    open: OnceLock<Arc<OpenDevice>>,
 }
 
 fn default_threads() -> usize {
@@ -73,7 +71,10 @@ impl JobResources {
         if device_bytes.is_none() {
             options.device = DeviceChoice::Cpu;
         }
-        let resources = Self {
+        let starter = DeviceStarter::new(Arc::clone(&engine.devices), options, workload, threads);
+        let is_named = !matches!(options.device, DeviceChoice::Auto | DeviceChoice::Cpu);
+        let arrival = is_named.then(|| starter.start_named()).transpose()?;
+        Ok(Arc::new(Self {
             threads,
             spare_bytes,
             control: control.clone(),
@@ -83,14 +84,9 @@ impl JobResources {
             open_files: (half_of_spare / DESCRIPTORS_PER_FILE).max(1),
             engine: engine.clone(),
             options,
-            expected_bytes: 0.into(),
-            starting: Mutex::default(),
-            named: OnceLock::new(),
-        };
-        if !resources.cpu_may_code() {
-            resources.start_in_background();
-        }
-        Ok(Arc::new(resources))
+            starter,
+            named: arrival.map(|arrival| NamedDevice { arrival, open: OnceLock::new() }),
+        }))
     }
 
     /// Maps `items` in order on the job's threads, each of which has a state of its own.
@@ -109,7 +105,7 @@ impl JobResources {
     }
 
     pub fn cpu_may_code(&self) -> bool {
-        matches!(self.options.device, DeviceChoice::Auto | DeviceChoice::Cpu)
+        self.named.is_none()
     }
 
     /// Mapping and unmapping take a lock of the whole process, so many threads read faster than they map.
@@ -117,79 +113,13 @@ impl JobResources {
         self.threads <= MAX_MAPPING_THREADS
     }
 
-    pub fn may_start_gpu(&self) -> bool {
-        self.options.device == DeviceChoice::Auto
-    }
-
     /// Waits for a named device. Call this before anything is written, so that a missing one stops the job in time.
-    pub fn named_device(&self) -> Result<Option<&Arc<Device>>> {
-        if !self.cpu_may_code() && self.named.get().is_none() {
-            let device = self.first_device()?;
-            self.named.get_or_init(|| device);
+    pub fn named_device(&self) -> Result<Option<&Arc<OpenDevice>>> {
+        let Some(NamedDevice { arrival, open }) = &self.named else { return Ok(None) };
+        if open.get().is_none() {
+            let device = arrival.recv().map_err(|_| Error::Device("the OpenCL device failed to start".into()))??;
+            open.get_or_init(|| device);
         }
-        Ok(self.named.get())
+        Ok(open.get())
     }
-
-    pub fn set_expected_bytes(&self, bytes: u64) {
-        self.expected_bytes.store(bytes, Relaxed);
-    }
-
-    pub(super) fn expected_bytes(&self) -> u64 {
-        self.expected_bytes.load(Relaxed)
-    }
-
-    /// Starts a GPU ahead of the pipeline if that pays. One thread would need `coding_time` for all `bytes`.
-    pub fn note_forecast(&self, coding_time: Duration, bytes: u64) {
-        if self.may_start_gpu()
-            && gpu_pays(coding_time / self.threads as u32, bytes, self.engine.devices.has_open_device())
-        {
-            self.start_in_background();
-        }
-    }
-
-    fn start_in_background(&self) {
-        let (devices, options, workload) = (Arc::clone(&self.engine.devices), self.options, self.workload);
-        // If there is no thread for this, the device starts when it is needed.
-        *locked(&self.starting) = self.engine.threads.spawn(move || start(&devices, options, workload)).ok();
-    }
-
-    pub fn is_starting(&self) -> bool {
-        locked(&self.starting).is_some()
-    }
-
-    pub(super) fn first_device(&self) -> Result<Arc<Device>> {
-        let starting = locked(&self.starting).take();
-        starting.map_or_else(|| start(&self.engine.devices, self.options, self.workload), TaskHandle::join)
-    }
-}
-
-impl Drop for JobResources {
-    fn drop(&mut self) {
-        // The start is waited for, because a driver may crash if the process ends in the middle of it.
-        locked(&self.starting).take().into_iter().for_each(TaskHandle::discard);
-    }
-}
-
-fn start(devices: &DeviceCache, options: EngineOptions, workload: Workload) -> Result<Arc<Device>> {
-    prepare(devices, devices.chosen(options.device)?, options, workload)
-}
-
-/// Checks the limit on device memory. Under `auto` it also builds the kernels that the job will almost surely need, so
-/// that no block waits for a compiler.
-pub(super) fn prepare(
-    devices: &DeviceCache,
-    device: Arc<Device>,
-    options: EngineOptions,
-    workload: Workload,
-) -> Result<Arc<Device>> {
-    let least = DeviceLimits::needed(1, workload.block_size());
-    if options.device_memory.is_some_and(|cap| cap < least) {
-        return Err(too_low(Setting::DeviceMemory, least));
-    }
-    let prepared = match workload {
-        _ if options.device != DeviceChoice::Auto => Ok(()),
-        Workload::Encode(compression) => device.prepare_encoding(compression.codec),
-        Workload::Decode { .. } => device.prepare_decoding(),
-    };
-    prepared.inspect_err(|_| devices.discard(&device)).map(|()| device)
 }

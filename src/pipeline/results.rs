@@ -1,7 +1,6 @@
 //! The collector takes the finished tasks from the pipeline here.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -78,8 +77,8 @@ impl<'a, Task> Results<'a, Task> {
 
     /// Takes the content of the last task's slot, for the sink. It is copied only if the sink holds too many buffers.
     pub fn take_bytes(&mut self) -> SharedBytes {
-        match self.slot.as_mut().filter(|_| self.state.pool.may_share()) {
-            Some(slot) => Arc::new(self.state.pool.share(mem::replace(slot, Slot::empty()))),
+        match self.slot.as_mut().and_then(|slot| self.state.pool.share(slot)) {
+            Some(shared) => Arc::new(shared),
             None => Arc::new(self.bytes().to_vec()),
         }
     }

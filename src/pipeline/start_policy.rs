@@ -1,127 +1,206 @@
-//! Decides, while a job runs under `auto`, whether a GPU is worth starting, and then whether another is.
+//! The one rule for when a GPU joins a job under `auto`: when the coding that is left would otherwise take longer than
+//! the GPU's start costs.
+//!
+//! The rule reads no clock. It takes a block's time on the CPU from its stages, for a core of a recent server. A slower
+//! machine also starts its driver more slowly, so the comparison holds there too.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use crate::codec::transform::{Proposal, Transform};
+use crate::codec::{Plan, Stages};
+use crate::engine::slot::{Request, Slot};
 
-use super::{PipelineState, resources};
-use crate::opencl::{Device, gpus};
-use crate::sys::threads::locked;
+/// The blocks so far stand for at most this many times their size, since a job's first blocks may be untypical.
+const MAX_EXTRAPOLATION: u64 = 32;
+/// Sampled data weighs this many times less than loaded blocks. A sample misses repeats that lie far apart, so it may
+/// look random where its block is slow to code.
+const SAMPLE_DISCOUNT: u32 = 8;
 
-/// The time that a GPU's start and stop add to a job.
-const GPU_OVERHEAD: Duration = Duration::from_millis(480);
-/// The same for a GPU that the engine has open, and for which a job only has to set up its lanes.
-const OPEN_GPU_OVERHEAD: Duration = Duration::from_millis(60);
-/// A GPU codes about this many bytes of originals a second. The host's copying limits that more than the kernels do.
-const GPU_PACE: f64 = 8e9;
-/// The job's progress is looked at this often.
-const POLL: Duration = Duration::from_millis(5);
-/// A job that loads no block, such as an idle `Writer`, is looked at less and less often, up to this interval.
-const MAX_IDLE_POLL: Duration = Duration::from_millis(160);
-/// The CPU's speed is not judged before this much coding, because a job's first moments go to page faults.
-const WARM_UP: Duration = Duration::from_millis(25);
-/// The devices are watched for this many polls before each decision to add another.
-const POLLS_PER_VERDICT: u32 = 40;
-
-/// Whether a GPU would finish `bytes` sooner than the CPU, which needs `cpu_time` for them.
-pub(super) fn gpu_pays(cpu_time: Duration, bytes: u64, is_open: bool) -> bool {
-    let overhead = if is_open { OPEN_GPU_OVERHEAD } else { GPU_OVERHEAD };
-    cpu_time.as_secs_f64() > overhead.as_secs_f64() + bytes as f64 / GPU_PACE
+/// What it would take to get one more GPU to work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum GpuStart {
+    /// The engine has one open from an earlier job.
+    Open,
+    /// A driver must be loaded, and the kernels are in the cache.
+    Cached,
+    /// The kernels must be built too.
+    Uncached,
+    /// The driver of an uncached start is ready, and the builds are next.
+    Building,
+    /// A GPU is working already, but blocks queue for it.
+    Further,
 }
 
-/// The rest of a job, as a multiple of the part that is done.
-fn share_left(done: u64, expected: u64) -> f64 {
-    match expected.checked_sub(done) {
-        Some(left) if done > 0 => (left as f64 / done as f64).min(1e6),
-        // A job of unknown size is assumed to have little left, so it must have run for long before a GPU pays.
-        _ => 0.5,
+impl GpuStart {
+    /// The time that the coding must still need for this start to be worthwhile.
+    fn break_even(self, threads: usize) -> Duration {
+        let milliseconds = match self {
+            Self::Open => 20,
+            // Starting takes 0.2 s, during which the CPU goes on, and the process then takes 0.1 s longer to exit.
+            Self::Cached => 270,
+            // A shorter job would end before the first kernel is built, and the compiler takes a core for 3 s.
+            Self::Uncached => 1000 + 3000 / threads as u64,
+            Self::Building => 500 + 1500 / threads as u64,
+            // A further GPU at most halves that time.
+            Self::Further => 1000,
+        };
+        Duration::from_millis(milliseconds)
     }
 }
 
-/// Watches a running job, and starts GPUs for it.
-pub(super) struct StartPolicy<'a> {
-    pub state: &'a PipelineState,
-    /// This channel closes when the last block has been loaded.
-    pub ended: &'a Receiver<()>,
+/// What is known of the coding that a job still has to do.
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// The size of all the job's originals; 0 if that is unknown.
+    pub expected: u64,
+    loaded: u64,
+    /// The bytes of the blocks and samples since a GPU last joined, and the time that they add to the job.
+    seen: u64,
+    seen_time: Duration,
 }
 
-impl StartPolicy<'_> {
-    /// Passes each GPU that it starts to `add_device`. `is_behind` says whether blocks queue for the earlier ones.
-    pub fn run(&self, mut add_device: impl FnMut(Arc<Device>), is_behind: impl Fn() -> bool) -> Option<()> {
-        let resources = &self.state.resources;
-        let mut idle_time = Duration::ZERO;
-        while !resources.is_starting() && !self.first_gpu_pays() {
-            let (before, interval) =
-                (self.state.meter.cpu_coding().loaded, (idle_time / 16).clamp(POLL, MAX_IDLE_POLL));
-            self.pause(interval)?;
-            idle_time =
-                if self.state.meter.cpu_coding().loaded == before { idle_time + interval } else { Duration::ZERO };
-        }
-        let start_lock = locked(&self.state.gpu_start);
-        let first = resources.first_device();
-        drop(start_lock);
-        first.into_iter().for_each(&mut add_device);
-        for gpu in gpus().into_iter().skip(1) {
-            while self.state.devices.is_working() && !self.devices_are_bottleneck(&is_behind)? {}
-            self.pause(POLL)?;
-            if let Ok(Some(device)) = resources.engine.devices.if_sound(gpu) {
-                resources::prepare(&resources.engine.devices, device, resources.options, resources.workload)
-                    .into_iter()
-                    .for_each(&mut add_device);
-            }
-        }
-        Some(())
+impl Backlog {
+    /// Counts a block whose original has `size` bytes. Its `time` is zero if a GPU has room for it.
+    pub fn add_block(&mut self, size: u64, time: Duration) {
+        self.loaded += size;
+        self.add_seen(size, time);
     }
 
-    /// Waits for a while. Returns `None` if the job ends meanwhile.
-    fn pause(&self, interval: Duration) -> Option<()> {
-        (self.ended.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)).then_some(())
+    /// Counts data that has been found and sampled, but not loaded.
+    pub fn add_found(&mut self, size: u64, time: Duration) {
+        self.expected = self.expected.saturating_add(size);
+        self.add_seen(size / u64::from(SAMPLE_DISCOUNT), time / SAMPLE_DISCOUNT);
     }
 
-    fn first_gpu_pays(&self) -> bool {
-        let (resources, coding) = (&self.state.resources, self.state.meter.cpu_coding());
-        let (time, left) =
-            (coding.time / resources.threads as u32, share_left(coding.loaded, resources.expected_bytes()));
-        time >= WARM_UP
-            && gpu_pays(
-                time.mul_f64(left),
-                (coding.original as f64 * left) as u64,
-                resources.engine.devices.has_open_device(),
-            )
+    fn add_seen(&mut self, size: u64, time: Duration) {
+        (self.seen, self.seen_time) = (self.seen.saturating_add(size), self.seen_time.saturating_add(time));
     }
 
-    fn devices_are_bottleneck(&self, is_behind: impl Fn() -> bool) -> Option<bool> {
-        let mut polls_behind = 0;
-        for _ in 0..POLLS_PER_VERDICT {
-            self.pause(POLL)?;
-            polls_behind += u32::from(is_behind());
+    /// Forgets the blocks so far, which say nothing of the job's speed with the new GPU.
+    pub fn note_join(&mut self) {
+        (self.seen, self.seen_time) = (0, Duration::ZERO);
+    }
+
+    /// How many bytes the job has yet to load. One of unknown size is taken to be half done.
+    pub fn bytes_left(&self) -> u64 {
+        self.expected.checked_sub(self.loaded).unwrap_or(self.seen)
+    }
+
+    pub fn is_worth(&self, start: GpuStart, threads: usize) -> bool {
+        let share = self.bytes_left().min(self.seen.saturating_mul(MAX_EXTRAPOLATION)) as f64 / self.seen.max(1) as f64;
+        self.seen_time.as_secs_f64() * share > start.break_even(threads).as_secs_f64()
+    }
+}
+
+/// About how long one core takes to encode `size` bytes by this plan.
+pub(crate) fn encoding_time(plan: Plan, size: u64) -> Duration {
+    let nanoseconds_a_byte = match (plan.transform, plan.coding.stages) {
+        (Some(Proposal::Bitpack(_)), _) => 0.3,
+        (_, Stages::Stored) => 0.0,
+        (_, Stages::Huffman) => 0.7,
+        (_, Stages::Symbols) => 7.0,
+        (_, Stages::Lz) => 2.5 + 0.75 * plan.lz.depth as f64,
+    };
+    Duration::from_secs_f64(size as f64 * nanoseconds_a_byte / 1e9)
+}
+
+/// About how long one core takes to carry out the slot's request.
+pub(super) fn cpu_time(slot: &Slot) -> Duration {
+    let size = slot.original_size() as u64;
+    match slot.request() {
+        None => Duration::ZERO,
+        Some(Request::Encode(plan)) => encoding_time(*plan, size),
+        Some(Request::Decode { layout, .. }) => {
+            let is_packed = matches!(layout.transform(), Some(Transform::Bitpack(..)));
+            Duration::from_nanos(if is_packed { size / 10 } else { size / 2 })
         }
-        let (meter, expected) = (&self.state.meter, self.state.resources.expected_bytes());
-        let left = meter.start.elapsed().mul_f64(share_left(meter.loaded_bytes(), expected));
-        // One more device at most halves the time that is left.
-        Some(2 * polls_behind >= POLLS_PER_VERDICT && left > 2 * GPU_OVERHEAD)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::{Compression, Level};
+    use crate::codec::CpuEngine;
+    use crate::testing::Shape;
 
-    #[test]
-    fn the_rest_of_a_job_goes_at_its_pace_so_far() {
-        let shares = [(100, 500), (500, 500), (100, 0), (600, 500), (0, 500)].map(|(done, all)| share_left(done, all));
-        assert_eq!(shares, [4.0, 0.0, 0.5, 0.5, 0.5]);
+    const MB: u64 = 1_000_000;
+
+    fn plan(shape: Shape, level: u8) -> Plan {
+        let compression = Compression { level: Level::new(level).unwrap(), ..Compression::default() };
+        CpuEngine::default().plan(compression, &shape.bytes(1 << 18, 1))
+    }
+
+    /// After how many megabytes a GPU joins a job of `size` megabytes, if it ever does.
+    fn joins_at(plan: Plan, (size, is_known): (u64, bool), threads: usize, start: GpuStart) -> Option<u64> {
+        let mut backlog = Backlog { expected: if is_known { size * MB } else { 0 }, ..Backlog::default() };
+        (1..=size).find(|_| {
+            backlog.add_block(MB, encoding_time(plan, MB) / threads as u32);
+            backlog.is_worth(start, threads)
+        })
     }
 
     #[test]
-    fn a_gpu_pays_only_for_a_long_job_that_the_cpu_is_slow_at() {
-        let pays =
-            |milliseconds, megabytes: u64| gpu_pays(Duration::from_millis(milliseconds), megabytes * 1_000_000, false);
-        assert_eq!(
-            [pays(400, 10), pays(800, 1000), pays(800, 8000), pays(60_000, 900_000)],
-            [false, true, false, false]
-        );
-        assert!(gpu_pays(Duration::from_millis(400), 10_000_000, true));
+    fn a_gpu_joins_early_if_enough_coding_is_left_and_otherwise_never() {
+        let (text, dense, random) = (plan(Shape::Text, 3), plan(Shape::Text, 9), plan(Shape::Random, 9));
+        for (plan, size, threads, start, expected) in [
+            (text, 1000, 16, GpuStart::Cached, None),
+            (text, 2000, 16, GpuStart::Cached, Some(34)),
+            (text, 1000, 2, GpuStart::Cached, Some(5)),
+            (dense, 1000, 16, GpuStart::Cached, Some(6)),
+            (random, 100_000, 1, GpuStart::Open, None),
+            (text, 100, 16, GpuStart::Open, Some(3)),
+            (text, 2000, 16, GpuStart::Uncached, None),
+            (text, 7000, 16, GpuStart::Uncached, Some(149)),
+            (text, 2000, 16, GpuStart::Building, None),
+            (text, 3000, 16, GpuStart::Building, Some(75)),
+        ] {
+            assert_eq!(
+                joins_at(plan, (size, true), threads, start),
+                expected,
+                "{size} MB, {threads} threads, {start:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_job_of_unknown_size_must_first_do_as_much_as_would_pay() {
+        assert_eq!(joins_at(plan(Shape::Text, 3), (100_000, false), 3, GpuStart::Cached), Some(203));
+    }
+
+    #[test]
+    fn what_a_walk_finds_counts_before_anything_is_loaded() {
+        let mut backlog = Backlog::default();
+        let verdicts = [Shape::Random, Shape::Text].map(|shape| {
+            backlog.add_found(2000 * MB, encoding_time(plan(shape, 3), 2000 * MB) / 16);
+            backlog.is_worth(GpuStart::Cached, 16)
+        });
+        assert_eq!(verdicts, [false, true]);
+    }
+
+    #[test]
+    fn blocks_correct_samples_that_looked_too_quick_but_a_short_start_does_not() {
+        let time = |size| encoding_time(plan(Shape::Text, 3), size) / 16;
+        let joins_at = |sampled_as_text: u64, loaded_as_text: u64| {
+            let mut backlog = Backlog::default();
+            backlog.add_found(3000 * MB, time(sampled_as_text * MB));
+            (1..=3000).find(|&loaded| {
+                backlog.add_block(MB, if loaded <= loaded_as_text { time(MB) } else { Duration::ZERO });
+                backlog.is_worth(GpuStart::Cached, 16)
+            })
+        };
+        assert_eq!([joins_at(750, 3000), joins_at(0, 3000), joins_at(0, 200)], [Some(71), Some(242), None]);
+    }
+
+    #[test]
+    fn a_further_gpu_joins_only_for_blocks_that_the_first_leaves_waiting() {
+        let mut backlog = Backlog { expected: 100_000 * MB, ..Backlog::default() };
+        backlog.add_block(1000 * MB, Duration::from_secs(4));
+        backlog.note_join();
+        let verdicts = [0, 4].map(|seconds| {
+            backlog.add_block(1000 * MB, Duration::from_secs(seconds));
+            backlog.is_worth(GpuStart::Further, 16)
+        });
+        assert_eq!(verdicts, [false, true]);
     }
 }

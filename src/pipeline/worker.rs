@@ -5,26 +5,26 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 
-use super::lanes::Waiting;
-use super::{InFlight, PipelineState, StopOnPanic, Work};
+use super::lanes::{Unconfirmed, Waiting};
+use super::{InFlight, PipelineState, StopOnPanic, Work, start_policy};
 use crate::api::{Activity, Error};
-use crate::codec;
-use crate::engine::device_pool::PooledDevice;
+use crate::codec::Coding;
 use crate::engine::meter::CpuTime;
-use crate::engine::slot::Slot;
-use crate::engine::slot::SlotCoder;
-use crate::sys::threads::locked;
+use crate::engine::slot::{Outcome, Request, Slot, SlotCoder};
+use crate::sys::scheduling::LongSlice;
 
 /// Workers leave all coding to a device that is this many times as fast as all of them together.
 const FAR_QUICKER: f64 = 4.0;
+/// They do all coding themselves beside a device that has less than this share of their speed.
+const FAR_SLOWER: f64 = 0.5;
 
 pub(super) struct Worker<'a, W: Work> {
     pub state: &'a PipelineState,
     pub work: &'a W,
     pub coder: SlotCoder,
     pub done: Sender<InFlight<W::Task>>,
-    /// Whether this worker pauses while the first GPU starts.
-    pub pauses_for_gpu: bool,
+    /// Whether this worker pauses while a GPU starts.
+    pub makes_way: bool,
 }
 
 impl<W: Work> Worker<'_, W> {
@@ -37,8 +37,11 @@ impl<W: Work> Worker<'_, W> {
         for_device: (Sender<Waiting<W::Task>>, Sender<()>),
     ) {
         let _guard = StopOnPanic(&self.state.pool);
+        let _long_slice = LongSlice::take();
         loop {
-            pause_for_gpu(self.state, self.pauses_for_gpu);
+            if self.makes_way {
+                self.state.resources.starter.make_way();
+            }
             // Coded tasks go first, because finishing them frees buffers.
             select_biased! {
                 recv(coded) -> in_flight => match in_flight {
@@ -51,6 +54,7 @@ impl<W: Work> Worker<'_, W> {
                 },
             }
         }
+        self.state.resources.starter.resume();
         drop(for_device);
         coded.into_iter().for_each(|in_flight| self.finish(in_flight));
     }
@@ -62,17 +66,21 @@ impl<W: Work> Worker<'_, W> {
         }
         let load = || self.work.load(&mut in_flight.task, &mut in_flight.slot, &mut self.coder.engine);
         in_flight.failure = meter.time(self.work.activities()[1], load).err();
-        let size = in_flight.slot.bytes().len();
-        meter.add_loaded(size);
-        if in_flight.failure.is_some() || !in_flight.slot.has_request() {
-            meter.add_cpu_coding(CpuTime { loaded: size as u64, ..CpuTime::default() });
+
+        let (slot, is_behind) = (&mut in_flight.slot, devices.is_behind(for_device.len()));
+        resources.starter.note_block(slot.original_size() as u64, self.time_added_by(slot, is_behind));
+        let Some(programs) = slot.request().map(Request::programs).filter(|_| in_flight.failure.is_none()) else {
             return self.finish(in_flight);
-        }
-        if resources.cpu_may_code()
-            && (!devices.is_working() || self.helps_devices(in_flight.slot.original_size(), for_device.len()))
-        {
-            // If a device joins meanwhile, a slow block is handed to it, so as not to hold up all the later ones.
-            self.code(&mut in_flight.slot, |time_left| devices.is_working() && time_left > 2 * devices.latency());
+        };
+        if resources.cpu_may_code() {
+            devices.note_demand(programs, slot.original_size());
+            let size = slot.original_size();
+            if self.outruns_devices() {
+                self.code(slot, |_| false);
+            } else if !devices.are_ready_for(programs) || is_behind && self.helps_devices(size) {
+                // If a device joins meanwhile, a slow block is handed to it, so as not to hold up all the later ones.
+                self.code(slot, |time_left| time_left > 2 * devices.latency() && devices.are_ready_for(programs));
+            }
         }
         if in_flight.slot.has_request() {
             // This fails only after a panic, which `run` passes on.
@@ -82,64 +90,90 @@ impl<W: Work> Worker<'_, W> {
         }
     }
 
-    /// Whether the CPU should code a block though devices are working. That takes cores from the threads that feed
-    /// them, so it pays only if they are behind and not far quicker. The block must also be quick to code: results are
-    /// taken in order, and a slow one would leave the devices without free buffers.
-    fn helps_devices(&self, size: usize, waiting_blocks: usize) -> bool {
+    /// How much longer the job takes for having to code this block, with the engines that it has now.
+    fn time_added_by(&self, slot: &Slot, is_behind: bool) -> Duration {
+        let PipelineState { resources, devices, .. } = self.state;
+        if !devices.is_working() {
+            return start_policy::cpu_time(slot) / resources.threads as u32;
+        }
+        let pace = devices.pace().filter(|_| is_behind && slot.has_request());
+        pace.map_or(Duration::ZERO, |pace| Duration::from_secs_f64(slot.original_size() as f64 / pace.max(1.0)))
+    }
+
+    /// The devices' speed as a multiple of that of all workers together, once both have been measured.
+    fn relative_pace(&self) -> Option<f64> {
         let PipelineState { resources, devices, meter, .. } = self.state;
-        let CpuTime { time, original, .. } = meter.cpu_coding();
+        let (pace, CpuTime { time, original }) = (devices.pace()?, meter.cpu_coding());
+        Some(pace * time.as_secs_f64() / (original.max(1) * resources.threads as u64) as f64)
+    }
+
+    /// Whether the devices should get no more blocks. Results are taken in order, so a slow device sets the job's
+    /// speed. A tested one is known to be fast, and can only seem slow for a while.
+    fn outruns_devices(&self) -> bool {
+        self.relative_pace().is_some_and(|pace| pace > 0.0 && pace < FAR_SLOWER)
+            && !self.state.devices.has_tested_device()
+    }
+
+    /// Whether the CPU should code a block while the devices are behind. That takes cores from the threads that feed
+    /// them, so it pays only if they are not far quicker. The block must also be quick to code: results are taken in
+    /// order, and a slow one would leave the devices without free buffers.
+    fn helps_devices(&self, size: usize) -> bool {
+        let PipelineState { devices, meter, .. } = self.state;
+        let CpuTime { time, original } = meter.cpu_coding();
         let own_time = time.mul_f64(size as f64 / original.max(size as u64) as f64);
-        devices.is_behind(waiting_blocks)
-            && devices
-                .pace()
-                .is_some_and(|pace| pace * own_time.as_secs_f64() < FAR_QUICKER * (resources.threads * size) as f64)
-            && own_time < devices.latency()
+        self.relative_pace().is_some_and(|pace| pace < FAR_QUICKER) && own_time < devices.latency()
     }
 
     /// Codes the slot on the CPU. `gives_up` is asked now and then, with the expected time for the rest.
     fn code(&mut self, slot: &mut Slot, gives_up: impl Fn(Duration) -> bool) {
-        let (state, sizes) = (self.state, [slot.bytes().len(), slot.original_size()]);
-        let (mut step_start, mut total_time, mut metered_share) = (Instant::now(), Duration::ZERO, 0.0);
-        let mut end_step = |share_done: f64, may_pause: bool| {
-            let time = step_start.elapsed();
-            let [loaded, original] = sizes.map(|size| (size as f64 * (share_done - metered_share)) as u64);
-            state.meter.add_cpu_coding(CpuTime { time, loaded, original });
-            // The worker pauses within a block too, since at a high level one block takes as long as a GPU's start.
-            pause_for_gpu(state, may_pause);
-            (step_start, total_time, metered_share) = (Instant::now(), total_time + time, share_done);
-            total_time.mul_f64((1.0 - share_done) / share_done)
-        };
-        self.coder.code(slot, &mut |share_done| gives_up(end_step(share_done, self.pauses_for_gpu)));
-        if !slot.has_request() {
-            end_step(1.0, false);
-        }
+        let (starter, size) = (&self.state.resources.starter, slot.original_size());
+        let (mut time, mut step_start, mut last_share) = (Duration::ZERO, Instant::now(), 0.0);
+        self.coder.code(slot, &mut |share_done| {
+            (time, last_share) = (time + step_start.elapsed(), share_done);
+            // At a high level one block takes as long as a GPU's start, so the worker pauses within a block too.
+            if self.makes_way {
+                starter.make_way();
+            }
+            step_start = Instant::now();
+            gives_up(time.mul_f64((1.0 - share_done) / share_done))
+        });
+        let share_done = if slot.has_request() { last_share } else { 1.0 };
+        self.state
+            .meter
+            .add_cpu_coding(CpuTime { time: time + step_start.elapsed(), original: (size as f64 * share_done) as u64 });
     }
 
-    /// Checks the body that `pooled` has made, or else its verdict that the block is damaged or not worth encoding.
-    fn confirm_on_cpu(&mut self, pooled: &PooledDevice, slot: &mut Slot) -> Option<Error> {
+    /// Checks a device's output, or else its verdict that the block is damaged or not worth encoding.
+    fn confirm(&mut self, Unconfirmed { pooled, outcome, output }: Unconfirmed, slot: &mut Slot) -> Option<Error> {
         let PipelineState { resources, devices, meter, .. } = self.state;
-        let confirmed = meter.time(Activity::Check, || match slot.unchecked_body.take() {
+        let is_right = meter.time(Activity::Check, || match (outcome, output) {
             // Once a device has been wrong, even a body that decodes may not be the one that the CPU would write.
-            Some((coding, body)) => {
-                (!pooled.checks.was_wrong() && self.coder.accept_if_valid(slot, coding, &body)).then_some(coding)
+            (Outcome::Encoded(_), _) if pooled.checks.was_wrong() => false,
+            // An original with a wrong CRC is the device's fault only if the CPU gets the right one.
+            (_, Some((mut spare, size))) => {
+                self.coder.accept_if_valid(slot, outcome, (&mut spare.buffer, size))
+                    || outcome == Outcome::Decoded && !self.coder.code_and_check(slot)
             }
-            // A confirmed verdict of damage is counted as `STORED` too. That is harmless, as only encoding is sampled.
-            None => (!self.coder.code_and_check(slot)).then_some(codec::Coding::STORED),
+            (_, None) => !self.coder.code_and_check(slot),
         });
-        let Some(coding) = confirmed else {
-            devices.retire_as_wrong(pooled, resources.workload);
+        if !is_right {
+            devices.retire_as_wrong(&pooled, resources.workload);
             return pooled.fatal_error(resources.cpu_may_code());
-        };
-        pooled.checks.note_right(coding);
+        }
+        match outcome {
+            Outcome::Encoded(coding) => pooled.checks.note_right(coding),
+            Outcome::Unchanged => pooled.checks.note_right(Coding::STORED),
+            _ => {}
+        }
         pooled.blocks_coded.fetch_add(1, Relaxed);
         None
     }
 
     fn finish(&mut self, mut in_flight: InFlight<W::Task>) {
-        if let Some(pooled) =
-            in_flight.to_confirm.take().filter(|_| in_flight.failure.is_none() && !self.state.pool.is_closed())
+        if let Some(unconfirmed) =
+            in_flight.unconfirmed.take().filter(|_| in_flight.failure.is_none() && !self.state.pool.is_closed())
         {
-            in_flight.failure = self.confirm_on_cpu(&pooled, &mut in_flight.slot);
+            in_flight.failure = self.confirm(unconfirmed, &mut in_flight.slot);
         }
         if in_flight.failure.is_none() && !self.state.pool.is_closed() {
             if in_flight.slot.has_request() {
@@ -153,9 +187,4 @@ impl<W: Work> Worker<'_, W> {
         // This fails only once the collector has stopped.
         let _ = self.done.send(in_flight);
     }
-}
-
-/// Waits for as long as the first GPU is starting.
-fn pause_for_gpu(state: &PipelineState, may_pause: bool) {
-    drop(may_pause.then(|| locked(&state.gpu_start)));
 }

@@ -1,6 +1,6 @@
 //! Gives the layers above one way to read all storage: by offset, and always as much as was asked for.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Mutex;
 
 use super::Storage;
@@ -10,7 +10,7 @@ use crate::sys::file::holes::{self, ZEROS};
 use crate::sys::threads::locked;
 
 /// Adapts storage to [`Read`], starting at `offset`.
-pub(super) struct ReadFrom<S> {
+pub(crate) struct ReadFrom<S> {
     pub storage: S,
     pub offset: u64,
 }
@@ -23,6 +23,34 @@ impl<S: Storage> Read for ReadFrom<S> {
         }
         self.offset += size as u64;
         Ok(size)
+    }
+}
+
+impl<S: Storage> Seek for ReadFrom<S> {
+    fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
+        let offset = match target {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(distance) => self.offset.checked_add_signed(distance),
+            SeekFrom::End(distance) => self.storage.size().and_then(|size| size.checked_add_signed(distance)),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
+    }
+}
+
+/// Storage whose reads fail once a job is cancelled, for a reader that may go on for long without a check of its own.
+#[cfg(feature = "tar")]
+pub(crate) struct Cancellable<S>(pub S, pub Control);
+
+#[cfg(feature = "tar")]
+impl<S: Storage> Storage for Cancellable<S> {
+    fn size(&self) -> Option<u64> {
+        self.0.size()
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+        self.1.check()?;
+        self.0.read_at(offset, out)
     }
 }
 

@@ -12,13 +12,26 @@ use rustix::io::Errno;
 use super::output_files::{Exclusions, OutputFile};
 use super::parallel_write::SequentialWriter;
 use super::sink::{SharedBytes, Sink};
-use crate::api::{Control, Error};
+use crate::api::{Control, CreateOptions, Error};
 use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::temporary::{self, Temporary};
 use crate::sys::file::{DIRECTORY_HANDLE, READABLE_DIRECTORY, open_directory};
 
 /// Linux follows at most this many symbolic links in a path.
 const MAX_LINKS: usize = 40;
+
+/// What a job's options say about the file that it writes.
+#[derive(Clone, Copy)]
+pub(crate) struct FilePolicy {
+    pub overwrite: bool,
+    pub sync: bool,
+}
+
+impl From<&CreateOptions> for FilePolicy {
+    fn from(options: &CreateOptions) -> Self {
+        Self { overwrite: options.overwrite, sync: options.sync }
+    }
+}
 
 /// A sink that writes a temporary file, and names it on commit. Dropping it without a commit removes the file.
 pub(super) struct NewFile {
@@ -36,7 +49,7 @@ impl NewFile {
     /// `old_mode` is the mode of the file that is to be replaced, if there is one.
     pub fn create(
         given: &Path,
-        overwrite: bool,
+        FilePolicy { overwrite, sync }: FilePolicy,
         old_mode: Option<u32>,
         control: &Control,
     ) -> io::Result<(Self, Exclusions)> {
@@ -52,7 +65,7 @@ impl NewFile {
             let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(mode & 0o777));
             exclusions.output = Some(OutputFile::new(KnownFile::at(&path)?, &path, true));
         }
-        let writer = SequentialWriter::new(temporary.file.try_clone()?);
+        let writer = SequentialWriter::new(temporary.file.try_clone()?, sync || old_mode.is_some());
 
         Ok((Self { temporary, writer, path: given.into(), leaf, overwrite, control: control.clone() }, exclusions))
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::input::refuse_terminal;
-use super::new_file::NewFile;
+use super::new_file::{FilePolicy, NewFile};
 use super::output_files::{Exclusions, OutputFile};
 use super::pipe::widen;
 use super::sink::{Sink, StreamSink};
@@ -82,9 +82,9 @@ impl<S: Sink> Target<S> {
 }
 
 impl<'a> Target<Box<dyn Sink + 'a>> {
-    pub fn open(output: Output<'a>, overwrite: bool, control: &Control) -> Result<Self> {
+    pub fn open(output: Output<'a>, policy: FilePolicy, control: &Control) -> Result<Self> {
         let Target { sink, name, exclusions } = match output {
-            Output::Path(path) => Target::at(path, overwrite, control)?,
+            Output::Path(path) => Target::at(path, policy, control)?,
             Output::StandardOutput => {
                 Target::direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), "standard output".as_ref())?
             }
@@ -96,19 +96,19 @@ impl<'a> Target<Box<dyn Sink + 'a>> {
 }
 
 impl Target<Box<dyn Sink + Send>> {
-    pub fn at(path: &Path, overwrite: bool, control: &Control) -> Result<Self> {
+    pub fn at(path: &Path, policy: FilePolicy, control: &Control) -> Result<Self> {
         let open_directly = || Self::direct(File::options().write(true).open(path), path);
         let old_mode = match fs::metadata(path) {
             Ok(old) if old.file_type().is_char_device() || old.file_type().is_fifo() => return open_directly(),
             Ok(old) if old.is_dir() => return Err(Errno::ISDIR).or_cannot("write", path),
-            Ok(_) if !overwrite => return Err(Error::Exists(path.into())),
+            Ok(_) if !policy.overwrite => return Err(Error::Exists(path.into())),
             Ok(old) if old.is_file() => Some(old.mode()),
             Ok(_) => return open_directly(),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error).or_cannot("write", path),
-            Err(_) if !overwrite && path.is_symlink() => return Err(Error::Exists(path.into())),
+            Err(_) if !policy.overwrite && path.is_symlink() => return Err(Error::Exists(path.into())),
             Err(_) => None,
         };
-        let (file, exclusions) = NewFile::create(path, overwrite, old_mode, control).or_cannot("write", path)?;
+        let (file, exclusions) = NewFile::create(path, policy, old_mode, control).or_cannot("write", path)?;
         Ok(Self { sink: Box::new(file), name: path.into(), exclusions })
     }
 

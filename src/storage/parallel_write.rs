@@ -1,5 +1,5 @@
-//! Writes a new file from start to end. On tmpfs, once writing slows the job down, helper threads each make and fill
-//! one huge page of the file at a time.
+//! Writes a new file from start to end. Once writing slows the job down, helper threads each make and fill one huge
+//! page of the file at a time, if its file system has such pages.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 
 use super::sink::{SharedBytes, Sink};
-use crate::sys::file::small_writes;
+use crate::sys::file::{small_writes, writeback};
 use crate::sys::memory::buffer::HUGE_PAGE;
 use crate::sys::memory::huge_pages::HugePages;
 
@@ -27,6 +27,8 @@ const MAX_HELPERS: usize = 16;
 pub(super) struct SequentialWriter {
     file: Arc<File>,
     size: u64,
+    /// Whether the file will be synced, so that each part should go to the disk as soon as it is written.
+    writes_behind: bool,
     /// How many helpers will be started if writing proves slow.
     helpers_to_start: usize,
     /// When the current stretch began, and how much of the time since has gone to writing.
@@ -45,8 +47,16 @@ struct Helpers {
 }
 
 impl SequentialWriter {
-    pub fn new(file: File) -> Self {
-        Self { file: Arc::new(file), size: 0, helpers_to_start: 0, pace: None, helpers: None, parts: Vec::new() }
+    pub fn new(file: File, writes_behind: bool) -> Self {
+        Self {
+            file: Arc::new(file),
+            size: 0,
+            writes_behind,
+            helpers_to_start: 0,
+            pace: None,
+            helpers: None,
+            parts: Vec::new(),
+        }
     }
 
     fn end_stretch(&mut self) {
@@ -58,11 +68,20 @@ impl SequentialWriter {
 
     fn start_helpers(&mut self) -> Option<Helpers> {
         let count = mem::take(&mut self.helpers_to_start);
-        let maker = Arc::new(HugePages::of(&self.file)?);
+        let maker = Arc::new(HugePages::of(&self.file, count)?);
+        let writes_behind = self.writes_behind;
         let (pages, asked) = crossbeam_channel::bounded::<(u64, Vec<Part>)>(1);
         let start = |_| {
             let (file, maker, asked) = (Arc::clone(&self.file), Arc::clone(&maker), asked.clone());
-            let help = move || asked.iter().try_for_each(|(offset, parts)| write_page(&file, &maker, offset, &parts));
+            let help = move || {
+                asked.iter().try_for_each(|(offset, parts)| {
+                    write_page(&file, &maker, offset, &parts)?;
+                    if writes_behind {
+                        writeback::start(&file, offset..offset + HUGE_PAGE as u64);
+                    }
+                    Ok(())
+                })
+            };
             thread::Builder::new().spawn(help).ok()
         };
         let threads = Vec::from_iter((0..count).filter_map(start));
@@ -140,13 +159,14 @@ impl Write for SequentialWriter {
             bytes = &bytes[..bytes.len().min(HUGE_PAGE)];
             return self.write_shared(Arc::new(bytes.to_vec())).map(|()| bytes.len());
         }
-        if self.helpers_to_start > 0 {
-            bytes = &bytes[..bytes.len().min((STRETCH - self.size % STRETCH) as usize)];
-        }
+        bytes = &bytes[..bytes.len().min((STRETCH - self.size % STRETCH) as usize)];
         let began = Instant::now();
         small_writes::write_at(&*self.file, bytes, self.size)?;
         self.pace.get_or_insert((began, Duration::ZERO)).1 += began.elapsed();
         self.size += bytes.len() as u64;
+        if self.writes_behind && self.size.is_multiple_of(STRETCH) {
+            writeback::start(&self.file, self.size - STRETCH..self.size);
+        }
         Ok(bytes.len())
     }
 
@@ -162,7 +182,7 @@ mod tests {
 
     fn file_in_memory() -> Option<tempfile::NamedTempFile> {
         let file =
-            tempfile::NamedTempFile::new_in("/dev/shm").ok().filter(|file| HugePages::of(file.as_file()).is_some());
+            tempfile::NamedTempFile::new_in("/dev/shm").ok().filter(|file| HugePages::of(file.as_file(), 1).is_some());
         if file.is_none() {
             crate::testing::skip_without("huge pages on tmpfs");
         }
@@ -172,7 +192,7 @@ mod tests {
     #[test]
     fn helpers_start_after_a_stretch_that_was_mostly_writing_and_keep_the_bytes() {
         let Some(file) = file_in_memory() else { return };
-        let mut writer = SequentialWriter::new(file.reopen().unwrap());
+        let mut writer = SequentialWriter::new(file.reopen().unwrap(), true);
         writer.prepare(3, usize::MAX);
         let (mut expected, odd) = (Vec::new(), Shape::Random.bytes((3 << 20) + 77, 1));
         for (writing, is_helped) in [(Duration::ZERO, false), (Duration::from_secs(3600), true)] {
@@ -193,7 +213,7 @@ mod tests {
     fn a_helper_that_cannot_write_fails_the_file() {
         let Some(file) = file_in_memory() else { return };
         for size in [1, HUGE_PAGE, 9 * HUGE_PAGE] {
-            let mut writer = SequentialWriter::new(File::open(&file).unwrap());
+            let mut writer = SequentialWriter::new(File::open(&file).unwrap(), false);
             writer.prepare(2, usize::MAX);
             writer.helpers = writer.start_helpers();
             assert!(writer.helpers.is_some());

@@ -1,8 +1,10 @@
 //! Wraps what Linux and the processor offer. Apart from OpenCL and the vector codecs, all unsafe calls are here.
 
 pub(crate) mod acl;
+pub(crate) mod detached;
 pub(crate) mod file;
 pub(crate) mod memory;
+pub(crate) mod scheduling;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod simd;
 pub(crate) mod thread_pool;

@@ -7,7 +7,7 @@ mod attribute_names;
 mod attributes;
 mod pax;
 pub(crate) mod read;
-mod sparse;
+pub(crate) mod sparse;
 pub(crate) mod write;
 
 /// Headers have this size, and data is padded to it.

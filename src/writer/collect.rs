@@ -121,7 +121,7 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         }
     }
 
-    fn close(&mut self, FileEnd { size, source, trouble }: FileEnd) -> io::Result<()> {
+    fn close(&mut self, FileEnd { size, source, trouble }: FileEnd<S>) -> io::Result<()> {
         let Some(FileInProgress { mut pending, hashes, error }) = self.open.take() else { return Ok(()) };
         let trouble = trouble.or_else(|| ReadTrouble::of(&*source?, error));
         trouble.and_then(|trouble| pending.mark(trouble)).into_iter().for_each(&mut *self.notify);

@@ -9,11 +9,12 @@ use crate::api::{IoContext, Notice, NoticeKind, Result};
 use crate::storage::input::fill;
 
 /// Content that a worker thread can open and read when its block's turn comes, such as a file on a disk.
-pub(crate) trait ContentSource: Send + 'static {
+pub(crate) trait ContentSource: Send {
     /// What one thread keeps between openings, such as the handle of a directory.
     type Opener: Default;
+    type Open: OpenContent;
 
-    fn open(&self, opener: &mut Self::Opener, may_map: bool) -> io::Result<impl OpenContent>;
+    fn open(&self, opener: &mut Self::Opener, may_map: bool) -> io::Result<Self::Open>;
 
     /// A notice that names this source.
     fn notice(&self, kind: NoticeKind) -> Notice;

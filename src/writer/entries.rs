@@ -21,7 +21,7 @@ use crate::pipeline::JobResources;
 pub(crate) const MIN_DUPLICATE: u64 = 256;
 
 /// The producer's end of a writing job, which takes the entries.
-pub(crate) struct EntryWriter<S> {
+pub(crate) struct EntryWriter<S: ContentSource> {
     pub planner: BlockPlanner<S>,
     pub options: Arc<CreateOptions>,
     pub resources: Arc<JobResources>,
@@ -85,20 +85,44 @@ impl<S: ContentSource> EntryWriter<S> {
             if !pending.row.entry.is_file() {
                 return planner.add(pending);
             }
-            // A reproducible archive stores hard links of any size as duplicates, and equal files must look the same.
-            let smallest = if options.reproducible.is_some() { 0 } else { MIN_DUPLICATE };
+
             pending.row.is_hollow = is_hollow && options.reproducible.is_none();
-            planner.add_stream(
-                pending,
-                (stream, size),
-                |pending| {
-                    if !options.no_dedup {
-                        earlier.share(pending, name, smallest)
-                    }
-                },
-                |_| None,
-            )
+            let share = |pending: &mut PendingEntry<S>| {
+                let hash = pending.content.as_deref().and_then(|content| duplicate_key(content, options));
+                earlier.share(pending, name, hash);
+            };
+            planner.add_stream(pending, (stream, size), share, |_| None)
         })
+    }
+
+    /// Like `add_stream`, for an entry whose content fits in a block. `hash` is the content's `duplicate_key`.
+    #[cfg(feature = "tar")]
+    pub(crate) fn add_small(&mut self, entry: Entry, content: Vec<u8>, hash: Option<Hash>) -> Result<()> {
+        let text_size = row::text_size(&entry);
+        let (mut pending, name) = self.new_pending(entry, text_size);
+        if pending.row.entry.is_file() {
+            (pending.row.entry.size, pending.content) = (content.len() as u64, Some(content));
+            self.earlier.share(&mut pending, name, hash);
+        }
+        self.guarded(|writer| writer.planner.add(pending))
+    }
+
+    /// Like `add_stream`, for a file that is larger than a block, and that the workers can read. Its pieces stop
+    /// once `has_failed` says that one could not be read.
+    #[cfg(feature = "tar")]
+    pub(crate) fn add_large(
+        &mut self,
+        entry: Entry,
+        content: S::Open,
+        size: u64,
+        has_failed: impl Fn() -> bool,
+    ) -> Result<()> {
+        let (text_size, step) = (row::text_size(&entry), self.planner.block_size);
+        let (mut pending, _) = self.new_pending(entry, text_size);
+        pending.row.entry.size = size;
+        let parts =
+            (0..size).step_by(step).take_while(|_| !has_failed()).map(|start| start..size.min(start + step as u64));
+        self.guarded(|writer| writer.planner.add_large(pending, &Arc::new(content), parts))
     }
 
     /// Adds a hard link to the entry at `target`. Returns false if there is none, or if it is a directory.
@@ -138,17 +162,22 @@ struct EarlierEntries {
 
 impl EarlierEntries {
     /// Makes a small file a duplicate of an earlier one with the same content, unless that one has been replaced.
-    fn share<S>(&mut self, pending: &mut PendingEntry<S>, name: NameHash, smallest: u64) {
-        let Some(content) = pending.content.as_ref().filter(|content| content.len() as u64 >= smallest) else {
-            return;
-        };
-        let first = self.contents.entry(blake3::hash(content)).or_insert((pending.label, name));
+    fn share<S>(&mut self, pending: &mut PendingEntry<S>, name: NameHash, hash: Option<Hash>) {
+        let Some(hash) = hash else { return };
+        let first = self.contents.entry(hash).or_insert((pending.label, name));
         if first.0 != pending.label && self.names.get(&first.1).is_some_and(|holder| holder.0 == first.0) {
             (pending.row.origin, pending.content) = (Some(Origin::Copy(first.0)), None);
         } else {
             *first = (pending.label, name);
         }
     }
+}
+
+/// The hash by which duplicates of a small file are found, unless none are looked for.
+pub(crate) fn duplicate_key(content: &[u8], options: &CreateOptions) -> Option<Hash> {
+    // A reproducible archive stores hard links of any size as duplicates, and equal files must look the same.
+    let smallest = if options.reproducible.is_some() { 0 } else { MIN_DUPLICATE };
+    (!options.no_dedup && content.len() as u64 >= smallest).then(|| blake3::hash(content))
 }
 
 /// Gives a caller's entry the form that the format demands, or says why it cannot be stored.

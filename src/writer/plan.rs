@@ -1,6 +1,7 @@
 //! Assigns entries to blocks. It goes by their order and sizes alone, never by timing, so archives are repeatable.
 
 use std::mem;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::content::{ContentSource, ReadTrouble, SequentialContent};
@@ -13,7 +14,7 @@ use crate::pipeline::Feed;
 use crate::sys::threads::locked;
 
 /// Gathers entries into groups, cuts large files into pieces, and submits both as tasks.
-pub(crate) struct BlockPlanner<S> {
+pub(crate) struct BlockPlanner<S: ContentSource> {
     pub feed: Feed<EncodeTask<S>>,
     pub block_size: usize,
     group: Group<S>,
@@ -98,18 +99,36 @@ impl<S: ContentSource> BlockPlanner<S> {
     }
 
     /// Begins a file that is larger than a block. Its pieces and `end_open` must follow.
-    pub fn begin_open(&mut self, pending: PendingEntry<S>) -> Result<()> {
+    fn begin_open(&mut self, pending: PendingEntry<S>) -> Result<()> {
         self.group.open = Some(pending);
         self.end_group()
     }
 
-    pub fn add_piece(&mut self, piece: Piece, slot: Slot) -> Result<()> {
+    fn add_piece(&mut self, piece: Piece<S>, slot: Slot) -> Result<()> {
         self.submit(EncodeStep::Piece(piece), Some(slot))
     }
 
-    pub fn end_open(&mut self, ending: FileEnd) -> Result<()> {
+    fn end_open(&mut self, ending: FileEnd<S>) -> Result<()> {
         self.submit(EncodeStep::End(ending), None)?;
         self.feed.end_file()
+    }
+
+    /// Adds a file that is larger than a block, and whose `parts` the workers read. Each part lies within one block.
+    pub fn add_large(
+        &mut self,
+        pending: PendingEntry<S>,
+        source: &Arc<S::Open>,
+        parts: impl Iterator<Item = Range<u64>>,
+    ) -> Result<()> {
+        let (is_hashed, file_size) = (pending.expected.is_some(), pending.row.entry.size);
+        self.begin_open(pending)?;
+        for part in parts {
+            let (offset, size) = (part.start, (part.end - part.start) as usize);
+            let piece = Piece { source: Some(Arc::clone(source)), offset, size, is_hashed, hash: None, error: None };
+            let slot = self.feed.slot()?;
+            self.add_piece(piece, slot)?;
+        }
+        self.end_open(FileEnd { size: file_size, source: Some(Arc::clone(source)), trouble: None })
     }
 
     /// Adds a file of the given size, or of unknown size if that is `None`. If the file fits in a block, `finish` may

@@ -56,9 +56,9 @@ impl<S> Default for Group<S> {
 }
 
 /// A block of the open file.
-pub(crate) struct Piece {
+pub(crate) struct Piece<S: ContentSource> {
     /// The file to read the piece from, unless the piece is in the slot already.
-    pub source: Option<Arc<dyn OpenContent>>,
+    pub source: Option<Arc<S::Open>>,
     pub offset: u64,
     pub size: usize,
     pub is_hashed: bool,
@@ -67,21 +67,21 @@ pub(crate) struct Piece {
 }
 
 /// The end of the open file.
-pub(crate) struct FileEnd {
+pub(crate) struct FileEnd<S: ContentSource> {
     pub size: u64,
     /// The file, which is checked for changes once all its pieces are read.
-    pub source: Option<Arc<dyn OpenContent>>,
+    pub source: Option<Arc<S::Open>>,
     pub trouble: Option<ReadTrouble>,
 }
 
 /// The part of the archive that a task carries.
-pub(crate) enum EncodeStep<S> {
+pub(crate) enum EncodeStep<S: ContentSource> {
     Group(Box<Group<S>>),
-    Piece(Piece),
-    End(FileEnd),
+    Piece(Piece<S>),
+    End(FileEnd<S>),
 }
 
-pub(crate) struct EncodeTask<S> {
+pub(crate) struct EncodeTask<S: ContentSource> {
     pub step: EncodeStep<S>,
     /// The block's header, and the CRC of its body.
     pub block: Option<(BlockHeader, u32)>,
@@ -165,7 +165,7 @@ fn load_group<S: ContentSource>(Group { entries, notices, .. }: &mut Group<S>, s
 }
 
 /// Reads a piece into the slot, and trims the zeros at its ends, which become holes.
-fn load_piece(piece: &mut Piece, slot: &mut Slot) {
+fn load_piece(piece: &mut Piece<impl ContentSource>, slot: &mut Slot) {
     let room = slot.resize(piece.size);
     if let Some(source) = piece.source.take() {
         let (size, error) = source.read_at(piece.offset, room);

@@ -7,15 +7,19 @@
 //!   kernel, and makes `failed`. When context 1 has run 200 more, it makes `went-on`.
 //! - `SPOIL_READS=N` changes a bit in every large download from the Nth on, and makes the file `failed`.
 //! - `SPOIL_ANSWERS=1` sets every bit of the sizes, counts and verdicts that kernels return, and makes `failed`.
+//! - `SPOIL_CRCS=1` changes the answer of the kernel `crc32`.
+//! - `HANG_IN=NAME` makes the file `hung` in each call of that function, which then waits for the file `release`.
 //! - `FAIL_PROBE=NAME` changes the answer of the kernel `probe_NAME`.
 //! - `POSE_AS_TESTED=1` gives each device the names of a tested GPU. Without it, a device that is no real GPU is an
 //!   untested one.
 //! - `KILL_KERNELS=1` says that kernels were ended by force, but only when their events are asked.
 //! - `NO_COMPILER=1` refuses source code.
+//! - `SOURCE_AS_BINARY=1` gives out a program's source as its binary, which takes PoCL minutes less.
 //! - `NO_BINARIES=1` fails to build a program from a binary, and leaves the log empty.
 //! - `MOST_DEVICE_MIB=N` refuses to hold more device memory at once.
 //! - `MOST_KERNEL_GROUP=N` says that each kernel allows work-groups of N, and refuses to run larger ones.
-//! - `LEAVE_TRACES=1` makes the file `loaded` when it is first used, and `ran-N` when context N runs a kernel.
+//! - `LEAVE_TRACES=1` makes the file `loaded` when it is first used, `ran-N` when context N runs a kernel,
+//!   and `downloaded` when data comes back from a device.
 #![allow(unsafe_code, non_snake_case, dead_code)]
 
 use std::cell::RefCell;
@@ -30,6 +34,9 @@ unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
 }
+
+/// A download of this size is a block, and not a few words about blocks.
+const LARGE_READ: usize = 5000;
 
 /// Every function here takes at most this many integers and pointers, and ignores any more.
 type Arguments = [usize; 10];
@@ -47,11 +54,18 @@ fn call_real(name: &str, [a, b, c, d, e, f, g, h, i, j]: Arguments) -> usize {
 }
 
 fn call_within_limits(name: &str, arguments: Arguments) -> Option<usize> {
-    const ON_THE_HOST: usize = 16;
+    const ON_THE_HOST: usize = 8;
     static SIZES: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
     let most = env::var("MOST_DEVICE_MIB").map_or(usize::MAX, |mib| mib.parse::<usize>().unwrap() << 20);
     match (name, arguments) {
         ("clCreateProgramWithSource", _) if env::var("NO_COMPILER").is_ok() => return None,
+        ("clCreateProgramWithBinary", [context, _, _, sizes, binaries, statuses, status, ..])
+            if env::var("SOURCE_AS_BINARY").is_ok() =>
+        {
+            // SAFETY: warpack gives one device, and so room for one status.
+            unsafe { *(statuses as *mut i32) = 0 };
+            return Some(call_real("clCreateProgramWithSource", [context, 1, binaries, sizes, status, 0, 0, 0, 0, 0]));
+        }
         ("clCreateBuffer", [_, flags, size, ..]) if flags & ON_THE_HOST == 0 => {
             let mut sizes = SIZES.lock().unwrap();
             let buffer = (sizes.values().sum::<usize>() + size <= most).then(|| call_real(name, arguments))?;
@@ -67,11 +81,12 @@ fn call_within_limits(name: &str, arguments: Arguments) -> Option<usize> {
 /// The number of each context, and of each queue's.
 static CONTEXT_NUMBERS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
-fn leave_traces(name: &str, [handle, ..]: Arguments, result: usize) {
+fn leave_traces(name: &str, [handle, _, _, _, size, ..]: Arguments, result: usize) {
     static CONTEXTS: AtomicUsize = AtomicUsize::new(0);
     let mut numbers = CONTEXT_NUMBERS.lock().unwrap();
     match (name, numbers.get(&handle).copied()) {
         ("clGetPlatformIDs", _) => std::fs::write("loaded", "").unwrap(),
+        ("clEnqueueReadBuffer", _) if size >= LARGE_READ => std::fs::write("downloaded", "").unwrap(),
         ("clCreateContext", _) => drop(numbers.insert(result, CONTEXTS.fetch_add(1, Ordering::Relaxed))),
         ("clCreateCommandQueue", Some(number)) => drop(numbers.insert(result, number)),
         ("clEnqueueNDRangeKernel", Some(number)) => std::fs::write(format!("ran-{number}"), "").unwrap(),
@@ -113,6 +128,21 @@ fn own_answer(name: &str, arguments: Arguments) -> Option<isize> {
     let refuses_binary = env::var("NO_BINARIES").is_ok() && !HAS_SOURCE.load(Ordering::Relaxed);
     match (name, arguments) {
         ("clWaitForEvents", _) if env::var("KILL_KERNELS").is_ok() => Some(COMMAND_FAILED),
+        ("clGetEventInfo", [_, _, _, answer, size, ..]) if env::var("KILL_KERNELS").is_ok() => {
+            // SAFETY: warpack asks only for an event's status, which has four bytes.
+            Some(unsafe { give_answer(&(COMMAND_FAILED as i32).to_ne_bytes(), answer, size) })
+        }
+        ("clGetProgramInfo", [program, query, _, answer, size, ..]) if env::var("SOURCE_AS_BINARY").is_ok() => {
+            const BINARY_SIZES: u32 = 0x1165;
+            const BINARIES: u32 = 0x1166;
+            match query as u32 {
+                // SAFETY: the caller gives room for one size.
+                BINARY_SIZES => Some(unsafe { give_answer(&source_of(program).len().to_ne_bytes(), answer, size) }),
+                // SAFETY: the caller gives one pointer, to room of that size.
+                BINARIES => Some(unsafe { give_answer(&source_of(program), *(answer as *const usize), 0) }),
+                _ => None,
+            }
+        }
         ("clBuildProgram", _) if refuses_binary => Some(BUILD_FAILURE),
         ("clGetProgramBuildInfo", [_, _, query, _, answer, size, ..])
             if refuses_binary && query as u32 == BUILD_LOG =>
@@ -134,6 +164,13 @@ fn own_answer(name: &str, arguments: Arguments) -> Option<isize> {
     }
 }
 
+fn source_of(program: usize) -> Vec<u8> {
+    const SOURCE: usize = 0x1164;
+    let mut source = vec![0; 1 << 20];
+    call_real("clGetProgramInfo", [program, SOURCE, source.len(), source.as_mut_ptr() as usize, 0, 0, 0, 0, 0, 0]);
+    source.into_iter().take_while(|&byte| byte != 0).collect()
+}
+
 /// Changes the bytes that have just been downloaded.
 fn spoil(download: &mut [u8]) {
     static LARGE_READS: AtomicUsize = AtomicUsize::new(0);
@@ -142,10 +179,12 @@ fn spoil(download: &mut [u8]) {
         download[0] ^= u8::from(env::var("FAIL_PROBE") == Ok(probe));
         return;
     }
-    if download.len() >= 5000 && env::var("SPOIL_READS").is_ok_and(is_due) {
+    if download.len() >= LARGE_READ && env::var("SPOIL_READS").is_ok_and(is_due) {
         download[download.len() / 2] ^= 1;
     } else if download.len() <= 512 && env::var("SPOIL_ANSWERS").is_ok() {
         download.fill(0xff);
+    } else if env::var("SPOIL_CRCS").is_ok() && LAST_KERNEL.with_borrow(|name| name == "crc32") {
+        download[0] ^= 1;
     } else {
         return;
     }
@@ -183,13 +222,19 @@ unsafe fn give_answer(bytes: &[u8], answer: usize, size: usize) -> isize {
     0
 }
 
-fn call(name: &str, arguments: Arguments) -> usize {
+fn call(name: &str, mut arguments: Arguments) -> usize {
     const DEVICE_TYPE: u32 = 0x1000;
     const GPU: u64 = 4;
     const OUT_OF_RESOURCES: isize = -5;
     const VENDORS_STATUS: isize = -1234;
     static IS_LOST: AtomicBool = AtomicBool::new(false);
 
+    if env::var("HANG_IN").is_ok_and(|function| function == name) {
+        std::fs::write("hung", "").unwrap();
+        while !Path::new("release").exists() {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
     if fails_now(name, arguments) {
         IS_LOST.store(true, Ordering::Relaxed);
         std::fs::write("failed", "").unwrap();
@@ -197,6 +242,10 @@ fn call(name: &str, arguments: Arguments) -> usize {
     }
     if let Some(status) = own_answer(name, arguments) {
         return status as usize;
+    }
+    // A download must have finished before it can be spoilt.
+    if name == "clEnqueueReadBuffer" {
+        arguments[2] = 1;
     }
     // PoCL can abort when two queues run one kernel at once, which only a CPU device is spared.
     static TURN: Mutex<()> = Mutex::new(());
@@ -248,4 +297,5 @@ export! {
     clEnqueueCopyBuffer clEnqueueNDRangeKernel clFinish clRetainContext clRetainCommandQueue clRetainMemObject
     clRetainProgram clRetainKernel clReleaseContext clReleaseCommandQueue clReleaseMemObject clReleaseProgram
     clReleaseKernel clCreateProgramWithBinary clGetKernelWorkGroupInfo clWaitForEvents clReleaseEvent
+    clFlush clGetEventInfo
 }

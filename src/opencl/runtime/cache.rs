@@ -19,7 +19,8 @@ use ocl::core::{
 use crate::api::{Error, Result};
 use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind, failure};
 
-pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &str) -> Result<Program> {
+/// Returns the program, and whether the cache now has its binary.
+pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &str) -> Result<(Program, bool)> {
     let c_string = |text: &str| CString::new(text).map_err(|error| Error::Device(error.to_string()));
     let device = [info.handles.1];
     let finish = |program: ocl::core::Result<Program>| {
@@ -35,21 +36,35 @@ pub(super) fn build(context: &Context, info: &DeviceInfo, text: &str, options: &
     };
     // CPU devices are not cached: exporting a binary is slow there, and their drivers have caches of their own.
     let directory = directory().filter(|_| info.kind != DeviceKind::Cpu);
-    let build_inputs = [&info.platform, &info.name, &info.driver_version, options, text];
-    let entry = directory.map(|directory| CacheEntry::new(directory, build_inputs));
+    let build_inputs = [&info.platform, &info.name, &info.driver_version, options];
+    let entry = directory.map(|directory| CacheEntry::new(directory, text, build_inputs));
     if let Some(binary) = entry.as_ref().and_then(CacheEntry::load)
         && let Ok(program) = finish(core::create_program_with_binary(context, &device, &[&binary]))
     {
-        return Ok(program);
+        return Ok((program, true));
     }
     let program = finish(core::create_program_with_source(context, &[c_string(text)?]))?;
     if let Some(entry) = entry.filter(CacheEntry::make_directory)
         && let Ok(ProgramInfoResult::Binaries(binaries)) = core::get_program_info(&program, ProgramInfo::Binaries)
         && let Some(binary) = binaries.first().filter(|binary| !binary.is_empty())
     {
-        entry.store(binary);
+        return Ok((program, entry.store(binary).is_some()));
     }
-    Ok(program)
+    Ok((program, false))
+}
+
+/// Whether any device has a binary of the program with this text.
+pub(super) fn has_any_binary(text: &str) -> bool {
+    let (prefix, files) = (name_prefix(text), directory().and_then(|directory| fs::read_dir(directory).ok()));
+    files.into_iter().flatten().flatten().any(|file| {
+        file.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())
+            && file.metadata().is_ok_and(|metadata| is_own(&metadata))
+    })
+}
+
+/// The start of a cache file's name depends on the program's text alone, so it is known before a driver is loaded.
+fn name_prefix(text: &str) -> String {
+    format!("{}-", &blake3::hash(text.as_bytes()).to_hex()[..16])
 }
 
 fn directory() -> Option<PathBuf> {
@@ -60,16 +75,19 @@ fn directory() -> Option<PathBuf> {
 
 struct CacheEntry {
     directory: PathBuf,
+    prefix: String,
     key: Hash,
 }
 
 impl CacheEntry {
-    fn new(directory: PathBuf, build_inputs: [&str; 5]) -> Self {
-        Self { directory, key: blake3::hash(build_inputs.join("\0").as_bytes()) }
+    fn new(directory: PathBuf, text: &str, build_inputs: [&str; 4]) -> Self {
+        let key =
+            Hasher::new().update(build_inputs.join("\0").as_bytes()).update(b"\0").update(text.as_bytes()).finalize();
+        Self { directory, prefix: name_prefix(text), key }
     }
 
     fn path(&self) -> PathBuf {
-        self.directory.join(format!("{}.kernels", &self.key.to_hex()[..32]))
+        self.directory.join(format!("{}{}.kernels", self.prefix, &self.key.to_hex()[..32]))
     }
 
     fn checksum(&self, binary: &[u8]) -> Hash {
@@ -110,7 +128,7 @@ mod tests {
     fn only_an_intact_binary_of_the_same_build_inputs_is_loaded() {
         let directory = tempfile::tempdir().unwrap();
         let entry =
-            |driver| CacheEntry::new(directory.path().join("new"), ["platform", "device", driver, "-w", "text"]);
+            |driver| CacheEntry::new(directory.path().join("new"), "text", ["platform", "device", driver, "-w"]);
         assert_eq!(entry("1").load(), None);
         assert!(entry("1").make_directory());
         entry("1").store(b"binary").unwrap();

@@ -2,15 +2,17 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use ocl::core::{self, Context, ContextProperties};
+use ocl::core::{self, CommandQueue, Context, ContextProperties};
 
 use super::memory::DeviceBuffer;
-use super::probe;
 use super::program::{Built, KernelProgram};
-use super::queue::{Kernel, Queue};
-use crate::api::{Codec, Result};
+use super::program_set::ProgramSet;
+use super::queue::Queue;
+use super::{pinning, probe};
+use crate::api::Result;
 use crate::opencl::limits::DeviceLimits;
-use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind, get_or_try};
+use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind};
+use crate::sys::memory::slab::Slab;
 use crate::sys::thread_pool::ThreadPool;
 use crate::sys::threads::locked;
 
@@ -27,8 +29,11 @@ const MAX_BATCH: u64 = 1 << 30;
 pub(crate) struct Device {
     info: &'static DeviceInfo,
     context: Context,
+    pinning_queue: CommandQueue,
     test_limit: Option<usize>,
-    programs: [Mutex<Option<Arc<Built>>>; KernelProgram::COUNT],
+    programs: [Mutex<Option<Arc<Built>>>; KernelProgram::ALL.len()],
+    /// The programs that are ready. This can be read while others are being built.
+    built: Mutex<ProgramSet>,
     turn: Mutex<()>,
 }
 
@@ -44,7 +49,16 @@ impl Device {
         let (platform, id) = info.handles;
         let properties = ContextProperties::new().platform(platform);
         let context = core::create_context(Some(&properties), &[id], None, None).or_failed("start")?;
-        Ok(Arc::new(Self { info, context, test_limit, programs: Default::default(), turn: Mutex::default() }))
+        let pinning_queue = core::create_command_queue(&context, id, None).or_failed("create a queue")?;
+        Ok(Arc::new(Self {
+            info,
+            context,
+            pinning_queue,
+            test_limit,
+            programs: Default::default(),
+            built: Mutex::default(),
+            turn: Mutex::default(),
+        }))
     }
 
     pub fn info(&self) -> &'static DeviceInfo {
@@ -63,31 +77,35 @@ impl Device {
         DeviceLimits { bytes, max_batch: self.max_batch() }
     }
 
-    pub fn prepare_encoding(&self, codec: Codec) -> Result<()> {
-        use KernelProgram::*;
-        self.prepare(match codec {
-            Codec::Store | Codec::Huffman => &[Huffman],
-            Codec::Symbols => &[Huffman, SymbolsEncode],
-            Codec::Auto | Codec::Lz => &[Huffman, LzDeal, LzFind, LzParse, LzEmit],
-            Codec::Bitpack | Codec::Planes => &[Huffman, LzDeal, LzFind, LzParse, LzEmit, Transform],
-        })
+    /// Those of the `programs` that this device would still have to build.
+    pub fn lacks(&self, programs: ProgramSet) -> ProgramSet {
+        // Only some devices have a use for the wide form of the replay kernel.
+        let has_wide = matches!(KernelProgram::to_replay(1, self.info), KernelProgram::LzReplayWide);
+        let unused = ProgramSet::of(if has_wide { &[] } else { &[KernelProgram::LzReplayWide] });
+        programs - unused - *locked(&self.built)
     }
 
-    pub fn prepare_decoding(&self) -> Result<()> {
-        self.prepare(&[KernelProgram::Huffman, KernelProgram::to_replay(1, self.info)])
+    /// Builds the programs side by side, or loads them from the cache.
+    pub fn build(&self, programs: ProgramSet) -> Result<()> {
+        let missing = Vec::from_iter(self.lacks(programs).programs());
+        let build = |(): &mut (), &program: &KernelProgram| self.program(program).map(drop);
+        ThreadPool::default().map(missing.len().max(1), &missing, build).into_iter().collect()
     }
 
-    fn prepare(&self, sources: &[KernelProgram]) -> Result<()> {
-        ThreadPool::default()
-            .map(sources.len(), sources, |(), &source| self.program(source).map(drop))
-            .into_iter()
-            .collect()
+    /// Whether the cache on disk has every program that has been built.
+    pub fn has_cached_all(&self) -> bool {
+        self.programs.iter().all(|program| locked(program).as_ref().is_none_or(|built| built.is_cached))
     }
 
     /// On a CPU device, lanes run their kernels in turn. Overlap gains nothing there, and PoCL can
     /// abort when two queues run one kernel at once.
     pub fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
         (self.info.kind == DeviceKind::Cpu).then(|| locked(&self.turn))
+    }
+
+    /// Page-locks a slab, so that transfers from and to its buffers need no copy on the host.
+    pub fn pin(&self, slab: &mut Slab) -> Result<()> {
+        pinning::pin(&self.context, &self.pinning_queue, slab)
     }
 
     pub fn new_queue(&self) -> Result<Queue> {
@@ -98,14 +116,14 @@ impl Device {
         DeviceBuffer::new(&self.context, self.info.largest_buffer)
     }
 
-    fn program(&self, source: KernelProgram) -> Result<Arc<Built>> {
-        let build = || source.build(&self.context, self.info, self.test_limit).map(Arc::new);
-        get_or_try(&mut locked(&self.programs[source as usize]), build).cloned()
-    }
-
-    pub fn new_kernel(&self, source: KernelProgram, name: &str) -> Result<Kernel> {
-        let built = self.program(source)?;
-        let handle = core::create_kernel(&built.program, name).or_failed("create a kernel")?;
-        Ok(Kernel { handle, group_size: built.group_size })
+    pub(super) fn program(&self, program: KernelProgram) -> Result<Arc<Built>> {
+        let mut place = locked(&self.programs[program as usize]);
+        if let Some(built) = &*place {
+            return Ok(Arc::clone(built));
+        }
+        let built = place.insert(Arc::new(program.build(&self.context, self.info, self.test_limit)?));
+        let mut all_built = locked(&self.built);
+        *all_built = *all_built | ProgramSet::of(&[program]);
+        Ok(Arc::clone(built))
     }
 }

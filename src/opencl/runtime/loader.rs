@@ -112,6 +112,8 @@ returning_statuses! {
     fn clEnqueueUnmapMemObject(queue: Pointer, buffer: Pointer, host: Pointer, waits: u32, wait_list: Pointer, event: Pointer);
     fn clEnqueueNDRangeKernel(queue: Pointer, kernel: Pointer, dimensions: u32, first: Pointer, global: Pointer,
         local: Pointer, waits: u32, wait_list: Pointer, event: Pointer);
+    fn clFlush(queue: Pointer);
+    fn clGetEventInfo(event: Pointer, query: u32, capacity: usize, answer: Pointer, size: Pointer);
     fn clFinish(queue: Pointer);
     fn clWaitForEvents(count: u32, events: Pointer);
     fn clRetainContext(context: Pointer);

@@ -1,11 +1,8 @@
-//! Allocates device memory, and pinned host memory that the device reaches at full speed.
+//! Allocates device memory.
 #![allow(unsafe_code)]
 
-use std::ops::{Deref, DerefMut};
+use ocl::core::{self, Context, Mem, MemFlags};
 
-use ocl::core::{self, Context, MapFlags, Mem, MemFlags, MemMap};
-
-use super::queue::{NO_EVENT, NO_WAIT, Queue};
 use crate::api::Result;
 use crate::codec::SLACK;
 use crate::opencl::DeviceContext;
@@ -15,9 +12,9 @@ const MAX_DOUBLED: usize = 128 << 20;
 /// double the buffer.
 const HEADROOM_DIVISOR: usize = 256;
 
-fn allocate(context: &Context, flags: MemFlags, size: usize) -> Result<Mem> {
+fn allocate(context: &Context, size: usize) -> Result<Mem> {
     // SAFETY: no host pointer is given.
-    unsafe { core::create_buffer::<_, u8>(context, flags, size, None) }.or_failed("allocate memory")
+    unsafe { core::create_buffer::<_, u8>(context, MemFlags::READ_WRITE, size, None) }.or_failed("allocate memory")
 }
 
 /// Device memory that grows on demand, and always has `SLACK` spare bytes.
@@ -31,8 +28,7 @@ pub(crate) struct DeviceBuffer {
 
 impl DeviceBuffer {
     pub fn new(context: &Context, largest: u64) -> Result<Self> {
-        let (memory, largest) =
-            (allocate(context, MemFlags::READ_WRITE, SLACK)?, largest.try_into().unwrap_or(usize::MAX));
+        let (memory, largest) = (allocate(context, SLACK)?, largest.try_into().unwrap_or(usize::MAX));
         Ok(Self { context: context.clone(), memory, capacity: 0, largest })
     }
 
@@ -50,15 +46,11 @@ impl DeviceBuffer {
         if size > self.capacity {
             let capacity = Self::capacity_for(size).min(self.largest.saturating_sub(SLACK)).max(size);
             // The old memory is freed first, so that the old and the new are never allocated together.
-            (self.memory, self.capacity) = (allocate(&self.context, MemFlags::READ_WRITE, SLACK)?, 0);
-            self.memory = allocate(&self.context, MemFlags::READ_WRITE, capacity + SLACK)?;
+            (self.memory, self.capacity) = (allocate(&self.context, SLACK)?, 0);
+            self.memory = allocate(&self.context, capacity + SLACK)?;
             self.capacity = capacity;
         }
         Ok(())
-    }
-
-    pub fn context(&self) -> &Context {
-        &self.context
     }
 
     pub fn capacity(&self) -> usize {
@@ -67,52 +59,5 @@ impl DeviceBuffer {
 
     pub fn memory(&self) -> &Mem {
         &self.memory
-    }
-}
-
-/// Page-locked host memory. It stays mapped, and serves only as the host end of transfers.
-pub(crate) struct PinnedBuffer {
-    queue: Queue,
-    memory: Mem,
-    mapping: MemMap<u8>,
-    size: usize,
-}
-
-impl PinnedBuffer {
-    pub fn new(context: &Context, queue: &Queue, size: usize) -> Result<Self> {
-        let memory = allocate(context, MemFlags::READ_WRITE | MemFlags::ALLOC_HOST_PTR, size)?;
-        let access = MapFlags::READ | MapFlags::WRITE;
-        // SAFETY: the call blocks, and the mapping is used only until `drop` ends it.
-        let mapped = unsafe {
-            core::enqueue_map_buffer::<u8, _, _, _>(&queue.handle, &memory, true, access, 0, size, NO_WAIT, NO_EVENT)
-        };
-        let mut mapping = mapped.or_failed("pin host memory")?;
-        // SAFETY: the mapping has `size` bytes, which must be initialised before a slice names them.
-        unsafe { mapping.as_mut_ptr().write_bytes(0, size) };
-        Ok(Self { queue: queue.clone(), memory, mapping, size })
-    }
-}
-
-impl Deref for PinnedBuffer {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        // SAFETY: the mapping has `size` initialised bytes, and the borrow of `self` guards them.
-        unsafe { self.mapping.as_slice(self.size) }
-    }
-}
-
-impl DerefMut for PinnedBuffer {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `deref`.
-        unsafe { self.mapping.as_slice_mut(self.size) }
-    }
-}
-
-impl Drop for PinnedBuffer {
-    fn drop(&mut self) {
-        // Unmapping fails only on a failed device, whose memory is freed with its context.
-        let _ = core::enqueue_unmap_mem_object(&self.queue.handle, &self.memory, &self.mapping, NO_WAIT, NO_EVENT);
-        let _ = self.queue.finish();
     }
 }

@@ -3,10 +3,13 @@
 mod cache;
 pub(crate) mod device;
 pub(crate) mod discover;
+pub(crate) mod kernel;
 #[cfg(feature = "opencl-loader")]
 mod loader;
 pub(crate) mod memory;
+mod pinning;
 pub(crate) mod probe;
 pub(crate) mod program;
+pub(crate) mod program_set;
 pub(crate) mod queue;
 mod tested;

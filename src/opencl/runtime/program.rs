@@ -8,10 +8,13 @@ use crate::api::Result;
 use crate::codec::{huffman, lz, symbols, transform};
 use crate::opencl::{DeviceInfo, DeviceKind, failure};
 
-#[derive(Clone, Copy)]
+/// Programs are small, so that each can be built and cached within one job, and so that no job builds kernels that
+/// only other data needs.
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum KernelProgram {
     Probe,
-    Huffman,
+    HuffmanEncode,
+    HuffmanDecode,
     LzDeal,
     LzFind,
     LzParse,
@@ -19,14 +22,21 @@ pub(crate) enum KernelProgram {
     LzReplay,
     /// `LzReplay` with larger work-groups, which is faster when there are too few blocks to fill the device.
     LzReplayWide,
+    Crc,
     SymbolsEncode,
     SymbolsDecode,
-    Transform,
+    PlanesSplit,
+    PlanesJoin,
+    BitpackCensus,
+    BitpackPack,
+    BitpackUnpack,
+    Copy,
 }
 
 pub(crate) struct Built {
     pub program: Program,
     pub group_size: usize,
+    pub is_cached: bool,
 }
 
 macro_rules! sources {
@@ -54,6 +64,7 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("SHALLOWEST_SORTED", crate::opencl::stages::lz_encode::SHALLOWEST_SORTED),
     ("BUCKET_BITS", crate::opencl::stages::lz_encode::BUCKET_BITS),
     ("DEALT_RUN", crate::opencl::stages::lz_encode::DEALT_RUN),
+    ("CRC_CHUNK", crate::opencl::stages::crc::CHUNK_SIZE),
     ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
     ("ROTATED", transform::Mapping::Rotated as usize),
     ("DELTA", transform::Mapping::Delta as usize),
@@ -68,7 +79,26 @@ const CONSTANTS: &[(&str, usize)] = &[
 ];
 
 impl KernelProgram {
-    pub const COUNT: usize = Self::Transform as usize + 1;
+    pub const ALL: [Self; Self::Copy as usize + 1] = [
+        Self::Probe,
+        Self::HuffmanEncode,
+        Self::HuffmanDecode,
+        Self::LzDeal,
+        Self::LzFind,
+        Self::LzParse,
+        Self::LzEmit,
+        Self::LzReplay,
+        Self::LzReplayWide,
+        Self::Crc,
+        Self::SymbolsEncode,
+        Self::SymbolsDecode,
+        Self::PlanesSplit,
+        Self::PlanesJoin,
+        Self::BitpackCensus,
+        Self::BitpackPack,
+        Self::BitpackUnpack,
+        Self::Copy,
+    ];
 
     pub fn to_replay(blocks: usize, info: &DeviceInfo) -> Self {
         // Without NVIDIA's shuffles, a wide group's scans would need too much local memory.
@@ -78,7 +108,8 @@ impl KernelProgram {
     fn text(self) -> &'static str {
         match self {
             Self::Probe => sources!("group", "probe"),
-            Self::Huffman => sources!("group", "huffman_code", "huffman_encode", "huffman_decode"),
+            Self::HuffmanEncode => sources!("group", "huffman_code", "huffman_encode"),
+            Self::HuffmanDecode => sources!("group", "huffman_code", "huffman_decode"),
             Self::LzDeal => sources!("group", "lz_sequence", "lz_deal"),
             Self::LzFind => sources!("group", "lz_sequence", "lz_find"),
             Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
@@ -86,13 +117,24 @@ impl KernelProgram {
             Self::LzReplay | Self::LzReplayWide => sources!("group", "lz_sequence", "lz_replay"),
             Self::SymbolsEncode => sources!("group", "grouping", "symbols_encode"),
             Self::SymbolsDecode => sources!("group", "symbols_decode"),
-            Self::Transform => sources!("group", "grouping", "transform", "planes", "bitpack"),
+            Self::Crc => sources!("group", "crc"),
+            Self::PlanesSplit => sources!("group", "transform", "planes_split"),
+            Self::PlanesJoin => sources!("group", "transform", "planes_join"),
+            Self::BitpackCensus => sources!("group", "grouping", "transform", "bitpack_census"),
+            Self::BitpackPack => sources!("group", "transform", "bitpack", "bitpack_pack"),
+            Self::BitpackUnpack => sources!("group", "transform", "bitpack", "bitpack_unpack"),
+            Self::Copy => sources!("group", "copy"),
         }
+    }
+
+    /// Whether the cache on disk has a binary of this program for some device. Asking needs no driver.
+    pub fn is_cached(self) -> bool {
+        cache::has_any_binary(self.text())
     }
 
     fn preferred_group_size(self, info: &DeviceInfo) -> usize {
         match self {
-            Self::Huffman | Self::LzDeal | Self::SymbolsDecode => 128,
+            Self::HuffmanEncode | Self::HuffmanDecode | Self::LzDeal | Self::SymbolsDecode => 128,
             Self::LzEmit => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
             Self::LzFind if info.kind == DeviceKind::Cpu => 8,
@@ -100,7 +142,7 @@ impl KernelProgram {
             Self::LzParse if info.runs_ptx => 64,
             Self::Probe | Self::LzFind | Self::LzParse => 32,
             Self::LzReplayWide => 512,
-            Self::LzReplay | Self::SymbolsEncode | Self::Transform => 256,
+            _ => 256,
         }
     }
 
@@ -111,12 +153,12 @@ impl KernelProgram {
         while limit >= MIN_GROUP {
             let group_size = 1 << limit.ilog2();
             let options = self.options(info, group_size, test_limit.is_some());
-            let program = cache::build(context, info, self.text(), &options)?;
+            let (program, is_cached) = cache::build(context, info, self.text(), &options)?;
             // NVIDIA's compiler fits a kernel to the group that it requires, whatever limit the driver then names.
             let largest = if info.runs_ptx { None } else { largest_group(&program, info) };
             match largest {
                 Some(largest) if largest < group_size => limit = largest,
-                _ => return Ok(Built { program, group_size }),
+                _ => return Ok(Built { program, group_size, is_cached }),
             }
         }
         Err(failure("build the kernels", "their work-groups would be too small"))
@@ -135,10 +177,12 @@ impl KernelProgram {
         let grouping = |space, keys| format!(" -D WIDE_SUMS -D GROUPING_SPACE={space} -D MAX_KEYS={keys}u");
         options
             + &match self {
-                Self::Probe | Self::Huffman | Self::LzDeal | Self::LzFind | Self::LzParse => String::new(),
-                Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode => " -D WIDE_SUMS".into(),
+                Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode | Self::PlanesJoin => {
+                    " -D WIDE_SUMS".into()
+                }
                 Self::SymbolsEncode => grouping("global", crate::opencl::stages::symbols::MAX_CANDIDATES),
-                Self::Transform => grouping("local", transform::MAX_DISTINCT),
+                Self::BitpackCensus => grouping("local", transform::MAX_DISTINCT),
+                _ => String::new(),
             }
     }
 }

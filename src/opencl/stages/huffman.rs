@@ -2,14 +2,16 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::api::Result;
 use crate::codec::InnerLayout;
 use crate::codec::huffman::{Geometry, STREAM_ALIGNMENT};
 use crate::opencl::Device;
+use crate::opencl::runtime::kernel::Kernel;
 use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::program::KernelProgram;
-use crate::opencl::runtime::queue::{Kernel, Queue};
+use crate::opencl::runtime::queue::Queue;
 
 /// One block's streams, and where their directory and segments go.
 pub(super) struct HuffmanSection {
@@ -36,14 +38,14 @@ pub(super) struct HuffmanKernels {
 }
 
 impl HuffmanKernels {
-    pub fn new(device: &Device) -> Result<Self> {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
         let buffer = || device.new_buffer();
         Ok(Self {
-            histogram: device.new_kernel(KernelProgram::Huffman, "huffman_histogram")?,
-            code: device.new_kernel(KernelProgram::Huffman, "huffman_code")?,
-            place: device.new_kernel(KernelProgram::Huffman, "huffman_place")?,
-            pack: device.new_kernel(KernelProgram::Huffman, "huffman_pack")?,
-            decode: device.new_kernel(KernelProgram::Huffman, "huffman_decode")?,
+            histogram: Kernel::new(device, KernelProgram::HuffmanEncode, "huffman_histogram"),
+            code: Kernel::new(device, KernelProgram::HuffmanEncode, "huffman_code"),
+            place: Kernel::new(device, KernelProgram::HuffmanEncode, "huffman_place"),
+            pack: Kernel::new(device, KernelProgram::HuffmanEncode, "huffman_pack"),
+            decode: Kernel::new(device, KernelProgram::HuffmanDecode, "huffman_decode"),
             segments: buffer()?,
             sections: buffer()?,
             histograms: buffer()?,

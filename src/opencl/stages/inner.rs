@@ -1,6 +1,8 @@
 //! Runs the lz and entropy stages on a batch, in both directions. Their input, the inner bytes, is a transform's
 //! output, or the original where there is no transform.
 
+use std::sync::Arc;
+
 use super::huffman::{HuffmanKernels, HuffmanSection};
 use super::lz_encode::LzEncoder;
 use super::lz_replay::LzReplayer;
@@ -10,22 +12,27 @@ use crate::codec::{Coding, InnerLayout, Plan, Stages, lz};
 use crate::opencl::place::Place;
 use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::queue::Queue;
-use crate::opencl::{Device, EncodedBody, get_or_try};
+use crate::opencl::{Device, EncodedBody};
 
-pub(crate) struct InnerCoder<'a> {
-    device: &'a Device,
+pub(crate) struct InnerCoder {
     /// The streams that pass between the lz and the entropy stage.
     streams: DeviceBuffer,
     faults: DeviceBuffer,
     huffman: HuffmanKernels,
-    lz_encoder: Option<LzEncoder>,
-    lz_replayer: Option<LzReplayer<'a>>,
+    lz_encoder: LzEncoder,
+    lz_replayer: LzReplayer,
 }
 
-impl<'a> InnerCoder<'a> {
-    pub fn new(device: &'a Device) -> Result<Self> {
+impl InnerCoder {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
         let (streams, faults) = (device.new_buffer()?, device.new_buffer()?);
-        Ok(Self { device, streams, faults, huffman: HuffmanKernels::new(device)?, lz_encoder: None, lz_replayer: None })
+        Ok(Self {
+            streams,
+            faults,
+            huffman: HuffmanKernels::new(device)?,
+            lz_encoder: LzEncoder::new(device)?,
+            lz_replayer: LzReplayer::new(device)?,
+        })
     }
 
     pub fn encode(
@@ -42,8 +49,7 @@ impl<'a> InnerCoder<'a> {
             blocks.iter().filter(|block| tries_lz(block)).map(|&(place, plan)| (place, plan.lz)).collect();
         let mut lz_streams = Vec::new().into_iter();
         if !lz_blocks.is_empty() {
-            let encoder = get_or_try(&mut self.lz_encoder, || LzEncoder::new(self.device))?;
-            lz_streams = encoder.encode(queue, plain, &lz_blocks, &mut self.streams, bodies)?.into_iter();
+            lz_streams = self.lz_encoder.encode(queue, plain, &lz_blocks, &mut self.streams, bodies)?.into_iter();
         }
 
         // The entropy stage reads the plain bytes of some blocks, and the streams of the others.
@@ -101,8 +107,7 @@ impl<'a> InnerCoder<'a> {
             let sections =
                 placed.iter().zip(&with_lz).map(|((place, streams), block)| (place.body, streams.start, block.1));
             self.huffman.decode(queue, bodies, sections, &self.streams, &mut self.faults)?;
-            let replayer = get_or_try(&mut self.lz_replayer, || LzReplayer::new(self.device))?;
-            replayer.replay(queue, &placed, [&self.streams, bodies, plain], &self.faults)?;
+            self.lz_replayer.replay(queue, &placed, [&self.streams, bodies, plain], &self.faults)?;
         }
         let mut faults = [faults_without.into_iter(), queue.read_words(&self.faults, with_lz.len())?.into_iter()];
         Ok(blocks.iter().map(|(_, layout)| faults[usize::from(layout.lz.is_some())].next() == Some(0)).collect())
@@ -110,7 +115,6 @@ impl<'a> InnerCoder<'a> {
 
     /// The device memory that this coder holds, not counting the lz encoder's.
     pub fn scratch_size(&self) -> usize {
-        let lz = self.lz_replayer.as_ref().map_or(0, LzReplayer::scratch_size);
-        self.streams.capacity() + self.faults.capacity() + self.huffman.scratch_size() + lz
+        self.streams.capacity() + self.faults.capacity() + self.huffman.scratch_size() + self.lz_replayer.scratch_size()
     }
 }

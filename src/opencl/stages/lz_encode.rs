@@ -1,14 +1,17 @@
 //! Drives the lz stage's encoding kernels.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use super::lz_streams::BlockStreams;
 use crate::api::Result;
 use crate::codec::lz::{MAX_SPLIT_SEQUENCES, Parameters, SPLIT_SIZE, Sizes};
 use crate::opencl::Device;
 use crate::opencl::place::Place;
+use crate::opencl::runtime::kernel::Kernel;
 use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::program::KernelProgram;
-use crate::opencl::runtime::queue::{Kernel, Queue};
+use crate::opencl::runtime::queue::Queue;
 
 /// The sizes in bytes of the kernels' structs `Match` and `Sizes`.
 const MATCH_BYTES: usize = 8;
@@ -45,16 +48,16 @@ pub(super) struct LzEncoder {
 }
 
 impl LzEncoder {
-    pub fn new(device: &Device) -> Result<Self> {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
         let buffer = || device.new_buffer();
         Ok(Self {
-            deal: device.new_kernel(KernelProgram::LzDeal, "lz_deal")?,
-            link: device.new_kernel(KernelProgram::LzFind, "lz_link")?,
-            collect: device.new_kernel(KernelProgram::LzDeal, "lz_collect")?,
-            parse_shallow: device.new_kernel(KernelProgram::LzParse, "lz_parse_shallow")?,
-            parse_deep: device.new_kernel(KernelProgram::LzParse, "lz_parse_deep")?,
-            place: device.new_kernel(KernelProgram::LzEmit, "lz_place")?,
-            emit: device.new_kernel(KernelProgram::LzEmit, "lz_emit")?,
+            deal: Kernel::new(device, KernelProgram::LzDeal, "lz_deal"),
+            link: Kernel::new(device, KernelProgram::LzFind, "lz_link"),
+            collect: Kernel::new(device, KernelProgram::LzDeal, "lz_collect"),
+            parse_shallow: Kernel::new(device, KernelProgram::LzParse, "lz_parse_shallow"),
+            parse_deep: Kernel::new(device, KernelProgram::LzParse, "lz_parse_deep"),
+            place: Kernel::new(device, KernelProgram::LzEmit, "lz_place"),
+            emit: Kernel::new(device, KernelProgram::LzEmit, "lz_emit"),
             blocks: buffer()?,
             links: buffer()?,
             sorted: buffer()?,
@@ -122,9 +125,9 @@ impl LzEncoder {
         assert!(end <= originals.capacity());
         let count = blocks.len();
         let deep_count = blocks.iter().filter(|(_, parameters)| parameters.depth >= SHALLOWEST_SORTED).count();
-        let tile_size = DEALT_RUN * self.deal.group_size;
+        let tile_size = DEALT_RUN * self.deal.group_size()?;
         let tiles = splits * (SPLIT_SIZE / tile_size);
-        let parsers = splits.div_ceil(self.parse_shallow.group_size.div_ceil(MAX_TEAM));
+        let parsers = splits.div_ceil(self.parse_shallow.group_size()?.div_ceil(MAX_TEAM));
         queue.replace(&mut self.blocks, &words)?;
         self.links.reserve(end * 4)?;
         if deep_count > 0 {

@@ -1,24 +1,30 @@
 //! Drives the lz stage's decoding kernel.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use super::lz_streams::BlockStreams;
 use crate::api::Result;
+use crate::opencl::Device;
 use crate::opencl::place::Place;
+use crate::opencl::runtime::discover::DeviceInfo;
+use crate::opencl::runtime::kernel::Kernel;
 use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::program::KernelProgram;
-use crate::opencl::runtime::queue::{Kernel, Queue};
-use crate::opencl::{Device, get_or_try};
+use crate::opencl::runtime::queue::Queue;
 
-pub(super) struct LzReplayer<'a> {
-    device: &'a Device,
-    narrow: Option<Kernel>,
-    wide: Option<Kernel>,
+pub(super) struct LzReplayer {
+    info: &'static DeviceInfo,
+    narrow: Kernel,
+    wide: Kernel,
     blocks: DeviceBuffer,
 }
 
-impl<'a> LzReplayer<'a> {
-    pub fn new(device: &'a Device) -> Result<Self> {
-        Ok(Self { device, narrow: None, wide: None, blocks: device.new_buffer()? })
+impl LzReplayer {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
+        let [narrow, wide] = [KernelProgram::LzReplay, KernelProgram::LzReplayWide]
+            .map(|program| Kernel::new(device, program, "lz_replay"));
+        Ok(Self { info: device.info(), narrow, wide, blocks: device.new_buffer()? })
     }
 
     /// Rebuilds the blocks from their streams. `faults` has a word for each block. A block whose word is already
@@ -43,9 +49,8 @@ impl<'a> LzReplayer<'a> {
         }
         assert!(blocks.len() * 4 <= faults.capacity());
         queue.replace(&mut self.blocks, &words)?;
-        let source = KernelProgram::to_replay(blocks.len(), self.device.info());
-        let kernel = if matches!(source, KernelProgram::LzReplayWide) { &mut self.wide } else { &mut self.narrow };
-        let kernel = get_or_try(kernel, || self.device.new_kernel(source, "lz_replay"))?;
+        let is_wide = matches!(KernelProgram::to_replay(blocks.len(), self.info), KernelProgram::LzReplayWide);
+        let kernel = if is_wide { &self.wide } else { &self.narrow };
         // SAFETY: the descriptors were asserted to lie in their buffers, and the kernel checks the rest.
         unsafe { queue.launch(kernel, blocks.len(), &[streams, bodies, &self.blocks, originals, faults], &[]) }
     }

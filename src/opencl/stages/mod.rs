@@ -1,5 +1,6 @@
 //! The host side of each stage's kernels.
 
+pub(crate) mod crc;
 mod huffman;
 pub(crate) mod inner;
 pub(crate) mod lz_encode;

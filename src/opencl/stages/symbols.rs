@@ -1,13 +1,16 @@
 //! Drives the symbols stage's kernels.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use crate::api::Result;
 use crate::codec::Coding;
 use crate::codec::symbols::{PIECE_SIZE, SAMPLE_WINDOW, SAMPLE_WINDOWS, SPLIT_SIZE, SPLITS_PER_START, SymbolsLayout};
 use crate::opencl::place::Place;
+use crate::opencl::runtime::kernel::Kernel;
 use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::program::KernelProgram;
-use crate::opencl::runtime::queue::{Kernel, Queue};
+use crate::opencl::runtime::queue::Queue;
 use crate::opencl::{Device, EncodedBody};
 
 /// The most candidates in a training round: a pair for each byte of the sample, every single byte, and every symbol.
@@ -34,11 +37,11 @@ pub(crate) struct SymbolsEncoder {
 }
 
 impl SymbolsEncoder {
-    pub fn new(device: &Device) -> Result<Self> {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
         let buffer = || device.new_buffer();
         Ok(Self {
             max_groups: GROUPS_PER_COMPUTE_UNIT * device.info().compute_units.max(1) as usize,
-            kernel: device.new_kernel(KernelProgram::SymbolsEncode, "symbols_encode")?,
+            kernel: Kernel::new(device, KernelProgram::SymbolsEncode, "symbols_encode"),
             descriptors: buffer()?,
             groupings: buffer()?,
             sizes: buffer()?,
@@ -62,9 +65,9 @@ impl SymbolsEncoder {
         let words = places.iter().flat_map(|place| [place.start, place.original_size, place.body, place.max_body_size]);
         queue.replace(&mut self.descriptors, &words.map(|word| word as u32).collect::<Vec<_>>())?;
         let groups = places.len().min(self.max_groups);
-        let grouping_size = grouping_size(self.kernel.group_size);
+        let grouping_size = grouping_size(self.kernel.group_size()?);
         // After training, the kernel reuses this memory for each work-item's encoded piece.
-        assert!(2 * PIECE_SIZE * self.kernel.group_size <= grouping_size);
+        assert!(2 * PIECE_SIZE * self.kernel.group_size()? <= grouping_size);
         self.groupings.reserve(groups * grouping_size)?;
         self.sizes.reserve(4 * places.len())?;
         // SAFETY: the places were asserted to lie in their buffers, and the rest was just reserved.
@@ -91,8 +94,8 @@ pub(crate) struct SymbolsDecoder {
 }
 
 impl SymbolsDecoder {
-    pub fn new(device: &Device) -> Result<Self> {
-        let kernel = device.new_kernel(KernelProgram::SymbolsDecode, "symbols_decode")?;
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
+        let kernel = Kernel::new(device, KernelProgram::SymbolsDecode, "symbols_decode");
         Ok(Self { kernel, runs: device.new_buffer()?, faults: device.new_buffer()? })
     }
 

@@ -2,12 +2,15 @@
 //! engine's code.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use crate::api::{Error, Result};
 use crate::codec::transform::{Array, Dictionary, MAX_DISTINCT, Proposal, SPLIT_ELEMENTS, Transform, TransformKind};
 use crate::opencl::place::Place;
+use crate::opencl::runtime::kernel::Kernel;
 use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::program::KernelProgram;
-use crate::opencl::runtime::queue::{Kernel, Queue};
+use crate::opencl::runtime::queue::Queue;
 use crate::opencl::{Device, failure};
 
 #[derive(Clone, Copy)]
@@ -99,15 +102,15 @@ fn miscounted() -> Error {
 }
 
 impl TransformKernels {
-    pub fn new(device: &Device) -> Result<Self> {
-        let (kernel, buffer) = (|name| device.new_kernel(KernelProgram::Transform, name), || device.new_buffer());
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
+        let buffer = || device.new_buffer();
         Ok(Self {
-            split: kernel("planes_split")?,
-            join: kernel("planes_join")?,
-            census: kernel("bitpack_census")?,
-            pack: kernel("bitpack_pack")?,
-            unpack: kernel("bitpack_unpack")?,
-            copy: kernel("copy_ranges")?,
+            split: Kernel::new(device, KernelProgram::PlanesSplit, "planes_split"),
+            join: Kernel::new(device, KernelProgram::PlanesJoin, "planes_join"),
+            census: Kernel::new(device, KernelProgram::BitpackCensus, "bitpack_census"),
+            pack: Kernel::new(device, KernelProgram::BitpackPack, "bitpack_pack"),
+            unpack: Kernel::new(device, KernelProgram::BitpackUnpack, "bitpack_unpack"),
+            copy: Kernel::new(device, KernelProgram::Copy, "copy_ranges"),
             descriptors: buffer()?,
             values: buffer()?,
             records: buffer()?,
@@ -123,6 +126,9 @@ impl TransformKernels {
         originals: &DeviceBuffer,
         blocks: &[(Place, Option<Proposal>)],
     ) -> Result<Vec<Option<Transform>>> {
+        if blocks.iter().all(|(_, proposal)| proposal.is_none()) {
+            return Ok(vec![None; blocks.len()]);
+        }
         let mut descriptors = Descriptors::default();
         for &(place, proposal) in blocks {
             if let Some(Proposal::Bitpack(array)) = proposal {

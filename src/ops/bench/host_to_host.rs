@@ -68,7 +68,7 @@ impl<'a> Work for BenchWork<'a> {
             }
             BenchInput::Body(body) => {
                 slot.resize(body.size).copy_from_slice(body.bytes());
-                slot.request_decode(body.layout()?, body.original_crc);
+                slot.request_decode(body.layout()?, body.original_crc, true);
             }
         }
         black_box(crc32fast::hash(slot.bytes()));

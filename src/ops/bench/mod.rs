@@ -58,7 +58,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
         options.device = crate::api::DeviceChoice::Cpu;
     }
     let resources = JobResources::open(&Engine::new(options), Workload::Encode(compression), &Control::default())?;
-    let device = resources.named_device()?;
+    let device = resources.named_device()?.map(|open| &open.device);
     let block_size = block_size_of(compression);
     let data = &data[..device.map_or(usize::MAX, |device| device.max_batch()).min(data.len())];
     if let Some(space) = AddressSpace::of_process() {

@@ -1,7 +1,9 @@
 //! Times an engine alone, with its input and output already in its own memory.
 
-use std::sync::{Mutex, mpsc};
-use std::{iter, panic, thread};
+use std::iter;
+use std::panic;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
 
 use super::{EncodedBlock, Speeds, check_round_trip, inverted, median_rate, round_trip_failed};
 use crate::api::{Codec, Compression, Result};
@@ -57,7 +59,7 @@ fn share_out<Item>(
 }
 
 pub(super) fn on_device(
-    device: &Device,
+    device: &Arc<Device>,
     threads: usize,
     originals: &[&[u8]],
     compression: Compression,
@@ -65,7 +67,10 @@ pub(super) fn on_device(
     let mut lane = Lane::new(device)?;
     let places = lane.arrange(originals.iter().map(|original| original.len()))?;
     let mut bodies: Vec<EncodedBlock> = originals.iter().map(|original| EncodedBlock::for_original(original)).collect();
-    places.iter().zip(originals).try_for_each(|(&place, original)| lane.upload(Side::Original, place, original))?;
+    places
+        .iter()
+        .zip(originals)
+        .try_for_each(|(&place, original)| lane.upload([(Side::Original, place, *original)]))?;
     // The plans of these codecs take no work, so waking more threads would only add time.
     let planners =
         if matches!(compression.codec, Codec::Store | Codec::Huffman | Codec::Symbols) { 1 } else { threads };
@@ -76,14 +81,14 @@ pub(super) fn on_device(
     })?;
 
     for (&place, body) in places.iter().zip(&mut bodies) {
-        lane.download(Side::Body, place, &mut body.room[..body.size])?;
+        lane.download([(Side::Body, place, &mut body.room[..body.size])])?;
     }
     // A new lane has nothing left from encoding, and shows how much memory decoding takes.
     lane = Lane::new(device)?;
     lane.arrange(originals.iter().map(|original| original.len()))?;
     for ((&place, body), original) in places.iter().zip(&bodies).zip(originals) {
-        lane.upload(Side::Body, place, body.bytes())?;
-        lane.upload(Side::Original, place, &inverted(original)[..original.len()])?;
+        lane.upload([(Side::Body, place, body.bytes())])?;
+        lane.upload([(Side::Original, place, &inverted(original)[..original.len()])])?;
     }
     let validate = |_: &mut CpuEngine, number: usize| bodies[number].layout();
     let decode = median_rate_prepared(threads, originals, validate, |layouts| {
@@ -95,7 +100,7 @@ pub(super) fn on_device(
     })?;
     for (&place, original) in places.iter().zip(originals) {
         let mut decoded = vec![0; original.len()];
-        lane.download(Side::Original, place, &mut decoded)?;
+        lane.download([(Side::Original, place, &mut decoded[..])])?;
         check_round_trip(decoded == *original)?;
     }
     Ok(Measured {

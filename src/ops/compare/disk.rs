@@ -1,6 +1,7 @@
 //! Compares one entry with the file on the disk that it stands for.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
 
@@ -29,13 +30,16 @@ pub(crate) struct DiskComparer {
     first_names: HashMap<NameHash, FileId>,
     /// Whether a file with several names matches a range of the archive's data. This saves reading it for each name.
     verdicts: HashMap<(Status, Range<u64>), bool>,
+    /// For each shared file that equals its entry, by its data offset, a hash of the status that it had.
+    same_origins: HashMap<u64, u64>,
+    hasher: RandomState,
     buffer: Vec<u8>,
 }
 
 impl DiskComparer {
     pub fn new(header: Header) -> Self {
-        let (opener, accounts, inode_numbers, first_names, verdicts, buffer) = Default::default();
-        Self { header, opener, accounts, inode_numbers, first_names, verdicts, buffer }
+        let (opener, accounts, inode_numbers, first_names, verdicts, same_origins, hasher, buffer) = Default::default();
+        Self { header, opener, accounts, inode_numbers, first_names, verdicts, same_origins, hasher, buffer }
     }
 
     /// Compares `member`, the current entry of `entries`, with `item`, whose attributes must have been read.
@@ -103,19 +107,43 @@ impl DiskComparer {
         if let Some(&is_same) = self.verdicts.get(&key).filter(|_| member.row.origin.is_some()) {
             return Ok(Ok(is_same));
         }
-        let verdict = self.read_and_compare(entries, item)?;
+        let verdict = if self.was_matched(entries, member, item) {
+            Ok(Some(item.status))
+        } else {
+            self.read_and_compare(entries, item)?
+        };
+        // Where bytes are lost, an origin may differ from its entry unseen.
+        if let Ok(Some(status)) = verdict
+            && member.row.is_shared
+            && member.has_own_data()
+            && entries.decoded.damage_log.verdict().is_ok()
+        {
+            self.same_origins.insert(member.data_offset, self.hasher.hash_one(status));
+        }
+        let verdict = verdict.map(|status| status.is_some());
         self.verdicts.extend(verdict.as_ref().ok().filter(|_| may_come_again).map(|&is_same| (key, is_same)));
         Ok(verdict)
     }
 
-    /// Bytes that the archive has lost count as the same here, since the damage log reports them.
-    fn read_and_compare(&mut self, entries: &mut Entries, item: &Item) -> Result<io::Result<bool>> {
+    /// Whether a worker has found the whole of the entry's content in the item.
+    fn was_matched(&self, entries: &Entries, member: &Member, item: &Item) -> bool {
+        let is_proven =
+            |origin: Status| self.same_origins.get(&member.data_offset) == Some(&self.hasher.hash_one(origin));
+        let found = entries.file_match().filter(|_| !entries.is_open() && member.entry().size == item.status.size);
+        found.is_some_and(|found| found.status == item.status && found.origin.is_none_or(is_proven))
+    }
+
+    /// Returns the file's status if it has the entry's content. Bytes that the archive has lost count as the same here,
+    /// since the damage log reports them.
+    fn read_and_compare(&mut self, entries: &mut Entries, item: &Item) -> Result<io::Result<Option<Status>>> {
         let file = match SourceFile::open_afresh(&mut self.opener, item, false) {
             Ok(file) => file,
             Err(error) => return Ok(Err(error)),
         };
         let mut offset = 0;
-        while let Some(chunk) = entries.chunk(u64::MAX)? {
+        loop {
+            offset += entries.skip_matched(file.expected)?;
+            let Some(chunk) = entries.chunk(u64::MAX)? else { break };
             let (start, end) = (offset, offset + chunk.size());
             while offset < end {
                 if let Chunk::Hole(_) = chunk {
@@ -129,12 +157,12 @@ impl DiskComparer {
                     Chunk::Lost(_) => true,
                 };
                 if outcome.size < self.buffer.len() || !is_same {
-                    return Ok(outcome.error.map_or(Ok(false), Err));
+                    return Ok(outcome.error.map_or(Ok(None), Err));
                 }
                 offset += outcome.size as u64;
             }
         }
         let beyond = file.read(offset, &mut [0]);
-        Ok(beyond.error.map_or(Ok(beyond.size == 0 && !file.has_changed()), Err))
+        Ok(beyond.error.map_or(Ok((beyond.size == 0 && !file.has_changed()).then_some(file.expected)), Err))
     }
 }

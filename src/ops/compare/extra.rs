@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use crate::api::path::{NameHash, as_path, join, parents_of, split, stored_name};
 use crate::api::{Entry, EntryKind, ReadOptions, Result};
 use crate::format::header::Header;
 use crate::frames::reader::FrameReader;
+use crate::pipeline::JobResources;
 use crate::reader::held_text::HeldText;
 use crate::reader::select::{Selection, is_root};
 use crate::sys::file::known_file::KnownFile;
@@ -96,7 +97,17 @@ impl<'a> ExtraFiles<'a> {
     }
 
     /// Reports the files that the archive lacks. `names` are the paths of the compared entries.
-    pub fn search(&mut self, names: &HashSet<NameHash>, differs: &mut dyn FnMut(Difference)) -> Result<()> {
+    pub fn search(
+        &mut self,
+        names: &HashSet<NameHash>,
+        resources: &JobResources,
+        differs: &mut dyn FnMut(Difference),
+    ) -> Result<()> {
+        // Most directories have nothing to report, which many threads can find out at once.
+        let directories = Vec::from_iter(self.to_search.keys());
+        let is_plain = |lister: &mut Lister, name: &&Vec<u8>| self.has_only(names, name, lister).unwrap_or(false);
+        let mut verdicts = resources.map(&directories, is_plain).into_iter();
+        self.to_search.retain(|_, _| verdicts.next() != Some(true));
         // A directory sorts after its parent, so none is searched twice.
         while let Some((name, scope)) = self.to_search.pop_first() {
             self.source.control.check()?;
@@ -113,6 +124,22 @@ impl<'a> ExtraFiles<'a> {
         Ok(())
     }
 
+    /// Whether the directory holds nothing but `names`, and the archive does not lie in it.
+    fn has_only(&self, names: &HashSet<NameHash>, name: &[u8], lister: &mut Lister) -> io::Result<bool> {
+        self.source.control.check()?;
+        let (directory, leaves) = lister.list(&Folder::new(self.root.join(as_path(name)), name.into()))?;
+        Ok(!self.is_around_archive(&directory)?
+            && leaves.iter().all(|leaf| names.contains(&NameHash::of(&join(name, leaf)))))
+    }
+
+    fn is_around_archive(&self, directory: &OwnedFd) -> io::Result<bool> {
+        if self.around_archive.is_empty() {
+            return Ok(false);
+        }
+        let known = KnownFile::of(directory)?;
+        Ok(self.around_archive.iter().any(|ancestor| ancestor.is(&known)))
+    }
+
     fn search_folder(
         &mut self,
         folder: &Arc<Folder>,
@@ -121,9 +148,8 @@ impl<'a> ExtraFiles<'a> {
         differs: &mut dyn FnMut(Difference),
     ) -> io::Result<()> {
         let (directory, leaves) = self.lister.list(folder)?;
-        if scope == SearchScope::Whole && !self.has_met_archive && !self.around_archive.is_empty() {
-            let known = KnownFile::of(&directory)?;
-            self.has_met_archive = self.around_archive.iter().any(|ancestor| ancestor.is(&known));
+        if scope == SearchScope::Whole && !self.has_met_archive {
+            self.has_met_archive = self.is_around_archive(&directory)?;
         }
         for leaf in leaves {
             let path = join(&folder.name, &leaf);

@@ -2,6 +2,7 @@
 
 pub(crate) mod disk;
 mod extra;
+pub(crate) mod matcher;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -16,13 +17,15 @@ use crate::format::header::Header;
 use crate::reader::catalog::latest::Latest;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
+use crate::reader::decode::matching::{FileMatch, FilePart};
 use crate::reader::records::record::Member;
 use crate::reader::select::{Selection, is_root};
 use crate::storage::Input;
 use crate::sys::file::known_file::KnownFile;
-use crate::tree::scan::item::{Folder, Item};
+use crate::tree::scan::item::{Folder, FolderOpener, Item};
 use disk::DiskComparer;
 use extra::ExtraFiles;
+use matcher::match_parts;
 
 /// A path at which the archive and the disk disagree.
 #[derive(Debug)]
@@ -94,7 +97,7 @@ impl Engine {
         differs: &mut dyn FnMut(Difference),
     ) -> Result<Summary> {
         let job = ReadJob::open(self, input, options)?;
-        let selection = job.selection.clone();
+        let (selection, resources) = (job.selection.clone(), Arc::clone(&job.resources));
         rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
         if directory == Path::new(".") {
             for selector in options.selectors.iter().filter(|selector| lies_elsewhere(selector)) {
@@ -102,7 +105,16 @@ impl Engine {
                 notify(Notice::new(selector, NoticeKind::Skipped(reason)));
             }
         }
-        let compared = job.in_order(notify, |entries| {
+        let (follows_links, control) = (job.source.header.has(Header::DEREFERENCED), job.source.control.clone());
+        let matcher = |parts: &[FilePart]| {
+            let mut finder = FileFinder { root: directory, folder: None };
+            match_parts(parts, |name, opener| {
+                control.check().ok()?;
+                check_relative(name).ok()?;
+                finder.find(name, opener, follows_links).ok()
+            })
+        };
+        let compared = job.in_order_with(Some(&matcher), notify, |entries| {
             let (source, held_text) = (entries.decoded.source, entries.decoded.held_text);
             let mut comparison = Comparison::new(directory, source.header, options)?;
             let mut extra_files = ExtraFiles::new(directory, source, selection, options);
@@ -128,7 +140,7 @@ impl Engine {
                 }
             }
             held_back.into_values().for_each(&mut *differs);
-            extra_files.search(&comparison.names, differs)?;
+            extra_files.search(&comparison.names, &resources, differs)?;
             let findings = [
                 (extra_files.has_met_archive, NoticeKind::InsideComparedTree),
                 (comparison.names.is_empty(), NoticeKind::NothingCompared),
@@ -142,13 +154,32 @@ impl Engine {
     }
 }
 
-/// Finds each entry's file under a directory, and compares the two.
-struct Comparison<'a> {
+/// Finds each entry's file under a directory.
+struct FileFinder<'a> {
     root: &'a Path,
-    header: Header,
-    disk: DiskComparer,
     /// The directory of the last entry.
     folder: Option<Arc<Folder>>,
+}
+
+impl FileFinder<'_> {
+    fn find(&mut self, name: &[u8], opener: &mut FolderOpener, follow: bool) -> io::Result<Item> {
+        let (folder, leaf) = self.place_of(name);
+        Item::find(opener.enter(folder)?, folder, leaf, follow)
+    }
+
+    fn place_of<'n>(&mut self, name: &'n [u8]) -> (&Arc<Folder>, &'n [u8]) {
+        let (parent, leaf) = split(name);
+        let kept = self.folder.take().filter(|folder| folder.name == parent);
+        let new_folder = || Arc::new(Folder::new(self.root.join(as_path(parent)), parent.into()));
+        (self.folder.insert(kept.unwrap_or_else(new_folder)), leaf)
+    }
+}
+
+/// Compares the entries with their files, in order.
+struct Comparison<'a> {
+    finder: FileFinder<'a>,
+    header: Header,
+    disk: DiskComparer,
     /// The paths of the entries so far.
     names: HashSet<NameHash>,
     /// The selectors that end in `/`.
@@ -159,7 +190,13 @@ impl<'a> Comparison<'a> {
     fn new(root: &'a Path, header: Header, options: &ReadOptions) -> Result<Self> {
         let selectors = Vec::from_iter(options.selectors.iter().filter(|given| means_directory(given)).cloned());
         let with_slash = Selection::new(&ReadOptions { selectors, ..ReadOptions::default() })?;
-        Ok(Self { root, header, disk: DiskComparer::new(header), folder: None, names: HashSet::new(), with_slash })
+        Ok(Self {
+            finder: FileFinder { root, folder: None },
+            header,
+            disk: DiskComparer::new(header),
+            names: HashSet::new(),
+            with_slash,
+        })
     }
 
     fn compare(&mut self, entries: &mut Entries, member: &Member) -> Result<Option<DifferenceKind>> {
@@ -170,20 +207,21 @@ impl<'a> Comparison<'a> {
             let reason = "the archive has only the symbolic link, and nothing that it leads to";
             (entries.decoded.damage_log.notify)(Notice::new(entry.path().join(""), NoticeKind::Skipped(reason)));
         }
-        match self.find(entry) {
+        match self.find(entry, entries.file_match()) {
             Ok(item) => self.disk.compare(entries, member, &item),
             Err(error) if is_missing(&error) => Ok(Some(DifferenceKind::Missing)),
             Err(source) => Ok(Some(DifferenceKind::Unreadable { source })),
         }
     }
 
-    fn find(&mut self, entry: &Entry) -> io::Result<Item> {
-        let (parent, leaf) = split(entry.name_bytes());
-        let follow = self.header.has(Header::DEREFERENCED) || self.may_be_behind_link(entry, parent);
-        let kept = self.folder.take().filter(|folder| folder.name == parent);
-        let new_folder = || Arc::new(Folder::new(self.root.join(as_path(parent)), parent.into()));
-        let folder = self.folder.insert(kept.unwrap_or_else(new_folder));
-        let mut item = Item::find(self.disk.opener.enter(folder)?, folder, leaf, follow)?;
+    fn find(&mut self, entry: &Entry, found: Option<FileMatch>) -> io::Result<Item> {
+        if let Some(FileMatch { status, has_other_names, lacks_attributes: true, .. }) = found {
+            let (folder, leaf) = self.finder.place_of(entry.name_bytes());
+            return Ok(Item::plain_file(folder, leaf, status, has_other_names, self.header.has(Header::DEREFERENCED)));
+        }
+        let follow =
+            self.header.has(Header::DEREFERENCED) || self.may_be_behind_link(entry, split(entry.name_bytes()).0);
+        let mut item = self.finder.find(entry.name_bytes(), &mut self.disk.opener, follow)?;
         item.read_attributes(&mut self.disk.opener).map(|()| item)
     }
 

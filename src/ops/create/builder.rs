@@ -59,7 +59,7 @@ impl Engine {
     ) -> Result<Summary> {
         refuse_removal(options)?;
         let control = options.control.begin_job();
-        let job = WriteJob::open(self, Target::open(output, options.overwrite, &control)?, options, &control)?;
+        let job = WriteJob::open(self, Target::open(output, options.into(), &control)?, options, &control)?;
         Builder::run(job, Header::NAMES_MAY_REPEAT, notify, fill)
     }
 }

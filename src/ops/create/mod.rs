@@ -83,7 +83,7 @@ fn write_paths(
     on_sources: impl FnOnce(&[Item]),
 ) -> Result<Summary> {
     let control = options.control.begin_job();
-    let job = WriteJob::open(engine, Target::open(output, options.overwrite, &control)?, options, &control)?;
+    let job = WriteJob::open(engine, Target::open(output, options.into(), &control)?, options, &control)?;
     let standard_input = options.stdin_name.as_ref().map(|_| input::standard_input().map(Opened::File)).transpose()?;
     job.target.refuse_input(standard_input.as_ref().and_then(Opened::known_file).as_ref())?;
     let mut forecast = Forecast::new(options.compression, &job.resources);
@@ -94,8 +94,12 @@ fn write_paths(
     let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &sources)).transpose()?;
     if piped.is_none() {
         control.set_total_bytes(sources.data_size(|_| true));
-        job.resources.set_expected_bytes(sources.data_size(|item| !item.is_sparse));
     }
+    job.resources.starter.set_expected_bytes(if piped.is_none() {
+        sources.data_size(|item| !item.is_sparse)
+    } else {
+        0
+    });
     // A reproducible archive must not show how its sources were reached.
     let has_real_directories =
         options.reproducible.is_none() && !sources.tree.items.iter().any(|item| item.is_followed);

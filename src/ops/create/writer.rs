@@ -61,7 +61,7 @@ pub struct Finished<T> {
 impl Engine {
     /// [`Writer::create`], on this engine.
     pub fn file_writer(&self, path: impl AsRef<Path>, options: &CreateOptions) -> Result<Writer<()>> {
-        self.start_writer(|control| Target::at(path.as_ref(), options.overwrite, control), options, drop)
+        self.start_writer(|control| Target::at(path.as_ref(), options.into(), control), options, drop)
     }
 
     /// [`Writer::new`], on this engine.

@@ -1,26 +1,29 @@
 //! Hands out the selected entries one after another, each with its content.
 
 use std::io::{self, Read, Write};
-
+use std::ops::Range;
 use std::path::Path;
 
 use super::ReadJob;
 use super::collect::DecodedRecords;
+use super::matching::{BlockMatches, FileMatch, Matcher};
 use crate::api::{Entry, Error, IoContext, Notice, Result, Summary};
 use crate::format::index::BlockPlace;
 use crate::reader::content::span::Span;
 use crate::reader::records::record::{Member, Record, Uncertainty};
 use crate::sys::file::holes::ZEROS;
+use crate::sys::file::status::Status;
 
 /// The entries of the archive that [`read`](crate::read) is decoding.
 ///
 /// Reading from this gives the content of the entry last returned, and fails where that is lost to damage.
 pub struct Entries<'a, 'b> {
-    pub(crate) decoded: &'a mut DecodedRecords<'b, ()>,
+    pub(crate) decoded: &'a mut DecodedRecords<'b, BlockMatches>,
     /// The rest of the last group.
     queue: std::vec::IntoIter<Member>,
     /// The block that is in the pipeline's slot, decoded.
     block: Option<BlockPlace>,
+    matches: BlockMatches,
     current: Option<CurrentEntry>,
     /// Whether the data of shared files is kept for the entries that refer to it.
     pub(crate) keeps_shared: bool,
@@ -35,6 +38,18 @@ struct CurrentEntry {
     reached: Option<u64>,
     /// Whether the pipeline has already passed its blocks, so that they must be decoded again.
     is_reread: bool,
+}
+
+impl CurrentEntry {
+    /// The data offset of the next byte to read.
+    fn position(&self) -> u64 {
+        self.member.data_offset.saturating_add(self.offset)
+    }
+
+    /// Whether `data` comes next, and lies within the open file. That has no end yet if its size is unknown.
+    fn goes_on_with(&self, data: Range<u64>) -> bool {
+        data.start == self.position() && (self.member.entry().size == 0 || data.end <= self.member.data().end)
+    }
 }
 
 /// The next part of a file.
@@ -59,11 +74,22 @@ impl ReadJob<'_> {
         notify: &mut dyn FnMut(Notice),
         visit: impl FnOnce(&mut Entries) -> Result<T>,
     ) -> Result<(T, Summary)> {
-        self.run((&(), ()), notify, |decoded| {
+        self.in_order_with(None, notify, visit)
+    }
+
+    /// Like `in_order`, but the workers first pass each decoded block to `matcher`.
+    pub fn in_order_with<T>(
+        self,
+        matcher: Option<Matcher>,
+        notify: &mut dyn FnMut(Notice),
+        visit: impl FnOnce(&mut Entries) -> Result<T>,
+    ) -> Result<(T, Summary)> {
+        self.run((&matcher, None), notify, |decoded| {
             visit(&mut Entries {
                 decoded,
                 queue: Vec::new().into_iter(),
                 block: None,
+                matches: BlockMatches::default(),
                 current: None,
                 keeps_shared: true,
             })
@@ -102,6 +128,7 @@ impl Entries<'_, '_> {
         if self.keeps_shared && task.shared_files > 0 {
             self.decoded.keep_block()?;
         }
+        self.matches = task.state;
         Ok(Some(task.record))
     }
 
@@ -114,6 +141,35 @@ impl Entries<'_, '_> {
             Some(Record::Closed(file)) => (current.member, current.reached) = (*file, None),
             Some(_) => {}
             None => (current.member.uncertainty, current.reached) = (Some(Uncertainty::All), None),
+        }
+        Ok(())
+    }
+
+    /// The file in which the matcher has found what the last record holds of the current entry.
+    pub(crate) fn file_match(&self) -> Option<FileMatch> {
+        self.matches.of(&self.current.as_ref()?.member)
+    }
+
+    /// Passes over the next pieces of an open file, for as long as they were found in `file`, and returns their size.
+    pub(crate) fn skip_matched(&mut self, file: Status) -> Result<u64> {
+        let mut size = 0;
+        loop {
+            self.pull_to_position()?;
+            let is_matched = self.is_open() && self.file_match().is_some_and(|found| found.status == file);
+            let is_next =
+                |block: &BlockPlace| self.current.as_ref().is_some_and(|current| current.goes_on_with(block.data()));
+            let Some(block) = self.block.filter(is_next).filter(|_| is_matched) else { return Ok(size) };
+            self.skip(block.original_size as u64);
+            size += block.original_size as u64;
+        }
+    }
+
+    /// Takes records until the open file's next byte has come, or the file is closed.
+    fn pull_to_position(&mut self) -> Result<()> {
+        self.decoded.source.control.check()?;
+        let is_ahead = |current: &CurrentEntry| current.reached.is_some_and(|reached| current.position() >= reached);
+        while self.current.as_ref().is_some_and(is_ahead) {
+            self.pull_piece()?;
         }
         Ok(())
     }
@@ -162,17 +218,9 @@ impl Entries<'_, '_> {
 
     /// Takes the next part of the current entry, of at most `most` bytes. `None` at its end.
     pub(crate) fn chunk(&mut self, most: u64) -> Result<Option<Chunk<'_>>> {
-        self.decoded.source.control.check()?;
-        let position = |current: &CurrentEntry| current.member.data_offset.saturating_add(current.offset);
-        while self
-            .current
-            .as_ref()
-            .is_some_and(|current| current.reached.is_some_and(|reached| position(current) >= reached))
-        {
-            self.pull_piece()?;
-        }
+        self.pull_to_position()?;
         let Some(current) = &mut self.current else { return Ok(None) };
-        let start = position(current);
+        let start = current.position();
         // A block may go on with other files' data. Only an open file of unknown size has no end yet.
         let file_end =
             Some(current.member.data().end).filter(|_| current.reached.is_none() || current.member.entry().size > 0);

@@ -2,6 +2,7 @@
 
 pub(crate) mod collect;
 pub(crate) mod entries;
+pub(crate) mod matching;
 mod produce;
 pub(crate) mod task;
 
@@ -27,6 +28,9 @@ use collect::DecodedRecords;
 use produce::Producer;
 use task::{Consumer, DecodeWork};
 
+/// Data beyond this many times an archive's size is taken to be holes, which need no decoding.
+const MAX_USUAL_RATIO: u64 = 16;
+
 /// Which blocks a job may ask for a second time.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rereads {
@@ -48,6 +52,8 @@ pub(crate) struct ReadJob<'a> {
     /// The part of each large file that is wanted.
     pub window: Range<u64>,
     pub rereads: Rereads,
+    /// If this is false, the blocks are only checked, and the consumer gets none.
+    pub needs_originals: bool,
 }
 
 impl<'a> ReadJob<'a> {
@@ -92,6 +98,7 @@ impl<'a> ReadJob<'a> {
             file: None,
             window: 0..u64::MAX,
             rereads: Rereads::Shared,
+            needs_originals: true,
         })
     }
 
@@ -110,14 +117,16 @@ impl<'a> ReadJob<'a> {
         notify: &mut dyn FnMut(Notice),
         collect: impl FnOnce(&mut DecodedRecords<C::TaskState>) -> Result<T>,
     ) -> Result<(T, Summary)> {
-        let Self { source, resources, options, mut selection, index, file, window, rereads } = self;
+        let Self { source, resources, options, mut selection, index, file, window, rereads, needs_originals } = self;
         if !source.is_stream()
             && let Ok(trailer) = catch_damage(source.trailer())?
         {
             source.control.set_total_bytes(trailer.data_size);
-        }
-        if !selection.is_partial() && file.is_none() {
-            resources.set_expected_bytes(source.size().unwrap_or(0));
+            if !selection.is_partial() && file.is_none() {
+                resources
+                    .starter
+                    .set_expected_bytes(trailer.data_size.min(trailer.archive_size.saturating_mul(MAX_USUAL_RATIO)));
+            }
         }
         let earlier_blocks = EarlierBlocks::new(index.as_ref(), options.temp_dir.clone(), resources.spare_bytes);
         let held_text = &HeldText::within(resources.options.memory);
@@ -136,7 +145,7 @@ impl<'a> ReadJob<'a> {
         };
         let ((collected, verdict, has_ended), usage) = pipeline::run(
             &resources,
-            DecodeWork { source: &source, index: index.as_ref(), consumer },
+            DecodeWork { source: &source, index: index.as_ref(), consumer, needs_originals },
             |feed| producer.run(records, feed, (consumer, &mut preparer)),
             |results| {
                 let mut notify = |notice| notify(notice);

@@ -33,14 +33,6 @@ pub(crate) trait Consumer: Sync {
     fn consume(&self, _record: &Record, _state: &mut Self::TaskState, _block: Option<(BlockPlace, &[u8])>) {}
 }
 
-/// The consumer for jobs that leave everything to the collector.
-impl Consumer for () {
-    type TaskState = ();
-    type Preparer = ();
-
-    const ACTIVITY: Activity = Activity::Check;
-}
-
 /// A record in the pipeline. Only the selected members are left in a group.
 pub(crate) struct DecodeTask<TaskState> {
     pub record: Record,
@@ -67,6 +59,7 @@ pub(super) struct DecodeWork<'a, C> {
     pub source: &'a FrameReader<'a>,
     pub index: Option<&'a Index>,
     pub consumer: &'a C,
+    pub needs_originals: bool,
 }
 
 impl<C: Consumer> DecodeWork<'_, C> {
@@ -85,7 +78,7 @@ impl<C: Consumer> DecodeWork<'_, C> {
         };
         let layout = head.layout(self.source, slot.bytes())?;
         task.frame = (task.may_be_reread && self.source.is_stream()).then(|| head.whole_frame(slot.bytes()));
-        slot.request_decode(layout.filter(|_| task.is_wanted), head.header.original_crc);
+        slot.request_decode(layout.filter(|_| task.is_wanted), head.header.original_crc, self.needs_originals);
         Ok(())
     }
 }
@@ -108,11 +101,13 @@ impl<C: Consumer> Work for DecodeWork<'_, C> {
         if let (Some(place), Some(head)) = (task.decoded_block(), task.head) {
             let verdict = match slot.outcome() {
                 Outcome::Corrupt => Err(Corrupt.into()),
+                Outcome::Verified => Ok(()),
                 _ if slot.is_checked() => Ok(()),
                 _ => head.header.check_original(slot.bytes()),
             };
             task.damage = catch_damage(self.source.check(place.offset, verdict))?.err();
         }
+        task.is_wanted &= self.needs_originals;
         let block = task.decoded_block().map(|place| (place, slot.bytes()));
         self.consumer.consume(&task.record, &mut task.state, block);
         Ok(())

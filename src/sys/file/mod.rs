@@ -9,6 +9,7 @@ pub(crate) mod file_system;
 pub(crate) mod holes;
 pub(crate) mod small_writes;
 pub(crate) mod temporary;
+pub(crate) mod writeback;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 

@@ -1,17 +1,21 @@
-//! Allocates zeroed buffers, on huge pages where the system has them. Huge pages are much quicker to fault in and to
+//! Allocates buffers, on huge pages where the system has them. Huge pages are much quicker to fault in and to
 //! free than small ones, and cause fewer TLB misses on random access.
 
+use std::io;
 use std::ops::{Deref, DerefMut, Range};
 
 use memmap2::{Advice, MmapMut};
 
+use super::slab::SlabPart;
+
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
-/// A zeroed byte buffer. One of at least `HUGE_PAGE` bytes is mapped, and aligned to a huge page.
+/// A byte buffer. One of at least `HUGE_PAGE` bytes is mapped, and aligned to a huge page.
 pub(crate) enum Buffer {
     Small(Vec<u8>),
     /// A mapping and the range of it that is used. The rest is never touched, and so takes no memory.
     Aligned(MmapMut, Range<usize>),
+    InSlab(SlabPart),
 }
 
 impl Buffer {
@@ -20,16 +24,23 @@ impl Buffer {
         if size >= HUGE_PAGE { size + HUGE_PAGE } else { size }
     }
 
+    /// Makes a buffer of zeros.
     pub fn new(size: usize) -> Self {
-        let Some(Ok(mapping)) = (size >= HUGE_PAGE).then(|| MmapMut::map_anon(Self::mapped_size(size))) else {
-            return Self::Small(vec![0; size]);
-        };
-        let start = mapping.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-        // A system without huge pages refuses both hints, which does no harm.
-        let _ = mapping.advise(Advice::NoHugePage);
-        let _ = mapping.advise_range(Advice::HugePage, start, size - size % HUGE_PAGE);
-        Self::Aligned(mapping, start..start + size)
+        match (size >= HUGE_PAGE).then(|| map_aligned(size)) {
+            Some(Ok((mapping, range))) => Self::Aligned(mapping, range),
+            _ => Self::Small(vec![0; size]),
+        }
     }
+}
+
+/// Maps `size` bytes, aligned to a huge page if they fill one. Returns the mapping, and where they are in it.
+pub(super) fn map_aligned(size: usize) -> io::Result<(MmapMut, Range<usize>)> {
+    let mapping = MmapMut::map_anon(Buffer::mapped_size(size))?;
+    let start = if size >= HUGE_PAGE { mapping.as_ptr().addr().wrapping_neg() % HUGE_PAGE } else { 0 };
+    // A system without huge pages refuses both hints, which does no harm.
+    let _ = mapping.advise(Advice::NoHugePage);
+    let _ = mapping.advise_range(Advice::HugePage, start, size - size % HUGE_PAGE);
+    Ok((mapping, start..start + size))
 }
 
 impl Default for Buffer {
@@ -45,6 +56,7 @@ impl Deref for Buffer {
         match self {
             Self::Small(bytes) => bytes,
             Self::Aligned(mapping, range) => &mapping[range.clone()],
+            Self::InSlab(part) => part,
         }
     }
 }
@@ -54,6 +66,7 @@ impl DerefMut for Buffer {
         match self {
             Self::Small(bytes) => bytes,
             Self::Aligned(mapping, range) => &mut mapping[range.clone()],
+            Self::InSlab(part) => part,
         }
     }
 }

@@ -6,4 +6,5 @@ pub(crate) mod cgroup;
 pub(crate) mod huge_pages;
 pub(crate) mod mapping;
 mod sigbus;
+pub(crate) mod slab;
 pub(crate) mod table;

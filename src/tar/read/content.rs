@@ -3,10 +3,14 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::decompress::Decompressed;
 use super::memory::TarMemory;
-use crate::api::{Damage, Error, Result};
+use super::seekable::{MemberContent, SeekableTar};
+use crate::api::{Damage, Error, IoContext, Result};
+use crate::storage::Storage;
+use crate::storage::access::ReadFrom;
 use crate::storage::input::fill;
 use crate::sys::file::holes;
 use crate::writer::content::SequentialContent;
@@ -15,21 +19,52 @@ pub(super) const CUT_SHORT: &str = "the tar is cut short";
 /// A member's headers and sparse map may always take this much memory, which is enough for all but odd ones.
 const UNCOUNTED_SIZE: u64 = 2 << 20;
 
+/// A seekable tar is read ahead by this much, so there is no gain in passing over less.
+const SEEKABLE_BUFFER_SIZE: usize = 64 << 10;
+
 /// The decompressed bytes of a tar, which are read in order.
 pub(crate) struct TarBytes<'a> {
     reader: BufReader<Decompressed<'a>>,
+    /// If the tar is seekable, its bytes come through this instead.
+    seekable: Option<SeekableReader<'a>>,
     pub name: &'a Path,
     /// How many bytes have been read, after decompression.
     offset: u64,
 }
 
+/// Reads a tar in order, and can pass over data without reading it.
+struct SeekableReader<'a> {
+    tar: Arc<SeekableTar<'a>>,
+    reader: BufReader<ReadFrom<Arc<dyn Storage + 'a>>>,
+}
+
 impl<'a> TarBytes<'a> {
     /// Reads the first bytes at once, so that the size of the decompressor's window is known.
-    pub fn new(reader: Box<dyn Read + Send + 'a>, name: &'a Path, memory: TarMemory) -> Result<Self> {
-        let decompressed = Decompressed::new(reader, name, memory).map_err(|error| failure(error, name, 0))?;
+    pub fn new(storage: Box<dyn Storage + 'a>, name: &'a Path, memory: TarMemory) -> Result<Self> {
+        let (size, storage) = (storage.size(), Arc::<dyn Storage>::from(storage));
+        let from_start = || ReadFrom { storage: Arc::clone(&storage), offset: 0 };
+        let decompressed =
+            Decompressed::new(Box::new(from_start()), name, memory).map_err(|error| failure(error, name, 0))?;
         let mut reader = BufReader::with_capacity(128 << 10, decompressed);
         reader.fill_buf().map_err(|error| failure(error, name, 0))?;
-        Ok(Self { reader, name, offset: 0 })
+        let seekable = size.filter(|_| reader.get_ref().is_plain()).map(|size| SeekableReader {
+            tar: Arc::new(SeekableTar::new(Arc::clone(&storage), name, size)),
+            reader: BufReader::with_capacity(SEEKABLE_BUFFER_SIZE, from_start()),
+        });
+        Ok(Self { reader, seekable, name, offset: 0 })
+    }
+
+    pub fn seekable(&self) -> Option<&Arc<SeekableTar<'a>>> {
+        self.seekable.as_ref().map(|seekable| &seekable.tar)
+    }
+
+    /// Passes over the next `size` bytes if they are better read on another thread, and returns where they are.
+    pub fn defer(&mut self, size: u64) -> Result<Option<MemberContent<'a>>> {
+        let tar = self.seekable().filter(|_| size >= SEEKABLE_BUFFER_SIZE as u64);
+        let Some(content) = tar.map(|tar| MemberContent { tar: Arc::clone(tar), start: self.offset }) else {
+            return Ok(None);
+        };
+        self.skip(size).map(|()| Some(content))
     }
 
     /// Sets the tar reader's share of the memory aside, and returns how much is left for encoding.
@@ -49,7 +84,10 @@ impl<'a> TarBytes<'a> {
     }
 
     pub fn read_some(&mut self, out: &mut [u8]) -> Result<usize> {
-        let size = fill(&mut self.reader, out).map_err(|error| failure(error, self.name, self.offset))?;
+        let size = match &mut self.seekable {
+            Some(SeekableReader { reader, .. }) => fill(reader, out).or_cannot("read", self.name)?,
+            None => fill(&mut self.reader, out).map_err(|error| failure(error, self.name, self.offset))?,
+        };
         self.offset += size as u64;
         Ok(size)
     }
@@ -66,8 +104,14 @@ impl<'a> TarBytes<'a> {
     }
 
     pub fn skip(&mut self, size: u64) -> Result<()> {
-        let skipped = io::copy(&mut (&mut self.reader).take(size), &mut io::sink());
-        let skipped = skipped.map_err(|error| failure(error, self.name, self.offset))?;
+        let skipped = match &mut self.seekable {
+            Some(SeekableReader { tar, reader }) => {
+                let skipped = size.min(tar.size.saturating_sub(self.offset)).min(i64::MAX as u64);
+                reader.seek_relative(skipped as i64).or_cannot("read", self.name).map(|()| skipped)?
+            }
+            None => io::copy(&mut (&mut self.reader).take(size), &mut io::sink())
+                .map_err(|error| failure(error, self.name, self.offset))?,
+        };
         self.offset += skipped;
         if skipped == size { Ok(()) } else { Err(self.damaged(CUT_SHORT)) }
     }

@@ -61,6 +61,10 @@ impl<'a> Decompressed<'a> {
         Ok(decompressed)
     }
 
+    pub fn is_plain(&self) -> bool {
+        matches!(self.state, DecompressState::Plain(_))
+    }
+
     fn next_stream(&mut self) -> io::Result<()> {
         let mut raw = match mem::replace(&mut self.state, DecompressState::Ended) {
             DecompressState::Gzip(decoder) => decoder.into_inner(),

@@ -7,6 +7,7 @@ pub(crate) mod fields;
 pub(crate) mod memory;
 pub(crate) mod nfs4_acl;
 pub(crate) mod posix_acl;
+pub(crate) mod seekable;
 
 use std::io;
 use std::path::PathBuf;

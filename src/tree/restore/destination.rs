@@ -40,6 +40,8 @@ impl From<io::Error> for NoticeKind {
 
 /// The directory that an extraction writes into, with the job's options and a record of what it has made there.
 pub(crate) struct Destination {
+    /// How many threads restore entries.
+    pub(super) threads: usize,
     root: (OwnedFd, TrackedDirectory),
     pub(super) archive: Option<OwnArchive>,
     pub(super) existing: Existing,
@@ -56,7 +58,13 @@ pub(crate) struct Destination {
 
 impl Destination {
     /// Opens the destination, and makes it if it is missing. The user chose this path, so its links are followed.
-    pub fn open(path: &Path, archive: Option<OwnArchive>, options: &ExtractOptions, control: &Control) -> Result<Self> {
+    pub fn open(
+        path: &Path,
+        archive: Option<OwnArchive>,
+        options: &ExtractOptions,
+        control: &Control,
+        threads: usize,
+    ) -> Result<Self> {
         let missing: Vec<&Path> =
             path.ancestors().take_while(|path| !path.as_os_str().is_empty() && !path.exists()).collect();
         for &directory in missing.iter().rev() {
@@ -69,6 +77,7 @@ impl Destination {
         let stat = fs::fstat(&handle).or_cannot("enter", path)?;
         let root = TrackedDirectory::new(DirectoryNumber::ROOT, &stat, FileSystem::of(&handle));
         let destination = Self {
+            threads,
             root: (handle, root),
             archive,
             existing: options.existing,

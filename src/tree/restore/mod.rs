@@ -23,6 +23,7 @@ use crate::api::path::{NameHash, as_path};
 use crate::api::setting::DEVICE_NODE_SKIPPED;
 use crate::api::{Entry, EntryKind, Notice, NoticeKind};
 use crate::sys::file::temporary::{self, Temporary};
+use crate::sys::file::writeback;
 use crate::sys::file::{holes, path_of, stat_in};
 use crate::sys::memory::buffer::HUGE_PAGE;
 use crate::sys::memory::huge_pages::HugePages;
@@ -148,7 +149,12 @@ impl<'a> Restorer<'a> {
         let open_parent = OpenParent::find(self.destination, &mut self.navigator, entry_path)?;
         open_parent.replaceable_occupant()?;
         let temporary = Temporary::create(open_parent.parent.handle, PRIVATE, &self.destination.control)?;
-        Ok(LargeFile { huge_pages: HugePages::of(&temporary.file), temporary, directory: open_parent.parent.directory })
+        Ok(LargeFile {
+            huge_pages: HugePages::of(&temporary.file, self.destination.threads),
+            writes_behind: self.destination.durability.is_some(),
+            temporary,
+            directory: open_parent.parent.directory,
+        })
     }
 
     /// Gives the file its size, metadata and name. `entry_path` must be in the directory where the file was begun.
@@ -235,10 +241,20 @@ pub(crate) struct LargeFile {
     temporary: Temporary,
     directory: TrackedDirectory,
     huge_pages: Option<HugePages>,
+    /// Whether the file will be synced, so that each part should go to the disk as soon as it is written.
+    writes_behind: bool,
 }
 
 impl LargeFile {
     pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_to_cache(offset, bytes)?;
+        if self.writes_behind {
+            writeback::start(&self.temporary.file, offset..offset + bytes.len() as u64);
+        }
+        Ok(())
+    }
+
+    fn write_to_cache(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let file = &self.temporary.file;
         let Some(huge_pages) = self.huge_pages.as_ref().filter(|_| offset.is_multiple_of(HUGE_PAGE as u64)) else {
             return holes::write_sparsely(file, offset, bytes).map(drop);

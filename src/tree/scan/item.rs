@@ -139,6 +139,18 @@ impl Item {
         })
     }
 
+    /// A regular file whose status is known already, and which has no attributes.
+    pub fn plain_file(
+        folder: &Arc<Folder>,
+        leaf: &[u8],
+        status: Status,
+        has_other_names: bool,
+        is_followed: bool,
+    ) -> Self {
+        let (folder, leaf) = (Arc::clone(folder), leaf.into());
+        Self { folder, leaf, status, has_other_names, is_sparse: false, is_followed, rare_kind: None, attributes: None }
+    }
+
     /// Reads the item's status again, and forgets its attributes.
     pub fn refresh(&mut self, opener: &mut FolderOpener) -> io::Result<()> {
         *self = Self::find(opener.enter(&self.folder)?, &self.folder, &self.leaf, self.is_followed)?;

@@ -138,12 +138,16 @@ impl SourceFile {
         rustix::fs::flistxattr(&self.file, &mut [0u8]) == Ok(0)
     }
 
+    pub fn current_status(&self) -> Option<Status> {
+        rustix::fs::fstat(&self.file).ok().map(|stat| Status::of(&stat))
+    }
+
     pub fn has_changed(&self) -> bool {
-        !rustix::fs::fstat(&self.file).is_ok_and(|stat| Status::of(&stat).is_same_version(&self.expected))
+        !self.current_status().is_some_and(|status| status.is_same_version(&self.expected))
     }
 
     pub fn has_shrunk(&self) -> bool {
-        rustix::fs::fstat(&self.file).is_ok_and(|stat| (stat.st_size as u64) < self.expected.size)
+        self.current_status().is_some_and(|status| status.size < self.expected.size)
     }
 }
 

@@ -9,8 +9,9 @@ use crate::writer::content::{ContentSource, OpenContent, ReadTrouble, Sequential
 
 impl ContentSource for Item {
     type Opener = FolderOpener;
+    type Open = SourceFile;
 
-    fn open(&self, opener: &mut FolderOpener, may_map: bool) -> io::Result<impl OpenContent> {
+    fn open(&self, opener: &mut FolderOpener, may_map: bool) -> io::Result<SourceFile> {
         SourceFile::open(opener, self, may_map)
     }
 

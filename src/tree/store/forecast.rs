@@ -1,12 +1,11 @@
-//! Times the encoder on samples, so that a GPU can start as soon as the walk has found enough work for it.
+//! Samples the files that a walk finds, so that a GPU can start as soon as there is enough work for it.
 
 use std::collections::HashSet;
 use std::mem;
-use std::time::{Duration, Instant};
 
 use crate::api::Compression;
-use crate::codec::{CpuEngine, SLACK, lz};
-use crate::pipeline::JobResources;
+use crate::codec::CpuEngine;
+use crate::pipeline::{JobResources, encoding_time};
 use crate::sys::file::status::FileId;
 use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::source_file::SourceFile;
@@ -18,24 +17,21 @@ const MAX_SAMPLE_FILES: usize = 64;
 /// With less data for each thread, sampling would be a noticeable part of the job.
 const MIN_SHARE: u64 = 32 << 20;
 
-/// An estimate of how long the CPU would take to encode the files that the walk has found so far.
+/// Tells a job how long the CPU would take to encode the files that its walk finds.
 pub(crate) struct Forecast<'a> {
     compression: Compression,
     resources: &'a JobResources,
     linked: HashSet<FileId>,
     unsampled_bytes: u64,
-    /// The bytes that the samples stand for, and how long one thread would take to encode them.
-    bytes: u64,
-    time: Duration,
 }
 
 impl<'a> Forecast<'a> {
     pub fn new(compression: Compression, resources: &'a JobResources) -> Self {
-        Self { compression, resources, linked: HashSet::new(), unsampled_bytes: 0, bytes: 0, time: Duration::ZERO }
+        Self { compression, resources, linked: HashSet::new(), unsampled_bytes: 0 }
     }
 
     pub fn add(&mut self, items: &mut dyn Iterator<Item = &Item>) {
-        if !self.resources.may_start_gpu() || self.resources.is_starting() {
+        if !self.resources.starter.may_start() {
             return;
         }
         let is_first_name = |item: &&Item| !item.has_other_names || self.linked.insert(item.status.id);
@@ -44,29 +40,14 @@ impl<'a> Forecast<'a> {
         self.unsampled_bytes = self.unsampled_bytes.saturating_add(size);
         if self.unsampled_bytes / (self.resources.threads as u64) >= MIN_SHARE {
             let bytes = mem::take(&mut self.unsampled_bytes);
-            let samples = (bytes / SAMPLE_SIZE as u64).try_into().unwrap_or(u32::MAX);
-            self.time = self.time.saturating_add(self.time_per_sample(&files, size).saturating_mul(samples));
-            self.bytes = self.bytes.saturating_add(bytes);
-            self.resources.note_forecast(self.time, self.bytes);
+            let mut engine = CpuEngine::default();
+            let samples = (0..SAMPLES).map(|number| read_sample(&files, size / (2 * SAMPLES) * (2 * number + 1)));
+            // Where a sample stays short, the files cost more to open than to code.
+            let plans = samples
+                .filter(|sample| sample.len() >= SAMPLE_SIZE / 2)
+                .map(|sample| engine.plan(self.compression, &sample));
+            self.resources.starter.note_found(bytes, plans.map(|plan| encoding_time(plan, bytes / SAMPLES)).sum());
         }
-    }
-
-    fn time_per_sample(&self, files: &[&Item], size: u64) -> Duration {
-        let places = Vec::from_iter((0..SAMPLES).map(|number| size / (2 * SAMPLES) * (2 * number + 1)));
-        let mut times = self.resources.map(&places, |engine, &place| {
-            let sample = read_sample(files, place);
-            // Files this small cost more to open than to code.
-            if sample.len() < SAMPLE_SIZE / 2 {
-                return Duration::ZERO;
-            }
-            time_encoding(engine, self.compression, &sample).div_f64(sample.len() as f64 / SAMPLE_SIZE as f64)
-        });
-        // The slowest sample is left out, since it may have been interrupted.
-        times.sort_unstable();
-        let mean = times[..times.len() - 1].iter().sum::<Duration>() / (SAMPLES as u32 - 1);
-        // Real blocks are slower than samples: they fit no cache, every core is busy, and at high levels they fill the
-        // hash table with more candidates.
-        mean * (2 + lz::Parameters::of(self.compression.level).depth.ilog2()).max(3) / 2
     }
 }
 
@@ -88,15 +69,4 @@ fn read_sample(mut files: &[&Item], mut offset: u64) -> Vec<u8> {
     }
     sample.truncate(size);
     sample
-}
-
-fn time_encoding(engine: &mut CpuEngine, compression: Compression, sample: &[u8]) -> Duration {
-    let (plan, mut body) = (engine.plan(compression, sample), vec![0; sample.len() + SLACK]);
-    let mut time = || {
-        let start = Instant::now();
-        engine.encode(plan, sample, &mut body);
-        start.elapsed()
-    };
-    // The first run is slowed by page faults.
-    time().min(time())
 }

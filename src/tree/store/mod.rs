@@ -22,7 +22,7 @@ use crate::pipeline::JobResources;
 use crate::storage::output_files::Exclusions;
 use crate::writer::content::ReadTrouble;
 use crate::writer::plan::BlockPlanner;
-use crate::writer::task::{FileEnd, PendingEntry, Piece};
+use crate::writer::task::PendingEntry;
 use content::SequentialFile;
 use duplicates::Relations;
 
@@ -148,24 +148,13 @@ impl<'a> TreeWriter<'a> {
         let is_shared = pending.row.is_shared;
         if source.expected.size > self.planner.block_size as u64 && !source.overstates_size() {
             pending.row.is_hollow = source.unallocated >= MIN_HOLLOW_BYTES && self.options.reproducible.is_none();
-            self.add_large(pending, source)?;
+            let source = Arc::new(source);
+            self.planner.add_large(pending, &source, source.pieces(self.planner.block_size))?;
         } else {
             let mut stream = SequentialFile { source, offset: 0, error: None };
             let trouble = |stream: &mut SequentialFile| ReadTrouble::of(&stream.source, stream.error.take());
             self.planner.add_stream(pending, (&mut stream, None), |_| {}, trouble)?;
         }
         Ok(is_shared)
-    }
-
-    fn add_large(&mut self, pending: PendingEntry<Item>, source: SourceFile) -> Result<()> {
-        let (source, is_hashed, file_size) = (Arc::new(source), pending.expected.is_some(), pending.row.entry.size);
-        self.planner.begin_open(pending)?;
-        for part in source.pieces(self.planner.block_size) {
-            let (offset, size) = (part.start, (part.end - part.start) as usize);
-            let piece = Piece { source: Some(source.clone()), offset, size, is_hashed, hash: None, error: None };
-            let slot = self.planner.feed.slot()?;
-            self.planner.add_piece(piece, slot)?;
-        }
-        self.planner.end_open(FileEnd { size: file_size, source: Some(source), trouble: None })
     }
 }
