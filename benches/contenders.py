@@ -1,6 +1,7 @@
 """The archivers, and the commands with which each creates, extracts and verifies."""
 
 import functools
+import os
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -9,6 +10,9 @@ from pathlib import Path
 from commands import Pipe
 
 CREATE, EXTRACT, VERIFY = OPERATIONS = ("create", "extract", "verify")
+# Only warpack has these.
+COMPARE, FROM_TAR = FURTHER_OPERATIONS = ("compare", "from-tar")
+TAR_PZSTD = "tar+pzstd"
 WARPACK, TAR_ZSTD, TAR_LZ4, SEVEN_ZIP, SQUASHFS = "warpack", "tar+zstd", "tar+lz4", "7-Zip", "squashfs"
 
 
@@ -44,6 +48,7 @@ class Contender:
         programs = {
             WARPACK: [],
             TAR_ZSTD: ["tar", "zstd"],
+            TAR_PZSTD: ["tar", "pzstd"],
             TAR_LZ4: ["tar", "lz4"],
             SEVEN_ZIP: [seven_zip()],
             SQUASHFS: ["mksquashfs", "unsquashfs"],
@@ -62,12 +67,21 @@ class Contender:
                 CREATE: [[*start, "create", archive, source, f"--level={self.level}"]],
                 EXTRACT: [[*start, "extract", archive, "-C", output]],
                 VERIFY: [[*start, "verify", archive]],
+                COMPARE: [[*start, "compare", archive]],
+                FROM_TAR: [[*start, "from-tar", f"{output}.tar", archive, f"--level={self.level}"]],
             }
         if self.tool == TAR_ZSTD:
             return {
                 CREATE: [tar, ["zstd", "-q", f"-{self.level}", f"-T{self.threads or 0}", "-o", archive]],
                 EXTRACT: [["zstd", "-dc", archive], untar],
                 VERIFY: [["zstd", "-qt", archive]],
+            }
+        if self.tool == TAR_PZSTD:
+            pzstd = ["pzstd", "-q", f"-p{self.threads or len(os.sched_getaffinity(0))}"]
+            return {
+                CREATE: [tar, [*pzstd, f"-{self.level}", "-o", archive]],
+                EXTRACT: [[*pzstd, "-dc", archive], untar],
+                VERIFY: [[*pzstd, "-t", archive]],
             }
         if self.tool == TAR_LZ4:
             return {
@@ -90,7 +104,7 @@ class Contender:
 
 
 OTHER_PEERS = [Contender(TAR_LZ4), Contender(SEVEN_ZIP), Contender(SQUASHFS, operations=(CREATE, EXTRACT))]
-ON_FILES = [Contender(WARPACK, 3, device="auto"), Contender(TAR_ZSTD, 3), *OTHER_PEERS]
+ON_FILES = [Contender(WARPACK, 3, device="auto"), Contender(TAR_ZSTD, 3), Contender(TAR_PZSTD, 3), *OTHER_PEERS]
 
 
 def on_trees(has_gpu: bool) -> list[Contender]:
@@ -98,13 +112,14 @@ def on_trees(has_gpu: bool) -> list[Contender]:
     for level in (1, 3, 9):
         # Verifying takes about as long at every level.
         operations = OPERATIONS if level == 3 else (CREATE, EXTRACT)
-        contenders += [Contender(WARPACK, level, None, "auto", operations)]
-        contenders += [Contender(TAR_ZSTD, level, operations=operations)]
+        contenders += [Contender(WARPACK, level, None, "auto", operations + FURTHER_OPERATIONS * (level == 3))]
+        contenders += [Contender(peer, level, operations=operations) for peer in (TAR_ZSTD, TAR_PZSTD)]
         if level != 1:
             # Without a GPU, `cpu` would only repeat `auto`, and `gpu` is listed so that it is skipped by name.
             contenders += [
                 Contender(WARPACK, level, None, device, operations) for device in ["cpu"] * has_gpu + ["gpu"]
             ]
         if level == 3:
-            contenders += [Contender(WARPACK, 3, 2, "auto", (CREATE,)), Contender(TAR_ZSTD, 3, 2, None, (CREATE,))]
+            contenders += [Contender(WARPACK, 3, 2, device) for device in ["auto"] + ["cpu"] * has_gpu]
+            contenders += [Contender(TAR_ZSTD, 3, 2, None, (CREATE,))]
     return contenders + OTHER_PEERS

@@ -45,6 +45,7 @@ def describe(warpack: Path, launcher: Launcher) -> dict[str, str]:
         "warpack": [str(warpack), "--version"],
         "tar": ["tar", "--version"],
         "zstd": ["zstd", "--version"],
+        "pzstd": ["pzstd", "--version"],
         "lz4": ["lz4", "--version"],
         "7-Zip": [seven_zip()],
         "squashfs": ["mksquashfs", "-version"],

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from contenders import CREATE, OPERATIONS, TAR_ZSTD
+from contenders import CREATE, FURTHER_OPERATIONS, OPERATIONS, TAR_PZSTD, TAR_ZSTD
 from results import CodecRow, CommandRow, Results, size_text, time_text
 from sizes import SERIES, Series
 
 COMMANDS_NOTE = """\
-Medians. CPU time and peak memory are sums over the processes of a pipe. Size and speed-up are against tar+zstd with the
-same level and threads, or at level 3 for the other peers. † marks a command that was too slow to repeat."""
+Medians. CPU time and peak memory are sums over the processes of a pipe. Size is against tar+zstd, and speed-up
+against the faster of tar+zstd and tar+pzstd, with the same level and threads, or at level 3 for the other peers.
+† marks a command that was too slow to repeat."""
+FIRST_RUNS_NOTE = "Medians. Run 1 finds the caches of warpack and of the driver empty, and the others follow it."
 SIZES_NOTE = """\
 Median wall times. The last column is how much longer `auto` takes than the better of `cpu` and `gpu`.
 † marks a command that was too slow to repeat. It is not run at larger sizes."""
@@ -25,18 +27,21 @@ def wall_text(row: CommandRow) -> str:
 def command_cells(row: CommandRow, rows: list[CommandRow]) -> list[str]:
     if row.failure:
         return [row.operation, row.contender, "FAILED", *[""] * 8]
-    wanted = (TAR_ZSTD, row.level or 3, row.threads, row.operation)
-    base = next((r for r in rows if r.usable and (r.tool, r.level, r.threads, r.operation) == wanted), None)
+    wanted = (row.level or 3, row.threads, row.operation)
+    peers = (r for r in rows if r.usable and r.tool in (TAR_ZSTD, TAR_PZSTD))
+    alike = [r for r in peers if (r.level, r.threads, r.operation) == wanted]
+    fastest = min(alike, key=lambda r: r.cost.wall_seconds, default=None)
+    zstd = next((r for r in alike if r.tool == TAR_ZSTD), None)
     sizes = [
         f"{row.archive_bytes:,}",
         f"{row.ratio:.3f}",
-        f"{row.archive_bytes / base.archive_bytes:.3f}" if base else "",
+        f"{row.archive_bytes / zstd.archive_bytes:.3f}" if zstd else "",
     ]
     return [
         row.operation,
         row.contender,
         wall_text(row),
-        f"{base.cost.wall_seconds / row.cost.wall_seconds:.2f}" if base else "",
+        f"{fastest.cost.wall_seconds / row.cost.wall_seconds:.2f}" if fastest else "",
         f"{row.gbps:.3g}",
         time_text(row.cost.cpu_seconds),
         str(row.cost.peak_bytes >> 20),
@@ -48,7 +53,8 @@ def command_cells(row: CommandRow, rows: list[CommandRow]) -> list[str]:
 def command_tables(rows: list[CommandRow]) -> Iterator[str]:
     head = ["", "contender", "wall", "speed-up", "GB/s", "CPU", "peak MiB", "runs", "bytes", "ratio", "size"]
     for label in dict.fromkeys(row.input for row in rows):
-        own = sorted((row for row in rows if row.input == label), key=lambda row: OPERATIONS.index(row.operation))
+        order = OPERATIONS + FURTHER_OPERATIONS
+        own = sorted((row for row in rows if row.input == label), key=lambda row: order.index(row.operation))
         yield f"### {label}, {size_text(own[0].input_bytes)}"
         yield table(head, (command_cells(row, own) for row in own))
 
@@ -76,14 +82,15 @@ def size_table(series: Series, rows: list[CommandRow]) -> Iterator[str]:
 
 def codec_cells(row: CodecRow) -> list[str]:
     if row.failure:
-        return [row.input, row.contender, "FAILED", *[""] * 4]
+        return [row.input, row.contender, "FAILED", *[""] * 5]
     speeds = [f"{gbps:.3g}" if gbps < 100 else f"{gbps:,.0f}" for gbps in (row.encode_gbps, row.decode_gbps)]
     scratch = "" if row.decoding_scratch_bytes is None else str(row.decoding_scratch_bytes >> 20)
-    return [row.input, row.contender, size_text(row.input_bytes), f"{row.ratio:.3f}", *speeds, scratch]
+    host_to_host = " / ".join(f"{gbps:.3g}" for gbps in row.host_to_host_gbps)
+    return [row.input, row.contender, size_text(row.input_bytes), f"{row.ratio:.3f}", *speeds, host_to_host, scratch]
 
 
 def codec_table(rows: list[CodecRow]) -> str:
-    head = ["file", "codec", "input", "ratio", "encode GB/s", "decode GB/s", "decoding scratch MiB"]
+    head = ["file", "codec", "input", "ratio", "encode GB/s", "decode GB/s", "host to host", "decoding scratch MiB"]
     labels = list(dict.fromkeys(row.input for row in rows))
     return table(head, map(codec_cells, sorted(rows, key=lambda row: labels.index(row.input))))
 
@@ -95,6 +102,9 @@ def blocks(results: Results) -> Iterator[str]:
     for part, title in (("tree", "a tree"), ("files", "single files")):
         if commands := [row for row in results.commands if row.part == part]:
             yield from (f"## Whole commands on {title}", COMMANDS_NOTE, *command_tables(commands))
+    if first_runs := [row for row in results.commands if row.part == "first-runs"]:
+        cells = ([row.contender, wall_text(row) if row.usable else "FAILED"] for row in first_runs)
+        yield from ("## The first runs on a machine", FIRST_RUNS_NOTE, table(["create", "wall"], cells))
     if by_size := [block for series in SERIES.values() for block in size_table(series, results.commands)]:
         yield from ("## Whole commands by input size", SIZES_NOTE, *by_size)
     if on_gpu := [row for row in results.codecs if row.part == "resident"]:

@@ -10,7 +10,7 @@ from gpu_peer_settings import NVCOMP, STREAMLZ, USUAL
 from sizes import SERIES
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-PARTS = ["tree", "files", "sizes", "resident", "core"]
+PARTS = ["tree", "first-runs", "files", "sizes", "resident", "core"]
 
 
 def path(text: str) -> Path:
@@ -57,7 +57,7 @@ def parse(description: str | None) -> argparse.Namespace:
 
     option("--parts", "LIST", some_of(PARTS), ",".join(PARTS), "what to measure, in this order")
     option("--only", "REGEX", pattern, "", "only contenders whose names hold a match, as in '^(warpack|tar.zstd) 3$'")
-    option("--tree", "DIR", path, "/usr/include", "the input of `tree`, and the content of the files of `sizes`")
+    option("--tree", "DIR", path, "/usr/include", "the input of `tree` and `first-runs`, and the content of `sizes`")
     option("--warpack", "PATH", path, None, "the program to measure [default: build it with cargo]")
     option("--scratch", "DIR", path, "/dev/shm", "where to work; needs room for three times the largest input")
     option("--out", "DIR", path, str(REPOSITORY / "target/bench"), "where the results, tables and plots go")
@@ -75,7 +75,7 @@ def parse(description: str | None) -> argparse.Namespace:
         help="where `source` and `binary` come from; may be repeated [default: /usr/include and /usr/lib]",
     )
     option("--smallest", "SIZE", size, "1KB", "the smallest input of `sizes`")
-    option("--largest", "SIZE", size, "1GB", "its largest, up to 10GB")
+    option("--largest", "SIZE", size, "1GB", "its largest, up to 30GB")
     option("--series", "LIST", some_of(SERIES), ",".join(SERIES), "what `sizes` measures")
     parser.add_argument("--no-sizes-zstd", action="store_true", help="leave tar+zstd out of `sizes`")
     option("--gpu-peers", "LIST", some_of([*NVCOMP, *STREAMLZ]), ",".join(USUAL), "the peers of `resident`, or ''")
@@ -86,7 +86,7 @@ def parse(description: str | None) -> argparse.Namespace:
         parser.error(f"--scratch: {options.scratch} is not a directory")
     if options.warpack and not options.warpack.is_file():
         parser.error(f"--warpack: {options.warpack} is not a file")
-    if {"tree", "sizes"} & set(options.parts):
+    if {"tree", "first-runs", "sizes"} & set(options.parts):
         if options.scratch.is_relative_to(options.tree):
             parser.error("--scratch must lie outside --tree")
         if not any(

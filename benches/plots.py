@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 import plot_labels
-from contenders import CREATE, EXTRACT, TAR_ZSTD, WARPACK
+from contenders import CREATE, EXTRACT, TAR_PZSTD, TAR_ZSTD, WARPACK
 from corpus import ARRAY_KINDS, GENERAL_KINDS
 from machine import NO_GPU
 from results import CodecRow, CommandRow, Results, size_text
@@ -19,7 +19,13 @@ from sizes import SERIES
 
 # From Okabe and Ito's palette, which stays distinct to colour-blind readers. The markers differ too.
 BLUE, VERMILION, GREEN, GREY = "#0072b2", "#d55e00", "#007a5a", "#555555"
-FAMILY_STYLES = {WARPACK: (BLUE, "o"), TAR_ZSTD: (VERMILION, "s"), "nvcomp": (GREEN, "^"), "": (GREY, "D")}
+FAMILY_STYLES = {
+    WARPACK: (BLUE, "o"),
+    TAR_ZSTD: (VERMILION, "s"),
+    TAR_PZSTD: (VERMILION, "P"),
+    "nvcomp": (GREEN, "^"),
+    "": (GREY, "D"),
+}
 LINE_STYLES = {"cpu": (GREY, "v"), "gpu": (GREEN, "^"), "auto": (BLUE, "o"), TAR_ZSTD: (VERMILION, "s")}
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from commands import Cost, Failure
-from contenders import CREATE, EXTRACT, SEVEN_ZIP, VERIFY, WARPACK, Contender
+from contenders import COMPARE, CREATE, EXTRACT, FROM_TAR, SEVEN_ZIP, WARPACK, Contender
 from context import Context
 from results import CommandRow, size_text, time_text
 from trees import Manifest, content_bytes, first_difference
@@ -51,7 +51,7 @@ class Race:
             except (Failure, OSError) as error:
                 row.failure = str(error)
                 print(f"FAILED {', '.join(row.key)}: {error}", flush=True)
-                if row.operation != VERIFY:
+                if row.operation in (CREATE, EXTRACT):
                     self._withdraw(row)
                     return
             finally:
@@ -67,17 +67,21 @@ class Race:
         archive = self._archive(contender)
         if row.operation == CREATE:
             cost = self._create(contender)
+        elif row.operation == FROM_TAR:
+            cost = self._convert(contender)
         else:
             if not archive.exists():
                 self._create(contender)
             cost = self._extract(contender) if row.operation == EXTRACT else self._run(contender, row.operation)
         row.runs.append(cost)
         row.archive_bytes = archive.stat().st_size
+        if row.operation == FROM_TAR:
+            archive.unlink()
         if len(row.runs) == 1 and self.context.runs > 1:
             row.too_slow_to_repeat = cost.wall_seconds > self.context.slow_seconds
         if len(row.runs) <= self.context.runs:
             print(
-                f"{self.label:9} {row.contender:18} {row.operation:7} {time_text(cost.wall_seconds):>9}, "
+                f"{self.label:9} {row.contender:18} {row.operation:8} {time_text(cost.wall_seconds):>9}, "
                 f"CPU {time_text(cost.cpu_seconds):>9}, {cost.peak_bytes >> 20:5} MiB, {size_text(row.archive_bytes)}",
                 flush=True,
             )
@@ -92,6 +96,17 @@ class Race:
         # An archive whose extraction is not timed gets an untimed one, unless the same bytes have had theirs.
         if EXTRACT not in contender.operations and digest not in self.sound_digests:
             self._extract(contender)
+        return cost
+
+    def _convert(self, contender: Contender) -> Cost:
+        tar = self.output.with_suffix(".tar")
+        self._archive(contender).unlink(missing_ok=True)
+        try:
+            self.context.launcher.run([["tar", "cf", str(tar), f"./{self.source.name}"]], self.source.parent)
+            cost = self._run(contender, FROM_TAR)
+        finally:
+            tar.unlink(missing_ok=True)
+        self._run(contender, COMPARE)
         return cost
 
     def _extract(self, contender: Contender) -> Cost:

@@ -66,6 +66,7 @@ def warpack_figures(context: Context, file: Path, case: Case, *engine: str) -> F
         "packed_bytes": answer["compressed_size"],
         "encode_gbps": answer["resident"]["encode_gbps"],
         "decode_gbps": answer["resident"]["decode_gbps"],
+        "host_to_host_gbps": [answer["host_to_host"][speed] for speed in ("encode_gbps", "decode_gbps")],
         "decoding_scratch_bytes": answer["decoding_scratch"],
     }
 

@@ -59,6 +59,8 @@ class CodecRow:
     packed_bytes: int = 0
     encode_gbps: float = 0
     decode_gbps: float = 0
+    # Encoding and decoding with the data in the memory of the host, for warpack alone.
+    host_to_host_gbps: list[float] = field(default_factory=list)
     decoding_scratch_bytes: int | None = None
     failure: str | None = None
 

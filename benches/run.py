@@ -1,12 +1,13 @@
 """Measures warpack beside its peers, and writes results.json, results.md and plots.
 
 Whole commands, with size, wall time, CPU time and peak memory:
-  tree      a directory tree, beside tar+zstd, tar+lz4, 7-Zip and squashfs
-  files     single large files, beside the same
-  sizes     files from 1 KB up on each device, which shows from what size a GPU pays
+  tree        a directory tree, beside tar+zstd, tar+pzstd, tar+lz4, 7-Zip and squashfs
+  first-runs  the same tree, while the caches of a GPU's kernels fill
+  files       single large files, beside the same
+  sizes       files from 1 KB up on each device, which shows from what size a GPU pays
 Codecs alone, on data that is already in the engine's memory:
-  resident  on the GPU, beside nvCOMP and StreamLZ
-  core      on one CPU thread, beside zstd
+  resident    on the GPU, beside nvCOMP and StreamLZ
+  core        on one CPU thread, beside zstd
 
 Every round trip is checked. A failure is named, the run goes on, and the exit status is 1. Whatever lacks a program, a
 GPU or a package of requirements.txt is skipped by name. report.py redraws the tables and plots of earlier runs.
@@ -24,6 +25,7 @@ from pathlib import Path
 
 import contenders
 import corpus
+import first_runs
 import machine
 import options
 import report
@@ -47,18 +49,15 @@ def build_warpack() -> Path:
 
 
 def warm_up_gpu(context: Context) -> None:
-    """Fills the driver's cache of built kernels, which only a machine's first run finds empty."""
-    for option in ("--level=3", "--level=9", "--codec=planes"):
-        start = [str(context.warpack), "-q", "--device=gpu"]
-        create = [*start, "create", "-", option, f"./{context.warpack.name}"]
-        # A fault will show again, by name, in the measurements.
-        with suppress(Failure):
-            context.launcher.run([create, [*start, "verify", "-"]], context.warpack.parent)
+    """Fills the caches of built kernels, which only a machine's first runs find empty."""
+    # A fault will show again, by name, in the measurements.
+    with suppress(Failure):
+        context.launcher.run([[str(context.warpack), "devices", "--prepare"]])
 
 
-def measure_tree(context: Context, tree: Path) -> None:
-    entrants = context.available(contenders.on_trees(context.has_gpu))
-    if not entrants:
+def measure_tree(context: Context, part: str, tree: Path) -> None:
+    entrants = context.available(contenders.on_trees(context.has_gpu)) if part == "tree" else []
+    if part == "tree" and not entrants:
         return
     copies = context.scratch / "copy"
     if not tree.is_relative_to(context.scratch.parent):
@@ -66,13 +65,16 @@ def measure_tree(context: Context, tree: Path) -> None:
         if subprocess.run(["cp", "-a", tree, copies]).returncode:
             sys.exit(f"cannot copy {tree} to {context.scratch.parent}")
         tree = copies / tree.name
-    Race(context, "tree", tree.name, tree).run(entrants)
+    if entrants:
+        Race(context, part, tree.name, tree).run(entrants)
+    else:
+        first_runs.measure(context, tree)
     context.workers.delete(copies)
 
 
 def measure_part(context: Context, part: str, chosen: argparse.Namespace) -> None:
-    if part == "tree":
-        measure_tree(context, chosen.tree)
+    if part in ("tree", "first-runs"):
+        measure_tree(context, part, chosen.tree)
         return
     if part == "sizes":
         wanted = [size for size in sizes.SIZES if chosen.smallest <= size <= chosen.largest]
@@ -124,7 +126,7 @@ def main() -> int:
         )
         context.save()
         print(f"{results.machine['cores']} cores, GPU: {results.machine['GPU']}", flush=True)
-        if context.has_gpu and {"tree", "files", "sizes"} & set(chosen.parts):
+        if context.has_gpu and {"tree", "first-runs", "files", "sizes"} & set(chosen.parts):
             warm_up_gpu(context)
         for part in chosen.parts:
             began = time.monotonic()

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from contenders import CREATE, EXTRACT, TAR_ZSTD, WARPACK, Contender
+from contenders import CREATE, EXTRACT, TAR_ZSTD, VERIFY, WARPACK, Contender
 from context import Context
 from race import Race
 from results import CommandRow, size_text
 from trees import walk
 
-SIZES = [10**3, 10**5, 10**7, 10**8, 3 * 10**8, 10**9, 3 * 10**9, 10**10]
+SIZES = [10**3, 10**5, 10**7, 10**8, 3 * 10**8, 10**9, 3 * 10**9, 10**10, 3 * 10**10]
 MOST_RUNS = 25
 
 
@@ -40,6 +40,7 @@ SERIES = {
     "create-3-j2": Series(CREATE, 3, 2),
     "create-9": Series(CREATE, 9, None),
     "extract": Series(EXTRACT, 3, None),
+    "verify": Series(VERIFY, 3, None),
 }
 
 

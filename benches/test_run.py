@@ -4,6 +4,7 @@ WARPACK_TEST_BINARY names the warpack to use, by default target/debug/warpack.
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -55,6 +56,15 @@ class BenchmarkTest(unittest.TestCase):
         self.assertEqual({row.contender for row in measured.commands if row.usable}, {"warpack 3", "tar+lz4"})
         for line in ("- tar+zstd 3: needs zstd", "- 7-Zip: needs 7zz", "size-speed.svg: needs matplotlib"):
             self.assertIn(line, self.report)
+
+    def test_the_faster_form_of_zstd_is_the_peer(self) -> None:
+        for name, seconds in (("zstd", 0.4), ("pzstd", 0)):
+            script = (
+                'for last; do :; done; case "$*" in *\\ -o\\ *) cat >"$last";; *\\ -dc\\ *|-dc*) cat "$last";; esac'
+            )
+            self.make_program(name, f"sleep {seconds}; {script}")
+        self.benchmark("--only=zstd 3$", status=0)
+        self.assertEqual(len(re.findall(r"\| tar\+pzstd 3 \| [^|]* \| 1\.00 \|", self.report)), 3, self.report)
 
     def test_a_corrupted_byte_is_caught_and_the_run_goes_on(self) -> None:
         self.make_lz4("sed '500s/line/lime/'")
