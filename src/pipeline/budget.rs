@@ -2,7 +2,6 @@
 
 use crate::api::{DeviceChoice, Error, Result, Setting};
 use crate::codec::lz::Parameters;
-
 use crate::engine::workload::Workload;
 use crate::opencl::DeviceLimits;
 use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
@@ -79,7 +78,12 @@ pub(crate) struct Budget {
 impl Budget {
     pub fn new(workload: Workload, threads: usize, cap: Option<u64>) -> Result<Self> {
         Self::least(workload, cap)?;
-        Ok(Self::within(workload.resident(), threads, Self::limit(cap)))
+        let mut budget = Self::within(workload.resident(), threads, Self::limit(cap));
+        if let Workload::Decode { .. } = workload {
+            // Rereading takes its memory from the buffers that the threads can do without.
+            budget.max_buffers = budget.max_buffers.saturating_sub(BLOCKS_TO_REREAD).max(MIN_BUFFERS * budget.threads);
+        }
+        Ok(budget)
     }
 
     /// The least memory that a job needs. A `cap` below that is an error.
@@ -150,6 +154,13 @@ mod tests {
             assert!(((4 * threads + max_buffers) << 20) + 2 * spare_bytes <= (mib << 20) as usize, "{mib}");
             assert!(threads == 8 || mib < 62);
         }
+    }
+
+    #[test]
+    fn extra_buffers_leave_room_to_decode_an_earlier_block_again() {
+        let workload = Workload::Decode { block_size: 2 << 20 };
+        let buffers = [20, 40].map(|mib| Budget::new(workload, 1, Some(mib << 20)).unwrap().max_buffers);
+        assert_eq!(buffers, [2, 8]);
     }
 
     #[test]
