@@ -12,7 +12,6 @@ use crate::sys::threads::locked;
 #[derive(Default)]
 pub(crate) struct Meter {
     nanoseconds: [AtomicU64; Activity::ALL.len()],
-
     cpu_coding: Mutex<CpuTime>,
 }
 

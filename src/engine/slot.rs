@@ -41,8 +41,17 @@ pub(crate) enum Outcome {
     Corrupt,
 }
 
-/// Each constructor also returns the size of the coded output, if there is any.
 impl Outcome {
+    /// The coding that an encoder has chosen, if this is an encoder's outcome.
+    pub fn coding(self) -> Option<Coding> {
+        match self {
+            Self::Encoded(coding) => Some(coding),
+            Self::Unchanged => Some(Coding::STORED),
+            Self::Decoded | Self::Verified | Self::Corrupt => None,
+        }
+    }
+
+    /// This and `of_decoding` also return the size of the coded output, if there is any.
     pub(super) fn of_encoding(body: Option<(Coding, usize)>) -> (Self, Option<usize>) {
         body.map_or((Self::Unchanged, None), |(coding, size)| (Self::Encoded(coding), Some(size)))
     }

@@ -12,7 +12,6 @@ use crossbeam_channel::{Receiver, Sender, select_biased};
 use super::pool::Spare;
 use super::{InFlight, PipelineState, StopOnPanic};
 use crate::api::Result;
-use crate::codec::Coding;
 use crate::engine::batch::{self, Answer};
 use crate::engine::device_pool::PooledDevice;
 use crate::engine::slot::Outcome;
@@ -126,11 +125,9 @@ impl<Task> LaneDriver<'_, Task> {
 
     /// Completes the task's slot if the result needs no check. Checks are left to the workers, so that no lane waits.
     fn accept(&self, mut in_flight: InFlight<Task>, outcome: Outcome, mut output: Option<(Spare, usize)>) {
-        let needs_check = match outcome {
-            Outcome::Encoded(coding) => self.pooled.checks.is_due(coding),
-            Outcome::Unchanged => self.pooled.checks.is_due(Coding::STORED),
-            Outcome::Decoded | Outcome::Corrupt => true,
-            Outcome::Verified => false,
+        let needs_check = match outcome.coding() {
+            Some(coding) => self.pooled.checks.is_due(coding),
+            None => outcome != Outcome::Verified,
         };
         if needs_check {
             in_flight.unconfirmed = Some(Unconfirmed { pooled: Arc::clone(&self.pooled), outcome, output });

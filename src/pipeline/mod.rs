@@ -79,7 +79,6 @@ struct PipelineState {
     checks_every_body: bool,
     /// The host buffers, and the bytes of device memory, that are left for further devices.
     left_for_devices: Mutex<(usize, u64)>,
-
     /// Why the producer stopped early. The collector gets this after the tasks that were submitted.
     producer_failure: Mutex<Option<Error>>,
 }
@@ -133,7 +132,6 @@ impl<W: Work> Pipeline<W> {
             devices: DevicePool::default(),
             meter: Meter::default(),
             checks_every_body: work.checks_every_body(),
-
             left_for_devices: Mutex::new((
                 resources.max_buffers - resources.buffers_for_threads(),
                 resources.device_bytes,

@@ -8,7 +8,6 @@ use crossbeam_channel::{Receiver, Sender, select_biased};
 use super::lanes::{Unconfirmed, Waiting};
 use super::{InFlight, PipelineState, StopOnPanic, Work, start_policy};
 use crate::api::{Activity, Error};
-use crate::codec::Coding;
 use crate::engine::meter::CpuTime;
 use crate::engine::slot::{Outcome, Request, Slot, SlotCoder};
 use crate::sys::scheduling::LongSlice;
@@ -160,10 +159,8 @@ impl<W: Work> Worker<'_, W> {
             devices.retire_as_wrong(&pooled, resources.workload);
             return pooled.fatal_error(resources.cpu_may_code());
         }
-        match outcome {
-            Outcome::Encoded(coding) => pooled.checks.note_right(coding),
-            Outcome::Unchanged => pooled.checks.note_right(Coding::STORED),
-            _ => {}
+        if let Some(coding) = outcome.coding() {
+            pooled.checks.note_right(coding);
         }
         pooled.blocks_coded.fetch_add(1, Relaxed);
         None

@@ -80,7 +80,7 @@ impl Device {
     /// Those of the `programs` that this device would still have to build.
     pub fn lacks(&self, programs: ProgramSet) -> ProgramSet {
         // Only some devices have a use for the wide form of the replay kernel.
-        let has_wide = matches!(KernelProgram::to_replay(1, self.info), KernelProgram::LzReplayWide);
+        let has_wide = KernelProgram::replays_wide(1, self.info);
         let unused = ProgramSet::of(if has_wide { &[] } else { &[KernelProgram::LzReplayWide] });
         programs - unused - *locked(&self.built)
     }

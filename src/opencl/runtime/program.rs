@@ -100,9 +100,10 @@ impl KernelProgram {
         Self::Copy,
     ];
 
-    pub fn to_replay(blocks: usize, info: &DeviceInfo) -> Self {
+    /// Whether a batch of so many blocks is replayed by `LzReplayWide`.
+    pub fn replays_wide(blocks: usize, info: &DeviceInfo) -> bool {
         // Without NVIDIA's shuffles, a wide group's scans would need too much local memory.
-        if info.runs_ptx && blocks <= info.compute_units as usize { Self::LzReplayWide } else { Self::LzReplay }
+        info.runs_ptx && blocks <= info.compute_units as usize
     }
 
     fn text(self) -> &'static str {

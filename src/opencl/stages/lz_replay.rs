@@ -49,8 +49,7 @@ impl LzReplayer {
         }
         assert!(blocks.len() * 4 <= faults.capacity());
         queue.replace(&mut self.blocks, &words)?;
-        let is_wide = matches!(KernelProgram::to_replay(blocks.len(), self.info), KernelProgram::LzReplayWide);
-        let kernel = if is_wide { &self.wide } else { &self.narrow };
+        let kernel = if KernelProgram::replays_wide(blocks.len(), self.info) { &self.wide } else { &self.narrow };
         // SAFETY: the descriptors were asserted to lie in their buffers, and the kernel checks the rest.
         unsafe { queue.launch(kernel, blocks.len(), &[streams, bodies, &self.blocks, originals, faults], &[]) }
     }

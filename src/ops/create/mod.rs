@@ -94,12 +94,10 @@ fn write_paths(
     let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &sources)).transpose()?;
     if piped.is_none() {
         control.set_total_bytes(sources.data_size(|_| true));
-    }
-    job.resources.starter.set_expected_bytes(if piped.is_none() {
-        sources.data_size(|item| !item.is_sparse)
+        job.resources.starter.set_expected_bytes(sources.data_size(|item| !item.is_sparse));
     } else {
-        0
-    });
+        job.resources.starter.set_expected_bytes(0);
+    }
     // A reproducible archive must not show how its sources were reached.
     let has_real_directories =
         options.reproducible.is_none() && !sources.tree.items.iter().any(|item| item.is_followed);
