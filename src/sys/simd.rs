@@ -28,6 +28,32 @@ impl Avx2 {
     }
 }
 
+/// Proof that the processor also has AVX-512 with BW, DQ, VL, VBMI and VBMI2. Early ones, which AVX-512 slows down,
+/// lack VBMI2.
+#[derive(Clone, Copy)]
+pub(crate) struct Avx512(());
+
+impl Avx512 {
+    pub fn detect() -> Option<Self> {
+        let present = is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512dq")
+            && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("avx512vbmi")
+            && is_x86_feature_detected!("avx512vbmi2");
+        Avx2::detect().filter(|_| present).map(|_| Self(()))
+    }
+
+    /// Runs `work`, compiled as a function of its own with these features.
+    pub fn enable<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,bmi1,bmi2,lzcnt")]
+        fn with_features<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: `self` is proof of these features.
+        unsafe { with_features(work) }
+    }
+}
+
 macro_rules! casts {
     ($($name:ident: $from:ty => $to:ty;)*) => {$(
         #[inline(always)]
@@ -49,8 +75,8 @@ casts! {
     to_halves: __m256i => [[u8; 16]; 2];
 }
 
-/// Reports a skip if this build has vector code that the processor cannot run. A test would then reach only the
-/// portable code.
+/// Reports a skip if an x86-64 processor lacks AVX2, as a test would then reach only the portable code. AVX-512 is
+/// tested where there is any.
 #[cfg(test)]
 #[track_caller]
 pub(crate) fn expect_simd() {

@@ -11,6 +11,17 @@ pub(super) struct Code {
     pub lengths: [u8; 256],
 }
 
+/// A code's symbols in the order of their words, which lets a vector decoder do without a table of slots.
+#[cfg(target_arch = "x86_64")]
+pub(super) struct CodeOrder {
+    /// For each length, the slot at which its words end.
+    pub slot_ends: [usize; MAX_CODE_BITS + 1],
+    /// For each length, the number that turns a word into its place in `symbols` when added to it.
+    pub place_offsets: [u8; 16],
+    pub symbols: [u8; 256],
+    pub symbol_count: usize,
+}
+
 impl Code {
     /// Builds the optimal code by package-merge, or returns `None` for fewer than two symbols. Ties go to the lower
     /// symbol, and to a leaf before a package, as in the kernel.
@@ -89,6 +100,25 @@ impl Code {
     pub fn words(&self) -> [u16; 256] {
         let slots = self.first_slots();
         std::array::from_fn(|symbol| slots[symbol] >> (MAX_CODE_BITS - usize::from(self.lengths[symbol])))
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn order(&self) -> CodeOrder {
+        let (mut counts, mut next_places) = ([0; MAX_CODE_BITS + 1], [0; MAX_CODE_BITS + 1]);
+        self.lengths.iter().for_each(|&length| counts[usize::from(length)] += 1);
+        let mut order = CodeOrder { slot_ends: [0; _], place_offsets: [0; _], symbols: [0; _], symbol_count: 0 };
+        for length in 1..=MAX_CODE_BITS {
+            let (slot, slots) = (order.slot_ends[length - 1], slots_of(length as u8));
+            order.slot_ends[length] = slot + counts[length] * slots;
+            order.place_offsets[length] = order.symbol_count.wrapping_sub(slot / slots) as u8;
+            next_places[length] = order.symbol_count;
+            order.symbol_count += counts[length];
+        }
+        for (symbol, &length) in self.lengths.iter().enumerate().filter(|&(_, &length)| length != 0) {
+            order.symbols[next_places[usize::from(length)]] = symbol as u8;
+            next_places[usize::from(length)] += 1;
+        }
+        order
     }
 
     fn last_symbol(&self) -> usize {

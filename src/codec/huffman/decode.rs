@@ -10,6 +10,9 @@ use crate::codec::Corrupt;
 pub(crate) struct Decoder {
     table: Box<DecodeTable>,
     splits: Splits,
+    /// Tests set this, to reach the AVX2 decoder on any processor that can run it.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub(super) avoids_avx512: bool,
 }
 
 impl Decoder {
@@ -38,11 +41,18 @@ impl Decoder {
 
     /// `bits` extends to the end of the body, so that a decoder can usually read ahead without a padded copy.
     fn decode_splits(&mut self, code: &Code, bits: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
-        let Self { table, splits } = self;
+        let Self { table, splits, .. } = self;
         #[cfg(target_arch = "x86_64")]
         {
-            use super::unpack_avx2::{VectorCode, suits};
-            if let Some(avx2) = crate::sys::simd::Avx2::detect().filter(|_| suits(out.len(), splits.size)) {
+            use super::unpack_avx2::{self, VectorCode};
+            use super::unpack_avx512::{self, Avx512Code, WIDTH};
+            use crate::sys::simd::{Avx2, Avx512};
+            let takes_avx512 = !self.avoids_avx512 && unpack_avx512::suits(out.len(), splits.size);
+            if let Some(avx512) = Avx512::detect().filter(|_| takes_avx512) {
+                let code = Avx512Code::new(avx512, code);
+                splits.decode_in_groups::<{ 2 * WIDTH }>(bits, out, |bits, at, out| code.unpack(bits, at, out))?;
+                splits.decode_in_groups::<WIDTH>(bits, out, |bits, at, out| code.unpack(bits, at, out))?;
+            } else if let Some(avx2) = Avx2::detect().filter(|_| unpack_avx2::suits(out.len(), splits.size)) {
                 let code = VectorCode::new(avx2, code);
                 splits.decode_in_groups(bits, out, |bits, starts, out| code.unpack(bits, starts, out))?;
             }

@@ -16,6 +16,8 @@ mod tests;
 mod unpack;
 #[cfg(target_arch = "x86_64")]
 mod unpack_avx2;
+#[cfg(target_arch = "x86_64")]
+mod unpack_avx512;
 
 use std::ops::{Range, RangeInclusive};
 

@@ -21,17 +21,28 @@ fn fast_encode(streams: &[&[u8]], geometry: Geometry) -> Vec<u8> {
 fn fast_decode(coded: &[u8], size: usize, geometry: Geometry, filler: u8) -> Option<Vec<u8>> {
     let stream = 0..size;
     let segments = read_directory(coded, 0, &[stream], geometry).ok()?;
-    let mut out = vec![filler; size];
-    Decoder::default().decode(coded, &segments, geometry, &mut out).ok()?;
-    Some(out)
+    decode_segments(coded, &segments, geometry, vec![filler; size])
 }
 
-/// Checks that a Huffman-coded segment of `size` bytes goes to the vector decoder, where the build has one.
+/// Decodes with each vector decoder, and checks that they agree.
+fn decode_segments(coded: &[u8], segments: &[Segment], geometry: Geometry, out: Vec<u8>) -> Option<Vec<u8>> {
+    let [widest, narrower] = [false, true].map(|avoids_avx512| {
+        let (mut decoder, mut out) = (Decoder::default(), out.clone());
+        decoder.avoids_avx512 = avoids_avx512;
+        decoder.decode(coded, segments, geometry, &mut out).ok().map(|()| out)
+    });
+    assert!(widest == narrower);
+    widest
+}
+
+/// Checks that a Huffman-coded segment of `size` bytes goes to the vector decoders, where the build has any.
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 fn assert_takes_the_widest_path(size: usize, geometry: Geometry) {
     expect_simd();
     #[cfg(target_arch = "x86_64")]
-    assert!(size <= geometry.segment_size() && unpack_avx2::suits(size, geometry.split_size()));
+    for suits in [unpack_avx2::suits, unpack_avx512::suits] {
+        assert!(size <= geometry.segment_size() && suits(size, geometry.split_size()));
+    }
 }
 
 #[test]
@@ -46,7 +57,8 @@ fn every_shape_matches_the_reference_at_every_boundary() {
     let geometry = Geometry::new(8, 15).unwrap();
     assert_takes_the_widest_path(64 * 256, geometry);
     for shape in Shape::ALL {
-        for size in testing::sizes_around(&[0, 32, 256, 8 * 256, 11 * 256, 64 * 256, 81 * 256, 1 << 15, 2 << 15]) {
+        let whole_splits = [0, 1, 8, 11, 32, 41, 64, 73, 81, 128, 256].map(|splits| splits * 256);
+        for size in testing::sizes_around(&[&[32], &whole_splits[..]].concat()) {
             let data = shape.bytes(size, 1);
             let coded = fast_encode(&[&data], geometry);
             assert_eq!(coded, reference::encode(&[&data], geometry), "{shape:?} {size}");
@@ -64,11 +76,13 @@ fn skewed_counts_reach_the_length_limit_and_no_further() {
 #[test]
 fn splits_made_only_of_the_longest_words_decode() {
     let lengths = std::array::from_fn(|symbol| if symbol < 12 { (symbol as u8 + 1).min(11) } else { 0 });
-    let geometry = Geometry::new(12, 17).unwrap();
-    let data = [vec![0; 20 * 4096], [10, 11].repeat(4 * 4096)].concat();
-    let segment = reference::encode_with_lengths(&data, &lengths, geometry);
-    let coded = [&(segment.len() as u32).to_le_bytes()[..], &segment].concat();
-    assert_eq!(fast_decode(&coded, data.len(), geometry, 7), Some(data));
+    // The longest words come last, so that the lanes read as far as they can.
+    let data = [vec![0; 64 << 10], [10, 11].repeat(32 << 10)].concat();
+    for geometry in Geometry::SPLIT_LOGS.map(|split_log| Geometry::new(split_log, 17).unwrap()) {
+        let segment = reference::encode_with_lengths(&data, &lengths, geometry);
+        let coded = [&(segment.len() as u32).to_le_bytes()[..], &segment].concat();
+        assert!(fast_decode(&coded, data.len(), geometry, 7).as_ref() == Some(&data), "{geometry:?}");
+    }
 }
 
 /// A random complete code of up to 256 words, most of which an encoder would never choose.
@@ -110,9 +124,8 @@ fn every_word_of_any_complete_code_decodes_on_the_widest_path() {
         assert_takes_the_widest_path(data.len(), geometry);
         let body = reference::encode_with_lengths(&data, &lengths, geometry);
         assert_ne!(body.len(), data.len(), "the segment would be read as raw");
-        let (segment, mut out) = (Segment { coded: 0..body.len(), plain: 0..data.len() }, vec![0; data.len()]);
-        Decoder::default().decode(&body, &[segment], geometry, &mut out).unwrap();
-        assert!(out == data, "{lengths:?}");
+        let (segment, out) = (Segment { coded: 0..body.len(), plain: 0..data.len() }, vec![0; data.len()]);
+        assert!(decode_segments(&body, &[segment], geometry, out) == Some(data), "{lengths:?}");
     }
 }
 

@@ -9,7 +9,7 @@ use std::arch::x86_64::*;
 use std::array::from_fn;
 
 use super::MAX_CODE_BITS;
-use super::code::{Code, TABLE_SLOTS, slots_of};
+use super::code::{Code, CodeOrder, TABLE_SLOTS};
 use super::unpack::reach;
 use crate::sys::simd::{Avx2, from_u8s, from_u16s, to_halves, to_u16s};
 
@@ -43,24 +43,7 @@ pub(super) struct VectorCode {
 
 impl VectorCode {
     pub fn new(_: Avx2, code: &Code) -> Self {
-        let mut counts = [0; MAX_CODE_BITS + 1];
-        code.lengths.iter().for_each(|&length| counts[usize::from(length)] += 1);
-        // The slot and the place at which the words of each length end.
-        let (mut slot_ends, mut place_ends) = ([0; MAX_CODE_BITS + 1], [0; MAX_CODE_BITS + 1]);
-        let (mut place_offsets, mut next_places) = ([0u8; 16], [0; MAX_CODE_BITS + 1]);
-        for length in 1..=MAX_CODE_BITS {
-            let (slot, place) = (slot_ends[length - 1], place_ends[length - 1]);
-            place_offsets[length] = usize::wrapping_sub(place, slot / slots_of(length as u8)) as u8;
-            next_places[length] = place;
-            (slot_ends[length], place_ends[length]) =
-                (slot + counts[length] * slots_of(length as u8), place + counts[length]);
-        }
-        let mut ordered = [0u8; 256];
-        for (symbol, &length) in code.lengths.iter().enumerate().filter(|&(_, &length)| length != 0) {
-            ordered[next_places[usize::from(length)]] = symbol as u8;
-            next_places[usize::from(length)] += 1;
-        }
-
+        let CodeOrder { slot_ends, place_offsets, symbols: ordered, symbol_count } = code.order();
         let table = |entry: &dyn Fn(usize) -> u8| from_u8s(from_fn(|lane| entry(lane % 16)));
         // A limit of 0 has no signed form, so the nibble's length counts it and the comparison never holds.
         let is_passed =
@@ -74,7 +57,7 @@ impl VectorCode {
             }),
             place_offsets: table(&|length| place_offsets[length]),
             rows: from_fn(|row| from_u8s(from_fn(|lane| ordered[row * 16 + lane % 16] ^ previous_row(row, lane % 16)))),
-            row_count: place_ends[MAX_CODE_BITS].div_ceil(16),
+            row_count: symbol_count.div_ceil(16),
         }
     }
 

@@ -4,7 +4,7 @@
 use std::hint::select_unpredictable;
 
 use super::sequence::MIN_MATCH;
-use super::vector::Vector;
+use super::vector::MatchVector;
 use super::{GAIN_PER_BYTE, HASHED_BYTES, LAZY_MARGIN, MAX_COMPARED_BYTES, SPLIT_SIZE};
 
 pub(super) const WIDTH: usize = 32;
@@ -69,7 +69,7 @@ pub(super) struct Comparer<'a, V> {
     pub data: &'a [u8],
 }
 
-impl<'a, V: Vector> Comparer<'a, V> {
+impl<'a, V: MatchVector> Comparer<'a, V> {
     #[inline(always)]
     pub fn of_split(vector: V, block: &'a [u8], start: usize) -> Self {
         Self { vector, data: &block[..block.len().min(start + SPLIT_SIZE)] }

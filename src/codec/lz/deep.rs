@@ -7,7 +7,7 @@ use super::choice::{Choice, Comparer};
 use super::hash::{Hashes, STEP};
 use super::parse::{Finder, Matches, ParseProgress};
 use super::sequence::Match;
-use super::vector::Vector;
+use super::vector::MatchVector;
 use super::{HASHED_BYTES, Parameters, SPLIT_SIZE};
 use crate::sys::memory::table::HugeTable;
 
@@ -48,7 +48,7 @@ impl SplitHashes {
 
 impl DeepFinder {
     #[inline(always)]
-    fn insert_up_to(&mut self, vector: impl Vector, end: usize) {
+    fn insert_up_to(&mut self, vector: impl MatchVector, end: usize) {
         let (rings, heads, depth, hashes) = (&mut *self.rings, &mut *self.heads, self.depth, &*self.hashes);
         for position in self.inserted..end {
             let upcoming = hashes.at(position + PREFETCH_DISTANCE).0;
@@ -66,7 +66,7 @@ impl DeepFinder {
     }
 
     #[inline(always)]
-    fn begin_split(&mut self, vector: impl Vector, block: &[u8], start: usize) {
+    fn begin_split(&mut self, vector: impl MatchVector, block: &[u8], start: usize) {
         self.insert_up_to(vector, start);
         let mut step = Hashes::EMPTY;
         for position in (start..block.len().min(start + SPLIT_SIZE)).step_by(STEP) {
@@ -79,7 +79,7 @@ impl DeepFinder {
     #[inline(always)]
     fn parse_split(
         &mut self,
-        comparer: Comparer<impl Vector>,
+        comparer: Comparer<impl MatchVector>,
         parameters: Parameters,
         start: usize,
         matches: &mut Vec<Match>,
@@ -105,7 +105,7 @@ impl Finder for DeepFinder {
     }
 
     #[rustfmt::skip]
-    fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
+    fn parse(&mut self, vector: impl MatchVector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
         for (start, matches) in (start..block.len()).step_by(SPLIT_SIZE).zip(matches) {
             let comparer = Comparer::of_split(vector, block, start);
             vector.run(#[inline(always)] || self.begin_split(vector, block, start));
@@ -114,7 +114,7 @@ impl Finder for DeepFinder {
     }
 
     #[inline(always)]
-    fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice {
+    fn best(&mut self, comparer: Comparer<impl MatchVector>, position: usize, limit: usize) -> Choice {
         self.insert_up_to(comparer.vector, position);
         let (slot, entry) = self.hashes.at(position);
         let ring = &self.rings[slot * self.depth..][..self.depth.next_multiple_of(8)];

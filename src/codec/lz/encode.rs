@@ -4,7 +4,7 @@ use super::deep::DeepFinder;
 use super::parse::{Finder, Matches, SPAN_SIZE};
 use super::shallow::ShallowFinder;
 use super::streams::Streams;
-use super::vector::{Portable, Vector};
+use super::vector::{MatchVector, Portable};
 use super::{Parameters, SPLIT_SIZE};
 use crate::codec::{GivenUp, Watcher};
 
@@ -47,7 +47,7 @@ impl Encoder {
 
     pub(super) fn encode_with(
         &mut self,
-        vector: impl Vector,
+        vector: impl MatchVector,
         block: &[u8],
         parameters: Parameters,
         watcher: Watcher,
@@ -64,7 +64,7 @@ impl StreamOutput {
     #[rustfmt::skip]
     fn fill(
         &mut self,
-        vector: impl Vector,
+        vector: impl MatchVector,
         finder: &mut impl Finder,
         block: &[u8],
         parameters: Parameters,

@@ -1,6 +1,6 @@
 //! Hashes the positions of a block, `STEP` positions at a time.
 
-use super::vector::Vector;
+use super::vector::MatchVector;
 
 pub(super) const STEP: usize = 64;
 
@@ -18,7 +18,7 @@ impl Hashes {
 
     /// Hashes the `STEP` positions from `position` on, for a table of `1 << slot_bits` slots.
     #[inline(always)]
-    pub fn fill(&mut self, vector: impl Vector, block: &[u8], position: usize, slot_bits: u32) {
+    pub fn fill(&mut self, vector: impl MatchVector, block: &[u8], position: usize, slot_bits: u32) {
         let padded;
         let bytes: &[u8; STEP + 8] = match block[position..].first_chunk() {
             Some(bytes) => bytes,

@@ -2,7 +2,7 @@
 
 use super::choice::{Choice, Comparer};
 use super::sequence::{MIN_MATCH, Match};
-use super::vector::Vector;
+use super::vector::MatchVector;
 use super::{Parameters, SPLIT_SIZE};
 
 /// A span is this many splits. A finder gets a whole span, so that it can work on one split while the data of another
@@ -17,9 +17,16 @@ pub(super) type Matches = [Vec<Match>; SPAN_SPLITS];
 pub(super) trait Finder {
     fn begin_block(&mut self, parameters: Parameters, block_size: usize);
     /// Appends the matches of each split in the span from `start`. The matches are not yet extended backwards.
-    fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches);
+    fn parse(
+        &mut self,
+        vector: impl MatchVector,
+        block: &[u8],
+        parameters: Parameters,
+        start: usize,
+        matches: &mut Matches,
+    );
     /// Returns the best match at a new offset. Within a block, each call must be for a later position.
-    fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice;
+    fn best(&mut self, comparer: Comparer<impl MatchVector>, position: usize, limit: usize) -> Choice;
 }
 
 /// How far a split has been parsed.
@@ -40,7 +47,13 @@ impl ParseProgress {
 
     /// Records a match at the current position. A match that reached `limit` is first followed to its end.
     #[inline(always)]
-    pub fn take(&mut self, choice: Choice, comparer: Comparer<impl Vector>, limit: usize, matches: &mut Vec<Match>) {
+    pub fn take(
+        &mut self,
+        choice: Choice,
+        comparer: Comparer<impl MatchVector>,
+        limit: usize,
+        matches: &mut Vec<Match>,
+    ) {
         let (mut end, offset) = (self.position + choice.length(), self.position - choice.source());
         if choice.length() == limit {
             end += comparer.common(end, end - offset, SPLIT_SIZE);
@@ -54,7 +67,7 @@ impl ParseProgress {
     pub fn step(
         &mut self,
         finder: &mut impl Finder,
-        comparer: Comparer<impl Vector>,
+        comparer: Comparer<impl MatchVector>,
         parameters: Parameters,
         matches: &mut Vec<Match>,
     ) {

@@ -8,7 +8,7 @@ use std::hint::select_unpredictable;
 
 use super::batch::BATCH;
 use super::sequence_reader::{FieldStream, ReadBatch, SequenceReader};
-use super::vector::{Portable, Vector};
+use super::vector::{FieldVector, Portable};
 use super::{SPLIT_SIZE, Sizes};
 use crate::codec::{Corrupt, SLACK};
 
@@ -21,7 +21,9 @@ const PREFETCH_DISTANCE: usize = 1024;
 /// original's size; each is followed by `SLACK` spare bytes. `body` must have passed `Layout::parse`.
 pub(crate) fn replay(sizes: Sizes, streams: &[u8], body: &[u8], out: &mut [u8]) -> Result<(), Corrupt> {
     #[cfg(target_arch = "x86_64")]
-    if let Some(avx2) = crate::sys::simd::Avx2::detect() {
+    if let Some(avx512) = crate::sys::simd::Avx512::detect() {
+        return replay_with(avx512, sizes, streams, body, out);
+    } else if let Some(avx2) = crate::sys::simd::Avx2::detect() {
         return replay_with(avx2, sizes, streams, body, out);
     }
     replay_with(Portable, sizes, streams, body, out)
@@ -29,7 +31,7 @@ pub(crate) fn replay(sizes: Sizes, streams: &[u8], body: &[u8], out: &mut [u8]) 
 
 #[rustfmt::skip]
 pub(super) fn replay_with(
-    vector: impl Vector,
+    vector: impl FieldVector,
     sizes: Sizes,
     streams: &[u8],
     body: &[u8],
@@ -85,7 +87,7 @@ struct SplitWriter<'a, 'b> {
 impl<'b> SplitWriter<'_, 'b> {
     /// Appends the first `count` sequences of the batch.
     #[inline(always)]
-    fn add(&mut self, vector: impl Vector, batch: &ReadBatch, count: usize) -> Result<(), Corrupt> {
+    fn add(&mut self, vector: impl FieldVector, batch: &ReadBatch, count: usize) -> Result<(), Corrupt> {
         let (runs, lengths, offsets) = (&batch.runs[..count], &batch.lengths[..count], &batch.offsets[..count]);
         let (taken, matched) = (runs.iter().sum::<u32>() as usize, lengths.iter().sum::<u32>() as usize);
         if self.position + taken + matched + WIDTH > self.out.len() || taken + WIDTH > self.literals.len() {

@@ -2,7 +2,7 @@
 
 use super::batch::BATCH;
 use super::sequence::{self, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MIN_MATCH};
-use super::vector::Vector;
+use super::vector::FieldVector;
 use crate::codec::Corrupt;
 
 /// Consecutive sequences of one split, with an array for each of their values.
@@ -34,7 +34,7 @@ impl<'a, const PER_BYTE: u32> FieldStream<'a, PER_BYTE> {
 
     /// Returns words that start with the next fields. No field has more than 32 bits, or 24 if it can start in a byte.
     #[inline(always)]
-    fn take(&mut self, vector: impl Vector, sizes: &[u32; BATCH]) -> Result<[u32; BATCH], Corrupt> {
+    fn take(&mut self, vector: impl FieldVector, sizes: &[u32; BATCH]) -> Result<[u32; BATCH], Corrupt> {
         let (mut places, mut words) = ([0; BATCH], [0; BATCH]);
         let first = self.used % PER_BYTE as usize;
         let bytes = &self.bytes[self.used / PER_BYTE as usize..];
@@ -71,7 +71,7 @@ impl SequenceReader<'_> {
     #[inline(always)]
     pub fn read(
         &mut self,
-        vector: impl Vector,
+        vector: impl FieldVector,
         (tokens, codes): (&[u8; BATCH], &[u8; BATCH]),
         batch: &mut ReadBatch,
     ) -> Result<(), Corrupt> {

@@ -8,7 +8,7 @@ use super::choice::{Choice, Comparer, WIDTH};
 use super::hash::{Hashes, STEP};
 use super::parse::{Finder, Matches, ParseProgress, SPAN_SIZE, SPAN_SPLITS};
 use super::sequence::{MIN_MATCH, Match};
-use super::vector::Vector;
+use super::vector::MatchVector;
 use super::{Parameters, SPLIT_SIZE};
 
 /// The block is prefetched this many bytes ahead, because the table's scattered loads make some processors fetch it too
@@ -20,7 +20,7 @@ pub(super) trait HashSlot: Copy + Default {
     const WAYS: usize;
     fn with(self, entry: u32) -> Self;
     fn candidate(self, way: usize) -> usize;
-    fn same_tags(vector: impl Vector, entries: &[u32; 8], found: &[Self; 8]) -> u8;
+    fn same_tags(vector: impl MatchVector, entries: &[u32; 8], found: &[Self; 8]) -> u8;
 }
 
 impl HashSlot for u32 {
@@ -37,7 +37,7 @@ impl HashSlot for u32 {
     }
 
     #[inline(always)]
-    fn same_tags(vector: impl Vector, entries: &[u32; 8], found: &[Self; 8]) -> u8 {
+    fn same_tags(vector: impl MatchVector, entries: &[u32; 8], found: &[Self; 8]) -> u8 {
         vector.same_tags(entries, found)
     }
 }
@@ -56,7 +56,7 @@ impl HashSlot for u64 {
     }
 
     #[inline(always)]
-    fn same_tags(vector: impl Vector, entries: &[u32; 8], found: &[Self; 8]) -> u8 {
+    fn same_tags(vector: impl MatchVector, entries: &[u32; 8], found: &[Self; 8]) -> u8 {
         vector.same_tags_in_pairs(entries, found)
     }
 }
@@ -82,7 +82,7 @@ impl<S: HashSlot> Finder for ShallowFinder<S> {
     }
 
     #[rustfmt::skip]
-    fn parse(&mut self, vector: impl Vector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
+    fn parse(&mut self, vector: impl MatchVector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
         vector.run(#[inline(always)] || self.look_up(vector, block, start));
         if parameters.compared_bytes == WIDTH {
             vector.run(#[inline(always)] || self.parse_interleaved::<WIDTH>(vector, block, parameters, start, matches));
@@ -92,7 +92,7 @@ impl<S: HashSlot> Finder for ShallowFinder<S> {
     }
 
     #[inline(always)]
-    fn best(&mut self, comparer: Comparer<impl Vector>, position: usize, limit: usize) -> Choice {
+    fn best(&mut self, comparer: Comparer<impl MatchVector>, position: usize, limit: usize) -> Choice {
         let mut best = Choice::NONE;
         for way in 0..S::WAYS {
             let candidate = self.found[position % SPAN_SIZE].candidate(way);
@@ -104,7 +104,7 @@ impl<S: HashSlot> Finder for ShallowFinder<S> {
 
 impl<S: HashSlot> ShallowFinder<S> {
     #[inline(always)]
-    fn look_up(&mut self, vector: impl Vector, block: &[u8], start: usize) {
+    fn look_up(&mut self, vector: impl MatchVector, block: &[u8], start: usize) {
         let (slot_bits, table) = (self.table.len().ilog2(), self.table.as_mut_ptr());
         let (mut hashes, steps) = ([Hashes::EMPTY; 2], (block.len() - start).min(SPAN_SIZE).div_ceil(STEP));
         hashes[0].fill(vector, block, start, slot_bits);
@@ -146,7 +146,7 @@ impl<S: HashSlot> ShallowFinder<S> {
     #[inline(always)]
     fn parse_interleaved<const LIMIT: usize>(
         &mut self,
-        vector: impl Vector,
+        vector: impl MatchVector,
         block: &[u8],
         parameters: Parameters,
         start: usize,
@@ -195,7 +195,7 @@ impl<S: HashSlot> ShallowFinder<S> {
     #[inline(always)]
     unsafe fn fast_step<const LIMIT: usize>(
         &self,
-        comparer: Comparer<impl Vector>,
+        comparer: Comparer<impl MatchVector>,
         marks: u32,
         progress: &mut ParseProgress,
         matches: &mut Vec<Match>,

@@ -15,10 +15,10 @@ fn parts_of(streams: &streams::Streams) -> Parts {
     Parts { streams: streams.coded().map(<[u8]>::to_vec), offset_bits: streams.offset_bits().to_vec() }
 }
 
-/// Decodes with the detected and the portable code, in differently filled buffers, and checks that they agree.
+/// Decodes with each instruction set, in differently filled buffers, and checks that they agree.
 fn fast_decode(parts: &Parts, size: usize) -> Option<Vec<u8>> {
     let sizes = parts.sizes();
-    let [first, second] = [0, 0xff].map(|filler| {
+    let [first, second, third] = [0, 0x5a, 0xff].map(|filler| {
         let mut streams = vec![filler; sizes.scratch_size(size) + SLACK];
         for (place, stream) in sizes.stream_places(size).into_iter().zip(&parts.streams) {
             streams[place].copy_from_slice(stream);
@@ -27,11 +27,15 @@ fn fast_decode(parts: &Parts, size: usize) -> Option<Vec<u8>> {
         let mut out = vec![filler; size + SLACK];
         let verdict = match filler {
             0 => replay(sizes, &streams, &body, &mut out),
+            #[cfg(target_arch = "x86_64")]
+            0x5a if let Some(avx2) = crate::sys::simd::Avx2::detect() => {
+                replay::replay_with(avx2, sizes, &streams, &body, &mut out)
+            }
             _ => replay::replay_with(Portable, sizes, &streams, &body, &mut out),
         };
         verdict.ok().map(|()| out[..size].to_vec())
     });
-    assert!(first == second);
+    assert!(first == second && first == third);
     first
 }
 

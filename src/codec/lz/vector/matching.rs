@@ -1,7 +1,8 @@
-//! Provides the vector operations that the lz stage is built on, in a portable and an AVX2 form.
+//! The vector operations with which the encoder finds matches.
 #![allow(unsafe_code)]
 
-use super::{HASH_FACTORS, HASHED_BYTES};
+use super::{Portable, Vector};
+use crate::codec::lz::{HASH_FACTORS, HASHED_BYTES};
 
 /// Returns the hash slot and the table entry of a position that starts with `bytes`.
 #[inline(always)]
@@ -11,9 +12,7 @@ fn slot_and_entry(bytes: [u8; HASHED_BYTES], position: usize, slot_bits: u32) ->
     (hash >> (32 - slot_bits), (position as u32) << 8 | hash >> (24 - slot_bits) & 255)
 }
 
-pub(super) trait Vector: Copy {
-    /// Runs `work`, compiled as a function of its own with this instruction set.
-    fn run<T>(self, work: impl FnOnce() -> T) -> T;
+pub(in crate::codec::lz) trait MatchVector: Vector {
     /// Returns a bit for each byte that is equal in `a` and `b`.
     fn equal_bytes(self, a: &[u8; 32], b: &[u8; 32]) -> u32;
     /// Computes `slot_and_entry` for the first eight positions of `bytes`.
@@ -23,21 +22,9 @@ pub(super) trait Vector: Copy {
     /// Works like `same_tags`, but each word of `found` holds two entries, and either may match.
     fn same_tags_in_pairs(self, entries: &[u32; 8], found: &[u64; 8]) -> u8;
     fn are_all_equal(self, words: &[u32; 8]) -> bool;
-    /// Sets each of `sums` to `start` plus the earlier `values`, and returns `start` plus all. `N` is a multiple of 8.
-    fn running_sums<const N: usize>(self, start: u32, values: &[u32; N], sums: &mut [u32; N]) -> u32;
-    /// Returns the word at each of `places`, which grow in steps of 0 to 4.
-    fn words_at(self, bytes: &[u8], places: &[u32; 8]) -> [u32; 8];
-    fn prefetch<T>(self, place: *const T);
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Portable;
-
-impl Vector for Portable {
-    fn run<T>(self, work: impl FnOnce() -> T) -> T {
-        work()
-    }
-
+impl MatchVector for Portable {
     #[inline(always)]
     fn equal_bytes(self, a: &[u8; 32], b: &[u8; 32]) -> u32 {
         (0..32).fold(0, |mask, byte| mask | u32::from(a[byte] == b[byte]) << byte)
@@ -66,22 +53,6 @@ impl Vector for Portable {
     fn are_all_equal(self, words: &[u32; 8]) -> bool {
         *words == [words[0]; 8]
     }
-
-    #[inline(always)]
-    fn running_sums<const N: usize>(self, start: u32, values: &[u32; N], sums: &mut [u32; N]) -> u32 {
-        sums.iter_mut().zip(values).fold(start, |before, (sum, value)| {
-            *sum = before;
-            before + value
-        })
-    }
-
-    #[inline(always)]
-    fn words_at(self, bytes: &[u8], places: &[u32; 8]) -> [u32; 8] {
-        std::array::from_fn(|at| u32::from_le_bytes(bytes[places[at] as usize..][..4].as_chunks().0[0]))
-    }
-
-    #[inline(always)]
-    fn prefetch<T>(self, _: *const T) {}
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -89,14 +60,10 @@ mod avx2 {
     use std::arch::x86_64::*;
     use std::array::from_fn;
 
-    use super::{HASH_FACTORS, Portable, Vector};
+    use super::{HASH_FACTORS, MatchVector};
     use crate::sys::simd::{Avx2, from_u8s, from_u32s, from_u64s, to_u32s};
 
-    impl Vector for Avx2 {
-        fn run<T>(self, work: impl FnOnce() -> T) -> T {
-            self.enable(work)
-        }
-
+    impl MatchVector for Avx2 {
         #[inline(always)]
         fn equal_bytes(self, a: &[u8; 32], b: &[u8; 32]) -> u32 {
             // SAFETY: `self` is proof of AVX2.
@@ -148,47 +115,6 @@ mod avx2 {
         fn are_all_equal(self, words: &[u32; 8]) -> bool {
             // SAFETY: `self` is proof of AVX2.
             unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi32(from_u32s(*words), from_u32s([words[0]; 8]))) == -1 }
-        }
-
-        #[inline(always)]
-        fn running_sums<const N: usize>(self, start: u32, values: &[u32; N], sums: &mut [u32; N]) -> u32 {
-            let mut before = from_u32s([start; 8]);
-            for (sums, &values) in sums.as_chunks_mut().0.iter_mut().zip(values.as_chunks().0) {
-                // SAFETY: `self` is proof of AVX2.
-                unsafe {
-                    let values = from_u32s(values);
-                    let twos = _mm256_add_epi32(values, _mm256_slli_si256::<4>(values));
-                    let fours = _mm256_add_epi32(twos, _mm256_slli_si256::<8>(twos));
-                    let halves = _mm256_shuffle_epi32::<0xff>(fours);
-                    let eights = _mm256_add_epi32(fours, _mm256_permute2x128_si256::<0x08>(halves, halves));
-                    *sums = to_u32s(_mm256_add_epi32(before, _mm256_sub_epi32(eights, values)));
-                    before = _mm256_add_epi32(before, _mm256_permutevar8x32_epi32(eights, _mm256_set1_epi32(7)));
-                }
-            }
-            to_u32s(before)[0]
-        }
-
-        #[inline(always)]
-        fn words_at(self, bytes: &[u8], places: &[u32; 8]) -> [u32; 8] {
-            // Four words lie within 16 bytes, from which a shuffle picks them faster than a gather would.
-            let window = |place: u32| bytes.get(place as usize..place as usize + 16);
-            let (Some(low), Some(high)) = (window(places[0]), window(places[4])) else {
-                return Portable.words_at(bytes, places);
-            };
-            // SAFETY: `self` is proof of AVX2, and each window has the 16 bytes that are loaded.
-            unsafe {
-                let places = from_u32s(*places);
-                let within = _mm256_sub_epi32(places, _mm256_shuffle_epi32::<0>(places));
-                let spread = _mm256_shuffle_epi8(within, from_u8s(from_fn(|byte| (byte % 16 / 4 * 4) as u8)));
-                let picks = _mm256_add_epi8(spread, _mm256_set1_epi32(0x0302_0100));
-                to_u32s(_mm256_shuffle_epi8(_mm256_loadu2_m128i(high.as_ptr().cast(), low.as_ptr().cast()), picks))
-            }
-        }
-
-        #[inline(always)]
-        fn prefetch<T>(self, place: *const T) {
-            // SAFETY: every x86-64 processor has this hint, and it accepts any address.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(place.cast()) }
         }
     }
 }
