@@ -45,6 +45,25 @@ fn a_source_given_twice_is_stored_once() {
 }
 
 #[test]
+fn sources_are_stored_once_though_other_names_sort_between_them() {
+    let sandbox = with_files(&["d/a", "d/b/x", "d-/a", "d.txt", "d0/a", "dd/a"]);
+    let expected = ["dd", "dd/a", "d.txt", "d-", "d-/a", "d", "d/a", "d/b", "d/b/x", "d0", "d0/a"];
+    assert_eq!(stored(&sandbox, "dd/a d/b/x dd d.txt d- d/a d d0 d/b"), expected);
+}
+
+#[test]
+fn a_file_that_is_read_in_steps_gives_the_archive_of_one_that_is_mapped() {
+    let sandbox = Sandbox::new();
+    // The second block loses zeros at its end and the third at its start, and the last ends within a step.
+    let parts = [Shape::Text.bytes(3 << 20, 1), vec![0; 3 << 19], Shape::Random.bytes((9 << 18) + 5, 2)];
+    sandbox.write("file", parts.concat());
+    sandbox.run("create mapped.wpk file -j1").exits(0);
+    sandbox.run("create read.wpk file --no-mmap").exits(0);
+    assert!(sandbox.read("mapped.wpk") == sandbox.read("read.wpk"));
+    sandbox.run("compare read.wpk").exits(0);
+}
+
+#[test]
 fn two_sources_with_one_name_are_refused() {
     let sandbox = with_files(&["in/same", "same", "in/dir/x", "dir/x", "only-outside"]);
     for paths in ["same ../same", ". ../same", "../dir/x dir", ". .."] {

@@ -15,6 +15,9 @@ use crate::format::row::Row;
 use crate::pipeline::Work;
 use crate::sys::file::holes;
 
+/// A piece is read this many bytes at a time, so that they are still in the core's cache for their CRC.
+const READ_STEP: usize = 512 << 10;
+
 /// An entry on its way into the archive. Its number is not known until all entries before it have been read, since any
 /// of them may be left out. Until then a label identifies it, and its row's origin is a label too.
 pub(crate) struct PendingEntry<S> {
@@ -102,14 +105,15 @@ impl<S: ContentSource> Work for EncodeWork<S> {
     }
 
     fn load(&self, task: &mut EncodeTask<S>, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
+        let (may_map, mut known_crc) = (!self.0.no_mmap, None);
         match &mut task.step {
-            EncodeStep::Group(group) => load_group(group, slot, !self.0.no_mmap),
-            EncodeStep::Piece(piece) => load_piece(piece, slot),
+            EncodeStep::Group(group) => load_group(group, slot, may_map),
+            EncodeStep::Piece(piece) => known_crc = load_piece(piece, slot, may_map),
             EncodeStep::End(_) => {}
         }
         let original = slot.bytes();
         if !original.is_empty() {
-            let original_crc = crc32fast::hash(original);
+            let original_crc = known_crc.unwrap_or_else(|| crc32fast::hash(original));
             let header = BlockHeader { original_size: original.len(), original_crc, coding: Coding::STORED };
             task.block = Some((header, original_crc));
             slot.request_encode(engine.plan(self.0.compression, original));
@@ -164,14 +168,17 @@ fn load_group<S: ContentSource>(Group { entries, notices, .. }: &mut Group<S>, s
     slot.resize(filled);
 }
 
-/// Reads a piece into the slot, and trims the zeros at its ends, which become holes.
-fn load_piece(piece: &mut Piece<impl ContentSource>, slot: &mut Slot) {
-    let room = slot.resize(piece.size);
+/// Reads a piece into the slot, and trims the zeros at its ends, which become holes. Returns the CRC of what is left, if
+/// reading has given that.
+fn load_piece(piece: &mut Piece<impl ContentSource>, slot: &mut Slot, may_map: bool) -> Option<u32> {
+    let (room, mut crc) = (slot.resize(piece.size), None);
     if let Some(source) = piece.source.take() {
-        let (size, error) = source.read_at(piece.offset, room);
-        // Later pieces may be written already, so a short piece is filled up with zeros.
-        room[size..].fill(0);
-        piece.error = error.or_else(|| (size < piece.size).then(ReadTrouble::shrank));
+        // Each mapping has a cost, so a piece that may be mapped is read at once.
+        let step = if may_map { usize::MAX } else { READ_STEP };
+        (crc, piece.error) = match read_with_crc(&*source, piece.offset, room, step) {
+            Ok(crc) => (Some(crc), None),
+            Err(error) => (None, Some(error)),
+        };
     }
     let kept = holes::trim(room);
     if kept.start > 0 {
@@ -180,4 +187,20 @@ fn load_piece(piece: &mut Piece<impl ContentSource>, slot: &mut Slot) {
     piece.offset += kept.start as u64;
     let kept = slot.resize(kept.len());
     piece.hash = (piece.is_hashed && !kept.is_empty()).then(|| blake3::hash(kept));
+    crc.filter(|_| kept.len() == piece.size)
+}
+
+/// Fills `out` in steps, and returns its CRC. Later pieces may be written already, so what is missing becomes zeros.
+fn read_with_crc(source: &impl OpenContent, offset: u64, out: &mut [u8], step: usize) -> io::Result<u32> {
+    let (mut crc, mut filled) = (crc32fast::Hasher::new(), 0);
+    for part in out.chunks_mut(step) {
+        let (size, error) = source.read_at(offset + filled as u64, part);
+        filled += size;
+        if size < part.len() || error.is_some() {
+            out[filled..].fill(0);
+            return Err(error.unwrap_or_else(ReadTrouble::shrank));
+        }
+        crc.update(part);
+    }
+    Ok(crc.finalize())
 }

@@ -13,7 +13,7 @@ use super::item::{Folder, FolderOpener, Item};
 use super::same_file;
 use super::walk::{OnFound, Tree, Visit, Walker};
 use crate::api::IoContext;
-use crate::api::path::{NameHash, as_path, means_directory, parents_of, split, stored_name};
+use crate::api::path::{NameHash, as_path, join, means_directory, parents_of, split, stored_name};
 use crate::api::{Error, Notice, NoticeKind, Result, escaped};
 use crate::patterns::PathTrie;
 use crate::sys::file::DIRECTORY_HANDLE;
@@ -68,12 +68,15 @@ pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -
     let depth = |root: &Root| parents_of(&root.name).count() + usize::from(!root.name.is_empty());
     let mut order: Vec<(usize, usize)> = roots.iter().map(depth).zip(0..).collect();
     order.sort_unstable();
+    let overlaps = overlaps(&roots);
     let (mut names, mut entered) = (RootNames::new(), HashMap::<NameHash, Vec<FileId>>::new());
     let mut inherited_rules = walker.options.gitignore.then(InheritedRules::default);
     for wave in order.chunk_by(|a, b| a.0 == b.0) {
         let (mut walked, mut visits) = (Vec::new(), Vec::<Visit>::new());
         for &(_, number) in wave {
-            register(&mut roots, number, 0, &mut names)?;
+            if overlaps[number] {
+                register(&mut roots, number, 0, &mut names)?;
+            }
             let Root { source, name, tree, directory: Some(id), .. } = &mut roots[number] else { continue };
             let ids = entered.entry(NameHash::of(name)).or_default();
             if !ids.contains(id) {
@@ -88,7 +91,7 @@ pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -
             if roots[number].name.is_empty() && contents.items.is_empty() && contents.has_exclusions {
                 roots[number].caution = Some(Caution::ContentsExcluded);
             }
-            if roots.len() > 1 {
+            if overlaps[number] {
                 for folder in
                     contents.items.chunk_by(|a, b| Arc::ptr_eq(&a.folder, &b.folder)).map(|run| &run[0].folder)
                 {
@@ -96,12 +99,29 @@ pub(crate) fn gather_some(walker: &Walker, paths: &[&Path], on_found: OnFound) -
                 }
             }
             append(&mut roots[number].tree, contents);
-            register(&mut roots, number, first, &mut names)?;
+            if overlaps[number] {
+                register(&mut roots, number, first, &mut names)?;
+            }
         }
     }
     let mut all = Tree { notices: cautions(&roots), ..Tree::default() };
     roots.into_iter().for_each(|root| append(&mut all, root.tree));
     Ok(all)
+}
+
+/// For each root, whether another is stored at, above or below its name. Only then can their items share a name.
+fn overlaps(roots: &[Root]) -> Vec<bool> {
+    // With a slash after each name, a root sorts directly before all those at or below it.
+    let mut prefixes: Vec<_> = roots.iter().map(|root| join(&root.name, b"")).zip(0..).collect();
+    prefixes.sort_unstable();
+    let (mut overlaps, mut outermost) = (vec![false; roots.len()], None::<(Vec<u8>, usize)>);
+    for (prefix, number) in prefixes {
+        match &outermost {
+            Some((outer, other)) if prefix.starts_with(outer) => (overlaps[number], overlaps[*other]) = (true, true),
+            _ => outermost = Some((prefix, number)),
+        }
+    }
+    overlaps
 }
 
 /// Gives notices for the first roots that have a caution, but for none that lies in an excluded root before it.
@@ -198,9 +218,6 @@ fn is_link_to_directory(item: &Item, parent: BorrowedFd) -> bool {
 
 /// Enters a root's items from index `first` on in `names`, and drops those that another root has stored already.
 fn register(roots: &mut [Root], number: usize, first: usize, names: &mut RootNames) -> Result<()> {
-    if roots.len() == 1 {
-        return Ok(());
-    }
     for (place, item) in roots[number].tree.items.split_off(first).into_iter().enumerate() {
         let name = item.name();
         let holder = |name: &[u8]| {
