@@ -1,5 +1,5 @@
-//! The one rule for when a GPU joins a job under `auto`: when the coding that is left would otherwise take longer than
-//! the GPU's start costs.
+//! The one rule for when a GPU joins a job under `auto`: when it would save more time on the coding that is left than
+//! its start costs.
 //!
 //! The rule reads no clock. It takes a block's time on the CPU from its stages, for a core of a recent server. A slower
 //! machine also starts its driver more slowly, so the comparison holds there too.
@@ -15,6 +15,8 @@ const MAX_EXTRAPOLATION: u64 = 32;
 /// Sampled data weighs this many times less than loaded blocks. A sample misses repeats that lie far apart, so it may
 /// look random where its block is slow to code.
 const SAMPLE_DISCOUNT: u32 = 8;
+/// Even a GPU that coded in no time would get through only this many bytes a second, which is what a bus carries.
+const BUS_SPEED: f64 = 50e9;
 
 /// What it would take to get one more GPU to work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ pub(super) enum GpuStart {
 }
 
 impl GpuStart {
-    /// The time that the coding must still need for this start to be worthwhile.
+    /// The time that a GPU must save for this start to be worthwhile.
     fn break_even(self, threads: usize) -> Duration {
         let milliseconds = match self {
             Self::Open => 20,
@@ -54,7 +56,7 @@ pub(super) struct Backlog {
     /// The size of all the job's originals; 0 if that is unknown.
     pub expected: u64,
     loaded: u64,
-    /// The bytes of the blocks and samples since a GPU last joined, and the time that they add to the job.
+    /// The bytes of the blocks and samples since a GPU last joined, and the time that one more would save on them.
     seen: u64,
     seen_time: Duration,
 }
@@ -92,6 +94,11 @@ impl Backlog {
     }
 }
 
+/// About how much sooner a first GPU is done with `size` bytes than `threads` cores, if one core takes `cpu_time`.
+pub(super) fn time_saved(size: u64, cpu_time: Duration, threads: usize) -> Duration {
+    (cpu_time / threads as u32).saturating_sub(Duration::from_secs_f64(size as f64 / BUS_SPEED))
+}
+
 /// About how long one core takes to encode `size` bytes by this plan.
 pub(crate) fn encoding_time(plan: Plan, size: u64) -> Duration {
     let nanoseconds_a_byte = match (plan.transform, plan.coding.stages) {
@@ -111,10 +118,13 @@ pub(super) fn cpu_time(slot: &Slot) -> Duration {
         None => Duration::ZERO,
         Some(Request::Encode(plan)) => encoding_time(*plan, size),
         Some(Request::Decode { layout, .. }) => {
-            let is_packed = matches!(layout.transform(), Some(Transform::Bitpack(..)));
-            Duration::from_nanos(if is_packed { size / 10 } else { size / 2 })
+            decoding_time(matches!(layout.transform(), Some(Transform::Bitpack(..))), size)
         }
     }
+}
+
+fn decoding_time(is_packed: bool, size: u64) -> Duration {
+    Duration::from_nanos(if is_packed { size / 10 } else { size / 2 })
 }
 
 #[cfg(test)]
@@ -132,10 +142,10 @@ mod tests {
     }
 
     /// After how many megabytes a GPU joins a job of `size` megabytes, if it ever does.
-    fn joins_at(plan: Plan, (size, is_known): (u64, bool), threads: usize, start: GpuStart) -> Option<u64> {
+    fn joins_at(time_a_mb: Duration, (size, is_known): (u64, bool), threads: usize, start: GpuStart) -> Option<u64> {
         let mut backlog = Backlog { expected: if is_known { size * MB } else { 0 }, ..Backlog::default() };
         (1..=size).find(|_| {
-            backlog.add_block(MB, encoding_time(plan, MB) / threads as u32);
+            backlog.add_block(MB, time_saved(MB, time_a_mb, threads));
             backlog.is_worth(start, threads)
         })
     }
@@ -145,18 +155,18 @@ mod tests {
         let (text, dense, random) = (plan(Shape::Text, 3), plan(Shape::Text, 9), plan(Shape::Random, 9));
         for (plan, size, threads, start, expected) in [
             (text, 1000, 16, GpuStart::Cached, None),
-            (text, 2000, 16, GpuStart::Cached, Some(34)),
+            (text, 2000, 16, GpuStart::Cached, Some(37)),
             (text, 1000, 2, GpuStart::Cached, Some(5)),
             (dense, 1000, 16, GpuStart::Cached, Some(6)),
             (random, 100_000, 1, GpuStart::Open, None),
             (text, 100, 16, GpuStart::Open, Some(3)),
             (text, 2000, 16, GpuStart::Uncached, None),
-            (text, 7000, 16, GpuStart::Uncached, Some(149)),
+            (text, 7000, 16, GpuStart::Uncached, Some(162)),
             (text, 2000, 16, GpuStart::Building, None),
-            (text, 3000, 16, GpuStart::Building, Some(75)),
+            (text, 3000, 16, GpuStart::Building, Some(81)),
         ] {
             assert_eq!(
-                joins_at(plan, (size, true), threads, start),
+                joins_at(encoding_time(plan, MB), (size, true), threads, start),
                 expected,
                 "{size} MB, {threads} threads, {start:?}"
             );
@@ -164,8 +174,15 @@ mod tests {
     }
 
     #[test]
+    fn many_cores_decode_about_as_fast_as_a_bus_carries_so_a_gpu_joins_them_late_or_never() {
+        let joins = |(size, threads)| joins_at(decoding_time(false, MB), (size, true), threads, GpuStart::Cached);
+        let jobs = [(2000, 2), (16_000, 16), (30_000, 16), (1_000_000, 32)];
+        assert_eq!(jobs.map(|job| joins(job).is_some()), [true, false, true, false]);
+    }
+
+    #[test]
     fn a_job_of_unknown_size_must_first_do_as_much_as_would_pay() {
-        assert_eq!(joins_at(plan(Shape::Text, 3), (100_000, false), 3, GpuStart::Cached), Some(203));
+        assert_eq!(joins_at(encoding_time(plan(Shape::Text, 3), MB), (100_000, false), 3, GpuStart::Cached), Some(206));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use super::budget::too_low;
-use super::start_policy::{Backlog, GpuStart};
+use super::start_policy::{Backlog, GpuStart, time_saved};
 use crate::api::setting::START_A_THREAD;
 use crate::api::{DeviceChoice, EngineOptions, IoContext, Result, Setting};
 use crate::engine::device_cache::DeviceCache;
@@ -80,7 +80,7 @@ impl DeviceStarter {
 
     /// Reports data that a walk has found, and how long one core would take to encode it.
     pub fn note_found(&self, size: u64, cpu_time: Duration) {
-        self.update(|backlog| backlog.add_found(size, cpu_time / self.threads as u32));
+        self.update(|backlog| backlog.add_found(size, time_saved(size, cpu_time, self.threads)));
     }
 
     pub(super) fn note_block(&self, size: u64, time: Duration) {

@@ -67,7 +67,7 @@ impl<W: Work> Worker<'_, W> {
         in_flight.failure = meter.time(self.work.activities()[1], load).err();
 
         let (slot, is_behind) = (&mut in_flight.slot, devices.is_behind(for_device.len()));
-        resources.starter.note_block(slot.original_size() as u64, self.time_added_by(slot, is_behind));
+        resources.starter.note_block(slot.original_size() as u64, self.time_saved_on(slot, is_behind));
         let Some(programs) = slot.request().map(Request::programs).filter(|_| in_flight.failure.is_none()) else {
             return self.finish(in_flight);
         };
@@ -89,11 +89,15 @@ impl<W: Work> Worker<'_, W> {
         }
     }
 
-    /// How much longer the job takes for having to code this block, with the engines that it has now.
-    fn time_added_by(&self, slot: &Slot, is_behind: bool) -> Duration {
+    /// How much of the job's time one more GPU would save on this block.
+    fn time_saved_on(&self, slot: &Slot, is_behind: bool) -> Duration {
         let PipelineState { resources, devices, .. } = self.state;
         if !devices.is_working() {
-            return start_policy::cpu_time(slot) / resources.threads as u32;
+            return start_policy::time_saved(
+                slot.original_size() as u64,
+                start_policy::cpu_time(slot),
+                resources.threads,
+            );
         }
         let pace = devices.pace().filter(|_| is_behind && slot.has_request());
         pace.map_or(Duration::ZERO, |pace| Duration::from_secs_f64(slot.original_size() as f64 / pace.max(1.0)))
