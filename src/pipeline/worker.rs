@@ -91,16 +91,12 @@ impl<W: Work> Worker<'_, W> {
 
     /// How much of the job's time one more GPU would save on this block.
     fn time_saved_on(&self, slot: &Slot, is_behind: bool) -> Duration {
-        let PipelineState { resources, devices, .. } = self.state;
+        let (PipelineState { resources, devices, .. }, size) = (self.state, slot.original_size() as u64);
         if !devices.is_working() {
-            return start_policy::time_saved(
-                slot.original_size() as u64,
-                start_policy::cpu_time(slot),
-                resources.threads,
-            );
+            return start_policy::time_saved(size, start_policy::cpu_time(slot), resources.threads);
         }
         let pace = devices.pace().filter(|_| is_behind && slot.has_request());
-        pace.map_or(Duration::ZERO, |pace| Duration::from_secs_f64(slot.original_size() as f64 / pace.max(1.0)))
+        pace.map_or(Duration::ZERO, |pace| Duration::from_secs_f64(size as f64 / pace.max(1.0)))
     }
 
     /// The devices' speed as a multiple of that of all workers together, once both have been measured.

@@ -168,8 +168,8 @@ fn load_group<S: ContentSource>(Group { entries, notices, .. }: &mut Group<S>, s
     slot.resize(filled);
 }
 
-/// Reads a piece into the slot, and trims the zeros at its ends, which become holes. Returns the CRC of what is left, if
-/// reading has given that.
+/// Reads a piece into the slot, and trims the zeros at its ends, which become holes. Returns the CRC of what is left,
+/// if reading has given that.
 fn load_piece(piece: &mut Piece<impl ContentSource>, slot: &mut Slot, may_map: bool) -> Option<u32> {
     let (room, mut crc) = (slot.resize(piece.size), None);
     if let Some(source) = piece.source.take() {

@@ -105,7 +105,14 @@ impl Finder for DeepFinder {
     }
 
     #[rustfmt::skip]
-    fn parse(&mut self, vector: impl MatchVector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
+    fn parse(
+        &mut self,
+        vector: impl MatchVector,
+        block: &[u8],
+        parameters: Parameters,
+        start: usize,
+        matches: &mut Matches,
+    ) {
         for (start, matches) in (start..block.len()).step_by(SPLIT_SIZE).zip(matches) {
             let comparer = Comparer::of_split(vector, block, start);
             vector.run(#[inline(always)] || self.begin_split(vector, block, start));

@@ -82,12 +82,21 @@ impl<S: HashSlot> Finder for ShallowFinder<S> {
     }
 
     #[rustfmt::skip]
-    fn parse(&mut self, vector: impl MatchVector, block: &[u8], parameters: Parameters, start: usize, matches: &mut Matches) {
+    fn parse(
+        &mut self,
+        vector: impl MatchVector,
+        block: &[u8],
+        parameters: Parameters,
+        start: usize,
+        matches: &mut Matches,
+    ) {
         vector.run(#[inline(always)] || self.look_up(vector, block, start));
         if parameters.compared_bytes == WIDTH {
             vector.run(#[inline(always)] || self.parse_interleaved::<WIDTH>(vector, block, parameters, start, matches));
         } else {
-            vector.run(#[inline(always)] || self.parse_interleaved::<{ 2 * WIDTH }>(vector, block, parameters, start, matches));
+            vector.run(#[inline(always)] || {
+                self.parse_interleaved::<{ 2 * WIDTH }>(vector, block, parameters, start, matches)
+            });
         }
     }
 
