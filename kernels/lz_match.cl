@@ -1,4 +1,4 @@
-// Measures and ranks matches and finishes splits, for both parsers in lz_parse.cl.
+// Measures and ranks matches and finishes splits, for the parsers in lz_parse.cl and lz_path.cl.
 
 // One split, as its team sees it. Positions count from the start of the block.
 typedef struct {

@@ -16,7 +16,7 @@ fn wrong_usage_gives_status_2() {
         "create a.wpk f --block-size 17M",
         "create a.wpk f --block-size 4095",
         "create a.wpk f --level 0",
-        "create a.wpk f --level 10",
+        "create a.wpk f --level 20",
         "create a.wpk f -j0",
         "verify a.wpk --device opencl:x",
         "extract a.wpk --overwrite --skip-existing",

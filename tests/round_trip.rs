@@ -93,8 +93,11 @@ fn levels_set_the_block_size_and_never_grow_the_archive() {
     sandbox.write("text", Shape::Text.bytes(1 << 20, 1));
     let archive = |options: &str| sandbox.run(&format!("create - text {options}")).exits(0).stdout;
     let block_mib = |archive: &Vec<u8>| u32::from_le_bytes(archive[16..20].try_into().unwrap()) >> 20;
-    let archives: Vec<_> = (1..=9).map(|level| archive(&format!("--level {level}"))).collect();
-    assert_eq!(Vec::from_iter(archives.iter().map(block_mib)), [2, 2, 2, 2, 4, 4, 4, 4, 8]);
+    let archives: Vec<_> = (1..=19).map(|level| archive(&format!("--level {level}"))).collect();
+    assert_eq!(
+        Vec::from_iter(archives.iter().map(block_mib)),
+        [2, 2, 2, 2, 4, 4, 4, 4, 8, 8, 8, 8, 16, 16, 16, 16, 16, 16, 16]
+    );
     assert_eq!(block_mib(&archive("--level 9 --block-size 3M")), 3);
     assert!(archives.is_sorted_by(|lower, higher| lower.len() >= higher.len()));
     assert!(archives[2] == archive("") && archives[2] == archive("--codec lz"));

@@ -98,6 +98,11 @@ impl Control {
         self.shared.bytes.fetch_max(bytes, Relaxed);
     }
 
+    /// Counts work on a block that is not finished yet. `advance_to` takes over once it has caught up.
+    pub(crate) fn advance_by(&self, bytes: u64) {
+        self.shared.bytes.fetch_add(bytes, Relaxed);
+    }
+
     pub(crate) fn set_total_bytes(&self, total_bytes: u64) {
         self.shared.total_bytes.store(total_bytes, Relaxed);
     }

@@ -222,7 +222,7 @@ pub struct CompressionArguments {
     /// How blocks are compressed: auto, store, huffman, lz, symbols, bitpack or planes
     #[arg(long, default_value = "auto")]
     codec: Codec,
-    /// From 1, fastest, to 9, smallest; about the size of zstd at that level
+    /// From 1, fastest, to 19, smallest; about the size of zstd at that level
     #[arg(long, default_value = "3", value_name = "N")]
     level: Level,
     /// The most file data in one block, 4K to 16M [default: by level]

@@ -1,6 +1,6 @@
 //! Decides which stages to try on a block. The decision is made on the host, so both engines follow one plan.
 
-use super::lz::{self, Parameters};
+use super::lz::{self, Search};
 use super::transform::{BlockSample, Mapping, PlanesChoice, Proposal};
 use super::{Coding, Stages, entropy, randomness};
 use crate::api::{BlockSize, Codec, Compression, Level};
@@ -16,12 +16,13 @@ pub(crate) struct Plan {
     pub transform: Option<Proposal>,
     /// The stages after the transform.
     pub coding: Coding,
-    pub lz: Parameters,
+    pub lz: Search,
 }
 
 impl Plan {
     pub(super) fn new(compression: Compression, block: &[u8], trial_encoder: &mut lz::Encoder) -> Self {
-        let plain = |coding| Self { transform: None, coding, lz: Parameters::of(compression.level) };
+        let search = Search::of(compression.level);
+        let plain = |coding| Self { transform: None, coding, lz: search };
         let sample = match compression.codec {
             Codec::Store => return plain(Coding::STORED),
             Codec::Huffman => return plain(Coding::HUFFMAN),
@@ -30,7 +31,7 @@ impl Plan {
             Codec::Lz => None,
             Codec::Auto | Codec::Bitpack | Codec::Planes => BlockSample::of(block),
         };
-        let lz = plain(Coding::LZ);
+        let lz = plain(lz_coding(search));
         let chosen = sample.and_then(|sample| match compression.codec {
             Codec::Bitpack => lz.packed(&sample, 4, &WIDTHS),
             Codec::Planes => lz.in_planes(&sample, |_| true),
@@ -54,7 +55,7 @@ impl Plan {
     fn in_planes(self, sample: &BlockSample, is_cheap: impl FnOnce(&PlanesChoice) -> bool) -> Option<Self> {
         let choice = sample.best_planes().filter(|choice| is_cheap(choice))?;
         // Short planes get short segments, so that few segments mix two planes.
-        let coding = if choice.has_runs { Coding::LZ } else { Coding::HUFFMAN };
+        let coding = if choice.has_runs { self.coding } else { Coding::HUFFMAN };
         let geometry = coding.geometry.with_segments_up_to(choice.array.count() / 4);
         Some(Self {
             transform: Some(Proposal::Planes(choice.array, choice.mapping)),
@@ -68,7 +69,7 @@ impl Plan {
             if !sample.has_repeats() {
                 return choice.cost * 100 < sample.plain_cost * 98;
             }
-            let streams = trial_encoder.encode(&sample.bytes, Parameters::of(Level::default()));
+            let streams = trial_encoder.encode(&sample.bytes, Search::of(Level::default()));
             let coded: u64 = streams.coded().iter().map(|stream| entropy::cost(stream.iter().copied())).sum();
             let lz_cost = coded + 8 * entropy::UNIT * streams.offset_bits().len() as u64;
             // If even a sample has matches, the whole block has far more, so planes must win by a wide margin. The
@@ -78,7 +79,13 @@ impl Plan {
     }
 }
 
+/// The higher levels spend more time on Huffman tables too. Their shorter segments save up to 1% of a binary.
+fn lz_coding(search: Search) -> Coding {
+    let segment_size = Coding::LZ.geometry.segment_size() >> u32::from(search.is_optimal());
+    Coding { geometry: Coding::LZ.geometry.with_segments_up_to(segment_size), ..Coding::LZ }
+}
+
 /// The size of the blocks that data is cut into.
 pub(crate) fn block_size_of(compression: Compression) -> usize {
-    compression.block_size.map_or(Parameters::of(compression.level).block_size, BlockSize::get)
+    compression.block_size.map_or(Search::of(compression.level).block_size(), BlockSize::get)
 }

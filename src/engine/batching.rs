@@ -1,6 +1,6 @@
 //! Sizes the batches that a device is fed with.
 
-use crate::opencl::DeviceLimits;
+use crate::opencl::{BlockDemand, DeviceLimits};
 
 /// With three lanes, one can upload while one runs kernels and one downloads.
 pub(crate) const MAX_LANES: usize = 3;
@@ -19,12 +19,12 @@ pub(crate) struct Batching {
 
 impl Batching {
     /// Picks the largest batch that leaves memory for several lanes. Failing that, one lane tries single blocks.
-    pub fn new(limits: DeviceLimits, block_size: usize, buffers: usize) -> Self {
+    pub fn new(limits: DeviceLimits, demand: BlockDemand, buffers: usize) -> Self {
         let with_blocks = |blocks: usize| {
             let fed = buffers.saturating_sub(blocks) / (blocks + blocks.div_ceil(2));
-            Self { lanes: limits.batches(blocks, block_size).min(fed).min(MAX_LANES), blocks }
+            Self { lanes: limits.batches(blocks, demand).min(fed).min(MAX_LANES), blocks }
         };
-        let sizes = (1..=BATCH_BLOCKS.min(MAX_BATCH_BYTES / block_size)).rev();
+        let sizes = (1..=BATCH_BLOCKS.min(MAX_BATCH_BYTES / demand.size)).rev();
         sizes.map(with_blocks).find(|batching| batching.lanes > 1).unwrap_or(Self { lanes: 1, blocks: 1 })
     }
 
@@ -46,12 +46,14 @@ mod tests {
     #[test]
     fn batches_fit_the_device_and_the_host() {
         let batching = |mib: u64, max_batch, block_mib: usize, buffers| {
-            let batching = Batching::new(DeviceLimits { bytes: mib << 20, max_batch }, block_mib << 20, buffers);
+            let demand = BlockDemand { size: block_mib << 20, is_optimal: block_mib == 16 };
+            let batching = Batching::new(DeviceLimits { bytes: mib << 20, max_batch }, demand, buffers);
             assert!(batching.task_buffers() + batching.spare_buffers() <= buffers || batching.lanes == 1);
             (batching.lanes, batching.blocks)
         };
         assert_eq!(batching(4096, 1 << 30, 2, usize::MAX), (3, 32));
         assert_eq!(batching(4096, 1 << 30, 8, usize::MAX), (2, 16));
+        assert_eq!(batching(4096, 1 << 30, 16, usize::MAX), (2, 4));
         assert_eq!(batching(600, 1 << 30, 2, usize::MAX), (2, 8));
         assert_eq!(batching(4096, 8 << 20, 2, usize::MAX), (3, 4));
         assert_eq!(batching(4096, 1 << 30, 2, 16), (2, 4));

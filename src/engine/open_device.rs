@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::batching::MAX_LANES;
 use crate::api::Result;
-use crate::opencl::{Device, Lane, ProgramSet};
+use crate::opencl::{BlockDemand, Device, Lane, ProgramSet};
 use crate::sys::detached;
 use crate::sys::memory::buffer::Buffer;
 use crate::sys::memory::slab::Slab;
@@ -14,8 +14,8 @@ use crate::sys::threads::locked;
 /// A slab is about this large. Smaller ones take longer to pin, and larger ones stall the kernels for longer.
 const SLAB_SIZE: usize = 32 << 20;
 
-/// The block size and the blocks in a batch, which together decide how much device memory a lane grows to.
-pub(crate) type LaneShape = (usize, usize);
+/// The kind of block and the number in a batch, which together decide how much device memory a lane grows to.
+pub(crate) type LaneShape = (BlockDemand, usize);
 
 pub(crate) struct OpenDevice {
     pub device: Arc<Device>,

@@ -2,7 +2,8 @@
 
 use crate::api::Compression;
 use crate::codec::block_size_of;
-use crate::opencl::ProgramSet;
+use crate::codec::lz::Search;
+use crate::opencl::{BlockDemand, ProgramSet};
 
 /// Whether a job encodes or decodes, and with which settings.
 #[derive(Clone, Copy)]
@@ -15,9 +16,18 @@ impl Workload {
     /// The programs that most of the job's blocks will need.
     pub fn usual_programs(self) -> ProgramSet {
         match self {
-            Self::Encode(compression) => ProgramSet::usual_encoding(compression.codec),
+            Self::Encode(compression) => ProgramSet::usual_encoding(compression),
             Self::Decode { .. } => ProgramSet::USUAL_DECODING,
         }
+    }
+
+    /// How an encoding job looks for matches.
+    pub fn search(self) -> Option<Search> {
+        if let Self::Encode(compression) = self { Some(Search::of(compression.level)) } else { None }
+    }
+
+    pub fn block_demand(self) -> BlockDemand {
+        BlockDemand { size: self.block_size(), is_optimal: self.search().is_some_and(Search::is_optimal) }
     }
 
     pub fn block_size(self) -> usize {

@@ -4,6 +4,14 @@ use super::place::Place;
 use super::runtime::memory::DeviceBuffer;
 use super::stages::{lz_encode, symbols};
 
+/// What decides how much device memory each of a job's blocks takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BlockDemand {
+    pub size: usize,
+    /// Whether the block is encoded with the optimal search.
+    pub is_optimal: bool,
+}
+
 /// The device memory that a job may use, and the most block data that one batch may hold.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DeviceLimits {
@@ -12,18 +20,19 @@ pub(crate) struct DeviceLimits {
 }
 
 impl DeviceLimits {
-    /// Returns the most memory that a lane takes for a batch of `blocks` blocks of `block_size` bytes.
-    pub fn needed(blocks: usize, block_size: usize) -> u64 {
-        let block_size = Place::max_size(block_size);
+    /// Returns the most memory that a lane takes for a batch of so many blocks.
+    pub fn needed(blocks: usize, demand: BlockDemand) -> u64 {
+        let block_size = Place::max_size(demand.size);
         // The four large buffers hold originals, bodies, inner bytes and lz streams. The second term covers the small
         // ones.
         let of_blocks = 4 * DeviceBuffer::capacity_for(blocks * block_size) + blocks * (block_size / 8 + (64 << 10));
-        (of_blocks + lz_encode::max_scratch(blocks, block_size).max(symbols::max_scratch(blocks))) as u64
+        let of_lz = lz_encode::max_scratch(blocks, block_size, demand.is_optimal);
+        (of_blocks + of_lz.max(symbols::max_scratch(blocks))) as u64
     }
 
-    /// Returns how many lanes fit, each with a batch of `blocks` blocks of `block_size` bytes.
-    pub fn batches(self, blocks: usize, block_size: usize) -> usize {
-        if blocks * block_size > self.max_batch { 0 } else { (self.bytes / Self::needed(blocks, block_size)) as usize }
+    /// Returns how many lanes fit, each with a batch of so many blocks.
+    pub fn batches(self, blocks: usize, demand: BlockDemand) -> usize {
+        if blocks * demand.size > self.max_batch { 0 } else { (self.bytes / Self::needed(blocks, demand)) as usize }
     }
 }
 

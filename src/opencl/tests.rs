@@ -10,7 +10,8 @@ use super::stages::crc::CHUNK_SIZE;
 use super::{Device, Lane, Side};
 use crate::api::{DeviceChoice, Level};
 use crate::codec::huffman::Geometry;
-use crate::codec::lz::{Parameters, SPLIT_SIZE, samples};
+use crate::codec::lz::optimal::REGION_SPLITS;
+use crate::codec::lz::{SPLIT_SIZE, Search, samples};
 use crate::codec::samples::{Sample, geometry, of_every_coding, proposal_and_block};
 use crate::codec::transform::{Array, MAX_DISTINCT, Mapping, Proposal, TransformKind};
 use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
@@ -33,7 +34,7 @@ fn huffman(geometry: Geometry) -> Plan {
 }
 
 fn lz(level: Level) -> Plan {
-    Plan { transform: None, coding: Coding::LZ, lz: Parameters::of(level) }
+    Plan { transform: None, coding: Coding::LZ, lz: Search::of(level) }
 }
 
 fn symbols() -> Plan {
@@ -233,6 +234,28 @@ fn engines_agree_at_every_level() {
 }
 
 #[test]
+fn engines_agree_at_every_optimal_level() {
+    let Some(device) = &*DEVICE else { return };
+    let sizes = |level: Level| [1, 4, 300, SPLIT_SIZE + 1, 2 * SPLIT_SIZE + usize::from(level.get())];
+    assert_engines_agree_on_batches(
+        device,
+        testing::optimal_levels().map(|level| every_shape(lz(level), &sizes(level))),
+    );
+}
+
+#[test]
+fn engines_agree_on_the_optimal_search_across_regions_and_in_the_largest_block() {
+    let Some(device) = &*DEVICE else { return };
+    let size = REGION_SPLITS * SPLIT_SIZE / 3;
+    let mixed = [Shape::Text, Shape::Copies, Shape::Wide, Shape::Records].map(|shape| shape.bytes(size, 1)).concat();
+    let largest = [&mixed[..], &vec![0; (16 << 20) - 2 * mixed.len()], &mixed].concat();
+    let batch = |level, blocks: &[&[u8]]| {
+        Vec::from_iter(blocks.iter().map(|block| (lz(Level::new(level).unwrap()), block.to_vec())))
+    };
+    assert_engines_agree_on_batches(device, [batch(19, &[&mixed[..size], &mixed]), batch(13, &[&largest])]);
+}
+
+#[test]
 fn engines_agree_on_matches_across_the_largest_block() {
     let Some(device) = &*DEVICE else { return };
     let ends = Shape::Copies.bytes(40_000, 1);
@@ -273,6 +296,7 @@ fn small_work_groups_give_the_same_bytes() {
         &device,
         plans.into_iter().flat_map(|plan| every_shape(plan, &[1, 700, 5000, 140_000])).collect(),
     );
+    assert_engines_agree(&device, every_shape(lz(Level::new(17).unwrap()), &[1, 700, 20_000]));
 }
 
 // The tests named `a_few_splits` are small enough to run under Oclgrind.
@@ -304,6 +328,14 @@ fn a_few_splits_take_every_path_of_the_lz_kernels() {
     let blocks = [Shape::Random.bytes(300, 1), mixed, Shape::Skewed.bytes(SPLIT_SIZE + 2, 1)];
     assert_engines_agree(device, levels.into_iter().zip(blocks).collect());
     assert_engines_judge_alike(device, (0..3).map(|seed| random_sequences(SPLIT_SIZE + 999, seed, 8)));
+}
+
+#[test]
+fn a_few_splits_take_every_path_of_the_optimal_search() {
+    let Some(device) = &*DEVICE else { return };
+    let plan = lz(Level::new(15).unwrap());
+    let block = [Shape::Text.bytes(400, 3), vec![0; SPLIT_SIZE - 700], Shape::Copies.bytes(700, 3)].concat();
+    assert_engines_agree(device, vec![(plan, Shape::Records.bytes(300, 1)), (plan, block)]);
 }
 
 #[test]

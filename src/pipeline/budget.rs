@@ -1,7 +1,6 @@
 //! Fits a job's threads and buffers into the memory that it may use.
 
 use crate::api::{DeviceChoice, Error, Result, Setting};
-use crate::codec::lz::Parameters;
 use crate::engine::workload::Workload;
 use crate::opencl::DeviceLimits;
 use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
@@ -25,10 +24,7 @@ const BLOCKS_TO_REREAD: usize = 4;
 
 impl Workload {
     fn table_bytes(self) -> usize {
-        match self {
-            Self::Encode(compression) => Parameters::of(compression.level).table_bytes(self.block_size()),
-            Self::Decode { .. } => 0,
-        }
+        self.search().map_or(0, |search| search.table_bytes(self.block_size()))
     }
 
     /// The costs in resident memory.
@@ -78,7 +74,12 @@ pub(crate) struct Budget {
 impl Budget {
     pub fn new(workload: Workload, threads: usize, cap: Option<u64>) -> Result<Self> {
         Self::least(workload, cap)?;
-        let mut budget = Self::within(workload.resident(), threads, Self::limit(cap));
+        let mut limit = Self::limit(cap);
+        if cap.is_none() && workload.block_demand().is_optimal {
+            // A thread for each core could take more memory than a small machine has.
+            limit = limit.min(machine_memory() / 2);
+        }
+        let mut budget = Self::within(workload.resident(), threads, limit);
         if let Workload::Decode { .. } = workload {
             // Rereading takes its memory from the buffers that the threads can do without.
             budget.max_buffers = budget.max_buffers.saturating_sub(BLOCKS_TO_REREAD).max(MIN_BUFFERS * budget.threads);
@@ -106,7 +107,7 @@ impl Budget {
     pub fn fit(self, workload: Workload, space: AddressSpace, device: DeviceChoice) -> Result<(Self, Option<u64>)> {
         let costs = workload.mapped();
         let least = (workload.mapped_overhead() + costs.least()) as u64;
-        let least_for_device = DeviceLimits::needed(1, workload.block_size());
+        let least_for_device = DeviceLimits::needed(1, workload.block_demand());
         let with_driver = driver_bytes() + least_for_device + costs.buffer as u64;
         let may_load_driver = match device {
             DeviceChoice::Cpu => false,
@@ -133,6 +134,11 @@ impl Budget {
         let max_buffers = (bytes - 2 * spare_bytes - threads * costs.thread) / costs.buffer;
         Self { threads, max_buffers, spare_bytes }
     }
+}
+
+fn machine_memory() -> u64 {
+    let machine = rustix::system::sysinfo();
+    machine.totalram * u64::from(machine.mem_unit)
 }
 
 /// The error for a limit on memory that is below the `least` that a job needs.

@@ -80,7 +80,7 @@ impl<Task> LaneDriver<'_, Task> {
     fn run(self, gathering: &Mutex<Receiver<Waiting<Task>>>) {
         let (PipelineState { resources, devices, pool, .. }, pooled) = (self.state, &self.pooled);
         let _guard = StopOnPanic(pool);
-        let shape = (resources.workload.block_size(), pooled.batching.blocks);
+        let shape = (resources.workload.block_demand(), pooled.batching.blocks);
         let mut lane = pooled.open.take_lane(shape).map_err(|error| devices.retire(pooled, error.to_string())).ok();
         // The lanes of the last device to fail keep running, to hand the waiting blocks back to the workers.
         while pooled.failure.get().is_none() || !devices.is_working() {

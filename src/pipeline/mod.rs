@@ -84,13 +84,18 @@ struct PipelineState {
 }
 
 impl PipelineState {
+    fn is_stopping(&self) -> bool {
+        self.pool.is_closed() || self.resources.control.is_cancelled()
+    }
+
     /// Gives a device that joins its share of the job's memory.
     fn add_device(&self, open: Arc<OpenDevice>) -> Arc<PooledDevice> {
         let (resources, (buffers_left, bytes_left)) = (&self.resources, &mut *locked(&self.left_for_devices));
-        let mut limits = open.device.limits(resources.options.device_memory);
+        let demand = resources.workload.block_demand();
+        let mut limits = open.device.limits(resources.options.device_memory, demand);
         limits.bytes = limits.bytes.min(*bytes_left);
         *bytes_left -= limits.bytes;
-        let batching = Batching::new(limits, resources.workload.block_size(), *buffers_left);
+        let batching = Batching::new(limits, demand, *buffers_left);
         // A device cannot work without a spare buffer, however short memory is.
         *buffers_left = buffers_left.saturating_sub(batching.spare_buffers());
         let for_tasks = batching.task_buffers().min(*buffers_left);

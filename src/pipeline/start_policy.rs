@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use crate::codec::lz::Search;
 use crate::codec::transform::{Proposal, Transform};
 use crate::codec::{Plan, Stages};
 use crate::engine::slot::{Request, Slot};
@@ -55,6 +56,8 @@ impl GpuStart {
 pub(super) struct Backlog {
     /// The size of all the job's originals; 0 if that is unknown.
     pub expected: u64,
+    /// The longest time that one core takes for a block. A job with fewer blocks than cores still lasts that long.
+    pub slowest_block: Duration,
     loaded: u64,
     /// The bytes of the blocks and samples since a GPU last joined, and the time that one more would save on them.
     seen: u64,
@@ -90,7 +93,8 @@ impl Backlog {
 
     pub fn is_worth(&self, start: GpuStart, threads: usize) -> bool {
         let share = self.bytes_left().min(self.seen.saturating_mul(MAX_EXTRAPOLATION)) as f64 / self.seen.max(1) as f64;
-        self.seen_time.as_secs_f64() * share > start.break_even(threads).as_secs_f64()
+        let least = if start == GpuStart::Further { Duration::ZERO } else { self.slowest_block };
+        (self.seen_time.as_secs_f64() * share).max(least.as_secs_f64()) > start.break_even(threads).as_secs_f64()
     }
 }
 
@@ -102,13 +106,25 @@ pub(super) fn time_saved(size: u64, cpu_time: Duration, threads: usize) -> Durat
 /// About how long one core takes to encode `size` bytes by this plan.
 pub(crate) fn encoding_time(plan: Plan, size: u64) -> Duration {
     let nanoseconds_a_byte = match (plan.transform, plan.coding.stages) {
+        // Packing leaves a sixteenth or so for the lz stage.
+        (Some(Proposal::Bitpack(_)), _) if plan.lz.is_optimal() => search_nanoseconds(plan.lz) / 16.0,
         (Some(Proposal::Bitpack(_)), _) => 0.3,
         (_, Stages::Stored) => 0.0,
         (_, Stages::Huffman) => 0.7,
         (_, Stages::Symbols) => 7.0,
-        (_, Stages::Lz) => 2.5 + 0.75 * plan.lz.depth as f64,
+        (_, Stages::Lz) => search_nanoseconds(plan.lz),
     };
     Duration::from_secs_f64(size as f64 * nanoseconds_a_byte / 1e9)
+}
+
+/// About how long one core takes for each byte that goes through the lz stage.
+fn search_nanoseconds(search: Search) -> f64 {
+    match search {
+        Search::Lazy(parameters) => 2.5 + 0.75 * parameters.depth as f64,
+        Search::Optimal(parameters) => {
+            35.0 + parameters.tables().count() as f64 * (7.0 + 3.3 * parameters.depth as f64)
+        }
+    }
 }
 
 /// About how long one core takes to carry out the slot's request.
@@ -178,6 +194,17 @@ mod tests {
         let joins = |(size, threads)| joins_at(decoding_time(false, MB), (size, true), threads, GpuStart::Cached);
         let jobs = [(2000, 2), (16_000, 16), (30_000, 16), (1_000_000, 32)];
         assert_eq!(jobs.map(|job| joins(job).is_some()), [true, false, true, false]);
+    }
+
+    #[test]
+    fn a_gpu_joins_for_a_single_block_that_is_slow_enough() {
+        let joins = |(level, size)| {
+            let slowest_block = encoding_time(plan(Shape::Text, level), size * MB);
+            let backlog = Backlog { expected: size * MB, loaded: size * MB, slowest_block, ..Backlog::default() };
+            [GpuStart::Cached, GpuStart::Uncached, GpuStart::Further].map(|start| backlog.is_worth(start, 16))
+        };
+        let expected = [[false; 3], [false; 3], [true, false, false], [true, true, false]];
+        assert_eq!([(9, 8), (12, 2), (19, 2), (19, 16)].map(joins), expected);
     }
 
     #[test]

@@ -83,8 +83,12 @@ impl DeviceStarter {
         self.update(|backlog| backlog.add_found(size, time_saved(size, cpu_time, self.threads)));
     }
 
-    pub(super) fn note_block(&self, size: u64, time: Duration) {
-        self.update(|backlog| backlog.add_block(size, time));
+    /// Reports a loaded block, how much of the job's time one more GPU would save on it, and its time on one core.
+    pub(super) fn note_block(&self, size: u64, time: Duration, cpu_time: Duration) {
+        self.update(|backlog| {
+            backlog.add_block(size, time);
+            backlog.slowest_block = backlog.slowest_block.max(cpu_time);
+        });
     }
 
     pub(super) fn bytes_left(&self) -> u64 {
@@ -188,7 +192,7 @@ impl DeviceStarter {
 }
 
 fn check_device_memory(options: EngineOptions, workload: Workload) -> Result<()> {
-    let least = DeviceLimits::needed(1, workload.block_size());
+    let least = DeviceLimits::needed(1, workload.block_demand());
     if options.device_memory.is_some_and(|cap| cap < least) {
         Err(too_low(Setting::DeviceMemory, least))
     } else {

@@ -67,7 +67,8 @@ impl<W: Work> Worker<'_, W> {
         in_flight.failure = meter.time(self.work.activities()[1], load).err();
 
         let (slot, is_behind) = (&mut in_flight.slot, devices.is_behind(for_device.len()));
-        resources.starter.note_block(slot.original_size() as u64, self.time_saved_on(slot, is_behind));
+        let (saved, cpu_time) = (self.time_saved_on(slot, is_behind), start_policy::cpu_time(slot));
+        resources.starter.note_block(slot.original_size() as u64, saved, cpu_time);
         let Some(programs) = slot.request().map(Request::programs).filter(|_| in_flight.failure.is_none()) else {
             return self.finish(in_flight);
         };
@@ -81,7 +82,7 @@ impl<W: Work> Worker<'_, W> {
                 self.code(slot, |time_left| time_left > 2 * devices.latency() && devices.are_ready_for(programs));
             }
         }
-        if in_flight.slot.has_request() {
+        if in_flight.slot.has_request() && !self.state.is_stopping() {
             // This fails only after a panic, which `run` passes on.
             let _ = for_device.send((in_flight, Instant::now()));
         } else {
@@ -123,18 +124,20 @@ impl<W: Work> Worker<'_, W> {
         self.relative_pace().is_some_and(|pace| pace < FAR_QUICKER) && own_time < devices.latency()
     }
 
-    /// Codes the slot on the CPU. `gives_up` is asked now and then, with the expected time for the rest.
+    /// Codes the slot on the CPU. `gives_up` is asked now and then, with the expected time for the rest. The slot keeps its
+    /// request if that returns true, or if the job is stopping.
     fn code(&mut self, slot: &mut Slot, gives_up: impl Fn(Duration) -> bool) {
-        let (starter, size) = (&self.state.resources.starter, slot.original_size());
+        let (state, size) = (self.state, slot.original_size());
         let (mut time, mut step_start, mut last_share) = (Duration::ZERO, Instant::now(), 0.0);
         self.coder.code(slot, &mut |share_done| {
+            state.resources.control.advance_by((size as f64 * (share_done - last_share)) as u64);
             (time, last_share) = (time + step_start.elapsed(), share_done);
             // At a high level one block takes as long as a GPU's start, so the worker pauses within a block too.
             if self.makes_way {
-                starter.make_way();
+                state.resources.starter.make_way();
             }
             step_start = Instant::now();
-            gives_up(time.mul_f64((1.0 - share_done) / share_done))
+            state.is_stopping() || gives_up(time.mul_f64((1.0 - share_done) / share_done))
         });
         let share_done = if slot.has_request() { last_share } else { 1.0 };
         self.state
@@ -172,10 +175,10 @@ impl<W: Work> Worker<'_, W> {
         {
             in_flight.failure = self.confirm(unconfirmed, &mut in_flight.slot);
         }
-        if in_flight.failure.is_none() && !self.state.pool.is_closed() {
-            if in_flight.slot.has_request() {
-                self.code(&mut in_flight.slot, |_| false);
-            }
+        if in_flight.failure.is_none() && in_flight.slot.has_request() && !self.state.is_stopping() {
+            self.code(&mut in_flight.slot, |_| false);
+        }
+        if in_flight.failure.is_none() && !in_flight.slot.has_request() && !self.state.pool.is_closed() {
             let unload = || self.work.unload(&mut in_flight.task, &in_flight.slot, &mut self.coder);
             in_flight.failure = self.state.meter.time(self.work.activities()[2], unload).err();
         } else {

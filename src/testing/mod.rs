@@ -62,6 +62,11 @@ pub fn data(max_size: usize) -> impl Strategy<Value = Vec<u8>> {
     })
 }
 
+pub fn optimal_levels() -> impl Iterator<Item = Level> {
+    (10..=19).map(|level| Level::new(level).unwrap())
+}
+
+/// The levels of the lazy search.
 pub fn levels() -> impl Iterator<Item = Level> {
     (1..=9).map(|level| Level::new(level).unwrap())
 }

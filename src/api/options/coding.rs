@@ -142,14 +142,14 @@ impl BlockSize {
     }
 }
 
-/// How hard to look for matches, from 1 to 9. Level N gives about the size of zstd's level N.
+/// How hard to look for matches, from 1 to 19. Level N gives about the size of zstd's level N.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Level(u8);
 
 impl Level {
     /// Fails if `level` is out of range.
     pub fn new(level: u8) -> Result<Self> {
-        if (1..=9).contains(&level) { Ok(Self(level)) } else { Err(Error::Usage("a level is from 1 to 9".into())) }
+        if (1..=19).contains(&level) { Ok(Self(level)) } else { Err(Error::Usage("a level is from 1 to 19".into())) }
     }
 
     /// The level's number.

@@ -43,7 +43,7 @@ fn copy_if_fits(bytes: &[u8], out: &mut [u8], max_size: usize) -> Option<usize> 
 }
 
 /// Counts how often each byte value occurs.
-pub(super) fn histogram(bytes: &[u8]) -> [u32; 256] {
+pub(crate) fn histogram(bytes: &[u8]) -> [u32; 256] {
     // Neighbouring bytes are counted in different tables, or each increment in a run of equal bytes would wait for the
     // one before it. The padding keeps the tables from sharing addresses modulo 4 KiB.
     let mut tables = [[0u32; 256 + 8]; 8];

@@ -23,7 +23,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::Corrupt;
 pub(crate) use decode::Decoder;
-pub(crate) use encode::encode;
+pub(crate) use encode::{encode, histogram};
 
 /// The longest code word. At this length a symbol takes one table look-up, and a 64-bit load holds five symbols.
 pub(crate) const MAX_CODE_BITS: usize = 11;

@@ -6,6 +6,7 @@ mod choice;
 mod deep;
 mod encode;
 mod hash;
+pub(crate) mod optimal;
 mod parameters;
 mod parse;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod reference;
 mod replay;
 #[cfg(test)]
 pub(crate) mod samples;
+mod search;
 mod sequence;
 mod sequence_reader;
 mod shallow;
@@ -28,6 +30,7 @@ use super::huffman::STREAM_ALIGNMENT;
 pub(crate) use encode::Encoder;
 pub(crate) use parameters::*;
 pub(crate) use replay::replay;
+pub(crate) use search::Search;
 pub(crate) use sequence::{
     LAST_OFFSET_CODE, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MAX_SPLIT_SEQUENCES, MIN_MATCH,
 };

@@ -1,9 +1,7 @@
-//! Defines how each level searches for matches, on both engines.
+//! Defines how levels 1 to 9 search for matches, on both engines.
 //!
 //! Every position is hashed, and its candidates are the latest `depth` earlier positions in the same slot. The parser
 //! takes the first position with a match, unless the next position has a clearly better match.
-
-use crate::api::Level;
 
 /// The number of bytes that are hashed, which is also the shortest match at a new offset.
 pub(crate) const HASHED_BYTES: usize = 6;
@@ -35,7 +33,7 @@ const fn level(block_mib: usize, slot_bits: u32, depth: usize, compared_bytes: u
     Parameters { block_size: block_mib << 20, slot_bits, depth, compared_bytes, lazy_steps }
 }
 
-const LEVELS: [Parameters; 9] = [
+pub(super) const LAZY_LEVELS: [Parameters; 9] = [
     level(2, 14, 1, 32, 1),
     level(2, 16, 1, 64, 1),
     level(2, 16, 2, 64, 1),
@@ -48,10 +46,6 @@ const LEVELS: [Parameters; 9] = [
 ];
 
 impl Parameters {
-    pub fn of(level: Level) -> Self {
-        LEVELS[usize::from(level.get()) - 1]
-    }
-
     /// The number of bytes in the CPU engine's hash table.
     pub fn table_bytes(self, original_size: usize) -> usize {
         (4 * self.depth + 1) << self.slot_bits(original_size)

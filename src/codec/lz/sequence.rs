@@ -50,12 +50,13 @@ impl LengthField {
 }
 
 /// Returns an offset's code, its raw bits and their count. A code holds the bit length of `offset + 7`, its
-/// second-highest bit, and its two lowest bits, which are far from random in aligned data.
+/// second-highest bit, and its two lowest bits, which are far from random in aligned data. An offset of 0, which stands
+/// for no match, gets an arbitrary code.
 #[inline(always)]
 pub(super) fn encode_offset(offset: u32) -> (u8, u32, u32) {
     let biased = offset + 7;
     // The logarithm is read from a float's exponent, because AVX2 can vectorise that. It is exact below 2^24.
-    let count = ((((biased >> 3) as i32 as f32).to_bits() >> 23) - 127) & 31;
+    let count = (((biased >> 3) as i32 as f32).to_bits() >> 23).wrapping_sub(127) & 31;
     let code = 1 + count * 8 + (biased >> count & 4) + (biased & 3);
     (code as u8, biased >> 2 & ((1 << count) - 1), count)
 }

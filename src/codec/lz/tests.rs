@@ -39,10 +39,13 @@ fn fast_decode(parts: &Parts, size: usize) -> Option<Vec<u8>> {
     first
 }
 
-fn assert_matches_reference(encoder: &mut Encoder, block: &[u8], parameters: Parameters) {
-    let expected = reference::encode(block, parameters);
-    assert!(parts_of(encoder.encode(block, parameters)) == expected, "{parameters:?}, {} bytes", block.len());
-    assert!(parts_of(encoder.encode_with(Portable, block, parameters, &mut |_| false).unwrap()) == expected);
+fn assert_matches_reference(encoder: &mut Encoder, block: &[u8], search: Search) {
+    let expected = match search {
+        Search::Lazy(parameters) => reference::encode(block, parameters),
+        Search::Optimal(parameters) => optimal::reference::encode(block, parameters),
+    };
+    assert!(parts_of(encoder.encode(block, search)) == expected, "{search:?}, {} bytes", block.len());
+    assert!(parts_of(encoder.encode_with(Portable, block, search, &mut |_| false).unwrap()) == expected);
     assert!(expected.decode(block.len()).as_deref() == Some(block));
     assert!(fast_decode(&expected, block.len()).as_deref() == Some(block));
 }
@@ -50,7 +53,7 @@ fn assert_matches_reference(encoder: &mut Encoder, block: &[u8], parameters: Par
 #[test]
 fn a_small_block_has_the_streams_that_the_spec_gives() {
     let block = b"one two three, one two three, one two THREE, one";
-    let parts = parts_of(Encoder::default().encode(block, Parameters::of(Level::default())));
+    let parts = parts_of(Encoder::default().encode(block, Search::of(Level::default())));
     assert_eq!(parts.streams, [&b"one two three, THREE"[..], &[0xa6, 0x15], &[9], &[0x0b, 0], &[2, 0]]);
     assert_eq!(parts.offset_bits, [1]);
 }
@@ -61,8 +64,28 @@ fn every_level_matches_the_reference_at_every_boundary() {
     let mut encoder = Encoder::default();
     for (level, shape) in testing::levels().flat_map(|level| Shape::ALL.map(|shape| (level, shape))) {
         for size in testing::sizes_around(&[2, 7, 33, 65, SPLIT_SIZE, SPLIT_SIZE + 6, 2 * SPLIT_SIZE + 64]) {
-            assert_matches_reference(&mut encoder, &shape.bytes(size, size as u64), Parameters::of(level));
+            assert_matches_reference(&mut encoder, &shape.bytes(size, size as u64), Search::of(level));
         }
+    }
+}
+
+#[test]
+fn every_optimal_level_matches_the_reference_at_its_boundaries() {
+    expect_simd();
+    let mut encoder = Encoder::default();
+    for (level, shape) in testing::optimal_levels().flat_map(|level| Shape::ALL.map(|shape| (level, shape))) {
+        for size in [1, 2, 3, 4, 33, 226, SPLIT_SIZE - 1, SPLIT_SIZE + 2, 2 * SPLIT_SIZE + usize::from(level.get())] {
+            assert_matches_reference(&mut encoder, &shape.bytes(size, size as u64), Search::of(level));
+        }
+    }
+}
+
+#[test]
+fn the_optimal_search_matches_the_reference_across_regions() {
+    let size = optimal::REGION_SPLITS * SPLIT_SIZE / 3;
+    let block = [Shape::Text, Shape::Copies, Shape::Wide, Shape::Text].map(|shape| shape.bytes(size, 1)).concat();
+    for level in [10, 16] {
+        assert_matches_reference(&mut Encoder::default(), &block, Search::of(Level::new(level).unwrap()));
     }
 }
 
@@ -126,7 +149,13 @@ proptest! {
     #[test]
     fn mixed_data_matches_the_reference(block in testing::data(150_000), level in testing::level()) {
         prop_assume!(!block.is_empty());
-        assert_matches_reference(&mut Encoder::default(), &block, Parameters::of(level));
+        assert_matches_reference(&mut Encoder::default(), &block, Search::of(level));
+    }
+
+    #[test]
+    fn mixed_data_matches_the_optimal_reference(block in testing::data(40_000), level in 10..=19u8) {
+        prop_assume!(!block.is_empty());
+        assert_matches_reference(&mut Encoder::default(), &block, Search::of(Level::new(level).unwrap()));
     }
 
     #[test]
@@ -154,14 +183,14 @@ fn damage_is_judged_as_the_reference_judges_it() {
 #[test]
 fn a_block_that_is_given_up_leaves_no_trace_in_the_next() {
     let block = Shape::Text.bytes(600_000, 1);
-    for level in [1, 3, 6].map(|level| Parameters::of(Level::new(level).unwrap())) {
+    for level in [1, 3, 6, 10].map(|level| Search::of(Level::new(level).unwrap())) {
         let (mut encoder, mut shares) = (Encoder::default(), Vec::new());
         let watcher = &mut |share| {
             shares.push(share);
             share > 0.5
         };
         assert!(encoder.encode_watched(&block, level, watcher).is_err());
-        assert_eq!(shares, [262_144.0 / 600_000.0, 524_288.0 / 600_000.0]);
+        assert_eq!(shares, [262_144.0 / 600_000.0, 524_288.0 / 600_000.0][usize::from(level.is_optimal())..]);
         assert!(parts_of(encoder.encode(&block, level)) == parts_of(Encoder::default().encode(&block, level)));
     }
 }

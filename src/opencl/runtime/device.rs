@@ -10,7 +10,7 @@ use super::program_set::ProgramSet;
 use super::queue::Queue;
 use super::{pinning, probe};
 use crate::api::Result;
-use crate::opencl::limits::DeviceLimits;
+use crate::opencl::limits::{BlockDemand, DeviceLimits};
 use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind};
 use crate::sys::memory::slab::Slab;
 use crate::sys::thread_pool::ThreadPool;
@@ -18,10 +18,12 @@ use crate::sys::threads::locked;
 
 /// The memory that a job may use on a device, unless the options set a limit.
 const USUAL_BUDGET: u64 = 4 << 30;
-/// Encoding needs device memory of up to this many times the data's size, and `SIZES_IN_ONE_BUFFER` times in its
-/// largest buffer.
-const SIZES_IN_ALL: u64 = 16;
-const SIZES_IN_ONE_BUFFER: u64 = 5;
+/// Coding needs device memory of up to so many times the data's size: in all, and in its largest buffer.
+const USUAL_SIZES: (u64, u64) = (16, 5);
+const OPTIMAL_SIZES: (u64, u64) = (36, 17);
+/// The optimal search gets at most this much data for each compute unit. Its launches then take a fraction of a second
+/// on a small GPU too, where a display's watchdog would kill a longer one.
+const OPTIMAL_BATCH_PER_UNIT: u64 = 2 << 20;
 /// A batch holds at most this many bytes, because the kernels count in 32 bits.
 const MAX_BATCH: u64 = 1 << 30;
 
@@ -66,15 +68,20 @@ impl Device {
     }
 
     /// The most block data that one launch may take, if it has the device to itself.
-    pub fn max_batch(&self) -> usize {
-        (self.info.largest_buffer / SIZES_IN_ONE_BUFFER).min(self.info.memory / 3 * 2 / SIZES_IN_ALL).min(MAX_BATCH)
-            as usize
+    pub fn max_batch(&self, demand: BlockDemand) -> usize {
+        let ((in_all, in_one_buffer), in_time) = if demand.is_optimal {
+            (OPTIMAL_SIZES, (u64::from(self.info.compute_units) * OPTIMAL_BATCH_PER_UNIT).max(demand.size as u64))
+        } else {
+            (USUAL_SIZES, u64::MAX)
+        };
+        let in_memory = (self.info.largest_buffer / in_one_buffer).min(self.info.memory / 3 * 2 / in_all);
+        in_memory.min(in_time).min(MAX_BATCH) as usize
     }
 
     /// The memory that a job may use on the device. Without a `budget`, most of it is left to other programs.
-    pub fn limits(&self, budget: Option<u64>) -> DeviceLimits {
+    pub fn limits(&self, budget: Option<u64>, demand: BlockDemand) -> DeviceLimits {
         let bytes = budget.map_or(USUAL_BUDGET.min(self.info.memory / 4), |budget| budget.min(self.info.memory));
-        DeviceLimits { bytes, max_batch: self.max_batch() }
+        DeviceLimits { bytes, max_batch: self.max_batch(demand) }
     }
 
     /// Those of the `programs` that this device would still have to build.

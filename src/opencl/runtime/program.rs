@@ -5,7 +5,9 @@ use ocl::core::{self, Context, KernelWorkGroupInfo, KernelWorkGroupInfoResult, P
 use super::cache;
 use super::discover::MIN_GROUP;
 use crate::api::Result;
+use crate::codec::lz::optimal;
 use crate::codec::{huffman, lz, symbols, transform};
+use crate::opencl::stages::{lz_batch, lz_lazy};
 use crate::opencl::{DeviceInfo, DeviceKind, failure};
 
 /// Programs are small, so that each can be built and cached within one job, and so that no job builds kernels that
@@ -18,6 +20,11 @@ pub(crate) enum KernelProgram {
     LzDeal,
     LzFind,
     LzParse,
+    /// `LzDeal` and `LzFind` for the large tables of the optimal search.
+    LzDealWide,
+    LzFindWide,
+    LzPrice,
+    LzPath,
     LzEmit,
     LzReplay,
     /// `LzReplay` with larger work-groups, which is faster when there are too few blocks to fill the device.
@@ -61,9 +68,18 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("MAX_SLOT_BITS", lz::MAX_SLOT_BITS as usize),
     ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
     ("LAZY_MARGIN", lz::LAZY_MARGIN),
-    ("SHALLOWEST_SORTED", crate::opencl::stages::lz_encode::SHALLOWEST_SORTED),
-    ("BUCKET_BITS", crate::opencl::stages::lz_encode::BUCKET_BITS),
-    ("DEALT_RUN", crate::opencl::stages::lz_encode::DEALT_RUN),
+    ("MAX_OFFERS", optimal::MAX_OFFERS),
+    ("REGION_SPLITS", optimal::REGION_SPLITS),
+    ("ROLLING_FACTOR", optimal::ROLLING_FACTOR as usize),
+    ("BIT", optimal::BIT as usize),
+    ("FIRST_PRICE", optimal::FIRST_PRICE as usize),
+    ("RUN_EXTENSION_PRICE", optimal::RUN_EXTENSION_PRICE as usize),
+    ("MATCH_PENALTY", optimal::MATCH_PENALTY as usize),
+    ("COST_SHIFT", optimal::COST_SHIFT as usize),
+    ("UNREACHED", optimal::UNREACHED as usize),
+    ("SHALLOWEST_SORTED", lz_lazy::SHALLOWEST_SORTED),
+    ("BUCKET_BITS", lz_batch::BUCKET_BITS),
+    ("DEALT_RUN", lz_batch::DEALT_RUN),
     ("CRC_CHUNK", crate::opencl::stages::crc::CHUNK_SIZE),
     ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
     ("ROTATED", transform::Mapping::Rotated as usize),
@@ -86,6 +102,10 @@ impl KernelProgram {
         Self::LzDeal,
         Self::LzFind,
         Self::LzParse,
+        Self::LzDealWide,
+        Self::LzFindWide,
+        Self::LzPrice,
+        Self::LzPath,
         Self::LzEmit,
         Self::LzReplay,
         Self::LzReplayWide,
@@ -111,9 +131,15 @@ impl KernelProgram {
             Self::Probe => sources!("group", "probe"),
             Self::HuffmanEncode => sources!("group", "huffman_code", "huffman_encode"),
             Self::HuffmanDecode => sources!("group", "huffman_code", "huffman_decode"),
-            Self::LzDeal => sources!("group", "lz_sequence", "lz_deal"),
-            Self::LzFind => sources!("group", "lz_sequence", "lz_find"),
+            Self::LzDeal => sources!("group", "lz_sequence", "lz_hash", "lz_deal"),
+            Self::LzFind => sources!("group", "lz_sequence", "lz_bucket", "lz_find"),
             Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
+            Self::LzDealWide => sources!("group", "lz_sequence", "lz_rolling_hash", "lz_deal"),
+            Self::LzFindWide => sources!("group", "lz_sequence", "lz_bucket", "lz_find_wide"),
+            Self::LzPrice => sources!("group", "lz_sequence", "lz_optimal", "lz_price"),
+            Self::LzPath => {
+                sources!("group", "lz_sequence", "lz_rolling_hash", "lz_match", "lz_optimal", "lz_offer", "lz_path")
+            }
             Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
             Self::LzReplay | Self::LzReplayWide => sources!("group", "lz_sequence", "lz_replay"),
             Self::SymbolsEncode => sources!("group", "grouping", "symbols_encode"),
@@ -135,13 +161,13 @@ impl KernelProgram {
 
     fn preferred_group_size(self, info: &DeviceInfo) -> usize {
         match self {
-            Self::HuffmanEncode | Self::HuffmanDecode | Self::LzDeal | Self::SymbolsDecode => 128,
+            Self::HuffmanEncode | Self::HuffmanDecode | Self::LzDeal | Self::LzDealWide | Self::SymbolsDecode => 128,
             Self::LzEmit => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
-            Self::LzFind if info.kind == DeviceKind::Cpu => 8,
+            Self::LzFind | Self::LzFindWide | Self::LzPath if info.kind == DeviceKind::Cpu => 8,
             // NVIDIA's GPUs can keep twice as many warps resident as work-groups, so each group gets two warps.
-            Self::LzParse if info.runs_ptx => 64,
-            Self::Probe | Self::LzFind | Self::LzParse => 32,
+            Self::LzParse | Self::LzPath if info.runs_ptx => 64,
+            Self::Probe | Self::LzFind | Self::LzFindWide | Self::LzParse | Self::LzPath => 32,
             Self::LzReplayWide => 512,
             _ => 256,
         }

@@ -3,7 +3,8 @@
 use std::ops::{BitOr, Sub};
 
 use super::program::KernelProgram::{self, *};
-use crate::api::Codec;
+use crate::api::{Codec, Compression};
+use crate::codec::lz::Search;
 use crate::codec::transform::{Proposal, Transform};
 use crate::codec::{Layout, Plan, Stages};
 
@@ -11,7 +12,6 @@ use crate::codec::{Layout, Plan, Stages};
 pub(crate) struct ProgramSet(u32);
 
 impl ProgramSet {
-    const LZ_ENCODING: Self = Self::of(&[LzDeal, LzFind, LzParse, LzEmit, HuffmanEncode]);
     const PLANES_ENCODING: Self = Self::of(&[PlanesSplit, Copy]);
     const BITPACK_ENCODING: Self = Self::of(&[BitpackCensus, BitpackPack, Copy]);
     /// What most blocks of most archives need.
@@ -29,15 +29,23 @@ impl ProgramSet {
         Self::of(&KernelProgram::ALL) - Self::of(&[Probe])
     }
 
-    /// What most blocks need under this codec.
-    pub fn usual_encoding(codec: Codec) -> Self {
-        match codec {
+    fn lz_encoding(search: Search) -> Self {
+        Self::of(match search {
+            Search::Lazy(_) => &[LzDeal, LzFind, LzParse, LzEmit, HuffmanEncode],
+            Search::Optimal(_) => &[LzDealWide, LzFindWide, LzPrice, LzPath, LzEmit, HuffmanEncode],
+        })
+    }
+
+    /// What most blocks need under these options.
+    pub fn usual_encoding(compression: Compression) -> Self {
+        let lz = Self::lz_encoding(Search::of(compression.level));
+        match compression.codec {
             Codec::Store => Self::default(),
             Codec::Huffman => Self::of(&[HuffmanEncode]),
             Codec::Symbols => Self::of(&[SymbolsEncode]),
-            Codec::Auto | Codec::Lz => Self::LZ_ENCODING,
-            Codec::Planes => Self::LZ_ENCODING | Self::PLANES_ENCODING,
-            Codec::Bitpack => Self::LZ_ENCODING | Self::BITPACK_ENCODING,
+            Codec::Auto | Codec::Lz => lz,
+            Codec::Planes => lz | Self::PLANES_ENCODING,
+            Codec::Bitpack => lz | Self::BITPACK_ENCODING,
         }
     }
 
@@ -45,7 +53,7 @@ impl ProgramSet {
         let stages = match plan.coding.stages {
             Stages::Stored => Self::default(),
             Stages::Huffman => Self::of(&[HuffmanEncode]),
-            Stages::Lz => Self::LZ_ENCODING,
+            Stages::Lz => Self::lz_encoding(plan.lz),
             Stages::Symbols => Self::of(&[SymbolsEncode]),
         };
         match plan.transform {

@@ -3,7 +3,10 @@
 pub(crate) mod crc;
 mod huffman;
 pub(crate) mod inner;
+pub(crate) mod lz_batch;
 pub(crate) mod lz_encode;
+pub(crate) mod lz_lazy;
+mod lz_optimal;
 mod lz_replay;
 mod lz_streams;
 pub(crate) mod symbols;

@@ -59,10 +59,10 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
     }
     let resources = JobResources::open(&Engine::new(options), Workload::Encode(compression), &Control::default())?;
     let device = resources.named_device()?.map(|open| &open.device);
-    let block_size = block_size_of(compression);
-    let data = &data[..device.map_or(usize::MAX, |device| device.max_batch()).min(data.len())];
+    let (block_size, demand) = (block_size_of(compression), Workload::Encode(compression).block_demand());
+    let data = &data[..device.map_or(usize::MAX, |device| device.max_batch(demand)).min(data.len())];
     if let Some(space) = AddressSpace::of_process() {
-        let on_device = device.map_or(0, |_| DeviceLimits::needed(data.len().div_ceil(block_size), block_size));
+        let on_device = device.map_or(0, |_| DeviceLimits::needed(data.len().div_ceil(block_size), demand));
         space.after(HOST_COPIES * data.len().max(block_size) as u64 + 2 * on_device, "measure so much data")?;
     }
     let originals: Vec<&[u8]> = data.chunks(block_size).collect();
