@@ -26,7 +26,7 @@ class Block:
 def read_block(frame: Frame, header: Header) -> tuple[Block, coded.Coding]:
     """Leaves the payload at the body."""
     data_offset = frame.payload.u64()
-    coding = coded.read_coding(frame.payload, header.block_size)
+    coding = coded.read_coding(frame.payload, header.block_size, header.required_features)
     require_crc(frame.payload.data[:19], frame.payload.u32(), f"the head of the block at {frame.offset}")
     return Block(frame.offset, data_offset, coding.original_size), coding
 

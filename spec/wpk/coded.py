@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from . import huffman, lz, symbols, transforms
+from . import huffman, lz, machine_code, symbols, transforms
 from .fields import MIB, Fields, require, require_crc
 
 STORED, HUFFMAN, LZ = 0, 1, 3
-BIT_PACKING, BYTE_PLANES, SYMBOLS = 4, 8, 16
+BIT_PACKING, BYTE_PLANES, SYMBOLS, MACHINE_CODE = 4, 8, 16, 32
+MACHINE_CODE_FEATURE = 1
 KNOWN_STAGES = {SYMBOLS} | {outer + inner for outer in (0, BIT_PACKING, BYTE_PLANES) for inner in (STORED, HUFFMAN, LZ)}
 
 
@@ -21,10 +22,11 @@ class Coding:
     segment_log: int
 
 
-def read_coding(payload: Fields, size_limit: int) -> Coding:
+def read_coding(payload: Fields, size_limit: int, features: int = 0) -> Coding:
     coding = Coding(payload.u32(), payload.u32(), payload.u8(), payload.u8(), payload.u8())
     require(1 <= coding.original_size <= size_limit, "an original size is out of range")
-    require(coding.stages in KNOWN_STAGES, f"unknown stages {coding.stages}")
+    of_features = {MACHINE_CODE + HUFFMAN, MACHINE_CODE + LZ} if features & MACHINE_CODE_FEATURE else set()
+    require(coding.stages in KNOWN_STAGES | of_features, f"unknown stages {coding.stages}")
     if coding.stages % 4 == STORED:
         require(coding.split_log == coding.segment_log == 0, "the logs are not 0 without a Huffman section")
     else:
@@ -46,6 +48,8 @@ def decode(coding: Coding, body: Fields) -> bytes:
     require(coding.stages == STORED or body.left() < coding.original_size, "a body is not shorter than its original")
     if coding.stages == SYMBOLS:
         original = symbols.decode(body, coding.original_size)
+    elif coding.stages & MACHINE_CODE:
+        original = machine_code.decode(body, coding.original_size, read_inner)
     elif coding.stages & BIT_PACKING:
         original = transforms.decode_bit_packing(body, coding.original_size, read_inner)
     elif coding.stages & BYTE_PLANES:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import BinaryIO
 
+from .coded import MACHINE_CODE_FEATURE
 from .fields import MIB, Fields, Refused, require, require_crc
 
 MAGIC = bytes.fromhex("89 57 50 4B 0D 0A 1A 0A")
@@ -57,7 +58,7 @@ def read_header(file: BinaryIO) -> Header:
     header = read_header_fields(fields)
     require_crc(fields.data[:24], fields.u32(), "the header")
     require(header.version == 1, f"unknown version {header.version}")
-    require(header.required_features == 0, f"unknown required features {header.required_features:#x}")
+    require(header.required_features & ~MACHINE_CODE_FEATURE == 0, f"unknown features {header.required_features:#x}")
     require(4096 <= header.block_size <= 16 * MIB, "the block size is out of range")
     return header
 

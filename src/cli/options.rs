@@ -219,7 +219,7 @@ impl RestoreArguments {
 
 #[derive(Args, Clone, Copy)]
 pub struct CompressionArguments {
-    /// How blocks are compressed: auto, store, huffman, lz, symbols, bitpack or planes
+    /// How blocks are compressed: auto, store, huffman, lz, symbols, bitpack, planes or machine-code
     #[arg(long, default_value = "auto")]
     codec: Codec,
     /// From 1, fastest, to 19, smallest; about the size of zstd at that level

@@ -41,9 +41,13 @@ impl Coding {
         if [stages, split_log, segment_log] == Self::SYMBOLS.to_bytes() {
             return Ok(Self::SYMBOLS);
         }
-        let transform = *[None, Some(TransformKind::Bitpack), Some(TransformKind::Planes)]
-            .get(usize::from(stages >> 2))
-            .ok_or(Corrupt)?;
+        let transform = match stages & !3 {
+            0 => None,
+            4 => Some(TransformKind::Bitpack),
+            8 => Some(TransformKind::Planes),
+            32 if stages != 32 => Some(TransformKind::MachineCode),
+            _ => return Err(Corrupt),
+        };
         let stages = match stages & 3 {
             0 if [split_log, segment_log] == [0, 0] => return Ok(Self { transform, ..Self::STORED }),
             1 => Stages::Huffman,

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::transform::Transform;
+use super::transform::{Conversion, Transform};
 use super::{Coding, Corrupt, GivenUp, InnerLayout, Layout, Plan, SLACK, Stages, Watcher, huffman, lz, symbols};
 use crate::api::Compression;
 
@@ -53,6 +53,11 @@ impl CpuEngine {
             Layout::Symbols { .. } => symbols::decode(body, original)?,
             Layout::Plain { inner, .. } => self.decode_inner(inner, body, original)?,
             Layout::Transformed { transform, inner: None } => transform.undo(&body[transform.head_size()..], original),
+            // Converting in place saves a copy of the block.
+            Layout::Transformed { transform: transform @ Transform::MachineCode(map), inner: Some(coded) } => {
+                self.decode_inner(coded, &body[transform.head_size()..], original)?;
+                map.convert(original, Conversion::Relative);
+            }
             Layout::Transformed { transform, inner: Some(coded) } => {
                 let mut inner = mem::take(&mut self.inner);
                 inner.resize(transform.inner_size() + SLACK, 0);

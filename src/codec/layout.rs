@@ -7,6 +7,7 @@ use super::{Coding, Corrupt, Stages, lz};
 
 /// The checked structure of a body that is not simply the original.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is only one for each block")]
 pub(crate) enum Layout {
     /// The symbols stage alone.
     Symbols { original_size: usize, symbols: SymbolsLayout },
@@ -49,7 +50,7 @@ impl Layout {
     pub fn original_size(&self) -> usize {
         match self {
             Self::Symbols { original_size, .. } | Self::Plain { original_size, .. } => *original_size,
-            Self::Transformed { transform, .. } => transform.array().size,
+            Self::Transformed { transform, .. } => transform.original_size(),
         }
     }
 

@@ -16,7 +16,7 @@ pub(crate) mod transform;
 pub(crate) use coding::{Coding, Stages};
 pub(crate) use cpu::CpuEngine;
 pub(crate) use layout::{InnerLayout, Layout};
-pub(crate) use plan::{Plan, block_size_of};
+pub(crate) use plan::{Plan, block_size_of, converts_machine_code};
 
 /// Spare bytes that every block buffer has after its content, for wide loads and stores.
 pub(crate) const SLACK: usize = 64;

@@ -1,7 +1,7 @@
 //! Decides which stages to try on a block. The decision is made on the host, so both engines follow one plan.
 
 use super::lz::{self, Search};
-use super::transform::{BlockSample, Mapping, PlanesChoice, Proposal};
+use super::transform::{BlockSample, CodeMap, Mapping, PlanesChoice, Proposal};
 use super::{Coding, Stages, entropy, randomness};
 use crate::api::{BlockSize, Codec, Compression, Level};
 
@@ -27,8 +27,8 @@ impl Plan {
             Codec::Store => return plain(Coding::STORED),
             Codec::Huffman => return plain(Coding::HUFFMAN),
             Codec::Symbols => return plain(Coding::SYMBOLS),
-            Codec::Lz if randomness::looks_random(block) => return plain(Coding::STORED),
-            Codec::Lz => None,
+            Codec::Lz | Codec::MachineCode if randomness::looks_random(block) => return plain(Coding::STORED),
+            Codec::Lz | Codec::MachineCode => None,
             Codec::Auto | Codec::Bitpack | Codec::Planes => BlockSample::of(block),
         };
         let lz = plain(lz_coding(search));
@@ -41,7 +41,8 @@ impl Plan {
             _ if sample.is_nearly_uniform() => randomness::looks_random(block).then(|| plain(Coding::STORED)),
             _ => lz.packed(&sample, WORTHWHILE_PACKING, &[1]),
         });
-        chosen.unwrap_or(lz)
+        let code = || Some(block).filter(|_| converts_machine_code(compression)).and_then(CodeMap::choose);
+        chosen.unwrap_or_else(|| Self { transform: code().map(Proposal::MachineCode), ..lz })
     }
 
     pub fn stores(self) -> bool {
@@ -83,6 +84,11 @@ impl Plan {
 fn lz_coding(search: Search) -> Coding {
     let segment_size = Coding::LZ.geometry.segment_size() >> u32::from(search.is_optimal());
     Coding { geometry: Coding::LZ.geometry.with_segments_up_to(segment_size), ..Coding::LZ }
+}
+
+/// Whether blocks may get the machine code transform, which older readers lack.
+pub(crate) fn converts_machine_code(Compression { codec, level, .. }: Compression) -> bool {
+    codec == Codec::MachineCode || codec == Codec::Auto && Search::of(level).is_optimal()
 }
 
 /// The size of the blocks that data is cut into.

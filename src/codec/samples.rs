@@ -21,7 +21,7 @@ pub fn of_every_coding(max_size: usize, seed: u64) -> impl Iterator<Item = Sampl
     let mut random = Random::new(seed);
     let logs = Geometry::SPLIT_LOGS.flat_map(|split| Geometry::SEGMENT_LOGS.map(move |segment| (split, segment)));
     let codings = logs.flat_map(|(split, segment)| {
-        [1, 3, 5, 7, 9, 11].map(|stages| [stages, split, segment]).into_iter().chain([[4, 0, 0], [16, 0, 0]])
+        [1, 3, 5, 7, 9, 11, 33, 35].map(|stages| [stages, split, segment]).into_iter().chain([[4, 0, 0], [16, 0, 0]])
     });
     codings.map(move |bytes| {
         let coding = Coding::from_bytes(bytes).unwrap();

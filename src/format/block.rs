@@ -1,7 +1,9 @@
 //! Reads and writes the fields in front of a block's body.
 
 use super::fields::Fields;
+use super::header::Header;
 use super::{Flaw, MAX_DATA_SIZE, require};
+use crate::codec::transform::TransformKind;
 use crate::codec::{Coding, CpuEngine, SLACK};
 
 pub(crate) const BLOCK_HEADER_SIZE: usize = 11;
@@ -24,11 +26,15 @@ impl BlockHeader {
         out.extend(self.coding.to_bytes());
     }
 
-    pub(super) fn read(fields: &mut Fields, size_limit: usize) -> Result<Self, Flaw> {
+    pub(super) fn read(fields: &mut Fields, size_limit: usize, features: u32) -> Result<Self, Flaw> {
         let (original_size, original_crc) = (fields.u32()? as usize, fields.u32()?);
         require((1..=size_limit).contains(&original_size), "a block's size is out of range")?;
         let coding = Coding::from_bytes([fields.u8()?, fields.u8()?, fields.u8()?]);
-        Ok(Self { original_size, original_crc, coding: coding.map_err(|_| Flaw("a block has an unknown coding"))? })
+        let is_announced = |coding: &Coding| {
+            coding.transform != Some(TransformKind::MachineCode) || features & Header::MACHINE_CODE != 0
+        };
+        let coding = coding.ok().filter(is_announced).ok_or(Flaw("a block has an unknown coding"))?;
+        Ok(Self { original_size, original_crc, coding })
     }
 
     pub fn to_frame_prefix(self, data_offset: u64) -> Vec<u8> {
@@ -39,11 +45,12 @@ impl BlockHeader {
     }
 
     /// Checks a block frame's prefix, and returns the data offset and the header.
-    pub fn from_frame_prefix(prefix: &[u8; BLOCK_FRAME_PREFIX], block_size: usize) -> Result<(u64, Self), Flaw> {
+    pub fn from_frame_prefix(prefix: &[u8; BLOCK_FRAME_PREFIX], archive: Header) -> Result<(u64, Self), Flaw> {
         let (covered, crc) = prefix.split_at(BLOCK_FRAME_PREFIX - 4);
         require(crc == crc32fast::hash(covered).to_le_bytes(), "a block's header fails its checksum")?;
         let mut fields = Fields(covered);
-        let (data_offset, header) = (fields.u64()?, Self::read(&mut fields, block_size)?);
+        let (data_offset, header) =
+            (fields.u64()?, Self::read(&mut fields, archive.block_size, archive.required_features)?);
         require(data_offset <= MAX_DATA_SIZE - header.original_size as u64, "a block's data offset is out of range")?;
         Ok((data_offset, header))
     }

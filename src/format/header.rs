@@ -33,6 +33,11 @@ impl Header {
     /// Each directory entry was a real directory on the disk, and not a symbolic link to one.
     pub const REAL_DIRECTORIES: u32 = 32;
 
+    /// The required feature that lets blocks have the machine code transform.
+    pub const MACHINE_CODE: u32 = 1;
+    /// The required features that this release can read.
+    pub const KNOWN_FEATURES: u32 = Self::MACHINE_CODE;
+
     pub fn new(block_size: usize, traits: u32) -> Self {
         Self { version: VERSION, required_features: 0, block_size, traits }
     }
@@ -61,7 +66,8 @@ impl Header {
         if self.version != VERSION {
             return Some(format!("format version {}", self.version));
         }
-        (self.required_features != 0).then(|| format!("format feature {}", self.required_features.trailing_zeros()))
+        let unknown = self.required_features & !Self::KNOWN_FEATURES;
+        (unknown != 0).then(|| format!("format feature {}", unknown.trailing_zeros()))
     }
 
     fn put_fields(self, out: &mut Vec<u8>) {

@@ -23,5 +23,5 @@ pub(super) fn compress(table: &[u8], engine: &mut CpuEngine) -> Vec<u8> {
 }
 
 pub(super) fn decompress(mut fields: Fields, engine: &mut CpuEngine) -> Result<Vec<u8>, Flaw> {
-    BlockHeader::read(&mut fields, MAX_TABLE_SIZE)?.decode(fields.0, engine)
+    BlockHeader::read(&mut fields, MAX_TABLE_SIZE, 0)?.decode(fields.0, engine)
 }

@@ -34,7 +34,7 @@ impl BlockHead {
         let mut prefix = [0; BLOCK_FRAME_PREFIX];
         source.read(ahead, frame.offset + frame::HEADER_SIZE as u64, &mut prefix)?;
         let (data_offset, header) =
-            source.check(frame.offset, BlockHeader::from_frame_prefix(&prefix, source.header.block_size))?;
+            source.check(frame.offset, BlockHeader::from_frame_prefix(&prefix, source.header))?;
         let place = BlockPlace { offset: frame.offset, data_offset, original_size: header.original_size };
         let head = Self { frame, prefix, header, place };
         check(head.body_size() <= header.original_size, "a block's body is larger than its original").map(|()| head)

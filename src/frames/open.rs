@@ -27,7 +27,10 @@ impl<'a> FrameReader<'a> {
 
     /// Reads the header, and unless the storage is a stream, also the trailer and the identity.
     pub fn of(storage: Box<dyn Storage + 'a>, control: &Control) -> Result<Self> {
-        let guess = Header::new(*BLOCK_SIZES.end(), Header::NAMES_MAY_REPEAT);
+        let guess = Header {
+            required_features: Header::KNOWN_FEATURES,
+            ..Header::new(*BLOCK_SIZES.end(), Header::NAMES_MAY_REPEAT)
+        };
         let mut source = Self::new(storage, guess, control);
         source.keep_tail(FIRST_TAIL_SIZE);
         source.cut_off_padding()?;

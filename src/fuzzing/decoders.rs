@@ -2,7 +2,7 @@
 //!
 //! An input is three bytes of coding, three of original size, and the body.
 
-use super::{Random, Shape};
+use super::{Random, Shape, machine_code};
 use crate::api::{Codec, Compression};
 use crate::codec::transform::TransformKind;
 use crate::codec::{Coding, CpuEngine, Layout, SLACK, Stages};
@@ -14,6 +14,7 @@ fn first_stage(coding: Coding) -> Codec {
     match (coding.transform, coding.stages) {
         (Some(TransformKind::Bitpack), _) => Codec::Bitpack,
         (Some(TransformKind::Planes), _) => Codec::Planes,
+        (Some(TransformKind::MachineCode), _) => Codec::MachineCode,
         (None, Stages::Stored) => Codec::Store,
         (None, Stages::Huffman) => Codec::Huffman,
         (None, Stages::Lz) => Codec::Lz,
@@ -52,6 +53,9 @@ pub fn valid_body(codec: Codec, seed: u64) -> Vec<u8> {
     if matches!(codec, Codec::Bitpack | Codec::Planes) {
         original =
             original.iter().flat_map(|&byte| (u64::from(byte) * 259).to_le_bytes().into_iter().take(width)).collect();
+    }
+    if codec == Codec::MachineCode {
+        original = machine_code(original.len() + 2000, seed);
     }
     let (mut engine, mut body) = (CpuEngine::default(), vec![0; original.len() + SLACK]);
     let plan = engine.plan(Compression { codec, ..Compression::default() }, &original);

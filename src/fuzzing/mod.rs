@@ -13,12 +13,12 @@ mod tables;
 pub use archives::{read_archive, read_tar, valid_archive, valid_tar};
 pub use decoders::{decode, valid_body};
 #[cfg(not(test))]
-use shapes::{Random, Shape};
+use shapes::{Random, Shape, machine_code};
 
 pub use tables::{read_tables, valid_table};
 
 #[cfg(test)]
-use crate::testing::{Random, Shape};
+use crate::testing::{Random, Shape, machine_code};
 
 #[cfg(test)]
 mod tests {
@@ -40,7 +40,7 @@ mod tests {
 
     #[test]
     fn the_decoder_targets_survive_seeded_mutations() {
-        for codec in [Codec::Huffman, Codec::Lz, Codec::Symbols, Codec::Bitpack, Codec::Planes] {
+        for codec in [Codec::Huffman, Codec::Lz, Codec::Symbols, Codec::Bitpack, Codec::Planes, Codec::MachineCode] {
             let (check, valid) = (|input: &[u8]| decoders::check_body(codec, input), |seed| valid_body(codec, seed));
             assert!((0..SEEDS).all(|seed| check(&valid(seed)) != Some(false)), "a seed for {codec:?} does not decode");
             assert_survives_mutations(&format!("{codec:?} bodies"), |input| check(input) == Some(true), valid);

@@ -13,9 +13,10 @@ use crate::codec::huffman::Geometry;
 use crate::codec::lz::optimal::REGION_SPLITS;
 use crate::codec::lz::{SPLIT_SIZE, Search, samples};
 use crate::codec::samples::{Sample, geometry, of_every_coding, proposal_and_block};
-use crate::codec::transform::{Array, MAX_DISTINCT, Mapping, Proposal, TransformKind};
+use crate::codec::transform::samples::random_map;
+use crate::codec::transform::{Array, CODE_SPLIT_SIZE, MAX_DISTINCT, Mapping, Proposal, STRETCH_SIZE, TransformKind};
 use crate::codec::{Coding, CpuEngine, Layout, Plan, SLACK};
-use crate::testing::{self, Shape, Verdicts};
+use crate::testing::{self, Random, Shape, Verdicts};
 
 fn open(group_limit: Option<usize>) -> Option<Arc<Device>> {
     match discover::choose(DeviceChoice::OpenCl) {
@@ -103,6 +104,7 @@ fn assert_engines_agree_on_batches(device: &Arc<Device>, batches: impl IntoItera
             let transform = plan.transform.map(|proposal| match proposal {
                 Proposal::Bitpack(_) => TransformKind::Bitpack,
                 Proposal::Planes(..) => TransformKind::Planes,
+                Proposal::MachineCode(_) => TransformKind::MachineCode,
             });
             planned.extend(stage_names(Coding { transform, ..plan.coding }));
         }
@@ -350,6 +352,30 @@ fn a_few_splits_take_every_path_of_the_symbols_kernels() {
 fn a_few_splits_take_every_path_of_the_transform_kernels() {
     let Some(device) = &*DEVICE else { return };
     assert_engines_agree(device, testing::cases(14, transformed(3000)).collect());
+}
+
+/// Code of both families, with a map that often takes it for another one.
+fn machine_code(size: usize, seed: u64) -> (Plan, Vec<u8>) {
+    let transform = Some(Proposal::MachineCode(random_map(size, &mut Random::new(seed))));
+    let parts = [0, 1].map(|family| testing::machine_code((size + family) / 2, 2 * seed + family as u64));
+    (Plan { transform, ..lz(Level::default()) }, parts.concat())
+}
+
+#[test]
+fn a_few_splits_take_every_path_of_the_machine_code_kernel() {
+    let Some(device) = &*DEVICE else { return };
+    let blocks = (0..6).map(|seed| machine_code(if seed == 0 { CODE_SPLIT_SIZE + 3 } else { 901 }, seed));
+    let with_huffman = blocks.map(|(plan, block)| (Plan { coding: Coding::HUFFMAN, ..plan }, block));
+    assert_engines_agree(device, with_huffman.collect());
+}
+
+#[test]
+fn engines_agree_on_machine_code_and_on_damage_to_it() {
+    let Some(device) = &*DEVICE else { return };
+    let sizes = testing::sizes_around(&[CODE_SPLIT_SIZE, CODE_SPLIT_SIZE + 5, STRETCH_SIZE, 9 * STRETCH_SIZE]);
+    let blocks = Vec::from_iter(sizes.into_iter().zip(0..).map(|(size, seed)| machine_code(size, seed)));
+    assert_damaged_bodies_fare_alike(device, blocks[..6].to_vec(), 60);
+    assert_engines_agree(device, blocks);
 }
 
 #[test]

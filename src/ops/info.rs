@@ -1,7 +1,7 @@
 //! Describes how an archive's data is coded, without decoding it.
 
 use crate::api::{Codec, Error, ReadOptions, Result};
-use crate::codec::transform::{SPLIT_ELEMENTS, Transform};
+use crate::codec::transform::{CODE_SPLIT_SIZE, SPLIT_ELEMENTS, Transform};
 use crate::codec::{Layout, Stages, lz, symbols};
 use crate::format::identity::Identity;
 use crate::frames::block::BlockHead;
@@ -82,6 +82,7 @@ fn describe(block: &BlockHead, layout: Option<Layout>) -> BlockInfo {
     let mut stages = Vec::from_iter(transform.map(|transform| match transform {
         Transform::Bitpack(..) => Codec::Bitpack,
         Transform::Planes(..) => Codec::Planes,
+        Transform::MachineCode(_) => Codec::MachineCode,
     }));
     stages.extend(match block.header.coding.stages {
         Stages::Stored if transform.is_none() => &[Codec::Store][..],
@@ -96,14 +97,17 @@ fn describe(block: &BlockHead, layout: Option<Layout>) -> BlockInfo {
         compressed_size: block.body_size() as u64,
         checksum: block.header.original_crc,
         stages,
-        element_width: transform.map(|transform| transform.array().width),
+        element_width: transform.and_then(Transform::array).map(|array| array.width),
         splits: layout.as_ref().map_or(1, splits_of),
     }
 }
 
 fn splits_of(layout: &Layout) -> usize {
     match layout {
-        Layout::Transformed { transform, .. } => transform.array().count().div_ceil(SPLIT_ELEMENTS),
+        Layout::Transformed { transform, .. } => match transform.array() {
+            Some(array) => array.count().div_ceil(SPLIT_ELEMENTS),
+            None => transform.original_size().div_ceil(CODE_SPLIT_SIZE),
+        },
         Layout::Symbols { original_size, .. } => original_size.div_ceil(symbols::SPLIT_SIZE),
         Layout::Plain { original_size, inner } if inner.lz.is_some() => original_size.div_ceil(lz::SPLIT_SIZE),
         Layout::Plain { original_size, inner } => original_size.div_ceil(inner.geometry.split_size()),

@@ -13,7 +13,7 @@ mod shapes;
 #[path = "../../tests/common/skip.rs"]
 mod skip;
 pub use opencl::no_opencl;
-pub use shapes::{Random, Shape, sizes_around};
+pub use shapes::{Random, Shape, machine_code, sizes_around};
 pub use skip::skip_without;
 
 /// Counts the inputs that a decoder accepted and refused, so that a test can prove that it saw both outcomes.

@@ -10,7 +10,7 @@ use super::entries::EntryWriter;
 use super::plan::BlockPlanner;
 use super::task::EncodeWork;
 use crate::api::{Control, CreateOptions, IoContext, Notice, Result, Summary};
-use crate::codec::block_size_of;
+use crate::codec::{block_size_of, converts_machine_code};
 use crate::engine::Engine;
 use crate::engine::workload::Workload;
 use crate::format::header::Header;
@@ -39,7 +39,8 @@ impl<K: Sink> WriteJob<K> {
         let traits = traits
             | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
             | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
-        let header = Header::new(block_size_of(options.compression), traits);
+        let required_features = if converts_machine_code(options.compression) { Header::MACHINE_CODE } else { 0 };
+        let header = Header { required_features, ..Header::new(block_size_of(options.compression), traits) };
         let (pipeline, feed) = Pipeline::new(&resources, EncodeWork(Arc::clone(&options), PhantomData))?;
         target.sink.prepare(resources.threads, resources.spare_bytes);
         let stale = Arc::default();

@@ -108,6 +108,27 @@ fn copies(size: usize, random: &mut Random) -> Vec<u8> {
     bytes
 }
 
+/// Code that refers to a few places again and again. It is x86-64 for an even seed. For an odd one it is aarch64, which
+/// starts after `seed / 2 % 4` other bytes.
+pub fn machine_code(size: usize, seed: u64) -> Vec<u8> {
+    let mut random = Random::new(seed);
+    let mut code = vec![0; (seed / 2 % 4) as usize];
+    while code.len() < size {
+        let (here, target) = (code.len() as u32, 40_004 * random.below(20) as u32);
+        let (distance, pages) = (target.wrapping_sub(here & !3), (target >> 12).wrapping_sub(here >> 12));
+        let (opcode, word): (&[u8], u32) = match (seed % 2, random.below(6)) {
+            (0, 0) => (&[0xe8], target.wrapping_sub(here + 5)),
+            (0, 1) => (&[0x48, 0x8d, 0x3d], target.wrapping_sub(here + 7)),
+            (1, 0 | 1) => (&[], 0x9400_0000 | distance >> 2 & 0x03ff_ffff),
+            (1, 2) => (&[], 0x9000_0001 | (pages & 3) << 29 | (pages & 0x1f_fffc) << 3),
+            _ => (&[], Random::new(random.below(60) as u64).word() as u32 & 0x7fff_ffff),
+        };
+        code.extend(opcode.iter().chain(&word.to_le_bytes()));
+    }
+    code.truncate(size);
+    code
+}
+
 /// Each boundary, and the sizes on either side of it.
 pub fn sizes_around(boundaries: &[usize]) -> Vec<usize> {
     boundaries.iter().flat_map(|&boundary| boundary.saturating_sub(1)..=boundary + 1).collect()

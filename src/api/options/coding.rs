@@ -90,12 +90,22 @@ pub enum Codec {
     Bitpack,
     /// Byte planes of 2-, 4- or 8-byte numbers, with a delta where that helps.
     Planes,
+    /// Absolute addresses in x86-64 and aarch64 code, then lz. Other data gets lz alone. warpack 1.0 cannot read it.
+    MachineCode,
 }
 
 impl Codec {
     /// Every codec.
-    pub const ALL: &[Self] =
-        &[Self::Auto, Self::Store, Self::Huffman, Self::Lz, Self::Symbols, Self::Bitpack, Self::Planes];
+    pub const ALL: &[Self] = &[
+        Self::Auto,
+        Self::Store,
+        Self::Huffman,
+        Self::Lz,
+        Self::Symbols,
+        Self::Bitpack,
+        Self::Planes,
+        Self::MachineCode,
+    ];
 
     /// The name that parses to this codec.
     pub fn name(self) -> &'static str {
@@ -107,6 +117,7 @@ impl Codec {
             Self::Symbols => "symbols",
             Self::Bitpack => "bitpack",
             Self::Planes => "planes",
+            Self::MachineCode => "machine-code",
         }
     }
 }

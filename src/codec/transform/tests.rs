@@ -89,6 +89,7 @@ fn every_transform_comes_back_as_the_reference_says() {
         match &transform {
             Transform::Bitpack(_, dictionary) => index_bits.insert(dictionary.bits),
             Transform::Planes(_, mapping) => mappings.insert(*mapping as usize),
+            Transform::MachineCode(_) => unreachable!(),
         };
         assert_eq!(Transform::read(transform.kind(), block.len(), &transform.to_head()), Ok(transform.clone()));
         assert!(reference::undo(&transform, &inner) == block, "{proposal:?}");
@@ -106,7 +107,7 @@ fn every_transform_comes_back_as_the_reference_says() {
 fn a_census_counts_every_element() {
     let mut verdicts = Verdicts::default();
     for (proposal, block) in testing::cases(200, proposal_and_block(40_000)) {
-        let (Proposal::Bitpack(array) | Proposal::Planes(array, _)) = proposal;
+        let (Proposal::Bitpack(array) | Proposal::Planes(array, _)) = proposal else { unreachable!() };
         let mut expected = BTreeMap::new();
         for &value in &reference::elements(array, &block)[..array.count()] {
             *expected.entry(value).or_insert(0) += 1;

@@ -37,6 +37,7 @@ pub(crate) enum KernelProgram {
     BitpackCensus,
     BitpackPack,
     BitpackUnpack,
+    MachineCode,
     Copy,
 }
 
@@ -84,6 +85,9 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
     ("ROTATED", transform::Mapping::Rotated as usize),
     ("DELTA", transform::Mapping::Delta as usize),
+    ("CODE_SPLIT_SIZE", transform::CODE_SPLIT_SIZE),
+    ("STRETCH_SIZE", transform::STRETCH_SIZE),
+    ("X86_ADDRESS_BITS", transform::X86_ADDRESS_BITS as usize),
     ("SYMBOLS_SPLIT_SIZE", symbols::SPLIT_SIZE),
     ("PIECE_SIZE", symbols::PIECE_SIZE),
     ("ESCAPE", symbols::ESCAPE as usize),
@@ -117,6 +121,7 @@ impl KernelProgram {
         Self::BitpackCensus,
         Self::BitpackPack,
         Self::BitpackUnpack,
+        Self::MachineCode,
         Self::Copy,
     ];
 
@@ -150,6 +155,7 @@ impl KernelProgram {
             Self::BitpackCensus => sources!("group", "grouping", "transform", "bitpack_census"),
             Self::BitpackPack => sources!("group", "transform", "bitpack", "bitpack_pack"),
             Self::BitpackUnpack => sources!("group", "transform", "bitpack", "bitpack_unpack"),
+            Self::MachineCode => sources!("group", "machine_code"),
             Self::Copy => sources!("group", "copy"),
         }
     }
@@ -162,7 +168,7 @@ impl KernelProgram {
     fn preferred_group_size(self, info: &DeviceInfo) -> usize {
         match self {
             Self::HuffmanEncode | Self::HuffmanDecode | Self::LzDeal | Self::LzDealWide | Self::SymbolsDecode => 128,
-            Self::LzEmit => 64,
+            Self::LzEmit | Self::MachineCode => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
             Self::LzFind | Self::LzFindWide | Self::LzPath if info.kind == DeviceKind::Cpu => 8,
             // NVIDIA's GPUs can keep twice as many warps resident as work-groups, so each group gets two warps.

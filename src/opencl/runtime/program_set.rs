@@ -14,6 +14,7 @@ pub(crate) struct ProgramSet(u32);
 impl ProgramSet {
     const PLANES_ENCODING: Self = Self::of(&[PlanesSplit, Copy]);
     const BITPACK_ENCODING: Self = Self::of(&[BitpackCensus, BitpackPack, Copy]);
+    const MACHINE_CODE: Self = Self::of(&[MachineCode, Copy]);
     /// What most blocks of most archives need.
     pub const USUAL_DECODING: Self = Self::of(&[HuffmanDecode, LzReplay, LzReplayWide, Crc]);
 
@@ -38,12 +39,18 @@ impl ProgramSet {
 
     /// What most blocks need under these options.
     pub fn usual_encoding(compression: Compression) -> Self {
-        let lz = Self::lz_encoding(Search::of(compression.level));
+        let search = Search::of(compression.level);
+        let lz = Self::lz_encoding(search);
         match compression.codec {
             Codec::Store => Self::default(),
             Codec::Huffman => Self::of(&[HuffmanEncode]),
             Codec::Symbols => Self::of(&[SymbolsEncode]),
+            // A block that is left to the CPU at these levels would hold the job up for seconds.
+            Codec::Auto if search.is_optimal() => {
+                lz | Self::MACHINE_CODE | Self::PLANES_ENCODING | Self::BITPACK_ENCODING
+            }
             Codec::Auto | Codec::Lz => lz,
+            Codec::MachineCode => lz | Self::MACHINE_CODE,
             Codec::Planes => lz | Self::PLANES_ENCODING,
             Codec::Bitpack => lz | Self::BITPACK_ENCODING,
         }
@@ -60,6 +67,7 @@ impl ProgramSet {
             None => stages,
             Some(Proposal::Planes(..)) => stages | Self::PLANES_ENCODING,
             Some(Proposal::Bitpack(_)) => stages | Self::BITPACK_ENCODING,
+            Some(Proposal::MachineCode(_)) => stages | Self::MACHINE_CODE,
         }
     }
 
@@ -70,6 +78,7 @@ impl ProgramSet {
                 Layout::Symbols { .. } => Self::of(&[SymbolsDecode]),
                 Layout::Transformed { transform: Transform::Planes(..), .. } => Self::of(&[PlanesJoin, Copy]),
                 Layout::Transformed { transform: Transform::Bitpack(..), .. } => Self::of(&[BitpackUnpack, Copy]),
+                Layout::Transformed { transform: Transform::MachineCode(_), .. } => Self::MACHINE_CODE,
             }
     }
 

@@ -9,5 +9,6 @@ pub(crate) mod lz_lazy;
 mod lz_optimal;
 mod lz_replay;
 mod lz_streams;
+mod machine_code;
 pub(crate) mod symbols;
 pub(crate) mod transform;

@@ -1,11 +1,14 @@
-//! Drives the kernels of byte planes and bit-packing. The host chooses dictionaries and builds heads, with the CPU
+//! Drives the kernels of the transforms. The host chooses dictionaries and builds heads, with the CPU
 //! engine's code.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
 
+use super::machine_code::CodeConverter;
 use crate::api::{Error, Result};
-use crate::codec::transform::{Array, Dictionary, MAX_DISTINCT, Proposal, SPLIT_ELEMENTS, Transform, TransformKind};
+use crate::codec::transform::{
+    Array, Conversion, Dictionary, MAX_DISTINCT, Proposal, SPLIT_ELEMENTS, Transform, TransformKind,
+};
 use crate::opencl::place::Place;
 use crate::opencl::runtime::kernel::Kernel;
 use crate::opencl::runtime::memory::DeviceBuffer;
@@ -27,6 +30,7 @@ pub(crate) struct TransformKernels {
     pack: Kernel,
     unpack: Kernel,
     copy: Kernel,
+    code: CodeConverter,
     descriptors: DeviceBuffer,
     /// The dictionaries' values. After packing, this buffer holds the bodies' heads instead.
     values: DeviceBuffer,
@@ -83,6 +87,7 @@ impl Descriptors {
                 Transform::Bitpack(array, dictionary) => {
                     descriptors.add(place, *array, inner_start, dictionary.bits, Some(dictionary))
                 }
+                Transform::MachineCode(_) => {}
             }
         }
         descriptors
@@ -111,6 +116,7 @@ impl TransformKernels {
             pack: Kernel::new(device, KernelProgram::BitpackPack, "bitpack_pack"),
             unpack: Kernel::new(device, KernelProgram::BitpackUnpack, "bitpack_unpack"),
             copy: Kernel::new(device, KernelProgram::Copy, "copy_ranges"),
+            code: CodeConverter::new(device)?,
             descriptors: buffer()?,
             values: buffer()?,
             records: buffer()?,
@@ -154,6 +160,7 @@ impl TransformKernels {
         });
         let decide = |&(_, proposal): &(Place, Option<Proposal>)| match proposal? {
             Proposal::Planes(array, mapping) => Some(Transform::Planes(array, mapping)),
+            Proposal::MachineCode(map) => Some(Transform::MachineCode(map)),
             Proposal::Bitpack(array) => Some(Transform::Bitpack(array, Dictionary::choose(array, censuses.next()??)?)),
         };
         Ok(blocks.iter().map(decide).collect())
@@ -166,6 +173,7 @@ impl TransformKernels {
         blocks: &[Transformed],
         [originals, inner, bodies]: [&DeviceBuffer; 3],
     ) -> Result<()> {
+        self.code.convert(queue, blocks, [originals, inner], Conversion::Absolute)?;
         let planes = Descriptors::of(TransformKind::Planes, blocks, originals, inner);
         queue.replace(&mut self.descriptors, planes.arrays.as_flattened())?;
         // SAFETY: the descriptors were asserted to lie in their buffers.
@@ -205,6 +213,7 @@ impl TransformKernels {
         inner: &DeviceBuffer,
         originals: &DeviceBuffer,
     ) -> Result<()> {
+        self.code.convert(queue, blocks, [inner, originals], Conversion::Relative)?;
         let planes = Descriptors::of(TransformKind::Planes, blocks, originals, inner);
         queue.replace(&mut self.descriptors, planes.arrays.as_flattened())?;
         // SAFETY: the descriptors were asserted to lie in their buffers.

@@ -1,0 +1,3 @@
+#![no_main]
+
+warpack_fuzz::decoder_target!(MachineCode);
