@@ -30,10 +30,11 @@ pub(crate) fn cost(bytes: impl Iterator<Item = u8>) -> u64 {
     cost_of_counts(counts)
 }
 
-pub(crate) fn cost_of_counts(counts: [u16; 256]) -> u64 {
+pub(crate) fn cost_of_counts(counts: impl AsRef<[u16]>) -> u64 {
+    let counts = counts.as_ref();
     let weighted = |count: u16| u64::from(count) * u64::from(LOGARITHMS[usize::from(count)]);
     let used = counts.iter().filter(|&&count| count != 0).count() as u64;
-    weighted(counts.iter().sum()) - counts.into_iter().map(weighted).sum::<u64>() + used * UNIT
+    weighted(counts.iter().sum()) - counts.iter().copied().map(weighted).sum::<u64>() + used * UNIT
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ pub(crate) mod huffman;
 mod layout;
 pub(crate) mod lz;
 mod plan;
+mod planes_or_lz;
 mod randomness;
 #[cfg(test)]
 pub(crate) mod samples;

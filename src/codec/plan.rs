@@ -1,9 +1,10 @@
 //! Decides which stages to try on a block. The decision is made on the host, so both engines follow one plan.
 
 use super::lz::{self, Search};
-use super::transform::{BlockSample, CodeMap, Mapping, PlanesChoice, Proposal};
-use super::{Coding, Stages, entropy, randomness};
-use crate::api::{BlockSize, Codec, Compression, Level};
+use super::planes_or_lz::PlanesJudge;
+use super::transform::{Array, BlockSample, CodeMap, PlanesChoice, Proposal};
+use super::{Coding, Stages, randomness};
+use crate::api::{BlockSize, Codec, Compression};
 
 /// `Codec::Auto` bit-packs only to at most this many bits a byte. Text can look packable at 4 bits, but packing would
 /// hide its matches from the lz stage.
@@ -33,13 +34,11 @@ impl Plan {
         };
         let lz = plain(lz_coding(search));
         let chosen = sample.and_then(|sample| match compression.codec {
-            Codec::Bitpack => lz.packed(&sample, 4, &WIDTHS),
+            Codec::Bitpack => sample.best_packing(4, &WIDTHS).map(|(array, _)| lz.packed(array)),
             Codec::Planes => lz.in_planes(&sample, |_| true),
-            _ if sample.has_columns() => lz
-                .packed(&sample, WORTHWHILE_PACKING, &WIDTHS)
-                .or_else(|| lz.in_planes_if_better(&sample, trial_encoder)),
+            _ if sample.has_columns() => lz.for_array(PlanesJudge { block, sample: &sample, search, encoder: trial_encoder }),
             _ if sample.is_nearly_uniform() => randomness::looks_random(block).then(|| plain(Coding::STORED)),
-            _ => lz.packed(&sample, WORTHWHILE_PACKING, &[1]),
+            _ => sample.best_packing(WORTHWHILE_PACKING, &[1]).map(|(array, _)| lz.packed(array)),
         });
         let code = || Some(block).filter(|_| converts_machine_code(compression)).and_then(CodeMap::choose);
         chosen.unwrap_or_else(|| Self { transform: code().map(Proposal::MachineCode), ..lz })
@@ -49,8 +48,8 @@ impl Plan {
         self.transform.is_none() && self.coding.stages == Stages::Stored
     }
 
-    fn packed(self, sample: &BlockSample, max_bits: usize, widths: &[usize]) -> Option<Self> {
-        Some(Self { transform: Some(Proposal::Bitpack(sample.best_packing(max_bits, widths)?)), ..self })
+    fn packed(self, array: Array) -> Self {
+        Self { transform: Some(Proposal::Bitpack(array)), ..self }
     }
 
     fn in_planes(self, sample: &BlockSample, is_cheap: impl FnOnce(&PlanesChoice) -> bool) -> Option<Self> {
@@ -65,18 +64,19 @@ impl Plan {
         })
     }
 
-    fn in_planes_if_better(self, sample: &BlockSample, trial_encoder: &mut lz::Encoder) -> Option<Self> {
-        self.in_planes(sample, |choice| {
-            if !sample.has_repeats() {
-                return choice.cost * 100 < sample.plain_cost * 98;
+    /// Chooses among the transforms for a block that looks like an array.
+    fn for_array(self, mut judge: PlanesJudge) -> Option<Self> {
+        let sample = judge.sample;
+        match sample.best_packing(WORTHWHILE_PACKING, &WIDTHS) {
+            None => self.in_planes(sample, |planes| judge.prefers(planes)),
+            // Whole bytes as indexes may be a poor fit: the values are too many, or are only parts of the real ones.
+            Some((array, 8)) => {
+                let values = sample.values(array);
+                let margin = if values.distinct > 256 { 110 } else { 95 };
+                self.in_planes(sample, |planes| planes.cost * 100 < values.cost * margin).or(Some(self.packed(array)))
             }
-            let streams = trial_encoder.encode(&sample.bytes, Search::of(Level::default()));
-            let coded: u64 = streams.coded().iter().map(|stream| entropy::cost(stream.iter().copied())).sum();
-            let lz_cost = coded + 8 * entropy::UNIT * streams.offset_bits().len() as u64;
-            // If even a sample has matches, the whole block has far more, so planes must win by a wide margin. The
-            // margin is smaller for deltas, because drifting values repeat less.
-            choice.cost * 100 < lz_cost * if choice.mapping == Mapping::Delta { 85 } else { 60 }
-        })
+            Some((array, _)) => Some(self.packed(array)),
+        }
     }
 }
 

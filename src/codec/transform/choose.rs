@@ -28,6 +28,14 @@ pub(crate) struct PlanesChoice {
     pub has_runs: bool,
 }
 
+/// What a sample's elements are like as whole values.
+pub(crate) struct SampledValues {
+    pub count: u64,
+    pub distinct: u64,
+    /// The cost of the elements with one code for their values.
+    pub cost: u64,
+}
+
 impl BlockSample {
     pub fn of(block: &[u8]) -> Option<Self> {
         if block.len() < MIN_BLOCK {
@@ -45,7 +53,7 @@ impl BlockSample {
             counts.iter_mut().zip(row).for_each(|(counts, &byte)| counts[usize::from(byte)] += 1);
         }
         let plain_cost =
-            entropy::cost_of_counts(std::array::from_fn(|byte| counts.iter().map(|counts| counts[byte]).sum()));
+            entropy::cost_of_counts(std::array::from_fn::<_, 256, _>(|byte| counts.iter().map(|counts| counts[byte]).sum()));
         Some(Self { bytes, block_size: block.len(), columns: counts.map(entropy::cost_of_counts), plain_cost })
     }
 
@@ -55,9 +63,9 @@ impl BlockSample {
         (Array { width, padding: 0, size: bytes.len() }, bytes)
     }
 
-    /// Returns the array that packs into the fewest bits a byte, if that is at most `max_bits`. Ties go to narrow
-    /// elements, whose values a sample is less likely to miss.
-    pub fn best_packing(&self, max_bits: usize, widths: &[usize]) -> Option<Array> {
+    /// Returns the array that packs into the fewest bits a byte, if that is at most `max_bits`, and the bits of its indexes.
+    /// Ties go to narrow elements, whose values a sample is less likely to miss.
+    pub fn best_packing(&self, max_bits: usize, widths: &[usize]) -> Option<(Array, usize)> {
         // An array with few enough values to pack cannot have three nearly random columns.
         if self.columns.iter().filter(|&&cost| 4 * cost > 31 * self.one_bit_per_row()).count() >= 3 {
             return None;
@@ -77,11 +85,19 @@ impl BlockSample {
                 let needed =
                     INDEX_BITS[1..].iter().find(|&&needed| needed <= *bits && 1 << needed >= counts.len() - outliers);
                 if let Some(needed) = needed.filter(|_| outliers <= max_outliers) {
-                    (best, eighths_to_beat) = (Array::new(width, padding, self.block_size), 8 * needed / width);
+                    best = Array::new(width, padding, self.block_size).map(|array| (array, *needed));
+ eighths_to_beat = 8 * needed / width;
                 }
             }
         }
         best
+    }
+
+    pub fn values(&self, Array { width, padding, .. }: Array) -> SampledValues {
+        let (array, bytes) = self.elements(width, padding);
+        let counts = census::count(array, bytes, array.count()).unwrap_or_default();
+        let cost = entropy::cost_of_counts(Vec::from_iter(counts.iter().map(|&(_, count)| count as u16)));
+        SampledValues { count: array.count() as u64, distinct: counts.len() as u64, cost }
     }
 
     fn one_bit_per_row(&self) -> u64 {

@@ -47,12 +47,13 @@ impl Judge {
                 let absolute = set.convert(relative, start + place, Conversion::Absolute);
                 gain += i32::from(exchange(&mut self.absolute, mixed(absolute), absolute) == absolute);
                 gain -= i32::from(exchange(&mut self.relative, mixed(relative), relative) == relative);
-                // A pair repeats where code was copied. Converting the first copy would cut the matches of the second.
+                // A pair repeats where code was copied. Converting either copy would cut the long matches between them.
                 let pair = mixed(mixed(mem::replace(&mut previous, relative)).rotate_left(16) ^ relative);
                 if absolute != relative && (pair >> 12).is_multiple_of(PAIR_SAMPLING) {
                     let earlier = exchange(&mut self.pairs, pair, pair << 8 | number as u32);
-                    self.gains[earlier as usize % 256].0 -=
-                        (PAIR_SAMPLING * u32::from(earlier >> 8 == pair << 8 >> 8)) as i32;
+                    let copied = (PAIR_SAMPLING * u32::from(earlier >> 8 == pair << 8 >> 8)) as i32;
+                    self.gains[earlier as usize % 256].0 -= copied + copied / 4;
+                    gain -= copied / 2;
                 }
             });
         }

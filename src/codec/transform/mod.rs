@@ -8,6 +8,7 @@ mod code_choice;
 #[cfg(test)]
 mod code_tests;
 mod elements;
+mod far_repeats;
 mod machine_code;
 mod planes;
 #[cfg(test)]
@@ -22,6 +23,7 @@ pub(crate) use bitpack::Dictionary;
 pub(crate) use census::MAX_DISTINCT;
 pub(crate) use choose::{BlockSample, PlanesChoice};
 pub(crate) use elements::{Array, SPLIT_ELEMENTS};
+pub(crate) use far_repeats::{PARTS, RepeatSearch};
 pub(crate) use machine_code::{CODE_SPLIT_SIZE, CodeMap, Conversion, STRETCH_SIZE, X86_ADDRESS_BITS};
 pub(crate) use planes::Mapping;
 
