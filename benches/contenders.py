@@ -123,3 +123,18 @@ def on_trees(has_gpu: bool) -> list[Contender]:
             contenders += [Contender(WARPACK, 3, 2, device) for device in ["auto"] + ["cpu"] * has_gpu]
             contenders += [Contender(TAR_ZSTD, 3, 2, None, (CREATE,))]
     return contenders + OTHER_PEERS
+
+
+def at_levels(has_gpu: bool) -> list[Contender]:
+    contenders = []
+    for level in range(9, 20):
+        contenders += [Contender(WARPACK, level, None, "auto", (CREATE, EXTRACT))]
+        contenders += [Contender(TAR_ZSTD, level, operations=(CREATE,))]
+        if level in (12, 16, 19):
+            contenders += [
+                Contender(WARPACK, level, 1, "cpu", (CREATE,)),
+                Contender(TAR_ZSTD, level, 1, None, (CREATE,)),
+            ]
+        if has_gpu and level in (9, 19):
+            contenders += [Contender(WARPACK, level, None, "gpu", (EXTRACT,))]
+    return contenders

@@ -99,7 +99,7 @@ def blocks(results: Results) -> Iterator[str]:
     yield "# Benchmark"
     yield "GB/s counts 10^9 bytes of original data a second."
     yield table(["machine", ""], map(list, results.machine.items()))
-    for part, title in (("tree", "a tree"), ("files", "single files")):
+    for part, title in (("tree", "a tree"), ("files", "single files"), ("levels", "single files, by level")):
         if commands := [row for row in results.commands if row.part == part]:
             yield from (f"## Whole commands on {title}", COMMANDS_NOTE, *command_tables(commands))
     if first_runs := [row for row in results.commands if row.part == "first-runs"]:

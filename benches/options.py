@@ -10,7 +10,7 @@ from gpu_peer_settings import NVCOMP, STREAMLZ, USUAL
 from sizes import SERIES
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-PARTS = ["tree", "first-runs", "files", "sizes", "resident", "core"]
+PARTS = ["tree", "first-runs", "files", "levels", "sizes", "resident", "core"]
 
 
 def path(text: str) -> Path:
@@ -64,7 +64,13 @@ def parse(description: str | None) -> argparse.Namespace:
     option("--runs", "N", positive, "3", "runs of each whole command; the quickest of `sizes` get more")
     option("--slow", "SECONDS", float, "20", "a command that takes longer is not repeated, nor run at larger sizes")
     option("--timeout", "SECONDS", positive, "300", "a command that takes longer is killed, and has failed")
-    option("--kinds", "LIST", some_of(KINDS), ",".join(KINDS), "the corpus files of `files`, `resident` and `core`")
+    option(
+        "--kinds",
+        "LIST",
+        some_of(KINDS),
+        ",".join(KINDS),
+        "the corpus files of `files`, `levels`, `resident` and `core`",
+    )
     option("--mib", "N", positive, "256", "the size of each corpus file")
     option("--corpus", "DIR", path, None, "keep the corpus here; files already there are used whatever their size")
     parser.add_argument(

@@ -4,6 +4,7 @@ Whole commands, with size, wall time, CPU time and peak memory:
   tree        a directory tree, beside tar+zstd, tar+pzstd, tar+lz4, 7-Zip and squashfs
   first-runs  the same tree, while the caches of a GPU's kernels fill
   files       single large files, beside the same
+  levels      the same files at levels 9 to 19, beside zstd on every core and on one
   sizes       files from 1 KB up on each device, which shows from what size a GPU pays
 Codecs alone, on data that is already in the engine's memory:
   resident    on the GPU, beside nvCOMP and StreamLZ
@@ -85,6 +86,9 @@ def measure_part(context: Context, part: str, chosen: argparse.Namespace) -> Non
     if part == "files":
         for file in files:
             Race(context, part, file.name, file).run(context.available(contenders.ON_FILES))
+    elif part == "levels":
+        for file in (file for file in files if file.name in corpus.GENERAL_KINDS):
+            Race(context, part, file.name, file).run(context.available(contenders.at_levels(context.has_gpu)))
     elif part == "resident":
         resident.measure_gpu(context, files, chosen.gpu_peers)
     else:
@@ -126,7 +130,7 @@ def main() -> int:
         )
         context.save()
         print(f"{results.machine['cores']} cores, GPU: {results.machine['GPU']}", flush=True)
-        if context.has_gpu and {"tree", "first-runs", "files", "sizes"} & set(chosen.parts):
+        if context.has_gpu and {"tree", "first-runs", "files", "levels", "sizes"} & set(chosen.parts):
             warm_up_gpu(context)
         for part in chosen.parts:
             began = time.monotonic()

@@ -10,9 +10,10 @@ uint offer_offset(uint offer) { return offer & 0xffffff; }
 #define MAX_PRICE (MAX_CODE_BITS * BIT)
 #define LITERAL_FIELDS (1u << LITERAL_FIELD_BITS)
 // A region has a table of prices, a byte for each symbol. The last part gives the share of a token's price that is due
-// to its literal field.
+// to its literal field, and after those the weight of a new offset's price.
 enum { LITERALS, TOKENS, EXTENSIONS, OFFSET_CODES, FIELDS, PRICE_PARTS };
 typedef uchar PricePart[256];
+#define OFFSET_WEIGHT LITERAL_FIELDS
 
 // Returns the first part of the prices of a split's region. Adding the block's number keeps the regions of two blocks
 // apart.

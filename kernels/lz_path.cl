@@ -34,7 +34,8 @@ uint length_price(global const PricePart *prices, uint run, uint length) {
 }
 
 uint offset_price(global const PricePart *prices, uint code) {
-  return prices[OFFSET_CODES][code] + raw_bit_count(code) * BIT;
+  uint weight = code ? prices[FIELDS][OFFSET_WEIGHT] : FULL_WEIGHT;
+  return (prices[OFFSET_CODES][code] + raw_bit_count(code) * BIT) * weight / FULL_WEIGHT;
 }
 
 // Updates each node that a match from the tip reaches, with a member for each length. `repeated` is the length at the

@@ -60,7 +60,12 @@ GROUP_KERNEL lz_price(global const uchar *originals, global const Block *blocks,
   FOR_EACH(symbol, PRICE_PARTS * 256) atomic_add(totals + symbol / 256, counts[symbol / 256][symbol % 256]);
   LOCAL_BARRIER;
   global PricePart *prices = all_prices + prices_of_split(blocks, block_count, get_group_id(0));
-  FOR_EACH(symbol, PRICE_PARTS * 256) {
+  if (ITEM == 0) {
+    uint sequences = totals[OFFSET_CODES], new_offsets = sequences - counts[OFFSET_CODES][0];
+    prices[FIELDS][OFFSET_WEIGHT] =
+        clamp(4 * FULL_WEIGHT * (new_offsets + 1) / (sequences + 1), LEAST_WEIGHT, FULL_WEIGHT);
+  }
+  FOR_EACH(symbol, FIELDS * 256 + LITERAL_FIELDS) {
     uint part = symbol / 256, guess = part == FIELDS ? 0 : FIRST_PRICE;
     uint information = logarithm_of(4 * totals[part] + 256) - logarithm_of(4 * counts[part][symbol % 256] + 1);
     prices[part][symbol % 256] = stride || part == LITERALS ? clamp(information, BIT, MAX_PRICE) : guess;

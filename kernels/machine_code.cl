@@ -11,7 +11,9 @@ typedef struct {
 
 uint sign_extended(uint word) { return (int)(word << (32 - X86_ADDRESS_BITS)) >> (32 - X86_ADDRESS_BITS); }
 
-uint converted_x86(uint word, uint distance) { return sign_extended(word) == word ? sign_extended(word + distance) : word; }
+uint converted_x86(uint word, uint distance) {
+  return sign_extended(word) == word ? sign_extended(word + distance) : word;
+}
 
 uint converted_arm(uint word, uint position, uint sign) {
   if (word >> 26 == 0x25) return (word & 0xfc000000) | (word + sign * (position >> 2) & 0x03ffffff);

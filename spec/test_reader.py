@@ -17,7 +17,7 @@ from pathlib import Path
 
 from test_support import skip_without
 from wpk.archive import read_block
-from wpk.coded import BIT_PACKING, BYTE_PLANES, HUFFMAN, LZ, STORED, SYMBOLS
+from wpk.coded import BIT_PACKING, BYTE_PLANES, HUFFMAN, LZ, MACHINE_CODE, STORED, SYMBOLS
 from wpk.container import read_archive
 from wpk.frames import read_frame
 
@@ -123,6 +123,15 @@ class ReaderTest(unittest.TestCase):
         (self.source / "text with long runs").write_bytes(self.random.randbytes(700) * 20 + b"=" * 9000)
         for codec, stages in {"store": STORED, "huffman": HUFFMAN, "lz": LZ, "symbols": SYMBOLS, "auto": LZ}.items():
             self.assertEqual(self.stages_at_each_setting(codec), {stages}, codec)
+
+    def test_machine_code_and_the_high_levels(self) -> None:
+        places = range(0, 90_000, 8)
+        x86 = (b"\x90\x55\x5d\xe8" + array([self.random.randrange(9) * 999 - at], 4) for at in places)
+        arm = (array([0xD503201F, 0x94000000 + (self.random.randrange(9) * 999 - at // 4) % 2**26], 4) for at in places)
+        size = self.write_one_block_each([b"".join(x86), b"x" + b"".join(arm), text(self.random, 90_000)])
+        for flag in ("--level=10", "--level=19", "--codec=machine-code"):
+            found = [(stages, head[0]) for stages, head in self.round_trip(flag, size)]
+            self.assertEqual((found[:2], found[2][0]), ([(MACHINE_CODE + LZ, 1), (MACHINE_CODE + LZ, 3)], LZ), flag)
 
     def test_transforms_at_every_level_and_block_size(self) -> None:
         (self.source / "array").write_bytes(array(self.random.choices(range(70_000, 70_010), k=10_000), 4))

@@ -43,6 +43,32 @@ fn auto_chooses_by_content_and_a_forced_codec_falls_back() {
 }
 
 #[test]
+fn auto_is_about_as_small_as_the_best_codec_on_rows_that_repeat_and_on_labels() {
+    let (sandbox, mut random) = (Sandbox::new(), Random::new(2));
+    let float = |random: &mut Random| (random.below(1 << 24) as f32 / 3e8 - 0.028).to_le_bytes();
+    let row = |number: usize, width| {
+        let mut random = Random::new(number as u64);
+        Vec::from_iter((0..width).flat_map(|_| float(&mut random)))
+    };
+    let mut write = |name: &str, part: &dyn Fn(&mut Random) -> Vec<u8>| {
+        sandbox.write(name, Vec::from_iter(std::iter::repeat_with(|| part(&mut random)).flatten().take(4 << 20)));
+    };
+    write("long-rows", &|random| row(random.below(200), 384));
+    write("short-rows", &|random| row(random.below(3000), 16));
+    write("unique-rows", &|random| float(random).into());
+    write("labels", &|random| random.below(1000).to_le_bytes().into());
+    write("few-labels", &|random| random.below(300).to_le_bytes().into());
+    for name in ["long-rows", "short-rows", "unique-rows", "labels", "few-labels"] {
+        for level in [3, 9] {
+            let size =
+                |codec| sandbox.run(&format!("create - {name} --level {level} --codec {codec}")).exits(0).stdout.len();
+            let (auto, best) = (size("auto"), size("lz").min(size("planes")));
+            assert!(auto * 100 <= best * 101, "{name} at level {level}: {auto} against {best}");
+        }
+    }
+}
+
+#[test]
 fn arrays_come_back_with_the_same_bytes_from_every_engine() {
     let sandbox = with_arrays();
     for codec in ["auto", "bitpack", "planes"] {

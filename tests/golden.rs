@@ -155,7 +155,7 @@ fn together_they_have_every_frame_kind_stage_and_entry_type() {
         types.extend(expected_entries(&archive).iter().map(|entry| entry["type"].as_str().unwrap().to_owned()));
     }
     assert_eq!(Vec::from_iter(kinds), [1, 2, 3, 4, 5, 6, 7, 128]);
-    assert_eq!(Vec::from_iter(stages), [0, 1, 3, 4, 5, 7, 9, 11, 16]);
+    assert_eq!(Vec::from_iter(stages), [0, 1, 3, 4, 5, 7, 9, 11, 16, 33, 35]);
     assert_eq!(Vec::from_iter(types), ["block", "char", "directory", "fifo", "file", "symlink"]);
 }
 

@@ -13,6 +13,7 @@ mod randomness;
 pub(crate) mod samples;
 pub(crate) mod symbols;
 pub(crate) mod transform;
+mod trials;
 
 pub(crate) use coding::{Coding, Stages};
 pub(crate) use cpu::CpuEngine;

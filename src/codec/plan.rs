@@ -3,12 +3,14 @@
 use super::lz::{self, Search};
 use super::planes_or_lz::PlanesJudge;
 use super::transform::{Array, BlockSample, CodeMap, PlanesChoice, Proposal};
-use super::{Coding, Stages, randomness};
+use super::{Coding, Stages, randomness, trials};
 use crate::api::{BlockSize, Codec, Compression};
 
 /// `Codec::Auto` bit-packs only to at most this many bits a byte. Text can look packable at 4 bits, but packing would
 /// hide its matches from the lz stage.
 const WORTHWHILE_PACKING: usize = 2;
+/// The digits of counters and times drift, so their Huffman codes must change often.
+const RECORDS_SEGMENT_SIZE: usize = 8 << 10;
 const WIDTHS: [usize; 4] = [1, 2, 4, 8];
 
 /// The stages to try on one block. An engine leaves out a stage that cannot represent the block or gains nothing.
@@ -36,12 +38,16 @@ impl Plan {
         let chosen = sample.and_then(|sample| match compression.codec {
             Codec::Bitpack => sample.best_packing(4, &WIDTHS).map(|(array, _)| lz.packed(array)),
             Codec::Planes => lz.in_planes(&sample, |_| true),
-            _ if sample.has_columns() => lz.for_array(PlanesJudge { block, sample: &sample, search, encoder: trial_encoder }),
+            _ if sample.has_columns() => {
+                lz.for_array(PlanesJudge { block, sample: &sample, search, encoder: trial_encoder })
+            }
             _ if sample.is_nearly_uniform() => randomness::looks_random(block).then(|| plain(Coding::STORED)),
             _ => sample.best_packing(WORTHWHILE_PACKING, &[1]).map(|(array, _)| lz.packed(array)),
         });
-        let code = || Some(block).filter(|_| converts_machine_code(compression)).and_then(CodeMap::choose);
-        chosen.unwrap_or_else(|| Self { transform: code().map(Proposal::MachineCode), ..lz })
+        chosen.unwrap_or_else(|| match converts_machine_code(compression).then(|| CodeMap::choose(block)).flatten() {
+            Some(map) => Self { transform: Some(Proposal::MachineCode(map)), ..lz },
+            None => lz.for_records(block, trial_encoder).unwrap_or(lz),
+        })
     }
 
     pub fn stores(self) -> bool {
@@ -62,6 +68,15 @@ impl Plan {
             coding: Coding { geometry, ..coding },
             ..self
         })
+    }
+
+    /// Returns the plan for a block of records, if this is one. The fastest levels spend no time on finding out.
+    fn for_records(self, block: &[u8], encoder: &mut lz::Encoder) -> Option<Self> {
+        (self.lz.looks_ahead() && trials::has_records(block, encoder)).then_some(())?;
+        let mut size_with = |search| trials::slice_sizes(block, search, encoder).0;
+        let lz = if size_with(Search::for_records()) < size_with(self.lz) { Search::for_records() } else { self.lz };
+        let geometry = self.coding.geometry.with_segments_up_to(RECORDS_SEGMENT_SIZE);
+        Some(Self { lz, coding: Coding { geometry, ..self.coding }, ..self })
     }
 
     /// Chooses among the transforms for a block that looks like an array.

@@ -3,14 +3,13 @@
 
 use super::lz::{self, Search};
 use super::transform::{Array, BlockSample, Mapping, PARTS, PlanesChoice, RepeatSearch};
-use super::{Coding, SLACK, entropy, huffman};
+use super::{entropy, trials};
 use crate::api::Level;
 
 /// A repeat is worth a match only if it saves this many bits of the planes.
 const WORTHWHILE_REPEAT_BITS: u64 = 36;
 const MAX_KEY_SIZE: usize = 64;
-/// The optimal search is tried on this many bytes, at this level.
-const TRIAL_SIZE: usize = 256 << 10;
+/// The optimal search is tried at this level, the quickest that takes matches of four bytes.
 const TRIAL_LEVEL: u8 = 11;
 
 pub(super) struct PlanesJudge<'a> {
@@ -43,7 +42,8 @@ impl PlanesJudge<'_> {
     }
 
     fn lose_to_far_repeats(&mut self, planes: &PlanesChoice) -> bool {
-        let worthwhile_bytes = WORTHWHILE_REPEAT_BITS * entropy::UNIT * self.sample.bytes.len() as u64 / planes.cost.max(1);
+        let worthwhile_bytes =
+            WORTHWHILE_REPEAT_BITS * entropy::UNIT * self.sample.bytes.len() as u64 / planes.cost.max(1);
         let key_size = (worthwhile_bytes as usize).next_multiple_of(8).max(8);
         let search = |key_size| RepeatSearch::new(self.block, planes.array, key_size);
         // Planes with runs go through lz too, which finds their repeats of eight elements or more.
@@ -61,11 +61,8 @@ impl PlanesJudge<'_> {
     /// The optimal search also takes matches of a single element, whose worth only a trial shows.
     fn lose_to_short_matches(&mut self, planes: &PlanesChoice) -> bool {
         let Some(level) = Level::new(TRIAL_LEVEL).ok().filter(|_| self.search.is_optimal()) else { return false };
-        let size = self.block.len().min(TRIAL_SIZE);
-        let streams = self.encoder.encode(&self.block[(self.block.len() - size) / 2..][..size], Search::of(level));
-        let coded = huffman::encode(&streams.coded(), Coding::LZ.geometry, &mut vec![0; size + SLACK], size);
-        let bits = 8 * (coded.unwrap_or(size) + streams.offset_bits().len()) as u64;
-        bits * entropy::UNIT * (self.sample.bytes.len() as u64) < planes.cost * size as u64
+        let (coded, size) = trials::slice_sizes(self.block, Search::of(level), self.encoder);
+        8 * entropy::UNIT * (coded * self.sample.bytes.len()) as u64 / (size as u64) < planes.cost
     }
 
     fn lz_cost(&mut self) -> u64 {

@@ -298,7 +298,11 @@ fn small_work_groups_give_the_same_bytes() {
         &device,
         plans.into_iter().flat_map(|plan| every_shape(plan, &[1, 700, 5000, 140_000])).collect(),
     );
-    assert_engines_agree(&device, every_shape(lz(Level::new(17).unwrap()), &[1, 700, 20_000]));
+    let mixed = [17, 5, 17].into_iter().zip([700, 9000, 20_000]);
+    assert_engines_agree(
+        &device,
+        mixed.flat_map(|(level, size)| every_shape(lz(Level::new(level).unwrap()), &[size])).collect(),
+    );
 }
 
 // The tests named `a_few_splits` are small enough to run under Oclgrind.

@@ -32,7 +32,7 @@ pub(crate) use parameters::*;
 pub(crate) use replay::replay;
 pub(crate) use search::Search;
 pub(crate) use sequence::{
-    LAST_OFFSET_CODE, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MAX_SPLIT_SEQUENCES, MIN_MATCH,
+    LAST_OFFSET_CODE, LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MAX_SPLIT_SEQUENCES, MIN_MATCH, REPEAT,
 };
 
 /// No match crosses a multiple of this, so each split is parsed on its own.

@@ -26,6 +26,19 @@ impl Search {
         if let Self::Lazy(parameters) = self { Some(parameters) } else { None }
     }
 
+    /// A quick search for records. A parser that looks further ahead leaves a good offset for one that suits the next few
+    /// bytes, and then stays there.
+    pub fn for_records() -> Self {
+        let mut parameters = LAZY_LEVELS[4];
+        parameters.lazy_steps = 1;
+        Self::Lazy(parameters)
+    }
+
+    /// Whether the parser looks further ahead than that of `for_records`.
+    pub fn looks_ahead(self) -> bool {
+        self.lazy().is_none_or(|parameters| parameters.lazy_steps > 1)
+    }
+
     pub fn is_optimal(self) -> bool {
         matches!(self, Self::Optimal(_))
     }

@@ -7,7 +7,7 @@ pub(crate) const MAX_SPLIT_SEQUENCES: usize = SPLIT_SIZE / MIN_MATCH;
 /// The code of the largest offsets in a block of 16 MiB.
 pub(crate) const LAST_OFFSET_CODE: usize = 176;
 /// The offset code that repeats the last offset. A split starts with 1 as its last offset.
-pub(super) const REPEAT: u8 = 0;
+pub(crate) const REPEAT: u8 = 0;
 
 /// A match in a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

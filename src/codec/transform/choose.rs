@@ -52,8 +52,9 @@ impl BlockSample {
         for row in bytes.as_chunks::<8>().0 {
             counts.iter_mut().zip(row).for_each(|(counts, &byte)| counts[usize::from(byte)] += 1);
         }
-        let plain_cost =
-            entropy::cost_of_counts(std::array::from_fn::<_, 256, _>(|byte| counts.iter().map(|counts| counts[byte]).sum()));
+        let plain_cost = entropy::cost_of_counts(std::array::from_fn::<_, 256, _>(|byte| {
+            counts.iter().map(|counts| counts[byte]).sum()
+        }));
         Some(Self { bytes, block_size: block.len(), columns: counts.map(entropy::cost_of_counts), plain_cost })
     }
 
@@ -86,7 +87,7 @@ impl BlockSample {
                     INDEX_BITS[1..].iter().find(|&&needed| needed <= *bits && 1 << needed >= counts.len() - outliers);
                 if let Some(needed) = needed.filter(|_| outliers <= max_outliers) {
                     best = Array::new(width, padding, self.block_size).map(|array| (array, *needed));
- eighths_to_beat = 8 * needed / width;
+                    eighths_to_beat = 8 * needed / width;
                 }
             }
         }

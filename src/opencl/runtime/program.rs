@@ -76,6 +76,8 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("FIRST_PRICE", optimal::FIRST_PRICE as usize),
     ("RUN_EXTENSION_PRICE", optimal::RUN_EXTENSION_PRICE as usize),
     ("MATCH_PENALTY", optimal::MATCH_PENALTY as usize),
+    ("FULL_WEIGHT", optimal::FULL_WEIGHT as usize),
+    ("LEAST_WEIGHT", optimal::LEAST_WEIGHT as usize),
     ("COST_SHIFT", optimal::COST_SHIFT as usize),
     ("UNREACHED", optimal::UNREACHED as usize),
     ("SHALLOWEST_SORTED", lz_lazy::SHALLOWEST_SORTED),

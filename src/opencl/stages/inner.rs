@@ -42,6 +42,21 @@ impl InnerCoder {
         blocks: &[(Place, Plan)],
         bodies: &DeviceBuffer,
     ) -> Result<Vec<EncodedBody>> {
+        let (optimal, lazy): (Vec<_>, Vec<_>) = blocks.iter().partition(|(_, plan)| plan.lz.is_optimal());
+        let mut of_lazy = self.encode_alike(queue, plain, &lazy, bodies)?.into_iter();
+        let mut of_optimal = self.encode_alike(queue, plain, &optimal, bodies)?.into_iter();
+        let next = |(_, plan): &(Place, Plan)| if plan.lz.is_optimal() { of_optimal.next() } else { of_lazy.next() };
+        Ok(blocks.iter().filter_map(next).collect())
+    }
+
+    /// Encodes blocks that all have a lazy search, or all the same optimal one.
+    fn encode_alike(
+        &mut self,
+        queue: &Queue,
+        plain: &DeviceBuffer,
+        blocks: &[(Place, Plan)],
+        bodies: &DeviceBuffer,
+    ) -> Result<Vec<EncodedBody>> {
         let tries_lz = |(place, plan): &(Place, Plan)| {
             plan.coding.stages == Stages::Lz && (1..=lz::MAX_INPUT).contains(&place.original_size)
         };

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::lz_batch::{BUCKET_BITS, LzBatch, SearchFields};
 use crate::api::Result;
-use crate::codec::lz::optimal::{MAX_OFFERS, MAX_WIDE_SLOT_BITS, OptimalParameters, REGION_SPLITS, TableRole};
+use crate::codec::lz::optimal::{
+    LONG_MATCH, MAX_OFFERS, MAX_WIDE_SLOT_BITS, OptimalParameters, REGION_SPLITS, TableRole,
+};
 use crate::opencl::Device;
 use crate::opencl::runtime::kernel::Kernel;
 use crate::opencl::runtime::memory::DeviceBuffer;
@@ -79,10 +81,10 @@ impl OptimalKernels {
         queue: &Queue,
         originals: &DeviceBuffer,
         batch: &mut LzBatch,
-        parameters @ OptimalParameters { depth, compared_bytes, .. }: OptimalParameters,
+        parameters @ OptimalParameters { depth, .. }: OptimalParameters,
         TableRole { hashed_bytes, least_offer, ample_offer }: TableRole,
     ) -> Result<()> {
-        let fields = SearchFields { depth, compared_bytes, hashed_bytes, ..SearchFields::default() };
+        let fields = SearchFields { depth, compared_bytes: LONG_MATCH, hashed_bytes, ..SearchFields::default() };
         batch.describe(queue, |_, size| SearchFields { slot_bits: parameters.slot_bits(size), ..fields })?;
         let (count, (tile_size, tiles)) = (batch.places.len(), batch.tiles(&self.deal)?);
         let largest = batch.places.iter().map(|place| place.original_size).max().unwrap_or(0);

@@ -15,7 +15,7 @@ pub(crate) use parameters::*;
 pub(crate) use path::{COST_SHIFT, UNREACHED};
 use path::{PathFinder, StepPrices};
 use prices::Prices;
-pub(crate) use prices::{BIT, FIRST_PRICE, MATCH_PENALTY, RUN_EXTENSION_PRICE};
+pub(crate) use prices::{BIT, FIRST_PRICE, FULL_WEIGHT, LEAST_WEIGHT, MATCH_PENALTY, RUN_EXTENSION_PRICE};
 
 use super::SPLIT_SIZE;
 use super::choice::Comparer;
@@ -47,7 +47,6 @@ struct Region<'a> {
     /// The block, up to the end of the region.
     data: &'a [u8],
     start: usize,
-    compared_bytes: usize,
 }
 
 impl Region<'_> {
@@ -75,7 +74,7 @@ impl OptimalEncoder {
                 return Err(GivenUp);
             }
             let data = &block[..block.len().min(start + REGION_SIZE)];
-            let region = Region { data, start, compared_bytes: parameters.compared_bytes };
+            let region = Region { data, start };
             for (start, offers) in region.split_starts().zip(&mut parser.offers) {
                 finder.find(vector, block, parameters, start, offers);
             }
@@ -98,7 +97,7 @@ impl RegionParser {
         let (Self { offers, path, matches }, prices) = (self, &StepPrices::new(prices));
         for split @ (start, _) in region.split_starts().zip(&*offers).step_by(stride) {
             let comparer = Comparer::of_split(vector, region.data, start);
-            vector.run(#[inline(always)] || path.parse(comparer, (region.compared_bytes, prices), split, matches));
+            vector.run(#[inline(always)] || path.parse(comparer, prices, split, matches));
             vector.run(#[inline(always)] || streams.add_split(comparer.data, start, matches));
         }
     }

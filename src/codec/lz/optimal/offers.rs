@@ -6,14 +6,14 @@
 use std::array::from_fn;
 use std::hint::select_unpredictable;
 
-use super::parameters::{MAX_DEPTH, MAX_OFFERS, OptimalParameters, ROLLING_FACTOR, TableRole};
+use super::parameters::{LONG_MATCH, MAX_DEPTH, MAX_OFFERS, OptimalParameters, ROLLING_FACTOR, TableRole};
 use crate::codec::lz::SPLIT_SIZE;
 use crate::codec::lz::choice::{Comparer, WIDTH};
 use crate::codec::lz::vector::MatchVector;
 use crate::sys::memory::table::HugeTable;
 
 /// Memory is prefetched this many steps before it is needed.
-const PREFETCH_DISTANCE: usize = 32;
+const PREFETCH_DISTANCE: usize = 64;
 const MAX_PAIRS: usize = SPLIT_SIZE * MAX_DEPTH;
 
 /// A match as `length << 24 | offset`, or 0 for none.
@@ -71,7 +71,7 @@ impl OfferFinder {
         let comparer = Comparer::of_split(vector, block, start);
         let size = comparer.data.len() - start;
         offers[..size].fill(Offers::default());
-        self.hash_prefixes(&block[start..], size + parameters.compared_bytes);
+        self.hash_prefixes(&block[start..], size + LONG_MATCH);
         for table @ (_, role) in parameters.tables().enumerate() {
             vector.run(#[inline(always)] || self.hash(role.hashed_bytes, size));
             let count = vector.run(#[inline(always)] || match parameters.depth {
@@ -80,7 +80,7 @@ impl OfferFinder {
                 _ => self.look_up::<MAX_DEPTH>(vector, table, start, &offers[..size]),
             });
             let pairs = &self.pairs[..count + PREFETCH_DISTANCE];
-            vector.run(#[inline(always)] || compare(comparer, parameters.compared_bytes, role, start, pairs, offers));
+            vector.run(#[inline(always)] || compare(comparer, role, start, pairs, offers));
         }
     }
 
@@ -139,7 +139,6 @@ impl OfferFinder {
 #[inline(always)]
 fn compare(
     comparer: Comparer<impl MatchVector>,
-    limit: usize,
     role: TableRole,
     start: usize,
     pairs: &[[u32; 2]],
@@ -148,9 +147,11 @@ fn compare(
     for (&[place, candidate], &[_, upcoming]) in pairs.iter().zip(&pairs[PREFETCH_DISTANCE..]) {
         comparer.prefetch(upcoming as usize, WIDTH);
         let (position, offers) = (start + place as usize, &mut offers[place as usize % SPLIT_SIZE]);
-        let length = comparer.common(position, candidate as usize, limit);
-        let offer = Offer((length as u32) << 24 | (position as u32 - candidate));
-        let with_offer = from_fn(|rank| if rank == 0 { offer } else { offers[rank - 1] });
-        *offers = select_unpredictable(length > offers[0].length().max(role.hashed_bytes - 1), with_offer, *offers);
+        let length = comparer.common(position, candidate as usize, LONG_MATCH);
+        // As one number, the offers stay in registers.
+        let old = offers.iter().rev().fold(0, |all, offer| all << 32 | u128::from(offer.0));
+        let with_offer = old << 32 | u128::from((length as u32) << 24 | (position as u32 - candidate));
+        let new = select_unpredictable(length > offers[0].length().max(role.hashed_bytes - 1), with_offer, old);
+        *offers = from_fn(|rank| Offer((new >> (32 * rank)) as u32));
     }
 }

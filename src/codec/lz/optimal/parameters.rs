@@ -8,6 +8,9 @@ pub(crate) const MAX_OFFERS: usize = 4;
 pub(super) const MAX_DEPTH: usize = 4;
 /// The most bits in a slot number.
 pub(crate) const MAX_WIDE_SLOT_BITS: u32 = 21;
+/// Candidates are compared for at most this many bytes, and a match that is so long is taken at once. It is a whole
+/// number of vectors, and fits in a byte.
+pub(crate) const LONG_MATCH: usize = 224;
 /// A region is this many splits, which share their prices.
 pub(crate) const REGION_SPLITS: usize = 64;
 /// A string's hash is the sum of its bytes, each multiplied by a power of this: the last byte by the first power.
@@ -21,8 +24,6 @@ pub(crate) struct OptimalParameters {
     slot_bits: u32,
     /// The number of candidates that each table gives for a position.
     pub depth: usize,
-    /// Candidates are compared for at most this many bytes, and a match that reaches the limit is taken at once.
-    pub compared_bytes: usize,
     /// Each trial parses one split in so many, which sets the prices for the next parse.
     pub trials: &'static [usize],
 }
@@ -31,26 +32,25 @@ const fn level(
     block_mib: usize,
     lengths: &'static [usize],
     (slot_bits, depth): (u32, usize),
-    compared_bytes: usize,
     trials: &'static [usize],
 ) -> OptimalParameters {
     // The kernels hash a string past the block's end, and only this much of it is sure to lie in their buffer.
     assert!(lengths[lengths.len() - 1] <= 32 && slot_bits <= MAX_WIDE_SLOT_BITS);
-    assert!(MAX_DEPTH.is_multiple_of(depth) && compared_bytes.is_multiple_of(32) && compared_bytes < 255);
-    OptimalParameters { block_size: block_mib << 20, lengths, slot_bits, depth, compared_bytes, trials }
+    assert!(MAX_DEPTH.is_multiple_of(depth));
+    OptimalParameters { block_size: block_mib << 20, lengths, slot_bits, depth, trials }
 }
 
 pub(in crate::codec::lz) const OPTIMAL_LEVELS: [OptimalParameters; 10] = [
-    level(8, &[5, 12], (20, 1), 64, &[16]),
-    level(8, &[4, 8, 16], (20, 1), 64, &[16]),
-    level(8, &[4, 6, 10, 16], (20, 1), 64, &[16]),
-    level(16, &[3, 4, 6, 10, 16], (21, 1), 64, &[8]),
-    level(16, &[3, 4, 6, 9, 13, 20], (21, 1), 128, &[8]),
-    level(16, &[3, 5, 8, 12, 20], (21, 2), 128, &[8]),
-    level(16, &[3, 4, 6, 9, 12, 16, 24], (21, 2), 128, &[8, 4]),
-    level(16, &[3, 5, 8, 11, 14, 18, 24], (20, 4), 224, &[8, 4]),
-    level(16, &[3, 4, 6, 9, 12, 15, 18, 24], (21, 4), 224, &[8, 2]),
-    level(16, &[3, 4, 6, 8, 10, 12, 14, 16, 18, 20, 24, 32], (21, 4), 224, &[4, 1]),
+    level(8, &[5, 12], (20, 1), &[16]),
+    level(8, &[4, 8, 16], (20, 1), &[16]),
+    level(8, &[4, 6, 10, 16], (20, 1), &[16]),
+    level(16, &[3, 4, 6, 10, 16], (21, 1), &[8]),
+    level(16, &[3, 4, 6, 9, 13, 20], (21, 1), &[8]),
+    level(16, &[3, 5, 8, 12, 20], (21, 2), &[8]),
+    level(16, &[3, 4, 6, 9, 12, 16, 24], (21, 2), &[8, 4]),
+    level(16, &[3, 5, 8, 11, 14, 18, 24], (20, 4), &[8, 4]),
+    level(16, &[3, 4, 6, 9, 12, 15, 18, 24], (21, 4), &[8, 2]),
+    level(16, &[3, 4, 6, 8, 10, 12, 14, 16, 18, 20, 24, 32], (21, 4), &[4, 1]),
 ];
 
 /// The part that one hash table plays in the search.
@@ -69,7 +69,7 @@ impl OptimalParameters {
         self.lengths.iter().enumerate().map(move |(number, &hashed_bytes)| TableRole {
             hashed_bytes,
             least_offer: self.lengths[..number].last().copied().unwrap_or(0),
-            ample_offer: self.lengths.get(number + 1).map_or(self.compared_bytes, |next| next - 1),
+            ample_offer: self.lengths.get(number + 1).map_or(LONG_MATCH, |next| next - 1),
         })
     }
 

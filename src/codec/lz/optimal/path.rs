@@ -5,10 +5,10 @@ use std::array::from_fn;
 use std::hint::select_unpredictable;
 
 use super::offers::{Offers, SplitOffers};
-use super::parameters::MAX_OFFERS;
+use super::parameters::{LONG_MATCH, MAX_OFFERS};
 use super::prices::{LITERAL_FIELDS, MAX_PRICE, Prices};
 use crate::codec::lz::SPLIT_SIZE;
-use crate::codec::lz::choice::Comparer;
+use crate::codec::lz::choice::{Comparer, WIDTH};
 use crate::codec::lz::sequence::{LITERAL_FIELD, MIN_MATCH, Match, REPEAT, encode_offset};
 use crate::codec::lz::vector::MatchVector;
 
@@ -26,6 +26,7 @@ const START: u32 = MAX_PRICE << COST_SHIFT;
 const LANES: usize = 8;
 /// No step reaches this far, apart from a match that is taken at once.
 const REACH: usize = 256;
+const PREFETCH_DISTANCE: usize = 8;
 /// The price of a run stays the same from this length on.
 const LONG_RUN: usize = LITERAL_FIELD.direct_values + 256;
 
@@ -77,13 +78,12 @@ impl Default for PathFinder {
 }
 
 impl PathFinder {
-    /// Replaces `matches` with those of the cheapest path through the split from `start`. A match that reaches `limit`
-    /// is taken at once.
+    /// Replaces `matches` with those of the cheapest path through the split from `start`.
     #[inline(always)]
     pub fn parse(
         &mut self,
         comparer: Comparer<impl MatchVector>,
-        (limit, prices): (usize, &StepPrices),
+        prices: &StepPrices,
         (start, offers): (usize, &SplitOffers),
         matches: &mut Vec<Match>,
     ) {
@@ -93,10 +93,13 @@ impl PathFinder {
         self.steps[0] = step;
         while node < size {
             let (position, here) = (start + node, offers[node % SPLIT_SIZE]);
+            // The path will soon compare bytes at the offset of a match that it is about to meet.
+            let upcoming = offers[(node + PREFETCH_DISTANCE) % SPLIT_SIZE][0].offset() as usize;
+            comparer.prefetch((position + PREFETCH_DISTANCE).saturating_sub(upcoming), 2 * WIDTH);
             let source = position.checked_sub(step.offset as usize);
-            let repeated = source.map_or(0, |source| comparer.common(position, source, limit));
-            if repeated.max(here[0].length()) == limit {
-                let offset = if repeated == limit { step.offset } else { here[0].offset() };
+            let repeated = source.map_or(0, |source| comparer.common(position, source, LONG_MATCH));
+            if repeated.max(here[0].length()) == LONG_MATCH {
+                let offset = if repeated == LONG_MATCH { step.offset } else { here[0].offset() };
                 let length = comparer.common(position, position - offset as usize, SPLIT_SIZE);
                 (node, cost, step) = (node + length, START, PathStep { length: length as u16, run: 0, offset });
             } else {

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use crate::codec::huffman::MAX_CODE_BITS;
-use crate::codec::lz::sequence::{LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MIN_MATCH, raw_bit_count};
+use crate::codec::lz::sequence::{LITERAL_FIELD, LITERAL_FIELD_BITS, MATCH_FIELD, MIN_MATCH, REPEAT, raw_bit_count};
 
 /// The price of one bit.
 pub(crate) const BIT: u32 = 16;
@@ -14,6 +14,10 @@ pub(crate) const FIRST_PRICE: u32 = 5 * BIT;
 pub(crate) const RUN_EXTENSION_PRICE: u32 = 3 * BIT;
 /// Each match costs this much extra. Fewer matches decode faster, and the streams come out no larger.
 pub(crate) const MATCH_PENALTY: u32 = 12;
+/// Where an offset lasts for more than four matches, what a better one saves comes back at each of them, and a path
+/// cannot see that. A new offset is then made cheaper, down to the least weight.
+pub(crate) const FULL_WEIGHT: u32 = 16;
+pub(crate) const LEAST_WEIGHT: u32 = 5;
 pub(super) const LITERAL_FIELDS: usize = 1 << LITERAL_FIELD_BITS;
 
 /// The price of each symbol of the streams that a parse decides.
@@ -24,20 +28,32 @@ pub(super) struct Prices {
     offset_codes: [u32; 256],
     /// The share of a token's price that is due to its literal field.
     literal_fields: [u32; LITERAL_FIELDS],
+    /// How much of its price a new offset has to pay, out of `FULL_WEIGHT`.
+    offset_weight: u32,
 }
 
 impl Prices {
     /// The prices for a region's first trial, from the counts of its bytes.
     pub fn first(bytes: &[u32; 256]) -> Self {
         let [tokens, extensions, offset_codes] = [[FIRST_PRICE; 256]; 3];
-        Self { literals: prices_of(bytes), tokens, extensions, offset_codes, literal_fields: [0; _] }
+        Self {
+            literals: prices_of(bytes),
+            tokens,
+            extensions,
+            offset_codes,
+            literal_fields: [0; _],
+            offset_weight: FULL_WEIGHT,
+        }
     }
 
     /// The prices that follow from the counts of literals, tokens, extensions and offset codes.
     pub fn of(counts: [[u32; 256]; 4]) -> Self {
         let [literals, tokens, extensions, offset_codes] = counts.each_ref().map(prices_of);
         let fields = from_fn(|field| counts[1][field..].iter().step_by(LITERAL_FIELDS).sum());
-        Self { literals, tokens, extensions, offset_codes, literal_fields: prices_of(&fields) }
+        let matches: u32 = counts[3].iter().sum();
+        let offset_weight =
+            (4 * FULL_WEIGHT * (matches - counts[3][0] + 1) / (matches + 1)).clamp(LEAST_WEIGHT, FULL_WEIGHT);
+        Self { literals, tokens, extensions, offset_codes, literal_fields: prices_of(&fields), offset_weight }
     }
 
     /// What a run of literals will add to the next sequence. A path pays this as the run grows, so that paths which end
@@ -57,7 +73,8 @@ impl Prices {
 
     /// An offset code, and its raw bits.
     pub fn of_offset(&self, code: usize) -> u32 {
-        self.offset_codes[code] + raw_bit_count(code as u32) * BIT
+        let weight = if code == REPEAT.into() { FULL_WEIGHT } else { self.offset_weight };
+        (self.offset_codes[code] + raw_bit_count(code as u32) * BIT) * weight / FULL_WEIGHT
     }
 }
 

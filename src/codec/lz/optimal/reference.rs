@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::prices::Prices;
-use super::{MAX_OFFERS, OptimalParameters, REGION_SIZE, ROLLING_FACTOR};
+use super::{LONG_MATCH, MAX_OFFERS, OptimalParameters, REGION_SIZE, ROLLING_FACTOR};
 use crate::codec::huffman::histogram;
 use crate::codec::lz::reference::{Parts, ReferenceSequence};
 use crate::codec::lz::sequence::{LITERAL_FIELD, REPEAT, encode_offset};
@@ -19,7 +19,7 @@ pub fn encode(block: &[u8], parameters: OptimalParameters) -> Parts {
         let add_splits = |stride: usize, prices: &Prices, parts: &mut Parts| {
             for start in region.clone().step_by(stride * SPLIT_SIZE) {
                 let data = &block[..block.len().min(start + SPLIT_SIZE)];
-                let nodes = cheapest_paths(data, start, &offers, prices, parameters.compared_bytes);
+                let nodes = cheapest_paths(data, start, &offers, prices);
                 parts.add_split(&data[start..], &sequences_of(data, start, &nodes));
             }
         };
@@ -53,7 +53,7 @@ fn find_offers(block: &[u8], parameters: OptimalParameters) -> Vec<Vec<Offered>>
             if (role.least_offer..role.ample_offer).contains(&longest(offers).0) {
                 for candidate in slot.iter().rev().take(parameters.depth).filter(|&&candidate| candidate != 0) {
                     let offset = position - candidate;
-                    let length = common(block, position, offset, parameters.compared_bytes);
+                    let length = common(block, position, offset, LONG_MATCH);
                     if length >= role.hashed_bytes && length > longest(offers).0 && offset > longest(offers).1 {
                         offers.insert(0, (length, offset));
                         offers.truncate(MAX_OFFERS);
@@ -77,22 +77,16 @@ struct ReferenceNode {
     offset: usize,
 }
 
-fn cheapest_paths(
-    data: &[u8],
-    start: usize,
-    offers: &[Vec<Offered>],
-    prices: &Prices,
-    limit: usize,
-) -> Vec<ReferenceNode> {
+fn cheapest_paths(data: &[u8], start: usize, offers: &[Vec<Offered>], prices: &Prices) -> Vec<ReferenceNode> {
     let first = ReferenceNode { cost: prices.of_run(0), way: 0, length: 0, run: 0, offset: 1 };
     let mut nodes = vec![ReferenceNode { cost: u32::MAX, ..first }; data.len() - start + 1];
     nodes[0] = first;
     let mut place = 0;
     while start + place < data.len() {
         let (position, here) = (start + place, nodes[place]);
-        let repeat = (common(data, position, here.offset, limit), here.offset);
+        let repeat = (common(data, position, here.offset, LONG_MATCH), here.offset);
         let matches = Vec::from_iter([repeat].into_iter().chain(offers[position].iter().copied()));
-        if let Some(&(_, offset)) = matches.iter().find(|found| found.0 == limit) {
+        if let Some(&(_, offset)) = matches.iter().find(|found| found.0 == LONG_MATCH) {
             let length = common(data, position, offset, SPLIT_SIZE);
             place += length;
             nodes[place] = ReferenceNode { length, offset, ..first };
