@@ -22,7 +22,8 @@ GROUP_KERNEL lz_place(global const Block *blocks, global const Sizes *split_size
 
 // A work-item copies a run of up to this many literals by itself. A whole team copies each longer run.
 #define SHORT_RUN 12
-#define RAW_WORDS ((MAX_SPLIT_SEQUENCES * ((LAST_OFFSET_CODE - 1) / 8) + 31) / 32 + 1)
+// Only a match at a new offset has raw bits, and a build option gives the least length of one.
+#define RAW_WORDS ((SPLIT_SIZE / SHORTEST_NEW_MATCH * ((LAST_OFFSET_CODE - 1) / 8) + 31) / 32 + 1)
 
 void put_extension(global uchar *extensions, uint size, uint extension) {
   if (size >= 1) extensions[0] = extension;

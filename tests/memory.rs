@@ -27,6 +27,7 @@ fn a_cap_on_memory_holds_and_changes_no_byte() {
     let out = in_memory.path().join("out").display().to_string();
     assert!(peak_mib("to-tar twins.wpk /dev/null --memory 20M") <= own + 20);
     assert!(peak_mib(&format!("create {out} f --block-size 128K --memory 24M")) <= own + 24);
+    assert!(peak_mib("create d.wpk f --level 10 --memory 80M") <= own + 80);
     sandbox.run("create c.wpk f --memory 1M").exits(2).says("needs at least 12864K");
     sandbox.run("create c.wpk f --memory 12864K").passes_silently();
 }
@@ -77,11 +78,13 @@ fn under_a_limit_on_address_space_a_job_shrinks_or_names_the_limit_that_it_needs
     let sandbox = Sandbox::new();
     sandbox.write("tree/f", [Shape::Text, Shape::Wide, Shape::Records].map(|shape| shape.bytes(3 << 20, 1)).concat());
     let prepare = "cp tree/f tree/copy && tar cf a.tar tree && warpack create 3.wpk tree \
-        && warpack create 9.wpk tree --level 9 && warpack from-tar a.tar tar.wpk";
+        && warpack create 9.wpk tree --level 9 && warpack create 10.wpk tree --level 10 \
+        && warpack from-tar a.tar tar.wpk";
     sandbox.shell(prepare).exits(0);
     for (job, check) in [
         ("create out tree", "cmp out 3.wpk"),
         ("create out tree --level 9", "cmp out 9.wpk"),
+        ("create out tree --level 10", "cmp out 10.wpk"),
         ("from-tar a.tar out", "cmp out tar.wpk"),
         ("extract 3.wpk -C out", "diff -r tree out/tree"),
         ("extract - -C out < <(cat 9.wpk)", "diff -r tree out/tree"),

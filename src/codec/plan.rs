@@ -63,8 +63,11 @@ impl Plan {
         // Short planes get short segments, so that few segments mix two planes.
         let coding = if choice.has_runs { self.coding } else { Coding::HUFFMAN };
         let geometry = coding.geometry.with_segments_up_to(choice.array.count() / 4);
+        // Padding would make the planes of the largest block too long for the lz stage, which matters more.
+        let is_too_long = choice.has_runs && choice.array.size + choice.array.padding > lz::MAX_INPUT;
+        let array = if is_too_long { Array { padding: 0, ..choice.array } } else { choice.array };
         Some(Self {
-            transform: Some(Proposal::Planes(choice.array, choice.mapping)),
+            transform: Some(Proposal::Planes(array, choice.mapping)),
             coding: Coding { geometry, ..coding },
             ..self
         })

@@ -1,5 +1,5 @@
-//! Judges whether an array comes out smaller in byte planes, or with lz alone. All costs are those of the sample's size,
-//! in `entropy::UNIT`s.
+//! Judges whether an array comes out smaller in byte planes, or with lz alone. All costs are for as many bytes as
+//! the sample has, in `entropy::UNIT`s.
 
 use super::lz::{self, Search};
 use super::transform::{Array, BlockSample, Mapping, PARTS, PlanesChoice, RepeatSearch};
@@ -28,12 +28,13 @@ impl PlanesJudge<'_> {
         if !self.sample.has_repeats() {
             return planes.cost * 100 < self.sample.plain_cost * 98;
         }
-        // If even a sample has matches, the whole block has far more, so planes must win by a wide margin. It is smaller
-        // if values drift, or if planes do nearly as well as a dictionary of the values would, at any alignment.
+        // If even a sample has matches, the whole block has far more, so planes must win by a wide margin. It is
+        // smaller if values drift, or if planes do nearly as well as a dictionary of the values would at any alignment.
+        let most_percent = if planes.has_runs { 98 } else { 85 };
         match planes.cost * 100 / self.lz_cost().max(1) {
             ..60 => true,
             60..85 if planes.mapping == Mapping::Delta => true,
-            percent if percent < if planes.has_runs { 98 } else { 85 } => (0..planes.array.width).all(|padding| {
+            percent if percent < most_percent => (0..planes.array.width).all(|padding| {
                 let values = self.sample.values(Array { padding, ..planes.array });
                 (values.cost + planes.cost * values.distinct / values.count) * 100 > planes.cost * 85
             }),

@@ -124,8 +124,8 @@ impl<W: Work> Worker<'_, W> {
         self.relative_pace().is_some_and(|pace| pace < FAR_QUICKER) && own_time < devices.latency()
     }
 
-    /// Codes the slot on the CPU. `gives_up` is asked now and then, with the expected time for the rest. The slot keeps its
-    /// request if that returns true, or if the job is stopping.
+    /// Codes the slot on the CPU. `gives_up` is asked now and then, with the expected time for the rest. The slot keeps
+    /// its request if that returns true, or if the job is stopping.
     fn code(&mut self, slot: &mut Slot, gives_up: impl Fn(Duration) -> bool) {
         let (state, size) = (self.state, slot.original_size());
         let (mut time, mut step_start, mut last_share) = (Duration::ZERO, Instant::now(), 0.0);

@@ -8,7 +8,8 @@ use blake3::Hash;
 
 use super::content::{ContentSource, OpenContent, ReadTrouble};
 use crate::api::{Activity, CreateOptions, Error, FileState, Notice, NoticeKind, Result};
-use crate::codec::{Coding, CpuEngine};
+use crate::codec::lz::Search;
+use crate::codec::{Coding, CpuEngine, converts_machine_code};
 use crate::engine::slot::{Outcome, Slot, SlotCoder};
 use crate::format::block::BlockHeader;
 use crate::format::row::Row;
@@ -101,7 +102,9 @@ impl<S: ContentSource> Work for EncodeWork<S> {
     }
 
     fn checks_every_body(&self) -> bool {
-        self.0.verify
+        // These options put size before speed, and beside their work a check costs little.
+        let compression = self.0.compression;
+        self.0.verify || Search::of(compression.level).is_optimal() || converts_machine_code(compression)
     }
 
     fn load(&self, task: &mut EncodeTask<S>, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
 use crate::api::Compression;
-use crate::codec::CpuEngine;
 use crate::codec::samples::proposal_and_block;
+use crate::codec::{CpuEngine, Stages};
 use crate::testing::{self, Random, Shape, Verdicts};
 
 /// Returns `count` numbers after a header of `lead` bytes, followed by one extra byte.
@@ -40,6 +40,20 @@ fn auto_finds_the_width_the_alignment_and_the_mapping() {
         assert_eq!(proposal_for(&levels), Some(Proposal::Bitpack(array(4, &levels))));
     }
     assert_eq!(proposal_for(&Shape::Text.bytes(400_000, 1)), None);
+}
+
+#[test]
+fn unaligned_planes_of_the_largest_block_still_go_through_lz() {
+    let mut time = 1 << 60;
+    let times = &numbers(131, 8, 2 << 20, |random| {
+        time += random.below(200) as u64;
+        time
+    })[..16 << 20];
+    let (mut engine, mut body) = (CpuEngine::default(), vec![0; 17 << 20]);
+    let plan = engine.plan(Compression::default(), times);
+    let (coding, size) = engine.encode(plan, times, &mut body).unwrap();
+    assert_eq!((coding.transform, coding.stages), (Some(TransformKind::Planes), Stages::Lz));
+    assert!(size < times.len() / 5, "{size}");
 }
 
 #[test]

@@ -26,6 +26,8 @@ pub(crate) enum KernelProgram {
     LzPrice,
     LzPath,
     LzEmit,
+    /// `LzEmit` with the local memory that the optimal search's short matches may need.
+    LzEmitDense,
     LzReplay,
     /// `LzReplay` with larger work-groups, which is faster when there are too few blocks to fill the device.
     LzReplayWide,
@@ -113,6 +115,7 @@ impl KernelProgram {
         Self::LzPrice,
         Self::LzPath,
         Self::LzEmit,
+        Self::LzEmitDense,
         Self::LzReplay,
         Self::LzReplayWide,
         Self::Crc,
@@ -147,7 +150,7 @@ impl KernelProgram {
             Self::LzPath => {
                 sources!("group", "lz_sequence", "lz_rolling_hash", "lz_match", "lz_optimal", "lz_offer", "lz_path")
             }
-            Self::LzEmit => sources!("group", "lz_sequence", "lz_emit"),
+            Self::LzEmit | Self::LzEmitDense => sources!("group", "lz_sequence", "lz_emit"),
             Self::LzReplay | Self::LzReplayWide => sources!("group", "lz_sequence", "lz_replay"),
             Self::SymbolsEncode => sources!("group", "grouping", "symbols_encode"),
             Self::SymbolsDecode => sources!("group", "symbols_decode"),
@@ -170,7 +173,7 @@ impl KernelProgram {
     fn preferred_group_size(self, info: &DeviceInfo) -> usize {
         match self {
             Self::HuffmanEncode | Self::HuffmanDecode | Self::LzDeal | Self::LzDealWide | Self::SymbolsDecode => 128,
-            Self::LzEmit | Self::MachineCode => 64,
+            Self::LzEmit | Self::LzEmitDense | Self::MachineCode => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
             Self::LzFind | Self::LzFindWide | Self::LzPath if info.kind == DeviceKind::Cpu => 8,
             // NVIDIA's GPUs can keep twice as many warps resident as work-groups, so each group gets two warps.
@@ -209,12 +212,13 @@ impl KernelProgram {
         if scrambles {
             options += " -D SCRAMBLED";
         }
+        let emitting = |shortest| format!(" -D WIDE_SUMS -D SHORTEST_NEW_MATCH={shortest}u");
         let grouping = |space, keys| format!(" -D WIDE_SUMS -D GROUPING_SPACE={space} -D MAX_KEYS={keys}u");
         options
             + &match self {
-                Self::LzEmit | Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode | Self::PlanesJoin => {
-                    " -D WIDE_SUMS".into()
-                }
+                Self::LzEmit => emitting(lz::HASHED_BYTES),
+                Self::LzEmitDense => emitting(lz::MIN_MATCH),
+                Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode | Self::PlanesJoin => " -D WIDE_SUMS".into(),
                 Self::SymbolsEncode => grouping("global", crate::opencl::stages::symbols::MAX_CANDIDATES),
                 Self::BitpackCensus => grouping("local", transform::MAX_DISTINCT),
                 _ => String::new(),

@@ -22,8 +22,8 @@ pub(super) struct LzEncoder {
     batch: LzBatch,
     lazy: LazyKernels,
     optimal: OptimalKernels,
-    place: Kernel,
-    emit: Kernel,
+    /// The kernels `lz_place` and `lz_emit`: for the lazy search, and for the optimal one.
+    writers: [[Kernel; 2]; 2],
     split_starts: DeviceBuffer,
     block_sizes: DeviceBuffer,
     places: DeviceBuffer,
@@ -35,8 +35,8 @@ impl LzEncoder {
             batch: LzBatch::new(device)?,
             lazy: LazyKernels::new(device)?,
             optimal: OptimalKernels::new(device)?,
-            place: Kernel::new(device, KernelProgram::LzEmit, "lz_place"),
-            emit: Kernel::new(device, KernelProgram::LzEmit, "lz_emit"),
+            writers: [KernelProgram::LzEmit, KernelProgram::LzEmitDense]
+                .map(|program| ["lz_place", "lz_emit"].map(|name| Kernel::new(device, program, name))),
             split_starts: device.new_buffer()?,
             block_sizes: device.new_buffer()?,
             places: device.new_buffer()?,
@@ -75,9 +75,10 @@ impl LzEncoder {
         ) = (&self.batch, &*self);
         let buffers =
             [originals, descriptors, matches, split_sizes, split_starts, block_sizes, places, streams, bodies];
+        let [_, emit] = &self.writers[usize::from(blocks[0].1.is_optimal())];
         // SAFETY: `streams` was reserved for the sizes just measured, and where lz is worthwhile, the body's head fits
         // in `max_body_size`.
-        unsafe { queue.launch(&self.emit, *splits, &buffers, &[count]) }?;
+        unsafe { queue.launch(emit, *splits, &buffers, &[count]) }?;
         Ok(arranged)
     }
 
@@ -95,8 +96,9 @@ impl LzEncoder {
         self.split_starts.reserve(batch.splits * SIZES_BYTES)?;
         self.block_sizes.reserve(blocks.len() * SIZES_BYTES)?;
         let buffers = [&batch.blocks, &batch.split_sizes, &self.split_starts, &self.block_sizes];
+        let [place, _] = &self.writers[usize::from(blocks[0].1.is_optimal())];
         // SAFETY: each buffer has a record for each block or for each split.
-        unsafe { queue.launch(&self.place, blocks.len(), &buffers, &[]) }
+        unsafe { queue.launch(place, blocks.len(), &buffers, &[]) }
     }
 }
 
