@@ -34,7 +34,7 @@ impl Plan {
             Codec::Lz | Codec::MachineCode => None,
             Codec::Auto | Codec::Bitpack | Codec::Planes => BlockSample::of(block),
         };
-        let lz = plain(lz_coding(search));
+        let lz = plain(Coding::LZ);
         let chosen = sample.and_then(|sample| match compression.codec {
             Codec::Bitpack => sample.best_packing(4, &WIDTHS).map(|(array, _)| lz.packed(array)),
             Codec::Planes => lz.in_planes(&sample, |_| true),
@@ -96,12 +96,6 @@ impl Plan {
             Some((array, _)) => Some(self.packed(array)),
         }
     }
-}
-
-/// The higher levels spend more time on Huffman tables too. Their shorter segments save up to 1% of a binary.
-fn lz_coding(search: Search) -> Coding {
-    let segment_size = Coding::LZ.geometry.segment_size() >> u32::from(search.is_optimal());
-    Coding { geometry: Coding::LZ.geometry.with_segments_up_to(segment_size), ..Coding::LZ }
 }
 
 /// Whether blocks may get the machine code transform, which older readers lack.

@@ -3,7 +3,7 @@
 
 use std::arch::x86_64::__m256i;
 
-/// Proof that the processor has AVX2, BMI1, BMI2, LZCNT and MOVBE.
+/// Proof that the processor has AVX2, BMI1, BMI2, LZCNT, MOVBE and POPCNT.
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
 
@@ -13,13 +13,14 @@ impl Avx2 {
             && is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
             && is_x86_feature_detected!("lzcnt")
-            && is_x86_feature_detected!("movbe");
+            && is_x86_feature_detected!("movbe")
+            && is_x86_feature_detected!("popcnt");
         present.then_some(Self(()))
     }
 
     /// Runs `work`, compiled as a function of its own with these features.
     pub fn enable<T>(self, work: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
         fn with_features<T>(work: impl FnOnce() -> T) -> T {
             work()
         }

@@ -16,6 +16,8 @@ const WIDTH: usize = 32;
 const _: () = assert!(WIDTH <= SLACK);
 /// The output is prefetched this many bytes ahead.
 const PREFETCH_DISTANCE: usize = 1024;
+/// Up to this size, a block's output is near enough in the caches that prefetching from it only costs time.
+const CACHED_OUTPUT: usize = 4 << 20;
 
 /// Rebuilds a block in `out`. `streams` holds the decoded streams at their `stream_places`, and `out` has the
 /// original's size; each is followed by `SLACK` spare bytes. `body` must have passed `Layout::parse`.
@@ -95,6 +97,14 @@ impl<'b> SplitWriter<'_, 'b> {
         }
         let (out, mut literals) = (self.out.as_mut_ptr(), self.literals.as_ptr());
         let (mut position, mut offset) = (self.position, self.last_offset);
+        if position > CACHED_OUTPUT {
+            // Far sources have left the cache, and this lets all of the batch's misses overlap.
+            (0..count).fold(position, |position, number| {
+                let start = position + runs[number] as usize;
+                vector.prefetch(out.wrapping_add(start).wrapping_sub(offsets[number] as usize));
+                start + lengths[number] as usize
+            });
+        }
         for number in 0..count {
             let (run, length) = (runs[number] as usize, lengths[number] as usize);
             offset = select_unpredictable(offsets[number] == 0, offset, offsets[number] as usize);

@@ -4,7 +4,7 @@
 
 use std::mem;
 
-use super::machine_code::{CODE_SPLIT_SIZE, CodeMap, Conversion, InstructionSet, STRETCH_SIZE};
+use super::machine_code::{AddressScratch, CODE_SPLIT_SIZE, CodeMap, Conversion, InstructionSet, STRETCH_SIZE};
 use crate::codec::vectorised;
 
 /// A stretch is converted only if that makes this many more of its addresses repeat.
@@ -15,6 +15,7 @@ const PAIR_SAMPLING: u32 = 16;
 
 /// Judges a block's stretches as code of one family.
 struct Judge {
+    scratch: AddressScratch,
     slot_bits: u32,
     /// Hash tables of recent addresses.
     absolute: Vec<u32>,
@@ -33,7 +34,7 @@ impl Judge {
     fn new(block_size: usize) -> Self {
         let slot_bits = (block_size / 8).max(2).ilog2().min(MAX_SLOT_BITS);
         let [absolute, relative, pairs] = [(); 3].map(|()| vec![0; 1 << slot_bits]);
-        Self { slot_bits, absolute, relative, pairs, gains: Vec::new() }
+        Self { scratch: AddressScratch::new(), slot_bits, absolute, relative, pairs, gains: Vec::new() }
     }
 
     #[inline(always)]
@@ -42,7 +43,7 @@ impl Judge {
         self.gains.push((0, set));
         let exchange = |table: &mut [u32], hash: u32, entry| mem::replace(&mut table[(hash >> shift) as usize], entry);
         for (split, start) in stretch.chunks(CODE_SPLIT_SIZE).zip((number * STRETCH_SIZE..).step_by(CODE_SPLIT_SIZE)) {
-            set.find_addresses(split, |place| {
+            for place in set.find_addresses(split, &mut self.scratch).iter().map(|&place| usize::from(place)) {
                 let relative = u32::from_le_bytes(split[place..].as_chunks().0[0]);
                 let absolute = set.convert(relative, start + place, Conversion::Absolute);
                 gain += i32::from(exchange(&mut self.absolute, mixed(absolute), absolute) == absolute);
@@ -55,7 +56,7 @@ impl Judge {
                     self.gains[earlier as usize % 256].0 -= copied + copied / 4;
                     gain -= copied / 2;
                 }
-            });
+            }
         }
         self.gains[number].0 += gain;
     }

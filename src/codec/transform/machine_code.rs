@@ -2,6 +2,7 @@
 //! `spec/machine-code.md` defines the bytes.
 
 use std::array::from_fn;
+use std::hint::select_unpredictable;
 
 use crate::codec::{Corrupt, vectorised};
 
@@ -12,6 +13,7 @@ pub(crate) const STRETCH_SIZE: usize = 64 << 10;
 const MAX_STRETCHES: usize = (16 << 20) / STRETCH_SIZE;
 /// An x86-64 displacement is converted only if it fits in this many bits. Others are seldom displacements at all.
 pub(crate) const X86_ADDRESS_BITS: u32 = 30;
+const LISTED_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum InstructionSet {
@@ -28,20 +30,29 @@ pub(crate) enum Conversion {
 }
 
 impl InstructionSet {
-    /// Calls `visit` with the place of each 32-bit word of the split that may hold an address.
+    /// Returns the place of each 32-bit word of the split that may hold an address.
     #[inline(always)]
-    pub(super) fn find_addresses(self, split: &[u8], mut visit: impl FnMut(usize)) {
-        match self {
-            Self::X86 => find_x86_addresses(split, visit),
-            Self::Arm(phase) => {
-                let words = split.get(phase.into()..).unwrap_or_default().as_chunks::<4>().0;
-                for (row, words) in words.chunks(64).enumerate() {
-                    let has_address = |word: &[u8; 4]| word[3] & 0xfc == 0x94 || word[3] & 0x9f == 0x90;
-                    let found = words.iter().rev().fold(0, |found, word| found << 1 | u64::from(has_address(word)));
-                    set_bits(found).for_each(|word| visit(usize::from(phase) + 4 * (64 * row + word)));
+    pub(super) fn find_addresses<'a>(self, split: &[u8], scratch: &'a mut AddressScratch) -> &'a [u16] {
+        let AddressScratch { marks, places } = scratch;
+        let count = match self {
+            Self::X86 => {
+                for (mark, (&first, &second)) in marks.iter_mut().zip(split.iter().zip(&split[1..])) {
+                    *mark = u8::from((first == 0xe8) | (first & 0xf9 == 0x89) & (second & 0xc7 == 5));
                 }
+                let count = list_marked(marks, split.len() - 1, places);
+                keep_x86_addresses(split, &mut places[..count])
             }
-        }
+            Self::Arm(phase) => {
+                let words = split.get(phase.into()..).unwrap_or_default().as_chunks().0;
+                for (mark, word) in marks.iter_mut().zip(words.iter().map(|&word| u32::from_le_bytes(word))) {
+                    *mark = u8::from((word >> 26 == 0x25) | (word >> 24 & 0x9f == 0x90));
+                }
+                let count = list_marked(marks, words.len(), places);
+                places[..count].iter_mut().for_each(|place| *place = 4 * *place + u16::from(phase));
+                count
+            }
+        };
+        &places[..count]
     }
 
     /// Converts a word that `find_addresses` has found, at `position` in the block.
@@ -52,8 +63,7 @@ impl InstructionSet {
         };
         let sign_extended = |word: u32| ((word << (32 - X86_ADDRESS_BITS)) as i32 >> (32 - X86_ADDRESS_BITS)) as u32;
         match self {
-            Self::X86 if sign_extended(word) == word => sign_extended(moved(word, 0)),
-            Self::X86 => word,
+            Self::X86 => select_unpredictable(sign_extended(word) == word, sign_extended(moved(word, 0)), word),
             // BL counts instructions.
             Self::Arm(_) if word >> 26 == 0x25 => word & 0xfc00_0000 | moved(word, 2) & 0x03ff_ffff,
             // ADRP counts pages, and keeps the two lowest bits of that number apart.
@@ -65,34 +75,55 @@ impl InstructionSet {
     }
 }
 
-fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
-        bits &= bits - 1;
-        Some(lowest)
-    })
+/// Working memory for finding one split's addresses.
+pub(super) struct AddressScratch {
+    marks: [u8; CODE_SPLIT_SIZE],
+    places: [u16; CODE_SPLIT_SIZE + LISTED_AT_ONCE],
 }
 
-/// Finds the displacements of calls, and of moves and LEAs that are relative to the instruction pointer.
-#[inline(always)]
-fn find_x86_addresses(split: &[u8], mut visit: impl FnMut(usize)) {
-    let mut opcodes = [0u8; CODE_SPLIT_SIZE];
-    for (is_opcode, (&first, &second)) in opcodes.iter_mut().zip(split.iter().zip(&split[1..])) {
-        *is_opcode = u8::from((first == 0xe8) | (first & 0xf9 == 0x89) & (second & 0xc7 == 5));
+impl AddressScratch {
+    pub fn new() -> Self {
+        Self { marks: [0; _], places: [0; _] }
     }
-    let mut end = 0;
-    for (row, opcodes) in opcodes.as_chunks::<8>().0.as_chunks::<8>().0[..split.len().div_ceil(64)].iter().enumerate() {
+}
+
+/// Lists the places of those of the first `size` marks that are 1, and returns their count.
+#[inline(always)]
+fn list_marked(marks: &mut [u8; CODE_SPLIT_SIZE], size: usize, places: &mut [u16]) -> usize {
+    let (marks, mut count) = (&mut marks[..size.next_multiple_of(64)], 0);
+    marks[size..].fill(0);
+    for (row, first) in marks.as_chunks::<8>().0.as_chunks::<8>().0.iter().zip((0..).step_by(64)) {
         // The product gathers the lowest bits of eight bytes in its top byte.
-        let gathered =
-            from_fn(|eight| (u64::from_le_bytes(opcodes[eight]).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8);
-        for opcode in set_bits(u64::from_le_bytes(gathered)).map(|bit| 64 * row + bit) {
-            let place = opcode + 1 + usize::from(split[opcode] != 0xe8);
-            if opcode >= end && place + 4 <= split.len() {
-                end = place + 4;
-                visit(place);
+        let gathered = |marks| u64::from_le_bytes(marks).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        let mut bits = row.iter().rev().fold(0, |bits, &marks| bits << 8 | gathered(marks));
+        let end = count + bits.count_ones() as usize;
+        // Writing a few places too many costs less than a branch that depends on their number.
+        loop {
+            for place in &mut places[count..][..LISTED_AT_ONCE] {
+                (*place, bits) = (first + bits.trailing_zeros() as u16, bits & bits.wrapping_sub(1));
+            }
+            count = end.min(count + LISTED_AT_ONCE);
+            if bits == 0 {
+                break;
             }
         }
     }
+    count
+}
+
+/// Replaces the places of opcodes with those of their displacements, and returns how many are left. An opcode that lies
+/// in the displacement of another is dropped.
+#[inline(always)]
+fn keep_x86_addresses(split: &[u8], places: &mut [u16]) -> usize {
+    let (mut count, mut end) = (0, 0);
+    for number in 0..places.len() {
+        let opcode = usize::from(places[number]);
+        let place = opcode + 1 + usize::from(split[opcode] != 0xe8);
+        let is_kept = (opcode >= end) & (place + 4 <= split.len());
+        places[count] = place as u16;
+        (count, end) = (count + usize::from(is_kept), select_unpredictable(is_kept, place + 4, end));
+    }
+    count
 }
 
 /// Which instruction set each stretch of a block has, if any.
@@ -130,16 +161,14 @@ impl CodeMap {
 
     /// Converts the block in place.
     pub fn convert(&self, block: &mut [u8], conversion: Conversion) {
-        let mut places = [0u16; CODE_SPLIT_SIZE / 4];
+        let mut scratch = AddressScratch::new();
         for (number, split) in block[..self.size].chunks_mut(CODE_SPLIT_SIZE).enumerate() {
             let start = number * CODE_SPLIT_SIZE;
             let Some(set) = KINDS[usize::from(self.kinds[start / STRETCH_SIZE])] else { continue };
             vectorised(
                 #[inline(always)]
                 || {
-                    let mut count = 0;
-                    set.find_addresses(split, |place| (places[count], count) = (place as u16, count + 1));
-                    for place in places[..count].iter().map(|&place| usize::from(place)) {
+                    for place in set.find_addresses(split, &mut scratch).iter().map(|&place| usize::from(place)) {
                         let word = &mut split[place..].as_chunks_mut().0[0];
                         *word = set.convert(u32::from_le_bytes(*word), start + place, conversion).to_le_bytes();
                     }
