@@ -26,8 +26,8 @@ impl Search {
         if let Self::Lazy(parameters) = self { Some(parameters) } else { None }
     }
 
-    /// A quick search for records. A parser that looks further ahead leaves a good offset for one that suits the next few
-    /// bytes, and then stays there.
+    /// A quick search for records. A parser that looks further ahead leaves a good offset for one that suits the next
+    /// few bytes, and then stays there.
     pub fn for_records() -> Self {
         let mut parameters = LAZY_LEVELS[4];
         parameters.lazy_steps = 1;

@@ -64,8 +64,8 @@ impl BlockSample {
         (Array { width, padding: 0, size: bytes.len() }, bytes)
     }
 
-    /// Returns the array that packs into the fewest bits a byte, if that is at most `max_bits`, and the bits of its indexes.
-    /// Ties go to narrow elements, whose values a sample is less likely to miss.
+    /// Returns the array that packs into the fewest bits a byte, if that is at most `max_bits`, and the bits of its
+    /// indexes. Ties go to narrow elements, whose values a sample is less likely to miss.
     pub fn best_packing(&self, max_bits: usize, widths: &[usize]) -> Option<(Array, usize)> {
         // An array with few enough values to pack cannot have three nearly random columns.
         if self.columns.iter().filter(|&&cost| 4 * cost > 31 * self.one_bit_per_row()).count() >= 3 {

@@ -49,6 +49,7 @@ impl Judge {
                 gain += i32::from(exchange(&mut self.absolute, mixed(absolute), absolute) == absolute);
                 gain -= i32::from(exchange(&mut self.relative, mixed(relative), relative) == relative);
                 // A pair repeats where code was copied. Converting either copy would cut the long matches between them.
+                // The first copy pays more, since its relative addresses have not counted against it.
                 let pair = mixed(mixed(mem::replace(&mut previous, relative)).rotate_left(16) ^ relative);
                 if absolute != relative && (pair >> 12).is_multiple_of(PAIR_SAMPLING) {
                     let earlier = exchange(&mut self.pairs, pair, pair << 8 | number as u32);

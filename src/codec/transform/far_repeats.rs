@@ -50,8 +50,8 @@ impl<'a> RepeatSearch<'a> {
         std::mem::replace(&mut seen[slot], fingerprint) == fingerprint
     }
 
-    /// Looks at the highest word of a few scattered lines. Their number grows with the root of the block's size, so that
-    /// some hold both copies of a repeat if a fifth of the block repeats.
+    /// Looks at the highest word of a few scattered lines. Their number grows with the root of the block's size, so
+    /// that some hold both copies of a repeat if a fifth of the block repeats.
     #[rustfmt::skip]
     pub fn may_find_any(self) -> bool {
         let stride = (self.lines() / 30).isqrt().max(1);

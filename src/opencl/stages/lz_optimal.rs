@@ -93,8 +93,8 @@ impl OptimalKernels {
         self.offers.reserve(batch.end() * OFFERS_BYTES)?;
 
         let (LzBatch { blocks, links, matches, .. }, Self { tables, offers, .. }) = (&*batch, &*self);
-        // SAFETY: the batch has checked its blocks and reserved its buffers, and the rest was just reserved. No level is
-        // deep enough for `lz_collect` to use its last buffer.
+        // SAFETY: the batch has checked its blocks and reserved its buffers, and the rest was just reserved. No level
+        // is deep enough for `lz_collect` to use its last buffer.
         unsafe {
             queue.launch(&self.deal, tiles, &[originals, blocks, links, matches], &[count])?;
             let numbers = [tile_size, bucket_slots];

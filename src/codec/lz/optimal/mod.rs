@@ -93,7 +93,14 @@ impl OptimalEncoder {
 impl RegionParser {
     /// Parses one split in `stride`, and adds those splits to `streams`.
     #[rustfmt::skip]
-    fn parse(&mut self, vector: impl MatchVector, region: Region, stride: usize, prices: &Prices, streams: &mut Streams) {
+    fn parse(
+        &mut self,
+        vector: impl MatchVector,
+        region: Region,
+        stride: usize,
+        prices: &Prices,
+        streams: &mut Streams,
+    ) {
         let (Self { offers, path, matches }, prices) = (self, &StepPrices::new(prices));
         for split @ (start, _) in region.split_starts().zip(&*offers).step_by(stride) {
             let comparer = Comparer::of_split(vector, region.data, start);
