@@ -97,3 +97,17 @@ fn progress_moves_within_a_block_and_cancelling_does_not_wait_for_its_end() {
     assert!(matches!(job.join().unwrap(), Err(Error::Cancelled)));
     assert!((1..SIZE / 2).contains(&control.progress().bytes), "{:?}", control.progress());
 }
+
+#[test]
+fn analyze_can_be_cancelled_within_its_only_block() {
+    let sandbox = Sandbox::new();
+    sandbox.write("text", Shape::Text.bytes(16 << 20, 1));
+    let mut options = CreateOptions::default();
+    options.compression.level = Level::new(19).unwrap();
+    let (control, path) = (options.control.clone(), sandbox.path("text"));
+    let job = std::thread::spawn(move || warpack::analyze(&[path], &options, &mut |_| {}));
+    // The block takes many seconds, so this is well inside it.
+    std::thread::sleep(Duration::from_millis(300));
+    control.cancel();
+    assert!(matches!(job.join().unwrap(), Err(Error::Cancelled)));
+}

@@ -100,10 +100,30 @@ impl Control {
 
     /// Counts work on a block that is not finished yet. `advance_to` takes over once it has caught up.
     pub(crate) fn advance_by(&self, bytes: u64) {
-        self.shared.bytes.fetch_add(bytes, Relaxed);
+        // A block that comes back from a failed device is counted again, which must not lead past the total.
+        let total = self.progress().total_bytes.unwrap_or(u64::MAX);
+        let advanced = |done: u64| (done < total).then(|| done.saturating_add(bytes).min(total));
+        let _ = self.shared.bytes.fetch_update(Relaxed, Relaxed, advanced);
     }
 
     pub(crate) fn set_total_bytes(&self, total_bytes: u64) {
         self.shared.total_bytes.store(total_bytes, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_on_unfinished_blocks_never_counts_past_the_total() {
+        let control = Control::default();
+        control.advance_by(60);
+        control.set_total_bytes(100);
+        let steps = [30, 30, 30].map(|bytes| {
+            control.advance_by(bytes);
+            control.progress().bytes
+        });
+        assert_eq!(steps, [90, 100, 100]);
     }
 }

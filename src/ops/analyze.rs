@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::api::{Codec, Compression, CreateOptions, Notice, NoticeKind, Result};
+use crate::api::{Codec, Compression, CreateOptions, Error, Notice, NoticeKind, Result};
 use crate::codec::{CpuEngine, SLACK, block_size_of};
 use crate::engine::Engine;
 use crate::engine::workload::Workload;
@@ -79,7 +79,8 @@ pub fn analyze(
         block.iter().for_each(|&byte| analysis.histogram[usize::from(byte)] += 1);
         for (codec, size) in &mut analysis.compressed_sizes {
             let plan = engine.plan(Compression { codec: *codec, ..compression }, &block);
-            *size += engine.encode(plan, &block, &mut body).map_or(block.len(), |(_, size)| size) as u64;
+            let encoded = engine.encode_watched(plan, &block, &mut body, &mut |_| control.is_cancelled());
+            *size += encoded.map_err(|_| Error::Cancelled)?.map_or(block.len(), |(_, size)| size) as u64;
         }
     }
     Ok(analysis)
