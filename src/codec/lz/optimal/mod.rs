@@ -38,7 +38,8 @@ pub(super) struct OptimalEncoder {
 #[derive(Default)]
 struct RegionParser {
     offers: Vec<SplitOffers>,
-    path: Box<PathFinder>,
+    /// This is made on first use, so the lower levels do not pay for it.
+    path: Option<Box<PathFinder>>,
     matches: Vec<Match>,
 }
 
@@ -56,7 +57,8 @@ impl Region<'_> {
 }
 
 impl OptimalEncoder {
-    /// Adds the block's splits to `streams`.
+    /// Adds the block's splits to `streams`. Inlined, its large stack frame would cost every level memory.
+    #[inline(never)]
     pub fn encode(
         &mut self,
         vector: impl MatchVector,
@@ -102,6 +104,7 @@ impl RegionParser {
         streams: &mut Streams,
     ) {
         let (Self { offers, path, matches }, prices) = (self, &StepPrices::new(prices));
+        let path = path.get_or_insert_default();
         for split @ (start, _) in region.split_starts().zip(&*offers).step_by(stride) {
             let comparer = Comparer::of_split(vector, region.data, start);
             vector.run(#[inline(always)] || path.parse(comparer, prices, split, matches));
