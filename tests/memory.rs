@@ -13,7 +13,7 @@ fn a_cap_on_memory_holds_and_changes_no_byte() {
     let sandbox = Sandbox::new();
     sandbox.write("f", Shape::Text.bytes(3 << 20, 1).repeat(20));
     let peak_mib = |job: &str| {
-        sandbox.shell(&format!("/usr/bin/time -f %M -o peak \"$BINARY\" -j16 --device cpu {job}")).passes_silently();
+        sandbox.shell(&format!("/usr/bin/time -f %M -o peak \"$BINARY\" -j64 --device cpu {job}")).passes_silently();
         String::from_utf8(sandbox.read("peak")).unwrap().trim().parse::<u64>().unwrap() >> 10
     };
     let own = peak_mib("--version");
@@ -28,6 +28,11 @@ fn a_cap_on_memory_holds_and_changes_no_byte() {
     assert!(peak_mib("to-tar twins.wpk /dev/null --memory 20M") <= own + 20);
     assert!(peak_mib(&format!("create {out} f --block-size 128K --memory 24M")) <= own + 24);
     assert!(peak_mib("create d.wpk f --level 10 --memory 80M") <= own + 80);
+    sandbox.write("small", Shape::Text.bytes(4 << 20, 1));
+    for level in [3, 10] {
+        let job = format!("create /dev/null small --level {level} --block-size 16K --memory 24M");
+        assert!(peak_mib(&job) <= own + 24, "{job}");
+    }
     sandbox.run("create c.wpk f --memory 1M").exits(2).says("needs at least 12864K");
     sandbox.run("create c.wpk f --memory 12864K").passes_silently();
 }

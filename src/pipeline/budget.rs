@@ -11,6 +11,10 @@ use crate::sys::memory::cgroup;
 pub(super) const MIN_BUFFERS: usize = 2;
 /// A thread's output block, its lz streams and its transformed bytes take up to this many blocks of memory.
 const BLOCKS_PER_THREAD: usize = 4;
+/// Whatever the block size, an encoding thread touches this much for its stack and for one split's matches. The
+/// optimal parse also keeps a split's candidates and paths.
+const LAZY_SCRATCH: usize = 384 << 10;
+const OPTIMAL_SCRATCH: usize = 1 << 20;
 /// The standard library gives a stack of this size to each thread that it starts.
 const STACK_SIZE: usize = 2 << 20;
 /// Each worker may have a thread beside it that walks directories or writes the output.
@@ -27,9 +31,14 @@ impl Workload {
         self.search().map_or(0, |search| search.table_bytes(self.block_size()))
     }
 
+    fn scratch_bytes(self) -> usize {
+        self.search().map_or(0, |search| if search.is_optimal() { OPTIMAL_SCRATCH } else { LAZY_SCRATCH })
+    }
+
     /// The costs in resident memory.
     fn resident(self) -> Costs {
-        Costs { thread: self.table_bytes() + BLOCKS_PER_THREAD * self.block_size(), buffer: self.block_size() }
+        let thread = self.scratch_bytes() + self.table_bytes() + BLOCKS_PER_THREAD * self.block_size();
+        Costs { thread, buffer: self.block_size() }
     }
 
     /// The costs in address space, where stacks, alignment and the spare capacity of vectors count too.
@@ -89,7 +98,8 @@ impl Budget {
 
     /// The least memory that a job needs. A `cap` below that is an error.
     pub fn least(workload: Workload, cap: Option<u64>) -> Result<u64> {
-        let least = workload.resident().least() as u64;
+        // A cap does not count the program itself, which has one thread.
+        let least = (workload.resident().least() - workload.scratch_bytes()) as u64;
         if cap.is_some_and(|cap| cap < least) {
             return Err(too_low(Setting::Memory, least));
         }
