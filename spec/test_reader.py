@@ -125,10 +125,17 @@ class ReaderTest(unittest.TestCase):
             self.assertEqual(self.stages_at_each_setting(codec), {stages}, codec)
 
     def test_machine_code_and_the_high_levels(self) -> None:
-        places = range(0, 90_000, 8)
-        x86 = (b"\x90\x55\x5d\xe8" + array([self.random.randrange(9) * 999 - at], 4) for at in places)
-        arm = (array([0xD503201F, 0x94000000 + (self.random.randrange(9) * 999 - at // 4) % 2**26], 4) for at in places)
-        size = self.write_one_block_each([b"".join(x86), b"x" + b"".join(arm), text(self.random, 90_000)])
+        # The calls are spaced unevenly, as in real code. Evenly spaced, they would be coded as an array.
+        x86, arm = bytearray(), bytearray()
+        plain_x86 = [self.random.randbytes(size).replace(b"\xe8", b"\x90") for size in [1, 2, 3, 5] * 20]
+        plain_arm = [0xAA000000 + self.random.getrandbits(24) for _ in range(600)]
+        while len(x86) < 90_000:
+            x86 += b"".join(self.random.choices(plain_x86, k=2)) + b"\xe8"
+            x86 += array([self.random.randrange(9) * 999 - len(x86)], 4)
+        while len(arm) < 90_000:
+            arm += array(plain_arm[self.random.randrange(100) * 6 :][: self.random.randrange(2, 7)], 4)
+            arm += array([0x94000000 + (self.random.randrange(9) * 999 - len(arm) // 4) % 2**26], 4)
+        size = self.write_one_block_each([bytes(x86), b"x" + arm, text(self.random, 90_000)])
         for flag in ("--level=10", "--level=19", "--codec=machine-code"):
             found = [(stages, head[0]) for stages, head in self.round_trip(flag, size)]
             self.assertEqual((found[:2], found[2][0]), ([(MACHINE_CODE + LZ, 1), (MACHINE_CODE + LZ, 3)], LZ), flag)
