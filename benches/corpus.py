@@ -43,10 +43,15 @@ def lineitem_rows(scale: float) -> Pieces:
 
 
 def files_under(trees: list[Path], wanted: Callable[[Path], bool]) -> Pieces:
+    # A file with many hard links, such as Mesa's driver, would otherwise fill the corpus with copies of itself.
+    seen: set[tuple[int, int]] = set()
     for tree in trees:
         for path in sorted(tree.rglob("*")):
             if wanted(path) and not path.is_symlink() and path.is_file() and os.access(path, os.R_OK):
-                yield path.read_bytes()
+                status = path.stat()
+                if (status.st_dev, status.st_ino) not in seen:
+                    seen.add((status.st_dev, status.st_ino))
+                    yield path.read_bytes()
 
 
 def pieces_of(kind: str, mib: int, trees: list[Path]) -> Pieces:
