@@ -143,7 +143,8 @@ Sum group_scan(Sum value, local Sum *room, Sum *total) {
 #define TEAM_NUMBER ((uint)get_group_id(0) * (GROUP / TEAM) + ITEM / TEAM)
 
 // team_vote returns a bit for each member whose `holds` is true. team_read returns the `value` of the member numbered
-// `member` modulo TEAM. Every member must call them. `room` is scratch memory of TEAM words.
+// `member` modulo TEAM. team_peers returns a bit for each member that `takes_part` and has the same `key` of so many
+// `bits`. Every member must call them. `room` is scratch memory of TEAM words.
 #if defined(NVIDIA) && GROUP >= 32
 #define TEAM_BARRIER asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
 uint team_vote(bool holds, local uint *room) {
@@ -158,6 +159,21 @@ uint team_read(uint value, uint member, local uint *room) {
   uint read;
   asm volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(read) : "r"(value), "r"(member));
   return read;
+}
+
+SPECIALISED uint team_peers(uint key, uint bits, bool takes_part, local uint *room) {
+#ifdef MATCH_ANY
+  uint peers;
+  asm volatile("match.any.sync.b32 %0, %1, 0xffffffff;" : "=r"(peers) : "r"(takes_part ? key : ~0u));
+#else
+  uint peers = team_vote(takes_part, room);
+#pragma unroll
+  for (uint bit = 0; bit < bits; bit++) {
+    bool is_set = key & 1u << bit;
+    peers &= team_vote(is_set, room) ^ (is_set ? 0 : ~0u);
+  }
+#endif
+  return peers;
 }
 #elif GROUP <= 32
 #define TEAM_BARRIER FULL_BARRIER
@@ -176,6 +192,15 @@ uint team_read(uint value, uint member, local uint *room) {
   uint read = room[member % GROUP];
   LOCAL_BARRIER;
   return read;
+}
+
+uint team_peers(uint key, uint bits, bool takes_part, local uint *room) {
+  room[ITEM] = takes_part ? key : ~0u;
+  LOCAL_BARRIER;
+  uint peers = 0;
+  for (uint item = 0; item < GROUP; item++) peers |= (uint)(room[item] == key) << item;
+  LOCAL_BARRIER;
+  return peers;
 }
 #endif
 

@@ -2,7 +2,9 @@
 // local memory. A tile is the part of a block that one work-group partitions, and a record stands for a position in a
 // bucket. Once lz_find.cl has turned each record into a link, lz_collect puts the links back in position order.
 
+#define RUN DEALT_RUN
 #define TILE (RUN * GROUP)
+#define FOR_RUN(k) _Pragma("unroll") for (uint k = 0; k < RUN; k++)
 
 typedef struct {
   Block block;
@@ -17,6 +19,16 @@ Tile tile_of_group(global const Block *blocks, uint block_count) {
   tile.start = (get_group_id(0) - tile.block.first_split * (SPLIT_SIZE / TILE)) * TILE;
   tile.size = min((excess(tile.block.size, tile.start) + RUN - 1) / RUN * RUN, TILE);
   return tile;
+}
+
+void hash_run(global const uchar *originals, Tile tile, uint *hashes) {
+  global const uint *run = (global const uint *)(originals + tile.block.start + tile.start) + ITEM * RUN / 4;
+  uint words[RUN / 4 + 2];
+#pragma unroll
+  for (uint word = 0; word < RUN / 4 + 2; word += 2) vstore2(*(global const uint2 *)(run + word), 0, words + word);
+  FOR_RUN(k)
+    hashes[k] = hash_of(funnel_right(words[k / 4 + 1], words[k / 4], k * 8),
+                        funnel_right(words[k / 4 + 2], words[k / 4 + 1], k * 8), tile.block);
 }
 
 // Permutes the vectors within each row of 32 words, so that work-items can each read a row without sharing banks.
@@ -66,7 +78,7 @@ void deal_tile(global const uchar *originals, Tile tile, local uint *room, local
   uint bits = key_bits(tile.block), hashes[RUN];
   hand->repeats = 0;
   if (ITEM * RUN < tile.size) {
-    hash_run((global const uint *)(originals + tile.block.start + tile.start) + ITEM * RUN / 4, tile.block, hashes);
+    hash_run(originals, tile, hashes);
     FOR_RUN(k) {
       bool is_last = k == RUN - 1 || hashes[k] != hashes[(k + 1) % RUN];
       local ushort *count = counter(room, hashes[k] >> bits, ITEM);

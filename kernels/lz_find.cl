@@ -2,6 +2,11 @@
 // For a shallow search, a position's link is the entry of the latest earlier position in its slot. For a deep one,
 // the entries are sorted by slot, and a link is a place in that list, with the number of candidates in its top byte.
 
+#define BUCKET_SLOTS ((1u << MAX_SLOT_BITS) / BUCKETS)
+// A row is one record for each work-item. This many rows are loaded at once.
+#define ROWS (GROUP / 4)
+#define FOR_ROWS(row) _Pragma("unroll") for (uint row = 0; row < ROWS; row++)
+#define DIGIT_BITS 6
 // Tests define SCRAMBLED, which makes the odd work-items' atomics take effect first.
 #ifdef SCRAMBLED
 #define TURNS 2
@@ -9,7 +14,39 @@
 #define TURNS 1
 #endif
 
+typedef struct {
+  uint table[BUCKET_SLOTS];
+  // For each of the current tiles: the number of the bucket's records up to the tile's end, and the offset that turns a
+  // record's number into its place.
+  uint2 stretches[GROUP];
+  uint masks[2][1 << DIGIT_BITS], exchange[GROUP];
+  Sum scan_room[SCAN_ROOM];
+} Finder;
+
+typedef struct {
+  Block block;
+  global uint *records;
+  // The bounds of this bucket in the block's first tile.
+  global const ushort *bounds;
+  uint tile_size;
+} Bucket;
+
+typedef enum { LINK, COUNT, RANK } Pass;
+
 uint slot_of(uint record) { return record_key(record) >> 8; }
+
+// Returns a bit for each work-item that has a record in the same slot. A slot number is cut into two digits, and each
+// value of a digit has a mask of the work-items with that value. Every work-item must call this function.
+uint slot_peers(local Finder *finder, uint slot, bool has_record) {
+  local uint *low = finder->masks[0] + low_bits(slot, DIGIT_BITS), *high = finder->masks[1] + (slot >> DIGIT_BITS);
+  if (has_record) atomic_or(low, 1u << ITEM), atomic_or(high, 1u << ITEM);
+  LOCAL_BARRIER;
+  uint peers = *low & *high;
+  LOCAL_BARRIER;
+  if (has_record) atomic_xchg(low, 0), atomic_xchg(high, 0);
+  LOCAL_BARRIER;
+  return peers;
+}
 
 // Returns the link that a row's atomics would have given if they had taken effect in order. Every work-item must call
 // this function.
@@ -28,7 +65,7 @@ void link_rows(local Finder *finder, Bucket bucket, const uint *places, const ui
   uint entries[ROWS], links[ROWS];
   bool disordered = false;
   FOR_ROWS(row) {
-    entries[row] = entry_of_record(bucket, places[row], records[row]);
+    entries[row] = entry_of((places[row] & -bucket.tile_size) + record_place(records[row]), record_key(records[row]));
     links[row] = 0;
     for (uint turn = TURNS; turn--;) {
       if (places[row] != NOWHERE && ITEM % TURNS == turn)
@@ -60,12 +97,33 @@ void rank_row(local Finder *finder, Bucket bucket, uint place, uint record) {
   LOCAL_BARRIER;
 }
 
-SPECIALISED void visit_rows(local Finder *finder, Bucket bucket, Pass pass, const uint *places, const uint *records) {
-  if (pass == LINK) link_rows(finder, bucket, places, records);
-  FOR_ROWS(row) {
-    if (pass == COUNT && places[row] != NOWHERE)
-      atomic_add(finder->table + slot_of(records[row]), 1 + record_place(records[row]));
-    if (pass == RANK) rank_row(finder, bucket, places[row], records[row]);
+// Visits the bucket's records in order, GROUP tiles at a time. Ends with a barrier.
+SPECIALISED void walk_bucket(local Finder *finder, Bucket bucket, Pass pass) {
+  uint tiles = (bucket.block.size + bucket.tile_size - 1) / bucket.tile_size;
+  for (uint first_tile = 0; first_tile < tiles; first_tile += GROUP) {
+    uint tile = first_tile + ITEM, count;
+    uint2 bounds = tile < tiles ? convert_uint2(vload2(0, bucket.bounds + tile * (BUCKETS + 1))) : (uint2)0;
+    uint end = group_scan(bounds.hi - bounds.lo, finder->scan_room, &count) + bounds.hi - bounds.lo;
+    finder->stretches[ITEM] = (uint2)(end, tile * bucket.tile_size + bounds.hi - end);
+    LOCAL_BARRIER;
+    local const uint2 *next = finder->stretches;
+    uint2 stretch = 0;
+    for (uint first = 0; first < count; first += ROWS * GROUP) {
+      uint places[ROWS], records[ROWS];
+      FOR_ROWS(row) {
+        uint number = first + row * GROUP + ITEM;
+        while (min(number, count - 1) >= stretch.lo) stretch = *next++;
+        places[row] = number < count ? number + stretch.hi : NOWHERE;
+      }
+      FOR_ROWS(row) records[row] = places[row] != NOWHERE ? bucket.records[places[row]] : 0;
+      if (pass == LINK) link_rows(finder, bucket, places, records);
+      FOR_ROWS(row) {
+        if (pass == COUNT && places[row] != NOWHERE)
+          atomic_add(finder->table + slot_of(records[row]), 1 + record_place(records[row]));
+        if (pass == RANK) rank_row(finder, bucket, places[row], records[row]);
+      }
+    }
+    LOCAL_BARRIER;
   }
 }
 
@@ -75,10 +133,12 @@ SPECIALISED void visit_rows(local Finder *finder, Bucket bucket, Pass pass, cons
 GROUP_KERNEL lz_link(global const Block *blocks, global const ushort *bounds, global uint *records,
                      global uint *sorted_counts, uint tile_size) {
   local Finder finder;
-  Bucket bucket = begin_bucket(&finder, blocks, bounds, records, tile_size);
-  Block block = bucket.block;
+  Block block = blocks[get_group_id(0) / BUCKETS];
+  bounds += block.first_split * (SPLIT_SIZE / tile_size) * (BUCKETS + 1) + get_group_id(0) % BUCKETS;
+  Bucket bucket = {block, records + block.start, bounds, tile_size};
   uint slots = (1u << block.slot_bits) / BUCKETS;
   FOR_EACH(slot, slots) finder.table[slot] = 0;
+  FOR_EACH(digit, 1 << DIGIT_BITS) finder.masks[0][digit] = finder.masks[1][digit] = 0;
   if (!is_deep(block)) {
     walk_bucket(&finder, bucket, LINK);
     return;

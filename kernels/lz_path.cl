@@ -1,16 +1,23 @@
 // Parses each split as a shortest path, whose nodes are the places between its bytes and whose steps are literals and
-// matches. An arrival at a node is `cost << COST_SHIFT | way << 8 | length`, so that the best is the least.
+// matches. The nodes must be taken in order, so all that does not depend on the path is worked out beforehand, for a
+// row of TEAM nodes at once.
 
-enum { BY_LITERAL, BY_REPEAT, BY_OFFER };
+#if MAX_OFFERS != 4
+#error "a node's offers are a uint4"
+#endif
 // A path starts with this cost, since the price of a run may fall as the run grows.
 #define START (MAX_PRICE << COST_SHIFT)
-// No step reaches this far, apart from a match that is taken at once.
+// No step from a row reaches this far past the row's start, apart from a match that is taken at once.
 #define REACH 256u
 
-// Two rings of nodes: those ahead, and those behind.
 typedef struct {
-  uint arrivals[REACH], last_offsets[REACH];
-} Rings;
+  // For each node of the row and each offer, `length << 24` and the best `cost << COST_SHIFT | way << 8` that reaches
+  // so far.
+  uint4 ways[TEAM];
+  uint offsets[TEAM][MAX_OFFERS];
+  // A ring of the nodes ahead, each with its best arrival by a match so far, and that match's offset.
+  uint2 arrivals[REACH];
+} Frontier;
 
 // The end of the best path to the current node.
 typedef struct {
@@ -21,49 +28,60 @@ typedef struct {
 // 0, and the number is its run. A match has its offset; if its length is TAKEN, the word before has the real one.
 #define TAKEN 255
 
-uint run_price(global const PricePart *prices, uint run) {
-  uint field = field_value(run, DIRECT_LITERALS);
-  return prices[FIELDS][field] + extension_size(field, DIRECT_LITERALS) * RUN_EXTENSION_PRICE;
-}
-
-// The rest of a match's token, its extension, and the empty run after it.
-uint length_price(global const PricePart *prices, uint run, uint length) {
-  uint token = token_of(run, length), extension = length - MIN_MATCH - DIRECT_LENGTHS;
-  return prices[TOKENS][token] - prices[FIELDS][literal_field(token)] +
-         (match_field(token) < DIRECT_LENGTHS ? 0 : prices[EXTENSIONS][extension]) + MATCH_PENALTY + prices[FIELDS][0];
-}
-
-uint offset_price(global const PricePart *prices, uint code) {
-  uint weight = code ? prices[FIELDS][OFFSET_WEIGHT] : FULL_WEIGHT;
-  return (prices[OFFSET_CODES][code] + raw_bit_count(code) * BIT) * weight / FULL_WEIGHT;
-}
-
-// Updates each node that a match from the tip reaches, with a member for each length. `repeated` is the length at the
-// last offset.
-void step_by_matches(local Rings *rings, global const PricePart *prices, Tip tip, uint repeated, uint4 offers) {
-  uint each[MAX_OFFERS] = {offers.s0, offers.s1, offers.s2, offers.s3};
-  for (uint length = MIN_MATCH + MEMBER; length <= max(repeated, offer_length(offers.s0)); length += TEAM) {
-    uint best = length <= repeated ? offset_price(prices, 0) << COST_SHIFT | BY_REPEAT << 8 : UNREACHED;
+// Prepares the row that starts at `position`. Returns the price of a literal at this member's node.
+uint begin_row(local Frontier *frontier, const Split *split, global const StepPrices *prices, global const uint *offers,
+               uint position) {
+  uint mine = min(position + MEMBER, split->end - 1), best = UNREACHED, ways[MAX_OFFERS];
 #pragma unroll
-    for (uint rank = 0; rank < MAX_OFFERS; rank++)
-      if (length <= offer_length(each[rank]))
-        best = min(best, offset_price(prices, offset_code(offer_offset(each[rank]), 0)) << COST_SHIFT |
-                             (BY_OFFER + rank) << 8);
-    local uint *arrival = rings->arrivals + (tip.position + length) % REACH;
-    *arrival = min(*arrival, tip.cost + best + (length_price(prices, tip.run, length) << COST_SHIFT | length));
+  for (uint rank = 0; rank < MAX_OFFERS; rank++) {
+    uint offer = offers[rank * SPLIT_SIZE + mine - split->start];
+    best = min(best, prices->offsets[offset_code(offer_offset(offer), 0)] | (BY_OFFER + rank) << 8);
+    ways[rank] = offer_length(offer) << 24 | best;
+    frontier->offsets[MEMBER][rank] = offer_offset(offer);
+  }
+  frontier->ways[MEMBER] = vload4(0, ways);
+  frontier->arrivals[(position - MEMBER) % REACH].lo = UNREACHED;
+  return prices->literals[split->data[mine]];
+}
+
+// Returns the length of the match at the tip's offset, up to `limit`. Every member must call this function.
+uint repeated_length(const Split *split, Tip tip, uint limit, local uint *room) {
+  // The block's first byte has nothing before it.
+  uint mine = tip.position + MEMBER;
+  bool is_equal = mine - 1 < split->end - 1 && split->data[mine] == split->data[mine - tip.offset];
+  uint stops = team_vote(!is_equal, room);
+  if (stops) return trailing_zeros(stops);
+  return match_end(split->data, tip.position + TEAM, tip.offset, min(tip.position + limit, split->end), room) -
+         tip.position;
+}
+
+// Updates each node that a match from the tip reaches, with a member for each length. `lengths` has the prices of the
+// lengths after the tip's run.
+void step_by_matches(local Frontier *frontier, uint node, uint4 ways, Tip tip, uint repeated, uint repeat_way,
+                     global const uint *lengths) {
+  uint offered = offer_length(ways.s0), longest = max(offered, repeated);
+#pragma unroll 1
+  for (uint length = MIN_MATCH + MEMBER; length <= longest; length += TEAM) {
+    // The offers that are too short wrap around, so the least is the shortest of the others.
+    uint4 beyond = ways - (length << 24);
+    uint best = length <= offered ? min(min(beyond.s0, beyond.s1), min(beyond.s2, beyond.s3)) & 0xffffff : UNREACHED;
+    uint offset = frontier->offsets[node][((best >> 8) - BY_OFFER) % MAX_OFFERS];
+    if (length <= repeated && repeat_way < best) best = repeat_way, offset = tip.offset;
+    uint arrival = tip.cost + best + lengths[length];
+    local uint2 *known = frontier->arrivals + (tip.position + length) % REACH;
+    if (arrival < known->lo) *known = (uint2)(arrival, offset);
   }
 }
 
-// Moves the tip to the next node, whose best arrival is known by now. Returns the step that leads there.
-uint advance(Tip *tip, local Rings *rings, global const PricePart *prices, uint byte, global const uint4 *offers) {
-  uint literal = prices[LITERALS][byte] + run_price(prices, tip->run + 1) - run_price(prices, tip->run);
-  uint arrival = min(rings->arrivals[++tip->position % REACH], tip->cost + (literal << COST_SHIFT));
-  uint way = low_bits(arrival, COST_SHIFT) >> 8, length = arrival & 255, source = tip->position - length;
-  tip->cost = arrival >> COST_SHIFT << COST_SHIFT;
-  tip->run = way == BY_LITERAL ? tip->run + 1 : 0;
-  if (way == BY_REPEAT) tip->offset = rings->last_offsets[source % REACH];
-  if (way >= BY_OFFER) tip->offset = offer_offset(((global const uint *)(offers + source))[way - BY_OFFER]);
-  return (way == BY_LITERAL ? tip->run : tip->offset) << 8 | length;
+// Moves the tip to the next node, whose best arrival by a match is known by now. Returns the step that leads there.
+uint advance(Tip *tip, local const Frontier *frontier, uint literal_price) {
+  uint2 by_match = frontier->arrivals[++tip->position % REACH];
+  uint by_literal = tip->cost + literal_price;
+  bool is_match = by_match.lo < by_literal;
+  tip->cost = min(by_match.lo, by_literal) >> COST_SHIFT << COST_SHIFT;
+  tip->run = is_match ? 0 : tip->run + 1;
+  tip->offset = is_match ? by_match.hi : tip->offset;
+  return is_match ? by_match.hi << 8 | (by_match.lo & 255) : tip->run << 8;
 }
 
 // Stores the matches of the path to the split's end, in order, and returns their count. Every member must call this
@@ -88,40 +106,40 @@ uint trace_back(const Split *split, global const uint *steps, local uint *room) 
 
 // A team owns a split and takes its nodes in order; a member owns one length of the matches from the current node. Only
 // one split in `stride` is parsed.
-GROUP_KERNEL lz_path(global const uchar *originals, global const Block *blocks, global const uint4 *all_offers,
-                     global const PricePart *all_prices, global uint *all_steps, global Match *matches,
+GROUP_KERNEL lz_path(global const uchar *originals, global const Block *blocks, global const SplitOffers *all_offers,
+                     global const StepPrices *all_prices, global uint *all_steps, global Match *matches,
                      global Sizes *split_sizes, uint block_count, uint stride) {
   local uint room[TEAM];
-  local Rings all_rings[GROUP / TEAM];
+  local Frontier frontiers[GROUP / TEAM];
   Split split = split_of_team(originals, blocks, block_count, matches);
   if (split.start >= split.end || split.start / SPLIT_SIZE % stride) return;
-  local Rings *rings = all_rings + ITEM / TEAM;
-  global const PricePart *prices = all_prices + prices_of_split(blocks, block_count, TEAM_NUMBER);
-  global const uint4 *offers = all_offers + split.block.start;
+  local Frontier *frontier = frontiers + ITEM / TEAM;
+  global const StepPrices *prices = all_prices + region_of_split(blocks, block_count, TEAM_NUMBER);
   global uint *steps = all_steps + split.block.start;
-  uint limit = split.block.compared_bytes;
+  uint limit = split.block.compared_bytes, repeat_way = prices->offsets[0] | BY_REPEAT << 8;
+  uint node = TEAM, literal_prices = 0;
   Tip tip = {split.start, START, 0, 1};
-  for (uint node = MEMBER; node < REACH; node += TEAM) rings->arrivals[node] = UNREACHED;
+  for (uint ahead = MEMBER; ahead < REACH; ahead += TEAM) frontier->arrivals[ahead].lo = UNREACHED;
   while (tip.position < split.end) {
     TEAM_BARRIER;
-    uint position = tip.position, step;
-    uint4 here = offers[position];
-    if (position % TEAM == 0) fetch_ahead(offers + min(position + TEAM + MEMBER, split.end - 1));
-    // The block's first byte has nothing before it, and is compared for no bytes.
-    uint repeated = match_end(split.data, position, min(tip.offset, position),
-                              position ? min(position + limit, split.end) : 0, room) -
-                    position;
-    if (max(repeated, offer_length(here.s0)) == limit) {
-      tip.offset = repeated == limit ? tip.offset : offer_offset(here.s0);
+    if (node == TEAM) {
+      literal_prices = begin_row(frontier, &split, prices, all_offers[TEAM_NUMBER][0], tip.position), node = 0;
+      TEAM_BARRIER;
+    }
+    uint4 ways = frontier->ways[node];
+    uint repeated = repeated_length(&split, tip, limit, room), step;
+    uint literal_price = team_read(literal_prices, node, room);
+    if (max(repeated, offer_length(ways.s0)) == limit) {
+      uint position = tip.position;
+      tip.offset = repeated == limit ? tip.offset : frontier->offsets[node][0];
       tip.position = match_end(split.data, position + limit, tip.offset, split.end, room);
-      tip.cost = START, tip.run = 0, step = tip.offset << 8 | TAKEN;
+      tip.cost = START, tip.run = 0, step = tip.offset << 8 | TAKEN, node = TEAM;
       if (MEMBER == 0) steps[tip.position - 2] = tip.position - position;
-      for (uint node = MEMBER; node < REACH; node += TEAM) rings->arrivals[node] = UNREACHED;
+      for (uint ahead = MEMBER; ahead < REACH; ahead += TEAM) frontier->arrivals[ahead].lo = UNREACHED;
     } else {
-      if (MEMBER == 0)
-        rings->arrivals[position % REACH] = UNREACHED, rings->last_offsets[position % REACH] = tip.offset;
-      step_by_matches(rings, prices, tip, repeated, here);
-      step = advance(&tip, rings, prices, split.data[position], offers);
+      uint2 run = prices->runs[min(tip.run, LONG_RUN)];
+      step_by_matches(frontier, node++, ways, tip, repeated, repeat_way, prices->lengths + run.hi);
+      step = advance(&tip, frontier, literal_price + run.lo);
     }
     if (MEMBER == 0) steps[tip.position - 1] = step;
   }

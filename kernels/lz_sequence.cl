@@ -1,9 +1,8 @@
 // Defines what the lz kernels share: blocks, matches, and how a sequence is written. spec/lz.md defines the bytes.
 
-// A block to encode, with its level's parameters. Splits are numbered through the whole batch. Only the lazy search
-// has `lazy_steps`, and only the optimal one `hashed_bytes`, for the table whose turn it is.
+// A block to encode, with its level's parameters. Splits are numbered through the whole batch.
 typedef struct {
-  uint start, size, first_split, slot_bits, depth, compared_bytes, lazy_steps, hashed_bytes;
+  uint start, size, first_split, slot_bits, depth, compared_bytes, lazy_steps;
 } Block;
 // `start` and `end` count from the start of the split.
 typedef struct {
@@ -42,13 +41,7 @@ uint later_link(uint link, uint count, Block block) {
 
 // The top bits of a hash are its bucket, and the rest its key. A record is a key and a place in a tile.
 #define BUCKETS (1u << BUCKET_BITS)
-#define TILE_BITS 12
-// A work-item partitions a run of consecutive positions.
-#define RUN DEALT_RUN
-#define FOR_RUN(k) _Pragma("unroll") for (uint k = 0; k < RUN; k++)
-// A large table leaves less room in a record for the tag.
-uint tag_bits(Block block) { return min(32 - TILE_BITS + BUCKET_BITS - block.slot_bits, 8u); }
-uint key_bits(Block block) { return block.slot_bits + tag_bits(block) - BUCKET_BITS; }
+uint key_bits(Block block) { return block.slot_bits + 8 - BUCKET_BITS; }
 uint record_of(uint key, uint place) { return key << TILE_BITS | place; }
 uint record_key(uint record) { return record >> TILE_BITS; }
 uint record_place(uint record) { return record % (1u << TILE_BITS); }

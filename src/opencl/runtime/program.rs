@@ -7,7 +7,7 @@ use super::discover::MIN_GROUP;
 use crate::api::Result;
 use crate::codec::lz::optimal;
 use crate::codec::{huffman, lz, symbols, transform};
-use crate::opencl::stages::{lz_batch, lz_lazy};
+use crate::opencl::stages::{lz_batch, lz_lazy, lz_optimal};
 use crate::opencl::{DeviceInfo, DeviceKind, failure};
 
 /// Programs are small, so that each can be built and cached within one job, and so that no job builds kernels that
@@ -23,6 +23,7 @@ pub(crate) enum KernelProgram {
     /// `LzDeal` and `LzFind` for the large tables of the optimal search.
     LzDealWide,
     LzFindWide,
+    LzOffer,
     LzPrice,
     LzPath,
     LzEmit,
@@ -68,7 +69,6 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("HASHED_BYTES", lz::HASHED_BYTES),
     ("HASH_FACTOR_0", lz::HASH_FACTORS[0] as usize),
     ("HASH_FACTOR_1", lz::HASH_FACTORS[1] as usize),
-    ("MAX_SLOT_BITS", lz::MAX_SLOT_BITS as usize),
     ("GAIN_PER_BYTE", lz::GAIN_PER_BYTE),
     ("LAZY_MARGIN", lz::LAZY_MARGIN),
     ("MAX_OFFERS", optimal::MAX_OFFERS),
@@ -83,8 +83,8 @@ const CONSTANTS: &[(&str, usize)] = &[
     ("COST_SHIFT", optimal::COST_SHIFT as usize),
     ("UNREACHED", optimal::UNREACHED as usize),
     ("SHALLOWEST_SORTED", lz_lazy::SHALLOWEST_SORTED),
-    ("BUCKET_BITS", lz_batch::BUCKET_BITS),
-    ("DEALT_RUN", lz_batch::DEALT_RUN),
+    ("TILE_BITS", lz_batch::TILE_BITS),
+    ("DEALT_RUN", lz_lazy::DEALT_RUN),
     ("CRC_CHUNK", crate::opencl::stages::crc::CHUNK_SIZE),
     ("SPLIT_ELEMENTS", transform::SPLIT_ELEMENTS),
     ("ROTATED", transform::Mapping::Rotated as usize),
@@ -112,6 +112,7 @@ impl KernelProgram {
         Self::LzParse,
         Self::LzDealWide,
         Self::LzFindWide,
+        Self::LzOffer,
         Self::LzPrice,
         Self::LzPath,
         Self::LzEmit,
@@ -141,15 +142,13 @@ impl KernelProgram {
             Self::Probe => sources!("group", "probe"),
             Self::HuffmanEncode => sources!("group", "huffman_code", "huffman_encode"),
             Self::HuffmanDecode => sources!("group", "huffman_code", "huffman_decode"),
-            Self::LzDeal => sources!("group", "lz_sequence", "lz_hash", "lz_deal"),
-            Self::LzFind => sources!("group", "lz_sequence", "lz_bucket", "lz_find"),
+            Self::LzDeal => sources!("group", "lz_sequence", "lz_deal"),
+            Self::LzFind | Self::LzFindWide => sources!("group", "lz_sequence", "lz_find"),
             Self::LzParse => sources!("group", "lz_sequence", "lz_match", "lz_parse"),
-            Self::LzDealWide => sources!("group", "lz_sequence", "lz_rolling_hash", "lz_deal"),
-            Self::LzFindWide => sources!("group", "lz_sequence", "lz_bucket", "lz_find_wide"),
+            Self::LzDealWide => sources!("group", "lz_sequence", "lz_deal_wide"),
+            Self::LzOffer => sources!("group", "lz_sequence", "lz_optimal", "lz_offer"),
             Self::LzPrice => sources!("group", "lz_sequence", "lz_optimal", "lz_price"),
-            Self::LzPath => {
-                sources!("group", "lz_sequence", "lz_rolling_hash", "lz_match", "lz_optimal", "lz_offer", "lz_path")
-            }
+            Self::LzPath => sources!("group", "lz_sequence", "lz_match", "lz_optimal", "lz_path"),
             Self::LzEmit | Self::LzEmitDense => sources!("group", "lz_sequence", "lz_emit"),
             Self::LzReplay | Self::LzReplayWide => sources!("group", "lz_sequence", "lz_replay"),
             Self::SymbolsEncode => sources!("group", "grouping", "symbols_encode"),
@@ -172,13 +171,14 @@ impl KernelProgram {
 
     fn preferred_group_size(self, info: &DeviceInfo) -> usize {
         match self {
-            Self::HuffmanEncode | Self::HuffmanDecode | Self::LzDeal | Self::LzDealWide | Self::SymbolsDecode => 128,
+            Self::HuffmanEncode | Self::HuffmanDecode | Self::LzDeal | Self::SymbolsDecode => 128,
             Self::LzEmit | Self::LzEmitDense | Self::MachineCode => 64,
             // A CPU runs the work-items one after another, so a wide group only repeats work.
-            Self::LzFind | Self::LzFindWide | Self::LzPath if info.kind == DeviceKind::Cpu => 8,
+            Self::LzDealWide | Self::LzFind | Self::LzFindWide | Self::LzPath if info.kind == DeviceKind::Cpu => 8,
             // NVIDIA's GPUs can keep twice as many warps resident as work-groups, so each group gets two warps.
             Self::LzParse | Self::LzPath if info.runs_ptx => 64,
-            Self::Probe | Self::LzFind | Self::LzFindWide | Self::LzParse | Self::LzPath => 32,
+            Self::LzDealWide if info.runs_ptx => 128,
+            Self::Probe | Self::LzDealWide | Self::LzFind | Self::LzFindWide | Self::LzParse | Self::LzPath => 32,
             Self::LzReplayWide => 512,
             _ => 256,
         }
@@ -206,6 +206,11 @@ impl KernelProgram {
         // Without -w, some drivers print their compiler's remarks on standard error.
         let mut options = format!("-cl-std=CL1.2 -w -D GROUP={group_size}u");
         options.extend(CONSTANTS.iter().map(|(name, value)| format!(" -D {name}={value}u")));
+        let (slot_bits, bucket_bits) = match self {
+            Self::LzDealWide | Self::LzFindWide => (optimal::MAX_WIDE_SLOT_BITS, lz_optimal::BUCKET_BITS),
+            _ => (lz::MAX_SLOT_BITS, lz_lazy::BUCKET_BITS),
+        };
+        options += &format!(" -D MAX_SLOT_BITS={slot_bits}u -D BUCKET_BITS={bucket_bits}u");
         if info.runs_ptx {
             options += " -D NVIDIA";
         }

@@ -33,7 +33,7 @@ impl ProgramSet {
     fn lz_encoding(search: Search) -> Self {
         Self::of(match search {
             Search::Lazy(_) => &[LzDeal, LzFind, LzParse, LzEmit, HuffmanEncode],
-            Search::Optimal(_) => &[LzDealWide, LzFindWide, LzPrice, LzPath, LzEmitDense, HuffmanEncode],
+            Search::Optimal(_) => &[LzDealWide, LzFindWide, LzOffer, LzPrice, LzPath, LzEmitDense, HuffmanEncode],
         })
     }
 

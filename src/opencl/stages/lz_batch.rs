@@ -15,20 +15,16 @@ pub(super) const MATCH_BYTES: usize = 8;
 pub(super) const SIZES_BYTES: usize = 16;
 /// The parsing kernels give each split to a team of at most this many work-items.
 const MAX_TEAM: usize = 32;
-/// Positions are partitioned into buckets by this many bits of their hash slots.
-pub(crate) const BUCKET_BITS: usize = 6;
-/// The number of positions that one work-item partitions. It is half the number of buckets, because the work-item's
-/// records reuse the local memory of its bucket counters, which are packed two to a word.
-pub(crate) const DEALT_RUN: usize = 1 << BUCKET_BITS >> 1;
+/// Positions are partitioned into buckets a tile at a time, and a place in a tile has at most this many bits.
+pub(crate) const TILE_BITS: usize = 12;
 
 /// The fields of the kernels' struct `Block` that say how it is searched.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct SearchFields {
     pub slot_bits: u32,
     pub depth: usize,
     pub compared_bytes: usize,
     pub lazy_steps: usize,
-    pub hashed_bytes: usize,
 }
 
 /// The buffers that both searches use, and that `lz_emit` takes their result from.
@@ -69,20 +65,19 @@ impl LzBatch {
     pub fn describe(&mut self, queue: &Queue, fields: impl Fn(usize, usize) -> SearchFields) -> Result<()> {
         let (mut words, mut first_split) = (Vec::new(), 0);
         for (number, &Place { start, original_size: size, .. }) in self.places.iter().enumerate() {
-            let SearchFields { slot_bits, depth, compared_bytes, lazy_steps, hashed_bytes } = fields(number, size);
-            let block = [start, size, first_split, slot_bits as usize, depth, compared_bytes, lazy_steps, hashed_bytes];
+            let SearchFields { slot_bits, depth, compared_bytes, lazy_steps } = fields(number, size);
+            let block = [start, size, first_split, slot_bits as usize, depth, compared_bytes, lazy_steps];
             words.extend(block.map(|word| word as u32));
             first_split += size.div_ceil(SPLIT_SIZE);
         }
         queue.replace(&mut self.blocks, &words)
     }
 
-    /// The size of the tiles that `deal` partitions, and their number.
-    pub fn tiles(&self, deal: &Kernel) -> Result<(usize, usize)> {
-        let tile_size = DEALT_RUN * deal.group_size()?;
+    /// The number of tiles of this size.
+    pub fn tiles(&self, tile_size: usize, bucket_bits: usize) -> usize {
         let tiles = self.splits * (SPLIT_SIZE / tile_size);
-        assert!(tiles * ((1 << BUCKET_BITS) + 1) * 2 <= self.matches.capacity());
-        Ok((tile_size, tiles))
+        assert!(tiles * ((1 << bucket_bits) + 1) * 2 <= self.matches.capacity());
+        tiles
     }
 
     /// The number of work-groups in which `kernel` has a team for each split.

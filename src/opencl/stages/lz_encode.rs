@@ -105,8 +105,9 @@ impl LzEncoder {
 /// Returns the most memory that an encoder's large buffers take for `blocks` blocks of `block_size` bytes.
 pub(crate) fn max_scratch(blocks: usize, block_size: usize, is_optimal: bool) -> usize {
     let links = 4 * blocks * block_size;
-    let matches = blocks * block_size.div_ceil(SPLIT_SIZE) * MAX_SPLIT_SEQUENCES * MATCH_BYTES;
+    let splits = blocks * block_size.div_ceil(SPLIT_SIZE);
+    let matches = splits * MAX_SPLIT_SEQUENCES * MATCH_BYTES;
     // The lazy search's sorted list is as large as the links.
-    let of_search = if is_optimal { &lz_optimal::buffer_sizes(blocks, block_size)[..] } else { &[links] };
+    let of_search = if is_optimal { &lz_optimal::buffer_sizes(blocks, splits)[..] } else { &[links] };
     [links, matches].iter().chain(of_search).map(|&size| DeviceBuffer::capacity_for(size)).sum()
 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::lz_batch::{BUCKET_BITS, LzBatch, SearchFields};
+use super::lz_batch::{LzBatch, SearchFields};
 use crate::api::Result;
 use crate::codec::lz::Parameters;
 use crate::opencl::Device;
@@ -12,6 +12,11 @@ use crate::opencl::runtime::memory::DeviceBuffer;
 use crate::opencl::runtime::program::KernelProgram;
 use crate::opencl::runtime::queue::Queue;
 
+/// Positions are partitioned into buckets by this many bits of their hash slots.
+pub(crate) const BUCKET_BITS: usize = 6;
+/// The number of positions that one work-item partitions. It is half the number of buckets, because the work-item's
+/// records reuse the local memory of its bucket counters, which are packed two to a word.
+pub(crate) const DEALT_RUN: usize = 1 << BUCKET_BITS >> 1;
 /// From this depth on, sorting the candidates costs less than following links to them.
 pub(crate) const SHALLOWEST_SORTED: usize = 8;
 
@@ -48,11 +53,12 @@ impl LazyKernels {
     ) -> Result<()> {
         batch.describe(queue, |number, size| {
             let parameters @ Parameters { depth, compared_bytes, lazy_steps, .. } = levels[number];
-            SearchFields { slot_bits: parameters.slot_bits(size), depth, compared_bytes, lazy_steps, hashed_bytes: 0 }
+            SearchFields { slot_bits: parameters.slot_bits(size), depth, compared_bytes, lazy_steps }
         })?;
         let count = batch.places.len();
         let deep_count = levels.iter().filter(|parameters| parameters.depth >= SHALLOWEST_SORTED).count();
-        let ((tile_size, tiles), parsers) = (batch.tiles(&self.deal)?, batch.groups_of_teams(&self.parse_shallow)?);
+        let tile_size = DEALT_RUN * self.deal.group_size()?;
+        let (tiles, parsers) = (batch.tiles(tile_size, BUCKET_BITS), batch.groups_of_teams(&self.parse_shallow)?);
         if deep_count > 0 {
             self.sorted.reserve(batch.end() * 4)?;
             queue.replace(&mut self.sorted_counts, &vec![0; count])?;

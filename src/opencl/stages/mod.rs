@@ -6,7 +6,7 @@ pub(crate) mod inner;
 pub(crate) mod lz_batch;
 pub(crate) mod lz_encode;
 pub(crate) mod lz_lazy;
-mod lz_optimal;
+pub(crate) mod lz_optimal;
 mod lz_replay;
 mod lz_streams;
 mod machine_code;

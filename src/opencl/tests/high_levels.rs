@@ -41,6 +41,14 @@ fn a_few_splits_take_every_path_of_the_optimal_search() {
     assert_engines_agree(device, vec![(plan, Shape::Records.bytes(300, 1)), (plan, block)]);
 }
 
+#[test]
+fn the_optimal_search_may_have_only_the_last_block_of_a_batch() {
+    let Some(device) = &*DEVICE else { return };
+    let plan = lz(Level::new(10).unwrap());
+    let other = (Plan { coding: Coding::HUFFMAN, ..plan }, Shape::Text.bytes(1 << 20, 1));
+    assert_engines_agree(device, vec![other, (plan, Shape::Text.bytes(SPLIT_SIZE + 1, 2))]);
+}
+
 /// Code of both families, with a map that often takes it for another one.
 fn machine_code(size: usize, seed: u64) -> (Plan, Vec<u8>) {
     let transform = Some(Proposal::MachineCode(random_map(size, &mut Random::new(seed))));

@@ -73,7 +73,7 @@ impl OfferFinder {
         offers[..size].fill(Offers::default());
         self.hash_prefixes(&block[start..], size + LONG_MATCH);
         for table @ (_, role) in parameters.tables().enumerate() {
-            vector.run(#[inline(always)] || self.hash(role.hashed_bytes, size));
+            vector.run(#[inline(always)] || self.hash(role, size));
             let count = vector.run(#[inline(always)] || match parameters.depth {
                 1 => self.look_up::<1>(vector, table, start, &offers[..size]),
                 2 => self.look_up::<2>(vector, table, start, &offers[..size]),
@@ -97,9 +97,9 @@ impl OfferFinder {
     }
 
     #[inline(always)]
-    fn hash(&mut self, hashed_bytes: usize, size: usize) {
-        let (power, shift) = (ROLLING_FACTOR.wrapping_pow(hashed_bytes as u32), 24 - self.slot_bits);
-        let ends = self.prefixes.iter().zip(&self.prefixes[hashed_bytes..]);
+    fn hash(&mut self, role: TableRole, size: usize) {
+        let (power, shift) = (role.leaving_factor(), 24 - self.slot_bits);
+        let ends = self.prefixes.iter().zip(&self.prefixes[role.hashed_bytes..]);
         for (hash, (before, after)) in self.hashes[..size].iter_mut().zip(ends) {
             *hash = after.wrapping_sub(before.wrapping_mul(power)) >> shift;
         }

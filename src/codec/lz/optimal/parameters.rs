@@ -64,6 +64,13 @@ pub(crate) struct TableRole {
     pub ample_offer: usize,
 }
 
+impl TableRole {
+    /// The factor that a byte has reached in a hash when it leaves the string.
+    pub fn leaving_factor(self) -> u32 {
+        ROLLING_FACTOR.wrapping_pow(self.hashed_bytes as u32)
+    }
+}
+
 impl OptimalParameters {
     pub fn tables(self) -> impl Iterator<Item = TableRole> {
         self.lengths.iter().enumerate().map(move |(number, &hashed_bytes)| TableRole {
@@ -73,9 +80,9 @@ impl OptimalParameters {
         })
     }
 
-    /// A small block gets small tables, which are quicker to clear.
+    /// A small block gets small tables, which are quicker to clear. There is a slot for each of the kernels' buckets.
     pub fn slot_bits(self, original_size: usize) -> u32 {
-        self.slot_bits.min(original_size.max(128).ilog2() + 1)
+        self.slot_bits.min(original_size.max(256).ilog2() + 1)
     }
 
     /// The number of bytes in the CPU engine's hash tables and offers.
