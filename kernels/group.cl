@@ -162,17 +162,12 @@ uint team_read(uint value, uint member, local uint *room) {
 }
 
 SPECIALISED uint team_peers(uint key, uint bits, bool takes_part, local uint *room) {
-#ifdef MATCH_ANY
-  uint peers;
-  asm volatile("match.any.sync.b32 %0, %1, 0xffffffff;" : "=r"(peers) : "r"(takes_part ? key : ~0u));
-#else
   uint peers = team_vote(takes_part, room);
 #pragma unroll
   for (uint bit = 0; bit < bits; bit++) {
     bool is_set = key & 1u << bit;
     peers &= team_vote(is_set, room) ^ (is_set ? 0 : ~0u);
   }
-#endif
   return peers;
 }
 #elif GROUP <= 32

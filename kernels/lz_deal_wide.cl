@@ -5,7 +5,7 @@
 #define TEAMS (GROUP / TEAM)
 // A work-item hashes a run of consecutive positions.
 #define RUN 32u
-// The place given to a position that has the same slot as the one before it, which is therefore its link.
+// The place given to a position that has the same hash as the one before it, which is therefore its link.
 #define REPEATED 0xffffu
 
 typedef struct {
@@ -26,10 +26,11 @@ uint spaced(uint position) { return position + position / RUN; }
 
 uint rolled(uint hash, uint byte) { return (hash + byte) * ROLLING_FACTOR; }
 
-// Stores the slots of the run from `first`. Each hash follows from the one before it, by a byte that enters the
-// string and one that leaves. `power` is the factor of that one.
-void hash_run(global const uchar *data, Tile tile, uint first, uint hashed_bytes, uint power, local uint *slots) {
-  uint shift = 32 - tile.block.slot_bits, hash = 0, leaving, entering;
+// Stores `slot << 8 | tag` for each position of the run from `first`. Each hash follows from the one before it, by a
+// byte that enters the string and one that leaves.
+void hash_run(global const uchar *data, Tile tile, uint first, uint hashed_bytes, uint leaving_factor,
+              local uint *hashes) {
+  uint shift = 24 - tile.block.slot_bits, hash = 0, leaving, entering;
   for (uint byte = 0; byte < hashed_bytes; byte++, entering >>= 8) {
     if (byte % 4 == 0) entering = load_word(data, first + byte);
     hash = rolled(hash, entering & 255);
@@ -37,8 +38,8 @@ void hash_run(global const uchar *data, Tile tile, uint first, uint hashed_bytes
 #pragma unroll
   for (uint k = 0; k < RUN; k++, leaving >>= 8, entering >>= 8) {
     if (k % 4 == 0) leaving = load_word(data, first + k), entering = load_word(data, first + k + hashed_bytes);
-    slots[spaced(first) + k] = hash >> shift;
-    hash = rolled(hash - (leaving & 255) * power, entering & 255);
+    hashes[spaced(first) + k] = hash >> shift;
+    hash = rolled(hash - (leaving & 255) * leaving_factor, entering & 255);
   }
 }
 
@@ -60,11 +61,11 @@ uint sum_counters(local uint (*counters)[BUCKETS], local Sum *scan_room, global 
   return total;
 }
 
-// Only the ends of a stretch of positions with one slot get records, so that equal bytes do not crowd one bucket.
-bool has_record(local const uint *slots, Tile tile, uint position) {
+// Only the ends of a stretch of positions with one hash get records, so that equal bytes do not crowd one bucket.
+bool has_record(local const uint *hashes, Tile tile, uint position) {
   if (position == 0 || position + 1 >= tile.size) return position < tile.size;
-  uint slot = slots[spaced(position)];
-  return slot != slots[spaced(position - 1)] || slot != slots[spaced(position + 1)];
+  uint hash = hashes[spaced(position)];
+  return hash != hashes[spaced(position - 1)] || hash != hashes[spaced(position + 1)];
 }
 
 // A work-group owns a tile. Each team takes its share of the positions in order, with a member for each.
@@ -72,39 +73,39 @@ bool has_record(local const uint *slots, Tile tile, uint position) {
 // position's record.
 GROUP_KERNEL lz_deal_wide(global const uchar *originals, global const Block *blocks, global uint *records,
                           global ushort *bounds, global ushort *places, uint block_count, uint hashed_bytes,
-                          uint power) {
-  local uint slots[TILE + TILE / RUN], counters[TEAMS][BUCKETS], room[TEAM];
+                          uint leaving_factor) {
+  local uint hashes[TILE + TILE / RUN], counters[TEAMS][BUCKETS], room[TEAM];
   local ushort sorted[TILE];
   local Sum scan_room[SCAN_ROOM];
   Tile tile = tile_of_group(blocks, block_count);
-  uint start = tile.block.start + tile.start, bits = tile.block.slot_bits - BUCKET_BITS;
-  FOR_EACH(run, (tile.size + RUN - 1) / RUN) hash_run(originals + start, tile, run * RUN, hashed_bytes, power, slots);
+  uint start = tile.block.start + tile.start, bits = key_bits(tile.block);
+  FOR_EACH(run, (tile.size + RUN - 1) / RUN)
+    hash_run(originals + start, tile, run * RUN, hashed_bytes, leaving_factor, hashes);
   FOR_EACH(counter, TEAMS * BUCKETS) counters[counter / BUCKETS][counter % BUCKETS] = 0;
   LOCAL_BARRIER;
   places += get_group_id(0) * TILE;
   local uint *mine = counters[ITEM / TEAM];
   uint first = ITEM / TEAM * (TILE / TEAMS), end = min(first + TILE / TEAMS, tile.size);
   for (uint position = first + MEMBER; position < end; position += TEAM)
-    if (has_record(slots, tile, position)) atomic_inc(mine + (slots[spaced(position)] >> bits));
+    if (has_record(hashes, tile, position)) atomic_inc(mine + (hashes[spaced(position)] >> bits));
   uint record_count = sum_counters(counters, scan_room, bounds + get_group_id(0) * (BUCKETS + 1));
   for (uint row = first; row < end; row += TEAM) {
-    uint position = row + MEMBER, slot = position < end ? slots[spaced(position)] : 0;
-    bool is_dealt = has_record(slots, tile, position);
-    uint peers = team_peers(slot >> bits, BUCKET_BITS, is_dealt, room);
-    uint place = mine[slot >> bits] + popcount(low_bits(peers, MEMBER));
+    uint position = row + MEMBER, hash = position < end ? hashes[spaced(position)] : 0;
+    bool is_dealt = has_record(hashes, tile, position);
+    uint peers = team_peers(hash >> bits, BUCKET_BITS, is_dealt, room);
+    uint place = mine[hash >> bits] + popcount(low_bits(peers, MEMBER));
     TEAM_BARRIER;
     if (is_dealt) sorted[place] = position;
-    if (is_dealt && peers >> MEMBER == 1) mine[slot >> bits] = place + 1;
-    if (position < end) places[position] = position && slot == slots[spaced(position - 1)] ? REPEATED : place;
+    if (is_dealt && peers >> MEMBER == 1) mine[hash >> bits] = place + 1;
+    if (position < end) places[position] = position && hash == hashes[spaced(position - 1)] ? REPEATED : place;
     TEAM_BARRIER;
   }
   LOCAL_BARRIER;
-  // These records have no tags.
   FOR_EACH(place, record_count)
-    records[start + place] = record_of(low_bits(slots[spaced(sorted[place])], bits) << 8, sorted[place]);
+    records[start + place] = record_of(low_bits(hashes[spaced(sorted[place])], bits), sorted[place]);
 }
 
-// A work-group owns a tile, and puts its links in the order of their positions. A link is then a plain position.
+// A work-group owns a tile, and puts its links in the order of their positions.
 GROUP_KERNEL lz_collect_wide(global const Block *blocks, global const ushort *places, global uint *links,
                              uint block_count) {
   local uint4 dealt[TILE / 4];
@@ -120,6 +121,6 @@ GROUP_KERNEL lz_collect_wide(global const Block *blocks, global const ushort *pl
     local const uint *all = (local const uint *)dealt;
     uint4 found = (uint4)(all[at.s0 % TILE], all[at.s1 % TILE], all[at.s2 % TILE], all[at.s3 % TILE]);
     uint4 before = tile.start + 4 * vector - 1 + (uint4)(0, 1, 2, 3);
-    tile_links[vector] = select(found >> 8, before, at == REPEATED);
+    tile_links[vector] = select(found, before << 8, at == REPEATED);
   }
 }

@@ -7,6 +7,12 @@
 #define ROWS (GROUP / 4)
 #define FOR_ROWS(row) _Pragma("unroll") for (uint row = 0; row < ROWS; row++)
 #define DIGIT_BITS 6
+// With RELATIVE_TAGS, a link has the XOR of its candidate's tag and its position's own, which saves hashing again.
+#ifdef RELATIVE_TAGS
+#define OWN_TAG_MASK 255
+#else
+#define OWN_TAG_MASK 0
+#endif
 // Tests define SCRAMBLED, which makes the odd work-items' atomics take effect first.
 #ifdef SCRAMBLED
 #define TURNS 2
@@ -79,7 +85,7 @@ void link_rows(local Finder *finder, Bucket bucket, const uint *places, const ui
       links[row] = reordered_link(finder, slot_of(records[row]), places[row] != NOWHERE, entries[row], links[row]);
   }
   FOR_ROWS(row)
-    if (places[row] != NOWHERE) bucket.records[places[row]] = links[row];
+    if (places[row] != NOWHERE) bucket.records[places[row]] = links[row] ^ (entries[row] & OWN_TAG_MASK);
 }
 
 // Gives each record of a row its place in the sorted list. The table holds the link of each slot's next position.
@@ -103,6 +109,10 @@ SPECIALISED void walk_bucket(local Finder *finder, Bucket bucket, Pass pass) {
   for (uint first_tile = 0; first_tile < tiles; first_tile += GROUP) {
     uint tile = first_tile + ITEM, count;
     uint2 bounds = tile < tiles ? convert_uint2(vload2(0, bucket.bounds + tile * (BUCKETS + 1))) : (uint2)0;
+    // A bucket has about the same place in every tile, and where it has not, its neighbours gain from this.
+    uint upcoming = min(tile + 2 * GROUP, tiles - 1);
+    fetch_ahead(bucket.bounds + upcoming * (BUCKETS + 1));
+    fetch_ahead(bucket.records + upcoming * bucket.tile_size + bounds.lo);
     uint end = group_scan(bounds.hi - bounds.lo, finder->scan_room, &count) + bounds.hi - bounds.lo;
     finder->stretches[ITEM] = (uint2)(end, tile * bucket.tile_size + bounds.hi - end);
     LOCAL_BARRIER;

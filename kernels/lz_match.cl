@@ -5,17 +5,20 @@ typedef struct {
   Block block;
   global const uchar *data;
   global Match *matches;
-  uint start, end, count;
+  uint number, start, end, count;
 } Split;
 
-// Returns this team's split. A spare team of the last group gets a split that starts past its end.
-Split split_of_team(global const uchar *originals, global const Block *blocks, uint block_count,
-                    global Match *matches) {
+// Returns this team's split. A block's first teams take one of its splits in `stride`, and a spare team gets a split
+// that starts past its end.
+Split split_of_team(global const uchar *originals, global const Block *blocks, uint block_count, global Match *matches,
+                    uint stride) {
   Split split;
   split.block = blocks[block_of_split(blocks, block_count, TEAM_NUMBER)];
   split.data = originals + split.block.start;
-  split.matches = matches + TEAM_NUMBER * MAX_SPLIT_SEQUENCES;
-  split.start = (TEAM_NUMBER - split.block.first_split) * SPLIT_SIZE;
+  uint in_block = (TEAM_NUMBER - split.block.first_split) * stride;
+  split.number = split.block.first_split + in_block;
+  split.matches = matches + split.number * MAX_SPLIT_SEQUENCES;
+  split.start = in_block * SPLIT_SIZE;
   split.end = min(split.start + SPLIT_SIZE, split.block.size);
   split.count = 0;
   return split;
@@ -90,5 +93,5 @@ void finish_split(const Split *split, local uint *room, global Sizes *split_size
   }
   Sizes sizes = {split->end - split->start - team_sum(matched, room), split->count, team_sum(extensions, room),
                  ceil_shift(team_sum(raw_bits, room), 3)};
-  if (MEMBER == 0) split_sizes[TEAM_NUMBER] = sizes;
+  if (MEMBER == 0) split_sizes[split->number] = sizes;
 }

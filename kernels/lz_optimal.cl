@@ -1,8 +1,10 @@
 // Defines what the kernels of the optimal search share: offers and prices.
 
-// An offer is a match as `length << 24 | offset`, or 0 for none. A split has the longest offer of each of its
-// positions, then the second longest of each, and so on.
-typedef uint SplitOffers[MAX_OFFERS][SPLIT_SIZE];
+// An offer is a match as `length << 24 | offset`, or 0 for none. A position has four, the longest first.
+#if MAX_OFFERS != 4
+#error "a position's offers are a uint4"
+#endif
+typedef uint4 SplitOffers[SPLIT_SIZE];
 uint offer_length(uint offer) { return offer >> 24; }
 uint offer_offset(uint offer) { return offer & 0xffffff; }
 

@@ -60,7 +60,7 @@ Choice with_repeat(const Split *split, Choice fresh, uint window, uint limit, ui
 GROUP_KERNEL lz_parse_shallow(global const uchar *originals, global const Block *blocks, global const uint *links,
                               global Match *matches, global Sizes *split_sizes, uint block_count) {
   local uint room[TEAM];
-  Split split = split_of_team(originals, blocks, block_count, matches);
+  Split split = split_of_team(originals, blocks, block_count, matches, 1);
   if (is_deep(split.block) || split.start >= split.end) return;
   uint deciders = TEAM - split.block.lazy_steps, window = max(split.start, 1u), last_offset = 1;
   while (window + MIN_MATCH <= split.end) {
@@ -129,7 +129,7 @@ GROUP_KERNEL lz_parse_deep(global const uchar *originals, global const Block *bl
                            global const uint *sorted, global Match *matches, global Sizes *split_sizes,
                            uint block_count) {
   local uint room[TEAM];
-  Split split = split_of_team(originals, blocks, block_count, matches);
+  Split split = split_of_team(originals, blocks, block_count, matches, 1);
   if (!is_deep(split.block) || split.start >= split.end) return;
   uint position = max(split.start, 1u), last_offset = 1;
   while (position + MIN_MATCH <= split.end) {

@@ -2,9 +2,6 @@
 // matches. The nodes must be taken in order, so all that does not depend on the path is worked out beforehand, for a
 // row of TEAM nodes at once.
 
-#if MAX_OFFERS != 4
-#error "a node's offers are a uint4"
-#endif
 // A path starts with this cost, since the price of a run may fall as the run grows.
 #define START (MAX_PRICE << COST_SHIFT)
 // No step from a row reaches this far past the row's start, apart from a match that is taken at once.
@@ -29,13 +26,14 @@ typedef struct {
 #define TAKEN 255
 
 // Prepares the row that starts at `position`. Returns the price of a literal at this member's node.
-uint begin_row(local Frontier *frontier, const Split *split, global const StepPrices *prices, global const uint *offers,
-               uint position) {
+uint begin_row(local Frontier *frontier, const Split *split, global const StepPrices *prices,
+               global const uint4 *offers, uint position) {
   uint mine = min(position + MEMBER, split->end - 1), best = UNREACHED, ways[MAX_OFFERS];
+  vstore4(offers[mine - split->start], 0, ways);
 #pragma unroll
   for (uint rank = 0; rank < MAX_OFFERS; rank++) {
-    uint offer = offers[rank * SPLIT_SIZE + mine - split->start];
-    best = min(best, prices->offsets[offset_code(offer_offset(offer), 0)] | (BY_OFFER + rank) << 8);
+    uint offer = ways[rank];
+    best = min(best, prices->offsets[offset_code(max(offer_offset(offer), 1u), 0)] | (BY_OFFER + rank) << 8);
     ways[rank] = offer_length(offer) << 24 | best;
     frontier->offsets[MEMBER][rank] = offer_offset(offer);
   }
@@ -111,10 +109,10 @@ GROUP_KERNEL lz_path(global const uchar *originals, global const Block *blocks, 
                      global Sizes *split_sizes, uint block_count, uint stride) {
   local uint room[TEAM];
   local Frontier frontiers[GROUP / TEAM];
-  Split split = split_of_team(originals, blocks, block_count, matches);
-  if (split.start >= split.end || split.start / SPLIT_SIZE % stride) return;
+  Split split = split_of_team(originals, blocks, block_count, matches, stride);
+  if (split.start >= split.end) return;
   local Frontier *frontier = frontiers + ITEM / TEAM;
-  global const StepPrices *prices = all_prices + region_of_split(blocks, block_count, TEAM_NUMBER);
+  global const StepPrices *prices = all_prices + region_of_split(blocks, block_count, split.number);
   global uint *steps = all_steps + split.block.start;
   uint limit = split.block.compared_bytes, repeat_way = prices->offsets[0] | BY_REPEAT << 8;
   uint node = TEAM, literal_prices = 0;
@@ -123,7 +121,7 @@ GROUP_KERNEL lz_path(global const uchar *originals, global const Block *blocks, 
   while (tip.position < split.end) {
     TEAM_BARRIER;
     if (node == TEAM) {
-      literal_prices = begin_row(frontier, &split, prices, all_offers[TEAM_NUMBER][0], tip.position), node = 0;
+      literal_prices = begin_row(frontier, &split, prices, all_offers[split.number], tip.position), node = 0;
       TEAM_BARRIER;
     }
     uint4 ways = frontier->ways[node];

@@ -42,11 +42,13 @@ impl Batching {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::opencl::Coder;
 
     #[test]
     fn batches_fit_the_device_and_the_host() {
         let batching = |mib: u64, max_batch, block_mib: usize, buffers| {
-            let demand = BlockDemand { size: block_mib << 20, is_optimal: block_mib == 16 };
+            let coder = if block_mib == 16 { Coder::OptimalEncoder } else { Coder::LazyEncoder };
+            let demand = BlockDemand { size: block_mib << 20, coder };
             let batching = Batching::new(DeviceLimits { bytes: mib << 20, max_batch }, demand, buffers);
             assert!(batching.task_buffers() + batching.spare_buffers() <= buffers || batching.lanes == 1);
             (batching.lanes, batching.blocks)
@@ -58,5 +60,12 @@ mod tests {
         assert_eq!(batching(4096, 8 << 20, 2, usize::MAX), (3, 4));
         assert_eq!(batching(4096, 1 << 30, 2, 16), (2, 4));
         assert_eq!([batching(4096, 1 << 30, 2, 0), batching(1, 1, 2, usize::MAX)], [(1, 1); 2]);
+    }
+
+    #[test]
+    fn decoding_gets_full_batches_of_the_largest_blocks() {
+        let limits = DeviceLimits { bytes: 4 << 30, max_batch: 1 << 30 };
+        let demand = BlockDemand { size: 16 << 20, coder: Coder::Decoder };
+        assert_eq!(Batching::new(limits, demand, usize::MAX), Batching { lanes: 3, blocks: 8 });
     }
 }

@@ -3,6 +3,8 @@
 use std::mem;
 use std::ops::Range;
 
+use crate::api::Level;
+use crate::codec::lz::Search;
 use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, SLACK, Watcher};
 use crate::opencl::ProgramSet;
 use crate::sys::memory::buffer::Buffer;
@@ -192,6 +194,19 @@ impl SlotCoder {
             Outcome::Decoded => original_crc == Some(crc32fast::hash(slot.bytes())),
             Outcome::Unchanged | Outcome::Corrupt => false,
         }
+    }
+
+    /// Completes the slot as not worth encoding if a quick search agrees with a device on that, and returns whether it
+    /// does. The optimal search would take seconds to find nothing.
+    pub fn accept_as_incompressible(&mut self, slot: &mut Slot) -> bool {
+        let Some(Request::Encode(plan)) = slot.request.as_ref() else { return false };
+        let (is_slow, quick) = (plan.lz.is_optimal(), Plan { lz: Search::of(Level::default()), ..*plan });
+        self.fit(slot);
+        let agrees = is_slow && self.engine.encode(quick, slot.bytes(), &mut self.spare).is_none();
+        if agrees {
+            slot.complete(Outcome::Unchanged, None);
+        }
+        agrees
     }
 
     /// Carries out the slot's request. If `watcher` gives up, the slot keeps its content and its request.

@@ -3,7 +3,7 @@
 use crate::api::Compression;
 use crate::codec::block_size_of;
 use crate::codec::lz::Search;
-use crate::opencl::{BlockDemand, ProgramSet};
+use crate::opencl::{BlockDemand, Coder, ProgramSet};
 
 /// Whether a job encodes or decodes, and with which settings.
 #[derive(Clone, Copy)]
@@ -27,7 +27,12 @@ impl Workload {
     }
 
     pub fn block_demand(self) -> BlockDemand {
-        BlockDemand { size: self.block_size(), is_optimal: self.search().is_some_and(Search::is_optimal) }
+        let coder = match self.search() {
+            None => Coder::Decoder,
+            Some(Search::Lazy(_)) => Coder::LazyEncoder,
+            Some(Search::Optimal(_)) => Coder::OptimalEncoder,
+        };
+        BlockDemand { size: self.block_size(), coder }
     }
 
     pub fn block_size(self) -> usize {

@@ -146,8 +146,10 @@ impl Lane {
     }
 
     fn encode_transformed(&mut self, blocks: &[(Place, &Transform)], plans: Vec<Plan>) -> Result<Vec<EncodedBody>> {
+        if !blocks.is_empty() {
+            self.inner.reserve(self.originals.reserved())?;
+        }
         let blocks = self.arrange_inner(blocks)?;
-
         self.transforms.apply(&self.queue, &blocks, [&self.originals, &self.inner, &self.bodies])?;
         let inner_blocks: Vec<_> = blocks.iter().map(|block| block.inner).zip(plans).collect();
         let mut results = self.coder.encode(&self.queue, &self.inner, &inner_blocks, &self.bodies)?;

@@ -8,8 +8,21 @@ use super::stages::{lz_encode, symbols};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BlockDemand {
     pub size: usize,
-    /// Whether the block is encoded with the optimal search.
-    pub is_optimal: bool,
+    pub coder: Coder,
+}
+
+/// What a device does with a job's blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Coder {
+    Decoder,
+    LazyEncoder,
+    OptimalEncoder,
+}
+
+impl BlockDemand {
+    pub fn is_optimal(self) -> bool {
+        self.coder == Coder::OptimalEncoder
+    }
 }
 
 /// The device memory that a job may use, and the most block data that one batch may hold.
@@ -26,8 +39,9 @@ impl DeviceLimits {
         // The four large buffers hold originals, bodies, inner bytes and lz streams. The second term covers the small
         // ones.
         let of_blocks = 4 * DeviceBuffer::capacity_for(blocks * block_size) + blocks * (block_size / 8 + (64 << 10));
-        let of_lz = lz_encode::max_scratch(blocks, block_size, demand.is_optimal);
-        (of_blocks + of_lz.max(symbols::max_scratch(blocks))) as u64
+        let of_lz = lz_encode::max_scratch(blocks, block_size, demand.is_optimal());
+        let of_encoders = if demand.coder == Coder::Decoder { 0 } else { of_lz.max(symbols::max_scratch(blocks)) };
+        (of_blocks + of_encoders) as u64
     }
 
     /// Returns how many lanes fit, each with a batch of so many blocks.

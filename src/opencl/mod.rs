@@ -10,7 +10,7 @@ mod stages;
 mod tests;
 
 pub(crate) use lane::Lane;
-pub(crate) use limits::{BlockDemand, DeviceLimits};
+pub(crate) use limits::{BlockDemand, Coder, DeviceLimits};
 pub(crate) use place::{Place, Side};
 pub(crate) use runtime::device::Device;
 pub use runtime::discover::{DeviceInfo, DeviceKind, devices};

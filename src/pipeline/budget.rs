@@ -84,7 +84,7 @@ impl Budget {
     pub fn new(workload: Workload, threads: usize, cap: Option<u64>) -> Result<Self> {
         Self::least(workload, cap)?;
         let mut limit = Self::limit(cap);
-        if cap.is_none() && workload.block_demand().is_optimal {
+        if cap.is_none() && workload.block_demand().is_optimal() {
             // A thread for each core could take more memory than a small machine has.
             limit = limit.min(machine_memory() / 2);
         }

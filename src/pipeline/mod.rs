@@ -100,7 +100,12 @@ impl PipelineState {
         *buffers_left = buffers_left.saturating_sub(batching.spare_buffers());
         let for_tasks = batching.task_buffers().min(*buffers_left);
         *buffers_left -= for_tasks;
-        self.pool.add_device(&open, (for_tasks, batching.spare_buffers()), resources.starter.bytes_left());
+        // The optimal search is far slower than a copy, so pinning would only delay its start.
+        if demand.is_optimal() {
+            self.pool.allow_more((for_tasks, batching.spare_buffers()));
+        } else {
+            self.pool.add_device(&open, (for_tasks, batching.spare_buffers()), resources.starter.bytes_left());
+        }
 
         let was_ever_wrong = resources.engine.devices.was_ever_wrong(&open.device);
         let checks = Checks::new(open.device.info().tested, self.checks_every_body, was_ever_wrong);

@@ -123,6 +123,14 @@ impl BufferPool {
         self.shared.changed.wait_while(self.state(), condition).unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Allows further buffers for a device that joins, and pins none.
+    pub fn allow_more(&self, (for_tasks, spares): (usize, usize)) {
+        let mut state = self.state();
+        state.tasks.limit += for_tasks;
+        state.spares.limit += spares;
+        self.shared.changed.notify_all();
+    }
+
     /// Allows further buffers for a device that joins. Memory can be pinned only for the first. Pinning stalls the
     /// device, so as much as `bytes_left` may need is pinned now, while the job goes on with the buffers that it has.
     pub fn add_device(&self, device: &Arc<OpenDevice>, (for_tasks, spares): (usize, usize), bytes_left: u64) {

@@ -16,11 +16,13 @@ use crate::sys::memory::slab::Slab;
 use crate::sys::thread_pool::ThreadPool;
 use crate::sys::threads::locked;
 
-/// The memory that a job may use on a device, unless the options set a limit.
+/// The memory that a job may use on a device, unless the options set a limit. The optimal search needs more to fill a
+/// large GPU.
 const USUAL_BUDGET: u64 = 4 << 30;
+const OPTIMAL_BUDGET: u64 = 12 << 30;
 /// Coding needs device memory of up to so many times the data's size: in all, and in its largest buffer.
 const USUAL_SIZES: (u64, u64) = (16, 5);
-const OPTIMAL_SIZES: (u64, u64) = (36, 17);
+const OPTIMAL_SIZES: (u64, u64) = (38, 17);
 /// The optimal search gets at most this much data for each compute unit. Its launches then take a fraction of a second
 /// on a small GPU too, where a display's watchdog would kill a longer one.
 const OPTIMAL_BATCH_PER_UNIT: u64 = 2 << 20;
@@ -69,7 +71,7 @@ impl Device {
 
     /// The most block data that one launch may take, if it has the device to itself.
     pub fn max_batch(&self, demand: BlockDemand) -> usize {
-        let ((in_all, in_one_buffer), in_time) = if demand.is_optimal {
+        let ((in_all, in_one_buffer), in_time) = if demand.is_optimal() {
             (OPTIMAL_SIZES, (u64::from(self.info.compute_units) * OPTIMAL_BATCH_PER_UNIT).max(demand.size as u64))
         } else {
             (USUAL_SIZES, u64::MAX)
@@ -80,7 +82,8 @@ impl Device {
 
     /// The memory that a job may use on the device. Without a `budget`, most of it is left to other programs.
     pub fn limits(&self, budget: Option<u64>, demand: BlockDemand) -> DeviceLimits {
-        let bytes = budget.map_or(USUAL_BUDGET.min(self.info.memory / 4), |budget| budget.min(self.info.memory));
+        let usual = if demand.is_optimal() { OPTIMAL_BUDGET } else { USUAL_BUDGET };
+        let bytes = budget.map_or(usual.min(self.info.memory / 4), |budget| budget.min(self.info.memory));
         DeviceLimits { bytes, max_batch: self.max_batch(demand) }
     }
 

@@ -221,6 +221,7 @@ impl KernelProgram {
         let grouping = |space, keys| format!(" -D WIDE_SUMS -D GROUPING_SPACE={space} -D MAX_KEYS={keys}u");
         options
             + &match self {
+                Self::LzFindWide => " -D RELATIVE_TAGS".into(),
                 Self::LzEmit => emitting(lz::HASHED_BYTES),
                 Self::LzEmitDense => emitting(lz::MIN_MATCH),
                 Self::LzReplay | Self::LzReplayWide | Self::SymbolsDecode | Self::PlanesJoin => " -D WIDE_SUMS".into(),
