@@ -235,3 +235,27 @@ impl SlotCoder {
         slot.complete(outcome, size.map(|size| (&mut self.spare, size)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Shape;
+
+    #[test]
+    fn a_quick_search_confirms_only_that_random_data_does_not_compress_at_an_optimal_level() {
+        for (shape, level, is_confirmed) in
+            [(Shape::Random, 19, true), (Shape::Text, 19, false), (Shape::Random, 9, false)]
+        {
+            let block = shape.bytes(100_000, 1);
+            let mut slot = Slot::new(Buffer::new(block.len() + SLACK));
+            slot.resize(block.len()).copy_from_slice(&block);
+            slot.request_encode(Plan {
+                transform: None,
+                coding: Coding::LZ,
+                lz: Search::of(Level::new(level).unwrap()),
+            });
+            assert_eq!(SlotCoder::default().accept_as_incompressible(&mut slot), is_confirmed);
+            assert!(slot.has_request() != is_confirmed && slot.bytes() == block);
+        }
+    }
+}

@@ -16,21 +16,16 @@ use crate::api::Result;
 use crate::codec::transform::Transform;
 use crate::codec::{Coding, Corrupt, InnerLayout, Layout, Plan};
 
-/// The set of kernels that a block needs. A batch is divided into one list for each route, and the results are put back
-/// in the blocks' order.
-#[derive(Clone, Copy)]
-enum Route {
-    Plain,
-    Transformed,
-    Symbols,
-}
+/// A block for the lz and entropy stages, and its transform if it has one.
+type Staged<'a> = (Place, Option<&'a Transform>);
 
 pub(crate) struct Lane {
     device: Arc<Device>,
     queue: Queue,
     originals: DeviceBuffer,
     bodies: DeviceBuffer,
-    /// The inner bytes of transformed blocks.
+    /// The inner bytes of a batch that has transformed blocks. Its other blocks are copied here, since one launch for all
+    /// keeps the device busier than two.
     inner: DeviceBuffer,
     coder: InnerCoder,
     transforms: TransformKernels,
@@ -95,7 +90,7 @@ impl Lane {
     pub fn copy_stored(&self, to: Side, places: impl Iterator<Item = Place>) -> Result<()> {
         let (from, to) = (to.of(&self.bodies, &self.originals), to.of(&self.originals, &self.bodies));
         for place in places {
-            self.queue.copy(from, to, place.start, place.original_size)?;
+            self.queue.copy((from, place.start), (to, place.start), place.original_size)?;
         }
         self.queue.finish()
     }
@@ -110,32 +105,21 @@ impl Lane {
         let _kernel_lock = device.take_turn();
         let proposals: Vec<_> = blocks.iter().map(|&(place, plan)| (place, plan.transform)).collect();
         let transforms = self.transforms.decide(&self.queue, &self.originals, &proposals)?;
-        let (mut plain, mut transformed, mut plans, mut with_symbols) = (vec![], vec![], vec![], vec![]);
-        let mut routes = Vec::new();
-        for (&(place, plan), transform) in blocks.iter().zip(&transforms) {
-            routes.push(match transform {
-                Some(transform) => {
-                    transformed.push((place, transform));
-                    plans.push(plan);
-                    Route::Transformed
-                }
-                None if plan.coding == Coding::SYMBOLS => {
-                    with_symbols.push(place);
-                    Route::Symbols
-                }
-                None => {
-                    plain.push((place, plan));
-                    Route::Plain
-                }
-            });
-        }
-        let mut results = [
-            self.coder.encode(&self.queue, &self.originals, &plain, &self.bodies)?.into_iter(),
-            self.encode_transformed(&transformed, plans)?.into_iter(),
-            self.encode_symbols(&with_symbols)?.into_iter(),
-        ];
+        let (mut staged, mut plans, mut with_symbols) = (vec![], vec![], vec![]);
+        let routes = Vec::from_iter(blocks.iter().zip(&transforms).map(|(&(place, plan), transform)| {
+            let has_symbols = transform.is_none() && plan.coding == Coding::SYMBOLS;
+            if has_symbols {
+                with_symbols.push(place);
+            } else {
+                staged.push((place, transform.as_ref()));
+                plans.push(plan);
+            }
+            usize::from(has_symbols)
+        }));
+        let mut results =
+            [self.encode_staged(&staged, plans)?, self.encode_symbols(&with_symbols)?].map(Vec::into_iter);
         self.queue.finish()?;
-        Ok(routes.into_iter().map(|route| results[route as usize].next().flatten()).collect())
+        Ok(routes.into_iter().map(|route| results[route].next().flatten()).collect())
     }
 
     fn encode_symbols(&mut self, places: &[Place]) -> Result<Vec<EncodedBody>> {
@@ -145,16 +129,29 @@ impl Lane {
         self.symbols_encoder.encode(&self.queue, &self.originals, places, &self.bodies)
     }
 
-    fn encode_transformed(&mut self, blocks: &[(Place, &Transform)], plans: Vec<Plan>) -> Result<Vec<EncodedBody>> {
-        if !blocks.is_empty() {
-            self.inner.reserve(self.originals.reserved())?;
+    fn encode_staged(&mut self, blocks: &[Staged], plans: Vec<Plan>) -> Result<Vec<EncodedBody>> {
+        if blocks.iter().all(|(_, transform)| transform.is_none()) {
+            let blocks = Vec::from_iter(blocks.iter().map(|block| block.0).zip(plans));
+            return self.coder.encode(&self.queue, &self.originals, &blocks, &self.bodies);
         }
-        let blocks = self.arrange_inner(blocks)?;
-        self.transforms.apply(&self.queue, &blocks, [&self.originals, &self.inner, &self.bodies])?;
-        let inner_blocks: Vec<_> = blocks.iter().map(|block| block.inner).zip(plans).collect();
+        let places = self.arrange_inner(blocks)?;
+        let mut transformed = Vec::new();
+        for (&(original, transform), &inner) in blocks.iter().zip(&places) {
+            match transform {
+                Some(transform) => transformed.push(Transformed { original, transform, inner }),
+                None => self.queue.copy(
+                    (&self.originals, original.start),
+                    (&self.inner, inner.start),
+                    inner.original_size,
+                )?,
+            }
+        }
+        self.transforms.apply(&self.queue, &transformed, [&self.originals, &self.inner, &self.bodies])?;
+        let inner_blocks = Vec::from_iter(places.iter().copied().zip(plans));
         let mut results = self.coder.encode(&self.queue, &self.inner, &inner_blocks, &self.bodies)?;
         let mut copies = Vec::new();
-        for (result, &Transformed { transform, inner, .. }) in results.iter_mut().zip(&blocks) {
+        for ((result, inner), &(_, transform)) in results.iter_mut().zip(places).zip(blocks) {
+            let Some(transform) = transform else { continue };
             if result.is_none() && inner.original_size <= inner.max_body_size {
                 copies.push([inner.start, inner.body, inner.original_size]);
                 *result = Some((Coding::STORED, inner.original_size));
@@ -166,18 +163,19 @@ impl Lane {
         self.transforms.copy(&self.queue, &self.inner, &copies, &self.bodies).map(|()| results)
     }
 
-    fn arrange_inner<'t>(&mut self, blocks: &[(Place, &'t Transform)]) -> Result<Vec<Transformed<'t>>> {
+    /// Allocates memory for the blocks' inner bytes, and returns their places.
+    fn arrange_inner(&mut self, blocks: &[Staged]) -> Result<Vec<Place>> {
         let mut end = 0;
-        let next = |&(original, transform): &(Place, &'t Transform)| {
-            let head_size = transform.head_size();
+        let next = |&(original, transform): &Staged| {
+            let head_size = transform.map_or(0, Transform::head_size);
             let inner = Place {
                 start: end,
-                original_size: transform.inner_size(),
+                original_size: transform.map_or(original.original_size, Transform::inner_size),
                 body: original.body + head_size,
                 max_body_size: original.max_body_size - head_size,
             };
             end = inner.end();
-            Transformed { original, transform, inner }
+            inner
         };
         let arranged = blocks.iter().map(next).collect();
         self.inner.reserve(end).map(|()| arranged)
@@ -190,41 +188,36 @@ impl Lane {
         }
         let device = Arc::clone(&self.device);
         let _kernel_lock = device.take_turn();
-        let (mut plain, mut transformed, mut inner_layouts, mut with_symbols) = (vec![], vec![], vec![], vec![]);
-        let routes = Vec::from_iter(blocks.iter().map(|&(place, layout)| match layout {
-            Layout::Plain { inner, .. } => {
-                plain.push((place, inner));
-                Route::Plain
+        let (mut staged, mut layouts, mut with_symbols) = (vec![], vec![], vec![]);
+        for &(place, layout) in blocks {
+            match layout {
+                Layout::Plain { inner, .. } => layouts.push(Some(inner)),
+                Layout::Transformed { inner, .. } => layouts.push(inner.as_ref()),
+                Layout::Symbols { symbols, .. } => {
+                    with_symbols.push((place, symbols));
+                    continue;
+                }
             }
-            Layout::Transformed { transform, inner } => {
-                transformed.push((place, transform));
-                inner_layouts.push(inner.as_ref());
-                Route::Transformed
-            }
-            Layout::Symbols { symbols, .. } => {
-                with_symbols.push((place, symbols));
-                Route::Symbols
-            }
-        }));
+            staged.push((place, layout.transform()));
+        }
         let mut decoded = [
-            self.coder.decode(&self.queue, &self.bodies, &plain, &self.originals)?.into_iter(),
-            self.decode_transformed(&transformed, &inner_layouts)?.into_iter(),
+            self.decode_staged(&staged, &layouts)?.into_iter(),
             self.symbols_decoder.decode(&self.queue, &self.bodies, &with_symbols, &self.originals)?.into_iter(),
         ];
         self.queue.finish()?;
-        let verdict = |route: Route| if decoded[route as usize].next() == Some(true) { Ok(()) } else { Err(Corrupt) };
-        Ok(routes.into_iter().map(verdict).collect())
+        let routes = blocks.iter().map(|(_, layout)| usize::from(matches!(layout, Layout::Symbols { .. })));
+        Ok(routes.map(|route| if decoded[route].next() == Some(true) { Ok(()) } else { Err(Corrupt) }).collect())
     }
 
-    /// `layouts` has the layout of each block's inner bytes, or `None` where they are stored uncoded.
-    fn decode_transformed(
-        &mut self,
-        blocks: &[(Place, &Transform)],
-        layouts: &[Option<&InnerLayout>],
-    ) -> Result<Vec<bool>> {
-        let arranged = self.arrange_inner(blocks)?;
+    /// `layouts` has the layout of each block's inner bytes, or `None` where a transform's are stored uncoded.
+    fn decode_staged(&mut self, blocks: &[Staged], layouts: &[Option<&InnerLayout>]) -> Result<Vec<bool>> {
+        if blocks.iter().all(|(_, transform)| transform.is_none()) {
+            let blocks = Vec::from_iter(blocks.iter().map(|block| block.0).zip(layouts.iter().copied().flatten()));
+            return self.coder.decode(&self.queue, &self.bodies, &blocks, &self.originals);
+        }
+        let places = self.arrange_inner(blocks)?;
         let (mut coded, mut copies) = (Vec::new(), Vec::new());
-        for (&Transformed { inner, .. }, &layout) in arranged.iter().zip(layouts) {
+        for (&inner, &layout) in places.iter().zip(layouts) {
             match layout {
                 Some(layout) => coded.push((inner, layout)),
                 None => copies.push([inner.body, inner.start, inner.original_size]),
@@ -233,9 +226,18 @@ impl Lane {
         self.transforms.copy(&self.queue, &self.bodies, &copies, &self.inner)?;
         let mut decoded = self.coder.decode(&self.queue, &self.bodies, &coded, &self.inner)?.into_iter();
         let verdicts = Vec::from_iter(layouts.iter().map(|layout| layout.is_none() || decoded.next() == Some(true)));
-        let intact: Vec<_> =
-            arranged.into_iter().zip(&verdicts).filter_map(|(block, &is_intact)| is_intact.then_some(block)).collect();
-        self.transforms.undo(&self.queue, &intact, &self.inner, &self.originals).map(|()| verdicts)
+        let mut transformed = Vec::new();
+        for ((&(original, transform), inner), _) in blocks.iter().zip(places).zip(&verdicts).filter(|block| *block.1) {
+            match transform {
+                Some(transform) => transformed.push(Transformed { original, transform, inner }),
+                None => self.queue.copy(
+                    (&self.inner, inner.start),
+                    (&self.originals, original.start),
+                    inner.original_size,
+                )?,
+            }
+        }
+        self.transforms.undo(&self.queue, &transformed, &self.inner, &self.originals).map(|()| verdicts)
     }
 
     /// Returns the CRC-32 of the original at each of the places.

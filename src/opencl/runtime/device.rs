@@ -16,10 +16,8 @@ use crate::sys::memory::slab::Slab;
 use crate::sys::thread_pool::ThreadPool;
 use crate::sys::threads::locked;
 
-/// The memory that a job may use on a device, unless the options set a limit. The optimal search needs more to fill a
-/// large GPU.
+/// The memory that a job may use on a device, unless the options set a limit.
 const USUAL_BUDGET: u64 = 4 << 30;
-const OPTIMAL_BUDGET: u64 = 12 << 30;
 /// Coding needs device memory of up to so many times the data's size: in all, and in its largest buffer.
 const USUAL_SIZES: (u64, u64) = (16, 5);
 const OPTIMAL_SIZES: (u64, u64) = (38, 17);
@@ -82,8 +80,7 @@ impl Device {
 
     /// The memory that a job may use on the device. Without a `budget`, most of it is left to other programs.
     pub fn limits(&self, budget: Option<u64>, demand: BlockDemand) -> DeviceLimits {
-        let usual = if demand.is_optimal() { OPTIMAL_BUDGET } else { USUAL_BUDGET };
-        let bytes = budget.map_or(usual.min(self.info.memory / 4), |budget| budget.min(self.info.memory));
+        let bytes = budget.map_or(USUAL_BUDGET.min(self.info.memory / 4), |budget| budget.min(self.info.memory));
         DeviceLimits { bytes, max_batch: self.max_batch(demand) }
     }
 

@@ -22,8 +22,6 @@ pub(crate) struct DeviceBuffer {
     context: Context,
     memory: Mem,
     capacity: usize,
-    /// The largest size that has been asked for.
-    reserved: usize,
     /// The size of the largest buffer that the device can allocate.
     largest: usize,
 }
@@ -31,7 +29,7 @@ pub(crate) struct DeviceBuffer {
 impl DeviceBuffer {
     pub fn new(context: &Context, largest: u64) -> Result<Self> {
         let (memory, largest) = (allocate(context, SLACK)?, largest.try_into().unwrap_or(usize::MAX));
-        Ok(Self { context: context.clone(), memory, capacity: 0, reserved: 0, largest })
+        Ok(Self { context: context.clone(), memory, capacity: 0, largest })
     }
 
     /// Returns the capacity to allocate for `size` bytes. Batches vary, and replacing a buffer stalls every lane, so
@@ -48,16 +46,11 @@ impl DeviceBuffer {
         if size > self.capacity {
             let capacity = Self::capacity_for(size).min(self.largest.saturating_sub(SLACK)).max(size);
             // The old memory is freed first, so that the old and the new are never allocated together.
-            (self.memory, self.capacity, self.reserved) = (allocate(&self.context, SLACK)?, 0, 0);
+            (self.memory, self.capacity) = (allocate(&self.context, SLACK)?, 0);
             self.memory = allocate(&self.context, capacity + SLACK)?;
             self.capacity = capacity;
         }
-        self.reserved = self.reserved.max(size);
         Ok(())
-    }
-
-    pub fn reserved(&self) -> usize {
-        self.reserved
     }
 
     pub fn capacity(&self) -> usize {

@@ -85,13 +85,19 @@ impl Queue {
         unsafe { self.start_write(buffer, 0, outgoing.push_mut(words.to_vec())) }
     }
 
-    pub fn copy(&self, from: &DeviceBuffer, to: &DeviceBuffer, start: usize, size: usize) -> Result<()> {
+    /// Copies `size` bytes from an offset in one buffer to an offset in another.
+    pub fn copy(
+        &self,
+        (from, source): (&DeviceBuffer, usize),
+        (to, target): (&DeviceBuffer, usize),
+        size: usize,
+    ) -> Result<()> {
         if size == 0 {
             return Ok(());
         }
         let (from, to) = (from.memory(), to.memory());
         self.enqueue("copy data", |event| {
-            core::enqueue_copy_buffer::<u8, _, _, _>(&self.handle, from, to, start, start, size, NO_WAIT, event)
+            core::enqueue_copy_buffer::<u8, _, _, _>(&self.handle, from, to, source, target, size, NO_WAIT, event)
         })
     }
 

@@ -31,8 +31,6 @@ pub(super) struct SearchFields {
 pub(super) struct LzBatch {
     pub places: Vec<Place>,
     pub splits: usize,
-    /// The number of splits that the buffers have room for.
-    pub room: usize,
     pub blocks: DeviceBuffer,
     /// A word for each position.
     pub links: DeviceBuffer,
@@ -45,19 +43,17 @@ impl LzBatch {
     pub fn new(device: &Arc<Device>) -> Result<Self> {
         let buffer = || device.new_buffer();
         let (blocks, links, matches, split_sizes) = (buffer()?, buffer()?, buffer()?, buffer()?);
-        Ok(Self { places: Vec::new(), splits: 0, room: 0, blocks, links, matches, split_sizes })
+        Ok(Self { places: Vec::new(), splits: 0, blocks, links, matches, split_sizes })
     }
 
     /// Makes room for the blocks, which must lie in `originals`.
     pub fn begin(&mut self, places: impl Iterator<Item = Place>, originals: &DeviceBuffer) -> Result<()> {
         self.places = places.collect();
         self.splits = self.places.iter().map(|place| place.original_size.div_ceil(SPLIT_SIZE)).sum();
-        assert!(self.end() <= originals.reserved());
-        // Growing stalls every lane, so room is made at once for a batch whose blocks all come this way.
-        self.room = self.splits.max(originals.reserved() / SPLIT_SIZE);
-        self.links.reserve(originals.reserved() * 4)?;
-        self.matches.reserve(self.room * MAX_SPLIT_SEQUENCES * MATCH_BYTES)?;
-        self.split_sizes.reserve(self.room * SIZES_BYTES)
+        assert!(self.end() <= originals.capacity());
+        self.links.reserve(self.end() * 4)?;
+        self.matches.reserve(self.splits * MAX_SPLIT_SEQUENCES * MATCH_BYTES)?;
+        self.split_sizes.reserve(self.splits * SIZES_BYTES)
     }
 
     /// The position after the last block.

@@ -62,7 +62,10 @@ impl OptimalKernels {
         batch.describe(queue, |_, size| fields(parameters.slot_bits(size)))?;
         let (count, parsers) = (batch.places.len(), batch.groups_of_teams(&self.path)?);
         let buffers = [&mut self.places, &mut self.offers, &mut self.prices];
-        buffers.into_iter().zip(buffer_sizes(count, batch.room)).try_for_each(|(buffer, size)| buffer.reserve(size))?;
+        buffers
+            .into_iter()
+            .zip(buffer_sizes(count, batch.splits))
+            .try_for_each(|(buffer, size)| buffer.reserve(size))?;
         parameters.tables().try_for_each(|role| self.add_offers(queue, originals, batch, role))?;
         // The links are not needed any more, so their buffer takes the steps of the paths.
         let (LzBatch { blocks, links: steps, matches, split_sizes, .. }, Self { offers, prices, .. }) =
