@@ -8,8 +8,8 @@
 #define REACH 256u
 
 typedef struct {
-  // For each node of the row and each offer, `length << 24` and the best `cost << COST_SHIFT | way << 8` that reaches
-  // so far.
+  // For each node of the row and each offer, `length << 24` and the least `cost << COST_SHIFT | way << 8` of the
+  // offers that are at least so long.
   uint4 ways[TEAM];
   uint offsets[TEAM][MAX_OFFERS];
   // A ring of the nodes ahead, each with its best arrival by a match so far, and that match's offset.

@@ -71,6 +71,11 @@ impl OpenDevice {
         threads.map(counts.len(), &counts, |(), &count| self.new_slab(count, size)).into_iter().flatten().collect()
     }
 
+    /// Frees the pinned memory that earlier jobs have left.
+    pub fn free_idle_slabs(&self) {
+        locked(&self.slabs).retain_mut(|slab| Slab::buffers(slab).is_none());
+    }
+
     fn new_slab(&self, count: usize, size: usize) -> Vec<Buffer> {
         let Ok(mut slab) = Slab::new(count, size) else { return vec![Buffer::new(size)] };
         let _ = self.device.pin(&mut slab);

@@ -24,8 +24,8 @@ pub(crate) struct Lane {
     queue: Queue,
     originals: DeviceBuffer,
     bodies: DeviceBuffer,
-    /// The inner bytes of a batch that has transformed blocks. Its other blocks are copied here, since one launch for all
-    /// keeps the device busier than two.
+    /// The inner bytes of a batch that has transformed blocks. Its other blocks are copied here, since one launch for
+    /// all keeps the device busier than two.
     inner: DeviceBuffer,
     coder: InnerCoder,
     transforms: TransformKernels,
@@ -106,7 +106,7 @@ impl Lane {
         let proposals: Vec<_> = blocks.iter().map(|&(place, plan)| (place, plan.transform)).collect();
         let transforms = self.transforms.decide(&self.queue, &self.originals, &proposals)?;
         let (mut staged, mut plans, mut with_symbols) = (vec![], vec![], vec![]);
-        let routes = Vec::from_iter(blocks.iter().zip(&transforms).map(|(&(place, plan), transform)| {
+        let have_symbols = Vec::from_iter(blocks.iter().zip(&transforms).map(|(&(place, plan), transform)| {
             let has_symbols = transform.is_none() && plan.coding == Coding::SYMBOLS;
             if has_symbols {
                 with_symbols.push(place);
@@ -114,12 +114,11 @@ impl Lane {
                 staged.push((place, transform.as_ref()));
                 plans.push(plan);
             }
-            usize::from(has_symbols)
+            has_symbols
         }));
-        let mut results =
-            [self.encode_staged(&staged, plans)?, self.encode_symbols(&with_symbols)?].map(Vec::into_iter);
+        let results = (self.encode_staged(&staged, plans)?, self.encode_symbols(&with_symbols)?);
         self.queue.finish()?;
-        Ok(routes.into_iter().map(|route| results[route].next().flatten()).collect())
+        Ok(in_order(have_symbols, results).map(Option::flatten).collect())
     }
 
     fn encode_symbols(&mut self, places: &[Place]) -> Result<Vec<EncodedBody>> {
@@ -200,13 +199,15 @@ impl Lane {
             }
             staged.push((place, layout.transform()));
         }
-        let mut decoded = [
-            self.decode_staged(&staged, &layouts)?.into_iter(),
-            self.symbols_decoder.decode(&self.queue, &self.bodies, &with_symbols, &self.originals)?.into_iter(),
-        ];
+        let results = (
+            self.decode_staged(&staged, &layouts)?,
+            self.symbols_decoder.decode(&self.queue, &self.bodies, &with_symbols, &self.originals)?,
+        );
         self.queue.finish()?;
-        let routes = blocks.iter().map(|(_, layout)| usize::from(matches!(layout, Layout::Symbols { .. })));
-        Ok(routes.map(|route| if decoded[route].next() == Some(true) { Ok(()) } else { Err(Corrupt) }).collect())
+        let have_symbols = blocks.iter().map(|(_, layout)| matches!(layout, Layout::Symbols { .. }));
+        Ok(in_order(have_symbols, results)
+            .map(|is_valid| if is_valid == Some(true) { Ok(()) } else { Err(Corrupt) })
+            .collect())
     }
 
     /// `layouts` has the layout of each block's inner bytes, or `None` where a transform's are stored uncoded.
@@ -254,4 +255,13 @@ impl Lane {
             + self.symbols_decoder.scratch_size()
             + self.transforms.scratch_size()
     }
+}
+
+/// Puts the results of a batch's two parts back in the order of its blocks.
+fn in_order<T>(
+    have_symbols: impl IntoIterator<Item = bool>,
+    (staged, with_symbols): (Vec<T>, Vec<T>),
+) -> impl Iterator<Item = Option<T>> {
+    let (mut staged, mut with_symbols) = (staged.into_iter(), with_symbols.into_iter());
+    have_symbols.into_iter().map(move |has_symbols| if has_symbols { with_symbols.next() } else { staged.next() })
 }

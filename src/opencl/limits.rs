@@ -39,9 +39,12 @@ impl DeviceLimits {
         // The four large buffers hold originals, bodies, inner bytes and lz streams. The second term covers the small
         // ones.
         let of_blocks = 4 * DeviceBuffer::capacity_for(blocks * block_size) + blocks * (block_size / 8 + (64 << 10));
-        let of_lz = lz_encode::max_scratch(blocks, block_size, demand.is_optimal());
-        let of_encoders = if demand.coder == Coder::Decoder { 0 } else { of_lz.max(symbols::max_scratch(blocks)) };
-        (of_blocks + of_encoders) as u64
+        let of_coder = match demand.coder {
+            // A packed body may be all exceptions, each of which has five bytes there and twelve on the device.
+            Coder::Decoder => DeviceBuffer::capacity_for(blocks * block_size / 5 * 12),
+            _ => lz_encode::max_scratch(blocks, block_size, demand.is_optimal()).max(symbols::max_scratch(blocks)),
+        };
+        (of_blocks + of_coder) as u64
     }
 
     /// Returns how many lanes fit, each with a batch of so many blocks.

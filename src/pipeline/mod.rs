@@ -102,6 +102,7 @@ impl PipelineState {
         *buffers_left -= for_tasks;
         // The optimal search is far slower than a copy, so pinning would only delay its start.
         if demand.is_optimal() {
+            open.free_idle_slabs();
             self.pool.allow_more((for_tasks, batching.spare_buffers()));
         } else {
             self.pool.add_device(&open, (for_tasks, batching.spare_buffers()), resources.starter.bytes_left());

@@ -156,7 +156,10 @@ impl<W: Work> Worker<'_, W> {
                 self.coder.accept_if_valid(slot, outcome, (&mut spare.buffer, size))
                     || outcome == Outcome::Decoded && !self.coder.code_and_check(slot)
             }
-            (_, None) => self.coder.accept_as_incompressible(slot) || !self.coder.code_and_check(slot),
+            (_, None) => {
+                !pooled.checks.was_wrong() && self.coder.accept_as_incompressible(slot)
+                    || !self.coder.code_and_check(slot)
+            }
         });
         if !is_right {
             devices.retire_as_wrong(&pooled, resources.workload);

@@ -10,6 +10,7 @@ use super::program_set::ProgramSet;
 use super::queue::Queue;
 use super::{pinning, probe};
 use crate::api::Result;
+use crate::codec::lz::SPLIT_SIZE;
 use crate::opencl::limits::{BlockDemand, DeviceLimits};
 use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind};
 use crate::sys::memory::slab::Slab;
@@ -75,6 +76,8 @@ impl Device {
             (USUAL_SIZES, u64::MAX)
         };
         let in_memory = (self.info.largest_buffer / in_one_buffer).min(self.info.memory / 3 * 2 / in_all);
+        // A block's last split takes as much scratch memory as a whole one.
+        let in_memory = in_memory * demand.size as u64 / demand.size.next_multiple_of(SPLIT_SIZE) as u64;
         in_memory.min(in_time).min(MAX_BATCH) as usize
     }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::lz_batch::{LzBatch, SearchFields, TILE_BITS};
 use crate::api::Result;
-use crate::codec::lz::optimal::{LONG_MATCH, MAX_OFFERS, OptimalParameters, REGION_SPLITS, TableRole};
+use crate::codec::lz::optimal::{
+    LONG_MATCH, MAX_OFFERS, MIN_WIDE_SLOT_BITS, OptimalParameters, REGION_SPLITS, TableRole,
+};
 use crate::codec::lz::{LITERAL_FIELD, LITERAL_FIELD_BITS, SPLIT_SIZE};
 use crate::opencl::Device;
 use crate::opencl::runtime::kernel::Kernel;
@@ -15,6 +17,7 @@ use crate::opencl::runtime::queue::Queue;
 
 /// With so many buckets, each one's part of the largest table fits in local memory.
 pub(crate) const BUCKET_BITS: usize = 9;
+const _: () = assert!(BUCKET_BITS <= MIN_WIDE_SLOT_BITS as usize, "each bucket needs a slot");
 const TILE_SIZE: usize = 1 << TILE_BITS;
 /// The bytes that one position's offers take.
 const OFFERS_BYTES: usize = 4 * MAX_OFFERS;

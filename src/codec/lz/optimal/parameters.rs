@@ -6,7 +6,8 @@ use crate::codec::lz::SPLIT_SIZE;
 /// A position keeps its longest offers, and at most this many.
 pub(crate) const MAX_OFFERS: usize = 4;
 pub(super) const MAX_DEPTH: usize = 4;
-/// The most bits in a slot number.
+/// The least and the most bits in a slot number.
+pub(crate) const MIN_WIDE_SLOT_BITS: u32 = 9;
 pub(crate) const MAX_WIDE_SLOT_BITS: u32 = 21;
 /// Candidates are compared for at most this many bytes, and a match that is so long is taken at once. It is a whole
 /// number of vectors, and fits in a byte.
@@ -80,9 +81,9 @@ impl OptimalParameters {
         })
     }
 
-    /// A small block gets small tables, which are quicker to clear. There is a slot for each of the kernels' buckets.
+    /// A small block gets small tables, which are quicker to clear.
     pub fn slot_bits(self, original_size: usize) -> u32 {
-        self.slot_bits.min(original_size.max(256).ilog2() + 1)
+        (original_size.max(1).ilog2() + 1).clamp(MIN_WIDE_SLOT_BITS, self.slot_bits)
     }
 
     /// The number of bytes in the CPU engine's hash tables and offers.
