@@ -38,7 +38,7 @@ pub(crate) enum Outcome {
     Unchanged,
     Encoded(Coding),
     Decoded,
-    /// The body decodes to an original with the right CRC, which nobody needs. The slot still holds the body.
+    /// The body decodes to an original with the right CRC, which nobody needs and the slot does not hold.
     Verified,
     Corrupt,
 }
@@ -207,6 +207,14 @@ impl SlotCoder {
             slot.complete(Outcome::Unchanged, None);
         }
         agrees
+    }
+
+    /// Empties a slot that this coder has just decoded. Decoding every block to the same buffer keeps that one in the
+    /// cache, and most of the others' memory untouched.
+    pub fn take_back_output(&mut self, slot: &mut Slot) {
+        if slot.outcome == Outcome::Decoded && self.spare.len() == slot.buffer.len() {
+            slot.complete(Outcome::Verified, Some((&mut self.spare, 0)));
+        }
     }
 
     /// Carries out the slot's request. If `watcher` gives up, the slot keeps its content and its request.

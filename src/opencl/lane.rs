@@ -89,9 +89,8 @@ impl Lane {
     /// Copies stored blocks, whose body equals their original, to the side `to` from the other side.
     pub fn copy_stored(&self, to: Side, places: impl Iterator<Item = Place>) -> Result<()> {
         let (from, to) = (to.of(&self.bodies, &self.originals), to.of(&self.originals, &self.bodies));
-        for place in places {
-            self.queue.copy((from, place.start), (to, place.start), place.original_size)?;
-        }
+        let copies = Vec::from_iter(places.map(|place| [place.start, place.start, place.original_size]));
+        self.queue.copy(from, &copies, to)?;
         self.queue.finish()
     }
 
@@ -134,17 +133,14 @@ impl Lane {
             return self.coder.encode(&self.queue, &self.originals, &blocks, &self.bodies);
         }
         let places = self.arrange_inner(blocks)?;
-        let mut transformed = Vec::new();
+        let (mut transformed, mut plain) = (Vec::new(), Vec::new());
         for (&(original, transform), &inner) in blocks.iter().zip(&places) {
             match transform {
                 Some(transform) => transformed.push(Transformed { original, transform, inner }),
-                None => self.queue.copy(
-                    (&self.originals, original.start),
-                    (&self.inner, inner.start),
-                    inner.original_size,
-                )?,
+                None => plain.push([original.start, inner.start, inner.original_size]),
             }
         }
+        self.queue.copy(&self.originals, &plain, &self.inner)?;
         self.transforms.apply(&self.queue, &transformed, [&self.originals, &self.inner, &self.bodies])?;
         let inner_blocks = Vec::from_iter(places.iter().copied().zip(plans));
         let mut results = self.coder.encode(&self.queue, &self.inner, &inner_blocks, &self.bodies)?;
@@ -227,17 +223,14 @@ impl Lane {
         self.transforms.copy(&self.queue, &self.bodies, &copies, &self.inner)?;
         let mut decoded = self.coder.decode(&self.queue, &self.bodies, &coded, &self.inner)?.into_iter();
         let verdicts = Vec::from_iter(layouts.iter().map(|layout| layout.is_none() || decoded.next() == Some(true)));
-        let mut transformed = Vec::new();
+        let (mut transformed, mut plain) = (Vec::new(), Vec::new());
         for ((&(original, transform), inner), _) in blocks.iter().zip(places).zip(&verdicts).filter(|block| *block.1) {
             match transform {
                 Some(transform) => transformed.push(Transformed { original, transform, inner }),
-                None => self.queue.copy(
-                    (&self.inner, inner.start),
-                    (&self.originals, original.start),
-                    inner.original_size,
-                )?,
+                None => plain.push([inner.start, original.start, inner.original_size]),
             }
         }
+        self.queue.copy(&self.inner, &plain, &self.originals)?;
         self.transforms.undo(&self.queue, &transformed, &self.inner, &self.originals).map(|()| verdicts)
     }
 

@@ -184,6 +184,10 @@ impl<W: Work> Worker<'_, W> {
         if in_flight.failure.is_none() && !in_flight.slot.has_request() && !self.state.pool.is_closed() {
             let unload = || self.work.unload(&mut in_flight.task, &in_flight.slot, &mut self.coder);
             in_flight.failure = self.state.meter.time(self.work.activities()[2], unload).err();
+            // A device's blocks are in pinned buffers, which must stay in the pool.
+            if W::is_done_with_block(&in_flight.task) && !self.state.devices.is_working() {
+                self.coder.take_back_output(&mut in_flight.slot);
+            }
         } else {
             in_flight.failure.get_or_insert(Error::Cancelled);
         }

@@ -85,20 +85,28 @@ impl Queue {
         unsafe { self.start_write(buffer, 0, outgoing.push_mut(words.to_vec())) }
     }
 
-    /// Copies `size` bytes from an offset in one buffer to an offset in another.
-    pub fn copy(
-        &self,
-        (from, source): (&DeviceBuffer, usize),
-        (to, target): (&DeviceBuffer, usize),
-        size: usize,
-    ) -> Result<()> {
-        if size == 0 {
-            return Ok(());
-        }
+    /// Copies ranges between two buffers. Each copy is a source offset, a target offset and a size.
+    pub fn copy(&self, from: &DeviceBuffer, copies: &[[usize; 3]], to: &DeviceBuffer) -> Result<()> {
         let (from, to) = (from.memory(), to.memory());
-        self.enqueue("copy data", |event| {
-            core::enqueue_copy_buffer::<u8, _, _, _>(&self.handle, from, to, source, target, size, NO_WAIT, event)
-        })
+        // A command takes longer than a block's copy does, so adjacent ranges share one.
+        for run in copies.chunk_by(|&[source, target, size], next| next[..2] == [source + size, target + size]) {
+            let ([source, target, _], size) = (run[0], run.iter().map(|copy| copy[2]).sum());
+            if size > 0 {
+                self.enqueue("copy data", |event| {
+                    core::enqueue_copy_buffer::<u8, _, _, _>(
+                        &self.handle,
+                        from,
+                        to,
+                        source,
+                        target,
+                        size,
+                        NO_WAIT,
+                        event,
+                    )
+                })?;
+            }
+        }
+        Ok(())
     }
 
     fn enqueue(&self, action: &str, command: impl FnOnce(Option<&mut Event>) -> core::Result<()>) -> Result<()> {

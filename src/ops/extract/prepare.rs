@@ -228,4 +228,12 @@ impl<'a> Consumer for Extraction<'a> {
             _ => {}
         }
     }
+
+    fn is_done_with_block(record: &Record, state: &RecordSteps) -> bool {
+        match (record, &state.open) {
+            (Record::Piece(_), Some(open)) => !open.is_in_order,
+            (Record::Group(..), _) => state.steps.iter().all(|step| step.outcome.is_some()),
+            _ => false,
+        }
+    }
 }

@@ -31,6 +31,11 @@ pub(crate) trait Consumer: Sync {
 
     /// Runs on any worker. `block` is the record's decoded block, if that was wanted and has passed its checks.
     fn consume(&self, _record: &Record, _state: &mut Self::TaskState, _block: Option<(BlockPlace, &[u8])>) {}
+
+    /// Whether `consume` has left the collector nothing to do with the record's decoded block.
+    fn is_done_with_block(_record: &Record, _state: &Self::TaskState) -> bool {
+        false
+    }
 }
 
 /// A record in the pipeline. Only the selected members are left in a group.
@@ -111,5 +116,9 @@ impl<C: Consumer> Work for DecodeWork<'_, C> {
         let block = task.decoded_block().map(|place| (place, slot.bytes()));
         self.consumer.consume(&task.record, &mut task.state, block);
         Ok(())
+    }
+
+    fn is_done_with_block(task: &Self::Task) -> bool {
+        C::is_done_with_block(&task.record, &task.state)
     }
 }
