@@ -1,7 +1,7 @@
 //! Detects at run time the x86-64 vector instructions that the CPU engine uses.
 #![allow(unsafe_code)]
 
-use std::arch::x86_64::__m256i;
+use std::arch::x86_64::{__m256i, _mm_movemask_epi8};
 
 /// Proof that the processor has AVX2, BMI1, BMI2, LZCNT, MOVBE and POPCNT.
 #[derive(Clone, Copy)]
@@ -53,6 +53,13 @@ impl Avx512 {
         // SAFETY: `self` is proof of these features.
         unsafe { with_features(work) }
     }
+}
+
+/// Gathers the highest bit of each byte.
+#[inline(always)]
+pub(crate) fn top_bits(bytes: [u8; 16]) -> u16 {
+    // SAFETY: every x86-64 processor has SSE2.
+    unsafe { _mm_movemask_epi8(bytemuck::cast(bytes)) as u16 }
 }
 
 macro_rules! casts {

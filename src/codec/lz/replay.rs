@@ -98,10 +98,12 @@ impl<'b> SplitWriter<'_, 'b> {
         let (out, mut literals) = (self.out.as_mut_ptr(), self.literals.as_ptr());
         let (mut position, mut offset) = (self.position, self.last_offset);
         if position > CACHED_OUTPUT {
-            // Far sources have left the cache, and this lets all of the batch's misses overlap.
+            // Far sources have left the cache, and this lets all of the batch's misses overlap. Most span two lines.
             (0..count).fold(position, |position, number| {
                 let start = position + runs[number] as usize;
-                vector.prefetch(out.wrapping_add(start).wrapping_sub(offsets[number] as usize));
+                let source = out.wrapping_add(start).wrapping_sub(offsets[number] as usize);
+                vector.prefetch(source);
+                vector.prefetch(source.wrapping_add(WIDTH.max(lengths[number] as usize) - 1));
                 start + lengths[number] as usize
             });
         }

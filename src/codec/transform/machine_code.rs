@@ -5,6 +5,8 @@ use std::array::from_fn;
 use std::hint::select_unpredictable;
 
 use crate::codec::{Corrupt, vectorised};
+#[cfg(target_arch = "x86_64")]
+use crate::sys::simd::top_bits;
 
 /// Each split is converted on its own, and an instruction that crosses its end is left alone.
 pub(crate) const CODE_SPLIT_SIZE: usize = 4096;
@@ -37,7 +39,7 @@ impl InstructionSet {
         let count = match self {
             Self::X86 => {
                 for (mark, (&first, &second)) in marks.iter_mut().zip(split.iter().zip(&split[1..])) {
-                    *mark = u8::from((first == 0xe8) | (first & 0xf9 == 0x89) & (second & 0xc7 == 5));
+                    *mark = u8::from((first == 0xe8) | (first & 0xf9 == 0x89) & (second & 0xc7 == 5)).wrapping_neg();
                 }
                 let count = list_marked(marks, split.len() - 1, places);
                 keep_x86_addresses(split, &mut places[..count])
@@ -45,7 +47,7 @@ impl InstructionSet {
             Self::Arm(phase) => {
                 let words = split.get(phase.into()..).unwrap_or_default().as_chunks().0;
                 for (mark, word) in marks.iter_mut().zip(words.iter().map(|&word| u32::from_le_bytes(word))) {
-                    *mark = u8::from((word >> 26 == 0x25) | (word >> 24 & 0x9f == 0x90));
+                    *mark = u8::from((word >> 26 == 0x25) | (word >> 24 & 0x9f == 0x90)).wrapping_neg();
                 }
                 let count = list_marked(marks, words.len(), places);
                 places[..count].iter_mut().for_each(|place| *place = 4 * *place + u16::from(phase));
@@ -87,15 +89,18 @@ impl AddressScratch {
     }
 }
 
-/// Lists the places of those of the first `size` marks that are 1, and returns their count.
+#[cfg(not(target_arch = "x86_64"))]
+fn top_bits(bytes: [u8; 16]) -> u16 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 1 | u16::from(byte >> 7))
+}
+
+/// Lists the places of those of the first `size` marks whose bits are set, and returns their count.
 #[inline(always)]
 fn list_marked(marks: &mut [u8; CODE_SPLIT_SIZE], size: usize, places: &mut [u16]) -> usize {
     let (marks, mut count) = (&mut marks[..size.next_multiple_of(64)], 0);
     marks[size..].fill(0);
-    for (row, first) in marks.as_chunks::<8>().0.as_chunks::<8>().0.iter().zip((0..).step_by(64)) {
-        // The product gathers the lowest bits of eight bytes in its top byte.
-        let gathered = |marks| u64::from_le_bytes(marks).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        let mut bits = row.iter().rev().fold(0, |bits, &marks| bits << 8 | gathered(marks));
+    for (row, first) in marks.as_chunks::<16>().0.as_chunks::<4>().0.iter().zip((0..).step_by(64)) {
+        let mut bits = row.iter().rev().fold(0, |bits, &marks| bits << 16 | u64::from(top_bits(marks)));
         let end = count + bits.count_ones() as usize;
         // Writing a few places too many costs less than a branch that depends on their number.
         loop {
