@@ -199,10 +199,12 @@ impl SlotCoder {
     /// Completes the slot as not worth encoding if a quick search agrees with a device on that, and returns whether it
     /// does. The optimal search would take seconds to find nothing.
     pub fn accept_as_incompressible(&mut self, slot: &mut Slot) -> bool {
-        let Some(Request::Encode(plan)) = slot.request.as_ref() else { return false };
-        let (is_slow, quick) = (plan.lz.is_optimal(), Plan { lz: Search::of(Level::default()), ..*plan });
+        let quick = match slot.request {
+            Some(Request::Encode(plan)) if plan.lz.is_optimal() => Plan { lz: Search::of(Level::default()), ..plan },
+            _ => return false,
+        };
         self.fit(slot);
-        let agrees = is_slow && self.engine.encode(quick, slot.bytes(), &mut self.spare).is_none();
+        let agrees = self.engine.encode(quick, slot.bytes(), &mut self.spare).is_none();
         if agrees {
             slot.complete(Outcome::Unchanged, None);
         }

@@ -133,13 +133,7 @@ impl Lane {
             return self.coder.encode(&self.queue, &self.originals, &blocks, &self.bodies);
         }
         let places = self.arrange_inner(blocks)?;
-        let (mut transformed, mut plain) = (Vec::new(), Vec::new());
-        for (&(original, transform), &inner) in blocks.iter().zip(&places) {
-            match transform {
-                Some(transform) => transformed.push(Transformed { original, transform, inner }),
-                None => plain.push([original.start, inner.start, inner.original_size]),
-            }
-        }
+        let (transformed, plain) = by_transform(blocks.iter().zip(&places), Side::Body);
         self.queue.copy(&self.originals, &plain, &self.inner)?;
         self.transforms.apply(&self.queue, &transformed, [&self.originals, &self.inner, &self.bodies])?;
         let inner_blocks = Vec::from_iter(places.iter().copied().zip(plans));
@@ -223,13 +217,9 @@ impl Lane {
         self.transforms.copy(&self.queue, &self.bodies, &copies, &self.inner)?;
         let mut decoded = self.coder.decode(&self.queue, &self.bodies, &coded, &self.inner)?.into_iter();
         let verdicts = Vec::from_iter(layouts.iter().map(|layout| layout.is_none() || decoded.next() == Some(true)));
-        let (mut transformed, mut plain) = (Vec::new(), Vec::new());
-        for ((&(original, transform), inner), _) in blocks.iter().zip(places).zip(&verdicts).filter(|block| *block.1) {
-            match transform {
-                Some(transform) => transformed.push(Transformed { original, transform, inner }),
-                None => plain.push([inner.start, original.start, inner.original_size]),
-            }
-        }
+        let intact =
+            blocks.iter().zip(&places).zip(&verdicts).filter_map(|(block, &is_intact)| is_intact.then_some(block));
+        let (transformed, plain) = by_transform(intact, Side::Original);
         self.queue.copy(&self.inner, &plain, &self.originals)?;
         self.transforms.undo(&self.queue, &transformed, &self.inner, &self.originals).map(|()| verdicts)
     }
@@ -248,6 +238,23 @@ impl Lane {
             + self.symbols_decoder.scratch_size()
             + self.transforms.scratch_size()
     }
+}
+
+/// Takes blocks with the places of their inner bytes. Returns the transformed ones, and for the others the copies that
+/// take them towards the side `to`.
+fn by_transform<'a>(
+    blocks: impl Iterator<Item = (&'a Staged<'a>, &'a Place)>,
+    to: Side,
+) -> (Vec<Transformed<'a>>, Vec<[usize; 3]>) {
+    let (mut transformed, mut copies) = (Vec::new(), Vec::new());
+    for (&(original, transform), &inner) in blocks {
+        let (source, target) = to.of((inner, original), (original, inner));
+        match transform {
+            Some(transform) => transformed.push(Transformed { original, transform, inner }),
+            None => copies.push([source.start, target.start, inner.original_size]),
+        }
+    }
+    (transformed, copies)
 }
 
 /// Puts the results of a batch's two parts back in the order of its blocks.

@@ -106,12 +106,11 @@ impl PipelineState {
         let for_tasks = batching.task_buffers().min(*buffers_left);
         *buffers_left -= for_tasks;
         // The optimal search is far slower than a copy, so pinning would only delay its start.
-        if demand.is_optimal() {
+        let pin_for = (!demand.is_optimal()).then_some(&open);
+        if pin_for.is_none() {
             open.free_idle_slabs();
-            self.pool.allow_more((for_tasks, batching.spare_buffers()));
-        } else {
-            self.pool.add_device(&open, (for_tasks, batching.spare_buffers()), resources.starter.bytes_left());
         }
+        self.pool.add_device(pin_for, (for_tasks, batching.spare_buffers()), resources.starter.bytes_left());
 
         let was_ever_wrong = resources.engine.devices.was_ever_wrong(&open.device);
         let checks = Checks::new(open.device.info().tested, self.checks_every_body, was_ever_wrong);

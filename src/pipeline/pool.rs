@@ -123,33 +123,27 @@ impl BufferPool {
         self.shared.changed.wait_while(self.state(), condition).unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Allows further buffers for a device that joins, and pins none.
-    pub fn allow_more(&self, (for_tasks, spares): (usize, usize)) {
-        let mut state = self.state();
-        state.tasks.limit += for_tasks;
-        state.spares.limit += spares;
-        self.shared.changed.notify_all();
-    }
-
-    /// Allows further buffers for a device that joins. Memory can be pinned only for the first. Pinning stalls the
-    /// device, so as much as `bytes_left` may need is pinned now, while the job goes on with the buffers that it has.
-    pub fn add_device(&self, device: &Arc<OpenDevice>, (for_tasks, spares): (usize, usize), bytes_left: u64) {
+    /// Allows further buffers for a device that joins, and pins them if it is the first that is given as `pin_for`.
+    /// Pinning stalls the device, so as much as `bytes_left` may need is pinned now, while the job goes on with the
+    /// buffers that it has.
+    pub fn add_device(&self, pin_for: Option<&Arc<OpenDevice>>, (for_tasks, spares): (usize, usize), bytes_left: u64) {
         let (_growing, mut state) = (locked(&self.growing), self.state());
-        let (is_first, most) =
-            (state.pinned_for.is_none(), state.tasks.limit + state.spares.limit + for_tasks + spares - state.made);
+        let first = pin_for.filter(|_| state.pinned_for.is_none());
+        let most = state.tasks.limit + state.spares.limit + for_tasks + spares - state.made;
         drop(state);
         let wanted = (bytes_left / self.buffer_size as u64).try_into().unwrap_or(most);
-        let pinned =
-            (is_first && wanted > 0).then(|| device.pinned_buffers(self.buffer_size, (wanted, most), &self.threads));
+        let pinned = first
+            .filter(|_| wanted > 0)
+            .map(|device| device.pinned_buffers(self.buffer_size, (wanted, most), &self.threads));
 
         state = self.state();
         state.tasks.limit += for_tasks;
         state.spares.limit += spares;
         let pinned = pinned.unwrap_or_default();
         state.made += pinned.len();
-        let unpinned = if is_first { mem::replace(&mut state.free, pinned) } else { Vec::new() };
+        let unpinned = if first.is_some() { mem::replace(&mut state.free, pinned) } else { Vec::new() };
         state.made -= unpinned.len();
-        state.pinned_for.get_or_insert_with(|| Arc::clone(device));
+        state.pinned_for = state.pinned_for.take().or(first.cloned());
         self.shared.changed.notify_all();
         drop(state);
     }
