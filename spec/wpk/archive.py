@@ -1,14 +1,27 @@
 """container.md, "Groups", and entries.md, "Origins": the entries, the blocks, and the way to a file's content."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import BinaryIO
 
 from . import coded
+from .assembled import Assembly, assemble, read_assembly
+from .base_list import Base, MissingBase
 from .entries import Entry
 from .fields import Fields, Refused, require, require_crc, show
-from .frames import Frame, Header, read_frame
+from .frames import Frame, Header, Kind, read_frame
+from .recipe import Source
+
+# Neighbouring blocks tend to have the same sources, and decoding is slow.
+SOURCES_KEPT = 16
+
+FindBase = Callable[[Base], "Archive"]
+
+
+def find_no_base(base: Base) -> "Archive":
+    raise MissingBase(base, "it was not looked for")
 
 
 @dataclass(frozen=True)
@@ -23,12 +36,15 @@ class Block:
         return self.data_offset + self.size
 
 
-def read_block(frame: Frame, header: Header) -> tuple[Block, coded.Coding]:
+def read_block(frame: Frame, header: Header) -> tuple[Block, coded.Coding, Assembly | None]:
     """Leaves the payload at the body."""
     data_offset = frame.payload.u64()
+    if frame.kind == Kind.ASSEMBLED_BLOCK:
+        coding, assembly = read_assembly(frame, header)
+        return Block(frame.offset, data_offset, assembly.original_size), coding, assembly
     coding = coded.read_coding(frame.payload, header.block_size, header.required_features)
     require_crc(frame.payload.data[:19], frame.payload.u32(), f"the head of the block at {frame.offset}")
-    return Block(frame.offset, data_offset, coding.original_size), coding
+    return Block(frame.offset, data_offset, coding.original_size), coding, None
 
 
 @dataclass(frozen=True)
@@ -42,14 +58,19 @@ class Member:
 
 
 class Archive:
-    def __init__(self, file: BinaryIO, header: Header) -> None:
+    def __init__(self, file: BinaryIO, header: Header, find_base: FindBase) -> None:
         self.file = file
         self.header = header
+        self.find_base = find_base
+        self.identity = b""
+        self.bases: list[Base] = []
         self.members: list[Member] = []
         self.blocks: list[Block] = []
+        self.block_offsets: set[int] = set()
         self.data_size = 0
         self.checked_blocks: set[Block] = set()
         self.last_decoded: tuple[Block, bytes] | None = None
+        self.source_bytes = lru_cache(SOURCES_KEPT)(self.read_source)
 
     def add_entry(self, entry: Entry) -> None:
         """An open entry is added once it is closed, when its size is known."""
@@ -81,14 +102,28 @@ class Archive:
 
     def decode(self, block: Block) -> bytes:
         if self.last_decoded is None or self.last_decoded[0] != block:
-            frame = read_frame(self.file, block.frame_offset)
-            _, coding = read_block(frame, self.header)
             try:
-                self.last_decoded = block, coded.decode(coding, Fields(frame.payload.rest(), "the body"))
+                stored, assembly = self.read_stored(block.frame_offset)
+                self.last_decoded = block, assemble(assembly, stored, self.source_bytes) if assembly else stored
             except Refused as refusal:
-                raise Refused(f"in the block at {frame.offset}, {refusal}") from None
+                raise Refused(f"in the block at {block.frame_offset}, {refusal}") from None
             self.checked_blocks.add(block)
         return self.last_decoded[1]
+
+    def read_stored(self, frame_offset: int) -> tuple[bytes, Assembly | None]:
+        # The bytes inside a payload can look just like a frame, so only the walk through the frames tells the blocks.
+        require(frame_offset in self.block_offsets, "there is no such block")
+        frame = read_frame(self.file, frame_offset)
+        _, coding, assembly = read_block(frame, self.header)
+        return coded.decode(coding, Fields(frame.payload.rest(), "the body")), assembly
+
+    def read_source(self, source: Source) -> bytes:
+        archive = self.find_base(self.bases[source.archive - 1]) if source.archive else self
+        try:
+            return archive.read_stored(source.frame_offset)[0]
+        except Refused as refusal:
+            where = f" of the base {archive.identity.hex()}" if source.archive else ""
+            raise Refused(f"in its source at {source.frame_offset}{where}, {refusal}") from None
 
     def check_unread_blocks(self) -> None:
         """No file needs the blocks of replaced entries, but the rules hold for them too."""

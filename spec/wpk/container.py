@@ -1,21 +1,24 @@
 """container.md: the order of the frames, and that each agrees with those before it.
 
-archive = header, group*, index, trailer
+archive = header, [base list], group*, index, trailer
 group   = entries, [block], [block*, closing]
 index   = entry page*, block page*, directory
 """
 
 from typing import BinaryIO
 
-from .archive import Archive, Block, read_block
+from .archive import Archive, Block, FindBase, find_no_base, read_block
+from .base_list import check_spares, read_base_list
 from .coded import read_table
 from .entries import Entry, read_entries, state_of
 from .fields import MIB, Fields, require
-from .frames import HAS_IDENTITY, REPEATED_PATHS, Frame, Frames, Kind, read_header, read_header_fields
-from .identity import check_identity
+from .frames import REPEATED_PATHS, SHARED_DATA_FEATURE, Frame, Frames, Kind, read_header, read_header_fields
+from .identity import read_identity
+from .recipe import Source
 
 MAX_PAGES = 1 << 20
 MAX_BLOCKS_IN_PAGE = 16384
+BLOCK_KINDS = (Kind.BLOCK, Kind.ASSEMBLED_BLOCK)
 
 # What the directory says of a page: its offset, the entries before it, its data offset, its lowest and highest key.
 EntryPage = tuple[int, int, int, bytes, bytes]
@@ -23,10 +26,12 @@ EntryPage = tuple[int, int, int, bytes, bytes]
 BlockPage = tuple[int, int]
 
 
-def read_archive(file: BinaryIO) -> Archive:
-    """Checks everything but the bodies of blocks, which are checked when they are decoded."""
-    archive = Archive(file, read_header(file))
-    frames = Frames(file)
+def read_archive(file: BinaryIO, find_base: FindBase = find_no_base) -> Archive:
+    """Checks everything but the bodies of blocks and what recipes take from them, which is checked in decoding."""
+    archive = Archive(file, read_header(file), find_base)
+    frames = Frames(file, archive.header)
+    if frames.next.kind == Kind.BASE_LIST:
+        archive.bases = read_base_list(frames.take(Kind.BASE_LIST).payload)
     while frames.next.kind == Kind.ENTRIES:
         read_group(frames, archive)
     if not archive.header.traits & REPEATED_PATHS:
@@ -38,8 +43,9 @@ def read_archive(file: BinaryIO) -> Archive:
     block_pages = read_block_pages(frames, archive)
     directory = frames.take(Kind.DIRECTORY)
     check_directory(directory.payload, entry_pages, block_pages)
-    if archive.header.traits & HAS_IDENTITY:
-        check_identity(frames)
+    archive.identity = read_identity(frames)
+    if archive.header.required_features & SHARED_DATA_FEATURE:
+        check_spares(frames, archive.bases, directory.offset)
     check_trailer(frames.take(Kind.TRAILER), archive, index_offset, directory.offset)
     return archive
 
@@ -65,14 +71,28 @@ def read_group(frames: Frames, archive: Archive) -> None:
 
 
 def take_block(frames: Frames, archive: Archive) -> Block:
-    block, _ = read_block(frames.take(Kind.BLOCK), archive.header)
+    kind = Kind.ASSEMBLED_BLOCK if frames.next.kind == Kind.ASSEMBLED_BLOCK else Kind.BLOCK
+    block, _, assembly = read_block(frames.take(kind), archive.header)
+    if assembly:
+        for source in assembly.recipe().sources:
+            check_source(source, block, archive)
     archive.blocks.append(block)
+    archive.block_offsets.add(block.frame_offset)
     return block
+
+
+def check_source(source: Source, block: Block, archive: Archive) -> None:
+    """A source in a base is checked further only if a run uses it, since that base need not exist otherwise."""
+    name = f"a source of the block at {block.frame_offset}"
+    require(source.archive <= len(archive.bases), f"{name} is in a base that is not listed")
+    if source.archive == 0:
+        require(source.frame_offset < block.frame_offset, f"{name} does not come before it")
+        require(source.frame_offset in archive.block_offsets, f"{name} is not a block")
 
 
 def read_open_file(frames: Frames, archive: Archive, entry: Entry) -> None:
     start = end = archive.data_size
-    while frames.next.kind == Kind.BLOCK:
+    while frames.next.kind in BLOCK_KINDS:
         block = take_block(frames, archive)
         require(block.data_offset >= end, f"the block at {block.frame_offset} overlaps earlier data")
         end = block.data_end()

@@ -14,6 +14,8 @@ FRAME_HEADER_SIZE = 24
 FIRST_OPTIONAL_KIND = 128
 REPEATED_PATHS = 1
 HAS_IDENTITY = 16
+SHARED_DATA_FEATURE = 2
+KNOWN_FEATURES = MACHINE_CODE_FEATURE | SHARED_DATA_FEATURE
 
 
 class Kind(IntEnum):
@@ -24,6 +26,8 @@ class Kind(IntEnum):
     BLOCK_PAGE = 5
     DIRECTORY = 6
     TRAILER = 7
+    ASSEMBLED_BLOCK = 8
+    BASE_LIST = 9
 
 
 OPTIONAL_PAYLOAD_LIMIT = 64 * MIB
@@ -35,6 +39,8 @@ PAYLOAD_LIMITS: dict[int, int] = {
     Kind.BLOCK_PAGE: 9 * MIB,
     Kind.DIRECTORY: 64 * MIB,
     Kind.TRAILER: 64,
+    Kind.ASSEMBLED_BLOCK: 21 * MIB,
+    Kind.BASE_LIST: 21 * MIB,
 }
 
 
@@ -58,7 +64,7 @@ def read_header(file: BinaryIO) -> Header:
     header = read_header_fields(fields)
     require_crc(fields.data[:24], fields.u32(), "the header")
     require(header.version == 1, f"unknown version {header.version}")
-    require(header.required_features & ~MACHINE_CODE_FEATURE == 0, f"unknown features {header.required_features:#x}")
+    require(header.required_features & ~KNOWN_FEATURES == 0, f"unknown features {header.required_features:#x}")
     require(4096 <= header.block_size <= 16 * MIB, "the block size is out of range")
     return header
 
@@ -90,9 +96,11 @@ def read_frame(file: BinaryIO, offset: int) -> Frame:
 class Frames:
     """The frames in order, without the optional ones."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, header: Header) -> None:
         self.file = file
+        self.header = header
         self.taken_offsets: list[int] = []
+        self.optional: list[tuple[int, int]] = []  # the kind and offset of every optional frame so far
         self.skipped: list[Frame] = []  # the optional frames just before the next one
         self.next = self.first_from(HEADER_SIZE)
 
@@ -100,7 +108,12 @@ class Frames:
         self.skipped = []
         while (frame := read_frame(self.file, offset)).kind >= FIRST_OPTIONAL_KIND:
             self.skipped.append(frame)
+            self.optional.append((frame.kind, offset))
             offset = frame.end
+        if frame.kind in (Kind.ASSEMBLED_BLOCK, Kind.BASE_LIST):
+            has_feature = self.header.required_features & SHARED_DATA_FEATURE
+            require(has_feature, f"the frame at {offset} has kind {frame.kind} without feature 1")
+        require(frame.kind != Kind.BASE_LIST or offset == HEADER_SIZE, "a base list is not the very first frame")
         return frame
 
     def take(self, kind: Kind) -> Frame:
