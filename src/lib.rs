@@ -60,13 +60,12 @@ mod tree;
 mod writer;
 
 pub use api::{
-    Activity, Attribute, BlockSize, Codec, Compression, Control, CreateOptions, Damage, DeviceChoice, DeviceNumber,
-    DeviceUsage, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState, Level, Notice,
-    NoticeKind, Owner, Progress, ReadOptions, Result, Setting, Severity, Summary, Timestamp, Usage, WalkOptions,
-    escaped, quoted,
+    Activity, Attribute, Base, BlockSize, Codec, Compression, Control, CreateOptions, Damage, DeviceChoice,
+    DeviceNumber, DeviceUsage, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState, Identity,
+    Level, Notice, NoticeKind, Owner, Progress, ReadOptions, Result, Setting, Severity, Summary, Timestamp, Usage,
+    WalkOptions, escaped, quoted,
 };
 pub use engine::{Engine, PreparedDevice};
-pub use format::identity::Identity;
 pub use opencl::{DeviceInfo, DeviceKind, devices};
 pub use ops::{
     Analysis, ArchiveInfo, BlockInfo, Builder, Difference, DifferenceKind, Finished, Measurement, Speeds, Writer,

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::escaped;
+use super::{Base, escaped};
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -67,6 +67,23 @@ pub enum Error {
         /// The first damage found.
         damage: Damage,
     },
+    /// The archive takes data from another one, which was not found.
+    #[error(
+        "{}: needs the base {} with the identity {}, {}",
+        escaped(path),
+        escaped(&base.name),
+        base.identity,
+        found.as_ref().map_or("which is missing".into(), |found| format!("but {found}"))
+    )]
+    #[non_exhaustive]
+    MissingBase {
+        /// The archive.
+        path: PathBuf,
+        /// The base that it needs.
+        base: Base,
+        /// What was met in the base's place, if anything.
+        found: Option<String>,
+    },
     /// The output adds up to more than [`max_size`](crate::ExtractOptions::max_size).
     #[error("{}: stopped here, as the output would exceed the size limit of {limit} bytes", escaped(path))]
     #[non_exhaustive]
@@ -110,7 +127,7 @@ impl From<Error> for io::Error {
             Error::Io { ref source, .. } => source.kind(),
             Error::Usage(_) | Error::IsInput(_) => io::ErrorKind::InvalidInput,
             Error::Exists(_) => io::ErrorKind::AlreadyExists,
-            Error::NotFound(_) => io::ErrorKind::NotFound,
+            Error::NotFound(_) | Error::MissingBase { .. } => io::ErrorKind::NotFound,
             Error::Damaged { .. } | Error::NotAnArchive { .. } => io::ErrorKind::InvalidData,
             Error::Unsupported { .. } => io::ErrorKind::Unsupported,
             Error::TooLarge { .. } => io::ErrorKind::QuotaExceeded,

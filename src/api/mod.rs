@@ -4,6 +4,7 @@ mod control;
 mod entry;
 mod error;
 mod escape;
+mod identity;
 mod notice;
 mod options;
 pub(crate) mod path;
@@ -15,6 +16,7 @@ pub use control::{Control, Progress};
 pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
 pub use error::{Damage, Error, Result};
 pub use escape::{escaped, quoted};
+pub use identity::{Base, Identity};
 pub use notice::{Notice, NoticeKind, Severity};
 pub use options::{
     BlockSize, Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Existing, ExtractOptions, Level,

@@ -99,8 +99,10 @@ pub enum NoticeKind {
     RulesUnusable(io::Error),
     /// No entry of this archive is selected, so the comparison proves nothing.
     NothingCompared,
-    /// This archive lies inside a directory that was compared, and would be deleted with it.
+    /// This archive, or one of its bases, lies inside a directory that was compared, and would be deleted with it.
     InsideComparedTree,
+    /// Arrays cannot be kept in this temporary directory, so later ones are not stored as differences from them.
+    ArraysNotKept(io::Error),
     /// The source is deliberately not removed, for this reason.
     Left(&'static str),
     /// The source should have been removed, but is not proven to be in the archive, or cannot be unlinked.
@@ -141,6 +143,7 @@ impl NoticeKind {
                 | Self::UnusedPattern { .. }
                 | Self::RulesUnusable(_)
                 | Self::InsideComparedTree
+                | Self::ArraysNotKept(_)
                 | Self::Left(_)
         )
     }
@@ -195,8 +198,9 @@ impl fmt::Display for Notice {
             RulesUnusable(cause) => write!(out, "its rules are not all applied: {cause}"),
             NothingCompared => out.write_str("nothing was compared, as it has no entry, or none that is selected"),
             InsideComparedTree => {
-                out.write_str("the archive lies inside the compared tree; move it before deleting that")
+                out.write_str("the archive or one of its bases lies inside the compared tree; move it before deleting that")
             }
+            ArraysNotKept(cause) => write!(out, "cannot keep arrays here, so the archive may be larger: {cause}"),
             Left(reason) => write!(out, "not removed, {reason}"),
             NotRemoved(cause) => write!(out, "not removed, {cause}"),
         }

@@ -35,6 +35,8 @@ pub enum Setting {
     StdinName,
     /// [`ReadOptions::temp_dir`](crate::ReadOptions::temp_dir).
     TempDir,
+    /// [`ReadOptions::base_paths`](crate::ReadOptions::base_paths).
+    BasePaths,
     /// [`ExtractOptions::existing`](crate::ExtractOptions::existing).
     Existing,
     /// [`ExtractOptions::max_size`](crate::ExtractOptions::max_size).
@@ -56,6 +58,7 @@ impl Error {
             Self::Usage(text) => SUBJECTS.iter().find(|(_, subject)| text.starts_with(subject)).map(|found| found.0),
             Self::Io { action: SPOOL_DATA, .. } => Some(Setting::TempDir),
             Self::Io { action: START_A_THREAD, .. } => Some(Setting::Threads),
+            Self::MissingBase { .. } => Some(Setting::BasePaths),
             Self::Device(_) => Some(Setting::Device),
             Self::TooLarge { .. } => Some(Setting::MaxSize),
             _ => None,
@@ -67,6 +70,7 @@ impl Notice {
     /// The option that could avoid this notice, if there is one.
     pub fn setting(&self) -> Option<Setting> {
         match self.kind {
+            NoticeKind::ArraysNotKept(_) => Some(Setting::TempDir),
             NoticeKind::Exists => Some(Setting::Existing),
             NoticeKind::NotPreserved | NoticeKind::Skipped(DEVICE_NODE_SKIPPED) => Some(Setting::PreserveAll),
             _ => None,

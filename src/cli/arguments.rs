@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 use warpack::DeviceChoice;
 
 use super::options::{
-    CompressionArguments, RestoreArguments, SelectArguments, SourceArguments, SpoolArguments, TargetArguments,
-    WriteArguments, parse_size,
+    CompressionArguments, FetchArguments, IncrementArguments, RestoreArguments, SelectArguments, SourceArguments,
+    TargetArguments, WriteArguments, parse_size,
 };
 
 const AFTER_HELP: &str = "\
@@ -22,7 +22,7 @@ Exit status:
   0  done exactly
   1  finished, but some entries were skipped, refused, changed while read, not found or different
   2  wrong usage
-  3  input, output or device failure, a file in the way, or --max-size reached
+  3  input, output or device failure, a file in the way, a missing base, or --max-size reached
   4  damaged, truncated, not an archive, or made for a later release";
 
 /// A streaming file archiver that codes blocks on a GPU or a CPU, with identical bytes
@@ -61,6 +61,8 @@ Examples:
   warpack create src.wpk project/ --gitignore --exclude '*.log'
   warpack create logs.wpk logs/2025 --remove-sources
   warpack create data.wpk -C /srv/data . --level 9
+  warpack create checkpoints.wpk run/ --long
+  warpack create tuesday.wpk project/ --base monday.wpk
   pg_dump shop | warpack create dump.wpk - --stdin-name shop.sql
   warpack create - project/ | ssh host warpack extract -"
     )]
@@ -69,6 +71,8 @@ Examples:
         archive: PathBuf,
         #[command(flatten)]
         sources: SourceArguments,
+        #[command(flatten)]
+        increment: IncrementArguments,
         #[command(flatten)]
         write: WriteArguments,
     },
@@ -92,7 +96,7 @@ Examples:
         #[command(flatten)]
         restore: RestoreArguments,
         #[command(flatten)]
-        spool: SpoolArguments,
+        fetch: FetchArguments,
     },
     /// Print an archive's paths, one a line
     #[command(
@@ -131,7 +135,7 @@ Examples:
         #[arg(long, value_name = "N", value_parser = parse_size)]
         length: Option<u64>,
         #[command(flatten)]
-        spool: SpoolArguments,
+        fetch: FetchArguments,
     },
     /// Decode an archive and check every checksum
     #[command(after_help = "Examples:\n  warpack verify backup.wpk\n  warpack verify --json backup.wpk | jq .files")]
@@ -144,7 +148,7 @@ Examples:
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        spool: SpoolArguments,
+        fetch: FetchArguments,
     },
     /// Name what differs between an archive and the disk
     #[command(
@@ -159,7 +163,7 @@ Examples:
         #[arg(short = 'C', long, value_name = "DIR", default_value = ".")]
         directory: PathBuf,
         #[command(flatten)]
-        spool: SpoolArguments,
+        fetch: FetchArguments,
     },
     /// Convert a tar, plain or compressed with gzip or zstd, to an archive
     #[command(
@@ -172,6 +176,9 @@ Examples:
         archive: PathBuf,
         #[command(flatten)]
         write: WriteArguments,
+        /// Where --long keeps arrays that later ones may resemble [default: $TMPDIR, or /tmp]
+        #[arg(long, value_name = "DIR")]
+        temp_dir: Option<PathBuf>,
     },
     /// Convert an archive to a PAX tar, compressed with gzip or zstd if its name says so
     #[command(
@@ -187,7 +194,7 @@ Examples:
         #[command(flatten)]
         target: TargetArguments,
         #[command(flatten)]
-        spool: SpoolArguments,
+        fetch: FetchArguments,
     },
     /// Show an archive's sizes, and how its data is coded
     Info {

@@ -66,45 +66,47 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         refuse_own_input(&[archive], "-".as_ref())?;
     }
     match command {
-        Command::Create { archive, sources, write } => {
+        Command::Create { archive, sources, increment, write } => {
+            increment.apply(&mut creating);
             write.apply(&mut creating)?;
             create::run(&archive, sources, creating, reporter)
         }
-        Command::FromTar { tar, archive, write } => {
+        Command::FromTar { tar, archive, write, temp_dir } => {
+            creating.temp_dir = temp_dir;
             write.apply(&mut creating)?;
             reporter.job("archived", |notify| warpack::from_tar(input(&tar), output(&archive), &creating, notify))
         }
-        Command::Extract { archive, select, directory, restore, spool } => {
+        Command::Extract { archive, select, directory, restore, fetch } => {
             select.apply(&archive, &mut reading)?;
-            reading.temp_dir = spool.temp_dir;
+            fetch.apply(&mut reading);
             let options = restore.into_options(reading);
             reporter.job("unpacked", |notify| warpack::extract(input(&archive), &directory, &options, notify))
         }
-        Command::ToTar { archive, tar, select, target, spool } => {
+        Command::ToTar { archive, tar, select, target, fetch } => {
             refuse_own_input(select.list_files(), &tar)?;
             reporter.product = Product::Tar;
             select.apply(&archive, &mut reading)?;
-            reading.temp_dir = spool.temp_dir;
+            fetch.apply(&mut reading);
             let mut options = ToTarOptions::default();
             (options.read, options.overwrite, options.sync) = (reading, target.overwrite, target.sync);
             reporter.job("converted", |notify| warpack::to_tar(input(&archive), output(&tar), &options, notify))
         }
-        Command::Verify { archive, select, json, spool } => {
+        Command::Verify { archive, select, json, fetch } => {
             select.apply(&archive, &mut reading)?;
-            reading.temp_dir = spool.temp_dir;
+            fetch.apply(&mut reading);
             reporter.job("verified", |notify| verify::run(input(&archive), &reading, json, notify))
         }
-        Command::Compare { archive, select, directory, spool } => {
+        Command::Compare { archive, select, directory, fetch } => {
             select.apply(&archive, &mut reading)?;
-            reading.temp_dir = spool.temp_dir;
+            fetch.apply(&mut reading);
             compare::run(input(&archive), &directory, &reading, reporter)
         }
         Command::List { archive, select, long, json } => {
             select.apply(&archive, &mut reading)?;
             list::print(input(&archive), &reading, long, json, &mut |notice| reporter.notice(&notice))
         }
-        Command::Cat { archive, path, offset, length, spool } => {
-            reading.temp_dir = spool.temp_dir;
+        Command::Cat { archive, path, offset, length, fetch } => {
+            fetch.apply(&mut reading);
             let range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
             cat::print(input(&archive), &path, range, &reading, &mut |notice| reporter.notice(&notice))
         }

@@ -55,10 +55,36 @@ impl SelectArguments {
 }
 
 #[derive(Args)]
-pub struct SpoolArguments {
+pub struct FetchArguments {
+    /// A base of the archive, or a directory of them, if it is not found beside the archive; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub base: Vec<PathBuf>,
     /// Where the reader of a pipe keeps data that may be needed again [default: $TMPDIR, or /tmp]
     #[arg(long, value_name = "DIR")]
     pub temp_dir: Option<PathBuf>,
+}
+
+impl FetchArguments {
+    pub fn apply(self, options: &mut ReadOptions) {
+        (options.base_paths, options.temp_dir) = (self.base, self.temp_dir);
+    }
+}
+
+#[derive(Args)]
+pub struct IncrementArguments {
+    /// Store only what the archive OLD and its bases lack; given again, it tells where those bases are
+    #[arg(long, value_name = "OLD")]
+    base: Vec<PathBuf>,
+    /// Compare every file with the base, even if its size and time are unchanged
+    #[arg(long, requires = "base")]
+    checksum: bool,
+}
+
+impl IncrementArguments {
+    pub fn apply(self, options: &mut CreateOptions) {
+        let mut paths = self.base.into_iter();
+        (options.base, options.base_paths, options.checksum) = (paths.next(), paths.collect(), self.checksum);
+    }
 }
 
 #[derive(Args)]
@@ -147,6 +173,9 @@ pub struct TargetArguments {
 pub struct WriteArguments {
     #[command(flatten)]
     compression: CompressionArguments,
+    /// Store what repeats earlier data only once, and similar arrays as differences [default from level 10]
+    #[arg(long, conflicts_with = "no_dedup")]
+    long: bool,
     /// Store equal files each time
     #[arg(long)]
     no_dedup: bool,
@@ -164,6 +193,7 @@ impl WriteArguments {
     pub fn apply(self, options: &mut CreateOptions) -> Result<()> {
         (options.compression, options.no_dedup, options.verify) = (self.compression.into(), self.no_dedup, self.verify);
         (options.overwrite, options.sync) = (self.target.overwrite, self.target.sync);
+        options.long = self.long;
         options.reproducible = self.reproducible.then(source_date_epoch).transpose()?;
         Ok(())
     }

@@ -11,6 +11,7 @@ pub fn remedy(setting: Option<Setting>) -> &'static str {
         Some(Setting::DeviceMemory) => "; raise --device-memory",
         Some(Setting::StdinName) => "; see --stdin-name",
         Some(Setting::TempDir) => "; see --temp-dir",
+        Some(Setting::BasePaths) => "; see --base",
         Some(Setting::Existing) => "; use --overwrite or --skip-existing",
         Some(Setting::MaxSize) => "; see --max-size",
         Some(Setting::PreserveAll) => "; use --preserve-all",

@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use super::difference::{self, Elements};
 use super::transform::{Conversion, Transform};
 use super::{Coding, Corrupt, GivenUp, InnerLayout, Layout, Plan, SLACK, Stages, Watcher, huffman, lz, symbols};
 use crate::api::Compression;
@@ -21,6 +22,16 @@ impl CpuEngine {
     /// Decides what to try on a block. The OpenCL engine follows the same plan.
     pub fn plan(&mut self, compression: Compression, block: &[u8]) -> Plan {
         Plan::new(compression, block, &mut self.lz)
+    }
+
+    /// Picks the elements in which `new` is best stored as its difference from `old`, unless that gains too little.
+    /// Also returns the difference's expected size, in thousandths.
+    pub fn choose_difference(
+        &mut self,
+        (new, old): (&[u8], &[u8]),
+        choices: impl Iterator<Item = Elements>,
+    ) -> Option<(Elements, u64)> {
+        difference::choose((new, old), choices, &mut self.lz)
     }
 
     /// Writes the body and returns its coding and size, or `None` if the block is to be stored.

@@ -211,6 +211,19 @@ impl SlotCoder {
         agrees
     }
 
+    /// Replaces the slot's content by `size` bytes, which `build` makes from it.
+    pub fn rebuild<T>(&mut self, slot: &mut Slot, size: usize, build: impl FnOnce(&[u8], &mut [u8]) -> T) -> T {
+        self.fit(slot);
+        let old = slot.start..slot.start + slot.size;
+        match slot.buffer {
+            // A pinned buffer must stay in the pool.
+            Buffer::InSlab(_) => self.spare[old.clone()].copy_from_slice(slot.bytes()),
+            _ if old.is_empty() => {}
+            _ => mem::swap(&mut slot.buffer, &mut self.spare),
+        }
+        build(&self.spare[old], slot.resize(size))
+    }
+
     /// Empties a slot that this coder has just decoded. Decoding every block to the same buffer keeps that one in the
     /// cache, and most of the others' memory untouched.
     pub fn take_back_output(&mut self, slot: &mut Slot) {

@@ -14,6 +14,10 @@ impl<'a> Fields<'a> {
         self.0.split_off(..count).ok_or(ENDS_EARLY)
     }
 
+    pub fn array<const SIZE: usize>(&mut self) -> Result<[u8; SIZE], Flaw> {
+        self.bytes(SIZE)?.try_into().map_err(|_| ENDS_EARLY)
+    }
+
     pub fn u8(&mut self) -> Result<u8, Flaw> {
         Ok(self.bytes(1)?[0])
     }

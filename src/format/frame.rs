@@ -1,11 +1,13 @@
 //! Reads and writes frame headers. Everything after the archive's header is a frame.
 
 use super::fields::Fields;
+use super::header::Header;
 use super::{Flaw, require};
 
 pub(crate) const HEADER_SIZE: usize = 24;
 pub(crate) const MARKER: [u8; 3] = *b"\xf7wf";
 const OPTIONAL_BIT: u8 = 0x80;
+const UNKNOWN_KIND: Flaw = Flaw("a frame is of an unknown kind");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FrameKind {
@@ -16,6 +18,8 @@ pub(crate) enum FrameKind {
     BlockPage,
     Directory,
     Trailer,
+    AssembledBlock,
+    BaseList,
     /// A frame that a reader may skip.
     Optional(u8),
 }
@@ -27,8 +31,18 @@ impl FrameKind {
             Self::Closing | Self::Trailer => 64,
             Self::Entries | Self::EntryPage | Self::BlockPage => 9 << 20,
             Self::Block => 17 << 20,
+            Self::AssembledBlock | Self::BaseList => 21 << 20,
             Self::Directory | Self::Optional(_) => 64 << 20,
         }
+    }
+
+    pub fn is_block(self) -> bool {
+        matches!(self, Self::Block | Self::AssembledBlock)
+    }
+
+    /// Fails if the archive lacks the feature that frames of this kind need.
+    pub fn check_feature(self, archive: Header) -> Result<(), Flaw> {
+        require(archive.shares_data() || !matches!(self, Self::AssembledBlock | Self::BaseList), UNKNOWN_KIND.0)
     }
 
     /// Whether the archive's identity covers frames of this kind.
@@ -45,6 +59,8 @@ impl FrameKind {
             Self::BlockPage => 5,
             Self::Directory => 6,
             Self::Trailer => 7,
+            Self::AssembledBlock => 8,
+            Self::BaseList => 9,
             Self::Optional(byte) => byte,
         }
     }
@@ -54,8 +70,8 @@ impl FrameKind {
         if byte & OPTIONAL_BIT != 0 {
             return Ok(Optional(byte));
         }
-        let known = [Entries, Block, Closing, EntryPage, BlockPage, Directory, Trailer];
-        known.into_iter().find(|kind| kind.to_byte() == byte).ok_or(Flaw("a frame is of an unknown kind"))
+        let known = [Entries, Block, Closing, EntryPage, BlockPage, Directory, Trailer, AssembledBlock, BaseList];
+        known.into_iter().find(|kind| kind.to_byte() == byte).ok_or(UNKNOWN_KIND)
     }
 }
 
@@ -94,11 +110,9 @@ impl FrameHeader {
         Ok(Self { kind, payload_size, offset, payload_crc })
     }
 
-    /// Checks the payload, given in consecutive parts.
-    pub fn check_payload(&self, parts: &[&[u8]]) -> Result<(), Flaw> {
-        let mut crc = crc32fast::Hasher::new();
-        parts.iter().for_each(|part| crc.update(part));
-        require(crc.finalize() == self.payload_crc, "a frame fails its checksum")
+    /// Compares the CRC of a payload with the one that it should have.
+    pub fn check_crc(&self, payload_crc: u32) -> Result<(), Flaw> {
+        require(payload_crc == self.payload_crc, "a frame fails its checksum")
     }
 
     pub fn end(&self) -> u64 {

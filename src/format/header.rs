@@ -35,8 +35,10 @@ impl Header {
 
     /// The required feature that lets blocks have the machine code transform.
     pub const MACHINE_CODE: u32 = 1;
+    /// The required feature that lets blocks take bytes from other blocks, and from other archives.
+    pub const SHARED_DATA: u32 = 2;
     /// The required features that this release can read.
-    pub const KNOWN_FEATURES: u32 = Self::MACHINE_CODE;
+    pub const KNOWN_FEATURES: u32 = Self::MACHINE_CODE | Self::SHARED_DATA;
 
     pub fn new(block_size: usize, traits: u32) -> Self {
         Self { version: VERSION, required_features: 0, block_size, traits }
@@ -44,6 +46,10 @@ impl Header {
 
     pub fn has(self, bit: u32) -> bool {
         self.traits & bit != 0
+    }
+
+    pub fn shares_data(self) -> bool {
+        self.required_features & Self::SHARED_DATA != 0
     }
 
     pub fn to_bytes(self) -> Vec<u8> {

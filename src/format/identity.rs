@@ -3,36 +3,17 @@
 //! Each frame proves only that it is intact and in its place, which is also true of a frame from another archive
 //! with the same layout.
 
-use std::fmt;
-
 use sha2::{Digest, Sha256};
 
 use super::fields::Fields;
 use super::frame::{FrameHeader, FrameKind};
 use super::header::Header;
 use super::{Flaw, require};
+use crate::api::Identity;
 
 pub(crate) const IDENTITY: FrameKind = FrameKind::Optional(128);
 pub(crate) const CHECKSUM_PAGE: FrameKind = FrameKind::Optional(129);
-const HASH_SIZE: usize = 32;
 const PAGE_CHECKSUMS: usize = 4096;
-
-/// A hash that tells one archive from all others. It is displayed as 64 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Identity([u8; HASH_SIZE]);
-
-impl Identity {
-    /// The hash itself.
-    pub fn to_bytes(self) -> [u8; 32] {
-        self.0
-    }
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(out, "{byte:02x}"))
-    }
-}
 
 /// Where a frame is, and the CRC of its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +31,7 @@ impl Checksum {
 /// Takes note of an archive's frames as they are written or scanned, and works out its identity.
 pub(crate) struct FrameLog {
     hasher: Sha256,
-    checksums: Vec<Checksum>,
+    pub checksums: Vec<Checksum>,
 }
 
 impl FrameLog {
@@ -88,11 +69,10 @@ fn put_checksum(out: &mut Vec<u8>, checksum: Checksum) {
     out.extend(checksum.crc.to_le_bytes());
 }
 
-/// For each checksum page, the offset of the first frame that it lists, and the CRC of its own payload.
-pub(crate) fn pages_from_identity_payload(payload: &[u8]) -> Result<Vec<Checksum>, Flaw> {
+/// Returns the identity and, for each checksum page, the offset of the first frame that it lists and its own CRC.
+pub(crate) fn from_identity_payload(payload: &[u8]) -> Result<(Identity, Vec<Checksum>), Flaw> {
     let mut fields = Fields(payload);
-    fields.bytes(HASH_SIZE)?;
-    checksums_from_payload(fields.0)
+    Ok((Identity(fields.array()?), checksums_from_payload(fields.0)?))
 }
 
 pub(crate) fn checksums_from_payload(payload: &[u8]) -> Result<Vec<Checksum>, Flaw> {

@@ -1,6 +1,6 @@
-//! Encodes and decodes the bytes of an archive, as `spec/container.md` and `spec/entries.md` define them. Nothing here
-//! touches a file.
+//! Encodes and decodes the bytes of an archive, as `spec/` defines them. Nothing here touches a file.
 
+pub(crate) mod bases;
 pub(crate) mod block;
 pub(crate) mod closing;
 pub(crate) mod entries;
@@ -9,7 +9,9 @@ pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod identity;
 pub(crate) mod index;
+pub(crate) mod recipe;
 pub(crate) mod row;
+pub(crate) mod run;
 pub(crate) mod signature;
 mod table;
 

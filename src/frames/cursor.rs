@@ -2,14 +2,14 @@
 
 use std::mem;
 
-use super::block::{BLOCK_HEAD_SIZE, BlockHead};
+use super::block::{BlockHead, MAX_HEAD_SIZE};
 use super::identity;
 use super::prefetch::Prefetched;
 use super::reader::FrameReader;
-use crate::api::Result;
+use crate::api::{Identity, Result};
 use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::Header;
-use crate::format::identity::{FrameLog, Identity};
+use crate::format::identity::FrameLog;
 
 /// A position in an archive's sequence of frames.
 pub(crate) struct FrameCursor<'a> {
@@ -39,10 +39,14 @@ impl<'a> FrameCursor<'a> {
         self.identity
     }
 
+    pub(super) fn into_log(self) -> FrameLog {
+        self.log
+    }
+
     /// The next frame that is not optional. Optional ones are checked and passed over.
     pub fn next(&mut self) -> Result<FrameHeader> {
         loop {
-            self.ahead = self.source.prefetch(self.offset..self.offset + BLOCK_HEAD_SIZE as u64);
+            self.ahead = self.source.prefetch(self.offset..self.offset + MAX_HEAD_SIZE as u64);
             let frame = self.source.frame(&self.ahead, self.offset).inspect_err(|_| self.is_lost = true)?;
             self.offset = frame.end();
             self.log.add(&frame);

@@ -1,7 +1,7 @@
 //! Checks an archive's frames against its identity: one by one as they are read, or at the end of a stream.
 
 use super::reader::FrameReader;
-use crate::api::Result;
+use crate::api::{Identity, Result};
 use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::identity::{self, CHECKSUM_PAGE, Checksum, FrameLog, IDENTITY};
 use crate::format::require;
@@ -11,11 +11,16 @@ const MIXED: &str = "the frames do not match the archive's identity; they may co
 /// The checksums of all the frames of an archive, in the order of their offsets.
 pub(super) struct Checksums {
     /// The header of the identity frame, whose checksum depends on all the listed ones.
-    pub identity_frame: FrameHeader,
+    pub identity_frame: Option<FrameHeader>,
+    pub identity: Identity,
     listed: Vec<Checksum>,
 }
 
 impl Checksums {
+    pub fn of_log(log: FrameLog) -> Self {
+        Self { identity_frame: None, identity: log.identity(), listed: log.checksums }
+    }
+
     /// Where the first frame after the one at `offset` starts, not counting optional ones.
     pub fn next_offset(&self, offset: u64) -> Option<u64> {
         self.listed.get(self.listed.partition_point(|frame| frame.offset <= offset)).map(|frame| frame.offset)
@@ -29,8 +34,9 @@ impl Checksums {
 pub(super) fn read_checksums(source: &FrameReader) -> Result<Checksums> {
     let directory = source.frame(&source.tail, source.trailer()?.directory_offset)?;
     let (mut frame, payload) = next_of_kind(source, directory.end(), IDENTITY)?;
-    let mut checksums = Checksums { identity_frame: frame, listed: Vec::new() };
-    for page in source.check(frame.offset, identity::pages_from_identity_payload(&payload))? {
+    let (identity, pages) = source.check(frame.offset, identity::from_identity_payload(&payload))?;
+    let mut checksums = Checksums { identity_frame: Some(frame), identity, listed: Vec::new() };
+    for page in pages {
         let payload;
         (frame, payload) = next_of_kind(source, frame.end(), CHECKSUM_PAGE)?;
         let listed = source.check(frame.offset, identity::checksums_from_payload(&payload))?;
@@ -49,7 +55,7 @@ pub(super) fn check(source: &FrameReader, log: &FrameLog, offset: u64) -> Result
 }
 
 /// Reads the next optional frame of this kind, passing over those of other kinds.
-fn next_of_kind(source: &FrameReader, mut offset: u64, kind: FrameKind) -> Result<(FrameHeader, Vec<u8>)> {
+pub(super) fn next_of_kind(source: &FrameReader, mut offset: u64, kind: FrameKind) -> Result<(FrameHeader, Vec<u8>)> {
     loop {
         source.control.check()?;
         let frame = source.frame(&source.tail, offset)?;

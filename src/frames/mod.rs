@@ -1,5 +1,6 @@
 //! Frames over storage: the one place where a frame is written, checked or searched for.
 
+mod bases;
 pub(crate) mod block;
 pub(crate) mod cursor;
 mod identity;

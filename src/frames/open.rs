@@ -1,5 +1,7 @@
 //! Opens an archive: finds where it starts and ends, also when its header is lost or its medium is padded.
 
+use std::path::Path;
+
 use super::identity;
 use super::prefetch::Prefetched;
 use super::reader::{CUT_SHORT, FrameReader};
@@ -7,6 +9,7 @@ use crate::api::{BLOCK_SIZES, Control, Damage, Error, ReadOptions, Result, catch
 use crate::format::frame::FrameKind;
 use crate::format::header::{self, Header, TRAILER_SIZE};
 use crate::format::{Flaw, signature};
+use crate::storage::input::Opened;
 use crate::storage::{Input, Storage};
 
 /// An input with neither a header nor a trailer is searched this far for a frame, and then refused. That is the size of
@@ -21,8 +24,12 @@ impl<'a> FrameReader<'a> {
     /// Opens an input for the job that `options` describe, which begins here.
     pub fn open(input: Input<'a>, options: &ReadOptions) -> Result<Self> {
         let (control, (name, opened)) = (&options.control.begin_job(), input.open()?);
+        Self::of_opened(opened, &name, control)
+    }
+
+    pub fn of_opened(opened: Opened<'a>, name: &Path, control: &Control) -> Result<Self> {
         let known_file = opened.known_file();
-        Ok(Self { known_file, ..Self::of(opened.into_storage(&name, control)?, control)? })
+        Ok(Self { known_file, ..Self::of(opened.into_storage(name, control)?, control)? })
     }
 
     /// Reads the header, and unless the storage is a stream, also the trailer and the identity.

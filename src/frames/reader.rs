@@ -105,7 +105,7 @@ impl<'a> FrameReader<'a> {
 
     /// A new modification time alone does no harm, since each frame is checked against the identity.
     fn still_has_identity(&self) -> bool {
-        let Some(Ok(Checksums { identity_frame: frame, .. })) = &self.checksums else { return false };
+        let Some(Ok(Checksums { identity_frame: Some(frame), .. })) = &self.checksums else { return false };
         let mut bytes = [0; frame::HEADER_SIZE];
         self.storage.read_at(frame.offset, &mut bytes, true).is_ok()
             && FrameHeader::from_bytes(&bytes, frame.offset) == Ok(*frame)
@@ -164,6 +164,7 @@ impl<'a> FrameReader<'a> {
         let frame = require(size == bytes.len(), CUT_SHORT.0)
             .and_then(|()| FrameHeader::from_bytes(&bytes, offset))
             .and_then(|frame| {
+                frame.kind.check_feature(self.header)?;
                 require(
                     self.identity_covers(&frame),
                     "a frame does not match the archive's identity; it may come from another archive",
@@ -186,7 +187,7 @@ impl<'a> FrameReader<'a> {
     fn payload_from(&self, ahead: &Prefetched, frame: &FrameHeader) -> Result<Vec<u8>> {
         let mut payload = vec![0; frame.payload_size];
         self.read(ahead, frame.offset + frame::HEADER_SIZE as u64, &mut payload)?;
-        self.check(frame.offset, frame.check_payload(&[&payload])).map(|()| payload)
+        self.check(frame.offset, frame.check_crc(crc32fast::hash(&payload))).map(|()| payload)
     }
 
     /// The payload of the frame that starts `extent`. The index says that it is of this kind and ends within that.

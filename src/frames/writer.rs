@@ -4,6 +4,9 @@ use std::io;
 
 use crc32fast::Hasher;
 
+use crate::api::Base;
+use crate::format::bases::{self, SPARE_BASE_LIST};
+use crate::format::block::BlockPrefix;
 use crate::format::entries::Position;
 use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::{Header, TRAILER_SIZE, Trailer};
@@ -25,6 +28,7 @@ pub(crate) struct FrameWriter<'a> {
     offset: u64,
     header: Header,
     log: FrameLog,
+    base_list: Option<Vec<u8>>,
 }
 
 impl<'a> FrameWriter<'a> {
@@ -32,7 +36,7 @@ impl<'a> FrameWriter<'a> {
     pub fn new(sink: &'a mut dyn Sink, header: Header) -> Self {
         let header = Header { traits: header.traits | Header::HAS_IDENTITY, ..header };
         let buffer = header.to_bytes();
-        Self { sink, offset: buffer.len() as u64, buffer, header, log: FrameLog::new(header) }
+        Self { sink, offset: buffer.len() as u64, buffer, header, log: FrameLog::new(header), base_list: None }
     }
 
     pub fn offset(&self) -> u64 {
@@ -44,13 +48,25 @@ impl<'a> FrameWriter<'a> {
         self.append(payload)
     }
 
+    /// Writes the base list, which must be the first frame. Its spare copy follows at the end.
+    pub fn write_bases(&mut self, bases: &[Base]) -> io::Result<()> {
+        let payload = bases::to_payload(bases);
+        self.write(FrameKind::BaseList, &payload).map(|()| self.base_list = Some(payload))
+    }
+
     /// Writes a block frame. The workers have computed `body_crc`, so this thread need not read the body.
-    pub fn write_block(&mut self, prefix: &[u8], body: SharedBytes, body_crc: u32) -> io::Result<()> {
-        let (size, mut crc) = ((*body).as_ref().len(), Hasher::new());
-        crc.update(prefix);
+    pub fn write_block(
+        &mut self,
+        prefix: BlockPrefix,
+        recipe: &[u8],
+        body: SharedBytes,
+        body_crc: u32,
+    ) -> io::Result<()> {
+        let (size, mut crc) = ((*body).as_ref().len(), prefix.crc_before_body());
         crc.combine(&Hasher::new_with_initial_len(body_crc, size as u64));
-        self.begin_frame(FrameKind::Block, prefix.len() + size, crc.finalize())?;
-        self.append(prefix)?;
+        self.begin_frame(prefix.kind(), prefix.size() + recipe.len() + size, crc.finalize())?;
+        self.append(&prefix.to_bytes())?;
+        self.append(recipe)?;
         if size < MIN_SHARED_SIZE {
             return self.append((*body).as_ref());
         }
@@ -63,7 +79,8 @@ impl<'a> FrameWriter<'a> {
     pub fn finish(mut self, directory: &IndexDirectory, index_offset: u64, end: Position) -> io::Result<Trailer> {
         let directory_offset = self.offset;
         self.write(FrameKind::Directory, &directory.to_payload())?;
-        for (kind, payload) in self.log.closing_frames() {
+        let spare = self.base_list.take().map(|payload| (SPARE_BASE_LIST, payload));
+        for (kind, payload) in self.log.closing_frames().into_iter().chain(spare) {
             self.write(kind, &payload)?;
         }
         let trailer = Trailer {

@@ -7,7 +7,7 @@ use super::tables::sample_entry;
 use super::{Random, Shape};
 use crate::api::{BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, ReadOptions, Result};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
-use crate::format::block::{BLOCK_FRAME_PREFIX, BLOCK_HEADER_SIZE};
+use crate::format::block::{BLOCK_HEADER_SIZE, PLAIN_PREFIX_SIZE};
 use crate::format::{frame, header, signature};
 use crate::ops::ToTarOptions;
 use crate::reader::archive::Archive;
@@ -125,9 +125,9 @@ fn fix_checksums(mut bytes: Vec<u8>) -> Vec<u8> {
         match head[3] {
             1 | 4 if size > 16 => fix_original_crc(&mut payload[16..], BLOCK_HEADER_SIZE),
             5 => fix_original_crc(payload, BLOCK_HEADER_SIZE),
-            2 if size >= BLOCK_FRAME_PREFIX => {
-                fix_original_crc(&mut payload[8..], BLOCK_FRAME_PREFIX - 8);
-                end_with_crc(&mut payload[..BLOCK_FRAME_PREFIX]);
+            2 if size >= PLAIN_PREFIX_SIZE => {
+                fix_original_crc(&mut payload[8..], PLAIN_PREFIX_SIZE - 8);
+                end_with_crc(&mut payload[..PLAIN_PREFIX_SIZE]);
             }
             _ => {}
         }

@@ -55,7 +55,7 @@ fn write_last_entry(
     options: &ReadOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    let mut job = ReadJob::of_file(engine, input, options, path)?;
+    let mut job = ReadJob::of_file(engine, input, options, (path, range.clone()))?;
     // A damaged header must still be reported, which the job below does.
     if job.index.is_some() && job.file.is_none() && job.source.header_damage.is_none() {
         notify(Notice::new(path, NoticeKind::NoMatch));
@@ -64,9 +64,7 @@ fn write_last_entry(
     // Without the index, only the archive's end shows which entry of that name is the last.
     let must_wait = job.file.is_none() && job.source.header.has(Header::NAMES_MAY_REPEAT);
     if must_wait {
-        job.rereads = Rereads::SharedOrSelected;
-    } else {
-        job.window = range.clone();
+        (job.rereads, job.window) = (Rereads::SharedOrSelected, 0..u64::MAX);
     }
     let written = job.in_order(notify, |entries| {
         let mut last = None;

@@ -1,9 +1,10 @@
 //! Describes how an archive's data is coded, without decoding it.
 
-use crate::api::{Codec, Error, ReadOptions, Result};
+use crate::api::{Base, Codec, Error, Identity, ReadOptions, Result};
 use crate::codec::transform::{CODE_SPLIT_SIZE, SPLIT_ELEMENTS, Transform};
 use crate::codec::{Layout, Stages, lz, symbols};
-use crate::format::identity::Identity;
+use crate::format::recipe::Recipe;
+use crate::format::run::Run;
 use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
 use crate::reader::held_text::HeldText;
@@ -19,9 +20,13 @@ pub struct BlockInfo {
     pub offset: u64,
     /// The bytes of file data that it holds.
     pub original_size: u64,
-    /// The size of its body.
+    /// How many of those bytes it takes from other blocks, here or in a base, as they are.
+    pub copied_size: u64,
+    /// How many of those bytes it stores as differences from other data.
+    pub difference_size: u64,
+    /// The size of its body, with the list of what it takes from other blocks.
     pub compressed_size: u64,
-    /// The CRC-32 of its file data.
+    /// The CRC-32 of its file data, without the files that were unchanged since a base.
     pub checksum: u32,
     /// The codecs that it went through, in order; just `Store` if there were none.
     pub stages: Vec<Codec>,
@@ -49,6 +54,8 @@ pub struct ArchiveInfo {
     pub padding: u64,
     /// Its identity. Archives that warpack 1.0 wrote have none.
     pub identity: Option<Identity>,
+    /// The archives that it may take data from.
+    pub bases: Vec<Base>,
 }
 
 /// Reads the whole archive, checks its frames, and passes each block to `visit`. It stops at the first damage.
@@ -56,6 +63,8 @@ pub struct ArchiveInfo {
 /// The selection in `options` is not used.
 pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
     let source = FrameReader::open(input, options)?;
+    // Any damage to the list is met again below, in its turn.
+    let bases = source.base_list();
     let held_text = &HeldText::within(options.engine.memory);
     let (mut records, mut body, mut entries, mut data_size) =
         (Records::new(&source, held_text, None), Vec::new(), 0, 0u64);
@@ -64,9 +73,7 @@ pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInf
             return Err(Error::Damaged { path: source.name.clone(), damage });
         }
         if let Some(head) = record.block().and_then(|block| block.head) {
-            body.resize(head.body_size(), 0);
-            head.read_body(&source, &mut body)?;
-            visit(&describe(&head, head.layout(&source, &body)?));
+            visit(&describe(&head, head.inspect(&source, &mut body)?));
         }
         for member in record.closed() {
             (entries, data_size) = (entries + 1, data_size.saturating_add(member.entry().size));
@@ -74,17 +81,21 @@ pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInf
     }
     let (format_version, block_size) = (source.header.version, source.header.block_size as u64);
     let (archive_size, padding, identity) = (source.known_size(), source.padding(), records.identity());
-    Ok(ArchiveInfo { format_version, block_size, entries, data_size, archive_size, padding, identity })
+    Ok(ArchiveInfo { format_version, block_size, entries, data_size, archive_size, padding, identity, bases: bases? })
 }
 
-fn describe(block: &BlockHead, layout: Option<Layout>) -> BlockInfo {
+fn describe(block: &BlockHead, (recipe, layout): (Recipe, Option<Layout>)) -> BlockInfo {
+    let size_of = |counts: &dyn Fn(&Run) -> bool| {
+        recipe.runs().iter().filter(|run| counts(run)).map(|run| run.length as u64).sum()
+    };
+    let is_own = |run: &Run| run.blocks().any(|source| source == block.id());
     let transform = layout.as_ref().and_then(Layout::transform);
     let mut stages = Vec::from_iter(transform.map(|transform| match transform {
         Transform::Bitpack(..) => Codec::Bitpack,
         Transform::Planes(..) => Codec::Planes,
         Transform::MachineCode(_) => Codec::MachineCode,
     }));
-    stages.extend(match block.header.coding.stages {
+    stages.extend(match block.prefix.header.coding.stages {
         Stages::Stored if transform.is_none() => &[Codec::Store][..],
         Stages::Stored => &[],
         Stages::Symbols => &[Codec::Symbols],
@@ -93,9 +104,11 @@ fn describe(block: &BlockHead, layout: Option<Layout>) -> BlockInfo {
     });
     BlockInfo {
         offset: block.place.offset,
-        original_size: block.header.original_size as u64,
-        compressed_size: block.body_size() as u64,
-        checksum: block.header.original_crc,
+        original_size: block.place.original_size as u64,
+        copied_size: size_of(&|run| !is_own(run)),
+        difference_size: size_of(&|run| run.is_sum() && is_own(run)),
+        compressed_size: (block.prefix.recipe_size() + block.body_size()) as u64,
+        checksum: block.prefix.assembly.map_or(block.prefix.header.original_crc, |assembly| assembly.checked_crc),
         stages,
         element_width: transform.and_then(Transform::array).map(|array| array.width),
         splits: layout.as_ref().map_or(1, splits_of),

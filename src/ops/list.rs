@@ -37,8 +37,7 @@ pub fn list(
             damage_log.damage(damage);
         }
         if let Some(head) = record.block().and_then(|block| block.head).filter(|_| source.is_stream()) {
-            body.resize(head.body_size(), 0);
-            let checked = head.read_body(&source, &mut body).and_then(|()| head.layout(&source, &body));
+            let checked = head.inspect(&source, &mut body);
             catch_damage(checked)?.err().into_iter().for_each(|damage| damage_log.damage(damage));
         }
         for member in record.closed().iter() {

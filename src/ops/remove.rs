@@ -52,7 +52,11 @@ fn prove(
 ) -> Result<Vec<Candidate>> {
     // The CPU decodes, since a device that encodes wrongly might decode wrongly in the same way.
     let engine = &engine.on_cpu();
-    let read = ReadOptions { control: options.control.clone(), ..ReadOptions::default() };
+    let read = ReadOptions {
+        control: options.control.clone(),
+        base_paths: options.base.iter().chain(&options.base_paths).cloned().collect(),
+        ..ReadOptions::default()
+    };
     let numbers: HashMap<NameHash, usize> = items.iter().map(|item| NameHash::of(&item.name())).zip(0..).collect();
     // Trouble with single files was reported when they were stored, so only damage is passed on.
     let notify = &mut |notice: Notice| {
@@ -66,13 +70,18 @@ fn prove(
         source_of(name).filter(|_| !options.control.is_cancelled()).map(|source| locked(source).item.clone())
     };
     let matcher = |parts: &[FilePart]| match_parts(parts, find);
-    let proven = ReadJob::open(engine, Input::path(archive), &read)?.in_order_with(Some(&matcher), notify, |entries| {
+    let job = ReadJob::open(engine, Input::path(archive), &read)?;
+    let bases = job.base_files();
+    let proven = job.in_order_with(Some(&matcher), notify, |entries| {
         let mut disk = DiskComparer::new(entries.decoded.source.header);
         while let Some(member) = entries.advance()?.cloned() {
             if let Some(source) = source_of(member.entry().name_bytes()) {
                 // The lock is not held meanwhile, since the workers need the item for the file's later pieces.
                 let mut item = locked(source).item.clone();
-                let proof = prove_one(entries, &mut disk, &member, &mut item)?;
+                let mut proof = prove_one(entries, &mut disk, &member, &mut item)?;
+                if bases.iter().any(|base| base.may_have(&item.status)) {
+                    proof = Err(io::Error::other("the archive needs it as a base"));
+                }
                 *locked(source) = Candidate { item, proof };
             }
         }

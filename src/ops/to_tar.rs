@@ -51,7 +51,7 @@ impl Engine {
         job.rereads = Rereads::SharedOrSelected;
         let mut target =
             Target::open(output, FilePolicy { overwrite: options.overwrite, sync: options.sync }, &job.source.control)?;
-        target.refuse_input(job.source.known_file.as_ref())?;
+        job.source.known_file.iter().chain(&job.base_files()).try_for_each(|file| target.refuse_input(Some(file)))?;
         let name = target.name.clone();
         target.sink.prepare(job.resources.threads, job.resources.spare_bytes.saturating_sub(compression.memory()));
         let mut tar = TarWriter {

@@ -58,7 +58,7 @@ pub(crate) trait Work: Sync {
     /// Fills the slot and sets its request.
     fn load(&self, task: &mut Self::Task, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()>;
     /// Uses the slot once its block has been coded.
-    fn unload(&self, task: &mut Self::Task, slot: &Slot, coder: &mut SlotCoder) -> Result<()>;
+    fn unload(&self, task: &mut Self::Task, slot: &mut Slot, coder: &mut SlotCoder) -> Result<()>;
 
     /// Whether the collector will not look at the decoded block of a task that has been unloaded.
     fn is_done_with_block(_task: &Self::Task) -> bool {

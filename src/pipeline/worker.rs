@@ -182,7 +182,7 @@ impl<W: Work> Worker<'_, W> {
             self.code(&mut in_flight.slot, |_| false);
         }
         if in_flight.failure.is_none() && !in_flight.slot.has_request() && !self.state.pool.is_closed() {
-            let unload = || self.work.unload(&mut in_flight.task, &in_flight.slot, &mut self.coder);
+            let unload = || self.work.unload(&mut in_flight.task, &mut in_flight.slot, &mut self.coder);
             in_flight.failure = self.state.meter.time(self.work.activities()[2], unload).err();
             // A device's blocks are in pinned buffers, which must stay in the pool.
             if W::is_done_with_block(&in_flight.task) && !self.state.devices.is_working() {

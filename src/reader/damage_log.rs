@@ -1,7 +1,8 @@
 //! Reports damage, and works out which files it affects.
 
+use std::collections::HashSet;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::records::record::{Member, Uncertainty};
 use crate::api::{Damage, Error, FileState, Notice, NoticeKind, Result};
@@ -12,7 +13,10 @@ use crate::frames::reader::{CUT_SHORT, OVERWRITTEN};
 pub(crate) struct DamageLog<'a> {
     archive: &'a Path,
     pub notify: &'a mut dyn FnMut(Notice),
-    first: Option<Damage>,
+    /// The first damage, and the archive that has it.
+    first: Option<(PathBuf, Damage)>,
+    /// The damaged frames that have been reported. Each may be the source of many blocks.
+    frames: HashSet<(PathBuf, u64)>,
     /// The reasons that concern the whole archive, and have been reported once.
     reported: Vec<&'static str>,
     /// The ranges of data offsets that are lost. They are in order, and none touches another.
@@ -21,16 +25,29 @@ pub(crate) struct DamageLog<'a> {
 
 impl<'a> DamageLog<'a> {
     pub fn new(archive: &'a Path, notify: &'a mut dyn FnMut(Notice)) -> Self {
-        Self { archive, notify, first: None, reported: Vec::new(), lost: Vec::new() }
+        Self { archive, notify, first: None, frames: HashSet::new(), reported: Vec::new(), lost: Vec::new() }
     }
 
     pub fn damage(&mut self, damage: Damage) {
         if !self.reported.contains(&damage.reason) {
             // Every later frame would meet these two flaws again, so each is reported only once.
             self.reported.extend([CUT_SHORT.0, OVERWRITTEN.0].into_iter().filter(|&reason| reason == damage.reason));
-            self.first.get_or_insert(damage);
-            (self.notify)(Notice::new(self.archive, NoticeKind::Damaged(damage)));
+            self.announce(self.archive, damage);
         }
+    }
+
+    fn announce(&mut self, archive: &Path, damage: Damage) {
+        self.frames.insert((archive.into(), damage.offset));
+        self.first.get_or_insert_with(|| (archive.into(), damage));
+        (self.notify)(Notice::new(archive, NoticeKind::Damaged(damage)));
+    }
+
+    /// Logs `data` as lost to the damage of a block that it needs, in this archive or in a base.
+    pub fn lose_to(&mut self, data: Range<u64>, archive: &Path, damage: Damage) {
+        if !self.frames.contains(&(archive.into(), damage.offset)) {
+            self.announce(archive, damage);
+        }
+        self.lose(data);
     }
 
     pub fn lose_block(&mut self, place: BlockPlace, damage: Damage) {
@@ -49,8 +66,8 @@ impl<'a> DamageLog<'a> {
         self.lost.splice(touching, [merged]);
     }
 
-    pub fn has_lost(&self, place: BlockPlace) -> bool {
-        self.next_loss(place.data_offset).is_some_and(|lost| lost.start < place.data().end)
+    pub fn has_lost(&self, data: &Range<u64>) -> bool {
+        self.next_loss(data.start).is_some_and(|lost| lost.start < data.end)
     }
 
     /// The first lost range that ends after `offset`.
@@ -89,6 +106,6 @@ impl<'a> DamageLog<'a> {
 
     /// Fails if there was any damage.
     pub fn verdict(&self) -> Result<()> {
-        self.first.map_or(Ok(()), |damage| Err(Error::Damaged { path: self.archive.into(), damage }))
+        self.first.clone().map_or(Ok(()), |(path, damage)| Err(Error::Damaged { path, damage }))
     }
 }

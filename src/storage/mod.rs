@@ -10,6 +10,7 @@ pub(crate) mod output;
 pub(crate) mod output_files;
 mod parallel_write;
 mod pipe;
+pub(crate) mod regular_file;
 pub(crate) mod sink;
 
 use std::io;

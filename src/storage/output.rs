@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::input::refuse_terminal;
-use super::new_file::{FilePolicy, NewFile};
+use super::new_file::{FilePolicy, NewFile, follow_links};
 use super::output_files::{Exclusions, OutputFile};
 use super::pipe::widen;
 use super::sink::{Sink, StreamSink};
@@ -57,12 +57,14 @@ pub(crate) struct Target<S> {
     /// The name of the output in messages.
     pub name: PathBuf,
     pub exclusions: Exclusions,
+    /// The real path of the directory that the output goes to, if it is a file.
+    pub directory: Option<PathBuf>,
 }
 
 impl<S: Sink> Target<S> {
     /// Wraps a caller's sink. Any file behind that sink is unknown, so nothing is excluded.
     pub fn of(sink: S) -> Self {
-        Self { sink, name: "output".into(), exclusions: Exclusions::default() }
+        Self { sink, name: "output".into(), exclusions: Exclusions::default(), directory: None }
     }
 
     /// Fails if finishing would change or replace `input`.
@@ -83,7 +85,7 @@ impl<S: Sink> Target<S> {
 
 impl<'a> Target<Box<dyn Sink + 'a>> {
     pub fn open(output: Output<'a>, policy: FilePolicy, control: &Control) -> Result<Self> {
-        let Target { sink, name, exclusions } = match output {
+        let Target { sink, name, exclusions, directory } = match output {
             Output::Path(path) => Target::at(path, policy, control)?,
             Output::StandardOutput => {
                 Target::direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), "standard output".as_ref())?
@@ -91,7 +93,7 @@ impl<'a> Target<Box<dyn Sink + 'a>> {
             Output::Writer(writer) => return Ok(Self::of(Box::new(StreamSink(writer)))),
             Output::Sink(sink) => return Ok(Self::of(sink)),
         };
-        Ok(Self { sink, name, exclusions })
+        Ok(Self { sink, name, exclusions, directory })
     }
 }
 
@@ -109,7 +111,8 @@ impl Target<Box<dyn Sink + Send>> {
             Err(_) => None,
         };
         let (file, exclusions) = NewFile::create(path, policy, old_mode, control).or_cannot("write", path)?;
-        Ok(Self { sink: Box::new(file), name: path.into(), exclusions })
+        let directory = Path::new(".").join(follow_links(path)).parent().and_then(|parent| parent.canonicalize().ok());
+        Ok(Self { sink: Box::new(file), name: path.into(), exclusions, directory })
     }
 
     fn direct(file: io::Result<File>, name: &Path) -> Result<Self> {
@@ -118,8 +121,9 @@ impl Target<Box<dyn Sink + Send>> {
         widen(&file);
         let known = KnownFile::of(&file).or_cannot("write", name)?;
         let path = known.real_path.clone().unwrap_or_default();
+        let directory = path.parent().filter(|_| known.status.file_type().is_file()).map(PathBuf::from);
         let exclusions = Exclusions { output: Some(OutputFile::new(known, &path, false)), temporary_name: None };
-        Ok(Self { sink: Box::new(DirectFile(Blocking(file))), name: name.into(), exclusions })
+        Ok(Self { sink: Box::new(DirectFile(Blocking(file))), name: name.into(), exclusions, directory })
     }
 }
 

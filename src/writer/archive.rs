@@ -3,15 +3,18 @@
 use std::io;
 use std::mem;
 
+use super::task::EncodedBlock;
 use crate::codec::CpuEngine;
 use crate::format::Flaw;
-use crate::format::block::BlockHeader;
+use crate::format::block::{AssemblyHeader, BlockPrefix};
 use crate::format::closing::Closing;
 use crate::format::entries::{self, EntryTable, Position};
 use crate::format::frame::FrameKind;
 use crate::format::header::Trailer;
 use crate::format::index::{self, BlockPagePlace, BlockPlace, EntryPagePlace, IndexDirectory};
+use crate::format::recipe::Recipe;
 use crate::format::row::{self, Row};
+use crate::format::run::BlockId;
 use crate::frames::writer::{FrameWriter, INDEX_TOO_LARGE};
 use crate::storage::SharedBytes;
 
@@ -28,6 +31,8 @@ pub(crate) struct ArchiveWriter<'a> {
     page: EntryTable,
     page_text_size: usize,
     blocks: Vec<BlockPlace>,
+    /// The label of each of those blocks.
+    labels: Vec<u64>,
 }
 
 impl<'a> ArchiveWriter<'a> {
@@ -41,6 +46,7 @@ impl<'a> ArchiveWriter<'a> {
             page: EntryTable::default(),
             page_text_size: 0,
             blocks: Vec::new(),
+            labels: Vec::new(),
         }
     }
 
@@ -58,9 +64,35 @@ impl<'a> ArchiveWriter<'a> {
         table.closed.into_iter().try_for_each(|row| self.record(row))
     }
 
-    pub fn block(&mut self, data_offset: u64, header: BlockHeader, body: SharedBytes, body_crc: u32) -> io::Result<()> {
-        self.blocks.push(BlockPlace { offset: self.frames.offset(), data_offset, original_size: header.original_size });
-        self.frames.write_block(&header.to_frame_prefix(data_offset), body, body_crc)
+    pub fn block(
+        &mut self,
+        (label, data_offset): (u64, u64),
+        block: EncodedBlock,
+        body: SharedBytes,
+    ) -> io::Result<()> {
+        let offset = self.frames.offset();
+        self.blocks.push(BlockPlace { offset, data_offset, original_size: block.original_size() });
+        self.labels.push(label);
+        let (mut prefix, mut recipe) = (BlockPrefix { data_offset, header: block.header, assembly: None }, Vec::new());
+        if let Some((runs, checked_crc)) = &block.assembly {
+            recipe = self
+                .encode_recipe(runs, BlockId::own(offset))
+                .ok_or_else(|| io::Error::other("a recipe is invalid"))?;
+            let (recipe_size, recipe_crc) = (recipe.len(), crc32fast::hash(&recipe));
+            prefix.assembly =
+                Some(AssemblyHeader { original_size: runs.size(), checked_crc: *checked_crc, recipe_size, recipe_crc });
+        }
+        self.frames.write_block(prefix, &recipe, body, block.body_crc)
+    }
+
+    /// Turns the labels in a recipe into offsets. It fails instead of writing what a reader would refuse.
+    fn encode_recipe(&self, runs: &Recipe, own: BlockId) -> Option<Vec<u8>> {
+        let place = |block: BlockId| match block.archive {
+            0 => self.labels.binary_search(&block.offset).ok().map(|number| BlockId::own(self.blocks[number].offset)),
+            _ => Some(block),
+        };
+        let placed = runs.runs().iter().map(|run| run.renamed(place)).collect::<Option<Recipe>>()?;
+        placed.is_within_limits(own).then(|| placed.to_bytes(own))
     }
 
     /// Closes the open file. `row` has its final size and state.

@@ -52,7 +52,7 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
 
     pub fn collect(
         &mut self,
-        EncodeTask { step, block }: EncodeTask<S>,
+        EncodeTask { step, label, block, .. }: EncodeTask<S>,
         results: &mut Results<EncodeTask<S>>,
     ) -> io::Result<()> {
         let mut data_offset = self.writer.position().data;
@@ -66,10 +66,11 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
             (EncodeStep::End(ending), Some(_)) => self.close(ending)?,
             (_, None) => return Err(io::Error::other("content came for a file that is not open")),
         }
-        if let Some((header, body_crc)) = block {
-            self.writer.block(data_offset, header, results.take_bytes(), body_crc)?;
+        let end = data_offset + block.as_ref().map_or(0, |block| block.original_size() as u64);
+        if let Some(block) = block {
+            self.writer.block((label, data_offset), block, results.take_bytes())?;
         }
-        self.options.control.advance_to(data_offset + block.map_or(0, |(header, _)| header.original_size as u64));
+        self.options.control.advance_to(end);
         Ok(())
     }
 
@@ -113,9 +114,9 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         let entry = &mut pending.row.entry;
         normalise(entry, self.options);
         if pending.row.is_shared {
-            // Content that came from a stream was hashed as it was stored, so it cannot have changed.
+            // Content that came from a stream or from another archive cannot have changed.
             let is_as_expected =
-                entry.state == FileState::Whole && (pending.expected.is_some() || pending.source.is_none());
+                pending.source.is_none() || entry.state == FileState::Whole && pending.expected.is_some();
             let entry = Entry { name: "".into(), ..entry.clone() };
             self.shared_entries.push(SharedEntry { label: pending.label, number, entry, is_as_expected });
         }

@@ -9,7 +9,7 @@ use crate::api::{IoContext, Notice, NoticeKind, Result};
 use crate::storage::input::fill;
 
 /// Content that a worker thread can open and read when its block's turn comes, such as a file on a disk.
-pub(crate) trait ContentSource: Send {
+pub(crate) trait ContentSource: Clone + Send + Sync {
     /// What one thread keeps between openings, such as the handle of a directory.
     type Opener: Default;
     type Open: OpenContent;

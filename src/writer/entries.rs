@@ -110,19 +110,17 @@ impl<S: ContentSource> EntryWriter<S> {
     /// Like `add_stream`, for a file that is larger than a block, and that the workers can read. Its pieces stop
     /// once `has_failed` says that one could not be read.
     #[cfg(feature = "tar")]
-    pub(crate) fn add_large(
-        &mut self,
-        entry: Entry,
-        content: S::Open,
-        size: u64,
-        has_failed: impl Fn() -> bool,
-    ) -> Result<()> {
+    pub(crate) fn add_large(&mut self, entry: Entry, content: S, size: u64, has_failed: impl Fn() -> bool) -> Result<()>
+    where
+        S: ContentSource<Open = S>,
+    {
         let (text_size, step) = (row::text_size(&entry), self.planner.block_size);
         let (mut pending, _) = self.new_pending(entry, text_size);
         pending.row.entry.size = size;
         let parts =
             (0..size).step_by(step).take_while(|_| !has_failed()).map(|start| start..size.min(start + step as u64));
-        self.guarded(|writer| writer.planner.add_large(pending, &Arc::new(content), parts))
+        let (open, arrival) = (Arc::new(content.clone()), super::sharer::Arrival::InTar(&content, step as u64));
+        self.guarded(|writer| writer.planner.add_large(pending, (&open, arrival), parts))
     }
 
     /// Adds a hard link to the entry at `target`. Returns false if there is none, or if it is a directory.

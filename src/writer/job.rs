@@ -8,8 +8,11 @@ use super::collect::FrameCollector;
 use super::content::ContentSource;
 use super::entries::EntryWriter;
 use super::plan::BlockPlanner;
+use super::sharer::Sharer;
+use super::sharing::fingerprint::Fingerprinter;
 use super::task::EncodeWork;
-use crate::api::{Control, CreateOptions, IoContext, Notice, Result, Summary};
+use crate::api::{Base, Control, CreateOptions, IoContext, Notice, Result, Summary};
+use crate::codec::lz::Search;
 use crate::codec::{block_size_of, converts_machine_code};
 use crate::engine::Engine;
 use crate::engine::workload::Workload;
@@ -24,30 +27,44 @@ pub(crate) struct WriteJob<K> {
     pub target: Target<K>,
     pub resources: Arc<JobResources>,
     pub options: Arc<CreateOptions>,
+    /// The required features that data from other archives needs, beyond those that the options do.
+    pub features: u32,
+    pub bases: Vec<Base>,
 }
 
 impl<K: Sink> WriteJob<K> {
     pub fn open(engine: &Engine, target: Target<K>, options: &CreateOptions, control: &Control) -> Result<Self> {
         let resources = JobResources::open(engine, Workload::Encode(options.compression), control)?;
         let options = CreateOptions { no_mmap: options.no_mmap || !resources.mapping_pays(), ..options.clone() };
-        Ok(Self { target, resources, options: Arc::new(options) })
+        Ok(Self { target, resources, options: Arc::new(options), features: 0, bases: Vec::new() })
     }
 
     /// Splits the job into its two ends, which must run on different threads. `traits` are bits of the header.
     pub fn split<S: ContentSource>(self, traits: u32) -> Result<(EntryWriter<S>, WriteBackEnd<K, S>)> {
-        let Self { mut target, resources, options } = self;
+        let Self { mut target, resources, options, features, bases } = self;
         let traits = traits
             | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
             | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
-        let required_features = if converts_machine_code(options.compression) { Header::MACHINE_CODE } else { 0 };
+        let required_features = features
+            | if converts_machine_code(options.compression) { Header::MACHINE_CODE } else { 0 }
+            | if shares_data(&options) { Header::SHARED_DATA } else { 0 };
+        let fingerprinter = shares_data(&options).then(Fingerprinter::new).transpose();
+        let sharer = fingerprinter
+            .or_cannot("get random bytes", "".as_ref())?
+            .map(|fingerprinter| Sharer::new(fingerprinter, &options));
         let header = Header { required_features, ..Header::new(block_size_of(options.compression), traits) };
         let (pipeline, feed) = Pipeline::new(&resources, EncodeWork(Arc::clone(&options), PhantomData))?;
         target.sink.prepare(resources.threads, resources.spare_bytes);
         let stale = Arc::default();
-        let planner = BlockPlanner::new(feed, header.block_size, Arc::clone(&stale));
+        let planner = BlockPlanner::new(feed, header.block_size, Arc::clone(&stale), sharer);
         let entries = EntryWriter::new(planner, Arc::clone(&options), resources);
-        Ok((entries, WriteBackEnd { target, pipeline, header, options, stale }))
+        Ok((entries, WriteBackEnd { target, pipeline, header, bases, options, stale }))
     }
+}
+
+/// Whether new blocks may take bytes from earlier ones.
+fn shares_data(options: &CreateOptions) -> bool {
+    options.long || options.base.is_some() || Search::of(options.compression.level).is_optimal() && !options.no_dedup
 }
 
 /// The end of a writing job that encodes the blocks and writes the frames.
@@ -55,6 +72,7 @@ pub(crate) struct WriteBackEnd<K, S: ContentSource> {
     target: Target<K>,
     pipeline: Pipeline<EncodeWork<S>>,
     header: Header,
+    bases: Vec<Base>,
     options: Arc<CreateOptions>,
     stale: Arc<Mutex<Vec<S>>>,
 }
@@ -62,9 +80,13 @@ pub(crate) struct WriteBackEnd<K, S: ContentSource> {
 impl<K: Sink, S: ContentSource> WriteBackEnd<K, S> {
     /// Writes until the `EntryWriter` has ended, and commits the sink. `produce` runs on a thread of its own.
     pub fn run(self, produce: impl FnOnce() + Send, notify: &mut dyn FnMut(Notice)) -> Result<(Summary, K)> {
-        let Self { mut target, pipeline, header, options, stale } = self;
+        let Self { mut target, pipeline, header, bases, options, stale } = self;
         let ((trailer, data_size), usage) = pipeline.run(produce, |mut results| {
-            let writer = ArchiveWriter::new(FrameWriter::new(&mut target.sink, header));
+            let mut frames = FrameWriter::new(&mut target.sink, header);
+            if !bases.is_empty() {
+                frames.write_bases(&bases).or_cannot("write", &target.name)?;
+            }
+            let writer = ArchiveWriter::new(frames);
             let mut collector = FrameCollector::new(writer, &options, notify, &stale);
             while let Some(task) = results.next()? {
                 collector.collect(task, &mut results).or_cannot("write", &target.name)?;

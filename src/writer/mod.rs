@@ -2,9 +2,13 @@
 //! `content`.
 
 mod archive;
+pub(crate) mod base;
 mod collect;
 pub(crate) mod content;
 pub(crate) mod entries;
 pub(crate) mod job;
+mod load;
 pub(crate) mod plan;
+pub(crate) mod sharer;
+mod sharing;
 pub(crate) mod task;

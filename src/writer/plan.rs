@@ -5,10 +5,14 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::content::{ContentSource, ReadTrouble, SequentialContent};
+use super::sharer::{Arrival, Sharer};
+use super::sharing::FileShare;
+use super::sharing::room::Room;
 use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry, Piece};
 use crate::api::{Entry, Notice, Result};
 use crate::engine::slot::Slot;
 use crate::format::entries;
+use crate::format::recipe::Recipe;
 use crate::format::row::{self, Row};
 use crate::pipeline::Feed;
 use crate::sys::threads::locked;
@@ -17,17 +21,28 @@ use crate::sys::threads::locked;
 pub(crate) struct BlockPlanner<S: ContentSource> {
     pub feed: Feed<EncodeTask<S>>,
     pub block_size: usize,
-    group: Group<S>,
+    pub(super) group: Group<S>,
     data_size: usize,
     text_size: usize,
     pub next_label: u64,
     scratch: Vec<u8>,
     /// The collector leaves here the sources that had changed when a worker came to read them.
     stale: Arc<Mutex<Vec<S>>>,
+    /// How many tasks have been submitted, which is the label of the next block.
+    pub(super) tasks: u64,
+    /// This is there if blocks may share data.
+    pub sharer: Option<Sharer<S>>,
+    /// What the group's inherited files have taken of its recipe.
+    room: Room,
 }
 
 impl<S: ContentSource> BlockPlanner<S> {
-    pub(super) fn new(feed: Feed<EncodeTask<S>>, block_size: usize, stale: Arc<Mutex<Vec<S>>>) -> Self {
+    pub(super) fn new(
+        feed: Feed<EncodeTask<S>>,
+        block_size: usize,
+        stale: Arc<Mutex<Vec<S>>>,
+        sharer: Option<Sharer<S>>,
+    ) -> Self {
         Self {
             feed,
             block_size,
@@ -37,6 +52,9 @@ impl<S: ContentSource> BlockPlanner<S> {
             next_label: 0,
             scratch: Vec::new(),
             stale,
+            tasks: 0,
+            sharer,
+            room: Room::default(),
         }
     }
 
@@ -50,6 +68,7 @@ impl<S: ContentSource> BlockPlanner<S> {
             content: None,
             expected: None,
             is_stale: false,
+            share: None,
         }
     }
 
@@ -63,12 +82,34 @@ impl<S: ContentSource> BlockPlanner<S> {
     }
 
     /// Adds an entry whose own data fits in a block.
-    pub fn add(&mut self, pending: PendingEntry<S>) -> Result<()> {
-        let size = pending.row.data_size() as usize;
-        if self.data_size + size > self.block_size {
+    pub fn add(&mut self, mut pending: PendingEntry<S>) -> Result<()> {
+        let size = pending.row.data_size();
+        let arrival = pending.source.as_ref().map(Arrival::Source).or(pending.content.as_deref().map(Arrival::Stream));
+        let (share, future) = self.meet(pending.row.entry.name_bytes(), Some(size), arrival);
+        let must_follow = share.as_ref().is_some_and(|share| share.has_partner_in(self.tasks));
+        if self.data_size + size as usize > self.block_size || must_follow {
             self.end_group()?;
         }
-        self.data_size += size;
+        self.keep(&future, 0, pending.content.as_deref().unwrap_or_default());
+        self.finish_partner(future, size);
+        pending.share = share;
+        self.push(pending)
+    }
+
+    /// Adds a file that fits in a block, and whose content is `runs`. If it is the first of a block of the base,
+    /// `coming` is the size of that.
+    pub(super) fn add_inherited(&mut self, mut pending: PendingEntry<S>, runs: Recipe, coming: usize) -> Result<()> {
+        let is_full = self.data_size > 0 && self.data_size + runs.size().max(coming) > self.block_size;
+        if is_full || !self.room.admit(runs.runs()) {
+            self.end_group()?;
+            self.room.admit(runs.runs());
+        }
+        pending.share = Some(Box::new(FileShare::Inherited(runs)));
+        self.push(pending)
+    }
+
+    fn push(&mut self, pending: PendingEntry<S>) -> Result<()> {
+        self.data_size += pending.row.data_size() as usize;
         self.text_size += row::text_size(&pending.row.entry);
         self.group.entries.push(pending);
         if entries::table_is_full(self.group.entries.len(), self.text_size) { self.end_group() } else { Ok(()) }
@@ -81,7 +122,7 @@ impl<S: ContentSource> BlockPlanner<S> {
 
     pub fn end_group(&mut self) -> Result<()> {
         let (group, has_entries) = (Box::new(mem::take(&mut self.group)), self.text_size > 0);
-        (self.data_size, self.text_size) = (0, 0);
+        (self.data_size, self.text_size, self.room) = (0, 0, Room::default());
         // Even without data, entries take a slot, since the slots are what bounds memory.
         let slot = has_entries.then(|| self.feed.slot()).transpose()?;
         self.submit(EncodeStep::Group(group), slot)
@@ -95,11 +136,14 @@ impl<S: ContentSource> BlockPlanner<S> {
     }
 
     fn submit(&mut self, step: EncodeStep<S>, slot: Option<Slot>) -> Result<()> {
-        self.feed.submit(EncodeTask { step, block: None }, slot.unwrap_or_else(Slot::empty))
+        let sharer = self.sharer.as_mut().filter(|_| slot.is_some());
+        let (label, turn) = (self.tasks, sharer.map(|sharer| (sharer.turns.next(), sharer.fingerprinter)));
+        self.tasks += 1;
+        self.feed.submit(EncodeTask { step, label, turn, block: None }, slot.unwrap_or_else(Slot::empty))
     }
 
     /// Begins a file that is larger than a block. Its pieces and `end_open` must follow.
-    fn begin_open(&mut self, pending: PendingEntry<S>) -> Result<()> {
+    pub(super) fn begin_open(&mut self, pending: PendingEntry<S>) -> Result<()> {
         self.group.open = Some(pending);
         self.end_group()
     }
@@ -113,22 +157,36 @@ impl<S: ContentSource> BlockPlanner<S> {
         self.feed.end_file()
     }
 
+    pub(super) fn add_inherited_piece(&mut self, offset: u64, runs: Recipe) -> Result<()> {
+        let slot = self.feed.slot()?;
+        self.add_piece(Piece::new(offset, runs.size(), Some(Box::new(FileShare::Inherited(runs)))), slot)
+    }
+
+    /// Ends an open file whose pieces have come from another archive.
+    pub(super) fn close_unread(&mut self, size: u64) -> Result<()> {
+        self.submit(EncodeStep::End(FileEnd { size, source: None, trouble: None }), None)
+    }
+
     /// Adds a file that is larger than a block, and whose `parts` the workers read. Each part lies within one block.
     pub fn add_large(
         &mut self,
         pending: PendingEntry<S>,
-        source: &Arc<S::Open>,
+        (source, arrival): (&Arc<S::Open>, Arrival<S>),
         parts: impl Iterator<Item = Range<u64>>,
     ) -> Result<()> {
         let (is_hashed, file_size) = (pending.expected.is_some(), pending.row.entry.size);
+        let (share, future) = self.meet(pending.row.entry.name_bytes(), Some(file_size), Some(arrival));
         self.begin_open(pending)?;
         for part in parts {
             let (offset, size) = (part.start, (part.end - part.start) as usize);
-            let piece = Piece { source: Some(Arc::clone(source)), offset, size, is_hashed, hash: None, error: None };
+            let piece =
+                Piece { source: Some(Arc::clone(source)), is_hashed, ..Piece::new(offset, size, share.clone()) };
             let slot = self.feed.slot()?;
             self.add_piece(piece, slot)?;
         }
-        self.end_open(FileEnd { size: file_size, source: Some(Arc::clone(source)), trouble: None })
+        self.end_open(FileEnd { size: file_size, source: Some(Arc::clone(source)), trouble: None })?;
+        self.finish_partner(future, file_size);
+        Ok(())
     }
 
     /// Adds a file of the given size, or of unknown size if that is `None`. If the file fits in a block, `finish` may
@@ -155,8 +213,9 @@ impl<S: ContentSource> BlockPlanner<S> {
         }
 
         pending.row.entry.size = size.unwrap_or(0);
+        let (name, stated_size) = (pending.row.entry.name_bytes().to_vec(), size);
         self.begin_open(pending)?;
-        let mut offset = 0;
+        let (mut offset, mut share, mut future) = (0, None, None);
         loop {
             let mut slot = self.feed.slot()?;
             let room = slot.resize(block_size);
@@ -167,10 +226,16 @@ impl<S: ContentSource> BlockPlanner<S> {
                 offset += stream.skip_zeros(block_size as u64);
                 stream.fill(room)?
             };
-            self.add_piece(Piece { source: None, offset, size, is_hashed: false, hash: None, error: None }, slot)?;
+            if offset == 0 {
+                (share, future) = self.meet(&name, stated_size, Some(Arrival::Stream(&slot.bytes()[..size])));
+            }
+            self.keep(&future, offset, &slot.bytes()[..size]);
+            self.add_piece(Piece::new(offset, size, share.clone()), slot)?;
             offset += size as u64;
             if size < block_size {
-                return self.end_open(FileEnd { size: offset, source: None, trouble: trouble(stream) });
+                self.end_open(FileEnd { size: offset, source: None, trouble: trouble(stream) })?;
+                self.finish_partner(future, offset);
+                return Ok(());
             }
         }
     }

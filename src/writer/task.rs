@@ -6,18 +6,20 @@ use std::sync::Arc;
 
 use blake3::Hash;
 
-use super::content::{ContentSource, OpenContent, ReadTrouble};
+use super::content::{ContentSource, ReadTrouble};
+use super::load::{load_group, load_piece};
+use super::sharing::fingerprint::Fingerprinter;
+use super::sharing::turn::Turn;
+use super::sharing::{self, BlockPart, FileShare};
 use crate::api::{Activity, CreateOptions, Error, FileState, Notice, NoticeKind, Result};
 use crate::codec::lz::Search;
 use crate::codec::{Coding, CpuEngine, converts_machine_code};
 use crate::engine::slot::{Outcome, Slot, SlotCoder};
 use crate::format::block::BlockHeader;
+use crate::format::recipe::Recipe;
 use crate::format::row::Row;
+use crate::format::run::BlockId;
 use crate::pipeline::Work;
-use crate::sys::file::holes;
-
-/// A piece is read this many bytes at a time, so that they are still in the core's cache for their CRC.
-const READ_STEP: usize = 512 << 10;
 
 /// An entry on its way into the archive. Its number is not known until all entries before it have been read, since any
 /// of them may be left out. Until then a label identifies it, and its row's origin is a label too.
@@ -32,6 +34,7 @@ pub(crate) struct PendingEntry<S> {
     pub expected: Option<Box<Hash>>,
     /// Whether its source has changed since the walk, so that it must be planned again.
     pub is_stale: bool,
+    pub(super) share: Option<Box<FileShare<S>>>,
 }
 
 impl<S: ContentSource> PendingEntry<S> {
@@ -68,6 +71,13 @@ pub(crate) struct Piece<S: ContentSource> {
     pub is_hashed: bool,
     pub hash: Option<Hash>,
     pub error: Option<io::Error>,
+    pub(super) share: Option<Box<FileShare<S>>>,
+}
+
+impl<S: ContentSource> Piece<S> {
+    pub(super) fn new(offset: u64, size: usize, share: Option<Box<FileShare<S>>>) -> Self {
+        Self { source: None, offset, size, is_hashed: false, hash: None, error: None, share }
+    }
 }
 
 /// The end of the open file.
@@ -87,12 +97,73 @@ pub(crate) enum EncodeStep<S: ContentSource> {
 
 pub(crate) struct EncodeTask<S: ContentSource> {
     pub step: EncodeStep<S>,
-    /// The block's header, and the CRC of its body.
-    pub block: Option<(BlockHeader, u32)>,
+    /// The task's number, by which recipes name its block until the block has an offset.
+    pub label: u64,
+    /// The block's turn at the chunk table, and the job's means to hash chunks, if it may share data.
+    pub(super) turn: Option<(Turn, Fingerprinter)>,
+    pub block: Option<EncodedBlock>,
+}
+
+/// All of a block but its body, which is in the slot.
+pub(crate) struct EncodedBlock {
+    pub header: BlockHeader,
+    pub body_crc: u32,
+    /// The recipe and the checked CRC, unless the block is plain.
+    pub assembly: Option<(Recipe, u32)>,
+}
+
+impl EncodedBlock {
+    /// A block whose stored bytes, with this size and CRC, have not been encoded.
+    pub fn stored(original_size: usize, original_crc: u32) -> Self {
+        Self {
+            header: BlockHeader { original_size, original_crc, coding: Coding::STORED },
+            body_crc: original_crc,
+            assembly: None,
+        }
+    }
+
+    pub fn original_size(&self) -> usize {
+        self.assembly.as_ref().map_or(self.header.original_size, |(recipe, _)| recipe.size())
+    }
 }
 
 /// The workers' steps in a writing job: read the content into a block, and checksum its original and its body.
 pub(crate) struct EncodeWork<S>(pub Arc<CreateOptions>, pub PhantomData<fn() -> S>);
+
+impl<S: ContentSource> EncodeWork<S> {
+    /// Fills the slot with the stored bytes of the task's block, if it has one.
+    fn load_block(
+        &self,
+        task: &mut EncodeTask<S>,
+        slot: &mut Slot,
+        engine: &mut CpuEngine,
+    ) -> Result<Option<EncodedBlock>> {
+        let (may_map, mut known_crc) = (!self.0.no_mmap, None);
+        let parts = match &mut task.step {
+            EncodeStep::Group(group) => load_group(group, slot, may_map),
+            EncodeStep::Piece(piece) => {
+                known_crc = load_piece(piece, slot, may_map);
+                let part = BlockPart { range: 0..slot.bytes().len(), offset: piece.offset, share: piece.share.take() };
+                Vec::from_iter(Some(part).filter(|part| !part.range.is_empty()))
+            }
+            EncodeStep::End(_) => return Ok(None),
+        };
+        let size = slot.bytes().len();
+        let Some((turn, fingerprinter)) = task.turn.take() else {
+            return Ok((size > 0)
+                .then(|| EncodedBlock::stored(size, known_crc.unwrap_or_else(|| crc32fast::hash(slot.bytes())))));
+        };
+
+        let (own, crc) =
+            (BlockId::own(task.label), known_crc.unwrap_or_else(|| sharing::checked_crc(&parts, slot.bytes())));
+        let recipe = sharing::share((own, turn), parts, slot, (&fingerprinter, engine))?;
+        if recipe == Recipe::plain(own, size) {
+            return Ok((size > 0).then(|| EncodedBlock::stored(size, crc)));
+        }
+        let stored = EncodedBlock::stored(slot.bytes().len(), crc32fast::hash(slot.bytes()));
+        Ok(Some(EncodedBlock { assembly: Some((recipe, crc)), ..stored }))
+    }
+}
 
 impl<S: ContentSource> Work for EncodeWork<S> {
     type Task = EncodeTask<S>;
@@ -108,24 +179,16 @@ impl<S: ContentSource> Work for EncodeWork<S> {
     }
 
     fn load(&self, task: &mut EncodeTask<S>, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
-        let (may_map, mut known_crc) = (!self.0.no_mmap, None);
-        match &mut task.step {
-            EncodeStep::Group(group) => load_group(group, slot, may_map),
-            EncodeStep::Piece(piece) => known_crc = load_piece(piece, slot, may_map),
-            EncodeStep::End(_) => {}
-        }
-        let original = slot.bytes();
-        if !original.is_empty() {
-            let original_crc = known_crc.unwrap_or_else(|| crc32fast::hash(original));
-            let header = BlockHeader { original_size: original.len(), original_crc, coding: Coding::STORED };
-            task.block = Some((header, original_crc));
-            slot.request_encode(engine.plan(self.0.compression, original));
+        task.block = self.load_block(task, slot, engine)?;
+        if !slot.bytes().is_empty() {
+            slot.request_encode(engine.plan(self.0.compression, slot.bytes()));
         }
         Ok(())
     }
 
-    fn unload(&self, task: &mut EncodeTask<S>, slot: &Slot, coder: &mut SlotCoder) -> Result<()> {
-        let (Some((header, body_crc)), Outcome::Encoded(coding)) = (&mut task.block, slot.outcome()) else {
+    fn unload(&self, task: &mut EncodeTask<S>, slot: &mut Slot, coder: &mut SlotCoder) -> Result<()> {
+        let (Some(EncodedBlock { header, body_crc, .. }), Outcome::Encoded(coding)) = (&mut task.block, slot.outcome())
+        else {
             return Ok(());
         };
         (header.coding, *body_crc) = (coding, crc32fast::hash(slot.bytes()));
@@ -138,72 +201,4 @@ impl<S: ContentSource> Work for EncodeWork<S> {
         }
         Ok(())
     }
-}
-
-/// Reads the small files into the slot, one after another. A file that cannot be opened leaves the group.
-fn load_group<S: ContentSource>(Group { entries, notices, .. }: &mut Group<S>, slot: &mut Slot, may_map: bool) {
-    let (mut opener, mut filled) = (S::Opener::default(), 0);
-    entries.retain_mut(|pending| {
-        let room = &mut slot.resize(filled + pending.row.data_size() as usize)[filled..];
-        let size = match (pending.content.take(), &pending.source) {
-            (Some(content), _) => {
-                room.copy_from_slice(&content);
-                content.len()
-            }
-            (None, Some(source)) if !room.is_empty() => match source.open(&mut opener, may_map) {
-                Ok(content) => {
-                    let (size, error) = content.read_at(0, room);
-                    pending.is_stale = error.is_some() || content.has_changed();
-                    pending.row.entry.size = size as u64;
-                    if pending.is_stale { 0 } else { size }
-                }
-                Err(error) => {
-                    notices.push(source.notice(NoticeKind::Unreadable(error)));
-                    return false;
-                }
-            },
-            _ => 0,
-        };
-        pending.expected.take_if(|expected| blake3::hash(&room[..size]) != **expected);
-        filled += size;
-        true
-    });
-    slot.resize(filled);
-}
-
-/// Reads a piece into the slot, and trims the zeros at its ends, which become holes. Returns the CRC of what is left,
-/// if reading has given that.
-fn load_piece(piece: &mut Piece<impl ContentSource>, slot: &mut Slot, may_map: bool) -> Option<u32> {
-    let (room, mut crc) = (slot.resize(piece.size), None);
-    if let Some(source) = piece.source.take() {
-        // Each mapping has a cost, so a piece that may be mapped is read at once.
-        let step = if may_map { usize::MAX } else { READ_STEP };
-        (crc, piece.error) = match read_with_crc(&*source, piece.offset, room, step) {
-            Ok(crc) => (Some(crc), None),
-            Err(error) => (None, Some(error)),
-        };
-    }
-    let kept = holes::trim(room);
-    if kept.start > 0 {
-        room.copy_within(kept.clone(), 0);
-    }
-    piece.offset += kept.start as u64;
-    let kept = slot.resize(kept.len());
-    piece.hash = (piece.is_hashed && !kept.is_empty()).then(|| blake3::hash(kept));
-    crc.filter(|_| kept.len() == piece.size)
-}
-
-/// Fills `out` in steps, and returns its CRC. Later pieces may be written already, so what is missing becomes zeros.
-fn read_with_crc(source: &impl OpenContent, offset: u64, out: &mut [u8], step: usize) -> io::Result<u32> {
-    let (mut crc, mut filled) = (crc32fast::Hasher::new(), 0);
-    for part in out.chunks_mut(step) {
-        let (size, error) = source.read_at(offset + filled as u64, part);
-        filled += size;
-        if size < part.len() || error.is_some() {
-            out[filled..].fill(0);
-            return Err(error.unwrap_or_else(ReadTrouble::shrank));
-        }
-        crc.update(part);
-    }
-    Ok(crc.finalize())
 }

@@ -56,6 +56,17 @@ pub struct CreateOptions {
     pub no_mmap: bool,
     /// Stores the content of each duplicate again, instead of a reference to its origin.
     pub no_dedup: bool,
+    /// Stores runs that repeat earlier data only once, and an array that resembles an earlier one as its difference.
+    /// A `base` implies this, and so do levels 10 and up without `no_dedup`. warpack 1.0 cannot read the result.
+    pub long: bool,
+    /// Makes [`create`](crate::create) store only what this archive and its own bases lack.
+    pub base: Option<PathBuf>,
+    /// Compares every file with its counterpart in the `base`, even if its size and time are unchanged.
+    pub checksum: bool,
+    /// [Where else to look](ReadOptions::base_paths) for the bases of the archives that the job reads.
+    pub base_paths: Vec<PathBuf>,
+    /// Where arrays and archives that come as streams are kept; by default, the system's temporary directory.
+    pub temp_dir: Option<PathBuf>,
     /// Drops owners, attributes and link identity, makes modes 644 or 755, and clamps times to this
     /// many seconds since 1970.
     pub reproducible: Option<i64>,
@@ -79,6 +90,8 @@ pub struct ReadOptions {
     pub exclude: Vec<String>,
     /// Where the reader of a stream keeps data that may be needed again; by default, the system's temporary directory.
     pub temp_dir: Option<PathBuf>,
+    /// The archive's bases, or directories that hold them, if they are not where it has recorded them.
+    pub base_paths: Vec<PathBuf>,
     /// Watches and stops the job.
     pub control: Control,
 }

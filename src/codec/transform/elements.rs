@@ -69,7 +69,7 @@ impl Array {
 
 /// An unsigned integer type for an array's elements. Loops over elements are written so that the compiler vectorises
 /// them.
-pub(super) trait Element:
+pub(crate) trait Element:
     Copy
     + Ord
     + From<u8>
@@ -84,8 +84,21 @@ pub(super) trait Element:
     fn truncated(value: u64) -> Self;
     fn all_in(bytes: &[u8]) -> impl ExactSizeIterator<Item = Self>;
     fn fill(bytes: &mut [u8], values: impl Iterator<Item = Self>);
+    /// Replaces each element of `bytes` by what `combine` makes of it and its counterpart in `others`.
+    fn update(bytes: &mut [u8], others: &[u8], combine: impl Fn(Self, Self) -> Self);
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
+
+    /// Zigzag-codes a difference, which puts its sign in the lowest bit.
+    #[inline(always)]
+    fn folded(self) -> Self {
+        self << 1 ^ Self::from(0).minus(self >> (8 * Self::WIDTH - 1))
+    }
+
+    #[inline(always)]
+    fn unfolded(self) -> Self {
+        self >> 1 ^ Self::from(0).minus(self & Self::from(1))
+    }
 }
 
 macro_rules! elements {
@@ -105,6 +118,13 @@ macro_rules! elements {
             fn fill(bytes: &mut [u8], values: impl Iterator<Item = Self>) {
                 for (bytes, value) in bytes.as_chunks_mut().0.iter_mut().zip(values) {
                     *bytes = value.to_le_bytes();
+                }
+            }
+
+            #[inline(always)]
+            fn update(bytes: &mut [u8], others: &[u8], combine: impl Fn(Self, Self) -> Self) {
+                for (bytes, other) in bytes.as_chunks_mut().0.iter_mut().zip(Self::all_in(others)) {
+                    *bytes = combine(Self::from_le_bytes(*bytes), other).to_le_bytes();
                 }
             }
 
@@ -133,4 +153,4 @@ macro_rules! by_width {
         }
     };
 }
-pub(super) use by_width;
+pub(crate) use by_width;

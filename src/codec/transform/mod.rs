@@ -23,6 +23,7 @@ pub(crate) use bitpack::Dictionary;
 pub(crate) use census::MAX_DISTINCT;
 pub(crate) use choose::{BlockSample, PlanesChoice};
 pub(crate) use elements::{Array, SPLIT_ELEMENTS};
+pub(super) use elements::{Element, by_width};
 pub(crate) use far_repeats::{PARTS, RepeatSearch};
 pub(crate) use machine_code::{CODE_SPLIT_SIZE, CodeMap, Conversion, STRETCH_SIZE, X86_ADDRESS_BITS};
 pub(crate) use planes::Mapping;

@@ -30,18 +30,17 @@ fn split_as<E: Element>(array: Array, mapping: Mapping, block: &[u8], planes: &m
     let (mut mapped, mut edge) = (vec![zero; SPLIT_ELEMENTS.min(array.eights() * 8)], Vec::new());
     for elements in array.splits() {
         let bytes = array.read(block, &elements, &mut edge);
-        let folded = |difference: E| difference << 1 ^ zero.minus(difference >> top_bit);
         match mapping {
             Mapping::Plain => mapped.iter_mut().zip(E::all_in(bytes)).for_each(|(to, value)| *to = value),
             Mapping::Rotated => {
                 mapped.iter_mut().zip(E::all_in(bytes)).for_each(|(to, value)| *to = value << 1 | value >> top_bit)
             }
             Mapping::Delta => {
-                mapped[0] = E::all_in(bytes).next().map_or(zero, folded);
+                mapped[0] = E::all_in(bytes).next().map_or(zero, E::folded);
                 for ((to, value), previous) in
                     mapped[1..].iter_mut().zip(E::all_in(&bytes[E::WIDTH..])).zip(E::all_in(bytes))
                 {
-                    *to = folded(value.minus(previous));
+                    *to = value.minus(previous).folded();
                 }
             }
         }
@@ -65,7 +64,7 @@ fn join_as<E: Element>(array: Array, mapping: Mapping, planes: &[u8], block: &mu
         }
         let (mapped, mut sum) = (mapped.iter().copied(), zero);
         let add = |folded: E| {
-            sum = sum.plus(folded >> 1 ^ zero.minus(folded & E::from(1)));
+            sum = sum.plus(folded.unfolded());
             sum
         };
         array.write(

@@ -75,7 +75,7 @@ impl<'a> Work for BenchWork<'a> {
         Ok(())
     }
 
-    fn unload(&self, task: &mut BenchTask, slot: &Slot, _: &mut SlotCoder) -> Result<()> {
+    fn unload(&self, task: &mut BenchTask, slot: &mut Slot, _: &mut SlotCoder) -> Result<()> {
         if !(slot.outcome() == Outcome::Decoded && slot.is_checked()) {
             black_box(crc32fast::hash(slot.bytes()));
         }

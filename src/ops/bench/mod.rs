@@ -71,7 +71,7 @@ pub fn bench(data: &[u8], compression: Compression, mut options: EngineOptions) 
         None => resident::on_cpu(resources.threads, &originals, compression)?,
     };
     let host_to_host = host_to_host::measure(&resources, &originals, &bodies, compression)?;
-    let frame_overhead = crate::format::frame::HEADER_SIZE + crate::format::block::BLOCK_FRAME_PREFIX;
+    let frame_overhead = crate::format::frame::HEADER_SIZE + crate::format::block::PLAIN_PREFIX_SIZE;
     Ok(Measurement {
         device: device.map(|device| device.info().name.clone()),
         threads: resources.threads,

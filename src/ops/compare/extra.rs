@@ -37,17 +37,25 @@ pub(super) struct ExtraFiles<'a> {
     parents: HashSet<NameHash>,
     /// The stored paths of the directories that are still to be searched.
     to_search: BTreeMap<Vec<u8>, SearchScope>,
-    /// The directories that the archive lies in.
+    /// The archive and its bases.
+    archives: Vec<KnownFile>,
+    /// The directories that those lie in.
     around_archive: Vec<KnownFile>,
-    /// Whether deleting what was compared would delete the archive too.
+    /// Whether deleting what was compared would delete the archive or a base too.
     pub has_met_archive: bool,
 }
 
 impl<'a> ExtraFiles<'a> {
-    pub fn new(root: &'a Path, source: &'a FrameReader<'a>, selection: Selection, options: &ReadOptions) -> Self {
+    pub fn new(
+        root: &'a Path,
+        (source, bases): (&'a FrameReader<'a>, Vec<KnownFile>),
+        selection: Selection,
+        options: &ReadOptions,
+    ) -> Self {
         let selects_root = options.selectors.iter().any(|selector| is_root(selector));
-        let real_path = source.known_file.as_ref().and_then(|archive| archive.real_path.as_deref());
-        let ancestors = real_path.into_iter().flat_map(|path| path.ancestors().skip(1));
+        let archives = Vec::from_iter(bases.into_iter().chain(source.known_file.clone()));
+        let real_paths = archives.iter().filter_map(|archive| archive.real_path.as_deref());
+        let ancestors = HashSet::<_>::from_iter(real_paths.flat_map(|path| path.ancestors().skip(1)));
         let mut search = Self {
             root,
             source,
@@ -56,7 +64,8 @@ impl<'a> ExtraFiles<'a> {
             lister: Lister::default(),
             parents: HashSet::new(),
             to_search: BTreeMap::new(),
-            around_archive: ancestors.filter_map(|path| KnownFile::at(path).ok()).collect(),
+            around_archive: ancestors.into_iter().filter_map(|path| KnownFile::at(path).ok()).collect(),
+            archives,
             has_met_archive: false,
         };
         if selects_root || !search.has_selectors && source.header.has(Header::HOLDS_ITS_ROOT) {
@@ -158,9 +167,7 @@ impl<'a> ExtraFiles<'a> {
             }
             match Item::find(directory.as_fd(), folder, &leaf, false) {
                 Ok(item) if item.is_socket() || !self.selection.takes(&Entry::new(as_path(&path), item.kind())) => {}
-                Ok(item) if self.source.known_file.as_ref().is_some_and(|archive| item.is(archive)) => {
-                    self.has_met_archive = true
-                }
+                Ok(item) if self.archives.iter().any(|archive| item.is(archive)) => self.has_met_archive = true,
                 Ok(item) if item.is_directory() && self.parents.contains(&NameHash::of(&path)) => {
                     self.plan(&path, SearchScope::Whole);
                 }

@@ -57,17 +57,20 @@ impl Engine {
         notify: &mut dyn FnMut(Notice),
         fill: impl FnOnce(&mut Builder) -> Result<()> + Send,
     ) -> Result<Summary> {
-        refuse_removal(options)?;
+        refuse_options_of_create(options)?;
         let control = options.control.begin_job();
         let job = WriteJob::open(self, Target::open(output, options.into(), &control)?, options, &control)?;
         Builder::run(job, Header::NAMES_MAY_REPEAT, notify, fill)
     }
 }
 
-/// Fails if the options ask to remove sources, since only `create` can prove that an archive holds them.
-pub(crate) fn refuse_removal(options: &CreateOptions) -> Result<()> {
+/// Fails if the options ask for what needs all the sources on a disk: removing them, or comparing them with a base.
+pub(crate) fn refuse_options_of_create(options: &CreateOptions) -> Result<()> {
     if options.remove_sources {
         return Err(Error::Usage("only an archive of paths has sources to remove".into()));
+    }
+    if options.base.is_some() {
+        return Err(Error::Usage("only a new archive of paths can have a base".into()));
     }
     Ok(())
 }
@@ -98,7 +101,7 @@ impl Builder<'_> {
     /// Adds `paths`, each with everything under it, as [`create`](crate::create) does.
     pub fn add_paths(&mut self, paths: &[impl AsRef<Path>]) -> Result<()> {
         let (paths, entries) = (Vec::from_iter(paths.iter().map(AsRef::as_ref)), &mut self.entries);
-        let sources = SourceSet::of(&paths, &entries.options, &self.exclusions, &entries.resources, &mut |_| {})?;
+        let sources = SourceSet::of(&paths, &entries.options, &self.exclusions, &entries.resources, &mut |_| {}, None)?;
         entries.forget(sources.tree.items.iter().map(Item::name));
         self.add_sources(sources)
     }
@@ -122,8 +125,9 @@ impl Builder<'_> {
         if is_linked { Ok(()) } else { Err(Error::NotFound(target.as_ref().into())) }
     }
 
-    pub(super) fn add_sources(&mut self, sources: SourceSet) -> Result<()> {
-        self.entries.guarded(|entries| TreeWriter::new(&mut entries.planner, &entries.options).add(sources))
+    pub(crate) fn add_sources(&mut self, sources: SourceSet) -> Result<()> {
+        self.entries
+            .guarded(|entries| TreeWriter::new(&mut entries.planner, &entries.options, &entries.resources).add(sources))
     }
 }
 

@@ -4,11 +4,15 @@ pub(super) mod builder;
 mod writer;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::remove::remove_sources;
 use crate::api::path::parents_of;
-use crate::api::{CreateOptions, Entry, EntryKind, Error, Notice, Result, Setting, Summary, Timestamp};
+use crate::api::{
+    BlockSize, Compression, CreateOptions, Entry, EntryKind, Error, Notice, Result, Setting, Summary, Timestamp,
+};
+use crate::codec::block_size_of;
 use crate::engine::Engine;
 use crate::format::Flaw;
 use crate::format::header::Header;
@@ -22,6 +26,8 @@ use crate::tree::scan::roots;
 use crate::tree::scan::walk::OnFound;
 use crate::tree::store::SourceSet;
 use crate::tree::store::forecast::Forecast;
+use crate::tree::store::increment::Increment;
+use crate::writer::base::BaseArchive;
 use crate::writer::content::ReaderContent;
 use crate::writer::entries::storable;
 use crate::writer::job::WriteJob;
@@ -83,18 +89,42 @@ fn write_paths(
     on_sources: impl FnOnce(&[Item]),
 ) -> Result<Summary> {
     let control = options.control.begin_job();
-    let job = WriteJob::open(engine, Target::open(output, options.into(), &control)?, options, &control)?;
+    let target = Target::open(output, options.into(), &control)?;
+    let mut options = CreateOptions { engine: engine.options, ..options.clone() };
+    let base = options
+        .base
+        .as_ref()
+        .map(|path| BaseArchive::open(path, &target, &options, &control))
+        .transpose()?
+        .map(Arc::new);
+    if let Some(base) = &base {
+        options.compression = with_blocks_of(options.compression, base.header().block_size)?;
+    }
+    let (options, mut job) = (&options, WriteJob::open(engine, target, &options, &control)?);
+    job.bases.extend(base.iter().flat_map(|base| base.listed.clone()));
     let standard_input = options.stdin_name.as_ref().map(|_| input::standard_input().map(Opened::File)).transpose()?;
     job.target.refuse_input(standard_input.as_ref().and_then(Opened::known_file).as_ref())?;
     let mut forecast = Forecast::new(options.compression, &job.resources);
-    let on_found: OnFound = &mut |items| forecast.add(items);
-    let sources = SourceSet::of(paths, &job.options, &job.target.exclusions, &job.resources, on_found)?;
+    // With a base, the files that the walk finds say nothing of the work.
+    let on_found: OnFound = &mut |items| {
+        if base.is_none() {
+            forecast.add(items)
+        }
+    };
+    let sources = SourceSet::of(
+        paths,
+        &job.options,
+        &job.target.exclusions,
+        &job.resources,
+        on_found,
+        base.clone().map(Increment::new),
+    )?;
     drop(forecast);
     on_sources(&sources.tree.items);
     let piped = options.stdin_name.as_deref().map(|name| piped_entry(name, &sources)).transpose()?;
     if piped.is_none() {
-        control.set_total_bytes(sources.data_size(|_| true));
-        job.resources.starter.set_expected_bytes(sources.data_size(|item| !item.is_sparse));
+        control.set_total_bytes(sources.data_size());
+        job.resources.starter.set_expected_bytes(sources.size_to_encode());
     } else {
         job.resources.starter.set_expected_bytes(0);
     }
@@ -103,14 +133,23 @@ fn write_paths(
         options.reproducible.is_none() && !sources.tree.items.iter().any(|item| item.is_followed);
     let traits = if roots::has_nameless(paths) { Header::HOLDS_ITS_ROOT } else { 0 }
         | if has_real_directories { Header::REAL_DIRECTORIES } else { 0 };
-    Builder::run(job, traits, notify, |builder| {
+    let summary = Builder::run(job, traits, notify, |builder| {
         builder.add_sources(sources)?;
         let Some((entry, input)) = piped.zip(standard_input) else { return Ok(()) };
         let input = input.into_reader(&control);
         let planner = &mut builder.entries.planner;
+        planner.sharer.iter_mut().for_each(|sharer| sharer.is_at_last_file = true);
         let (pending, stream) = (planner.new_pending(entry), &mut ReaderContent(input, STANDARD_INPUT.as_ref()));
         planner.add_stream(pending, (stream, None), |_| {}, |_| None)
-    })
+    });
+    base.and_then(|base| base.damage_notice()).into_iter().for_each(notify);
+    summary
+}
+
+/// Raises the default block size to that of an archive whose blocks are to be taken over, so that none need be cut.
+pub(super) fn with_blocks_of(compression: Compression, block_size: usize) -> Result<Compression> {
+    let raised = BlockSize::new(block_size_of(compression).max(block_size) as u64)?;
+    Ok(Compression { block_size: compression.block_size.or(Some(raised)), ..compression })
 }
 
 fn piped_entry(name: &Path, sources: &SourceSet) -> Result<Entry> {

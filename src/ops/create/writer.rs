@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{Read, Write};
 use std::path::Path;
 
-use super::builder::{Builder, refuse_removal};
+use super::builder::{Builder, refuse_options_of_create};
 use crate::api::setting::START_A_THREAD;
 use crate::api::{Control, CreateOptions, Entry, Error, IoContext, Notice, Result, Summary};
 use crate::engine::Engine;
@@ -80,7 +80,7 @@ impl Engine {
         options: &CreateOptions,
         output_of: fn(K) -> T,
     ) -> Result<Writer<T>> {
-        refuse_removal(options)?;
+        refuse_options_of_create(options)?;
         let control = options.control.begin_job();
         let job = WriteJob::open(self, open(&control)?, options, &control)?;
         let (builder, back_end) = Builder::start(job, Header::NAMES_MAY_REPEAT)?;

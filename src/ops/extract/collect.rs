@@ -179,7 +179,7 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
             Vec::from_iter(stored_parts(self.decoded.earlier_blocks.places(), data.clone()).filter(|_| rereads));
         for (place, part) in parts {
             self.decoded.source.control.check()?;
-            let is_lost = self.decoded.damage_log.has_lost(place);
+            let is_lost = self.decoded.damage_log.has_lost(&place.data());
             if !is_lost && !self.decoded.earlier_blocks.has(self.decoded.source, place) {
                 let reason = "the file that it is a copy of is not as it was extracted, and a stream cannot go back";
                 return Ok(Some(Err(io::Error::other(reason).into())));

@@ -53,7 +53,13 @@ impl Engine {
     ) -> Result<Summary> {
         let archive = OwnArchive::of(&input);
         let job = ReadJob::open(self, input, &options.read)?;
-        let destination = &Destination::open(directory, archive, options, &job.source.control, job.resources.threads)?;
+        let destination = &Destination::open(
+            directory,
+            (archive, job.base_files()),
+            options,
+            &job.source.control,
+            job.resources.threads,
+        )?;
         let is_partial = job.selection.is_partial() || options.strip_components > 0;
         let block_size = job.source.header.block_size;
         let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };

@@ -3,7 +3,7 @@
 mod import;
 mod staging;
 
-use super::create::builder::refuse_removal;
+use super::create::builder::refuse_options_of_create;
 use crate::api::{CreateOptions, EngineOptions, Notice, Result, Summary};
 use crate::engine::Engine;
 use crate::format::header::Header;
@@ -49,7 +49,7 @@ impl Engine {
             TarMemory::of(options.compression, self.options.memory)?,
         )?;
         let engine = self.with_options(EngineOptions { memory: Some(bytes.divide_memory()), ..self.options });
-        refuse_removal(options)?;
+        refuse_options_of_create(options)?;
         let job = WriteJob::open(&engine, Target::open(output, options.into(), &control)?, options, &control)?;
         job.target.refuse_input(input_file.as_ref())?;
         job.resources.starter.set_expected_bytes(bytes.seekable().map_or(0, |tar| tar.size));

@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::{Archive, OpenArchive};
 use crate::api::{Entry, Result};
 use crate::format::index::BlockPlace;
+use crate::format::run::BlockId;
 use crate::reader::content::cache::CachedData;
 use crate::reader::content::span::Span;
 use crate::reader::records::record::Member;
@@ -62,7 +63,7 @@ impl MemberReader<'_> {
         Ok(filled)
     }
 
-    /// Reads from one block or one hole. `current` is tried before the cache, and is left with the block.
+    /// Reads from one run or one hole. `current` is tried before the cache, and is left with the block.
     fn read_span(&self, offset: u64, out: &mut [u8], current: &mut Option<CachedData>) -> Result<usize> {
         let [start, end] = [offset, offset.saturating_add(out.len() as u64)]
             .map(|offset| self.data.start + offset.min(self.entry.size));
@@ -72,19 +73,39 @@ impl MemberReader<'_> {
             out.fill(0);
             return Ok(out.len());
         };
-        let cached = match current.take().filter(|cached| cached.holds(&span.data)) {
+        let cached = match current.take().filter(|cached| cached.holds(start)) {
             Some(cached) => cached,
-            None => self.fetch(place)?,
+            None => self.fetch(place, start)?,
         };
-        out.copy_from_slice(current.insert(cached).get(&span.data));
-        Ok(out.len())
+        let bytes = current.insert(cached).rest(start);
+        let size = bytes.len().min(out.len());
+        out[..size].copy_from_slice(&bytes[..size]);
+        Ok(size)
     }
 
-    /// Returns decoded data that covers at least the block's part of this file.
-    fn fetch(&self, place: BlockPlace) -> Result<CachedData> {
-        let OpenArchive { source, catalog, cache, .. } = &*self.archive.0;
+    /// Returns this file's part of the run that holds the data offset `offset`. A plain block is one run.
+    fn fetch(&self, place: BlockPlace, offset: u64) -> Result<CachedData> {
+        let OpenArchive { source, catalog, blocks, .. } = &*self.archive.0;
+        let recipe = blocks.recipe(source, place)?;
+        let around =
+            recipe.around(place.part(&(offset..offset + 1))).next().map(|(range, _)| range).unwrap_or_default();
+        let [start, end] = [around.start, around.end].map(|offset| place.data_offset + offset as u64);
+        let data = start.max(self.data.start)..end.min(self.data.end);
+        if let Some(part) = blocks.cache.part(&data) {
+            return Ok(part);
+        }
+        if source.header.shares_data() {
+            let mut bytes = vec![0; place.part(&data).len()];
+            blocks.read(source, place, place.part(&data), &mut bytes)?;
+            return Ok(blocks.cache.keep_part(data, bytes));
+        }
+
         let decode = |engine: &mut _| source.decode_block(place, Some(catalog.index.offset_after(place)), engine);
-        if self.is_reused { cache.reused_part(place, &self.data, decode) } else { cache.block(place, decode) }
+        let bytes = blocks.cache.block(BlockId::own(place.offset), decode)?;
+        if self.is_reused && blocks.cache.has_room_for(&self.data) {
+            blocks.cache.keep_part(data.clone(), bytes[place.part(&data)].to_vec());
+        }
+        Ok(CachedData { data: place.data(), bytes })
     }
 }
 

@@ -12,9 +12,10 @@ use std::sync::{Arc, OnceLock};
 
 use rustix::io::Errno;
 
+use super::bases::Bases;
 use super::catalog::index::{Index, MAX_LOOKUP_READ};
 use super::catalog::lookup::Catalog;
-use super::content::cache::BlockCache;
+use super::content::sources::SourceBlocks;
 use super::records::record::Member;
 use crate::api::path::{as_path, join, stored_name};
 use crate::api::{Control, Entry, EntryKind, Error, IoContext, Result};
@@ -63,7 +64,7 @@ pub struct Archive(Arc<OpenArchive>);
 struct OpenArchive {
     source: FrameReader<'static>,
     catalog: Catalog,
-    cache: BlockCache,
+    blocks: SourceBlocks,
     /// The data offsets that later entries refer to, once `entries` has seen them all. These are more exact than the
     /// rows' marks, since a writer that cannot look ahead marks every file as shared.
     reused: OnceLock<HashSet<u64>>,
@@ -78,7 +79,8 @@ impl Archive {
     ///
     /// Fails if the index is damaged; [`extract`](crate::extract) and [`read`](crate::read) can do without it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let archive = Self::of(Opened::at(path.as_ref())?.into_storage(path.as_ref(), &Control::default())?)?;
+        let archive =
+            Self::of(FrameReader::of_opened(Opened::at(path.as_ref())?, path.as_ref(), &Control::default())?, &[])?;
         archive.0.catalog.index.check_pages(&archive.0.source, MAX_LOOKUP_READ).map(|()| archive)
     }
 
@@ -87,22 +89,28 @@ impl Archive {
     /// The pages that list the entries are read and checked only when they are needed, so any lookup may find damage.
     /// With a [`FileStorage`](crate::FileStorage), this opens a file in the same way.
     pub fn new(storage: impl Storage + 'static) -> Result<Self> {
-        Self::of(Box::new(storage))
+        Self::with_bases(storage, &[])
     }
 
-    fn of(storage: Box<dyn Storage>) -> Result<Self> {
-        let source = FrameReader::of(storage, &Control::default())?;
+    /// Like [`new`](Self::new), with [further places](crate::ReadOptions::base_paths) to look for the archive's bases.
+    ///
+    /// However an archive is opened, a base that is missing is an error only for a read that needs it.
+    pub fn with_bases(storage: impl Storage + 'static, base_paths: &[PathBuf]) -> Result<Self> {
+        Self::of(FrameReader::of(Box::new(storage), &Control::default())?, base_paths)
+    }
+
+    fn of(source: FrameReader<'static>, base_paths: &[PathBuf]) -> Result<Self> {
         if source.is_stream() {
             return Err(Errno::SPIPE).or_cannot("seek", &source.name);
         }
         let catalog = Catalog::new(Index::open(&source)?, DEFAULT_INDEX_CACHE_SIZE);
-        let cache = BlockCache::new(DEFAULT_CACHE_SIZE);
-        Ok(Self(Arc::new(OpenArchive { source, catalog, cache, reused: OnceLock::new() })))
+        let blocks = SourceBlocks::new(Bases::find(&source, base_paths)?, DEFAULT_CACHE_SIZE, None);
+        Ok(Self(Arc::new(OpenArchive { source, catalog, blocks, reused: OnceLock::new() })))
     }
 
     /// Limits the cache of decoded data, for all clones. The default is 128 MiB. The last block is kept in any case.
     pub fn set_cache_size(&self, bytes: usize) {
-        self.0.cache.set_capacity(bytes);
+        self.0.blocks.cache.set_capacity(bytes);
     }
 
     /// Limits the memory for index pages that lookups have read, for all clones. The default is 512 MiB, and an entry

@@ -1,7 +1,7 @@
 //! Caches the decoded data that all readers of one archive share, within a fixed number of bytes.
 //!
-//! The cache holds whole blocks. It also holds, apart from them, the content of files that have duplicates or hard
-//! links: those are read again much later, when their blocks have long been evicted.
+//! The cache holds the stored bytes of whole blocks. Apart from them it holds the runs that were built from them,
+//! and the content of files that have duplicates or hard links: those are read again when their blocks are long evicted.
 
 use std::hash::Hash;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use lru::LruCache;
 
 use crate::api::Result;
 use crate::codec::CpuEngine;
-use crate::format::index::BlockPlace;
+use crate::format::run::BlockId;
 use crate::sys::threads::locked;
 
 /// Files that are read again may take up to the cache's capacity divided by this.
@@ -24,20 +24,23 @@ const ITEM_OVERHEAD: usize = 160;
 /// A range of the archive's data, decoded and checked.
 #[derive(Clone)]
 pub(crate) struct CachedData {
-    data_offset: u64,
-    bytes: Arc<Vec<u8>>,
+    pub data: Range<u64>,
+    pub bytes: Arc<Vec<u8>>,
 }
 
 impl CachedData {
-    pub fn holds(&self, data: &Range<u64>) -> bool {
-        self.data_offset <= data.start && data.end - self.data_offset <= self.bytes.len() as u64
+    pub fn holds(&self, offset: u64) -> bool {
+        self.data.contains(&offset)
     }
 
-    /// The bytes of `data`, for which `holds` must be true.
-    pub fn get(&self, data: &Range<u64>) -> &[u8] {
-        &self.bytes[(data.start - self.data_offset) as usize..(data.end - self.data_offset) as usize]
+    /// The bytes from `offset` on, for which `holds` must be true.
+    pub fn rest(&self, offset: u64) -> &[u8] {
+        &self.bytes[(offset - self.data.start) as usize..]
     }
 }
+
+/// A block's stored bytes. The thread that decodes them holds the lock, so others wait.
+type BlockCell = Arc<Mutex<Option<Arc<Vec<u8>>>>>;
 
 pub(crate) struct BlockCache {
     state: Mutex<CacheState>,
@@ -47,10 +50,9 @@ pub(crate) struct BlockCache {
 
 struct CacheState {
     capacity: usize,
-    /// The blocks, by the offsets of their frames. The thread that decodes a block holds its lock, so others wait.
-    blocks: SizedLru<u64, Arc<Mutex<Option<CachedData>>>>,
-    /// The files that are read again, in one part for each block, by their data offsets.
-    reused: SizedLru<Range<u64>, CachedData>,
+    blocks: SizedLru<BlockId, BlockCell>,
+    /// The files that are read again, in one part for each block, and the runs that were built, by their data offsets.
+    reused: SizedLru<Range<u64>, Arc<Vec<u8>>>,
 }
 
 impl CacheState {
@@ -73,75 +75,67 @@ impl BlockCache {
         state.evict();
     }
 
-    /// Returns the whole block, and calls `decode` only if it is not cached. A failure is not remembered.
-    pub fn block(
-        &self,
-        place: BlockPlace,
-        decode: impl FnOnce(&mut CpuEngine) -> Result<Vec<u8>>,
-    ) -> Result<CachedData> {
+    /// Returns a block's stored bytes, and calls `decode` only if they are not cached. A failure is not remembered.
+    pub fn block(&self, id: BlockId, decode: impl FnOnce(&mut CpuEngine) -> Result<Vec<u8>>) -> Result<Arc<Vec<u8>>> {
         let cell = {
-            let mut state = locked(&self.state);
-            let cell = state.blocks.get_or_insert(place.offset, place.original_size, Arc::default);
-            state.evict();
-            cell
+            let blocks = &mut locked(&self.state).blocks;
+            blocks.get(&id).unwrap_or_else(|| blocks.insert(id, 0, Arc::default()))
         };
-        let mut cell = locked(&cell);
-        if let Some(block) = &*cell {
-            return Ok(block.clone());
+        let mut content = locked(&cell);
+        if let Some(bytes) = &*content {
+            return Ok(Arc::clone(bytes));
         }
         let mut engine = locked(&self.engines).pop().unwrap_or_default();
-        let original = decode(&mut engine);
+        let decoded = decode(&mut engine);
         locked(&self.engines).push(engine);
-        Ok(cell.insert(CachedData { data_offset: place.data_offset, bytes: Arc::new(original?) }).clone())
+        let mut state = locked(&self.state);
+        state.blocks.insert(id, decoded.as_ref().map_or(0, Vec::len), Arc::clone(&cell));
+        state.evict();
+        Ok(Arc::clone(content.insert(Arc::new(decoded?))))
     }
 
-    /// Like `block`, for a file that other entries refer to. The result covers at least the block's part of `file`.
-    pub fn reused_part(
-        &self,
-        place: BlockPlace,
-        file: &Range<u64>,
-        decode: impl FnOnce(&mut CpuEngine) -> Result<Vec<u8>>,
-    ) -> Result<CachedData> {
-        let data = place.overlap(file);
-        if let Some(part) = locked(&self.state).reused.get(&data) {
-            return Ok(part);
-        }
-        let block = self.block(place, decode)?;
-        let fits = file.end - file.start <= (locked(&self.state).capacity / FILE_SHARE) as u64;
-        if fits {
-            let part = CachedData { data_offset: data.start, bytes: Arc::new(block.bytes[place.part(file)].to_vec()) };
-            let mut state = locked(&self.state);
-            state.reused.get_or_insert(data, part.bytes.len(), || part);
-            state.evict();
-        }
-        Ok(block)
+    /// The bytes of `data`, if `keep_part` has been given that very range.
+    pub fn part(&self, data: &Range<u64>) -> Option<CachedData> {
+        let bytes = locked(&self.state).reused.get(data)?;
+        Some(CachedData { data: data.clone(), bytes })
+    }
+
+    /// Whether a file is small enough to be kept apart from its blocks.
+    pub fn has_room_for(&self, file: &Range<u64>) -> bool {
+        file.end - file.start <= (locked(&self.state).capacity / FILE_SHARE) as u64
+    }
+
+    pub fn keep_part(&self, data: Range<u64>, bytes: Vec<u8>) -> CachedData {
+        let mut state = locked(&self.state);
+        let bytes = state.reused.insert(data.clone(), bytes.len(), Arc::new(bytes));
+        state.evict();
+        CachedData { data, bytes }
     }
 }
 
 /// A map that knows the total size of its values, and drops those that were used least recently.
-struct SizedLru<K, V> {
+pub(super) struct SizedLru<K, V> {
     items: LruCache<K, (V, usize)>,
     size: usize,
 }
 
 impl<K: Hash + Eq, V: Clone> SizedLru<K, V> {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self { items: LruCache::unbounded(), size: 0 }
     }
 
-    fn get(&mut self, key: &K) -> Option<V> {
+    pub fn get(&mut self, key: &K) -> Option<V> {
         self.items.get(key).map(|(value, _)| value.clone())
     }
 
-    fn get_or_insert(&mut self, key: K, size: usize, make: impl FnOnce() -> V) -> V {
-        let insert = || {
-            self.size += size + ITEM_OVERHEAD;
-            (make(), size + ITEM_OVERHEAD)
-        };
-        self.items.get_or_insert(key, insert).0.clone()
+    /// Adds or replaces a value, and returns a clone of it.
+    pub fn insert(&mut self, key: K, size: usize, value: V) -> V {
+        self.size += size + ITEM_OVERHEAD;
+        self.size -= self.items.put(key, (value.clone(), size + ITEM_OVERHEAD)).map_or(0, |(_, size)| size);
+        value
     }
 
-    fn shrink(&mut self, max_size: usize, min_count: usize) {
+    pub fn shrink(&mut self, max_size: usize, min_count: usize) {
         while self.size > max_size
             && self.items.len() > min_count
             && let Some((_, (_, size))) = self.items.pop_lru()

@@ -1,34 +1,27 @@
 //! Decodes an earlier block again: from the archive itself, or if that is a stream, from a temporary file (the spool)
 //! of the frames that were set aside.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::fs::File;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::scratch::Scratch;
+use super::sources::SourceBlocks;
+use super::spool::Spool;
 use crate::api::setting::SPOOL_DATA;
 use crate::api::{IoContext, Result};
 use crate::codec::CpuEngine;
 use crate::format::index::BlockPlace;
 use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
-use crate::storage::FileStorage;
 
 const MAX_CACHED_BYTES: usize = 32 << 20;
 const MAX_CACHED_BLOCKS: usize = 64;
 /// A block goes to the scratch file if it is needed again after less than its size divided by this was read from it. So
 /// decoding costs at most this many times the output, plus twice each block.
 const MAX_DECODED_PER_USED: usize = 4;
-
-/// A temporary file of the block frames that the reader of a stream may need again.
-struct Spool {
-    file: File,
-    frames: FrameReader<'static>,
-    offsets: HashSet<u64>,
-}
 
 /// Gives the data of blocks that the pipeline has already passed, for links and duplicates.
 #[derive(Default)]
@@ -45,12 +38,20 @@ pub(crate) struct EarlierBlocks {
     /// How much of each block has been read since it was last decoded. `None` once the scratch file has failed.
     bytes_used: Option<HashMap<u64, usize>>,
     scratch: Option<Scratch>,
+    /// In an archive that shares data, this does all the reading, and `assembled` holds the result.
+    source_blocks: Option<Arc<SourceBlocks>>,
+    assembled: Vec<u8>,
 }
 
 impl EarlierBlocks {
-    pub fn new(index: Option<&Index>, temp_dir: Option<PathBuf>, memory: usize) -> Self {
+    pub fn new(
+        index: Option<&Index>,
+        source_blocks: Option<Arc<SourceBlocks>>,
+        temp_dir: Option<PathBuf>,
+        memory: usize,
+    ) -> Self {
         let (index, cache_size) = (index.cloned(), memory.min(MAX_CACHED_BYTES));
-        Self { index, temp_dir, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
+        Self { index, source_blocks, temp_dir, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
     }
 
     pub fn knows_all(&self) -> bool {
@@ -68,32 +69,30 @@ impl EarlierBlocks {
         self.index.as_ref().map_or(&self.noted, |index| &index.blocks)
     }
 
-    /// Copies a frame into the spool, at the offset that it has in the archive. The rest of the spool stays a hole.
+    /// Copies a frame into the spool.
     pub fn set_aside(&mut self, source: &FrameReader, offset: u64, frame: &[u8]) -> Result<()> {
         let directory = self.temp_dir.get_or_insert_with(std::env::temp_dir);
         let spool = match &mut self.spool {
             Some(spool) => spool,
-            none => {
-                let file = tempfile::tempfile_in(&directory).or_cannot(SPOOL_DATA, directory)?;
-                let frames = source.with_storage(FileStorage::growing(
-                    file.try_clone().or_cannot(SPOOL_DATA, directory)?,
-                    directory.clone(),
-                ));
-                none.insert(Spool { file, frames, offsets: HashSet::new() })
-            }
+            none => none.insert(Spool::create(source, directory).or_cannot(SPOOL_DATA, directory)?),
         };
-        spool.offsets.insert(offset);
-        spool.file.write_all_at(frame, offset).or_cannot(SPOOL_DATA, directory)
+        spool.add(offset, &[frame]).or_cannot(SPOOL_DATA, directory)
     }
 
     /// Whether `read` has anywhere to read the block from.
     pub fn has(&self, source: &FrameReader, place: BlockPlace) -> bool {
-        !source.is_stream() || self.spool.as_ref().is_some_and(|spool| spool.offsets.contains(&place.offset))
+        !source.is_stream()
+            || self.source_blocks.is_some()
+            || self.spool.as_ref().is_some_and(|spool| spool.has(place.offset))
     }
 
     /// Returns the bytes of `data`, which must lie in the block at `place`.
     pub fn read(&mut self, source: &FrameReader, place: BlockPlace, data: Range<u64>) -> Result<&[u8]> {
         let part = place.part(&data);
+        if let Some(blocks) = &self.source_blocks {
+            self.assembled.resize(part.len(), 0);
+            return blocks.read(source, place, part, &mut self.assembled).map(|()| &self.assembled[..]);
+        }
         let age = self.cache.iter().position(|(offset, _)| *offset == place.offset);
         if age.is_none() && self.scratch.as_mut().is_some_and(|scratch| scratch.load(place.offset, &part)) {
             return Ok(self.scratch.as_ref().map_or(&[], Scratch::bytes));

@@ -1,6 +1,9 @@
 //! Gives any byte range of an entry.
 
+pub(crate) mod assemble;
 pub(crate) mod cache;
 pub(crate) mod earlier_blocks;
 mod scratch;
+pub(crate) mod sources;
 pub(crate) mod span;
+mod spool;

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::task::DecodeTask;
-use crate::api::{Result, catch_damage};
+use crate::api::{Error, Result};
 use crate::format::index::BlockPlace;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Results;
+use crate::reader::content::assemble::Loss;
 use crate::reader::content::earlier_blocks::EarlierBlocks;
 use crate::reader::damage_log::DamageLog;
 use crate::reader::held_text::HeldText;
@@ -39,6 +40,11 @@ impl<TaskState> DecodedRecords<'_, TaskState> {
                 self.earlier_blocks.note(place);
             }
             task.damage.into_iter().for_each(|damage| self.damage_log.lose_block(place, damage));
+            task.body_damage().into_iter().for_each(|damage| self.damage_log.damage(damage));
+            for Loss { part, archive, damage } in &task.losses {
+                let [start, end] = [part.start, part.end].map(|offset| place.data_offset + offset as u64);
+                self.damage_log.lose_to(start..end, archive, *damage);
+            }
         }
         Ok(Some(task))
     }
@@ -48,18 +54,20 @@ impl<TaskState> DecodedRecords<'_, TaskState> {
         self.frame.take().map_or(Ok(()), |(offset, frame)| self.earlier_blocks.set_aside(self.source, offset, &frame))
     }
 
-    /// Gives `data` from an earlier block. Returns `None` if the block is lost, and logs that.
+    /// Gives `data` from an earlier block. Returns `None` if any of it is lost, and logs that.
     pub fn reread(&mut self, place: BlockPlace, data: Range<u64>) -> Result<Option<&[u8]>> {
-        if self.damage_log.has_lost(place) {
-            self.damage_log.lose(place.data());
+        // A plain block is lost as a whole, but an assembled one run by run.
+        let at_stake = if self.source.header.shares_data() { data.clone() } else { place.data() };
+        if self.damage_log.has_lost(&at_stake) {
+            self.damage_log.lose(at_stake);
             return Ok(None);
         }
-        match catch_damage(self.earlier_blocks.read(self.source, place, data))? {
-            Ok(original) => Ok(Some(original)),
-            Err(damage) => {
-                self.damage_log.lose_block(place, damage);
+        match self.earlier_blocks.read(self.source, place, data) {
+            Err(Error::Damaged { path, damage }) => {
+                self.damage_log.lose_to(at_stake, &path, damage);
                 Ok(None)
             }
+            read => read.map(Some),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Sends an archive's records through the pipeline, and decodes the blocks that the selected files need.
 
+mod assembly;
 pub(crate) mod collect;
 pub(crate) mod entries;
 pub(crate) mod matching;
+mod needed_bases;
 mod produce;
 pub(crate) mod task;
 
@@ -10,8 +12,10 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::bases::Bases;
 use super::catalog::index::Index;
 use super::content::earlier_blocks::EarlierBlocks;
+use super::content::sources::{MAX_SOURCE_CACHE, SourceBlocks};
 use super::damage_log::DamageLog;
 use super::held_text::HeldText;
 use super::records::Records;
@@ -24,6 +28,7 @@ use crate::engine::workload::Workload;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::{self, JobResources};
 use crate::storage::Input;
+use crate::sys::file::known_file::KnownFile;
 use collect::DecodedRecords;
 use produce::Producer;
 use task::{Consumer, DecodeWork};
@@ -44,6 +49,8 @@ pub(crate) struct ReadJob<'a> {
     pub source: FrameReader<'a>,
     pub resources: Arc<JobResources>,
     options: &'a ReadOptions,
+    /// What assembled blocks are built from, if the archive shares data.
+    source_blocks: Option<Arc<SourceBlocks>>,
     pub selection: Selection,
     /// The index, if the job follows it instead of scanning. The job then sees only the damage in what it needs.
     pub index: Option<Index>,
@@ -63,20 +70,25 @@ impl<'a> ReadJob<'a> {
         if job.selection.is_partial() {
             job.use_index()?;
         }
-        Ok(job)
+        job.require_bases().map(|()| job)
     }
 
-    /// A job on the last entry with one path. It reads only the pages of the index that may hold that path, and scans
+    /// A job on a window of the last entry with one path. It reads only the pages of the index that may hold that path, and scans
     /// the archive if one of those is damaged.
-    pub fn of_file(engine: &Engine, input: Input<'a>, options: &'a ReadOptions, path: &Path) -> Result<Self> {
-        let mut job = Self::without_index(engine, input, options, Selection::exactly(path.into()))?;
+    pub fn of_file(
+        engine: &Engine,
+        input: Input<'a>,
+        options: &'a ReadOptions,
+        (path, window): (&Path, Range<u64>),
+    ) -> Result<Self> {
+        let mut job = Self { window, ..Self::without_index(engine, input, options, Selection::exactly(path.into()))? };
         let look_up = |index: Index| Ok((index.find(&job.source, &stored_name(path))?, Some(index)));
         if !job.source.is_stream()
             && let Ok(found) = catch_damage(Index::open(&job.source).and_then(look_up))?
         {
             (job.file, job.index) = found;
         }
-        Ok(job)
+        job.require_bases().map(|()| job)
     }
 
     fn without_index(
@@ -89,7 +101,10 @@ impl<'a> ReadJob<'a> {
         let resources =
             JobResources::open(engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
         resources.named_device()?;
+        let bases = source.header.shares_data().then(|| Bases::find(&source, &options.base_paths)).transpose()?;
+        let cache_size = resources.spare_bytes.min(MAX_SOURCE_CACHE);
         Ok(Self {
+            source_blocks: bases.map(|bases| Arc::new(SourceBlocks::new(bases, cache_size, options.temp_dir.clone()))),
             source,
             resources,
             options,
@@ -100,6 +115,11 @@ impl<'a> ReadJob<'a> {
             rereads: Rereads::Shared,
             needs_originals: true,
         })
+    }
+
+    /// The files of the archive's bases.
+    pub fn base_files(&self) -> Vec<KnownFile> {
+        self.source_blocks.iter().flat_map(|blocks| blocks.bases.files()).cloned().collect()
     }
 
     pub fn use_index(&mut self) -> Result<()> {
@@ -117,7 +137,18 @@ impl<'a> ReadJob<'a> {
         notify: &mut dyn FnMut(Notice),
         collect: impl FnOnce(&mut DecodedRecords<C::TaskState>) -> Result<T>,
     ) -> Result<(T, Summary)> {
-        let Self { source, resources, options, mut selection, index, file, window, rereads, needs_originals } = self;
+        let Self {
+            source,
+            resources,
+            options,
+            source_blocks,
+            mut selection,
+            index,
+            file,
+            window,
+            rereads,
+            needs_originals,
+        } = self;
         if !source.is_stream()
             && let Ok(trailer) = catch_damage(source.trailer())?
         {
@@ -128,7 +159,8 @@ impl<'a> ReadJob<'a> {
                     .set_expected_bytes(trailer.data_size.min(trailer.archive_size.saturating_mul(MAX_USUAL_RATIO)));
             }
         }
-        let earlier_blocks = EarlierBlocks::new(index.as_ref(), options.temp_dir.clone(), resources.spare_bytes);
+        let earlier_blocks =
+            EarlierBlocks::new(index.as_ref(), source_blocks.clone(), options.temp_dir.clone(), resources.spare_bytes);
         let held_text = &HeldText::within(resources.options.memory);
         let records = match (index.clone(), file) {
             (Some(index), Some(file)) => Records::of_file(&source, held_text, index, file, &window),
@@ -136,6 +168,7 @@ impl<'a> ReadJob<'a> {
         };
         let mut producer = Producer {
             source: &source,
+            source_blocks: source_blocks.as_deref(),
             selection: &mut selection,
             window,
             rereads,
@@ -145,7 +178,13 @@ impl<'a> ReadJob<'a> {
         };
         let ((collected, verdict, has_ended), usage) = pipeline::run(
             &resources,
-            DecodeWork { source: &source, index: index.as_ref(), consumer, needs_originals },
+            DecodeWork {
+                source: &source,
+                index: index.as_ref(),
+                source_blocks: source_blocks.as_deref(),
+                consumer,
+                needs_originals,
+            },
             |feed| producer.run(records, feed, (consumer, &mut preparer)),
             |results| {
                 let mut notify = |notice| notify(notice);

@@ -6,14 +6,17 @@ use super::Rereads;
 use super::task::{Consumer, DecodeTask};
 use crate::api::{Result, catch_damage};
 use crate::engine::slot::Slot;
+use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Feed;
+use crate::reader::content::sources::SourceBlocks;
 use crate::reader::records::Records;
 use crate::reader::records::record::{Block, Member, Record};
 use crate::reader::select::Selection;
 
 pub(super) struct Producer<'a> {
     pub source: &'a FrameReader<'a>,
+    pub source_blocks: Option<&'a SourceBlocks>,
     pub selection: &'a mut Selection,
     pub window: Range<u64>,
     pub rereads: Rereads,
@@ -43,7 +46,8 @@ impl Producer<'_> {
             let shared_files = self.select(&mut record);
             let state = consumer.prepare(preparer, &mut record)?;
             let is_barrier = C::is_barrier(&state);
-            let is_wanted = self.wants_block(&record);
+            let wanted = self.wanted_data(&record);
+            let is_wanted = !wanted.is_empty();
             let may_be_reread = match self.rereads {
                 Rereads::Nothing => false,
                 Rereads::Shared => shared_files > 0,
@@ -55,10 +59,20 @@ impl Producer<'_> {
                 is_wanted || head.is_some() || matches!(&record, Record::Group(members, _) if !members.is_empty());
             let mut slot = if needs_slot { feed.slot()? } else { Slot::empty() };
             let closes_file = matches!(&record, Record::Closed(file) if file.is_selected);
-            let mut task =
-                DecodeTask { record, state, shared_files, head, is_wanted, may_be_reread, frame: None, damage: None };
+            let mut task = DecodeTask {
+                record,
+                state,
+                shared_files,
+                head,
+                wanted,
+                may_be_reread,
+                frame: None,
+                damage: None,
+                assembly: None,
+                losses: Vec::new(),
+            };
             if let Some(head) = head.filter(|_| self.source.is_stream()) {
-                task.damage = catch_damage(head.read_body(self.source, slot.resize(head.body_size())))?.err();
+                task.damage = catch_damage(self.read_from_stream(&head, &mut task, &mut slot))?.err();
             }
             feed.submit(task, slot)?;
             if is_barrier {
@@ -69,6 +83,15 @@ impl Producer<'_> {
             }
         }
         Ok(())
+    }
+
+    fn read_from_stream<T>(&self, head: &BlockHead, task: &mut DecodeTask<T>, slot: &mut Slot) -> Result<()> {
+        let recipe = head.read_recipe(self.source)?;
+        head.read_body(self.source, slot.resize(head.body_size()))?;
+        if let Some(blocks) = self.source_blocks {
+            blocks.set_aside(self.source, head.place.offset, &[&head.to_bytes(), &recipe, slot.bytes()]);
+        }
+        task.take_recipe(self.source, head, &recipe)
     }
 
     /// Applies the selection to a record. Returns how many shared files have data in the record's block.
@@ -101,19 +124,23 @@ impl Producer<'_> {
         shared_files
     }
 
-    fn wants_block(&mut self, record: &Record) -> bool {
+    /// The ranges of the record's block that the selected files need.
+    fn wanted_data(&mut self, record: &Record) -> Vec<Range<u64>> {
+        let mut wanted = Vec::<Range<u64>>::new();
         match (record, &mut self.open) {
-            (Record::Group(members, Some(_)), _) => members.iter().any(Member::has_own_data),
-            (Record::Open(file), Some(open)) => {
-                open.is_wanted = file.is_selected;
-                false
+            (Record::Group(members, Some(_)), _) => {
+                for data in members.iter().filter(|member| member.has_own_data()).map(Member::data) {
+                    let start = wanted.pop_if(|last| last.end == data.start).map_or(data.start, |last| last.start);
+                    wanted.push(start..data.end);
+                }
             }
-            (Record::Piece(Block { place, .. }), Some(open)) => {
-                let [start, end] =
-                    [place.data().start, place.data().end].map(|offset| offset.saturating_sub(open.data_offset));
-                open.is_wanted && start < self.window.end && end > self.window.start
+            (Record::Open(file), Some(open)) => open.is_wanted = file.is_selected,
+            (Record::Piece(Block { place, .. }), Some(open)) if open.is_wanted => {
+                let [start, end] = [self.window.start, self.window.end].map(|at| open.data_offset.saturating_add(at));
+                wanted.extend(Some(place.overlap(&(start..end))).filter(|data| !data.is_empty()));
             }
-            _ => false,
+            _ => {}
         }
+        wanted
     }
 }

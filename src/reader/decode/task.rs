@@ -1,5 +1,8 @@
 //! Defines the tasks of a reading job, and the workers' steps on them.
 
+use std::ops::Range;
+
+use super::assembly::PendingAssembly;
 use crate::api::{Activity, Damage, Result, catch_damage};
 use crate::codec::{Corrupt, CpuEngine};
 use crate::engine::slot::{Outcome, Slot, SlotCoder};
@@ -8,6 +11,8 @@ use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Work;
 use crate::reader::catalog::index::Index;
+use crate::reader::content::assemble::Loss;
+use crate::reader::content::sources::SourceBlocks;
 use crate::reader::records::record::{Block, Record};
 
 /// What a job does with each record before the collector gets it.
@@ -45,17 +50,41 @@ pub(crate) struct DecodeTask<TaskState> {
     /// How many shared files have data in the record's block, selected or not.
     pub shared_files: usize,
     pub(super) head: Option<BlockHead>,
-    pub(super) is_wanted: bool,
+    /// The ranges of the block's data that the selected files need, in order. If there are none, it is not decoded.
+    pub(super) wanted: Vec<Range<u64>>,
     pub(super) may_be_reread: bool,
     /// A copy of a stream's block frame, in case it must be set aside.
     pub(super) frame: Option<Vec<u8>>,
+    /// The damage that has cost the whole block.
     pub(super) damage: Option<Damage>,
+    pub(super) assembly: Option<PendingAssembly>,
+    /// The parts of an assembled block that could not be built.
+    pub(super) losses: Vec<Loss>,
 }
 
 impl<TaskState> DecodeTask<TaskState> {
-    /// The place of the record's block, if the task's slot holds it decoded and checked.
+    /// The place of the record's block, if the task's slot holds it decoded and checked, apart from any logged losses.
     pub fn decoded_block(&self) -> Option<BlockPlace> {
-        self.record.block().map(|block| block.place).filter(|_| self.is_wanted && self.damage.is_none())
+        self.record.block().map(|block| block.place).filter(|_| !self.wanted.is_empty() && self.damage.is_none())
+    }
+
+    pub(super) fn body_damage(&self) -> Option<Damage> {
+        self.assembly.as_ref()?.body_damage
+    }
+
+    /// Parses the recipe, if the block has one.
+    pub(super) fn take_recipe(&mut self, source: &FrameReader, head: &BlockHead, bytes: &[u8]) -> Result<()> {
+        if let Some(header) = head.prefix.assembly {
+            self.assembly = Some(PendingAssembly { header, recipe: head.recipe(source, bytes)?, body_damage: None });
+        }
+        Ok(())
+    }
+
+    /// Notes the verdict on the block's body.
+    fn judge_body(&mut self, verdict: Result<()>) -> Result<()> {
+        let damage = catch_damage(verdict)?.err();
+        *self.assembly.as_mut().map_or(&mut self.damage, |assembly| &mut assembly.body_damage) = damage;
+        Ok(())
     }
 }
 
@@ -63,6 +92,7 @@ impl<TaskState> DecodeTask<TaskState> {
 pub(super) struct DecodeWork<'a, C> {
     pub source: &'a FrameReader<'a>,
     pub index: Option<&'a Index>,
+    pub source_blocks: Option<&'a SourceBlocks>,
     pub consumer: &'a C,
     pub needs_originals: bool,
 }
@@ -70,10 +100,10 @@ pub(super) struct DecodeWork<'a, C> {
 impl<C: Consumer> DecodeWork<'_, C> {
     fn load_block(&self, task: &mut DecodeTask<C::TaskState>, slot: &mut Slot) -> Result<()> {
         let head = match (task.head, task.record.block()) {
-            // A stream must be read in order, so the producer has read the body already.
+            // A stream must be read in order, so the producer has read the recipe and the body already.
             (Some(head), _) if self.source.is_stream() => head,
             (Some(head), _) => head.read_body(self.source, slot.resize(head.body_size())).map(|()| head)?,
-            (None, Some(&Block { place, .. })) if task.is_wanted => {
+            (None, Some(&Block { place, .. })) if !task.wanted.is_empty() => {
                 let next_offset = self.index.map(|index| index.offset_after(place));
                 let (head, body) = self.source.read_block(place, next_offset, &mut slot.buffer)?;
                 slot.select(body);
@@ -81,9 +111,36 @@ impl<C: Consumer> DecodeWork<'_, C> {
             }
             _ => return Ok(()),
         };
-        let layout = head.layout(self.source, slot.bytes())?;
-        task.frame = (task.may_be_reread && self.source.is_stream()).then(|| head.whole_frame(slot.bytes()));
-        slot.request_decode(layout.filter(|_| task.is_wanted), head.header.original_crc, self.needs_originals);
+        if !self.source.is_stream() {
+            task.take_recipe(self.source, &head, &head.read_recipe(self.source)?)?;
+        }
+        let checked = head.layout(self.source, slot.bytes()).map(|layout| {
+            let is_kept = task.may_be_reread && self.source.is_stream() && self.source_blocks.is_none();
+            task.frame = is_kept.then(|| [&head.to_bytes(), slot.bytes()].concat());
+            let needs_stored_bytes = self.needs_originals || task.assembly.is_some();
+            let layout = layout.filter(|_| !task.wanted.is_empty());
+            slot.request_decode(layout, head.prefix.header.original_crc, needs_stored_bytes);
+        });
+        task.judge_body(checked)
+    }
+
+    fn finish_block(&self, task: &mut DecodeTask<C::TaskState>, slot: &mut Slot, coder: &mut SlotCoder) -> Result<()> {
+        let (Some(place), Some(head)) = (task.decoded_block(), task.head) else { return Ok(()) };
+        if task.body_damage().is_none() {
+            let verdict = match slot.outcome() {
+                Outcome::Corrupt => Err(Corrupt.into()),
+                Outcome::Verified => Ok(()),
+                _ if slot.is_checked() => Ok(()),
+                _ => head.prefix.header.check_original(slot.bytes()),
+            };
+            task.judge_body(self.source.check(place.offset, verdict))?;
+        }
+        if let Some((assembly, blocks)) = task.assembly.as_ref().zip(self.source_blocks) {
+            match catch_damage(assembly.build((self.source, blocks), (place, &task.wanted), slot, coder))? {
+                Ok(losses) => task.losses = losses,
+                Err(damage) => task.damage = Some(damage),
+            }
+        }
         Ok(())
     }
 }
@@ -96,24 +153,22 @@ impl<C: Consumer> Work for DecodeWork<'_, C> {
     }
 
     fn load(&self, task: &mut Self::Task, slot: &mut Slot, _: &mut CpuEngine) -> Result<()> {
-        if task.damage.is_none() {
-            task.damage = catch_damage(self.load_block(task, slot))?.err();
+        if task.damage.is_none()
+            && let Err(damage) = catch_damage(self.load_block(task, slot))?
+        {
+            task.damage = Some(damage);
         }
         Ok(())
     }
 
-    fn unload(&self, task: &mut Self::Task, slot: &Slot, _: &mut SlotCoder) -> Result<()> {
-        if let (Some(place), Some(head)) = (task.decoded_block(), task.head) {
-            let verdict = match slot.outcome() {
-                Outcome::Corrupt => Err(Corrupt.into()),
-                Outcome::Verified => Ok(()),
-                _ if slot.is_checked() => Ok(()),
-                _ => head.header.check_original(slot.bytes()),
-            };
-            task.damage = catch_damage(self.source.check(place.offset, verdict))?.err();
+    fn unload(&self, task: &mut Self::Task, slot: &mut Slot, coder: &mut SlotCoder) -> Result<()> {
+        self.finish_block(task, slot, coder)?;
+        if !self.needs_originals {
+            task.wanted.clear();
         }
-        task.is_wanted &= self.needs_originals;
-        let block = task.decoded_block().map(|place| (place, slot.bytes()));
+        // Only the collector knows which files of a group the losses have hit.
+        let is_usable = task.losses.is_empty() || !matches!(task.record, Record::Group(..));
+        let block = task.decoded_block().filter(|_| is_usable).map(|place| (place, slot.bytes()));
         self.consumer.consume(&task.record, &mut task.state, block);
         Ok(())
     }

@@ -54,9 +54,9 @@ impl IndexWalk {
 
     /// A walk of one file, which gives only the pieces that overlap `window`.
     pub fn of_file(index: Index, file: Member, window: &Range<u64>, out: &mut VecDeque<Record>) -> Self {
-        let [start, end] = [window.start, window.end].map(|offset| file.data_offset + offset.min(file.entry().size));
+        let data = file.data_within(window);
         out.push_back(Record::Open(Box::new(file.clone())));
-        Self { pages: PagePass::from_page(usize::MAX), open: Some((file, start..end)), ..Self::new(index) }
+        Self { pages: PagePass::from_page(usize::MAX), open: Some((file, data)), ..Self::new(index) }
     }
 
     fn read_page(&mut self, source: &FrameReader) -> Result<()> {

@@ -14,8 +14,7 @@ use std::sync::Arc;
 
 use super::catalog::index::{BAD_ORIGIN, Index};
 use super::held_text::HeldText;
-use crate::api::{Damage, Result, catch_damage};
-use crate::format::identity::Identity;
+use crate::api::{Damage, Identity, Result, catch_damage};
 use crate::format::row::{Origin, attributes_text_size};
 use crate::frames::reader::FrameReader;
 use index_walk::IndexWalk;

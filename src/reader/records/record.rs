@@ -106,6 +106,12 @@ impl Member {
         self.data_offset..self.data_offset + self.row.entry.size
     }
 
+    /// The data offsets of `window`, which is a range of offsets in the file.
+    pub fn data_within(&self, window: &Range<u64>) -> Range<u64> {
+        let [start, end] = [window.start, window.end].map(|offset| self.data_offset + offset.min(self.entry().size));
+        start..end
+    }
+
     pub fn content(&self) -> ContentRef {
         let Entry { kind, size, state, .. } = self.entry();
         ContentRef { kind: discriminant(kind), size: *size, state: *state, data_offset: self.data_offset }

@@ -6,14 +6,13 @@ use std::ops::Range;
 
 use super::index_check::{self, Digest};
 use super::record::{Block, Member, Record, Uncertainty};
-use crate::api::Result;
+use crate::api::{Identity, Result};
 use crate::codec::CpuEngine;
 use crate::format::closing::Closing;
 use crate::format::entries::{EntryTable, Position};
 use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::{self, Header};
-use crate::format::identity::Identity;
-use crate::format::{Flaw, MAX_DATA_SIZE, require};
+use crate::format::{Flaw, MAX_DATA_SIZE, bases, require};
 use crate::frames::block::BlockHead;
 use crate::frames::cursor::FrameCursor;
 use crate::frames::reader::FrameReader;
@@ -77,10 +76,14 @@ impl<'a> Scanner<'a> {
         let fitted = match frame.kind {
             FrameKind::Entries => EntryTable::from_payload(&source.payload(&frame)?, &mut self.engine)
                 .and_then(|table| self.entries(table, out)),
-            FrameKind::Block => self.block(self.frames.block_head(frame)?, out),
+            FrameKind::Block | FrameKind::AssembledBlock => self.block(self.frames.block_head(frame)?, out),
             FrameKind::Closing => {
                 Closing::from_payload(&source.payload(&frame)?).and_then(|closing| self.closing(closing, out))
             }
+            FrameKind::BaseList if frame.offset == header::HEADER_SIZE as u64 => {
+                bases::from_payload(&source.payload(&frame)?).map(drop)
+            }
+            FrameKind::BaseList => Err(OUT_OF_ORDER),
             _ if self.was_damaged => return self.salvage_index(frame, out),
             _ if self.waiting.is_some() || self.open.is_some() => Err(OUT_OF_ORDER),
             _ => {

@@ -56,6 +56,11 @@ impl KnownFile {
             && open(self).zip(open(other)).is_none_or(|(a, b)| may_have_equal_content(&a, &b, self.status.size))
     }
 
+    /// Whether a file with this status may be the known one. That is enough to refuse replacing or removing it.
+    pub fn may_have(&self, status: &Status) -> bool {
+        status.id == self.status.id || !self.has_true_number && status.has_same_outline(&self.status)
+    }
+
     pub fn has_true_number(&self) -> bool {
         self.has_true_number
     }

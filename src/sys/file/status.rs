@@ -30,7 +30,7 @@ pub(crate) struct Status {
     pub id: FileId,
     pub size: u64,
     pub modified: Timestamp,
-    changed: Timestamp,
+    pub changed: Timestamp,
     pub mode: u32,
     pub uid: u32,
     pub gid: u32,

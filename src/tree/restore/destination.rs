@@ -18,6 +18,7 @@ use crate::api::path::NameHash;
 use crate::api::{Control, Existing, ExtractOptions, NoticeKind, Result};
 use crate::sys::file::DIRECTORY_HANDLE;
 use crate::sys::file::file_system::FileSystem;
+use crate::sys::file::known_file::KnownFile;
 use crate::sys::threads::locked;
 
 /// The mode of a directory that has no entry, before the umask.
@@ -44,6 +45,7 @@ pub(crate) struct Destination {
     pub(super) threads: usize,
     root: (OwnedFd, TrackedDirectory),
     pub(super) archive: Option<OwnArchive>,
+    pub(super) bases: Vec<KnownFile>,
     pub(super) existing: Existing,
     pub(super) preserve_all: bool,
     /// This is set if the job must end with everything on the disk.
@@ -60,7 +62,7 @@ impl Destination {
     /// Opens the destination, and makes it if it is missing. The user chose this path, so its links are followed.
     pub fn open(
         path: &Path,
-        archive: Option<OwnArchive>,
+        (archive, bases): (Option<OwnArchive>, Vec<KnownFile>),
         options: &ExtractOptions,
         control: &Control,
         threads: usize,
@@ -80,6 +82,7 @@ impl Destination {
             threads,
             root: (handle, root),
             archive,
+            bases,
             existing: options.existing,
             preserve_all: options.preserve_all,
             durability: options.sync.then(|| Durability::new(&missing)),

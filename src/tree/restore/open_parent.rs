@@ -9,10 +9,12 @@ use super::directories::{DirectoryState, Parent};
 use super::navigate::Navigator;
 use crate::api::path::{fold_case, split};
 use crate::api::{Existing, NoticeKind};
+use crate::sys::file::status::Status;
 use crate::sys::file::{stat_in, temporary};
 
 pub(super) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has taken its name at the destination");
 const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
+const IS_A_BASE: NoticeKind = NoticeKind::Refused("it would replace a base of the archive that is being read");
 const IS_THE_ARCHIVE: NoticeKind = NoticeKind::Refused("it would replace the archive that is being read");
 
 /// An entry's path in the destination, and how that path relates to those of earlier entries.
@@ -100,9 +102,12 @@ impl<'a> OpenParent<'a> {
     }
 
     fn check_may_replace_file(&self, occupant: &Stat) -> Restored {
-        let Destination { archive, claims, existing, .. } = self.destination;
+        let Destination { archive, bases, claims, existing, .. } = self.destination;
         if archive.as_ref().is_some_and(|archive| archive.is_at(self.parent, self.name, occupant)) {
             return Err(if *existing == Existing::Skip { NoticeKind::Exists } else { IS_THE_ARCHIVE });
+        }
+        if bases.iter().any(|base| base.may_have(&Status::of(occupant))) {
+            return Err(if *existing == Existing::Skip { NoticeKind::Exists } else { IS_A_BASE });
         }
         if self.supersedes {
             return Ok(());

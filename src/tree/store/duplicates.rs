@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use blake3::Hash;
 
 use super::hard_links;
+use super::increment::Increment;
 use crate::api::{Control, CreateOptions, Result};
 use crate::codec::block_size_of;
 use crate::format::row::Origin;
@@ -42,6 +43,8 @@ pub(super) struct Relation {
     pub expected: Option<Box<Hash>>,
     /// Its content, if that has been read already.
     pub content: Option<Vec<u8>>,
+    /// The data of the base that is its content.
+    pub inherited: Option<Range<u64>>,
 }
 
 /// The relation of each item, by its index.
@@ -65,12 +68,33 @@ impl Relations {
         self.get(number).is_some_and(|relation| relation.origin.is_some())
     }
 
+    /// Whether the item's content, if it has any, must be read.
+    pub fn is_new(&self, number: usize) -> bool {
+        self.get(number).is_none_or(|relation| relation.origin.is_none() && relation.inherited.is_none())
+    }
+
+    /// Marks the items whose content the base has. Those with the same data there are duplicates.
+    fn inherit(&mut self, unchanged: impl Iterator<Item = (usize, Range<u64>)>, options: &CreateOptions) {
+        let mut firsts = HashMap::new();
+        for (number, data) in unchanged {
+            match *firsts.entry(data.start).or_insert(number) {
+                first if first == number || options.no_dedup => self.of(number).inherited = Some(data),
+                first => (self.of(first).is_shared, self.of(number).origin) = (true, Some(Origin::Copy(first as u64))),
+            }
+        }
+    }
+
     pub fn into_each(self) -> impl Iterator<Item = Relation> {
         self.relations.into_iter().map(|relation| relation.map_or_else(Relation::default, |relation| *relation))
     }
 }
 
-pub(super) fn find(items: &[Item], options: &CreateOptions, resources: &JobResources) -> Result<Relations> {
+pub(super) fn find(
+    items: &[Item],
+    base: Option<&mut Increment>,
+    options: &CreateOptions,
+    resources: &JobResources,
+) -> Result<Relations> {
     let mut relations =
         Relations { relations: items.iter().map(|_| None).collect(), lacks_attributes: vec![false; items.len()] };
     let (block_size, control) = (block_size_of(options.compression), &resources.control);
@@ -88,13 +112,18 @@ pub(super) fn find(items: &[Item], options: &CreateOptions, resources: &JobResou
             relations.of(further).origin = Some(Origin::Link(first as u64));
         }
     }
+    if let Some(base) = base {
+        let files = (0..items.len()).filter(|&number| items[number].is_file() && !relations.has_origin(number));
+        let unchanged = base.find_unchanged(items, files.collect(), options, resources)?;
+        relations.inherit(unchanged.into_iter(), options);
+    }
     if options.no_dedup {
         return Ok(relations);
     }
 
     let size = |number: usize| items[number].status.size;
     let files = (0..items.len())
-        .filter(|&number| items[number].is_file() && size(number) >= MIN_DUPLICATE && !relations.has_origin(number));
+        .filter(|&number| items[number].is_file() && size(number) >= MIN_DUPLICATE && relations.is_new(number));
     let sizes = files.map(|number| (size(number), number)).collect();
     let (mut samples, room) = (Vec::new(), AtomicUsize::new(MAX_KEPT.min(resources.spare_bytes)));
     for (sample, number) in narrow(sizes, resources, |opener, _, number| sample(opener, &items[number], &room))? {

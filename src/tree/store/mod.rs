@@ -4,6 +4,7 @@ mod content;
 mod duplicates;
 pub(crate) mod forecast;
 mod hard_links;
+pub(crate) mod increment;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -22,9 +23,11 @@ use crate::pipeline::JobResources;
 use crate::storage::output_files::Exclusions;
 use crate::writer::content::ReadTrouble;
 use crate::writer::plan::BlockPlanner;
+use crate::writer::sharer::Arrival;
 use crate::writer::task::PendingEntry;
 use content::SequentialFile;
 use duplicates::Relations;
+use increment::Increment;
 
 /// A file with this many bytes in holes gets the format's hollow bit.
 pub(crate) const MIN_HOLLOW_BYTES: u64 = 1 << 30;
@@ -33,6 +36,7 @@ pub(crate) const MIN_HOLLOW_BYTES: u64 = 1 << 30;
 pub(crate) struct SourceSet {
     pub tree: Tree,
     relations: Relations,
+    increment: Option<Increment>,
 }
 
 impl SourceSet {
@@ -42,6 +46,7 @@ impl SourceSet {
         exclusions: &Exclusions,
         resources: &JobResources,
         on_found: OnFound,
+        mut increment: Option<Increment>,
     ) -> Result<Self> {
         let walker = Walker {
             options: &options.walk,
@@ -51,40 +56,59 @@ impl SourceSet {
         };
         let mut tree = roots::gather(&walker, paths, on_found)?;
         exclusions.check_sources(&tree, paths, options)?;
-        let relations = duplicates::find(&tree.items, options, resources)?;
+        let relations = duplicates::find(&tree.items, increment.as_mut(), options, resources)?;
         if options.reproducible.is_none() {
             walker.add_attributes(&mut tree, |number| !relations.lacks_attributes[number])?;
         }
-        Ok(Self { tree, relations })
+        Ok(Self { tree, relations, increment })
     }
 
-    /// The total size of the files that have data of their own, among those that `counts` picks.
-    pub fn data_size(&self, counts: impl Fn(&Item) -> bool) -> u64 {
-        let files = self
-            .tree
-            .items
-            .iter()
-            .enumerate()
-            .filter(|&(number, item)| item.is_file() && counts(item) && !self.relations.has_origin(number));
-        files.fold(0, |sum, (_, item)| sum.saturating_add(item.status.size))
+    fn files(&self, picks: impl Fn(usize) -> bool) -> impl Iterator<Item = &Item> {
+        let numbered = self.tree.items.iter().enumerate();
+        numbered.filter(move |&(number, item)| item.is_file() && picks(number)).map(|(_, item)| item)
     }
+
+    /// The files whose content must be read.
+    fn new_files(&self) -> impl Iterator<Item = &Item> {
+        self.files(|number| self.relations.is_new(number))
+    }
+
+    /// The total size of the files that have data of their own.
+    pub fn data_size(&self) -> u64 {
+        total_size(self.files(|number| !self.relations.has_origin(number)))
+    }
+
+    /// About how many bytes must be encoded.
+    pub fn size_to_encode(&self) -> u64 {
+        total_size(self.new_files().filter(|item| !item.is_sparse))
+    }
+}
+
+fn total_size<'a>(files: impl Iterator<Item = &'a Item>) -> u64 {
+    files.fold(0, |sum, item| sum.saturating_add(item.status.size))
 }
 
 /// Adds the files of a `SourceSet` to an archive.
 pub(crate) struct TreeWriter<'a> {
     planner: &'a mut BlockPlanner<Item>,
     options: &'a CreateOptions,
+    resources: &'a JobResources,
     accounts: Accounts,
     opener: FolderOpener,
 }
 
 impl<'a> TreeWriter<'a> {
-    pub fn new(planner: &'a mut BlockPlanner<Item>, options: &'a CreateOptions) -> Self {
-        Self { planner, options, accounts: Accounts::default(), opener: FolderOpener::default() }
+    pub fn new(planner: &'a mut BlockPlanner<Item>, options: &'a CreateOptions, resources: &'a JobResources) -> Self {
+        Self { planner, options, resources, accounts: Accounts::default(), opener: FolderOpener::default() }
     }
 
     /// Adds all the files. Those that have changed since the walk are added last, in their new state.
-    pub fn add(mut self, SourceSet { tree, relations }: SourceSet) -> Result<()> {
+    pub fn add(mut self, sources: SourceSet) -> Result<()> {
+        if let Some(increment) = &sources.increment {
+            let new = Vec::from_iter(sources.new_files());
+            increment.prepare(self.planner, &new, self.options, self.resources)?;
+        }
+        let SourceSet { tree, relations, increment } = sources;
         tree.notices.into_iter().try_for_each(|notice| self.planner.notify(notice))?;
         let first_label = self.planner.next_label;
         for (item, relation) in tree.items.into_iter().zip(relations.into_each()) {
@@ -93,7 +117,11 @@ impl<'a> TreeWriter<'a> {
             (pending.row.is_shared, pending.expected, pending.content) =
                 (relation.is_shared, relation.expected, relation.content);
             let is_small = (1..=self.planner.block_size as u64).contains(&pending.row.entry.size);
-            if is_small || !pending.row.entry.is_file() || pending.row.origin.is_some() {
+            if let Some((data, increment)) = relation.inherited.zip(increment.as_ref()) {
+                let hollow = increment.base.hole_size(data.clone()) >= MIN_HOLLOW_BYTES;
+                (pending.source, pending.row.is_hollow) = (None, hollow && self.options.reproducible.is_none());
+                increment.base.inherit(self.planner, pending, data)?;
+            } else if is_small || !pending.row.entry.is_file() || pending.row.origin.is_some() {
                 self.planner.add(pending)?;
             } else {
                 self.add_as_it_is_now(pending)?;
@@ -124,8 +152,9 @@ impl<'a> TreeWriter<'a> {
     }
 
     fn new_pending(&mut self, item: Item) -> PendingEntry<Item> {
-        let pending = self.planner.new_pending(item.to_entry(&mut self.accounts));
-        PendingEntry { source: Some(item), ..pending }
+        let mut pending = self.planner.new_pending(item.to_entry(&mut self.accounts));
+        pending.source = Some(item);
+        pending
     }
 
     /// Opens the file and adds it with its current status, not the walk's. Returns whether hard links may refer to it.
@@ -148,8 +177,12 @@ impl<'a> TreeWriter<'a> {
         let is_shared = pending.row.is_shared;
         if source.expected.size > self.planner.block_size as u64 && !source.overstates_size() {
             pending.row.is_hollow = source.unallocated >= MIN_HOLLOW_BYTES && self.options.reproducible.is_none();
-            let source = Arc::new(source);
-            self.planner.add_large(pending, &source, source.pieces(self.planner.block_size))?;
+            let (source, item) = (Arc::new(source), item.clone());
+            self.planner.add_large(
+                pending,
+                (&source, Arrival::Source(&item)),
+                source.pieces(self.planner.block_size),
+            )?;
         } else {
             let mut stream = SequentialFile { source, offset: 0, error: None };
             let trouble = |stream: &mut SequentialFile| ReadTrouble::of(&stream.source, stream.error.take());

@@ -1,0 +1,136 @@
+//! Finds the bases of an archive, and knows each by its identity alone.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::process::{Resource, getrlimit};
+
+use crate::api::{Base, Control, Damage, Error, Identity, IoContext, Result, catch_damage, escaped};
+use crate::format::Flaw;
+use crate::frames::reader::FrameReader;
+use crate::storage::regular_file::{self, ReopenedFile};
+use crate::storage::{FileStorage, Storage};
+use crate::sys::file::known_file::KnownFile;
+
+/// Bases may hold this fraction of the process's descriptors. Further ones are opened for each read.
+const DESCRIPTOR_SHARE: u64 = 8;
+const NOT_LISTED: Flaw = Flaw("a block refers to a base that is not listed");
+
+/// The bases that an archive lists, and those of them that were found.
+pub(crate) struct Bases {
+    listed: Result<Vec<Base>, Damage>,
+    found: HashMap<Identity, FrameReader<'static>>,
+    /// For a base that is missing, what was met in its place.
+    impostors: HashMap<Identity, String>,
+}
+
+impl Bases {
+    /// Looks for the bases at the `given` paths, which are archives or directories, and beside `source`. One that is
+    /// missing is an error only once it is asked for.
+    pub fn find(source: &FrameReader, given: &[PathBuf]) -> Result<Self> {
+        let mut bases =
+            Self { listed: catch_damage(source.base_list())?, found: HashMap::new(), impostors: HashMap::new() };
+        let listed = bases.listed().to_vec();
+        if listed.is_empty() {
+            return Ok(bases);
+        }
+        let wanted: HashSet<Identity> = listed.iter().map(|base| base.identity).collect();
+        let real_path = source.known_file.as_ref().and_then(|file| file.real_path.as_deref());
+        let mut directories = Vec::from_iter(real_path.into_iter().chain([&*source.name]).filter_map(Path::parent));
+        let mut stranger = None;
+        for path in given {
+            if fs::metadata(path).or_cannot("read", path)?.is_dir() {
+                directories.push(path);
+                continue;
+            }
+            directories.extend(path.parent());
+            stranger = stranger.or(bases.try_file(path, |identity| wanted.contains(identity), &source.control)?);
+        }
+        let mut seen = HashSet::new();
+        directories.retain(|directory| seen.insert(*directory));
+
+        for base in listed {
+            let names = [Some(&*base.name), base.name.file_name().map(Path::new)];
+            let mut paths = directories.iter().flat_map(|at| names.into_iter().flatten().map(|name| at.join(name)));
+            let mut impostor = stranger.clone();
+            while !bases.found.contains_key(&base.identity)
+                && let Some(path) = paths.find(|path| path.symlink_metadata().is_ok())
+            {
+                impostor =
+                    impostor.or(bases.try_file(&path, |identity| *identity == base.identity, &source.control)?);
+            }
+            bases.impostors.extend(impostor.map(|impostor| (base.identity, impostor)));
+        }
+        Ok(bases)
+    }
+
+    /// Keeps the file if it is a wanted archive. Otherwise it returns what the file is.
+    fn try_file(
+        &mut self,
+        path: &Path,
+        is_wanted: impl Fn(&Identity) -> bool,
+        control: &Control,
+    ) -> Result<Option<String>> {
+        let stays_open =
+            (self.found.len() as u64) < getrlimit(Resource::Nofile).current.unwrap_or(0) / DESCRIPTOR_SHARE;
+        let opened = open_base(path, stays_open, control);
+        control.check()?;
+        Ok(match opened {
+            Ok((identity, base)) if is_wanted(&identity) => {
+                self.found.entry(identity).or_insert(base);
+                None
+            }
+            Ok((identity, _)) => Some(format!("{} has the identity {identity}", escaped(path))),
+            Err(error) => Some(error.to_string()),
+        })
+    }
+
+    pub fn listed(&self) -> &[Base] {
+        self.listed.as_deref().unwrap_or_default()
+    }
+
+    /// The numbers of the listed bases.
+    pub fn numbers(&self) -> std::ops::RangeInclusive<u32> {
+        1..=self.listed().len() as u32
+    }
+
+    pub fn are_all_found(&self) -> bool {
+        self.found.len() == self.listed().len()
+    }
+
+    /// The files of the bases that were found, which no job may replace or remove.
+    pub fn files(&self) -> impl Iterator<Item = &KnownFile> {
+        self.found.values().filter_map(|base| base.known_file.as_ref())
+    }
+
+    /// The entry of the list for a base's number, which the block at `offset` in `source` has used.
+    pub fn entry(&self, source: &FrameReader, number: u32, offset: u64) -> Result<&Base> {
+        let listed = self.listed.as_ref().map_err(|&damage| Error::Damaged { path: source.name.clone(), damage })?;
+        source.check(offset, listed.get(number as usize - 1).ok_or(NOT_LISTED))
+    }
+
+    /// Like `entry`, but gives the base itself.
+    pub fn get(&self, source: &FrameReader, number: u32, offset: u64) -> Result<&FrameReader<'static>> {
+        let base = self.entry(source, number, offset)?;
+        self.found.get(&base.identity).ok_or_else(|| Error::MissingBase {
+            path: source.name.clone(),
+            base: base.clone(),
+            found: self.impostors.get(&base.identity).cloned(),
+        })
+    }
+}
+
+/// Opens an archive that is to serve as a base. Its name may come from another archive, so it must be a regular file.
+pub(crate) fn open_base(path: &Path, stays_open: bool, control: &Control) -> Result<(Identity, FrameReader<'static>)> {
+    let open = || regular_file::open(path).and_then(|file| io::Result::Ok((KnownFile::of(&file)?, file)));
+    let (known_file, file) = open().or_cannot("read", path)?;
+    let storage: Box<dyn Storage> = match stays_open {
+        true => Box::new(FileStorage::new(file, path)?),
+        false => Box::new(ReopenedFile { path: path.into(), size: known_file.status.size }),
+    };
+    let mut base = FrameReader::of(storage, control)?;
+    base.known_file = Some(known_file);
+    base.identify().map(|identity| (identity, base))
+}

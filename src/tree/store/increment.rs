@@ -1,0 +1,189 @@
+//! Finds the files whose content the base already has.
+//!
+//! A file with its old path, size and time is not read. Any other is compared with a few files of its size, which finds
+//! those that were only touched, renamed or copied.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::api::path::{split, stored_name};
+use crate::api::{CreateOptions, Result, Timestamp};
+use crate::format::header::Header;
+use crate::pipeline::JobResources;
+use crate::tree::scan::item::{FolderOpener, Item};
+use crate::tree::scan::source_file::SourceFile;
+use crate::writer::base::{BaseArchive, BaseFile};
+use crate::writer::plan::BlockPlanner;
+
+/// A file may be written again within this many seconds and keep its time, as on FAT.
+const TIME_GRAIN: i64 = 2;
+const MAX_TRIED: usize = 3;
+/// Files are compared in parts of this size, each on any thread, and in steps within that.
+const PART_SIZE: u64 = 16 << 20;
+const STEP_SIZE: u64 = 512 << 10;
+
+/// A base, and what has become of its files.
+pub(crate) struct Increment {
+    pub base: Arc<BaseArchive>,
+    /// The data offsets of the base's files that are inherited.
+    inherited: HashSet<u64>,
+}
+
+/// A file, and a file of the base that may be equal to it.
+struct Suspect<'a> {
+    number: usize,
+    old: &'a BaseFile,
+    differs: AtomicBool,
+}
+
+impl Increment {
+    pub fn new(base: Arc<BaseArchive>) -> Self {
+        Self { base, inherited: HashSet::new() }
+    }
+
+    /// Returns those of the `files` that the base has, in order, each with its data there.
+    pub(super) fn find_unchanged(
+        &mut self,
+        items: &[Item],
+        files: Vec<usize>,
+        options: &CreateOptions,
+        resources: &JobResources,
+    ) -> Result<Vec<(usize, Range<u64>)>> {
+        let base = &*self.base;
+        let by_name: HashMap<&[u8], &BaseFile> = base.files.iter().map(|file| (&*file.name, file)).collect();
+        let clock = BaseClock::of(base).filter(|_| !options.checksum);
+        let (mut unchanged, mut doubtful) = (Vec::new(), Vec::new());
+        for number in files.into_iter().filter(|&number| items[number].status.size > 0) {
+            let item = &items[number];
+            let old = by_name.get(&*item.name()).copied().filter(|old| old.size() == item.status.size);
+            match old.filter(|old| clock.as_ref().is_some_and(|clock| clock.proves_unchanged(item, old))) {
+                Some(old) if base.can_give(old.data.clone())? => unchanged.push((number, old.data.clone())),
+                // Comparing would read through the holes.
+                _ if item.is_sparse => {}
+                _ => doubtful.push((number, old)),
+            }
+        }
+
+        let mut queue = with_lookalikes(items, doubtful, &base.files);
+        for round in 0..MAX_TRIED {
+            queue.retain(|(_, olds)| olds.len() > round);
+            let suspect =
+                |(number, olds): &(usize, Vec<_>)| Suspect { number: *number, old: olds[round], differs: false.into() };
+            let suspects = Vec::from_iter(queue.iter().map(suspect));
+            compare(items, &suspects, base, resources)?;
+            let equal = suspects.iter().filter(|suspect| !suspect.differs.load(Relaxed));
+            unchanged.extend(equal.map(|suspect| (suspect.number, suspect.old.data.clone())));
+            let mut verdicts = suspects.into_iter().map(|suspect| suspect.differs.into_inner());
+            queue.retain(|_| verdicts.next() == Some(true));
+        }
+        unchanged.sort_unstable_by_key(|(number, _)| *number);
+        self.inherited = unchanged.iter().map(|(_, data)| data.start).collect();
+        Ok(unchanged)
+    }
+
+    /// Lets the `new` files share data with the base, above all with their own old versions and with files that are gone.
+    pub(super) fn prepare(
+        &self,
+        planner: &mut BlockPlanner<Item>,
+        new: &[&Item],
+        options: &CreateOptions,
+        resources: &JobResources,
+    ) -> Result<()> {
+        let piped = options.stdin_name.as_deref().map(stored_name);
+        let names = HashSet::<_>::from_iter(new.iter().map(|item| item.name()).chain(piped.clone()));
+        let mut seen = self.inherited.clone();
+        let mut outdated = Vec::from_iter(self.base.files.iter().filter(|old| seen.insert(old.data.start)));
+        outdated.sort_by_key(|old| !names.contains(&*old.name));
+        // Standard input is expected to be as large as what it may replace.
+        let piped_size = piped.map_or(0, |_| outdated.iter().map(|old| old.size()).max().unwrap_or(0).max(PART_SIZE));
+        let new_size = super::total_size(new.iter().copied()).saturating_add(piped_size);
+        planner.build_on(&self.base, (&outdated, new_size), resources)
+    }
+}
+
+/// Tells when the files of a base were read, in seconds. An archive does not record that.
+struct BaseClock {
+    /// When the base's own file was begun. A copy of it claims a later time.
+    begun: i64,
+    /// The time of the newest file in it, which no copying changes.
+    newest: i64,
+}
+
+impl BaseClock {
+    /// `None` if the base's times prove nothing.
+    fn of(base: &BaseArchive) -> Option<Self> {
+        let metadata = base.source().name.metadata().ok().filter(|_| !base.header().has(Header::NORMALISED))?;
+        let begun = [metadata.created(), metadata.modified()].into_iter().flatten().map(seconds_of).min()?;
+        let newest = base.files.iter().map(|file| file.modified.seconds).filter(|&seconds| seconds <= begun).max()?;
+        Some(Self { begun, newest })
+    }
+
+    /// A file that was read just after it was written may have been written again, and have kept its time. One whose
+    /// time was set back, as by unpacking it, was not written then.
+    fn proves_unchanged(&self, item: &Item, old: &BaseFile) -> bool {
+        let Timestamp { seconds, .. } = old.modified;
+        let was_set_back = item.status.changed.seconds > seconds.saturating_add(TIME_GRAIN);
+        let read_after = if was_set_back { self.begun } else { self.newest };
+        item.status.modified == old.modified && seconds < read_after.saturating_sub(TIME_GRAIN)
+    }
+}
+
+fn seconds_of(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).map_or(i64::MIN, |since| since.as_secs() as i64)
+}
+
+/// Gives each file the base's files that it may be equal to, the likeliest first. One with its path comes with it.
+fn with_lookalikes<'a>(
+    items: &[Item],
+    doubtful: Vec<(usize, Option<&'a BaseFile>)>,
+    files: &'a [BaseFile],
+) -> Vec<(usize, Vec<&'a BaseFile>)> {
+    let sizes = HashSet::<_>::from_iter(doubtful.iter().map(|&(number, _)| items[number].status.size));
+    let keys = |size, leaf, time| {
+        [(size, Some(leaf), Some(time)), (size, None, Some(time)), (size, Some(leaf), None), (size, None, None)]
+    };
+    let mut by_key = HashMap::<_, Vec<_>>::new();
+    for old in files.iter().filter(|old| sizes.contains(&old.size())) {
+        keys(old.size(), split(&old.name).1, old.modified)
+            .into_iter()
+            .for_each(|key| by_key.entry(key).or_default().push(old));
+    }
+    let with_olds = |(number, same_path): (usize, Option<&'a BaseFile>)| {
+        let Item { status, leaf, .. } = &items[number];
+        let alike = keys(status.size, leaf, status.modified).map(|key| by_key.get(&key).map_or(&[][..], Vec::as_slice));
+        let mut seen = HashSet::new();
+        let olds = same_path.into_iter().chain(alike.into_iter().flat_map(|olds| olds.iter().take(MAX_TRIED).copied()));
+        (number, olds.filter(|old| seen.insert(old.data.start)).take(MAX_TRIED).collect())
+    };
+    doubtful.into_iter().map(with_olds).collect()
+}
+
+/// Marks the suspects that differ, or cannot be read, or have changed since the walk.
+fn compare(items: &[Item], suspects: &[Suspect], base: &BaseArchive, resources: &JobResources) -> Result<()> {
+    let mut parts = Vec::new();
+    for suspect in suspects {
+        parts.extend((0..suspect.old.size()).step_by(PART_SIZE as usize).map(|start| (suspect, start)));
+    }
+    // In the base's order, each of its blocks is decoded once.
+    parts.sort_by_key(|(suspect, start)| suspect.old.data.start + start);
+    let compare_part = |(opener, new, old): &mut (FolderOpener, Vec<u8>, Vec<u8>),
+                        &(suspect, start): &(&Suspect, u64)| {
+        let Suspect { number, old: file, differs } = suspect;
+        let source = SourceFile::open(opener, &items[*number], false).ok();
+        let mut steps = (start..file.size().min(start + PART_SIZE)).step_by(STEP_SIZE as usize);
+        while let Some(offset) = steps.next().filter(|_| !differs.load(Relaxed)) {
+            resources.control.check()?;
+            let size = STEP_SIZE.min(file.size() - offset) as usize;
+            [&mut *new, &mut *old].into_iter().for_each(|bytes| bytes.resize(size, 0));
+            let is_read =
+                source.as_ref().is_some_and(|source| source.read(offset, new).size == size && !source.has_changed());
+            differs.fetch_or(!is_read || base.read(file.data.start + offset, old)?.is_none() || new != old, Relaxed);
+        }
+        Ok(())
+    };
+    resources.map(&parts, compare_part).into_iter().collect()
+}

@@ -1,0 +1,21 @@
+//! Works out the names under which an archive records its bases.
+
+use std::path::{Path, PathBuf};
+
+use crate::api::{Base, Error, Identity, Result, escaped};
+use crate::format::{Flaw, bases};
+use crate::frames::reader::FrameReader;
+
+/// The archive's path with all links resolved. A link such as `latest.wpk` will lead elsewhere tomorrow.
+pub(crate) fn real_path(archive: &FrameReader) -> PathBuf {
+    let known = archive.known_file.as_ref().and_then(|file| file.real_path.clone());
+    known.or_else(|| archive.name.canonicalize().ok()).unwrap_or_else(|| archive.name.clone())
+}
+
+/// Names the base at `path` from `directory`. Where an archive's directory is not known, its bases are expected beside it.
+pub(crate) fn listed_as(identity: Identity, path: &Path, directory: Option<&Path>) -> Result<Base> {
+    let relative = directory.and_then(|directory| pathdiff::diff_paths(path, directory));
+    let base = Base { identity, name: relative.unwrap_or_else(|| path.file_name().unwrap_or_default().into()) };
+    bases::check_name(&base).map_err(|Flaw(reason)| Error::Usage(format!("{}: {reason}", escaped(path))))?;
+    Ok(base)
+}

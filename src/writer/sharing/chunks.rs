@@ -1,0 +1,78 @@
+//! Cuts data into chunks by its content, so that equal data gives equal chunks wherever it lies.
+
+use std::ops::Range;
+
+use fastcdc::v2020::FastCDC;
+
+use super::fingerprint::{Fingerprint, Fingerprinter};
+use crate::sys::file::holes;
+
+/// Chunks are in tier 0. A series in each further tier has eight times as many chunks, on average, as one in the tier
+/// below.
+pub(super) const TIERS: usize = 4;
+const TIER_BITS: u32 = 3;
+/// A smaller remainder costs less to store than to refer to.
+pub(crate) const MIN_SHARED: usize = 128;
+
+pub(crate) fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+static SIZES: std::sync::LazyLock<[usize; 3]> =
+    std::sync::LazyLock::new(|| [knob("K_MIN", 1024), knob("K_AVG", 2048), knob("K_MAX", 16384)]);
+
+pub(super) struct Chunk {
+    pub range: Range<usize>,
+    pub kind: ChunkKind,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum ChunkKind {
+    Short,
+    Zeros,
+    Hashed(Fingerprint),
+}
+
+/// Consecutive chunks whose ends are defined by content too. It stands in for them once they are forgotten.
+pub(super) struct Series {
+    pub tier: usize,
+    pub chunks: Range<usize>,
+    pub fingerprint: Fingerprint,
+}
+
+/// The chunks of some ranges of one block.
+#[derive(Default)]
+pub(crate) struct Chunks {
+    pub(super) list: Vec<Chunk>,
+    pub(super) series: Vec<Series>,
+}
+
+impl Chunks {
+    /// Adds the chunks of one range, and returns their numbers.
+    pub fn cut(&mut self, block: &[u8], range: Range<usize>, fingerprinter: &Fingerprinter) -> Range<usize> {
+        let first = self.list.len();
+        let (mut starts, mut fingerprints) = ([0; TIERS], Vec::new());
+        for cut in FastCDC::new(&block[range.clone()], SIZES[0], SIZES[1], SIZES[2]) {
+            let chunk = range.start + cut.offset..range.start + cut.offset + cut.length;
+            let (bytes, is_last) = (&block[chunk.clone()], chunk.end == range.end);
+            let fingerprint = fingerprinter.of(bytes);
+            let kind = match bytes {
+                _ if bytes.len() < MIN_SHARED => ChunkKind::Short,
+                _ if holes::is_zero(bytes) => ChunkKind::Zeros,
+                _ => ChunkKind::Hashed(fingerprint),
+            };
+            self.list.push(Chunk { range: chunk, kind });
+            fingerprints.push(fingerprint);
+
+            // The fingerprint differs from job to job, so the rolling hash must decide where a series ends.
+            let rank = (cut.hash.wrapping_mul(0x9e37_79b9_7f4a_7c15).leading_zeros() / TIER_BITS) as usize;
+            for tier in (1..TIERS).take_while(|&tier| is_last || tier <= rank) {
+                let members = std::mem::replace(&mut starts[tier], fingerprints.len())..fingerprints.len();
+                if fingerprints.len() > 1 || !is_last {
+                    let fingerprint = fingerprinter.of_series(fingerprints[members.clone()].iter().copied());
+                    self.series.push(Series { tier, chunks: first + members.start..first + members.end, fingerprint });
+                }
+            }
+        }
+        first..self.list.len()
+    }
+}
