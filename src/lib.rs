@@ -5,6 +5,7 @@
 //! |---|---|
 //! | write an archive of paths | [`create`] |
 //! | write one entry by entry | [`Writer`] |
+//! | change one, or merge several | [`add`], [`delete`], [`join`] |
 //! | restore, check or list one | [`extract`], [`verify`], [`compare`], [`list`] |
 //! | stream its entries | [`read`] |
 //! | look up, list and read its files at any offset | [`Archive`] |
@@ -68,8 +69,8 @@ pub use api::{
 pub use engine::{Engine, PreparedDevice};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
 pub use ops::{
-    Analysis, ArchiveInfo, BlockInfo, Builder, Difference, DifferenceKind, Finished, Measurement, Speeds, Writer,
-    analyze, bench, build, cat, compare, create, extract, info, list, read, verify,
+    Analysis, ArchiveInfo, BlockInfo, Builder, Difference, DifferenceKind, Finished, Measurement, Speeds, Writer, add,
+    analyze, bench, build, cat, compare, create, delete, extract, info, join, list, read, verify,
 };
 #[cfg(feature = "tar")]
 pub use ops::{ToTarOptions, from_tar, to_tar};

@@ -101,6 +101,8 @@ pub enum NoticeKind {
     NothingCompared,
     /// This archive, or one of its bases, lies inside a directory that was compared, and would be deleted with it.
     InsideComparedTree,
+    /// A directory and something else have this path. The later one has replaced the earlier, with all that was in it.
+    ReplacedByOtherType,
     /// Arrays cannot be kept in this temporary directory, so later ones are not stored as differences from them.
     ArraysNotKept(io::Error),
     /// The source is deliberately not removed, for this reason.
@@ -144,6 +146,7 @@ impl NoticeKind {
                 | Self::RulesUnusable(_)
                 | Self::InsideComparedTree
                 | Self::ArraysNotKept(_)
+                | Self::ReplacedByOtherType
                 | Self::Left(_)
         )
     }
@@ -201,6 +204,7 @@ impl fmt::Display for Notice {
                 out.write_str("the archive or one of its bases lies inside the compared tree; move it before deleting that")
             }
             ArraysNotKept(cause) => write!(out, "cannot keep arrays here, so the archive may be larger: {cause}"),
+            ReplacedByOtherType => out.write_str("a directory and something else have this path; only the later one is kept"),
             Left(reason) => write!(out, "not removed, {reason}"),
             NotRemoved(cause) => write!(out, "not removed, {cause}"),
         }

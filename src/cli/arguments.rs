@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 use warpack::DeviceChoice;
 
 use super::options::{
-    CompressionArguments, FetchArguments, IncrementArguments, RestoreArguments, SelectArguments, SourceArguments,
-    TargetArguments, WriteArguments, parse_size,
+    CompressionArguments, ExcludeArguments, FetchArguments, IncrementArguments, RestoreArguments, ResultArguments,
+    RewriteArguments, SelectArguments, SourceArguments, TargetArguments, WriteArguments, parse_size,
 };
 
 const AFTER_HELP: &str = "\
@@ -75,6 +75,50 @@ Examples:
         increment: IncrementArguments,
         #[command(flatten)]
         write: WriteArguments,
+    },
+    /// Add files to an archive, in place of any entries with their paths
+    #[command(
+        after_help = "Examples:\n  warpack add backup.wpk project/notes.md\n  warpack add run.wpk run/step9.pt --long"
+    )]
+    Add {
+        /// The archive to change, or - for standard input
+        archive: PathBuf,
+        #[command(flatten)]
+        sources: SourceArguments,
+        #[command(flatten)]
+        result: ResultArguments,
+        #[command(flatten)]
+        write: WriteArguments,
+        #[command(flatten)]
+        fetch: FetchArguments,
+    },
+    /// Take entries out of an archive
+    #[command(after_help = "Examples:\n  warpack delete backup.wpk project/.env 'project/*.log'")]
+    Delete {
+        /// The archive to change, or - for standard input
+        archive: PathBuf,
+        /// The paths or globs to delete, each with its subtree
+        #[arg(required = true, value_name = "SELECTOR")]
+        selectors: Vec<PathBuf>,
+        #[command(flatten)]
+        exclude: ExcludeArguments,
+        #[command(flatten)]
+        result: ResultArguments,
+        #[command(flatten)]
+        rewrite: RewriteArguments,
+    },
+    /// Merge archives into one that needs no base; the last entry of a path counts
+    #[command(
+        after_help = "Examples:\n  warpack join all.wpk 2024.wpk 2025.wpk\n  warpack join alone.wpk incremental.wpk"
+    )]
+    Join {
+        /// The archive to write, or - for standard output
+        out: PathBuf,
+        /// The archives to read; one may be - for standard input
+        #[arg(required = true, value_name = "ARCHIVE")]
+        archives: Vec<PathBuf>,
+        #[command(flatten)]
+        rewrite: RewriteArguments,
     },
     /// Restore an archive's entries
     #[command(

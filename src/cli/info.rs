@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use warpack::{ArchiveInfo, BlockInfo, Input, ReadOptions, Result};
+use warpack::{ArchiveInfo, Base, BlockInfo, Input, ReadOptions, Result, escaped};
 
+use super::json::put_name;
 use super::output::{print_line, print_with, ratio};
 use super::report::Reporter;
 
@@ -14,6 +15,8 @@ struct Totals {
     blocks: u64,
     original_size: u64,
     compressed_size: u64,
+    copied_size: u64,
+    difference_size: u64,
 }
 
 /// The totals for each sequence of stages that blocks went through.
@@ -26,6 +29,8 @@ pub fn print(input: Input, options: &ReadOptions, with_blocks: bool, json: bool,
         totals.blocks += 1;
         totals.original_size += block.original_size;
         totals.compressed_size += block.compressed_size;
+        totals.copied_size += block.copied_size;
+        totals.difference_size += block.difference_size;
         blocks.extend(with_blocks.then(|| block.clone()));
     })?;
     if archive.padding > 0 {
@@ -43,6 +48,11 @@ fn stage_names(block: &BlockInfo) -> Vec<&'static str> {
     block.stages.iter().map(|stage| stage.name()).collect()
 }
 
+/// How many bytes are copies of other data, and how many are differences from it.
+fn shared_sizes(codecs: &Codecs) -> [u64; 2] {
+    [codecs.values().map(|totals| totals.copied_size).sum(), codecs.values().map(|totals| totals.difference_size).sum()]
+}
+
 fn to_json(archive: &ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>) -> Value {
     let codec = |(stages, totals): (&Vec<&str>, &Totals)| {
         json!({
@@ -57,12 +67,20 @@ fn to_json(archive: &ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>)
             "offset": block.offset,
             "size": block.original_size,
             "compressed_size": block.compressed_size,
+            "copied_size": block.copied_size,
+            "difference_size": block.difference_size,
             "stages": stage_names(block),
             "element_width": block.element_width,
             "splits": block.splits,
             "crc32": format!("{:08x}", block.checksum),
         })
     };
+    let base = |base: &Base| {
+        let mut object = json!({ "identity": base.identity.to_string() });
+        put_name(&mut object, "name", &base.name);
+        object
+    };
+    let [copied_size, difference_size] = shared_sizes(codecs);
     let mut object = json!({
         "format_version": archive.format_version,
         "identity": archive.identity.map(|identity| identity.to_string()),
@@ -72,6 +90,9 @@ fn to_json(archive: &ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>)
         "size": archive.data_size,
         "archive_size": archive.archive_size,
         "ratio": ratio(archive.data_size, archive.archive_size),
+        "copied_size": copied_size,
+        "difference_size": difference_size,
+        "bases": Vec::from_iter(archive.bases.iter().map(base)),
         "codecs": Vec::from_iter(codecs.iter().map(codec)),
     });
     if let Some(blocks) = blocks {
@@ -93,8 +114,16 @@ fn write_text(
     writeln!(out, "size            {}", archive.data_size)?;
     writeln!(out, "archive size    {}", archive.archive_size)?;
     writeln!(out, "ratio           {:.3}", ratio(archive.data_size, archive.archive_size))?;
+    for (label, size) in
+        ["copied", "as differences"].into_iter().zip(shared_sizes(codecs)).filter(|&(_, size)| size > 0)
+    {
+        writeln!(out, "{label:<15} {size}")?;
+    }
+    for base in &archive.bases {
+        writeln!(out, "base            {}  {}", base.identity, escaped(&base.name))?;
+    }
     writeln!(out, "\n{:>8} {:>14} {:>14} {:>9}  stages", "blocks", "size", "compressed", "ratio")?;
-    for (stages, &Totals { blocks, original_size, compressed_size }) in codecs {
+    for (stages, &Totals { blocks, original_size, compressed_size, .. }) in codecs {
         writeln!(
             out,
             "{blocks:>8} {original_size:>14} {compressed_size:>14} {:>9.3}  {}",

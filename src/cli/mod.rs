@@ -30,6 +30,7 @@ use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, 
 
 use arguments::{Arguments, Command};
 use in_the_way::{Product, refuse_own_input};
+use options::check_one_reader;
 use report::Reporter;
 
 pub fn run() -> ! {
@@ -70,6 +71,26 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
             increment.apply(&mut creating);
             write.apply(&mut creating)?;
             create::run(&archive, sources, creating, reporter)
+        }
+        Command::Add { archive, sources, result, write, fetch } => {
+            check_one_reader(sources.standard_inputs() + usize::from(is_dash(&archive)))?;
+            write.apply(&mut creating)?;
+            fetch.apply_to_edit(&mut creating);
+            let (paths, _) = sources.apply(result.output.as_ref().unwrap_or(&archive), &mut creating)?;
+            let result = result.output.as_deref().map(output);
+            reporter.job("archived", |notify| warpack::add(input(&archive), result, &paths, &creating, notify))
+        }
+        Command::Delete { archive, selectors, exclude, result, rewrite } => {
+            rewrite.apply(&mut creating);
+            creating.walk.exclude = exclude.beside(&archive)?;
+            let result = result.output.as_deref().map(output);
+            reporter.job("kept", |notify| warpack::delete(input(&archive), result, &selectors, &creating, notify))
+        }
+        Command::Join { out, archives, rewrite } => {
+            check_one_reader(archives.iter().filter(|archive| is_dash(archive)).count())?;
+            rewrite.apply(&mut creating);
+            let inputs = archives.iter().map(|archive| input(archive)).collect();
+            reporter.job("joined", |notify| warpack::join(output(&out), inputs, &creating, notify))
         }
         Command::FromTar { tar, archive, write, temp_dir } => {
             creating.temp_dir = temp_dir;

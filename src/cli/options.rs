@@ -12,7 +12,7 @@ use super::in_the_way::refuse_own_input;
 use super::{is_dash, list_files};
 
 #[derive(Args)]
-struct ExcludeArguments {
+pub struct ExcludeArguments {
     /// Leave out the paths that match PATTERN, in gitignore syntax
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
@@ -22,6 +22,12 @@ struct ExcludeArguments {
 }
 
 impl ExcludeArguments {
+    /// The patterns, for a command that also reads `archive`.
+    pub fn beside(self, archive: &Path) -> Result<Vec<String>> {
+        check_one_reader(self.standard_inputs() + usize::from(is_dash(archive)))?;
+        self.patterns()
+    }
+
     fn patterns(self) -> Result<Vec<String>> {
         let files = self.exclude_from.iter().map(|file| list_files::patterns(file)).collect::<Result<Vec<_>>>()?;
         // The last match decides, so patterns from the command line go after those from files.
@@ -48,8 +54,7 @@ impl SelectArguments {
     }
 
     pub fn apply(self, archive: &Path, options: &mut ReadOptions) -> Result<()> {
-        check_one_reader(self.exclude.standard_inputs() + usize::from(is_dash(archive)))?;
-        (options.selectors, options.exclude) = (self.selectors, self.exclude.patterns()?);
+        (options.selectors, options.exclude) = (self.selectors, self.exclude.beside(archive)?);
         Ok(())
     }
 }
@@ -66,6 +71,10 @@ pub struct FetchArguments {
 
 impl FetchArguments {
     pub fn apply(self, options: &mut ReadOptions) {
+        (options.base_paths, options.temp_dir) = (self.base, self.temp_dir);
+    }
+
+    pub fn apply_to_edit(self, options: &mut CreateOptions) {
         (options.base_paths, options.temp_dir) = (self.base, self.temp_dir);
     }
 }
@@ -127,16 +136,18 @@ pub struct SourceArguments {
 }
 
 impl SourceArguments {
+    pub fn standard_inputs(&self) -> usize {
+        self.paths.iter().chain(&self.files_from).filter(|path| is_dash(path)).count() + self.exclude.standard_inputs()
+    }
+
     /// Sets the options, and returns the paths and how many of the first ones were typed rather than read from a list.
     pub fn apply(self, archive: &Path, options: &mut CreateOptions) -> Result<(Vec<PathBuf>, usize)> {
         refuse_own_input(&[&self.files_from[..], &self.exclude.exclude_from].concat(), archive)?;
+        check_one_reader(self.standard_inputs())?;
         let (dashes, mut paths): (Vec<_>, Vec<_>) = self.paths.into_iter().partition(|path| is_dash(path));
         if dashes.is_empty() != self.stdin_name.is_none() {
             return Err(Error::Usage("to store standard input, give both the PATH - and --stdin-name NAME".into()));
         }
-        check_one_reader(
-            dashes.len() + self.files_from.iter().filter(|file| is_dash(file)).count() + self.exclude.standard_inputs(),
-        )?;
         let typed = paths.len();
         for file in &self.files_from {
             paths.extend(list_files::paths(file, self.null)?);
@@ -151,7 +162,7 @@ impl SourceArguments {
     }
 }
 
-fn check_one_reader(readers: usize) -> Result<()> {
+pub fn check_one_reader(readers: usize) -> Result<()> {
     if readers > 1 {
         Err(Error::Usage("standard input can be read only once, but - is given twice".into()))
     } else {
@@ -196,6 +207,33 @@ impl WriteArguments {
         options.long = self.long;
         options.reproducible = self.reproducible.then(source_date_epoch).transpose()?;
         Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct ResultArguments {
+    /// Leave the archive as it is, and write the result to FILE, or to standard output if it is -
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+/// The options of the commands that add no data.
+#[derive(Args)]
+pub struct RewriteArguments {
+    /// The level for blocks that must be encoded again, because only a part of them remains
+    #[arg(long, default_value = "3", value_name = "N")]
+    level: Level,
+    #[command(flatten)]
+    target: TargetArguments,
+    #[command(flatten)]
+    fetch: FetchArguments,
+}
+
+impl RewriteArguments {
+    pub fn apply(self, options: &mut CreateOptions) {
+        (options.compression.level, options.overwrite, options.sync) =
+            (self.level, self.target.overwrite, self.target.sync);
+        self.fetch.apply_to_edit(options);
     }
 }
 

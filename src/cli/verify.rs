@@ -32,7 +32,9 @@ impl Findings {
         self.has_warnings |= notice.severity() > Severity::Remark;
         let (state, lost) = match &notice.kind {
             NoticeKind::Damaged(damage) => {
-                return self.damage.push(json!({ "offset": damage.offset, "reason": damage.reason }));
+                let mut place = json!({ "offset": damage.offset, "reason": damage.reason });
+                put_name(&mut place, "archive", &notice.path);
+                return self.damage.push(place);
             }
             NoticeKind::NoMatch => {
                 let mut unmatched = json!({});

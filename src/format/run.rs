@@ -88,6 +88,12 @@ impl Run {
         Self { width, ..self }
     }
 
+    /// The value that the last difference is added to, if this is a sum of whole elements.
+    pub fn without_last_difference(&self) -> Option<Self> {
+        let (_, terms) = self.terms.split_last().filter(|_| self.is_sum() && self.is_aligned())?;
+        Some(Self { width: if terms.len() > 1 { self.width } else { 1 }, terms: terms.into(), ..*self })
+    }
+
     /// Whether `next` is just what a longer form of this run would go on with.
     pub fn goes_on_with(&self, next: &Self) -> bool {
         let (end, padding) = (self.padding + self.length, (self.padding + self.length) % self.width);
@@ -95,7 +101,7 @@ impl Run {
             && self.terms.iter().map(|term| term.after(end - padding)).eq(next.terms.iter().copied())
     }
 
-    pub fn blocks(&self) -> impl Iterator<Item = BlockId> {
+    pub fn blocks(&self) -> impl DoubleEndedIterator<Item = BlockId> {
         self.terms.iter().map(|term| term.block)
     }
 

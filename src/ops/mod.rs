@@ -5,6 +5,7 @@ mod bench;
 mod cat;
 mod compare;
 mod create;
+mod edit;
 mod extract;
 #[cfg(feature = "tar")]
 mod from_tar;
@@ -21,6 +22,7 @@ pub use bench::{Measurement, Speeds, bench};
 pub use cat::cat;
 pub use compare::{Difference, DifferenceKind, compare};
 pub use create::{Builder, Finished, Writer, build, create};
+pub use edit::{add, delete, join};
 pub use extract::extract;
 #[cfg(feature = "tar")]
 pub use from_tar::from_tar;

@@ -15,19 +15,46 @@ use super::DifferenceKind;
 use super::compare::disk::DiskComparer;
 use super::compare::matcher::match_parts;
 use crate::api::path::NameHash;
-use crate::api::{CreateOptions, FileState, IoContext, Notice, ReadOptions, Result};
+use crate::api::{CreateOptions, Error, FileState, IoContext, Notice, ReadOptions, Result, Summary};
 use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
 use crate::reader::decode::matching::FilePart;
 use crate::reader::records::record::Member;
 use crate::storage::Input;
+use crate::storage::new_file::follow_links;
 use crate::sys::threads::locked;
 use crate::tree::remove::{Candidate, Remover};
 use crate::tree::scan::item::{FolderOpener, Item};
 
+/// Sees the sources of a job before any is stored.
+pub(super) type OnSources<'a> = &'a mut dyn FnMut(&[Item]);
+
+/// Runs `write`, which stores `paths` in the file `archive` or in a stream. Then it removes them, if the options say so.
+pub(super) fn removing_sources(
+    engine: &Engine,
+    (archive, paths): (Option<&Path>, &[&Path]),
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+    write: impl FnOnce(&CreateOptions, &mut dyn FnMut(Notice), OnSources) -> Result<Summary>,
+) -> Result<Summary> {
+    if !options.remove_sources {
+        return write(options, notify, &mut |_| {});
+    }
+    let Some(archive) = archive.filter(|path| path.metadata().map_or(true, |old| old.is_file())).map(follow_links)
+    else {
+        return Err(Error::Usage("sources are removed only if the archive is a file, which can be read back".into()));
+    };
+    if options.reproducible.is_some() {
+        return Err(Error::Usage("sources cannot be removed, as a reproducible archive lacks their metadata".into()));
+    }
+    let mut items = Vec::new();
+    let summary = write(&CreateOptions { sync: true, ..options.clone() }, notify, &mut |found| items = found.to_vec())?;
+    remove_sources(engine, &archive, paths, items, options, notify).map(|()| summary)
+}
+
 /// Reads the archive back, and removes the sources that it holds. `items` are what the walk found under `paths`.
-pub(crate) fn remove_sources(
+fn remove_sources(
     engine: &Engine,
     archive: &Path,
     paths: &[&Path],

@@ -100,9 +100,13 @@ impl Bases {
         self.found.len() == self.listed().len()
     }
 
+    pub fn found(&self) -> impl Iterator<Item = &FrameReader<'static>> {
+        self.found.values()
+    }
+
     /// The files of the bases that were found, which no job may replace or remove.
     pub fn files(&self) -> impl Iterator<Item = &KnownFile> {
-        self.found.values().filter_map(|base| base.known_file.as_ref())
+        self.found().filter_map(|base| base.known_file.as_ref())
     }
 
     /// The entry of the list for a base's number, which the block at `offset` in `source` has used.

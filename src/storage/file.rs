@@ -39,7 +39,7 @@ impl FileStorage {
     }
 
     /// Whether `file` is a regular file of which nothing has been read, so that the archive starts at offset 0.
-    pub(super) fn suits(mut file: &File) -> bool {
+    pub(crate) fn suits(mut file: &File) -> bool {
         file.metadata().is_ok_and(|metadata| metadata.is_file())
             && file.stream_position().is_ok_and(|position| position == 0)
     }

@@ -122,8 +122,9 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         }
     }
 
-    fn close(&mut self, FileEnd { size, source, trouble }: FileEnd<S>) -> io::Result<()> {
+    fn close(&mut self, FileEnd { size, source, trouble, state }: FileEnd<S>) -> io::Result<()> {
         let Some(FileInProgress { mut pending, hashes, error }) = self.open.take() else { return Ok(()) };
+        pending.row.entry.state = state;
         let trouble = trouble.or_else(|| ReadTrouble::of(&*source?, error));
         trouble.and_then(|trouble| pending.mark(trouble)).into_iter().for_each(&mut *self.notify);
         pending.row.entry.size = size;

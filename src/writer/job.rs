@@ -42,9 +42,6 @@ impl<K: Sink> WriteJob<K> {
     /// Splits the job into its two ends, which must run on different threads. `traits` are bits of the header.
     pub fn split<S: ContentSource>(self, traits: u32) -> Result<(EntryWriter<S>, WriteBackEnd<K, S>)> {
         let Self { mut target, resources, options, features, bases } = self;
-        let traits = traits
-            | if options.reproducible.is_some() { Header::NORMALISED } else { 0 }
-            | if options.walk.dereference { Header::DEREFERENCED } else { 0 };
         let required_features = features
             | if converts_machine_code(options.compression) { Header::MACHINE_CODE } else { 0 }
             | if shares_data(&options) { Header::SHARED_DATA } else { 0 };
@@ -60,6 +57,12 @@ impl<K: Sink> WriteJob<K> {
         let entries = EntryWriter::new(planner, Arc::clone(&options), resources);
         Ok((entries, WriteBackEnd { target, pipeline, header, bases, options, stale }))
     }
+}
+
+/// The traits that the options give to the entries of sources.
+pub(crate) fn traits_for(options: &CreateOptions) -> u32 {
+    (if options.reproducible.is_some() { Header::NORMALISED } else { 0 })
+        | if options.walk.dereference { Header::DEREFERENCED } else { 0 }
 }
 
 /// Whether new blocks may take bytes from earlier ones.

@@ -3,12 +3,14 @@
 
 mod archive;
 pub(crate) mod base;
+pub(crate) mod block_names;
 mod collect;
 pub(crate) mod content;
 pub(crate) mod entries;
 pub(crate) mod job;
 mod load;
 pub(crate) mod plan;
+pub(crate) mod rewrite;
 pub(crate) mod sharer;
 mod sharing;
 pub(crate) mod task;

@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::content::{ContentSource, ReadTrouble, SequentialContent};
+use super::rewrite::copied::CopiedBlock;
 use super::sharer::{Arrival, Sharer};
 use super::sharing::FileShare;
 use super::sharing::room::Room;
 use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry, Piece};
-use crate::api::{Entry, Notice, Result};
+use crate::api::{Entry, FileState, Notice, Result};
 use crate::engine::slot::Slot;
 use crate::format::entries;
 use crate::format::recipe::Recipe;
@@ -120,9 +121,13 @@ impl<S: ContentSource> BlockPlanner<S> {
         self.text_size += size;
     }
 
-    pub fn end_group(&mut self) -> Result<()> {
-        let (group, has_entries) = (Box::new(mem::take(&mut self.group)), self.text_size > 0);
+    fn take_group(&mut self) -> Box<Group<S>> {
         (self.data_size, self.text_size, self.room) = (0, 0, Room::default());
+        Box::new(mem::take(&mut self.group))
+    }
+
+    pub fn end_group(&mut self) -> Result<()> {
+        let (has_entries, group) = (self.text_size > 0, self.take_group());
         // Even without data, entries take a slot, since the slots are what bounds memory.
         let slot = has_entries.then(|| self.feed.slot()).transpose()?;
         self.submit(EncodeStep::Group(group), slot)
@@ -139,7 +144,7 @@ impl<S: ContentSource> BlockPlanner<S> {
         let sharer = self.sharer.as_mut().filter(|_| slot.is_some());
         let (label, turn) = (self.tasks, sharer.map(|sharer| (sharer.turns.next(), sharer.fingerprinter)));
         self.tasks += 1;
-        self.feed.submit(EncodeTask { step, label, turn, block: None }, slot.unwrap_or_else(Slot::empty))
+        self.feed.submit(EncodeTask { step, label, turn, copied: None, block: None }, slot.unwrap_or_else(Slot::empty))
     }
 
     /// Begins a file that is larger than a block. Its pieces and `end_open` must follow.
@@ -162,9 +167,32 @@ impl<S: ContentSource> BlockPlanner<S> {
         self.add_piece(Piece::new(offset, runs.size(), Some(Box::new(FileShare::Inherited(runs)))), slot)
     }
 
+    /// Ends the group, unless it can take the entries of a copied block too.
+    pub(super) fn make_room_for_copy(&mut self, entries: usize, text_size: usize) -> Result<()> {
+        let is_full = entries::table_is_full(self.group.entries.len() + entries, self.text_size + text_size);
+        if self.data_size > 0 || self.text_size > 0 && is_full { self.end_group() } else { Ok(()) }
+    }
+
+    /// Ends the group with entries whose data is in `block`. Call `make_room_for_copy` first.
+    pub(super) fn add_copied_group(&mut self, entries: Vec<PendingEntry<S>>, block: CopiedBlock) -> Result<()> {
+        self.group.entries.extend(entries);
+        let group = self.take_group();
+        self.submit_copied(EncodeStep::Group(group), block)
+    }
+
+    pub(super) fn add_copied_piece(&mut self, offset: u64, block: CopiedBlock) -> Result<()> {
+        self.submit_copied(EncodeStep::Piece(Piece::new(offset, block.new.size(), None)), block)
+    }
+
+    fn submit_copied(&mut self, step: EncodeStep<S>, block: CopiedBlock) -> Result<()> {
+        let (label, slot) = (self.tasks, self.feed.slot()?);
+        self.tasks += 1;
+        self.feed.submit(EncodeTask { step, label, turn: None, copied: Some(Box::new(block)), block: None }, slot)
+    }
+
     /// Ends an open file whose pieces have come from another archive.
-    pub(super) fn close_unread(&mut self, size: u64) -> Result<()> {
-        self.submit(EncodeStep::End(FileEnd { size, source: None, trouble: None }), None)
+    pub(super) fn close_unread(&mut self, size: u64, state: FileState) -> Result<()> {
+        self.submit(EncodeStep::End(FileEnd { size, source: None, trouble: None, state }), None)
     }
 
     /// Adds a file that is larger than a block, and whose `parts` the workers read. Each part lies within one block.
@@ -184,7 +212,12 @@ impl<S: ContentSource> BlockPlanner<S> {
             let slot = self.feed.slot()?;
             self.add_piece(piece, slot)?;
         }
-        self.end_open(FileEnd { size: file_size, source: Some(Arc::clone(source)), trouble: None })?;
+        self.end_open(FileEnd {
+            size: file_size,
+            source: Some(Arc::clone(source)),
+            trouble: None,
+            state: FileState::Whole,
+        })?;
         self.finish_partner(future, file_size);
         Ok(())
     }
@@ -233,7 +266,12 @@ impl<S: ContentSource> BlockPlanner<S> {
             self.add_piece(Piece::new(offset, size, share.clone()), slot)?;
             offset += size as u64;
             if size < block_size {
-                self.end_open(FileEnd { size: offset, source: None, trouble: trouble(stream) })?;
+                self.end_open(FileEnd {
+                    size: offset,
+                    source: None,
+                    trouble: trouble(stream),
+                    state: FileState::Whole,
+                })?;
                 self.finish_partner(future, offset);
                 return Ok(());
             }

@@ -8,6 +8,7 @@ use blake3::Hash;
 
 use super::content::{ContentSource, ReadTrouble};
 use super::load::{load_group, load_piece};
+use super::rewrite::copied::{CopiedBlock, CopiedBytes};
 use super::sharing::fingerprint::Fingerprinter;
 use super::sharing::turn::Turn;
 use super::sharing::{self, BlockPart, FileShare};
@@ -86,6 +87,8 @@ pub(crate) struct FileEnd<S: ContentSource> {
     /// The file, which is checked for changes once all its pieces are read.
     pub source: Option<Arc<S::Open>>,
     pub trouble: Option<ReadTrouble>,
+    /// The file's state, unless there was trouble.
+    pub state: FileState,
 }
 
 /// The part of the archive that a task carries.
@@ -101,6 +104,8 @@ pub(crate) struct EncodeTask<S: ContentSource> {
     pub label: u64,
     /// The block's turn at the chunk table, and the job's means to hash chunks, if it may share data.
     pub(super) turn: Option<(Turn, Fingerprinter)>,
+    /// The block, if it is not made of the step's files but comes from another archive.
+    pub(super) copied: Option<Box<CopiedBlock>>,
     pub block: Option<EncodedBlock>,
 }
 
@@ -179,8 +184,12 @@ impl<S: ContentSource> Work for EncodeWork<S> {
     }
 
     fn load(&self, task: &mut EncodeTask<S>, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
-        task.block = self.load_block(task, slot, engine)?;
-        if !slot.bytes().is_empty() {
+        let has_body = task.copied.as_ref().is_some_and(|copied| matches!(copied.stored, CopiedBytes::Body(_)));
+        task.block = match task.copied.take() {
+            Some(copied) => Some(copied.load(BlockId::own(task.label), slot)?),
+            None => self.load_block(task, slot, engine)?,
+        };
+        if !has_body && !slot.bytes().is_empty() {
             slot.request_encode(engine.plan(self.0.compression, slot.bytes()));
         }
         Ok(())

@@ -15,7 +15,7 @@ use crate::tree::scan::item::Item;
 use crate::tree::store::{SourceSet, TreeWriter};
 use crate::writer::content::ReaderContent;
 use crate::writer::entries::{EntryWriter, storable};
-use crate::writer::job::{WriteBackEnd, WriteJob};
+use crate::writer::job::{WriteBackEnd, WriteJob, traits_for};
 
 /// The archive that [`build`] is writing. If one path is added twice, the last wins.
 pub struct Builder<'a> {
@@ -60,7 +60,7 @@ impl Engine {
         refuse_options_of_create(options)?;
         let control = options.control.begin_job();
         let job = WriteJob::open(self, Target::open(output, options.into(), &control)?, options, &control)?;
-        Builder::run(job, Header::NAMES_MAY_REPEAT, notify, fill)
+        Builder::run(job, Header::NAMES_MAY_REPEAT | traits_for(options), notify, fill)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::storage::output::Target;
 use crate::storage::sink::StreamSink;
 use crate::sys::thread_pool::TaskHandle;
 use crate::writer::entries::earlier_failure;
-use crate::writer::job::WriteJob;
+use crate::writer::job::{WriteJob, traits_for};
 
 /// An archive to which a program adds entries, and which it then finishes. If a path is added twice, the last wins.
 ///
@@ -83,7 +83,7 @@ impl Engine {
         refuse_options_of_create(options)?;
         let control = options.control.begin_job();
         let job = WriteJob::open(self, open(&control)?, options, &control)?;
-        let (builder, back_end) = Builder::start(job, Header::NAMES_MAY_REPEAT)?;
+        let (builder, back_end) = Builder::start(job, Header::NAMES_MAY_REPEAT | traits_for(options))?;
         let background = self.threads.spawn(move || {
             let mut notices = Vec::new();
             let (summary, sink) = back_end.run(|| {}, &mut |notice| notices.push(notice))?;

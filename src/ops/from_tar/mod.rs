@@ -13,7 +13,7 @@ use crate::storage::{Input, Output};
 use crate::tar::read::TarReader;
 use crate::tar::read::content::TarBytes;
 use crate::tar::read::memory::TarMemory;
-use crate::writer::job::WriteJob;
+use crate::writer::job::{WriteJob, traits_for};
 use import::{Importer, is_root};
 
 /// Converts a tar, plain or compressed with gzip or zstd, without unpacking it.
@@ -56,7 +56,8 @@ impl Engine {
         let mut reader = TarReader::new(bytes);
         let first = reader.next()?;
         let holds_its_root = first.as_ref().is_some_and(is_root);
-        let traits = Header::NAMES_MAY_REPEAT | if holds_its_root { Header::HOLDS_ITS_ROOT } else { 0 };
+        let traits =
+            traits_for(options) | Header::NAMES_MAY_REPEAT | if holds_its_root { Header::HOLDS_ITS_ROOT } else { 0 };
         let (mut entries, back_end) = job.split(traits)?;
         let produce = move || {
             let outcome = Importer::new(&mut entries).run(reader, first);

@@ -4,7 +4,7 @@ mod assembly;
 pub(crate) mod collect;
 pub(crate) mod entries;
 pub(crate) mod matching;
-mod needed_bases;
+pub(crate) mod needed_bases;
 mod produce;
 pub(crate) mod task;
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::ReadJob;
 use crate::api::{Result, catch_damage};
 use crate::format::header::HEADER_SIZE;
+use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
 use crate::reader::content::sources::SourceBlocks;
 use crate::reader::content::span::stored_parts;
@@ -24,29 +25,45 @@ impl ReadJob<'_> {
             let mut needed = blocks.bases.numbers().filter(|_| !self.selection.is_partial());
             return needed.try_for_each(|number| blocks.bases.get(&self.source, number, HEADER_SIZE as u64).map(drop));
         };
+        let mut needs = Needs::new(&self.source, blocks, &index);
         if let Some(file) = &self.file {
-            return self.require_for(blocks, &index, file.data_within(&self.window));
+            return needs.require(file.data_within(&self.window));
         }
 
-        let (mut selection, mut seen) = (self.selection.clone(), HashSet::new());
-        let mut records =
-            Records::new(&self.source, &HeldText::within(self.resources.options.memory), Some(index.clone()));
+        let (mut selection, held_text) = (self.selection.clone(), HeldText::within(self.resources.options.memory));
+        let mut records = Records::new(&self.source, &held_text, Some(index.clone()));
         while let Some(mut record) = records.next()? {
-            for member in record.closed().iter().filter(|member| selection.takes(member.entry())) {
-                if !member.row.is_shared && member.row.origin.is_none() || seen.insert(member.data()) {
-                    self.require_for(blocks, &index, member.data())?;
-                }
-            }
+            let mut selected = record.closed().iter().filter(|member| selection.takes(member.entry()));
+            selected.try_for_each(|member| needs.require(member.data()))?;
         }
         Ok(())
     }
+}
+
+/// Checks that ranges of an archive's data need no base that is missing.
+pub(crate) struct Needs<'a> {
+    source: &'a FrameReader<'a>,
+    blocks: &'a SourceBlocks,
+    index: &'a Index,
+    /// Duplicates ask for the same range again.
+    checked: HashSet<Range<u64>>,
+}
+
+impl<'a> Needs<'a> {
+    pub fn new(source: &'a FrameReader<'a>, blocks: &'a SourceBlocks, index: &'a Index) -> Self {
+        Self { source, blocks, index, checked: HashSet::new() }
+    }
 
     /// Damage is passed over here, since the job itself will meet it.
-    fn require_for(&self, blocks: &SourceBlocks, index: &Index, data: Range<u64>) -> Result<()> {
+    pub fn require(&mut self, data: Range<u64>) -> Result<()> {
+        let Self { source, blocks, index, checked } = self;
+        if blocks.bases.are_all_found() || !checked.insert(data.clone()) {
+            return Ok(());
+        }
         for (place, part) in stored_parts(&index.blocks, data) {
-            let Ok(recipe) = catch_damage(blocks.recipe(&self.source, place))? else { continue };
+            let Ok(recipe) = catch_damage(blocks.recipe(source, place))? else { continue };
             for block in recipe.around(place.part(&part)).flat_map(|(_, run)| run.blocks()) {
-                catch_damage(blocks.frames_of(&self.source, block, place.offset)).map(drop)?;
+                catch_damage(blocks.frames_of(source, block, place.offset)).map(drop)?;
             }
         }
         Ok(())

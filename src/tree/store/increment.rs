@@ -21,6 +21,8 @@ use crate::writer::plan::BlockPlanner;
 
 /// A file may be written again within this many seconds and keep its time, as on FAT.
 const TIME_GRAIN: i64 = 2;
+/// Standard input counts as at least this much new data.
+pub(crate) const MIN_PIPED_SIZE: u64 = 16 << 20;
 const MAX_TRIED: usize = 3;
 /// Files are compared in parts of this size, each on any thread, and in steps within that.
 const PART_SIZE: u64 = 16 << 20;
@@ -99,7 +101,8 @@ impl Increment {
         let mut outdated = Vec::from_iter(self.base.files.iter().filter(|old| seen.insert(old.data.start)));
         outdated.sort_by_key(|old| !names.contains(&*old.name));
         // Standard input is expected to be as large as what it may replace.
-        let piped_size = piped.map_or(0, |_| outdated.iter().map(|old| old.size()).max().unwrap_or(0).max(PART_SIZE));
+        let piped_size =
+            piped.map_or(0, |_| outdated.iter().map(|old| old.size()).max().unwrap_or(0).max(MIN_PIPED_SIZE));
         let new_size = super::total_size(new.iter().copied()).saturating_add(piped_size);
         planner.build_on(&self.base, (&outdated, new_size), resources)
     }
@@ -116,7 +119,7 @@ struct BaseClock {
 impl BaseClock {
     /// `None` if the base's times prove nothing.
     fn of(base: &BaseArchive) -> Option<Self> {
-        let metadata = base.source().name.metadata().ok().filter(|_| !base.header().has(Header::NORMALISED))?;
+        let metadata = base.source().name.metadata().ok().filter(|_| !base.source().header.has(Header::NORMALISED))?;
         let begun = [metadata.created(), metadata.modified()].into_iter().flatten().map(seconds_of).min()?;
         let newest = base.files.iter().map(|file| file.modified.seconds).filter(|&seconds| seconds <= begun).max()?;
         Some(Self { begun, newest })

@@ -4,9 +4,10 @@ use std::mem;
 use std::ops::Range;
 
 use super::BaseArchive;
-use crate::api::Result;
+use crate::api::{FileState, Result};
 use crate::format::index::blocks_holding;
 use crate::format::recipe::Recipe;
+use crate::frames::reader::OVERWRITTEN;
 use crate::reader::content::span::stored_parts;
 use crate::writer::content::ContentSource;
 use crate::writer::plan::BlockPlanner;
@@ -38,7 +39,8 @@ impl BaseArchive {
         data: Range<u64>,
     ) -> Result<()> {
         let (blocks, block_size) = (&self.archive.index.blocks, planner.block_size);
-        let runs_of = |data: Range<u64>| self.adopt(&self.archive.runs(data)?, false);
+        let runs_of =
+            |data: Range<u64>| self.source().check(0, self.adopt(&self.archive.runs(data)?, false).ok_or(OVERWRITTEN));
         if let [place] = blocks_holding(blocks, &data)
             && place.overlap(&data) == data
             && data.end - data.start <= block_size as u64
@@ -60,7 +62,7 @@ impl BaseArchive {
                 }
             }
         }
-        planner.close_unread(size)
+        planner.close_unread(size, FileState::Whole)
     }
 }
 

@@ -7,19 +7,22 @@ mod seed;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use super::block_names::BlockNames;
+use super::sharing::partners::MIN_PAIRED_SIZE;
 use crate::api::{
     Base, Control, CreateOptions, Damage, Error, FileState, Notice, NoticeKind, Result, Timestamp, catch_damage,
     escaped,
 };
 use crate::format::bases::MAX_BASES;
-use crate::format::header::{HEADER_SIZE, Header};
+use crate::format::header::HEADER_SIZE;
 use crate::format::recipe::Recipe;
-use crate::format::run::{BlockId, Run};
-use crate::frames::reader::{FrameReader, OVERWRITTEN};
+use crate::format::run::Run;
+use crate::frames::reader::FrameReader;
 use crate::reader::bases::open_base;
 use crate::reader::indexed::IndexedArchive;
+use crate::reader::records::record::Member;
 use crate::storage::Sink;
 use crate::storage::output::Target;
 
@@ -34,26 +37,45 @@ pub(crate) struct BaseFile {
 }
 
 impl BaseFile {
+    fn of(member: &Member) -> Option<Self> {
+        let entry = Some(member.entry()).filter(|entry| entry.size > 0 && entry.state == FileState::Whole)?;
+        Some(Self { name: entry.name_bytes().into(), modified: entry.modified, data: member.data() })
+    }
+
+    /// The member as a file that is large enough to be a partner.
+    pub fn partner_of(member: &Member) -> Option<Self> {
+        (member.entry().size >= MIN_PAIRED_SIZE).then(|| Self::of(member))?
+    }
+
     pub fn size(&self) -> u64 {
         self.data.end - self.data.start
     }
 }
 
+/// An archive whose blocks new ones may refer to: a base, or the archive that files are being added to.
 pub(crate) struct BaseArchive {
-    archive: IndexedArchive,
+    archive: Arc<IndexedArchive>,
     /// The files in order, including any that a later entry has replaced.
     pub files: Vec<BaseFile>,
-    /// The new archive's bases, the oldest first. The last is this one.
-    pub listed: Vec<Base>,
-    /// The number of each of those in the new archive, by its number in this one, where this one is 0.
-    numbers: HashMap<u32, u32>,
+    names: BlockNames,
     /// The first damage that reading has met.
     damage: OnceLock<(PathBuf, Damage)>,
 }
 
 impl BaseArchive {
+    pub fn new(archive: Arc<IndexedArchive>, files: Vec<BaseFile>, names: BlockNames) -> Self {
+        Self { archive, files, names, damage: OnceLock::new() }
+    }
+
+    /// Also returns the new archive's bases, the oldest first and this one last.
+    ///
     /// Fails if `target` would replace one of the new archive's bases, or if one is missing.
-    pub fn open(path: &Path, target: &Target<impl Sink>, options: &CreateOptions, control: &Control) -> Result<Self> {
+    pub fn open(
+        path: &Path,
+        target: &Target<impl Sink>,
+        options: &CreateOptions,
+        control: &Control,
+    ) -> Result<(Self, Vec<Base>)> {
         let (identity, source) = open_base(path, true, control)?;
         let archive = IndexedArchive::open(source, &options.base_paths, options.engine)?;
         let IndexedArchive { source, blocks, .. } = &archive;
@@ -74,42 +96,33 @@ impl BaseArchive {
         }
 
         let mut files = Vec::new();
-        archive.members(|member| {
-            let entry = member.entry();
-            if entry.size > 0 && entry.state == FileState::Whole {
-                files.push(BaseFile { name: entry.name_bytes().into(), modified: entry.modified, data: member.data() });
-            }
-        })?;
-        Ok(Self { archive, files, listed, numbers, damage: OnceLock::new() })
+        archive.members(|member| files.extend(BaseFile::of(&member)))?;
+        Ok((Self::new(Arc::new(archive), files, BlockNames { archives: numbers, ..BlockNames::default() }), listed))
     }
 
     pub fn source(&self) -> &FrameReader<'static> {
         &self.archive.source
     }
 
-    pub fn header(&self) -> Header {
-        self.source().header
-    }
-
-    fn rename(&self, block: BlockId) -> Option<BlockId> {
-        Some(BlockId { archive: *self.numbers.get(&block.archive)?, ..block })
-    }
-
-    /// Turns runs of the base into runs of the new archive.
-    fn adopt(&self, runs: &Recipe, is_checked: bool) -> Result<Recipe> {
-        let adopt = |run: &Run| Some(Run { is_checked, ..run.renamed(|block| self.rename(block))? });
-        let adopted = runs.runs().iter().map(adopt).collect::<Option<_>>();
-        self.source().check(0, adopted.ok_or(OVERWRITTEN))
+    /// Turns runs of the base into runs of the new archive, if that has all their blocks.
+    fn adopt(&self, runs: &Recipe, is_checked: bool) -> Option<Recipe> {
+        runs.runs().iter().map(|run| Some(Run { is_checked, ..self.names.rename(run)? })).collect()
     }
 
     /// Fills `out` from a data offset, and returns the runs that give those bytes, unless they are lost to damage.
     pub fn read(&self, start: u64, out: &mut [u8]) -> Result<Option<Recipe>> {
-        let runs = self.archive.runs(start..start + out.len() as u64);
-        self.unless_damaged(runs.and_then(|runs| self.archive.read(&runs, out).and_then(|()| self.adopt(&runs, true))))
+        let Some(runs) = self.unless_damaged(self.archive.runs(start..start + out.len() as u64))? else {
+            return Ok(None);
+        };
+        let Some(adopted) = self.adopt(&runs, true) else { return Ok(None) };
+        Ok(self.unless_damaged(self.archive.read(&runs, out))?.map(|()| adopted))
     }
 
-    /// What is damaged in a base is only stored again.
+    /// What a base cannot give is only stored again.
     fn unless_damaged<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        if let Err(Error::MissingBase { .. }) = result {
+            return Ok(None);
+        }
         let Err(Error::Damaged { path, damage }) = result else { return result.map(Some) };
         self.damage.get_or_init(|| (path, damage));
         Ok(None)

@@ -47,7 +47,7 @@ impl BaseArchive {
         for batch in seeds.chunks(resources.threads * BLOCKS_PER_THREAD) {
             let cut = resources.map(batch, |(), seed| self.cut(seed, fingerprinter));
             for ((block, _), chunks) in batch.iter().zip(cut) {
-                if let Some((block, chunks)) = self.rename(*block).zip(chunks?) {
+                if let Some((block, chunks)) = self.names.of(*block).zip(chunks?) {
                     table.add_stored(block, &chunks);
                 }
             }
@@ -85,14 +85,17 @@ impl BaseArchive {
 
     /// Takes whole blocks, from the newest archive back, apart from those that are `covered` in full.
     fn seeds_of_blocks(&self, covered: &BTreeMap<BlockId, Vec<Range<usize>>>, budget: &mut u64) -> Result<Vec<Seed>> {
-        let mut numbers = Vec::from_iter(&self.numbers);
-        numbers.sort_unstable_by_key(|&(_, new)| std::cmp::Reverse(new));
-        let mut seeds = Vec::new();
-        for (&archive, _) in numbers.into_iter().take_while(|_| *budget > 0).collect::<Vec<_>>() {
-            let frames =
-                if archive == 0 { self.source() } else { self.archive.blocks.bases.get(self.source(), archive, 0)? };
+        let (mut seeds, bases) = (Vec::new(), &self.archive.blocks.bases);
+        let found =
+            bases.numbers().rev().filter_map(|number| Some((number, bases.get(self.source(), number, 0).ok()?)));
+        for (archive, frames) in [(0, self.source())].into_iter().chain(found) {
+            if *budget < HEAD_COST {
+                break;
+            }
             let Some(index) = self.unless_damaged(Index::open(frames))? else { continue };
-            for place in index.blocks.iter() {
+            for place in
+                index.blocks.iter().filter(|place| self.names.of(BlockId { archive, offset: place.offset }).is_some())
+            {
                 let Some(head) = self.unless_damaged(frames.block_head(place.offset))? else { continue };
                 let (block, size) = (BlockId { archive, offset: place.offset }, head.stored_size());
                 let is_new =

@@ -6,7 +6,7 @@
 pub(super) mod array_spool;
 pub(super) mod chunks;
 pub(super) mod fingerprint;
-mod layout;
+pub(super) mod layout;
 pub(super) mod pairing;
 pub(super) mod partner;
 pub(super) mod partners;

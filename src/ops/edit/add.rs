@@ -1,0 +1,102 @@
+//! Adds files to an archive.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::slice;
+use std::sync::{Arc, OnceLock};
+
+use super::job;
+use super::later_names::LaterNames;
+use crate::api::path::parents_of;
+use crate::api::{CreateOptions, Error, Notice, NoticeKind, Result, Summary};
+use crate::engine::Engine;
+use crate::ops::create::builder::Builder;
+use crate::ops::create::sources::PathSources;
+use crate::ops::remove::{OnSources, removing_sources};
+use crate::storage::{Input, Output};
+use crate::writer::base::{BaseArchive, BaseFile};
+
+/// Adds `paths` to an archive, as [`create`](crate::create) would store them. They replace the entries that have their
+/// paths. If one that replaces an entry cannot be read, the job fails.
+///
+/// The result goes to `output`. Without one it replaces the archive, atomically, once any other edit of that has ended.
+pub fn add(
+    archive: Input,
+    output: Option<Output>,
+    paths: &[impl AsRef<Path>],
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    Engine::new(options.engine).add(archive, output, paths, options, notify)
+}
+
+impl Engine {
+    /// [`add`], on this engine.
+    pub fn add(
+        &self,
+        archive: Input,
+        output: Option<Output>,
+        paths: &[impl AsRef<Path>],
+        options: &CreateOptions,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Summary> {
+        let paths = Vec::from_iter(paths.iter().map(AsRef::as_ref));
+        let written = match (&archive, &output) {
+            (_, Some(Output::Path(path))) | (Input::Path(path), None) => Some(*path),
+            _ => None,
+        };
+        let options = CreateOptions { engine: self.options, ..options.clone() };
+        removing_sources(self, (written, &paths), &options, notify, |options, notify, on_sources| {
+            add_paths(self, (archive, output), &paths, options, (notify, on_sources))
+        })
+    }
+}
+
+fn add_paths<'a>(
+    engine: &Engine,
+    ends: (Input<'a>, Option<Output<'a>>),
+    paths: &[&Path],
+    options: &CreateOptions,
+    (notify, on_sources): (&mut dyn FnMut(Notice), OnSources),
+) -> Result<Summary> {
+    let control = options.control.begin_job();
+    let (mut old, target) = job::open_both(ends, options, &control)?;
+    let bases = old.bases_for(&target)?;
+    let mut job = job::open(engine, (slice::from_ref(&old), target), options, &control)?;
+    job.bases = bases;
+    let sources = PathSources::find(&job, paths, None)?;
+    on_sources(sources.items());
+    control.set_total_bytes(old.archive.index.end.data.saturating_add(sources.set.data_size()));
+
+    let mut later = LaterNames::default();
+    sources.names().for_each(|(name, is_directory)| later.add(&name, is_directory));
+    later.replace_in(&mut old);
+    later.notices().for_each(&mut *notify);
+    let replaces = |name: &[u8]| parents_of(name).chain([name]).any(|name| later.replacing.contains(name));
+    let files = sources.items().iter().filter(|item| item.is_file() && replaces(&item.name()));
+    let (replacing, unread) = (HashSet::<PathBuf>::from_iter(files.map(|item| item.source())), OnceLock::new());
+    let notify = &mut |notice: Notice| {
+        if matches!(notice.kind, NoticeKind::Unreadable(_) | NoticeKind::ReadFailed(_))
+            && replacing.contains(&notice.path)
+        {
+            unread.get_or_init(|| notice.path.clone());
+        }
+        notify(notice);
+    };
+
+    let traits = job::joined_traits(job::traits_of(slice::from_ref(&old)), sources.traits);
+    let files = Vec::from_iter(old.staying().filter_map(BaseFile::partner_of));
+    // The lock must outlast the commit.
+    let (_lock, resources) = (Arc::clone(&old.archive), Arc::clone(&job.resources));
+    Builder::run(job, traits, notify, |builder| {
+        let planner = &mut builder.entries.planner;
+        let (archive, names) = old.copy(planner, true)?;
+        planner.build_on(&Arc::new(BaseArchive::new(archive, files, names)), (&[], sources.new_size()), &resources)?;
+        sources.add_to(builder)?;
+        builder.entries.planner.end_group()?;
+        builder.entries.planner.feed.wait_until_idle()?;
+        let cause = || io::Error::other("it cannot be read whole, so the archive is left as it was");
+        unread.get().map_or(Ok(()), |path| Err(Error::io(path, "replace its entry", cause())))
+    })
+}

@@ -1,0 +1,114 @@
+//! Sets up the writing of an archive that takes over the entries of others.
+
+use std::sync::Arc;
+
+use super::input::OldArchive;
+use crate::api::{Base, BlockSize, Control, CreateOptions, Error, Result};
+use crate::engine::Engine;
+use crate::format::header::{HEADER_SIZE, Header};
+use crate::ops::create::builder::refuse_options_of_create;
+use crate::reader::decode::needed_bases::Needs;
+use crate::reader::indexed::IndexedArchive;
+use crate::storage::new_file::FilePolicy;
+use crate::storage::output::Target;
+use crate::storage::{Input, Output, Sink};
+use crate::writer::base::names;
+use crate::writer::block_names::BlockNames;
+use crate::writer::content::ContentSource;
+use crate::writer::job::WriteJob;
+use crate::writer::plan::BlockPlanner;
+use crate::writer::rewrite::copy_entries;
+
+/// An archive has these traits only if all that went into it had them.
+const COMMON_TRAITS: u32 = Header::NORMALISED | Header::DEREFERENCED | Header::REAL_DIRECTORIES;
+
+type AnyTarget<'a> = Target<Box<dyn Sink + 'a>>;
+
+/// Opens an archive and its output. Without an `output`, the archive is locked, and will be replaced.
+pub(super) fn open_both<'a>(
+    (archive, output): (Input<'a>, Option<Output<'a>>),
+    options: &CreateOptions,
+    control: &Control,
+) -> Result<(OldArchive, AnyTarget<'a>)> {
+    match (archive, output) {
+        (Input::Path(path), None) => {
+            let old = OldArchive::lock(path, options, control)?;
+            Ok((old, Target::open(Output::Path(path), FilePolicy { overwrite: true, sync: options.sync }, control)?))
+        }
+        (_, None) => Err(Error::Usage("only an archive in a file can be replaced; name an output".into())),
+        (input, Some(output)) => {
+            let (target, old) =
+                (Target::open(output, options.into(), control)?, OldArchive::open(input, options, control)?);
+            target.refuse_input(old.archive.source.known_file.as_ref()).map(|()| (old, target))
+        }
+    }
+}
+
+/// Opens a job whose blocks and features suit all the `old` archives.
+pub(super) fn open<'a>(
+    engine: &Engine,
+    (old, target): (&[OldArchive], AnyTarget<'a>),
+    options: &CreateOptions,
+    control: &Control,
+) -> Result<WriteJob<Box<dyn Sink + 'a>>> {
+    refuse_options_of_create(&CreateOptions { remove_sources: false, ..options.clone() })?;
+    let (mut block_size, mut features) = (options.compression.block_size.map_or(0, BlockSize::get), 0);
+    for IndexedArchive { source, blocks, .. } in old.iter().map(|old| &*old.archive) {
+        blocks.bases.files().try_for_each(|file| target.refuse_input(Some(file)))?;
+        block_size = block_size.max(source.header.block_size);
+        features = blocks
+            .bases
+            .found()
+            .fold(features | source.header.required_features, |all, base| all | base.header.required_features);
+    }
+    if options.reproducible.is_some() && traits_of(old) & Header::NORMALISED == 0 {
+        return Err(Error::Usage("an archive that is not reproducible cannot be made so".into()));
+    }
+    let mut options = options.clone();
+    options.compression.block_size = Some(BlockSize::new(block_size as u64)?);
+    options.long |= features & Header::SHARED_DATA != 0 && !options.no_dedup;
+    let job = WriteJob::open(engine, target, &options, control)?;
+    control.set_total_bytes(old.iter().fold(0, |sum: u64, old| sum.saturating_add(old.archive.index.end.data)));
+    job.resources.starter.set_expected_bytes(0);
+    Ok(WriteJob { features, ..job })
+}
+
+/// The traits of an archive that holds entries of all these.
+pub(super) fn traits_of(old: &[OldArchive]) -> u32 {
+    old.iter().map(|old| old.archive.source.header.traits).fold(COMMON_TRAITS, joined_traits)
+}
+
+/// `HOLDS_ITS_ROOT` stays, since it only makes a comparison look for more files.
+pub(super) fn joined_traits(a: u32, b: u32) -> u32 {
+    a & b & COMMON_TRAITS | (a | b) & Header::HOLDS_ITS_ROOT
+}
+
+impl OldArchive {
+    /// Its bases, under the names by which an archive in `target` finds them.
+    pub fn bases_for(&self, target: &AnyTarget) -> Result<Vec<Base>> {
+        let IndexedArchive { source, blocks, .. } = &*self.archive;
+        let rename = |(base, number): (Base, u32)| match blocks.bases.get(source, number, HEADER_SIZE as u64) {
+            Ok(found) => names::listed_as(base.identity, &names::real_path(found), target.directory.as_deref()),
+            Err(_) => Ok(base),
+        };
+        source.base_list()?.into_iter().zip(1..).map(rename).collect()
+    }
+
+    /// Adds the entries that stay. Without `keeps_bases`, what they take from bases is copied too.
+    pub fn copy(
+        self,
+        planner: &mut BlockPlanner<impl ContentSource>,
+        keeps_bases: bool,
+    ) -> Result<(Arc<IndexedArchive>, BlockNames)> {
+        let kept = self.archive.blocks.bases.numbers().filter(|_| keeps_bases).map(|number| (number, number));
+        let names = BlockNames { archives: kept.collect(), ..BlockNames::default() };
+        copy_entries(planner, (&self.archive, names), (self.members, &self.stays)).map(|names| (self.archive, names))
+    }
+
+    /// Fails if a base is missing that the entries which stay need.
+    pub fn require_bases(&self) -> Result<()> {
+        let IndexedArchive { source, index, blocks, .. } = &*self.archive;
+        let mut needs = Needs::new(source, blocks, index);
+        self.staying().try_for_each(|member| needs.require(member.data()))
+    }
+}

@@ -1,0 +1,133 @@
+//! Makes a new archive from old ones, without decoding the blocks that it can copy.
+
+mod add;
+mod input;
+mod job;
+mod later_names;
+
+use std::path::{Path, PathBuf};
+use std::slice;
+
+use super::create::builder::{Builder, refuse_options_of_create};
+use crate::api::{CreateOptions, Error, Notice, ReadOptions, Result, Summary};
+use crate::engine::Engine;
+use crate::reader::select::Selection;
+use crate::storage::output::Target;
+use crate::storage::{Input, Output};
+use input::OldArchive;
+use later_names::LaterNames;
+
+pub use add::add;
+
+/// Takes the entries that `selectors` match out of an archive, each with its subtree. Selectors are those of
+/// [`ReadOptions`], and one that matches nothing goes to `notify`. What `options.walk.exclude` matches is kept.
+///
+/// The result goes to `output`. Without one it replaces the archive, atomically, once any other edit of that has ended.
+/// None of the deleted files' bytes remain in it, unless other files have them too. Blocks that must be encoded again
+/// for that follow `options.compression`.
+pub fn delete(
+    archive: Input,
+    output: Option<Output>,
+    selectors: &[impl AsRef<Path>],
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    Engine::new(options.engine).delete(archive, output, selectors, options, notify)
+}
+
+/// Writes one archive with the entries of all `archives`. Of those with one path, the last counts.
+///
+/// The result needs no base, so joining a single incremental archive makes it stand alone.
+pub fn join(
+    output: Output,
+    archives: Vec<Input>,
+    options: &CreateOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    Engine::new(options.engine).join(output, archives, options, notify)
+}
+
+impl Engine {
+    /// [`delete`], on this engine.
+    pub fn delete(
+        &self,
+        archive: Input,
+        output: Option<Output>,
+        selectors: &[impl AsRef<Path>],
+        options: &CreateOptions,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Summary> {
+        refuse_options_of_create(options)?;
+        if selectors.is_empty() {
+            return Err(Error::Usage("nothing is selected for deletion".into()));
+        }
+        let selectors = selectors.iter().map(|selector| selector.as_ref().into()).collect();
+        let mut selection = Selection::new(&ReadOptions {
+            selectors,
+            exclude: options.walk.exclude.clone(),
+            ..ReadOptions::default()
+        })?;
+        let (options, control) =
+            (&CreateOptions { engine: self.options, ..options.clone() }, options.control.begin_job());
+        let replaces = output.is_none();
+        let (mut old, target) = job::open_both((archive, output), options, &control)?;
+
+        selection.find_literal_matches(&old.archive.source, &old.archive.index)?;
+        old.stays = old.members.iter().map(|member| !selection.takes(member.entry())).collect();
+        selection.unmatched().for_each(&mut *notify);
+        // Writing the archive again would change its identity, by which others may know it as their base.
+        if replaces && !old.stays.contains(&false) {
+            return Ok(old.summary());
+        }
+        LaterNames::default().replace_in(&mut old);
+        let (bases, traits) = (old.bases_for(&target)?, job::traits_of(slice::from_ref(&old)));
+        let mut job = job::open(self, (slice::from_ref(&old), target), options, &control)?;
+        job.bases = bases;
+        // The lock must outlast the commit.
+        let _lock = old.archive.clone();
+        Builder::run(job, traits, notify, |builder| old.copy(&mut builder.entries.planner, true).map(drop))
+    }
+
+    /// [`join`], on this engine.
+    pub fn join(
+        &self,
+        output: Output,
+        archives: Vec<Input>,
+        options: &CreateOptions,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Summary> {
+        refuse_options_of_create(options)?;
+        if archives.is_empty() {
+            return Err(Error::Usage("there is no archive to join".into()));
+        }
+        // One input may be the base of another.
+        let files = archives
+            .iter()
+            .filter_map(|input| if let Input::Path(path) = input { Some(PathBuf::from(path)) } else { None });
+        let base_paths = options
+            .base_paths
+            .iter()
+            .cloned()
+            .chain(files.filter(|path| path.is_file() && archives.len() > 1))
+            .collect();
+        let (options, control) =
+            (&CreateOptions { engine: self.options, base_paths, ..options.clone() }, options.control.begin_job());
+        let target = Target::open(output, options.into(), &control)?;
+        let mut old =
+            archives.into_iter().map(|input| OldArchive::open(input, options, &control)).collect::<Result<Vec<_>>>()?;
+
+        let mut later = LaterNames::default();
+        for (number, old) in old.iter_mut().enumerate().rev() {
+            target.refuse_input(old.archive.source.known_file.as_ref())?;
+            later.replace_in(old);
+            old.require_bases()?;
+            let staying = old.staying().filter(|_| number > 0);
+            staying.for_each(|member| later.add(member.entry().name_bytes(), member.entry().is_directory()));
+        }
+        later.notices().for_each(&mut *notify);
+        let job = job::open(self, (&old, target), options, &control)?;
+        Builder::run(job, job::traits_of(&old), notify, |builder| {
+            old.into_iter().try_for_each(|old| old.copy(&mut builder.entries.planner, false).map(drop))
+        })
+    }
+}
