@@ -10,6 +10,7 @@ pub(crate) mod header;
 pub(crate) mod identity;
 pub(crate) mod index;
 pub(crate) mod recipe;
+pub(crate) mod reuse;
 pub(crate) mod row;
 pub(crate) mod run;
 pub(crate) mod signature;

@@ -51,6 +51,16 @@ impl Recipe {
         }
     }
 
+    /// Appends a copy of `term`, or zeros. This allocates nothing if it only lengthens the last run, as most chunks do.
+    pub fn push_copy(&mut self, term: Option<Term>, length: usize) {
+        match self.runs.last_mut().zip(self.ends.last_mut()) {
+            Some((last, end)) if last.is_checked && last.terms.iter().map(|own| own.after(last.length)).eq(term) => {
+                (last.length, *end) = (last.length + length, *end + length)
+            }
+            _ => self.push(Run { terms: Vec::from_iter(term), ..Run::zeros(length) }),
+        }
+    }
+
     /// The runs that overlap `part`, each whole and with the range that it gives.
     pub fn around(&self, part: Range<usize>) -> impl Iterator<Item = (Range<usize>, &Run)> {
         let first = self.ends.partition_point(|&end| end <= part.start);

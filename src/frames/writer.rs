@@ -28,7 +28,8 @@ pub(crate) struct FrameWriter<'a> {
     offset: u64,
     header: Header,
     log: FrameLog,
-    base_list: Option<Vec<u8>>,
+    /// The optional frames that are to follow the identity.
+    postponed: Vec<(FrameKind, Vec<u8>)>,
 }
 
 impl<'a> FrameWriter<'a> {
@@ -36,7 +37,7 @@ impl<'a> FrameWriter<'a> {
     pub fn new(sink: &'a mut dyn Sink, header: Header) -> Self {
         let header = Header { traits: header.traits | Header::HAS_IDENTITY, ..header };
         let buffer = header.to_bytes();
-        Self { sink, offset: buffer.len() as u64, buffer, header, log: FrameLog::new(header), base_list: None }
+        Self { sink, offset: buffer.len() as u64, buffer, header, log: FrameLog::new(header), postponed: Vec::new() }
     }
 
     pub fn offset(&self) -> u64 {
@@ -51,7 +52,16 @@ impl<'a> FrameWriter<'a> {
     /// Writes the base list, which must be the first frame. Its spare copy follows at the end.
     pub fn write_bases(&mut self, bases: &[Base]) -> io::Result<()> {
         let payload = bases::to_payload(bases);
-        self.write(FrameKind::BaseList, &payload).map(|()| self.base_list = Some(payload))
+        self.write(FrameKind::BaseList, &payload).map(|()| self.postpone(SPARE_BASE_LIST, payload))
+    }
+
+    /// Adds an optional frame to the end of the archive.
+    pub fn postpone(&mut self, kind: FrameKind, payload: Vec<u8>) {
+        self.postponed.push((kind, payload));
+    }
+
+    pub fn block_size(&self) -> usize {
+        self.header.block_size
     }
 
     /// Writes a block frame. The workers have computed `body_crc`, so this thread need not read the body.
@@ -79,8 +89,7 @@ impl<'a> FrameWriter<'a> {
     pub fn finish(mut self, directory: &IndexDirectory, index_offset: u64, end: Position) -> io::Result<Trailer> {
         let directory_offset = self.offset;
         self.write(FrameKind::Directory, &directory.to_payload())?;
-        let spare = self.base_list.take().map(|payload| (SPARE_BASE_LIST, payload));
-        for (kind, payload) in self.log.closing_frames().into_iter().chain(spare) {
+        for (kind, payload) in self.log.closing_frames().into_iter().chain(std::mem::take(&mut self.postponed)) {
             self.write(kind, &payload)?;
         }
         let trailer = Trailer {

@@ -14,6 +14,7 @@ use crate::engine::Engine;
 use crate::engine::open_device::OpenDevice;
 use crate::engine::workload::Workload;
 use crate::sys::memory::address_space::AddressSpace;
+use crate::sys::thread_pool::ThreadPool;
 
 /// More threads would only cost memory.
 const MAX_THREADS: usize = 1024;
@@ -96,6 +97,11 @@ impl JobResources {
         map: impl Fn(&mut State, &T) -> Out + Sync,
     ) -> Vec<Out> {
         self.engine.threads.map(self.threads, items, map)
+    }
+
+    /// The engine's threads, for work on the side, unless the job is to use only one.
+    pub fn spare_threads(&self) -> Option<Arc<ThreadPool>> {
+        (self.threads > 1).then(|| Arc::clone(&self.engine.threads))
     }
 
     /// The buffers for the workers. Where memory is short, half of all buffers are left for devices.

@@ -1,21 +1,23 @@
 //! Writes entries and blocks in the order that the format demands, and then the index that lists them again.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::mem;
 
+use super::index::{EncodedPage, IndexBuilder};
 use super::task::EncodedBlock;
 use crate::codec::CpuEngine;
 use crate::format::Flaw;
 use crate::format::block::{AssemblyHeader, BlockPrefix};
 use crate::format::closing::Closing;
-use crate::format::entries::{self, EntryTable, Position};
+use crate::format::entries::{EntryTable, Position};
 use crate::format::frame::FrameKind;
 use crate::format::header::Trailer;
-use crate::format::index::{self, BlockPagePlace, BlockPlace, EntryPagePlace, IndexDirectory};
+use crate::format::index::BlockPlace;
 use crate::format::recipe::Recipe;
-use crate::format::row::{self, Row};
+use crate::format::reuse::{self, MAX_REUSED_BLOCKS, REUSE_LIST, Reuse};
+use crate::format::row::Row;
 use crate::format::run::BlockId;
-use crate::frames::writer::{FrameWriter, INDEX_TOO_LARGE};
+use crate::frames::writer::FrameWriter;
 use crate::storage::SharedBytes;
 
 /// Writes rows and blocks as frames, and builds the index meanwhile.
@@ -26,27 +28,23 @@ pub(crate) struct ArchiveWriter<'a> {
     position: Position,
     /// The total size of all files, including hard links and duplicates.
     content_size: u64,
-    /// The index's finished pages. They are compressed as they fill, so an entry costs only a few bytes until the end.
-    pages: Vec<(EntryPagePlace, Vec<u8>)>,
-    page: EntryTable,
-    page_text_size: usize,
-    blocks: Vec<BlockPlace>,
-    /// The label of each of those blocks.
+    index: IndexBuilder,
+    /// The label of each block.
     labels: Vec<u64>,
+    /// What later blocks take from earlier ones, by the offsets of those.
+    reused: BTreeMap<u64, Reuse>,
 }
 
 impl<'a> ArchiveWriter<'a> {
-    pub fn new(frames: FrameWriter<'a>) -> Self {
+    pub(super) fn new(frames: FrameWriter<'a>, index: IndexBuilder) -> Self {
         Self {
             frames,
             engine: CpuEngine::default(),
             position: Position::default(),
             content_size: 0,
-            pages: Vec::new(),
-            page: EntryTable::default(),
-            page_text_size: 0,
-            blocks: Vec::new(),
+            index,
             labels: Vec::new(),
+            reused: BTreeMap::new(),
         }
     }
 
@@ -71,7 +69,7 @@ impl<'a> ArchiveWriter<'a> {
         body: SharedBytes,
     ) -> io::Result<()> {
         let offset = self.frames.offset();
-        self.blocks.push(BlockPlace { offset, data_offset, original_size: block.original_size() });
+        self.index.blocks.push(BlockPlace { offset, data_offset, original_size: block.original_size() });
         self.labels.push(label);
         let (mut prefix, mut recipe) = (BlockPrefix { data_offset, header: block.header, assembly: None }, Vec::new());
         if let Some((runs, checked_crc)) = &block.assembly {
@@ -86,13 +84,42 @@ impl<'a> ArchiveWriter<'a> {
     }
 
     /// Turns the labels in a recipe into offsets. It fails instead of writing what a reader would refuse.
-    fn encode_recipe(&self, runs: &Recipe, own: BlockId) -> Option<Vec<u8>> {
+    fn encode_recipe(&mut self, runs: &Recipe, own: BlockId) -> Option<Vec<u8>> {
         let place = |block: BlockId| match block.archive {
-            0 => self.labels.binary_search(&block.offset).ok().map(|number| BlockId::own(self.blocks[number].offset)),
+            0 => self
+                .labels
+                .binary_search(&block.offset)
+                .ok()
+                .map(|number| BlockId::own(self.index.blocks[number].offset)),
             _ => Some(block),
         };
         let placed = runs.runs().iter().map(|run| run.renamed(place)).collect::<Option<Recipe>>()?;
+        self.note_reuse(&placed, own);
         placed.is_within_limits(own).then(|| placed.to_bytes(own))
+    }
+
+    fn note_reuse(&mut self, recipe: &Recipe, own: BlockId) {
+        let slice_size = reuse::slice_size(self.frames.block_size());
+        for source in recipe.sources(own).into_iter().filter(|source| source.archive == 0) {
+            self.reused.entry(source.offset).or_default().users += 1;
+        }
+        for run in recipe.runs() {
+            for term in run.terms.iter().filter(|term| term.block.archive == 0 && term.block != own) {
+                let slices = reuse::slices_of(&(term.start..term.start + run.span()), slice_size);
+                self.reused.entry(term.block.offset).or_default().slices |= slices;
+            }
+        }
+    }
+
+    /// Writes an entries frame or a closing of another archive. `resume` must follow the last.
+    pub(super) fn copy_frame(&mut self, kind: FrameKind, payload: &[u8]) -> io::Result<()> {
+        self.frames.write(kind, payload)
+    }
+
+    /// Goes on after the entries of another archive, which has these pages.
+    pub(super) fn resume(&mut self, pages: Vec<EncodedPage>, end: Position, content_size: u64) {
+        self.index.resume(pages, end);
+        (self.position, self.content_size) = (end, content_size);
     }
 
     /// Closes the open file. `row` has its final size and state.
@@ -105,38 +132,16 @@ impl<'a> ArchiveWriter<'a> {
     fn record(&mut self, row: Row) -> io::Result<()> {
         self.position = self.position.after(&row).map_err(|Flaw(reason)| io::Error::other(reason))?;
         self.content_size = self.content_size.saturating_add(row.entry.size);
-        self.page_text_size += row::text_size(&row.entry);
-        self.page.closed.push(row);
-        if entries::table_is_full(self.page.closed.len(), self.page_text_size) {
-            self.end_page();
-        }
+        self.index.add(row, self.position);
         Ok(())
-    }
-
-    fn end_page(&mut self) {
-        let page = mem::replace(&mut self.page, EntryTable { start: self.position, ..EntryTable::default() });
-        if !page.closed.is_empty() {
-            self.pages.push((EntryPagePlace::new(0, page.start, &page.closed), page.to_payload(&mut self.engine)));
-        }
-        self.page_text_size = 0;
     }
 
     /// Writes the index, and returns the trailer and the total size of the files.
     pub fn finish(mut self) -> io::Result<(Trailer, u64)> {
-        self.end_page();
-        let (index_offset, mut directory) = (self.frames.offset(), IndexDirectory::default());
-        if self.pages.len().max(self.blocks.len().div_ceil(index::MAX_PAGE_BLOCKS)) > index::MAX_PAGES {
-            return Err(io::Error::other(INDEX_TOO_LARGE));
-        }
-        for (place, payload) in self.pages {
-            directory.entry_pages.push(EntryPagePlace { offset: self.frames.offset(), ..place });
-            self.frames.write(FrameKind::EntryPage, &payload)?;
-        }
-        for blocks in self.blocks.chunks(index::MAX_PAGE_BLOCKS) {
-            directory
-                .block_pages
-                .push(BlockPagePlace { offset: self.frames.offset(), data_offset: blocks[0].data_offset });
-            self.frames.write(FrameKind::BlockPage, &index::block_page_to_payload(blocks, &mut self.engine))?;
+        let index_offset = self.frames.offset();
+        let directory = self.index.write(&mut self.frames, &mut self.engine)?;
+        if !self.reused.is_empty() {
+            self.frames.postpone(REUSE_LIST, reuse::to_payload(self.reused.into_iter().take(MAX_REUSED_BLOCKS)));
         }
         Ok((self.frames.finish(&directory, index_offset, self.position)?, self.content_size))
     }

@@ -7,7 +7,9 @@ use super::archive::ArchiveWriter;
 use super::collect::FrameCollector;
 use super::content::ContentSource;
 use super::entries::EntryWriter;
+use super::index::IndexBuilder;
 use super::plan::BlockPlanner;
+use super::rewrite::whole::Beginning;
 use super::sharer::Sharer;
 use super::sharing::fingerprint::Fingerprinter;
 use super::task::EncodeWork;
@@ -30,18 +32,19 @@ pub(crate) struct WriteJob<K> {
     /// The required features that data from other archives needs, beyond those that the options do.
     pub features: u32,
     pub bases: Vec<Base>,
+    pub beginning: Option<Beginning>,
 }
 
 impl<K: Sink> WriteJob<K> {
     pub fn open(engine: &Engine, target: Target<K>, options: &CreateOptions, control: &Control) -> Result<Self> {
         let resources = JobResources::open(engine, Workload::Encode(options.compression), control)?;
         let options = CreateOptions { no_mmap: options.no_mmap || !resources.mapping_pays(), ..options.clone() };
-        Ok(Self { target, resources, options: Arc::new(options), features: 0, bases: Vec::new() })
+        Ok(Self { target, resources, options: Arc::new(options), features: 0, bases: Vec::new(), beginning: None })
     }
 
     /// Splits the job into its two ends, which must run on different threads. `traits` are bits of the header.
     pub fn split<S: ContentSource>(self, traits: u32) -> Result<(EntryWriter<S>, WriteBackEnd<K, S>)> {
-        let Self { mut target, resources, options, features, bases } = self;
+        let Self { mut target, resources, options, features, bases, beginning } = self;
         let required_features = features
             | if converts_machine_code(options.compression) { Header::MACHINE_CODE } else { 0 }
             | if shares_data(&options) { Header::SHARED_DATA } else { 0 };
@@ -52,10 +55,11 @@ impl<K: Sink> WriteJob<K> {
         let header = Header { required_features, ..Header::new(block_size_of(options.compression), traits) };
         let (pipeline, feed) = Pipeline::new(&resources, EncodeWork(Arc::clone(&options), PhantomData))?;
         target.sink.prepare(resources.threads, resources.spare_bytes);
-        let stale = Arc::default();
-        let planner = BlockPlanner::new(feed, header.block_size, Arc::clone(&stale), sharer);
+        let (stale, index) = (Arc::default(), IndexBuilder::new(resources.spare_threads()));
+        let mut planner = BlockPlanner::new(feed, header.block_size, Arc::clone(&stale), sharer);
+        planner.tasks = beginning.as_ref().map_or(0, Beginning::next_label);
         let entries = EntryWriter::new(planner, Arc::clone(&options), resources);
-        Ok((entries, WriteBackEnd { target, pipeline, header, bases, options, stale }))
+        Ok((entries, WriteBackEnd { target, pipeline, index, header, bases, beginning, options, stale }))
     }
 }
 
@@ -74,8 +78,10 @@ fn shares_data(options: &CreateOptions) -> bool {
 pub(crate) struct WriteBackEnd<K, S: ContentSource> {
     target: Target<K>,
     pipeline: Pipeline<EncodeWork<S>>,
+    index: IndexBuilder,
     header: Header,
     bases: Vec<Base>,
+    beginning: Option<Beginning>,
     options: Arc<CreateOptions>,
     stale: Arc<Mutex<Vec<S>>>,
 }
@@ -83,13 +89,14 @@ pub(crate) struct WriteBackEnd<K, S: ContentSource> {
 impl<K: Sink, S: ContentSource> WriteBackEnd<K, S> {
     /// Writes until the `EntryWriter` has ended, and commits the sink. `produce` runs on a thread of its own.
     pub fn run(self, produce: impl FnOnce() + Send, notify: &mut dyn FnMut(Notice)) -> Result<(Summary, K)> {
-        let Self { mut target, pipeline, header, bases, options, stale } = self;
+        let Self { mut target, pipeline, index, header, bases, beginning, options, stale } = self;
         let ((trailer, data_size), usage) = pipeline.run(produce, |mut results| {
             let mut frames = FrameWriter::new(&mut target.sink, header);
             if !bases.is_empty() {
                 frames.write_bases(&bases).or_cannot("write", &target.name)?;
             }
-            let writer = ArchiveWriter::new(frames);
+            let mut writer = ArchiveWriter::new(frames, index);
+            beginning.map_or(Ok(()), |beginning| beginning.write(&mut writer, &target.name))?;
             let mut collector = FrameCollector::new(writer, &options, notify, &stale);
             while let Some(task) = results.next()? {
                 collector.collect(task, &mut results).or_cannot("write", &target.name)?;

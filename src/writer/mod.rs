@@ -7,6 +7,7 @@ pub(crate) mod block_names;
 mod collect;
 pub(crate) mod content;
 pub(crate) mod entries;
+mod index;
 pub(crate) mod job;
 mod load;
 pub(crate) mod plan;

@@ -29,7 +29,7 @@ pub(crate) struct BlockPlanner<S: ContentSource> {
     scratch: Vec<u8>,
     /// The collector leaves here the sources that had changed when a worker came to read them.
     stale: Arc<Mutex<Vec<S>>>,
-    /// How many tasks have been submitted, which is the label of the next block.
+    /// The label of the next task, and so of its block.
     pub(super) tasks: u64,
     /// This is there if blocks may share data.
     pub sharer: Option<Sharer<S>>,

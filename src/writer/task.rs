@@ -12,7 +12,7 @@ use super::rewrite::copied::{CopiedBlock, CopiedBytes};
 use super::sharing::fingerprint::Fingerprinter;
 use super::sharing::turn::Turn;
 use super::sharing::{self, BlockPart, FileShare};
-use crate::api::{Activity, CreateOptions, Error, FileState, Notice, NoticeKind, Result};
+use crate::api::{Activity, CreateOptions, Error, FileState, Level, Notice, NoticeKind, Result};
 use crate::codec::lz::Search;
 use crate::codec::{Coding, CpuEngine, converts_machine_code};
 use crate::engine::slot::{Outcome, Slot, SlotCoder};
@@ -127,6 +127,13 @@ impl EncodedBlock {
         }
     }
 
+    /// Whether nearly all the stored bytes of the block `own` are differences.
+    fn is_difference(&self, own: BlockId) -> bool {
+        let sums = self.assembly.iter().flat_map(|(recipe, _)| recipe.runs()).filter(|run| run.is_sum());
+        let size: usize = sums.filter(|run| run.blocks().next_back() == Some(own)).map(|run| run.length).sum();
+        size > self.header.original_size / 8 * 7
+    }
+
     pub fn original_size(&self) -> usize {
         self.assembly.as_ref().map_or(self.header.original_size, |(recipe, _)| recipe.size())
     }
@@ -190,7 +197,14 @@ impl<S: ContentSource> Work for EncodeWork<S> {
             None => self.load_block(task, slot, engine)?,
         };
         if !has_body && !slot.bytes().is_empty() {
-            slot.request_encode(engine.plan(self.0.compression, slot.bytes()));
+            let mut plan = engine.plan(self.0.compression, slot.bytes());
+            // A difference is noise with runs of zeros. A deeper search finds only matches that cost more than they save.
+            if !plan.lz.is_optimal()
+                && task.block.as_ref().is_some_and(|block| block.is_difference(BlockId::own(task.label)))
+            {
+                plan.lz = Search::of(Level::new(1)?);
+            }
+            slot.request_encode(plan);
         }
         Ok(())
     }

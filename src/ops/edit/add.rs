@@ -16,6 +16,7 @@ use crate::ops::create::sources::PathSources;
 use crate::ops::remove::{OnSources, removing_sources};
 use crate::storage::{Input, Output};
 use crate::writer::base::{BaseArchive, BaseFile};
+use crate::writer::rewrite::whole::Beginning;
 
 /// Adds `paths` to an archive, as [`create`](crate::create) would store them. They replace the entries that have their
 /// paths. If one that replaces an entry cannot be read, the job fails.
@@ -87,12 +88,21 @@ fn add_paths<'a>(
 
     let traits = job::joined_traits(job::traits_of(slice::from_ref(&old)), sources.traits);
     let files = Vec::from_iter(old.staying().filter_map(BaseFile::partner_of));
-    // The lock must outlast the commit.
-    let (_lock, resources) = (Arc::clone(&old.archive), Arc::clone(&job.resources));
+    // The lock, which is part of the archive, must outlast the commit.
+    let (archive, resources, mut names) = (Arc::clone(&old.archive), Arc::clone(&job.resources), old.names_in_bases());
+    let is_whole = !old.stays.contains(&false);
+    if is_whole {
+        let beginning = Beginning { archive: Arc::clone(&archive), content_size: old.summary().data_size };
+        job.beginning.insert(beginning).name_blocks(&mut names);
+    }
     Builder::run(job, traits, notify, |builder| {
         let planner = &mut builder.entries.planner;
-        let (archive, names) = old.copy(planner, true)?;
-        planner.build_on(&Arc::new(BaseArchive::new(archive, files, names)), (&[], sources.new_size()), &resources)?;
+        let names = if is_whole { names } else { old.copy(planner, names)? };
+        planner.build_on(
+            &Arc::new(BaseArchive::new(Arc::clone(&archive), files, names)),
+            (&[], sources.new_size()),
+            &resources,
+        )?;
         sources.add_to(builder)?;
         builder.entries.planner.end_group()?;
         builder.entries.planner.feed.wait_until_idle()?;

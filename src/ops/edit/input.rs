@@ -66,7 +66,7 @@ impl OldArchive {
         self.members.iter().zip(&self.stays).filter_map(|(member, stays)| stays.then_some(member))
     }
 
-    /// The summary of a job that has left the archive as it was.
+    /// The summary of the archive as it is.
     pub fn summary(&self) -> Summary {
         let data_size = self.members.iter().fold(0, |sum: u64, member| sum.saturating_add(member.entry().size));
         let usage = Usage { threads: 1, devices: Vec::new(), busy: Vec::new() };

@@ -1,7 +1,5 @@
 //! Sets up the writing of an archive that takes over the entries of others.
 
-use std::sync::Arc;
-
 use super::input::OldArchive;
 use crate::api::{Base, BlockSize, Control, CreateOptions, Error, Result};
 use crate::engine::Engine;
@@ -94,15 +92,15 @@ impl OldArchive {
         source.base_list()?.into_iter().zip(1..).map(rename).collect()
     }
 
-    /// Adds the entries that stay. Without `keeps_bases`, what they take from bases is copied too.
-    pub fn copy(
-        self,
-        planner: &mut BlockPlanner<impl ContentSource>,
-        keeps_bases: bool,
-    ) -> Result<(Arc<IndexedArchive>, BlockNames)> {
-        let kept = self.archive.blocks.bases.numbers().filter(|_| keeps_bases).map(|number| (number, number));
-        let names = BlockNames { archives: kept.collect(), ..BlockNames::default() };
-        copy_entries(planner, (&self.archive, names), (self.members, &self.stays)).map(|names| (self.archive, names))
+    /// The names of its blocks in an archive that has the same bases, and none of its own blocks yet.
+    pub fn names_in_bases(&self) -> BlockNames {
+        let archives = self.archive.blocks.bases.numbers().map(|number| (number, number)).collect();
+        BlockNames { archives, ..BlockNames::default() }
+    }
+
+    /// Adds the entries that stay, and whatever they need that `names` does not cover. Returns the names after that.
+    pub fn copy(self, planner: &mut BlockPlanner<impl ContentSource>, names: BlockNames) -> Result<BlockNames> {
+        copy_entries(planner, (&self.archive, names), (self.members, &self.stays))
     }
 
     /// Fails if a base is missing that the entries which stay need.

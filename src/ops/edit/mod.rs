@@ -14,6 +14,7 @@ use crate::engine::Engine;
 use crate::reader::select::Selection;
 use crate::storage::output::Target;
 use crate::storage::{Input, Output};
+use crate::writer::block_names::BlockNames;
 use input::OldArchive;
 use later_names::LaterNames;
 
@@ -84,8 +85,8 @@ impl Engine {
         let mut job = job::open(self, (slice::from_ref(&old), target), options, &control)?;
         job.bases = bases;
         // The lock must outlast the commit.
-        let _lock = old.archive.clone();
-        Builder::run(job, traits, notify, |builder| old.copy(&mut builder.entries.planner, true).map(drop))
+        let (_lock, names) = (old.archive.clone(), old.names_in_bases());
+        Builder::run(job, traits, notify, |builder| old.copy(&mut builder.entries.planner, names).map(drop))
     }
 
     /// [`join`], on this engine.
@@ -127,7 +128,7 @@ impl Engine {
         later.notices().for_each(&mut *notify);
         let job = job::open(self, (&old, target), options, &control)?;
         Builder::run(job, job::traits_of(&old), notify, |builder| {
-            old.into_iter().try_for_each(|old| old.copy(&mut builder.entries.planner, false).map(drop))
+            old.into_iter().try_for_each(|old| old.copy(&mut builder.entries.planner, BlockNames::default()).map(drop))
         })
     }
 }

@@ -43,8 +43,12 @@ impl Index {
 
     /// Checks the frames of all entry pages, without parsing them. It reads up to `max_read` bytes at a time.
     pub fn check_pages(&self, source: &FrameReader, max_read: u64) -> Result<()> {
+        self.page_payloads(source, max_read).try_for_each(|page| page.map(drop))
+    }
+
+    pub fn page_payloads(&self, source: &FrameReader, max_read: u64) -> impl Iterator<Item = Result<Vec<u8>>> {
         let extents = (0..self.pages.len()).map(|number| self.extent_of(number)).collect();
-        source.payloads(extents, FrameKind::EntryPage, max_read).try_for_each(|page| page.map(drop))
+        source.payloads(extents, FrameKind::EntryPage, max_read)
     }
 
     /// Reads the directory and the block pages.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::retained::Slices;
 use super::sources::SourceBlocks;
 use crate::api::{Damage, Error, Result};
 use crate::codec::difference;
@@ -35,6 +36,23 @@ pub(crate) struct Referrer<'a> {
     pub stored: Option<Result<&'a [u8], Damage>>,
 }
 
+/// One block's stored bytes, or the part of them that is needed.
+enum Held<'a> {
+    Own(&'a [u8]),
+    Retained(Arc<Slices>),
+    Decoded(Arc<Vec<u8>>),
+}
+
+impl Held<'_> {
+    fn get(&self, range: Range<usize>) -> Option<&[u8]> {
+        match self {
+            Self::Own(bytes) => bytes.get(range),
+            Self::Retained(slices) => slices.get(range),
+            Self::Decoded(bytes) => bytes.get(range),
+        }
+    }
+}
+
 /// A run with its place in the output.
 struct PlacedRun {
     part: Range<usize>,
@@ -50,16 +68,18 @@ impl PlacedRun {
         Self { part: start..start + run.length, run, elements, loss: None }
     }
 
-    /// Applies one term. Returns `None` if `stored` is too short for it.
-    fn apply(&mut self, term: Term, is_difference: bool, stored: &[u8], out: &mut [u8]) -> Option<()> {
-        let bytes = stored.get(term.start..term.start + self.run.span())?;
+    fn range_of(&self, term: Term) -> Range<usize> {
+        term.start..term.start + self.run.span()
+    }
+
+    /// Applies the bytes of one term.
+    fn apply(&mut self, bytes: &[u8], is_difference: bool, out: &mut [u8]) {
         let values = if self.run.is_aligned() { &mut out[self.part.clone()] } else { &mut self.elements };
         if is_difference {
             difference::add(self.run.width, values, bytes);
         } else {
             values.copy_from_slice(bytes);
         }
-        Some(())
     }
 
     fn finish(self, out: &mut [u8]) -> Option<Loss> {
@@ -90,26 +110,45 @@ impl SourceBlocks {
         }
         steps.sort_unstable();
 
-        let in_source = |damage| (Arc::from(&*source.name), damage);
-        let out_of_range = || in_source(Damage { offset: referrer.offset, reason: TERM_OUT_OF_RANGE.0 });
+        let out_of_range =
+            || (Arc::from(&*source.name), Damage { offset: referrer.offset, reason: TERM_OUT_OF_RANGE.0 });
         for steps in steps.chunk_by(|a, b| a.1.block == b.1.block) {
-            let (block, decoded) = (steps[0].1.block, &mut None);
-            let stored = match referrer.stored.filter(|_| block == BlockId::own(referrer.offset)) {
-                Some(own) => own.map_err(in_source),
-                None => match self.stored_bytes(source, block, referrer.offset) {
-                    Ok(bytes) => Ok(&decoded.insert(bytes)[..]),
-                    Err(Error::Damaged { path, damage }) => Err((path.into(), damage)),
-                    Err(error) => return Err(error),
-                },
+            let ranges = steps.iter().map(|&(_, term, number)| runs[number].range_of(term));
+            let held = match self.hold(source, referrer, steps[0].1.block, ranges) {
+                Err(Error::Damaged { path, damage }) => Err((path.into(), damage)),
+                held => Ok(held?),
             };
             for &(is_difference, term, number) in steps {
                 let placed = &mut runs[number];
-                let apply = |stored| placed.apply(term, is_difference, stored, out).ok_or_else(out_of_range);
-                let loss = stored.clone().and_then(apply).err();
-                placed.loss = placed.loss.take().or(loss);
+                match held
+                    .as_ref()
+                    .map_err(Clone::clone)
+                    .and_then(|held| held.get(placed.range_of(term)).ok_or_else(out_of_range))
+                {
+                    Ok(bytes) => placed.apply(bytes, is_difference, out),
+                    Err(loss) => drop(placed.loss.get_or_insert(loss)),
+                }
             }
         }
         Ok(runs.into_iter().filter_map(|placed| placed.finish(out)).collect())
+    }
+
+    /// Gets at least these ranges of a block's stored bytes.
+    fn hold<'a>(
+        &self,
+        source: &FrameReader,
+        referrer: Referrer<'a>,
+        block: BlockId,
+        mut ranges: impl Iterator<Item = Range<usize>>,
+    ) -> Result<Held<'a>> {
+        if let Some(own) = referrer.stored.filter(|_| block == BlockId::own(referrer.offset)) {
+            return own.map(Held::Own).map_err(|damage| Error::Damaged { path: source.name.clone(), damage });
+        }
+        let retained = (block.archive == 0).then(|| self.retained.get(block.offset)).flatten();
+        match retained.filter(|slices| ranges.all(|range| slices.get(range).is_some())) {
+            Some(slices) => Ok(Held::Retained(slices)),
+            None => self.stored_bytes(source, block, referrer.offset).map(Held::Decoded),
+        }
     }
 
     /// Fills `out` with consecutive runs, and fails at any damage. `referrer` is the offset of the block that has them.

@@ -94,6 +94,14 @@ impl BlockCache {
         Ok(Arc::clone(content.insert(Arc::new(decoded?))))
     }
 
+    /// Drops a block of which nearly all has just been used, since its memory serves better for the next one.
+    pub fn forget_if_spent(&self, id: BlockId, used: usize) {
+        let blocks = &mut locked(&self.state).blocks;
+        if blocks.items.peek(&id).is_some_and(|&(_, size)| used >= size - size / 8) {
+            blocks.size -= blocks.items.pop(&id).map_or(0, |(_, size)| size);
+        }
+    }
+
     /// The bytes of `data`, if `keep_part` has been given that very range.
     pub fn part(&self, data: &Range<u64>) -> Option<CachedData> {
         let bytes = locked(&self.state).reused.get(data)?;

@@ -3,6 +3,7 @@
 pub(crate) mod assemble;
 pub(crate) mod cache;
 pub(crate) mod earlier_blocks;
+pub(crate) mod retained;
 mod scratch;
 pub(crate) mod sources;
 pub(crate) mod span;

@@ -1,10 +1,12 @@
 //! Gives the stored bytes and the recipe of any block that a recipe may name, to any thread.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cache::{BlockCache, SizedLru};
+use super::retained::Retained;
 use super::spool::Spool;
 use crate::api::setting::SPOOL_DATA;
 use crate::api::{Error, Result};
@@ -27,6 +29,7 @@ const RECIPE_CACHE_SIZE: usize = 4 << 20;
 pub(crate) struct SourceBlocks {
     pub bases: Bases,
     pub cache: BlockCache,
+    pub retained: Retained,
     recipes: Mutex<SizedLru<u64, Arc<Recipe>>>,
     index: OnceLock<Option<Index>>,
     temp_dir: PathBuf,
@@ -41,6 +44,7 @@ impl SourceBlocks {
         Self {
             bases,
             cache: BlockCache::new(cache_size),
+            retained: Retained::default(),
             recipes: Mutex::new(SizedLru::new()),
             temp_dir: temp_dir.unwrap_or_else(std::env::temp_dir),
             index: OnceLock::new(),
@@ -94,6 +98,22 @@ impl SourceBlocks {
     pub fn stored_bytes(&self, source: &FrameReader, block: BlockId, referrer: u64) -> Result<Arc<Vec<u8>>> {
         source.control.check()?;
         self.cache.block(block, |engine| self.frames_of(source, block, referrer)?.decode_stored(block.offset, engine))
+    }
+
+    /// Frees what later blocks are unlikely to need, once a job that goes through them in order has built `own`.
+    pub fn note_done(&self, own: BlockId, recipe: &Recipe) {
+        let mut copied = BTreeMap::<BlockId, usize>::new();
+        for run in recipe.runs() {
+            // The terms of a sum are often needed again, by the next file of a series.
+            let size = if run.is_sum() { 0 } else { run.length };
+            run.blocks().filter(|&block| block != own).for_each(|block| *copied.entry(block).or_default() += size);
+        }
+        for (block, size) in copied {
+            match block.archive {
+                0 => self.retained.release(block.offset),
+                _ => self.cache.forget_if_spent(block, size),
+            }
+        }
     }
 
     /// The recipe of one of the archive's own blocks.

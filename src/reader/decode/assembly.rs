@@ -8,6 +8,7 @@ use crate::format::block::AssemblyHeader;
 use crate::format::index::BlockPlace;
 use crate::format::recipe::Recipe;
 use crate::format::require;
+use crate::format::run::BlockId;
 use crate::frames::reader::FrameReader;
 use crate::reader::content::assemble::{Loss, Referrer, in_a_row};
 use crate::reader::content::sources::SourceBlocks;
@@ -36,6 +37,7 @@ impl PendingAssembly {
             let referrer = Referrer { offset: place.offset, stored: Some(self.body_damage.map_or(Ok(stored), Err)) };
             blocks.assemble(source, referrer, runs, original)
         })?;
+        blocks.note_done(BlockId::own(place.offset), &self.recipe);
         if losses.is_empty() && parts.iter().map(Range::len).sum::<usize>() == place.original_size {
             let is_right = self.recipe.checked_crc(slot.bytes()) == self.header.checked_crc;
             source.check(place.offset, require(is_right, "an assembled block fails its checksum"))?;

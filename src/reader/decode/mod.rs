@@ -15,6 +15,7 @@ use std::sync::Arc;
 use super::bases::Bases;
 use super::catalog::index::Index;
 use super::content::earlier_blocks::EarlierBlocks;
+use super::content::retained::{MAX_RETAINED, Retained};
 use super::content::sources::{MAX_SOURCE_CACHE, SourceBlocks};
 use super::damage_log::DamageLog;
 use super::held_text::HeldText;
@@ -101,10 +102,13 @@ impl<'a> ReadJob<'a> {
         let resources =
             JobResources::open(engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
         resources.named_device()?;
-        let bases = source.header.shares_data().then(|| Bases::find(&source, &options.base_paths)).transpose()?;
-        let cache_size = resources.spare_bytes.min(MAX_SOURCE_CACHE);
+        let source_blocks = source
+            .header
+            .shares_data()
+            .then(|| source_blocks(&source, options, &resources, !selection.is_partial()))
+            .transpose()?;
         Ok(Self {
-            source_blocks: bases.map(|bases| Arc::new(SourceBlocks::new(bases, cache_size, options.temp_dir.clone()))),
+            source_blocks,
             source,
             resources,
             options,
@@ -211,4 +215,19 @@ impl<'a> ReadJob<'a> {
         selection.unmatched().chain(selection.ambiguous()).filter(|_| has_ended).for_each(notify);
         verdict.map(|()| (collected, summary))
     }
+}
+
+/// The cache of sources and the retained slices each get half of the job's spare memory.
+fn source_blocks(
+    source: &FrameReader,
+    options: &ReadOptions,
+    resources: &JobResources,
+    reads_all: bool,
+) -> Result<Arc<SourceBlocks>> {
+    let (bases, share) = (Bases::find(source, &options.base_paths)?, resources.spare_bytes / 2);
+    let mut blocks = SourceBlocks::new(bases, share.min(MAX_SOURCE_CACHE), options.temp_dir.clone());
+    if reads_all {
+        blocks.retained = Retained::new(source.reuse_list()?, source.header.block_size, share.min(MAX_RETAINED));
+    }
+    Ok(Arc::new(blocks))
 }

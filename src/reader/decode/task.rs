@@ -117,7 +117,9 @@ impl<C: Consumer> DecodeWork<'_, C> {
         let checked = head.layout(self.source, slot.bytes()).map(|layout| {
             let is_kept = task.may_be_reread && self.source.is_stream() && self.source_blocks.is_none();
             task.frame = is_kept.then(|| [&head.to_bytes(), slot.bytes()].concat());
-            let needs_stored_bytes = self.needs_originals || task.assembly.is_some();
+            let needs_stored_bytes = self.needs_originals
+                || task.assembly.is_some()
+                || self.source_blocks.is_some_and(|blocks| blocks.retained.wants(head.place.offset));
             let layout = layout.filter(|_| !task.wanted.is_empty());
             slot.request_decode(layout, head.prefix.header.original_crc, needs_stored_bytes);
         });
@@ -135,7 +137,11 @@ impl<C: Consumer> DecodeWork<'_, C> {
             };
             task.judge_body(self.source.check(place.offset, verdict))?;
         }
-        if let Some((assembly, blocks)) = task.assembly.as_ref().zip(self.source_blocks) {
+        let Some(blocks) = self.source_blocks else { return Ok(()) };
+        if task.damage.or(task.body_damage()).is_none() && slot.outcome() != Outcome::Verified {
+            blocks.retained.offer(place.offset, slot.bytes());
+        }
+        if let Some(assembly) = &task.assembly {
             match catch_damage(assembly.build((self.source, blocks), (place, &task.wanted), slot, coder))? {
                 Ok(losses) => task.losses = losses,
                 Err(damage) => task.damage = Some(damage),

@@ -20,7 +20,7 @@ use crate::writer::sharing::table::ChunkTable;
 const BYTES_PER_NEW_BYTE: u64 = 8;
 /// Where that takes only a moment, many more are.
 const QUICK_BYTES_PER_NEW_BYTE: u64 = 256;
-const MAX_QUICK_BYTES: u64 = 256 << 20;
+const MAX_QUICK_BYTES: u64 = 64 << 20;
 /// Looking at a block's head counts as this many bytes.
 const HEAD_COST: u64 = 4096;
 const BLOCKS_PER_THREAD: usize = 8;

@@ -1,15 +1,35 @@
 //! Ties hard links and duplicates together again when some entries are left out.
 
-use std::collections::HashMap;
+use std::mem;
 use std::ops::Range;
 
+use crate::api::{Entry, EntryKind};
 use crate::format::row::{Origin, Row};
 use crate::reader::records::record::Member;
+
+/// A member that stays.
+struct Survivor {
+    number: usize,
+    /// The number of the member whose place it takes.
+    place: usize,
+    /// The place of its origin, and in the end the index of that among the survivors.
+    origin: Option<Origin>,
+    is_shared: bool,
+}
 
 /// The rows of the members that stay, each with its own data in the old archive. Origins count from the first row.
 ///
 /// Where the holder of some content goes, the first remaining name of that content takes its place, so no data moves.
-pub(super) fn remaining(members: Vec<Member>, stays: &[bool]) -> Vec<(Row, Range<u64>)> {
+pub(super) fn remaining(mut members: Vec<Member>, stays: &[bool]) -> impl Iterator<Item = (Row, Range<u64>)> {
+    survivors(&members, stays).into_iter().map(move |Survivor { number, origin, is_shared, .. }| {
+        let data = if origin.is_none() { members[number].data() } else { 0..0 };
+        let Row { entry, is_hollow, .. } = &mut members[number].row;
+        let entry = Entry { hard_link: None, ..mem::replace(entry, Entry::new("", EntryKind::File)) };
+        (Row { entry, origin, is_shared, is_hollow: *is_hollow }, data)
+    })
+}
+
+fn survivors(members: &[Member], stays: &[bool]) -> Vec<Survivor> {
     // For each member, the entry that holds its content, and the first name of its file.
     let mut roots = Vec::<(usize, usize)>::with_capacity(members.len());
     for (number, member) in members.iter().enumerate() {
@@ -20,29 +40,24 @@ pub(super) fn remaining(members: Vec<Member>, stays: &[bool]) -> Vec<(Row, Range
         });
     }
 
-    // Each row has the number of the member whose place it takes, and so has its origin.
-    let (mut rows, mut places) = (Vec::new(), HashMap::new());
-    let mut is_held = vec![false; members.len()];
-    for (number, member) in members.into_iter().enumerate().filter(|&(number, _)| stays[number]) {
-        let ((holder, file), data, mut row) = (roots[number], member.data(), member.row);
-        let is_heir = !std::mem::replace(&mut is_held[holder], true);
+    let (mut is_held, mut first_places) = (vec![false; members.len()], vec![None; members.len()]);
+    let mut survivors = Vec::with_capacity(members.len());
+    for (number, (holder, file)) in roots.into_iter().enumerate().filter(|&(number, _)| stays[number]) {
+        let is_heir = !mem::replace(&mut is_held[holder], true);
         let place = if is_heir { holder } else { number };
-        let first_name =
-            if row.is_shared || row.origin.is_some() { *places.entry(file).or_insert(place) } else { place };
-        row.origin = match first_name {
+        let origin = match *first_places[file].get_or_insert(place) {
             _ if is_heir => None,
             first if first == place => Some(Origin::Copy(holder as u64)),
             first => Some(Origin::Link(first as u64)),
         };
-        (row.is_shared, row.entry.hard_link) = (false, None);
-        rows.push((place, row, if is_heir { data } else { 0..0 }));
+        survivors.push(Survivor { number, place, origin, is_shared: false });
     }
-    rows.sort_by_key(|(place, ..)| *place);
+    survivors.sort_by_key(|survivor| survivor.place);
 
-    for number in 0..rows.len() {
-        let Some(origin) = rows[number].1.origin else { continue };
-        let found = rows.partition_point(|(place, ..)| (*place as u64) < origin.number());
-        (rows[number].1.origin, rows[found].1.is_shared) = (Some(origin.with_number(found as u64)), true);
+    for index in 0..survivors.len() {
+        let Some(origin) = survivors[index].origin else { continue };
+        let found = survivors.partition_point(|survivor| (survivor.place as u64) < origin.number());
+        (survivors[index].origin, survivors[found].is_shared) = (Some(origin.with_number(found as u64)), true);
     }
-    rows.into_iter().map(|(_, row, data)| (row, data)).collect()
+    survivors
 }

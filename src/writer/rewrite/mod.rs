@@ -6,6 +6,7 @@
 pub(super) mod copied;
 mod heirs;
 mod relocate;
+pub(crate) mod whole;
 
 use std::mem;
 use std::ops::Range;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fastcdc::v2020::FastCDC;
 
-use super::fingerprint::{Fingerprint, Fingerprinter};
+use super::fingerprint::{Fingerprint, FingerprintMap, Fingerprinter};
 use crate::sys::file::holes;
 
 /// Chunks are in tier 0. A series in each further tier has eight times as many chunks, on average, as one in the tier
@@ -18,11 +18,13 @@ pub(crate) fn knob(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 static SIZES: std::sync::LazyLock<[usize; 3]> =
-    std::sync::LazyLock::new(|| [knob("K_MIN", 1024), knob("K_AVG", 2048), knob("K_MAX", 16384)]);
+    std::sync::LazyLock::new(|| [knob("K_MIN", 1024), knob("K_AVG", 1024), knob("K_MAX", 16384)]);
 
 pub(super) struct Chunk {
     pub range: Range<usize>,
     pub kind: ChunkKind,
+    /// The number of the first chunk of the block with the same bytes, unless that is this one.
+    pub twin: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +46,7 @@ pub(super) struct Series {
 pub(crate) struct Chunks {
     pub(super) list: Vec<Chunk>,
     pub(super) series: Vec<Series>,
+    firsts: FingerprintMap<usize>,
 }
 
 impl Chunks {
@@ -60,7 +63,9 @@ impl Chunks {
                 _ if holes::is_zero(bytes) => ChunkKind::Zeros,
                 _ => ChunkKind::Hashed(fingerprint),
             };
-            self.list.push(Chunk { range: chunk, kind });
+            let number = self.list.len();
+            let twin = matches!(kind, ChunkKind::Hashed(_)).then(|| *self.firsts.entry(fingerprint).or_insert(number));
+            self.list.push(Chunk { range: chunk, kind, twin: twin.filter(|&twin| twin != number) });
             fingerprints.push(fingerprint);
 
             // The fingerprint differs from job to job, so the rolling hash must decide where a series ends.

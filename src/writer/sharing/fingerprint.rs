@@ -3,7 +3,8 @@
 //! BLAKE3 is slower than the encoder on inputs of a few kilobytes. HighwayHash is ten times as fast, and is strong as
 //! long as its key is secret. Each job draws a new key, and no hash leaves the process or affects the archive's bytes.
 
-use std::hash::{Hash, Hasher};
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hash, Hasher};
 use std::io;
 
 use highway::{HighwayHash, HighwayHasher, Key};
@@ -19,6 +20,8 @@ impl Hash for Fingerprint {
         state.write_u64(self.0[0]);
     }
 }
+
+pub(super) type FingerprintMap<Value> = HashMap<Fingerprint, Value, BuildHasherDefault<Unhashed>>;
 
 /// Lets a map take a fingerprint as its own hash.
 #[derive(Default)]

@@ -7,6 +7,7 @@ pub(super) mod array_spool;
 pub(super) mod chunks;
 pub(super) mod fingerprint;
 pub(super) mod layout;
+mod origins;
 pub(super) mod pairing;
 pub(super) mod partner;
 pub(super) mod partners;

@@ -19,12 +19,17 @@ impl Room {
 
     /// Counts all the runs and returns true, unless they do not fit.
     pub fn admit(&mut self, runs: &[Run]) -> bool {
-        let new = HashSet::<_>::from_iter(runs.iter().flat_map(Run::blocks).filter(|&block| !self.has(block)));
+        self.admit_from(runs.iter().flat_map(Run::blocks), runs.len())
+    }
+
+    /// Like `admit`, for a number of runs from these sources.
+    pub fn admit_from(&mut self, sources: impl IntoIterator<Item = BlockId>, runs: usize) -> bool {
+        let new = HashSet::<_>::from_iter(sources.into_iter().filter(|&block| !self.has(block)));
         // A run of the block's own bytes may stand on either side of each.
-        let fits = 2 * (self.runs + runs.len()) < MAX_RUNS && self.sources.len() + new.len() <= MAX_SOURCES;
+        let fits = 2 * (self.runs + runs) < MAX_RUNS && self.sources.len() + new.len() <= MAX_SOURCES;
         if fits {
             self.sources.extend(new);
-            self.runs += runs.len();
+            self.runs += runs;
         }
         fits
     }

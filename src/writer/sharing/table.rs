@@ -2,12 +2,10 @@
 //!
 //! Each tier forgets its oldest entries. So the further back data lies, the longer the series by which it is found.
 
-use std::collections::HashMap;
-use std::hash::BuildHasherDefault;
 use std::mem;
 
 use super::chunks::{ChunkKind, Chunks, TIERS};
-use super::fingerprint::{Fingerprint, Unhashed};
+use super::fingerprint::{Fingerprint, FingerprintMap};
 use crate::format::run::{BlockId, Term};
 
 /// A map of this many entries just fits into 2^22 buckets, which take 100 MiB. There are two for each tier.
@@ -21,7 +19,7 @@ struct PackedTerm {
     start: u32,
 }
 
-type Generation = HashMap<Fingerprint, PackedTerm, BuildHasherDefault<Unhashed>>;
+type Generation = FingerprintMap<PackedTerm>;
 
 #[derive(Default)]
 struct Tier {

@@ -1,4 +1,4 @@
-//! Reads the list of an archive's bases, and works out an archive's own identity.
+//! Reads the frames that describe shared data, and prepares an archive to be a base.
 
 use super::cursor::FrameCursor;
 use super::identity::{Checksums, next_of_kind};
@@ -6,9 +6,10 @@ use super::prefetch::Prefetched;
 use super::reader::FrameReader;
 use crate::api::{Base, Identity, Result, catch_damage};
 use crate::format::bases::{self, SPARE_BASE_LIST};
-use crate::format::frame::{self, FrameKind};
+use crate::format::frame::{self, FrameHeader, FrameKind};
 use crate::format::header::HEADER_SIZE;
 use crate::format::require;
+use crate::format::reuse::{self, REUSE_LIST, Reuse};
 
 impl FrameReader<'_> {
     /// The archive's bases, from the spare list if the first one is damaged. Call this before a stream is read.
@@ -36,9 +37,18 @@ impl FrameReader<'_> {
     }
 
     fn spare_base_list(&self) -> Result<Vec<Base>> {
-        let directory = self.frame(&self.tail, self.trailer()?.directory_offset)?;
-        let (frame, payload) = next_of_kind(self, directory.end(), SPARE_BASE_LIST)?;
+        let (frame, payload) = self.after_directory(SPARE_BASE_LIST)?;
         self.check(frame.offset, bases::from_payload(&payload))
+    }
+
+    /// The reuse list. It is only a hint, so it is empty if it is missing, damaged or at the end of a stream.
+    pub fn reuse_list(&self) -> Result<Vec<(u64, Reuse)>> {
+        let found = (!self.is_stream()).then(|| catch_damage(self.after_directory(REUSE_LIST))).transpose()?;
+        Ok(found.and_then(|found| reuse::from_payload(&found.ok()?.1).ok()).unwrap_or_default())
+    }
+
+    fn after_directory(&self, kind: FrameKind) -> Result<(FrameHeader, Vec<u8>)> {
+        next_of_kind(self, self.frame(&self.tail, self.trailer()?.directory_offset)?.end(), kind)
     }
 
     /// Prepares the archive for use as a base, and returns its identity. If none can be read, as in an archive of
