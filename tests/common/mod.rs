@@ -3,6 +3,7 @@
 
 pub mod forge;
 mod opencl;
+pub mod series;
 pub mod shapes;
 mod skip;
 pub mod trees;
