@@ -97,7 +97,7 @@ fn deleting_from_a_series_keeps_the_later_differences() {
         .passes_silently();
     sandbox.assert_holds("a.wpk", "t");
     assert!(!contains(&sandbox, "a.wpk", &first));
-    assert_eq!(sandbox.info("a.wpk")["difference_size"].as_u64().unwrap().div_ceil(300_000), 1);
+    assert_eq!(sandbox.info("a.wpk")["difference_size"].as_u64().unwrap().div_ceil(300_000), 2);
 
     sandbox.write("t/step5", &array);
     let before = sandbox.size("a.wpk");
@@ -156,7 +156,7 @@ fn an_edit_that_cannot_be_done_leaves_the_archive_as_it_was() {
     sandbox.write("a.wpk", &damaged);
     sandbox.write("new", "new");
     for command in ["add a.wpk new", "delete a.wpk t/b", "join b.wpk a.wpk"] {
-        sandbox.run(command).exits(4);
+        sandbox.run(command).exits(4).says("t/a: damaged");
     }
     assert!(sandbox.read("a.wpk") == damaged);
     sandbox.shell("warpack delete a.wpk t/a; warpack verify a.wpk").passes_silently();
@@ -170,6 +170,14 @@ fn add_takes_standard_input_and_removes_its_sources_on_request() {
         "echo 1 > a; echo 2 > b; warpack create x.wpk a; chmod 600 x.wpk; echo 3 | warpack add x.wpk - --stdin-name a
         warpack add x.wpk b --remove-sources; warpack cat x.wpk a; warpack cat x.wpk b; ls; stat -c %a x.wpk";
     assert_eq!(sandbox.shell(script).passes_silently().lines(), ["3", "2", "a", "x.wpk", "600"]);
+}
+
+#[test]
+fn an_archive_that_is_replaced_keeps_its_owner() {
+    if !common::lacks_root() {
+        let script = "echo 1 > a; warpack create x.wpk a; chown 5:6 x.wpk; warpack delete x.wpk a; stat -c %u:%g x.wpk";
+        assert_eq!(Sandbox::new().shell(script).passes_silently().text(), "5:6\n");
+    }
 }
 
 /// Writes a file of `t` that is new, or is made from another one.
@@ -206,7 +214,7 @@ fn any_series_of_increments_and_edits_keeps_the_tree() {
             let command = match random.below(6) {
                 0 if names.len() > 2 => {
                     let name = &names[random.below(names.len())];
-                    format!("rm t/{name}; warpack delete {old} t/{name} -o {new}")
+                    format!("rm t/{name}; warpack delete {old} t/{name} -o {new} 2>/dev/null")
                 }
                 1 => format!("warpack join {new} {old}"),
                 2 => format!("warpack add {old} -o {new} {}", change_a_file(&sandbox, random).trim()),

@@ -43,6 +43,7 @@ fn extracted_name(entry: &Value) -> PathBuf {
 /// The arguments that read it as a file and as a pipe, each with its standard input.
 fn ways_to_read(archive: &Path, sandbox: &Sandbox) -> [(&'static str, Vec<u8>); 2] {
     sandbox.link("golden.wpk", archive);
+    sandbox.link("beside", archive.parent().unwrap());
     [("golden.wpk", Vec::new()), ("-", fs::read(archive).unwrap())]
 }
 
@@ -93,7 +94,9 @@ fn each_verifies_and_extracts_on_every_engine() {
             sandbox.run(&format!("verify golden.wpk --device {device}")).exits((!is_whole).into());
             for (input, bytes) in &ways {
                 let root = format!("{device}-{input}");
-                let command = format!("extract {input} -C {root} --keep-damaged --device {device}");
+                // With a selector, a stream asks only for the bases that it uses.
+                let bases = if archive.to_str().unwrap().contains("bases-") { "* --base beside" } else { "" };
+                let command = format!("extract {input} -C {root} --keep-damaged --device {device} {bases}");
                 sandbox.pipe(&command, bytes).exits((!is_exact).into());
                 assert_tree(&sandbox, &root, &expected);
             }
@@ -154,7 +157,7 @@ fn together_they_have_every_frame_kind_stage_and_entry_type() {
         }
         types.extend(expected_entries(&archive).iter().map(|entry| entry["type"].as_str().unwrap().to_owned()));
     }
-    assert_eq!(Vec::from_iter(kinds), [1, 2, 3, 4, 5, 6, 7, 128]);
+    assert_eq!(Vec::from_iter(kinds), [1, 2, 3, 4, 5, 6, 7, 8, 9, 128]);
     assert_eq!(Vec::from_iter(stages), [0, 1, 3, 4, 5, 7, 9, 11, 16, 33, 35]);
     assert_eq!(Vec::from_iter(types), ["block", "char", "directory", "fifo", "file", "symlink"]);
 }

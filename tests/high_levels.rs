@@ -21,13 +21,13 @@ fn only_options_that_may_convert_machine_code_set_the_feature() {
     let sandbox = Sandbox::new();
     sandbox.write("code", machine_code(100_000, 0));
     for (options, features) in
-        [("--level 9", 0), ("--level 19 --codec lz", 0), ("--level 10", 1), ("--codec machine-code", 1)]
+        [("--level 9", 0), ("--level 19 --codec lz --no-dedup", 0), ("--level 10", 3), ("--codec machine-code", 1)]
     {
         let archive = sandbox.run(&format!("create - code {options}")).exits(0).stdout;
         let stages = sandbox.pipe("info -", &archive).exits(0).text();
         assert_eq!(
             (required_features(&archive), stages.contains("machine-code+lz")),
-            (features, features == 1),
+            (features, features & 1 == 1),
             "{options}"
         );
     }

@@ -4,9 +4,9 @@ mod common;
 
 use std::io::Read;
 
+use common::Sandbox;
 use common::forge::frames_of;
 use common::shapes::Shape;
-use common::{Sandbox, fixtures};
 use warpack::{Archive, Error, ExtractOptions, Input, ReadOptions};
 
 /// Two archives with one layout. Their files differ in every block, and in small archives the first two differ
@@ -92,7 +92,7 @@ fn info_shows_the_identity_that_the_specification_defines() {
         expected
     });
     assert_ne!(identities[0], identities[1]);
-    let old = std::fs::read(&fixtures("golden")[0]).unwrap();
+    let old = std::fs::read("fixtures/golden/example.wpk").unwrap();
     assert!(sandbox.pipe("info --json -", &old).json()[0].get("identity").unwrap().is_null());
 }
 

@@ -220,6 +220,27 @@ fn a_base_is_never_replaced() {
     }
     sandbox.run("extract 1.wpk full.wpk --overwrite").exits(1).says("would replace a base");
     assert!(sandbox.read("full.wpk") == sandbox.read("saved"));
+
+    sandbox.shell("mkdir away; mv full.wpk away/moved; warpack add 1.wpk x -o away/moved --overwrite").exits(3);
+    let script =
+        "warpack delete 1.wpk x/none t/d -o away/2.wpk || true; mv away/moved full.wpk; warpack verify away/2.wpk";
+    sandbox.shell(script).exits(0).says("what its bases hold of the deleted files is still there");
+}
+
+#[test]
+fn a_base_that_is_listed_but_not_used_may_be_replaced() {
+    let script = "echo 1 > a; warpack create even.wpk a; echo 22 > a; warpack create odd.wpk a --base even.wpk
+        warpack create even.wpk a --base odd.wpk --overwrite; warpack compare even.wpk";
+    Sandbox::new().shell(script).passes_silently();
+}
+
+#[test]
+fn many_small_files_that_look_alike_are_found_after_a_rename() {
+    let sandbox = Sandbox::new();
+    (0..50).for_each(|number| sandbox.write(format!("t/old/{number}/index"), noise(100, number)));
+    sandbox.shell("touch -d 2001-01-01 t/old/*/index; warpack create full.wpk t; mv t/old t/new").exits(0);
+    increment(&sandbox, "1.wpk", "full.wpk");
+    assert_eq!(sandbox.info("1.wpk")["copied_size"], 5000);
 }
 
 #[test]

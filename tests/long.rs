@@ -204,3 +204,13 @@ fn a_partner_that_changes_after_it_was_stored_is_not_built_on() {
     assert!(sandbox.run("cat a.wpk step1").exits(0).stdout == first);
     assert!(sandbox.run("cat a.wpk step2").exits(0).stdout == second);
 }
+
+#[test]
+fn thousands_of_notices_between_two_partners_hold_nothing_up() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t/a1", weights(50_000, 1));
+    (0..4100).for_each(|number| sandbox.write(format!("t/a1-{number}"), ""));
+    sandbox.write("t/a2", drifted(&weights(50_000, 1), 4, 1));
+    sandbox.shell_as_user("chmod 0 t/a1-*; timeout 60 $BINARY create a.wpk t --long --device cpu").exits(1);
+    assert!(sandbox.run("cat a.wpk t/a2").exits(0).stdout == sandbox.read("t/a2"));
+}

@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use common::{Sandbox, devices, fixtures};
 use warpack::{Error, Input, ReadOptions};
 
+const KIND_OF_FIRST_FRAME: usize = 28 + 3;
+
 /// Each archive in the directory, with what warpack says of it.
 fn with_messages(directory: &str) -> Vec<(PathBuf, String)> {
     let (table, archives) =
@@ -26,8 +28,10 @@ fn each_is_refused_for_its_reason_on_every_engine() {
         options.engine.device = device.parse().unwrap();
         for (archive, message) in &archives {
             let bytes = fs::read(archive).unwrap();
-            // An engine sees no difference between the two, and a device takes long to start.
-            let stream = (*device == "cpu").then(|| Input::reader(&bytes[..]));
+            // An engine sees no difference between the two, and a device takes long to start. A stream with a base list
+            // would first ask for the bases, which do not exist.
+            let has_bases = bytes.get(KIND_OF_FIRST_FRAME) == Some(&9);
+            let stream = (*device == "cpu" && !has_bases).then(|| Input::reader(&bytes[..]));
             for input in [Input::path(archive)].into_iter().chain(stream) {
                 let error = warpack::verify(input, &options, &mut |_| {}).err();
                 let is_refusal = |error: &Error| {

@@ -51,7 +51,8 @@ fn assert_loses(sandbox: &Sandbox, archive: &str, lost: &[&str], damaged: &str) 
                 );
             }
         }
-        sandbox.shell(&format!("rm -r out; warpack to-tar {input} out")).exits(4);
+        let converted = sandbox.shell(&format!("rm -r out; warpack to-tar {input} out")).exits(4);
+        assert!(lost.iter().all(|name| converted.stderr.contains(&format!("{name}: damaged"))), "{}", converted.stderr);
     }
 }
 
@@ -72,7 +73,7 @@ fn damage_in_a_base_is_reported_under_its_name_and_heals_when_the_files_are_read
     sandbox.shell("touch -d 2001-01-01 t/*; warpack create 0.wpk t --long --block-size 128K; warpack create 1.wpk t --base 0.wpk").exits(0);
     damage(&sandbox, "0.wpk", 2, 100);
     assert_loses(&sandbox, "1.wpk", &LOST, "0.wpk");
-    sandbox.run("join alone.wpk 1.wpk").exits(4);
+    sandbox.run("join alone.wpk 1.wpk").exits(4).says("entries affected: 4");
     assert!(!sandbox.path("alone.wpk").exists());
 
     sandbox.run("create 2.wpk t --base 1.wpk --checksum").exits(4).says("0.wpk: damaged at byte");

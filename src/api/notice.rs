@@ -103,6 +103,8 @@ pub enum NoticeKind {
     InsideComparedTree,
     /// A directory and something else have this path. The later one has replaced the earlier, with all that was in it.
     ReplacedByOtherType,
+    /// Entries were deleted from this archive, but its bases still hold what they held.
+    BasesUnchanged,
     /// Arrays cannot be kept in this temporary directory, so later ones are not stored as differences from them.
     ArraysNotKept(io::Error),
     /// The source is deliberately not removed, for this reason.
@@ -147,6 +149,7 @@ impl NoticeKind {
                 | Self::InsideComparedTree
                 | Self::ArraysNotKept(_)
                 | Self::ReplacedByOtherType
+                | Self::BasesUnchanged
                 | Self::Left(_)
         )
     }
@@ -204,7 +207,8 @@ impl fmt::Display for Notice {
                 out.write_str("the archive or one of its bases lies inside the compared tree; move it before deleting that")
             }
             ArraysNotKept(cause) => write!(out, "cannot keep arrays here, so the archive may be larger: {cause}"),
-            ReplacedByOtherType => out.write_str("a directory and something else have this path; only the later one is kept"),
+            ReplacedByOtherType => out.write_str("a directory and something else have this path; the earlier is dropped, with all that is in it"),
+            BasesUnchanged => out.write_str("what its bases hold of the deleted files is still there"),
             Left(reason) => write!(out, "not removed, {reason}"),
             NotRemoved(cause) => write!(out, "not removed, {cause}"),
         }

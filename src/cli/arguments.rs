@@ -37,7 +37,7 @@ pub struct Arguments {
     /// Threads that read, code and write [default: one for each core]
     #[arg(short = 'j', long, global = true, value_name = "N", display_order = 100)]
     pub threads: Option<NonZeroUsize>,
-    /// The most host memory for blocks and tables, such as 256M [default: half of the control group's limit]
+    /// The most host memory for blocks and the coders' tables, such as 256M [default: half of the control group's limit]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, display_order = 100)]
     pub memory: Option<u64>,
     /// The most memory to use on each device [default: 4G, or a quarter of the device's if that is less]
@@ -77,6 +77,8 @@ Examples:
         write: WriteArguments,
     },
     /// Add files to an archive, in place of any entries with their paths
+    ///
+    /// The result is a new archive, so those that have this one as their base no longer find it. --output keeps both.
     #[command(
         after_help = "Examples:\n  warpack add backup.wpk project/notes.md\n  warpack add run.wpk run/step9.pt --long"
     )]
@@ -93,6 +95,8 @@ Examples:
         fetch: FetchArguments,
     },
     /// Take entries out of an archive
+    ///
+    /// The result is a new archive, so those that have this one as their base no longer find it. --output keeps both.
     #[command(after_help = "Examples:\n  warpack delete backup.wpk project/.env 'project/*.log'")]
     Delete {
         /// The archive to change, or - for standard input

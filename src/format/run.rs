@@ -88,10 +88,14 @@ impl Run {
         Self { width, ..self }
     }
 
-    /// The value that the last difference is added to, if this is a sum of whole elements.
-    pub fn without_last_difference(&self) -> Option<Self> {
-        let (_, terms) = self.terms.split_last().filter(|_| self.is_sum() && self.is_aligned())?;
-        Some(Self { width: if terms.len() > 1 { self.width } else { 1 }, terms: terms.into(), ..*self })
+    /// The values that a sum of whole elements goes through before its own, the last first.
+    pub fn earlier_values(&self) -> impl Iterator<Item = Self> {
+        let counts = (1..self.terms.len()).rev().filter(|_| self.is_aligned());
+        counts.map(|count| Self {
+            width: if count > 1 { self.width } else { 1 },
+            terms: self.terms[..count].into(),
+            ..*self
+        })
     }
 
     /// Whether `next` is just what a longer form of this run would go on with.

@@ -2,12 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 
 use super::tables::sample_entry;
 use super::{Random, Shape};
 use crate::api::{BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, ReadOptions, Result};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
-use crate::format::block::{BLOCK_HEADER_SIZE, PLAIN_PREFIX_SIZE};
+use crate::format::block::{ASSEMBLED_PREFIX_SIZE, BLOCK_HEADER_SIZE, PLAIN_PREFIX_SIZE};
 use crate::format::{frame, header, signature};
 use crate::ops::ToTarOptions;
 use crate::reader::archive::Archive;
@@ -15,10 +16,10 @@ use crate::storage::{Input, Output};
 
 /// Output is cut off at this size, because a tiny archive can describe a file with enormous holes.
 const MAX_OUTPUT: usize = 1 << 18;
-const ENGINE: EngineOptions =
+pub(super) const ENGINE: EngineOptions =
     EngineOptions { device: DeviceChoice::Cpu, threads: Some(NonZeroUsize::MIN), memory: None, device_memory: None };
 
-fn create_options() -> CreateOptions {
+pub(super) fn create_options() -> CreateOptions {
     let mut options = CreateOptions { engine: ENGINE, ..CreateOptions::default() };
     options.compression.block_size = BlockSize::new(4096).ok();
     options
@@ -35,14 +36,16 @@ pub fn valid_archive(seed: u64) -> Vec<u8> {
         })
     });
     built.expect("sample entries are valid");
-    // In an archive with an identity, a changed frame is refused before it is parsed. Most samples therefore clear that
-    // flag, so that mutations reach the parsers.
-    if !seed.is_multiple_of(4) {
-        const TRAITS_IN_HEADER: usize = 20;
-        const TRAITS_IN_TRAILER: usize = 12;
-        for place in [TRAITS_IN_HEADER, archive.len() - header::TRAILER_PAYLOAD_SIZE + TRAITS_IN_TRAILER] {
-            archive[place] &= !(header::Header::HAS_IDENTITY as u8);
-        }
+    if seed.is_multiple_of(4) { archive } else { without_identity(archive) }
+}
+
+/// In an archive with an identity, a changed frame is refused before it is parsed. Most samples therefore clear that
+/// flag, so that mutations reach the parsers.
+pub(super) fn without_identity(mut archive: Vec<u8>) -> Vec<u8> {
+    const TRAITS_IN_HEADER: usize = 20;
+    const TRAITS_IN_TRAILER: usize = 12;
+    for place in [TRAITS_IN_HEADER, archive.len() - header::TRAILER_PAYLOAD_SIZE + TRAITS_IN_TRAILER] {
+        archive[place] &= !(header::Header::HAS_IDENTITY as u8);
     }
     fix_checksums(archive)
 }
@@ -50,12 +53,12 @@ pub fn valid_archive(seed: u64) -> Vec<u8> {
 /// Runs one command on the input, as a file or as a stream; the input's checksum decides which. Extraction must write
 /// nothing outside its destination.
 pub fn read_archive(input: &[u8]) {
-    check_archive(input);
+    check_archive(input, &[]);
 }
 
 /// Looks up each listed entry, and reads the start and the end of each file.
-fn browse(bytes: Vec<u8>) -> Result<()> {
-    let archive = Archive::new(bytes)?;
+fn browse(bytes: Vec<u8>, base_paths: &[PathBuf]) -> Result<()> {
+    let archive = Archive::with_bases(bytes, base_paths)?;
     archive.read_dir("")?;
     archive.entries().try_for_each(|entry| {
         let entry = archive.stat(entry?.path())?;
@@ -69,19 +72,19 @@ fn browse(bytes: Vec<u8>) -> Result<()> {
 }
 
 /// Does the work of `read_archive`, and returns whether the command succeeded.
-pub(super) fn check_archive(input: &[u8]) -> bool {
+pub(super) fn check_archive(input: &[u8], base_paths: &[PathBuf]) -> bool {
     let (archive, scratch) = (fix_checksums(input.to_vec()), tempfile::tempdir().expect("a temporary directory"));
     let (path, choice) = (scratch.path().join("archive"), crc32fast::hash(input) as u8);
     std::fs::write(&path, &archive).expect("a temporary file");
     let input = if choice & 1 == 0 { Input::path(&path) } else { Input::reader(&archive[..]) };
     let selectors = Vec::from_iter((choice & 2 == 0).then(|| "[ab]".into()));
-    let read = ReadOptions { engine: ENGINE, selectors, ..ReadOptions::default() };
+    let read = ReadOptions { engine: ENGINE, selectors, base_paths: base_paths.into(), ..ReadOptions::default() };
     let (mut output, notify) = (&mut vec![0; MAX_OUTPUT][..], &mut |_| {});
     let outcome = match choice >> 2 & 7 {
         0 => crate::ops::verify(input, &read, notify).map(drop),
         1 => crate::ops::list(input, &read, notify, &mut |_| ControlFlow::Continue(())),
         2 => crate::ops::cat(input, "a".as_ref(), 5..u64::MAX, &mut output, &read, notify),
-        3 => browse(archive.clone()),
+        3 => browse(archive.clone(), base_paths),
         4 => crate::ops::to_tar(input, Output::writer(output), &ToTarOptions { read, ..Default::default() }, notify)
             .map(drop),
         _ => {
@@ -110,7 +113,7 @@ fn make_removable(path: &std::path::Path) -> std::io::Result<()> {
 }
 
 /// Gives the header, and each frame that has a marker, the offset and the checksums that it should have.
-fn fix_checksums(mut bytes: Vec<u8>) -> Vec<u8> {
+pub(super) fn fix_checksums(mut bytes: Vec<u8>) -> Vec<u8> {
     let end_with_crc = |part: &mut [u8]| {
         let (covered, crc) = part.split_at_mut(part.len() - 4);
         crc.copy_from_slice(&crc32fast::hash(covered).to_le_bytes());
@@ -128,6 +131,14 @@ fn fix_checksums(mut bytes: Vec<u8>) -> Vec<u8> {
             2 if size >= PLAIN_PREFIX_SIZE => {
                 fix_original_crc(&mut payload[8..], PLAIN_PREFIX_SIZE - 8);
                 end_with_crc(&mut payload[..PLAIN_PREFIX_SIZE]);
+            }
+            8 if size >= ASSEMBLED_PREFIX_SIZE => {
+                let (prefix, rest) = payload.split_at_mut(ASSEMBLED_PREFIX_SIZE);
+                let recipe_size =
+                    (u32::from_le_bytes([prefix[27], prefix[28], prefix[29], prefix[30]]) as usize).min(rest.len());
+                prefix[31..35].copy_from_slice(&crc32fast::hash(&rest[..recipe_size]).to_le_bytes());
+                fix_original_crc(&mut payload[8..], ASSEMBLED_PREFIX_SIZE - 8 + recipe_size);
+                end_with_crc(&mut payload[..ASSEMBLED_PREFIX_SIZE]);
             }
             _ => {}
         }

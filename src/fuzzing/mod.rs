@@ -7,6 +7,9 @@ mod decoders;
 #[path = "../../tests/common/shapes.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod shapes;
+#[cfg(feature = "tar")]
+mod shared;
+mod sharing_parts;
 mod tables;
 
 #[cfg(feature = "tar")]
@@ -15,6 +18,9 @@ pub use decoders::{decode, valid_body};
 #[cfg(not(test))]
 use shapes::{Random, Shape, machine_code};
 
+#[cfg(feature = "tar")]
+pub use shared::{read_shared_archive, valid_shared_archive};
+pub use sharing_parts::{read_sharing_part, valid_sharing_part};
 pub use tables::{read_tables, valid_table};
 
 #[cfg(test)]
@@ -54,10 +60,24 @@ mod tests {
         assert_survives_mutations("block pages", tables::check_block_page, valid_table);
     }
 
+    #[test]
+    fn the_target_for_the_parts_of_sharing_survives_seeded_mutations() {
+        for (parts, check) in sharing_parts::CHECKS {
+            assert_survives_mutations(parts, check, valid_sharing_part);
+        }
+    }
+
+    #[cfg(feature = "tar")]
+    #[test]
+    fn the_target_for_shared_data_survives_seeded_mutations() {
+        assert!((0..300).all(|seed| shared::check_shared_archive(&valid_shared_archive(seed))));
+        assert_survives_mutations("archives with shared data", shared::check_shared_archive, valid_shared_archive);
+    }
+
     #[cfg(feature = "tar")]
     #[test]
     fn the_archive_and_tar_targets_survive_seeded_mutations() {
-        assert_survives_mutations("archives", archives::check_archive, valid_archive);
+        assert_survives_mutations("archives", |input| archives::check_archive(input, &[]), valid_archive);
         assert_survives_mutations("tars", archives::check_tar, valid_tar);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::BufWriter;
 
-use crate::api::{IoContext, Notice, ReadOptions, Result, Summary};
+use crate::api::{Error, IoContext, Notice, ReadOptions, Result, Summary};
 use crate::engine::Engine;
 use crate::reader::decode::{ReadJob, Rereads};
 use crate::storage::new_file::FilePolicy;
@@ -28,7 +28,7 @@ pub struct ToTarOptions {
 /// Writes the selected entries as a PAX tar.
 ///
 /// A path that ends in `.gz`, `.tgz` or `.taz` gets gzip, and one in `.zst` or `.tzst` gets zstd. The ending of any
-/// other compression is an [`Error::Usage`](crate::Error::Usage).
+/// other compression is an [`Error::Usage`].
 ///
 /// If the archive is damaged, no tar file is left, and a stream gets no end mark.
 pub fn to_tar(input: Input, output: Output, options: &ToTarOptions, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
@@ -49,8 +49,11 @@ impl Engine {
         let mut job = ReadJob::open(self, input, &options.read)?;
         job.use_index()?;
         job.rereads = Rereads::SharedOrSelected;
-        let mut target =
-            Target::open(output, FilePolicy { overwrite: options.overwrite, sync: options.sync }, &job.source.control)?;
+        let mut target = Target::open(
+            output,
+            FilePolicy { overwrite: options.overwrite, sync: options.sync, keeps_owner: false },
+            &job.source.control,
+        )?;
         job.source.known_file.iter().chain(&job.base_files()).try_for_each(|file| target.refuse_input(Some(file)))?;
         let name = target.name.clone();
         target.sink.prepare(job.resources.threads, job.resources.spare_bytes.saturating_sub(compression.memory()));
@@ -66,7 +69,10 @@ impl Engine {
         };
         let ((), summary) = job.in_order(notify, |entries| {
             while let Some(member) = entries.advance()?.cloned() {
-                tar.add(entries, member)?;
+                let added = tar.add(entries, member);
+                // The tar cannot go on, but all the files that the damage has cost are still named.
+                while matches!(added, Err(Error::Damaged { .. })) && entries.advance()?.is_some() {}
+                added?;
             }
             Ok(())
         })?;

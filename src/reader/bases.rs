@@ -24,14 +24,20 @@ pub(crate) struct Bases {
     found: HashMap<Identity, FrameReader<'static>>,
     /// For a base that is missing, what was met in its place.
     impostors: HashMap<Identity, String>,
+    /// What each file that was tried has turned out to be, by its real path.
+    tried: HashMap<PathBuf, Option<String>>,
 }
 
 impl Bases {
     /// Looks for the bases at the `given` paths, which are archives or directories, and beside `source`. One that is
     /// missing is an error only once it is asked for.
     pub fn find(source: &FrameReader, given: &[PathBuf]) -> Result<Self> {
-        let mut bases =
-            Self { listed: catch_damage(source.base_list())?, found: HashMap::new(), impostors: HashMap::new() };
+        let mut bases = Self {
+            listed: catch_damage(source.base_list())?,
+            found: HashMap::new(),
+            impostors: HashMap::new(),
+            tried: HashMap::new(),
+        };
         let listed = bases.listed().to_vec();
         if listed.is_empty() {
             return Ok(bases);
@@ -46,7 +52,7 @@ impl Bases {
                 continue;
             }
             directories.extend(path.parent());
-            stranger = stranger.or(bases.try_file(path, |identity| wanted.contains(identity), &source.control)?);
+            stranger = stranger.or(bases.try_file(path, &wanted, &source.control)?);
         }
         let mut seen = HashSet::new();
         directories.retain(|directory| seen.insert(*directory));
@@ -58,8 +64,7 @@ impl Bases {
             while !bases.found.contains_key(&base.identity)
                 && let Some(path) = paths.find(|path| path.symlink_metadata().is_ok())
             {
-                impostor =
-                    impostor.or(bases.try_file(&path, |identity| *identity == base.identity, &source.control)?);
+                impostor = impostor.or(bases.try_file(&path, &wanted, &source.control)?);
             }
             bases.impostors.extend(impostor.map(|impostor| (base.identity, impostor)));
         }
@@ -67,24 +72,24 @@ impl Bases {
     }
 
     /// Keeps the file if it is a wanted archive. Otherwise it returns what the file is.
-    fn try_file(
-        &mut self,
-        path: &Path,
-        is_wanted: impl Fn(&Identity) -> bool,
-        control: &Control,
-    ) -> Result<Option<String>> {
-        let stays_open =
-            (self.found.len() as u64) < getrlimit(Resource::Nofile).current.unwrap_or(0) / DESCRIPTOR_SHARE;
-        let opened = open_base(path, stays_open, control);
+    fn try_file(&mut self, path: &Path, wanted: &HashSet<Identity>, control: &Control) -> Result<Option<String>> {
+        let real_path = path.canonicalize().ok();
+        if let Some(known) = real_path.as_ref().and_then(|path| self.tried.get(path)) {
+            return Ok(known.clone());
+        }
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(0) / DESCRIPTOR_SHARE;
+        let opened = open_base(path, (self.found.len() as u64) < descriptors, control);
         control.check()?;
-        Ok(match opened {
-            Ok((identity, base)) if is_wanted(&identity) => {
+        let impostor = match opened {
+            Ok((identity, base)) if wanted.contains(&identity) => {
                 self.found.entry(identity).or_insert(base);
                 None
             }
             Ok((identity, _)) => Some(format!("{} has the identity {identity}", escaped(path))),
             Err(error) => Some(error.to_string()),
-        })
+        };
+        self.tried.extend(real_path.map(|path| (path, impostor.clone())));
+        Ok(impostor)
     }
 
     pub fn listed(&self) -> &[Base] {

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::fchown;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Mode;
@@ -25,11 +26,13 @@ const MAX_LINKS: usize = 40;
 pub(crate) struct FilePolicy {
     pub overwrite: bool,
     pub sync: bool,
+    /// Whether the file gets the owner of the one that it replaces, and not only its mode.
+    pub keeps_owner: bool,
 }
 
 impl From<&CreateOptions> for FilePolicy {
     fn from(options: &CreateOptions) -> Self {
-        Self { overwrite: options.overwrite, sync: options.sync }
+        Self { overwrite: options.overwrite, sync: options.sync, keeps_owner: false }
     }
 }
 
@@ -49,7 +52,7 @@ impl NewFile {
     /// `old_mode` is the mode of the file that is to be replaced, if there is one.
     pub fn create(
         given: &Path,
-        FilePolicy { overwrite, sync }: FilePolicy,
+        FilePolicy { overwrite, sync, keeps_owner }: FilePolicy,
         old_mode: Option<u32>,
         control: &Control,
     ) -> io::Result<(Self, Exclusions)> {
@@ -63,7 +66,13 @@ impl NewFile {
         if let Some(mode) = old_mode {
             // Some file systems refuse this, and then the archive has the mode that they give it.
             let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(mode & 0o777));
-            exclusions.output = Some(OutputFile::new(KnownFile::at(&path)?, &path, true));
+            let old = KnownFile::at(&path)?;
+            if keeps_owner {
+                // Only root may give a file away, but others may still keep its group.
+                let _ = fchown(&temporary.file, None, Some(old.status.gid));
+                let _ = fchown(&temporary.file, Some(old.status.uid), None);
+            }
+            exclusions.output = Some(OutputFile::new(old, &path, true));
         }
         let writer = SequentialWriter::new(temporary.file.try_clone()?, sync || old_mode.is_some());
 

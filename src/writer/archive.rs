@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::index::{EncodedPage, IndexBuilder};
-use super::task::EncodedBlock;
+use super::task::FinishedBlock;
 use crate::codec::CpuEngine;
 use crate::format::Flaw;
 use crate::format::block::{AssemblyHeader, BlockPrefix};
@@ -65,7 +65,7 @@ impl<'a> ArchiveWriter<'a> {
     pub fn block(
         &mut self,
         (label, data_offset): (u64, u64),
-        block: EncodedBlock,
+        block: FinishedBlock,
         body: SharedBytes,
     ) -> io::Result<()> {
         let offset = self.frames.offset();

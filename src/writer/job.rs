@@ -11,7 +11,7 @@ use super::index::IndexBuilder;
 use super::plan::BlockPlanner;
 use super::rewrite::whole::Beginning;
 use super::sharer::Sharer;
-use super::sharing::fingerprint::Fingerprinter;
+use super::sharing::keyed_hash::KeyedHasher;
 use super::task::EncodeWork;
 use crate::api::{Base, Control, CreateOptions, IoContext, Notice, Result, Summary};
 use crate::codec::lz::Search;
@@ -48,16 +48,14 @@ impl<K: Sink> WriteJob<K> {
         let required_features = features
             | if converts_machine_code(options.compression) { Header::MACHINE_CODE } else { 0 }
             | if shares_data(&options) { Header::SHARED_DATA } else { 0 };
-        let fingerprinter = shares_data(&options).then(Fingerprinter::new).transpose();
-        let sharer = fingerprinter
-            .or_cannot("get random bytes", "".as_ref())?
-            .map(|fingerprinter| Sharer::new(fingerprinter, &options));
+        let hasher = shares_data(&options).then(KeyedHasher::new).transpose();
+        let sharer = hasher.or_cannot("get random bytes", "".as_ref())?.map(|hasher| Sharer::new(hasher, &options));
         let header = Header { required_features, ..Header::new(block_size_of(options.compression), traits) };
         let (pipeline, feed) = Pipeline::new(&resources, EncodeWork(Arc::clone(&options), PhantomData))?;
         target.sink.prepare(resources.threads, resources.spare_bytes);
         let (stale, index) = (Arc::default(), IndexBuilder::new(resources.spare_threads()));
         let mut planner = BlockPlanner::new(feed, header.block_size, Arc::clone(&stale), sharer);
-        planner.tasks = beginning.as_ref().map_or(0, Beginning::next_label);
+        planner.next_block = beginning.as_ref().map_or(0, Beginning::next_label);
         let entries = EntryWriter::new(planner, Arc::clone(&options), resources);
         Ok((entries, WriteBackEnd { target, pipeline, index, header, bases, beginning, options, stale }))
     }

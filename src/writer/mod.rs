@@ -13,5 +13,5 @@ mod load;
 pub(crate) mod plan;
 pub(crate) mod rewrite;
 pub(crate) mod sharer;
-mod sharing;
+pub(crate) mod sharing;
 pub(crate) mod task;

@@ -29,8 +29,8 @@ pub(crate) struct BlockPlanner<S: ContentSource> {
     scratch: Vec<u8>,
     /// The collector leaves here the sources that had changed when a worker came to read them.
     stale: Arc<Mutex<Vec<S>>>,
-    /// The label of the next task, and so of its block.
-    pub(super) tasks: u64,
+    /// The label of the next block, which is the one that `group` is filling. Recipes name blocks by their labels.
+    pub(super) next_block: u64,
     /// This is there if blocks may share data.
     pub sharer: Option<Sharer<S>>,
     /// What the group's inherited files have taken of its recipe.
@@ -53,7 +53,7 @@ impl<S: ContentSource> BlockPlanner<S> {
             next_label: 0,
             scratch: Vec::new(),
             stale,
-            tasks: 0,
+            next_block: 0,
             sharer,
             room: Room::default(),
         }
@@ -87,7 +87,7 @@ impl<S: ContentSource> BlockPlanner<S> {
         let size = pending.row.data_size();
         let arrival = pending.source.as_ref().map(Arrival::Source).or(pending.content.as_deref().map(Arrival::Stream));
         let (share, future) = self.meet(pending.row.entry.name_bytes(), Some(size), arrival);
-        let must_follow = share.as_ref().is_some_and(|share| share.has_partner_in(self.tasks));
+        let must_follow = share.as_ref().is_some_and(|share| share.has_partner_in(self.next_block));
         if self.data_size + size as usize > self.block_size || must_follow {
             self.end_group()?;
         }
@@ -142,9 +142,14 @@ impl<S: ContentSource> BlockPlanner<S> {
 
     fn submit(&mut self, step: EncodeStep<S>, slot: Option<Slot>) -> Result<()> {
         let sharer = self.sharer.as_mut().filter(|_| slot.is_some());
-        let (label, turn) = (self.tasks, sharer.map(|sharer| (sharer.turns.next(), sharer.fingerprinter)));
-        self.tasks += 1;
-        self.feed.submit(EncodeTask { step, label, turn, copied: None, block: None }, slot.unwrap_or_else(Slot::empty))
+        let turn = sharer.map(|sharer| (sharer.turns.next(), sharer.hasher));
+        self.send(EncodeTask { turn, ..EncodeTask::new(step, self.next_block) }, slot)
+    }
+
+    /// Only a task with a slot can have a block, and so uses up a label.
+    fn send(&mut self, task: EncodeTask<S>, slot: Option<Slot>) -> Result<()> {
+        self.next_block += u64::from(slot.is_some());
+        self.feed.submit(task, slot.unwrap_or_else(Slot::empty))
     }
 
     /// Begins a file that is larger than a block. Its pieces and `end_open` must follow.
@@ -185,14 +190,13 @@ impl<S: ContentSource> BlockPlanner<S> {
     }
 
     fn submit_copied(&mut self, step: EncodeStep<S>, block: CopiedBlock) -> Result<()> {
-        let (label, slot) = (self.tasks, self.feed.slot()?);
-        self.tasks += 1;
-        self.feed.submit(EncodeTask { step, label, turn: None, copied: Some(Box::new(block)), block: None }, slot)
+        let slot = self.feed.slot()?;
+        self.send(EncodeTask { copied: Some(Box::new(block)), ..EncodeTask::new(step, self.next_block) }, Some(slot))
     }
 
     /// Ends an open file whose pieces have come from another archive.
     pub(super) fn close_unread(&mut self, size: u64, state: FileState) -> Result<()> {
-        self.submit(EncodeStep::End(FileEnd { size, source: None, trouble: None, state }), None)
+        self.submit(EncodeStep::End(FileEnd { state, ..FileEnd::at(size) }), None)
     }
 
     /// Adds a file that is larger than a block, and whose `parts` the workers read. Each part lies within one block.
@@ -212,12 +216,7 @@ impl<S: ContentSource> BlockPlanner<S> {
             let slot = self.feed.slot()?;
             self.add_piece(piece, slot)?;
         }
-        self.end_open(FileEnd {
-            size: file_size,
-            source: Some(Arc::clone(source)),
-            trouble: None,
-            state: FileState::Whole,
-        })?;
+        self.end_open(FileEnd { source: Some(Arc::clone(source)), ..FileEnd::at(file_size) })?;
         self.finish_partner(future, file_size);
         Ok(())
     }
@@ -266,12 +265,7 @@ impl<S: ContentSource> BlockPlanner<S> {
             self.add_piece(Piece::new(offset, size, share.clone()), slot)?;
             offset += size as u64;
             if size < block_size {
-                self.end_open(FileEnd {
-                    size: offset,
-                    source: None,
-                    trouble: trouble(stream),
-                    state: FileState::Whole,
-                })?;
+                self.end_open(FileEnd { trouble: trouble(stream), ..FileEnd::at(offset) })?;
                 self.finish_partner(future, offset);
                 return Ok(());
             }

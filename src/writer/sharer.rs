@@ -6,7 +6,7 @@ use super::base::{BaseArchive, BaseFile};
 use super::content::{ContentSource, OpenContent};
 use super::plan::BlockPlanner;
 use super::sharing::FileShare;
-use super::sharing::fingerprint::Fingerprinter;
+use super::sharing::keyed_hash::KeyedHasher;
 use super::sharing::partner::{FileRecord, OwnBytes, Partner, PartnerContent, Recorder};
 use super::sharing::partners::{MIN_PAIRED_SIZE, Newcomer, Partners};
 use super::sharing::turn::Turns;
@@ -33,16 +33,16 @@ pub(super) struct FuturePartner<S> {
 
 pub(crate) struct Sharer<S> {
     pub(super) turns: Turns,
-    pub(super) fingerprinter: Fingerprinter,
+    pub(super) hasher: KeyedHasher,
     partners: Partners<S>,
     /// Whether no file will follow the next one, so that it need not be kept.
     pub is_at_last_file: bool,
 }
 
 impl<S: ContentSource> Sharer<S> {
-    pub(super) fn new(fingerprinter: Fingerprinter, options: &CreateOptions) -> Self {
+    pub(super) fn new(hasher: KeyedHasher, options: &CreateOptions) -> Self {
         let partners = Partners::new(options.temp_dir.clone().unwrap_or_else(std::env::temp_dir));
-        Self { turns: Turns::new(), fingerprinter, partners, is_at_last_file: false }
+        Self { turns: Turns::new(), hasher, partners, is_at_last_file: false }
     }
 
     /// Offers the base's files as partners. The latest member of a series is the one that was written last.
@@ -102,12 +102,13 @@ impl<S: ContentSource> BlockPlanner<S> {
     pub fn build_on(
         &mut self,
         base: &Arc<BaseArchive>,
-        changes: (&[&BaseFile], u64),
+        outdated: &[&BaseFile],
+        new_size: u64,
         resources: &JobResources,
     ) -> Result<()> {
-        let Some(sharer) = self.sharer.as_mut().filter(|_| changes.1 > 0) else { return Ok(()) };
+        let Some(sharer) = self.sharer.as_mut().filter(|_| new_size > 0) else { return Ok(()) };
         sharer.add_base(base);
-        sharer.turns.next().take(|table| base.seed(table, changes, (&sharer.fingerprinter, resources)))?
+        sharer.turns.next().take(|table| base.seed(table, (outdated, new_size), (&sharer.hasher, resources)))?
     }
 
     pub(super) fn meet(
@@ -138,7 +139,8 @@ impl<S: ContentSource> BlockPlanner<S> {
             .take()
             .map(|error| Notice::new(&partners.spool.directory, NoticeKind::ArraysNotKept(error)));
         if let Some(FuturePartner { name, bytes, record }) = file {
-            partners.add(&name, Partner { size, content: PartnerContent::Own { bytes, record, label: self.tasks } });
+            partners
+                .add(&name, Partner { size, content: PartnerContent::Own { bytes, record, label: self.next_block } });
         }
         self.group.notices.extend(failure);
     }

@@ -9,7 +9,7 @@ use blake3::Hash;
 use super::content::{ContentSource, ReadTrouble};
 use super::load::{load_group, load_piece};
 use super::rewrite::copied::{CopiedBlock, CopiedBytes};
-use super::sharing::fingerprint::Fingerprinter;
+use super::sharing::keyed_hash::KeyedHasher;
 use super::sharing::turn::Turn;
 use super::sharing::{self, BlockPart, FileShare};
 use crate::api::{Activity, CreateOptions, Error, FileState, Level, Notice, NoticeKind, Result};
@@ -20,6 +20,8 @@ use crate::format::block::BlockHeader;
 use crate::format::recipe::Recipe;
 use crate::format::row::Row;
 use crate::format::run::BlockId;
+use crate::frames::block::BlockHead;
+use crate::frames::reader::FrameReader;
 use crate::pipeline::Work;
 
 /// An entry on its way into the archive. Its number is not known until all entries before it have been read, since any
@@ -91,6 +93,12 @@ pub(crate) struct FileEnd<S: ContentSource> {
     pub state: FileState,
 }
 
+impl<S: ContentSource> FileEnd<S> {
+    pub(super) fn at(size: u64) -> Self {
+        Self { size, source: None, trouble: None, state: FileState::Whole }
+    }
+}
+
 /// The part of the archive that a task carries.
 pub(crate) enum EncodeStep<S: ContentSource> {
     Group(Box<Group<S>>),
@@ -100,24 +108,30 @@ pub(crate) enum EncodeStep<S: ContentSource> {
 
 pub(crate) struct EncodeTask<S: ContentSource> {
     pub step: EncodeStep<S>,
-    /// The task's number, by which recipes name its block until the block has an offset.
+    /// The name of its block in recipes, until the block has an offset.
     pub label: u64,
     /// The block's turn at the chunk table, and the job's means to hash chunks, if it may share data.
-    pub(super) turn: Option<(Turn, Fingerprinter)>,
+    pub(super) turn: Option<(Turn, KeyedHasher)>,
     /// The block, if it is not made of the step's files but comes from another archive.
     pub(super) copied: Option<Box<CopiedBlock>>,
-    pub block: Option<EncodedBlock>,
+    pub block: Option<FinishedBlock>,
+}
+
+impl<S: ContentSource> EncodeTask<S> {
+    pub(super) fn new(step: EncodeStep<S>, label: u64) -> Self {
+        Self { step, label, turn: None, copied: None, block: None }
+    }
 }
 
 /// All of a block but its body, which is in the slot.
-pub(crate) struct EncodedBlock {
+pub(crate) struct FinishedBlock {
     pub header: BlockHeader,
     pub body_crc: u32,
     /// The recipe and the checked CRC, unless the block is plain.
     pub assembly: Option<(Recipe, u32)>,
 }
 
-impl EncodedBlock {
+impl FinishedBlock {
     /// A block whose stored bytes, with this size and CRC, have not been encoded.
     pub fn stored(original_size: usize, original_crc: u32) -> Self {
         Self {
@@ -125,6 +139,12 @@ impl EncodedBlock {
             body_crc: original_crc,
             assembly: None,
         }
+    }
+
+    /// Reads the body of another archive's block into `body`, and checks it. The result has no recipe.
+    pub(super) fn copied(source: &FrameReader, head: &BlockHead, body: &mut [u8]) -> Result<Self> {
+        head.read_body(source, body)?;
+        Ok(Self { header: head.prefix.header, body_crc: head.check_body(source, body)?, assembly: None })
     }
 
     /// Whether nearly all the stored bytes of the block `own` are differences.
@@ -149,7 +169,7 @@ impl<S: ContentSource> EncodeWork<S> {
         task: &mut EncodeTask<S>,
         slot: &mut Slot,
         engine: &mut CpuEngine,
-    ) -> Result<Option<EncodedBlock>> {
+    ) -> Result<Option<FinishedBlock>> {
         let (may_map, mut known_crc) = (!self.0.no_mmap, None);
         let parts = match &mut task.step {
             EncodeStep::Group(group) => load_group(group, slot, may_map),
@@ -161,19 +181,19 @@ impl<S: ContentSource> EncodeWork<S> {
             EncodeStep::End(_) => return Ok(None),
         };
         let size = slot.bytes().len();
-        let Some((turn, fingerprinter)) = task.turn.take() else {
+        let Some((turn, hasher)) = task.turn.take() else {
             return Ok((size > 0)
-                .then(|| EncodedBlock::stored(size, known_crc.unwrap_or_else(|| crc32fast::hash(slot.bytes())))));
+                .then(|| FinishedBlock::stored(size, known_crc.unwrap_or_else(|| crc32fast::hash(slot.bytes())))));
         };
 
         let (own, crc) =
             (BlockId::own(task.label), known_crc.unwrap_or_else(|| sharing::checked_crc(&parts, slot.bytes())));
-        let recipe = sharing::share((own, turn), parts, slot, (&fingerprinter, engine))?;
+        let recipe = sharing::share((own, turn), parts, slot, (&hasher, engine))?;
         if recipe == Recipe::plain(own, size) {
-            return Ok((size > 0).then(|| EncodedBlock::stored(size, crc)));
+            return Ok((size > 0).then(|| FinishedBlock::stored(size, crc)));
         }
-        let stored = EncodedBlock::stored(slot.bytes().len(), crc32fast::hash(slot.bytes()));
-        Ok(Some(EncodedBlock { assembly: Some((recipe, crc)), ..stored }))
+        let stored = FinishedBlock::stored(slot.bytes().len(), crc32fast::hash(slot.bytes()));
+        Ok(Some(FinishedBlock { assembly: Some((recipe, crc)), ..stored }))
     }
 }
 
@@ -210,7 +230,8 @@ impl<S: ContentSource> Work for EncodeWork<S> {
     }
 
     fn unload(&self, task: &mut EncodeTask<S>, slot: &mut Slot, coder: &mut SlotCoder) -> Result<()> {
-        let (Some(EncodedBlock { header, body_crc, .. }), Outcome::Encoded(coding)) = (&mut task.block, slot.outcome())
+        let (Some(FinishedBlock { header, body_crc, .. }), Outcome::Encoded(coding)) =
+            (&mut task.block, slot.outcome())
         else {
             return Ok(());
         };

@@ -89,6 +89,7 @@ mod tests {
     use crate::ops::DifferenceKind;
     use crate::storage::{Input, Output};
     use crate::tree::scan::item::Folder;
+    use crate::writer::sharer::Arrival;
 
     /// Only a crafted archive has such a block, and a walk of the index does not refuse it.
     #[test]
@@ -104,7 +105,7 @@ mod tests {
         let built = engine.build(Output::writer(&mut archive), &options, &mut |_| {}, |builder| {
             let planner = &mut builder.entries.planner;
             let pending = planner.new_pending(Entry { size: 5000, ..Entry::new("f", EntryKind::File) });
-            planner.add_large(pending, &source, [0..4096, 4096..6000].into_iter())?;
+            planner.add_large(pending, (&source, Arrival::Source(&item)), [0..4096, 4096..6000].into_iter())?;
             builder.add(&Entry::new("g", EntryKind::File), &[][..])
         });
         built.unwrap();

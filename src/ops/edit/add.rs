@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::slice;
 use std::sync::{Arc, OnceLock};
 
-use super::job;
+use super::job::{self, EditInputs};
 use super::later_names::LaterNames;
 use crate::api::path::parents_of;
 use crate::api::{CreateOptions, Error, Notice, NoticeKind, Result, Summary};
@@ -73,12 +73,15 @@ fn add_paths<'a>(
     let mut later = LaterNames::default();
     sources.names().for_each(|(name, is_directory)| later.add(&name, is_directory));
     later.replace_in(&mut old);
+    if options.remove_sources {
+        old.require_bases()?;
+    }
     later.notices().for_each(&mut *notify);
     let replaces = |name: &[u8]| parents_of(name).chain([name]).any(|name| later.replacing.contains(name));
-    let files = sources.items().iter().filter(|item| item.is_file() && replaces(&item.name()));
-    let (replacing, unread) = (HashSet::<PathBuf>::from_iter(files.map(|item| item.source())), OnceLock::new());
+    let items = sources.items().iter().filter(|item| replaces(&item.name()));
+    let (replacing, unread) = (HashSet::<PathBuf>::from_iter(items.map(|item| item.source())), OnceLock::new());
     let notify = &mut |notice: Notice| {
-        if matches!(notice.kind, NoticeKind::Unreadable(_) | NoticeKind::ReadFailed(_))
+        if matches!(notice.kind, NoticeKind::Unreadable(_) | NoticeKind::Unlistable(_) | NoticeKind::ReadFailed(_))
             && replacing.contains(&notice.path)
         {
             unread.get_or_init(|| notice.path.clone());
@@ -88,19 +91,20 @@ fn add_paths<'a>(
 
     let traits = job::joined_traits(job::traits_of(slice::from_ref(&old)), sources.traits);
     let files = Vec::from_iter(old.staying().filter_map(BaseFile::partner_of));
-    // The lock, which is part of the archive, must outlast the commit.
+    let inputs = EditInputs::of(slice::from_ref(&old), engine, options);
     let (archive, resources, mut names) = (Arc::clone(&old.archive), Arc::clone(&job.resources), old.names_in_bases());
     let is_whole = !old.stays.contains(&false);
     if is_whole {
         let beginning = Beginning { archive: Arc::clone(&archive), content_size: old.summary().data_size };
         job.beginning.insert(beginning).name_blocks(&mut names);
     }
-    Builder::run(job, traits, notify, |builder| {
+    let written = Builder::run(job, traits, notify, |builder| {
         let planner = &mut builder.entries.planner;
         let names = if is_whole { names } else { old.copy(planner, names)? };
         planner.build_on(
             &Arc::new(BaseArchive::new(Arc::clone(&archive), files, names)),
-            (&[], sources.new_size()),
+            &[],
+            sources.new_size(),
             &resources,
         )?;
         sources.add_to(builder)?;
@@ -108,5 +112,6 @@ fn add_paths<'a>(
         builder.entries.planner.feed.wait_until_idle()?;
         let cause = || io::Error::other("it cannot be read whole, so the archive is left as it was");
         unread.get().map_or(Ok(()), |path| Err(Error::io(path, "replace its entry", cause())))
-    })
+    });
+    inputs.release(written, notify)
 }

@@ -1,5 +1,6 @@
 //! Opens the archives that an edit reads, and locks one that it replaces.
 
+use std::collections::HashSet;
 use std::fs::{File, TryLockError};
 use std::io::{Seek, Write};
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use crate::api::setting::SPOOL_DATA;
 use crate::api::{Control, CreateOptions, Error, IoContext, Result, Summary, Usage, escaped};
+use crate::format::header::Header;
 use crate::frames::reader::FrameReader;
 use crate::reader::indexed::IndexedArchive;
 use crate::reader::records::record::Member;
@@ -76,7 +78,15 @@ impl OldArchive {
     fn of(source: FrameReader<'static>, options: &CreateOptions) -> Result<Self> {
         let (archive, mut members) = (IndexedArchive::open(source, &options.base_paths, options.engine)?, Vec::new());
         archive.members(|member| members.push(member))?;
-        Ok(Self { archive: Arc::new(archive), stays: vec![true; members.len()], members })
+        // Of the entries with one path, only the last counts.
+        let mut names = archive.source.header.has(Header::NAMES_MAY_REPEAT).then(HashSet::new);
+        let is_last = members
+            .iter()
+            .rev()
+            .map(|member| names.as_mut().is_none_or(|names| names.insert(member.entry().name_bytes())));
+        let mut stays = Vec::from_iter(is_last);
+        stays.reverse();
+        Ok(Self { archive: Arc::new(archive), members, stays })
     }
 }
 

@@ -1,7 +1,9 @@
 //! Sets up the writing of an archive that takes over the entries of others.
 
+use std::sync::Arc;
+
 use super::input::OldArchive;
-use crate::api::{Base, BlockSize, Control, CreateOptions, Error, Result};
+use crate::api::{Base, BlockSize, Control, CreateOptions, Error, Notice, ReadOptions, Result, Summary};
 use crate::engine::Engine;
 use crate::format::header::{HEADER_SIZE, Header};
 use crate::ops::create::builder::refuse_options_of_create;
@@ -31,10 +33,25 @@ pub(super) fn open_both<'a>(
     match (archive, output) {
         (Input::Path(path), None) => {
             let old = OldArchive::lock(path, options, control)?;
-            Ok((old, Target::open(Output::Path(path), FilePolicy { overwrite: true, sync: options.sync }, control)?))
+            Ok((
+                old,
+                Target::open(
+                    Output::Path(path),
+                    FilePolicy { overwrite: true, keeps_owner: true, ..options.into() },
+                    control,
+                )?,
+            ))
         }
         (_, None) => Err(Error::Usage("only an archive in a file can be replaced; name an output".into())),
         (input, Some(output)) => {
+            // A file in the way may be a base that is not found elsewhere.
+            let mut options = options.clone();
+            options.base_paths.extend(if let Output::Path(path) = output {
+                Some(path.into()).filter(|_| path.is_file())
+            } else {
+                None
+            });
+            let options = &options;
             let (target, old) =
                 (Target::open(output, options.into(), control)?, OldArchive::open(input, options, control)?);
             target.refuse_input(old.archive.source.known_file.as_ref()).map(|()| (old, target))
@@ -81,13 +98,46 @@ pub(super) fn joined_traits(a: u32, b: u32) -> u32 {
     a & b & COMMON_TRAITS | (a | b) & Header::HOLDS_ITS_ROOT
 }
 
+/// Keeps the archives of an edit open, and so any lock held, until the result has been committed.
+pub(super) struct EditInputs {
+    archives: Vec<Arc<IndexedArchive>>,
+    engine: Engine,
+    options: ReadOptions,
+}
+
+impl EditInputs {
+    pub fn of(old: &[OldArchive], engine: &Engine, options: &CreateOptions) -> Self {
+        let options = ReadOptions {
+            base_paths: options.base_paths.clone(),
+            control: options.control.clone(),
+            ..ReadOptions::default()
+        };
+        Self { archives: old.iter().map(|old| Arc::clone(&old.archive)).collect(), engine: engine.clone(), options }
+    }
+
+    /// An edit stops at the first damage. The archives are then verified, so that all the lost files are named.
+    pub fn release(self, outcome: Result<Summary>, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
+        if let Err(Error::Damaged { .. }) = outcome {
+            for source in self.archives.iter().map(|archive| &archive.source).filter(|source| source.name.is_file()) {
+                // The edit's own error is the one to return.
+                let _ = self.engine.verify(Input::path(&source.name), &self.options, notify);
+            }
+        }
+        outcome
+    }
+}
+
 impl OldArchive {
     /// Its bases, under the names by which an archive in `target` finds them.
     pub fn bases_for(&self, target: &AnyTarget) -> Result<Vec<Base>> {
         let IndexedArchive { source, blocks, .. } = &*self.archive;
-        let rename = |(base, number): (Base, u32)| match blocks.bases.get(source, number, HEADER_SIZE as u64) {
-            Ok(found) => names::listed_as(base.identity, &names::real_path(found), target.directory.as_deref()),
-            Err(_) => Ok(base),
+        let rename = |(base, number): (Base, u32)| {
+            let path = match blocks.bases.get(source, number, HEADER_SIZE as u64) {
+                Ok(found) => names::real_path(found),
+                Err(_) if source.known_file.is_some() => names::expected_path(source, &base),
+                Err(_) => return Ok(base),
+            };
+            names::listed_as(base.identity, &path, target.directory.as_deref())
         };
         source.base_list()?.into_iter().zip(1..).map(rename).collect()
     }

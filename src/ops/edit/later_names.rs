@@ -1,18 +1,26 @@
 //! Decides which entries later ones replace.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::mem;
 
 use super::input::OldArchive;
 use crate::api::path::{as_path, parents_of, split};
 use crate::api::{Notice, NoticeKind};
-use crate::format::header::Header;
+
+/// What later archives or sources have at one path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LaterEntry {
+    /// A directory that only the paths of other entries imply.
+    Implied,
+    Directory,
+    Other,
+}
 
 /// The paths that later archives or sources hold.
 #[derive(Default)]
 pub(super) struct LaterNames {
-    /// Whether each is a directory, which includes those that are only implied, and whether it has an entry.
-    names: HashMap<Vec<u8>, (bool, bool)>,
-    /// The paths that have replaced anything.
+    names: HashMap<Vec<u8>, LaterEntry>,
+    /// The paths that have replaced anything but a directory by a directory.
     pub replacing: HashSet<Vec<u8>>,
     /// Those of them where a directory and something else have met.
     conflicts: BTreeSet<Vec<u8>>,
@@ -20,39 +28,34 @@ pub(super) struct LaterNames {
 
 impl LaterNames {
     pub fn add(&mut self, name: &[u8], is_directory: bool) {
-        self.names.entry(name.into()).or_insert((is_directory, true)).1 = true;
+        self.names.insert(name.into(), if is_directory { LaterEntry::Directory } else { LaterEntry::Other });
         for parent in parents_of(name) {
             if self.names.contains_key(parent) {
                 break;
             }
-            self.names.insert(parent.into(), (true, false));
+            self.names.insert(parent.into(), LaterEntry::Implied);
         }
     }
 
-    /// Leaves out the entries of `old` that are replaced: by these names, or by its own later entries.
-    ///
-    /// A directory keeps its contents when another replaces it, but not when anything else does.
+    /// Leaves out the entries of `old` that these names replace. A directory keeps its contents when another replaces
+    /// it, but not when anything else does.
     pub fn replace_in(&mut self, old: &mut OldArchive) {
-        let mut own = old.archive.source.header.has(Header::NAMES_MAY_REPEAT).then(HashSet::new);
-        let mut last_parent: (&[u8], Option<&[u8]>) = (b"", None);
-        for (member, stays) in old.members.iter().zip(&mut old.stays).rev() {
+        let (mut last_parent, mut replaced_above) = (&b""[..], None);
+        for (member, stays) in old.members.iter().zip(&mut old.stays) {
             let (name, is_directory) = (member.entry().name_bytes(), member.entry().is_directory());
-            *stays &= own.as_mut().is_none_or(|own| own.insert(name));
-            let parent = split(name).0;
-            if parent != last_parent.0 {
-                last_parent =
-                    (parent, parents_of(name).find(|&above| matches!(self.names.get(above), Some((false, _)))));
+            if mem::replace(&mut last_parent, split(name).0) != split(name).0 {
+                replaced_above = parents_of(name).find(|&above| self.names.get(above) == Some(&LaterEntry::Other));
             }
-            let (by, is_conflict) = match (last_parent.1, self.names.get(name)) {
-                (Some(above), _) => (above, true),
-                (None, Some(&(as_directory, has_entry))) if has_entry || !is_directory => {
-                    (name, as_directory != is_directory)
-                }
-                _ => continue,
+            let (by, is_conflict) = match (replaced_above, self.names.get(name)) {
+                (Some(above), _) => (Some(above), true),
+                (None, None) => continue,
+                (None, Some(LaterEntry::Implied)) if is_directory => continue,
+                (None, Some(LaterEntry::Directory)) if is_directory => (None, false),
+                (None, Some(&occupant)) => (Some(name), is_directory || occupant != LaterEntry::Other),
             };
             *stays = false;
-            self.replacing.insert(by.into());
-            self.conflicts.extend(is_conflict.then(|| by.into()));
+            self.replacing.extend(by.map(Vec::from));
+            self.conflicts.extend(by.filter(|_| is_conflict).map(Vec::from));
         }
     }
 

@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use std::slice;
 
 use super::create::builder::{Builder, refuse_options_of_create};
-use crate::api::{CreateOptions, Error, Notice, ReadOptions, Result, Summary};
+use crate::api::{CreateOptions, Error, Notice, NoticeKind, ReadOptions, Result, Summary};
 use crate::engine::Engine;
 use crate::reader::select::Selection;
 use crate::storage::output::Target;
 use crate::storage::{Input, Output};
 use crate::writer::block_names::BlockNames;
 use input::OldArchive;
+use job::EditInputs;
 use later_names::LaterNames;
 
 pub use add::add;
@@ -74,19 +75,23 @@ impl Engine {
         let (mut old, target) = job::open_both((archive, output), options, &control)?;
 
         selection.find_literal_matches(&old.archive.source, &old.archive.index)?;
-        old.stays = old.members.iter().map(|member| !selection.takes(member.entry())).collect();
+        let doomed = Vec::from_iter(old.members.iter().map(|member| selection.takes(member.entry())));
         selection.unmatched().for_each(&mut *notify);
         // Writing the archive again would change its identity, by which others may know it as their base.
-        if replaces && !old.stays.contains(&false) {
+        if replaces && !doomed.contains(&true) {
             return Ok(old.summary());
         }
-        LaterNames::default().replace_in(&mut old);
+        old.stays.iter_mut().zip(doomed).for_each(|(stays, is_doomed)| *stays &= !is_doomed);
+        if !old.archive.blocks.bases.listed().is_empty() {
+            notify(Notice::new(&old.archive.source.name, NoticeKind::BasesUnchanged));
+        }
         let (bases, traits) = (old.bases_for(&target)?, job::traits_of(slice::from_ref(&old)));
         let mut job = job::open(self, (slice::from_ref(&old), target), options, &control)?;
         job.bases = bases;
-        // The lock must outlast the commit.
-        let (_lock, names) = (old.archive.clone(), old.names_in_bases());
-        Builder::run(job, traits, notify, |builder| old.copy(&mut builder.entries.planner, names).map(drop))
+        let (inputs, names) = (EditInputs::of(slice::from_ref(&old), self, options), old.names_in_bases());
+        let written =
+            Builder::run(job, traits, notify, |builder| old.copy(&mut builder.entries.planner, names).map(drop));
+        inputs.release(written, notify)
     }
 
     /// [`join`], on this engine.
@@ -127,8 +132,10 @@ impl Engine {
         }
         later.notices().for_each(&mut *notify);
         let job = job::open(self, (&old, target), options, &control)?;
-        Builder::run(job, job::traits_of(&old), notify, |builder| {
+        let inputs = EditInputs::of(&old, self, options);
+        let written = Builder::run(job, job::traits_of(&old), notify, |builder| {
             old.into_iter().try_for_each(|old| old.copy(&mut builder.entries.planner, BlockNames::default()).map(drop))
-        })
+        });
+        inputs.release(written, notify)
     }
 }

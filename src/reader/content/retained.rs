@@ -84,3 +84,25 @@ impl Retained {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_listed_slices_are_held_and_only_while_there_is_room_and_need() {
+        let (stored, reuse) = (Vec::from_iter(0..=254), Reuse { users: 2, slices: 0b1101 });
+        let retained = Retained::new(vec![(1, reuse), (2, reuse)], 4096, 200);
+        [1, 2, 3].into_iter().for_each(|offset| retained.offer(offset, &stored));
+        let slices = retained.get(1).unwrap();
+        for range in [0..64, 130..255] {
+            assert_eq!(slices.get(range.clone()), Some(&stored[range]));
+        }
+        assert!([60..65, 100..101, 250..256].into_iter().all(|range| slices.get(range).is_none()));
+        assert!(retained.get(2).is_none() && retained.get(3).is_none());
+
+        (0..2).for_each(|_| retained.release(1));
+        retained.offer(2, &stored);
+        assert!(retained.get(1).is_none() && retained.get(2).is_some());
+    }
+}

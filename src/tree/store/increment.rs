@@ -4,13 +4,14 @@
 //! those that were only touched, renamed or copied.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::api::path::{split, stored_name};
+use crate::api::path::{parents_of, stored_name};
 use crate::api::{CreateOptions, Result, Timestamp};
 use crate::format::header::Header;
 use crate::pipeline::JobResources;
@@ -19,8 +20,11 @@ use crate::tree::scan::source_file::SourceFile;
 use crate::writer::base::{BaseArchive, BaseFile};
 use crate::writer::plan::BlockPlanner;
 
-/// A file may be written again within this many seconds and keep its time, as on FAT.
-const TIME_GRAIN: i64 = 2;
+/// Times here are in nanoseconds.
+const SECOND: i128 = 1_000_000_000;
+/// A file may be written again within this time and keep its own: on FAT, and where times have fractions of a second.
+const COARSE_GRAIN: i128 = 2 * SECOND;
+const FINE_GRAIN: i128 = SECOND / 50;
 /// Standard input counts as at least this much new data.
 pub(crate) const MIN_PIPED_SIZE: u64 = 16 << 20;
 const MAX_TRIED: usize = 3;
@@ -104,39 +108,42 @@ impl Increment {
         let piped_size =
             piped.map_or(0, |_| outdated.iter().map(|old| old.size()).max().unwrap_or(0).max(MIN_PIPED_SIZE));
         let new_size = super::total_size(new.iter().copied()).saturating_add(piped_size);
-        planner.build_on(&self.base, (&outdated, new_size), resources)
+        planner.build_on(&self.base, &outdated, new_size, resources)
     }
 }
 
-/// Tells when the files of a base were read, in seconds. An archive does not record that.
+/// Tells when the files of a base were read, which an archive does not record.
 struct BaseClock {
     /// When the base's own file was begun. A copy of it claims a later time.
-    begun: i64,
+    begun: i128,
     /// The time of the newest file in it, which no copying changes.
-    newest: i64,
+    newest: i128,
 }
 
 impl BaseClock {
     /// `None` if the base's times prove nothing.
     fn of(base: &BaseArchive) -> Option<Self> {
         let metadata = base.source().name.metadata().ok().filter(|_| !base.source().header.has(Header::NORMALISED))?;
-        let begun = [metadata.created(), metadata.modified()].into_iter().flatten().map(seconds_of).min()?;
-        let newest = base.files.iter().map(|file| file.modified.seconds).filter(|&seconds| seconds <= begun).max()?;
+        let since_1970 = |time: SystemTime| time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i128);
+        let begun = [metadata.created(), metadata.modified()].into_iter().flatten().map(since_1970).min()?;
+        let newest = base.files.iter().map(|file| nanoseconds(file.modified)).filter(|&time| time <= begun).max()?;
         Some(Self { begun, newest })
     }
 
     /// A file that was read just after it was written may have been written again, and have kept its time. One whose
     /// time was set back, as by unpacking it, was not written then.
     fn proves_unchanged(&self, item: &Item, old: &BaseFile) -> bool {
-        let Timestamp { seconds, .. } = old.modified;
-        let was_set_back = item.status.changed.seconds > seconds.saturating_add(TIME_GRAIN);
-        let read_after = if was_set_back { self.begun } else { self.newest };
-        item.status.modified == old.modified && seconds < read_after.saturating_sub(TIME_GRAIN)
+        let (time, grain) =
+            (nanoseconds(old.modified), if old.modified.nanoseconds == 0 { COARSE_GRAIN } else { FINE_GRAIN });
+        let was_set_back = nanoseconds(item.status.changed) > time + COARSE_GRAIN;
+        item.status.modified == old.modified
+            && time < self.begun - COARSE_GRAIN
+            && (was_set_back || time < self.newest - grain)
     }
 }
 
-fn seconds_of(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).map_or(i64::MIN, |since| since.as_secs() as i64)
+fn nanoseconds(time: Timestamp) -> i128 {
+    i128::from(time.seconds) * SECOND + i128::from(time.nanoseconds)
 }
 
 /// Gives each file the base's files that it may be equal to, the likeliest first. One with its path comes with it.
@@ -146,23 +153,32 @@ fn with_lookalikes<'a>(
     files: &'a [BaseFile],
 ) -> Vec<(usize, Vec<&'a BaseFile>)> {
     let sizes = HashSet::<_>::from_iter(doubtful.iter().map(|&(number, _)| items[number].status.size));
-    let keys = |size, leaf, time| {
-        [(size, Some(leaf), Some(time)), (size, None, Some(time)), (size, Some(leaf), None), (size, None, None)]
-    };
     let mut by_key = HashMap::<_, Vec<_>>::new();
     for old in files.iter().filter(|old| sizes.contains(&old.size())) {
-        keys(old.size(), split(&old.name).1, old.modified)
-            .into_iter()
-            .for_each(|key| by_key.entry(key).or_default().push(old));
+        likenesses(&old.name, old.size(), old.modified).for_each(|key| by_key.entry(key).or_default().push(old));
     }
     let with_olds = |(number, same_path): (usize, Option<&'a BaseFile>)| {
-        let Item { status, leaf, .. } = &items[number];
-        let alike = keys(status.size, leaf, status.modified).map(|key| by_key.get(&key).map_or(&[][..], Vec::as_slice));
+        let (name, status) = (items[number].name(), items[number].status);
+        let alike = likenesses(&name, status.size, status.modified).filter_map(|key| by_key.get(&key));
         let mut seen = HashSet::new();
-        let olds = same_path.into_iter().chain(alike.into_iter().flat_map(|olds| olds.iter().take(MAX_TRIED).copied()));
+        let olds = same_path.into_iter().chain(alike.flat_map(|olds| olds.iter().take(MAX_TRIED).copied()));
         (number, olds.filter(|old| seen.insert(old.data.start)).take(MAX_TRIED).collect())
     };
     doubtful.into_iter().map(with_olds).collect()
+}
+
+/// Hashes of what a renamed file may have kept, from the most to the least: the last parts of its path, and its time.
+fn likenesses(name: &[u8], size: u64, time: Timestamp) -> impl Iterator<Item = u64> {
+    let end = |parts: usize| parents_of(name).nth(parts - 1).map_or(name, |parent| &name[parent.len() + 1..]);
+    let kept = [
+        (end(3), Some(time)),
+        (end(2), Some(time)),
+        (end(1), Some(time)),
+        (&[], Some(time)),
+        (end(1), None),
+        (&[], None),
+    ];
+    kept.into_iter().map(move |kept| BuildHasherDefault::<DefaultHasher>::default().hash_one((size, kept)))
 }
 
 /// Marks the suspects that differ, or cannot be read, or have changed since the walk.

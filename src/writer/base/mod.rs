@@ -79,14 +79,14 @@ impl BaseArchive {
         let (identity, source) = open_base(path, true, control)?;
         let archive = IndexedArchive::open(source, &options.base_paths, options.engine)?;
         let IndexedArchive { source, blocks, .. } = &archive;
-        source.known_file.iter().chain(blocks.bases.files()).try_for_each(|file| target.refuse_input(Some(file)))?;
 
         let (mut listed, mut numbers) = (Vec::new(), HashMap::new());
-        for number in bases_to_keep(&archive)?.into_iter().chain([0]) {
+        for number in bases_to_keep(&archive, target)?.into_iter().chain([0]) {
             let (identity, base) = match number {
                 0 => (identity, source),
                 _ => (blocks.bases.entry(source, number, 0)?.identity, blocks.bases.get(source, number, 0)?),
             };
+            target.refuse_input(base.known_file.as_ref())?;
             listed.push(names::listed_as(identity, &names::real_path(base), target.directory.as_deref())?);
             numbers.insert(number, listed.len() as u32);
         }
@@ -134,8 +134,11 @@ impl BaseArchive {
     }
 }
 
-/// The numbers of those of the archive's bases that it uses, and of the latest others that were found.
-fn bases_to_keep(IndexedArchive { source, index, blocks, .. }: &IndexedArchive) -> Result<BTreeSet<u32>> {
+/// The numbers of those of the archive's bases that it uses, and of the latest others that will still be there.
+fn bases_to_keep(
+    IndexedArchive { source, index, blocks, .. }: &IndexedArchive,
+    target: &Target<impl Sink>,
+) -> Result<BTreeSet<u32>> {
     let mut kept = BTreeSet::new();
     for &place in index.blocks.iter().filter(|_| source.header.shares_data()) {
         source.control.check()?;
@@ -143,8 +146,13 @@ fn bases_to_keep(IndexedArchive { source, index, blocks, .. }: &IndexedArchive) 
         let Ok(recipe) = catch_damage(blocks.recipe(source, place))? else { continue };
         kept.extend(recipe.blocks().map(|block| block.archive).filter(|&number| number > 0));
     }
-    let is_spare =
-        |number: &u32| !kept.contains(number) && blocks.bases.get(source, *number, HEADER_SIZE as u64).is_ok();
+    let is_spare = |number: &u32| {
+        !kept.contains(number)
+            && blocks
+                .bases
+                .get(source, *number, HEADER_SIZE as u64)
+                .is_ok_and(|base| target.refuse_input(base.known_file.as_ref()).is_ok())
+    };
     let spare = Vec::from_iter(blocks.bases.numbers().rev().filter(is_spare).take(MAX_UNUSED_BASES));
     kept.extend(spare);
     Ok(kept)

@@ -1,6 +1,6 @@
 //! Works out the names under which an archive records its bases.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use crate::api::{Base, Error, Identity, Result, escaped};
 use crate::format::{Flaw, bases};
@@ -10,6 +10,18 @@ use crate::frames::reader::FrameReader;
 pub(crate) fn real_path(archive: &FrameReader) -> PathBuf {
     let known = archive.known_file.as_ref().and_then(|file| file.real_path.clone());
     known.or_else(|| archive.name.canonicalize().ok()).unwrap_or_else(|| archive.name.clone())
+}
+
+/// Where `base` would be if it were under its recorded name.
+pub(crate) fn expected_path(archive: &FrameReader, base: &Base) -> PathBuf {
+    let mut path = real_path(archive);
+    for part in [Component::ParentDir].into_iter().chain(base.name.components()) {
+        match part {
+            Component::ParentDir => _ = path.pop(),
+            _ => path.push(part),
+        }
+    }
+    path
 }
 
 /// Names the base at `path` from `directory`. Where an archive's directory is not known, its bases are expected beside it.

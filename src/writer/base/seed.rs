@@ -13,7 +13,7 @@ use crate::pipeline::JobResources;
 use crate::reader::catalog::index::Index;
 use crate::reader::content::span::stored_parts;
 use crate::writer::sharing::chunks::{Chunks, MIN_SHARED};
-use crate::writer::sharing::fingerprint::Fingerprinter;
+use crate::writer::sharing::keyed_hash::KeyedHasher;
 use crate::writer::sharing::table::ChunkTable;
 
 /// For each new byte, this many are cut. That takes about as long as encoding it thrice.
@@ -34,7 +34,7 @@ impl BaseArchive {
         &self,
         table: &mut ChunkTable,
         (outdated, new_size): (&[&BaseFile], u64),
-        (fingerprinter, resources): (&Fingerprinter, &JobResources),
+        (hasher, resources): (&KeyedHasher, &JobResources),
     ) -> Result<()> {
         let quick = new_size.saturating_mul(QUICK_BYTES_PER_NEW_BYTE).min(MAX_QUICK_BYTES);
         let mut budget = new_size.saturating_mul(BYTES_PER_NEW_BYTE).saturating_add(quick);
@@ -45,7 +45,7 @@ impl BaseArchive {
         seeds.extend(likely);
 
         for batch in seeds.chunks(resources.threads * BLOCKS_PER_THREAD) {
-            let cut = resources.map(batch, |(), seed| self.cut(seed, fingerprinter));
+            let cut = resources.map(batch, |(), seed| self.cut(seed, hasher));
             for ((block, _), chunks) in batch.iter().zip(cut) {
                 if let Some((block, chunks)) = self.names.of(*block).zip(chunks?) {
                     table.add_stored(block, &chunks);
@@ -55,12 +55,12 @@ impl BaseArchive {
         Ok(())
     }
 
-    fn cut(&self, (block, ranges): &Seed, fingerprinter: &Fingerprinter) -> Result<Option<Chunks>> {
+    fn cut(&self, (block, ranges): &Seed, hasher: &KeyedHasher) -> Result<Option<Chunks>> {
         let stored = self.unless_damaged(self.archive.blocks.stored_bytes(self.source(), *block, block.offset))?;
         Ok(stored.map(|stored| {
             let mut chunks = Chunks::default();
             for range in ranges.iter().filter(|range| range.end <= stored.len()) {
-                chunks.cut(&stored, range.clone(), fingerprinter);
+                chunks.cut(&stored, range.clone(), hasher);
             }
             chunks
         }))

@@ -88,7 +88,7 @@ impl<S: ContentSource> Copier<'_, S> {
     fn end_group(&mut self) -> Result<()> {
         let Some(OldGroup { place, entries, data, text_size }) = mem::take(&mut self.group) else { return Ok(()) };
         self.planner.make_room_for_copy(entries.len(), text_size)?;
-        let block = self.relocator.copy(place, &data, BlockId::own(self.planner.tasks))?;
+        let block = self.relocator.copy(place, &data, BlockId::own(self.planner.next_block))?;
         self.planner.add_copied_group(entries, block)
     }
 
@@ -98,7 +98,7 @@ impl<S: ContentSource> Copier<'_, S> {
         self.planner.begin_open(pending)?;
         for (place, part) in stored_parts(&self.archive.index.blocks, data.clone()) {
             let offset = part.start - data.start;
-            let block = self.relocator.copy(place, &[part], BlockId::own(self.planner.tasks))?;
+            let block = self.relocator.copy(place, &[part], BlockId::own(self.planner.next_block))?;
             self.planner.add_copied_piece(offset, block)?;
         }
         self.planner.close_unread(data.end - data.start, state)

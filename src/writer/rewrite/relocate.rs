@@ -1,13 +1,13 @@
 //! Turns runs of an old archive into runs of the new one.
 //!
-//! Stored bytes go into the first new block that needs them, and later blocks refer to them there. A sum stays one only
-//! if the value that it starts from is itself some remaining file's. Otherwise a deleted file would live on in it.
+//! Stored bytes go into the first new block that needs them, and later blocks refer to them there. A difference is only
+//! ever added to a value that is some remaining file's. Otherwise a deleted file would live on in it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::copied::{CopiedBlock, CopiedBytes};
+use super::copied::{CopiedBlock, CopiedBytes, GatheredBytes, Subtraction};
 use crate::api::Result;
 use crate::format::index::BlockPlace;
 use crate::format::recipe::Recipe;
@@ -28,26 +28,37 @@ fn key(run: &Run) -> Option<Term> {
     Some(run.terms.last()?.after(run.padding))
 }
 
-/// A part of an old run: as a run of the new archive, or as it was if that lacks it.
-type Part = std::result::Result<Run, Run>;
+/// A part of an old run.
+enum RunPart {
+    /// The new archive has these bytes as this run.
+    Present(Run),
+    /// It lacks this old run.
+    Lacking(Run),
+}
+
+impl RunPart {
+    fn present(self) -> Option<Run> {
+        if let Self::Present(run) = self { Some(run) } else { None }
+    }
+}
 
 /// A new block whose stored bytes are gathered from the old archive.
 struct Gathering {
     layout: StoredLayout,
-    stored: Recipe,
+    stored: GatheredBytes,
     /// The keys that it has added to `moved`.
     keys: Vec<Term>,
 }
 
 impl Gathering {
     fn new(own: BlockId) -> Self {
-        Self { layout: StoredLayout::new(own), stored: Recipe::default(), keys: Vec::new() }
+        Self { layout: StoredLayout::new(own), stored: GatheredBytes::default(), keys: Vec::new() }
     }
 
     /// Stores the bytes of an old run for the original's next bytes, and returns where.
     fn store(&mut self, old: Run) -> Term {
         let term = self.layout.store(old.length);
-        self.stored.extend([Run::zeros(term.start - self.stored.size()), old]);
+        self.stored.runs.extend([Run::zeros(term.start - self.stored.runs.size()), old]);
         term
     }
 }
@@ -75,7 +86,7 @@ impl Relocator {
 
     /// The old block whose stored bytes are just those that `runs` would add to the new archive, if there is one.
     fn body_to_copy(&self, place: BlockPlace, runs: &Recipe) -> Result<Option<BlockId>> {
-        let is_lacking = |run: &&Run| self.find(run).iter().any(Part::is_err);
+        let is_lacking = |run: &&Run| self.find_all(std::slice::from_ref(run)).is_none();
         let Some(Term { block, .. }) = runs.runs().iter().find(is_lacking).and_then(key) else { return Ok(None) };
         // The new archive must not begin a sum with bytes that are no file's.
         if self.names.of(block).is_some()
@@ -99,14 +110,14 @@ impl Relocator {
     }
 
     fn find_all(&self, runs: &[Run]) -> Option<Recipe> {
-        runs.iter().flat_map(|run| self.find(run)).map(Part::ok).collect()
+        runs.iter().flat_map(|run| self.find(run)).map(RunPart::present).collect()
     }
 
     /// Cuts an old run into the parts that the new archive has, and those that it lacks.
-    fn find(&self, run: &Run) -> Vec<Part> {
+    fn find(&self, run: &Run) -> Vec<RunPart> {
         let first = match (self.names.rename(run), key(run)) {
             (None, Some(first)) => first,
-            (renamed, _) => return Vec::from_iter(renamed.map(Ok)),
+            (renamed, _) => return Vec::from_iter(renamed.map(RunPart::Present)),
         };
         let (mut parts, mut reached) = (Vec::new(), 0);
         let before = self.moved.range(Term { start: 0, ..first }..first).next_back();
@@ -117,29 +128,31 @@ impl Relocator {
             }
             let within = |term: &Term| common.start - term.start..common.end - term.start;
             if (Run { is_checked: run.is_checked, ..old.slice(within(from)) }) == run.slice(within(&first)) {
-                parts.extend(self.find_difference(run.slice(reached..within(&first).start)));
-                parts.push(Ok(Run { is_checked: run.is_checked, ..new.slice(within(from)) }));
+                parts.extend(self.find_by_difference(run.slice(reached..within(&first).start)));
+                parts.push(RunPart::Present(Run { is_checked: run.is_checked, ..new.slice(within(from)) }));
                 reached = within(&first).end;
             }
         }
-        parts.extend(self.find_difference(run.slice(reached..run.length)));
+        parts.extend(self.find_by_difference(run.slice(reached..run.length)));
         parts
     }
 
-    /// Like `find`, for a run that has not moved itself. Its last difference may be in a body that was copied.
-    fn find_difference(&self, run: Run) -> Vec<Part> {
-        let last = key(&run).and_then(|last| Some(Term { block: self.names.of(last.block)?, ..last }));
-        match last.and_then(|last| Some((last, self.find_start(&run)?))) {
+    /// Like `find`, for a run that has not moved itself. It is present if its last difference is in a body that was
+    /// copied, and the value before that is present.
+    fn find_by_difference(&self, run: Run) -> Vec<RunPart> {
+        let difference = key(&run).and_then(|last| Some(Term { block: self.names.of(last.block)?, ..last }));
+        let start = |difference| Some((self.as_start(&run.earlier_values().next()?, run.width)?, difference));
+        match difference.and_then(start) {
             _ if run.length == 0 => Vec::new(),
-            Some((last, start)) => plus(&start, last, run.width).map(Ok).collect(),
-            None => vec![Err(run)],
+            Some((start, difference)) => plus(&start, difference, run.width).map(RunPart::Present).collect(),
+            None => vec![RunPart::Lacking(run)],
         }
     }
 
-    /// The new runs of a sum without its last difference, if that can be added to them.
-    fn find_start(&self, run: &Run) -> Option<Recipe> {
-        let start = self.find_all(&[run.without_last_difference()?])?;
-        start.runs().iter().all(|part| part.takes_difference(run.width)).then_some(start)
+    /// The new runs of an old value, if it is present and a difference of this width can be added to it.
+    fn as_start(&self, value: &Run, width: usize) -> Option<Recipe> {
+        let start = self.find_all(std::slice::from_ref(value))?;
+        start.runs().iter().all(|part| part.takes_difference(width)).then_some(start)
     }
 
     /// Returns the recipe of a block that stores what the new archive lacks of `runs`, and those bytes.
@@ -148,8 +161,8 @@ impl Relocator {
         for run in runs.runs() {
             for part in self.find(run) {
                 match part {
-                    Ok(new) => block.layout.recipe.push(new),
-                    Err(old) => self.store(old, &mut block),
+                    RunPart::Present(new) => block.layout.recipe.push(new),
+                    RunPart::Lacking(old) => self.store(old, &mut block),
                 }
             }
         }
@@ -157,13 +170,21 @@ impl Relocator {
             return (block.layout.recipe, CopiedBytes::Gathered(block.stored));
         }
         block.keys.iter().for_each(|key| _ = self.moved.remove(key));
-        (Recipe::plain(own, runs.size()), CopiedBytes::Gathered(runs.clone()))
+        (
+            Recipe::plain(own, runs.size()),
+            CopiedBytes::Gathered(GatheredBytes { runs: runs.clone(), subtractions: Vec::new() }),
+        )
     }
 
+    /// Stores a run that is lacking: as a difference from the last of its earlier values that is present, or else whole.
     fn store(&mut self, old: Run, block: &mut Gathering) {
-        let new = match self.find_start(&old).zip(key(&old)) {
-            Some((start, last)) => plus(&start, block.store(Run::copy(last, old.length)), old.width).collect(),
-            None => vec![Run { is_checked: old.is_checked, ..Run::copy(block.store(old.clone()), old.length) }],
+        let term = block.store(old.clone());
+        let new = match old.earlier_values().find_map(|value| Some((self.as_start(&value, old.width)?, value))) {
+            Some((start, subtrahend)) => {
+                block.stored.subtractions.push(Subtraction { start: term.start, width: old.width, subtrahend });
+                plus(&start, term, old.width).collect()
+            }
+            None => vec![Run { is_checked: old.is_checked, ..Run::copy(term, old.length) }],
         };
         let mut reached = 0;
         for new in new {

@@ -13,7 +13,7 @@ use crate::reader::catalog::index::MAX_LOOKUP_READ;
 use crate::reader::indexed::IndexedArchive;
 use crate::writer::archive::ArchiveWriter;
 use crate::writer::block_names::BlockNames;
-use crate::writer::task::EncodedBlock;
+use crate::writer::task::FinishedBlock;
 
 /// An archive that the new one starts with. Its blocks have their old offsets as their labels.
 pub(crate) struct Beginning {
@@ -48,13 +48,8 @@ impl Beginning {
                     source.check(frame.offset, require(places.next() == Some(&head.place), INDEX_DISAGREES))?;
                     let (recipe, mut body) =
                         (head.recipe(source, &head.read_recipe(source)?)?, vec![0; head.body_size()]);
-                    head.read_body(source, &mut body)?;
                     let assembly = head.prefix.assembly.map(|assembly| (recipe, assembly.checked_crc));
-                    let block = EncodedBlock {
-                        header: head.prefix.header,
-                        body_crc: head.check_body(source, &body)?,
-                        assembly,
-                    };
+                    let block = FinishedBlock { assembly, ..FinishedBlock::copied(source, &head, &mut body)? };
                     source.control.advance_to(head.place.data().end);
                     writer.block((frame.offset, head.place.data_offset), block, Arc::new(body))
                 }

@@ -44,7 +44,7 @@ impl ArraySpool {
         Some(SpoolPlace { file: Arc::clone(self.current.as_ref()?), start: self.used })
     }
 
-    /// Adds bytes of the last array. What is not kept reads as zeros or not at all, and so fails its fingerprint.
+    /// Adds bytes of the last array. What is not kept reads as zeros or not at all, and so fails its hash.
     pub fn write(&mut self, place: &SpoolPlace, offset: u64, bytes: &[u8]) {
         let end = (place.start + offset).saturating_add(bytes.len() as u64);
         if !self.has_failed && end <= FILE_SIZE {

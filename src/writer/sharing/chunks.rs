@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fastcdc::v2020::FastCDC;
 
-use super::fingerprint::{Fingerprint, FingerprintMap, Fingerprinter};
+use super::keyed_hash::{KeyedHash, KeyedHashMap, KeyedHasher};
 use crate::sys::file::holes;
 
 /// Chunks are in tier 0. A series in each further tier has eight times as many chunks, on average, as one in the tier
@@ -20,7 +20,7 @@ pub(crate) fn knob(name: &str, default: usize) -> usize {
 static SIZES: std::sync::LazyLock<[usize; 3]> =
     std::sync::LazyLock::new(|| [knob("K_MIN", 1024), knob("K_AVG", 1024), knob("K_MAX", 16384)]);
 
-pub(super) struct Chunk {
+pub(super) struct ContentChunk {
     pub range: Range<usize>,
     pub kind: ChunkKind,
     /// The number of the first chunk of the block with the same bytes, unless that is this one.
@@ -31,50 +31,50 @@ pub(super) struct Chunk {
 pub(super) enum ChunkKind {
     Short,
     Zeros,
-    Hashed(Fingerprint),
+    Hashed(KeyedHash),
 }
 
 /// Consecutive chunks whose ends are defined by content too. It stands in for them once they are forgotten.
 pub(super) struct Series {
     pub tier: usize,
     pub chunks: Range<usize>,
-    pub fingerprint: Fingerprint,
+    pub hash: KeyedHash,
 }
 
 /// The chunks of some ranges of one block.
 #[derive(Default)]
 pub(crate) struct Chunks {
-    pub(super) list: Vec<Chunk>,
+    pub(super) list: Vec<ContentChunk>,
     pub(super) series: Vec<Series>,
-    firsts: FingerprintMap<usize>,
+    firsts: KeyedHashMap<usize>,
 }
 
 impl Chunks {
     /// Adds the chunks of one range, and returns their numbers.
-    pub fn cut(&mut self, block: &[u8], range: Range<usize>, fingerprinter: &Fingerprinter) -> Range<usize> {
+    pub fn cut(&mut self, block: &[u8], range: Range<usize>, hasher: &KeyedHasher) -> Range<usize> {
         let first = self.list.len();
-        let (mut starts, mut fingerprints) = ([0; TIERS], Vec::new());
+        let (mut starts, mut hashes) = ([0; TIERS], Vec::new());
         for cut in FastCDC::new(&block[range.clone()], SIZES[0], SIZES[1], SIZES[2]) {
             let chunk = range.start + cut.offset..range.start + cut.offset + cut.length;
             let (bytes, is_last) = (&block[chunk.clone()], chunk.end == range.end);
-            let fingerprint = fingerprinter.of(bytes);
+            let hash = hasher.of(bytes);
             let kind = match bytes {
                 _ if bytes.len() < MIN_SHARED => ChunkKind::Short,
                 _ if holes::is_zero(bytes) => ChunkKind::Zeros,
-                _ => ChunkKind::Hashed(fingerprint),
+                _ => ChunkKind::Hashed(hash),
             };
             let number = self.list.len();
-            let twin = matches!(kind, ChunkKind::Hashed(_)).then(|| *self.firsts.entry(fingerprint).or_insert(number));
-            self.list.push(Chunk { range: chunk, kind, twin: twin.filter(|&twin| twin != number) });
-            fingerprints.push(fingerprint);
+            let twin = matches!(kind, ChunkKind::Hashed(_)).then(|| *self.firsts.entry(hash).or_insert(number));
+            self.list.push(ContentChunk { range: chunk, kind, twin: twin.filter(|&twin| twin != number) });
+            hashes.push(hash);
 
-            // The fingerprint differs from job to job, so the rolling hash must decide where a series ends.
+            // The keyed hash differs from job to job, so the rolling one must decide where a series ends.
             let rank = (cut.hash.wrapping_mul(0x9e37_79b9_7f4a_7c15).leading_zeros() / TIER_BITS) as usize;
             for tier in (1..TIERS).take_while(|&tier| is_last || tier <= rank) {
-                let members = std::mem::replace(&mut starts[tier], fingerprints.len())..fingerprints.len();
-                if fingerprints.len() > 1 || !is_last {
-                    let fingerprint = fingerprinter.of_series(fingerprints[members.clone()].iter().copied());
-                    self.series.push(Series { tier, chunks: first + members.start..first + members.end, fingerprint });
+                let members = std::mem::replace(&mut starts[tier], hashes.len())..hashes.len();
+                if hashes.len() > 1 || !is_last {
+                    let hash = hasher.of_series(hashes[members.clone()].iter().copied());
+                    self.series.push(Series { tier, chunks: first + members.start..first + members.end, hash });
                 }
             }
         }

@@ -1,8 +1,8 @@
-//! Builds a block's recipe from its segments, and moves the bytes that it stores together.
+//! Builds a block's recipe from its stretches, and moves the bytes that it stores together.
 
 use std::ops::Range;
 
-use super::Segmenter;
+use super::Divider;
 use super::origins::{self, ChunkOrigin};
 use super::table::ChunkTable;
 use crate::format::recipe::Recipe;
@@ -12,7 +12,7 @@ use crate::format::run::{BlockId, Run, Term};
 const ALIGNMENT: usize = 8;
 
 /// A stretch of a block's original.
-pub(super) enum Segment {
+pub(super) enum Stretch {
     /// Its bytes are stored elsewhere.
     Known(Run),
     /// Its bytes have been replaced by their difference from this run, in elements of this width.
@@ -36,18 +36,18 @@ impl StoredLayout {
     }
 
     /// Looks the block's chunks up, and adds those that it stores to the table.
-    pub(super) fn of(own: BlockId, block: Segmenter, table: &mut ChunkTable) -> Self {
-        let Segmenter { segments, chunks, mut room, .. } = block;
+    pub(super) fn of(own: BlockId, block: Divider, table: &mut ChunkTable) -> Self {
+        let Divider { stretches, chunks, mut room, .. } = block;
         let origins = origins::choose(&chunks, &table.find(&chunks), &mut room);
         let (mut layout, mut terms) = (Self::new(own), vec![None; chunks.list.len()]);
-        for segment in segments {
-            match segment {
-                Segment::Known(run) => layout.recipe.push(run),
-                Segment::Difference(run, width) => {
+        for stretch in stretches {
+            match stretch {
+                Stretch::Known(run) => layout.recipe.push(run),
+                Stretch::Difference(run, width) => {
                     let difference = layout.store(run.length);
                     layout.recipe.push(run.plus(difference, width));
                 }
-                Segment::Chunks(numbers) => {
+                Stretch::Chunks(numbers) => {
                     for number in numbers {
                         let length = chunks.list[number].range.len();
                         let term = match origins[number] {

@@ -5,14 +5,14 @@
 
 pub(super) mod array_spool;
 pub(super) mod chunks;
-pub(super) mod fingerprint;
+pub(super) mod keyed_hash;
 pub(super) mod layout;
 mod origins;
 pub(super) mod pairing;
 pub(super) mod partner;
 pub(super) mod partners;
 pub(super) mod room;
-mod safetensors;
+pub(crate) mod safetensors;
 pub(super) mod table;
 pub(super) mod turn;
 
@@ -26,8 +26,8 @@ use crate::engine::slot::Slot;
 use crate::format::recipe::Recipe;
 use crate::format::run::{BlockId, Run};
 use chunks::Chunks;
-use fingerprint::Fingerprinter;
-use layout::{Segment, StoredLayout};
+use keyed_hash::KeyedHasher;
+use layout::{StoredLayout, Stretch};
 use pairing::Pairing;
 use partner::Recorder;
 use room::Room;
@@ -73,10 +73,10 @@ pub(super) fn share<S: ContentSource>(
     (own, turn): (BlockId, Turn),
     parts: Vec<BlockPart<S>>,
     slot: &mut Slot,
-    (fingerprinter, engine): (&Fingerprinter, &mut CpuEngine),
+    (hasher, engine): (&KeyedHasher, &mut CpuEngine),
 ) -> Result<Recipe> {
     let original = slot.resize(slot.bytes().len());
-    let mut block = Segmenter::default();
+    let mut block = Divider::default();
     // The planner has left room for the inherited runs, so they take it first.
     for part in &parts {
         if let Some(FileShare::Inherited(runs)) = part.share.as_deref() {
@@ -88,26 +88,24 @@ pub(super) fn share<S: ContentSource>(
     for BlockPart { range, offset, share } in parts {
         match share.map(|share| *share) {
             Some(FileShare::Inherited(runs)) => {
-                block.segments.extend(runs.into_iter().map(Segment::Known));
+                block.stretches.extend(runs.into_iter().map(Stretch::Known));
                 block.reached = range.end;
             }
             Some(FileShare::Read { pairing, recorder }) => {
-                let pages = |recorder| (recorder, fingerprinter.of_pages(&original[range.clone()]));
+                let pages = |recorder| (recorder, hasher.of_pages(&original[range.clone()]));
                 records.extend(recorder.map(pages).map(|record| (record, range.clone(), offset)));
                 if let Some(pairing) = pairing {
-                    for (start, segment) in pairing.apply(
-                        (offset, &mut original[range.clone()]),
-                        &mut block.room,
-                        (fingerprinter, engine),
-                    )? {
-                        block.cut_until(range.start + start, original, fingerprinter);
-                        block.push(segment);
+                    for (start, stretch) in
+                        pairing.apply((offset, &mut original[range.clone()]), &mut block.room, (hasher, engine))?
+                    {
+                        block.cut_until(range.start + start, original, hasher);
+                        block.push(stretch);
                     }
                 }
             }
             None => {}
         }
-        block.cut_until(range.end, original, fingerprinter);
+        block.cut_until(range.end, original, hasher);
     }
 
     let layout = turn.take(|table| StoredLayout::of(own, block, table))?;
@@ -119,26 +117,26 @@ pub(super) fn share<S: ContentSource>(
     Ok(recipe)
 }
 
-/// Divides a block's original into segments, from its start on.
+/// Divides a block's original into stretches, from its start on.
 #[derive(Default)]
-struct Segmenter {
-    segments: Vec<Segment>,
+struct Divider {
+    stretches: Vec<Stretch>,
     chunks: Chunks,
     room: Room,
     reached: usize,
 }
 
-impl Segmenter {
-    fn push(&mut self, segment: Segment) {
-        if let Segment::Known(Run { length, .. }) | Segment::Difference(Run { length, .. }, _) = segment {
+impl Divider {
+    fn push(&mut self, stretch: Stretch) {
+        if let Stretch::Known(Run { length, .. }) | Stretch::Difference(Run { length, .. }, _) = stretch {
             self.reached += length;
         }
-        self.segments.push(segment);
+        self.stretches.push(stretch);
     }
 
-    fn cut_until(&mut self, end: usize, original: &[u8], fingerprinter: &Fingerprinter) {
+    fn cut_until(&mut self, end: usize, original: &[u8], hasher: &KeyedHasher) {
         if end > self.reached {
-            self.segments.push(Segment::Chunks(self.chunks.cut(original, self.reached..end, fingerprinter)));
+            self.stretches.push(Stretch::Chunks(self.chunks.cut(original, self.reached..end, hasher)));
             self.reached = end;
         }
     }

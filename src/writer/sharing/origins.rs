@@ -11,6 +11,8 @@ use super::room::Room;
 use crate::format::run::{BlockId, Term};
 
 const MIN_GAIN: usize = 8 << 10;
+/// This fraction of a small block is enough too.
+const MIN_SHARE: usize = 8;
 
 /// Where a chunk's bytes come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,11 +40,12 @@ pub(super) fn choose(chunks: &Chunks, found: &[Option<Term>], room: &mut Room) -
         let supply = supplies.entry(term.map(|term| term.block)).or_default();
         (supply.size, supply.chunks) = (supply.size + chunk.range.len(), supply.chunks + 1);
     }
+    let min_gain = MIN_GAIN.min(chunks.list.last().map_or(0, |last| last.range.end) / MIN_SHARE);
     let mut largest_first = Vec::from_iter(&mut supplies);
     largest_first.sort_by_key(|(_, supply)| Reverse(supply.size));
     for (&source, supply) in largest_first {
         let is_cheap = source.is_some_and(|block| block.archive > 0 || room.has(block));
-        supply.is_taken = (is_cheap || supply.size >= MIN_GAIN) && room.admit_from(source, supply.chunks);
+        supply.is_taken = (is_cheap || supply.size >= min_gain) && room.admit_from(source, supply.chunks);
     }
 
     // Zeros compress to nothing, but a block that is all copies otherwise needs no body.

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::fingerprint::Fingerprinter;
-use super::layout::Segment;
+use super::keyed_hash::KeyedHasher;
+use super::layout::Stretch;
 use super::partner::{OpenPartner, Partner};
 use super::room::Room;
 use crate::api::Result;
@@ -51,18 +51,18 @@ thread_local! {
 }
 
 impl<S: ContentSource> Pairing<S> {
-    /// Replaces some of `bytes`, which are at `offset` in the file, by differences. Returns the segments that it has
+    /// Replaces some of `bytes`, which are at `offset` in the file, by differences. Returns the stretches that it has
     /// found, in order, each with its start in `bytes`.
     pub(super) fn apply(
         &self,
         (offset, bytes): (u64, &mut [u8]),
         room: &mut Room,
-        (fingerprinter, engine): (&Fingerprinter, &mut CpuEngine),
-    ) -> Result<Vec<(usize, Segment)>> {
+        (hasher, engine): (&KeyedHasher, &mut CpuEngine),
+    ) -> Result<Vec<(usize, Stretch)>> {
         let (range, partner) = (offset..offset + bytes.len() as u64, OpenPartner::new(&self.partner));
         let later =
             &self.counterparts[self.counterparts.partition_point(|counterpart| counterpart.own.end <= offset)..];
-        let mut differ = Differ { room, engine, segments: Vec::new() };
+        let mut differ = Differ { room, engine, stretches: Vec::new() };
         for counterpart in later.iter().map_while(|counterpart| counterpart.within(&range)) {
             let Counterpart { own, start } = &counterpart;
             let visit = &mut |found: u64, old: &[u8], runs: &Recipe| {
@@ -70,16 +70,16 @@ impl<S: ContentSource> Pairing<S> {
                 differ.compare(at, &mut bytes[at..][..old.len()], old, runs);
             };
             let range = *start..start + counterpart.size();
-            PARTNER_BYTES.with_borrow_mut(|buffer| partner.read(range, (fingerprinter, buffer), visit))?;
+            PARTNER_BYTES.with_borrow_mut(|buffer| partner.read(range, (hasher, buffer), visit))?;
         }
-        Ok(differ.segments)
+        Ok(differ.stretches)
     }
 }
 
 struct Differ<'a> {
     room: &'a mut Room,
     engine: &'a mut CpuEngine,
-    segments: Vec<(usize, Segment)>,
+    stretches: Vec<(usize, Stretch)>,
 }
 
 impl Differ<'_> {
@@ -90,7 +90,7 @@ impl Differ<'_> {
             for run in runs.slice(reached..changed.start) {
                 reached += run.length;
                 if self.admits(&run) {
-                    self.segments.push((at + reached - run.length, Segment::Known(run)));
+                    self.stretches.push((at + reached - run.length, Stretch::Known(run)));
                 }
             }
             reached = changed.end;
@@ -118,7 +118,7 @@ impl Differ<'_> {
             let (part, run) = (range.start + whole.start..range.start + whole.end, run.slice(whole));
             if run.takes_difference(width) && self.admits(&run) {
                 difference::subtract(width, &mut new[part.clone()], &old[part.clone()]);
-                self.segments.push((at + part.start, Segment::Difference(run, width)));
+                self.stretches.push((at + part.start, Stretch::Difference(run, width)));
             }
         }
     }

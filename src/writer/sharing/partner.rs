@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::array_spool::SpoolPlace;
-use super::fingerprint::{Fingerprint, Fingerprinter, PAGE_SIZE};
+use super::keyed_hash::{KeyedHash, KeyedHasher, PAGE_SIZE};
 use crate::api::Result;
 use crate::format::recipe::Recipe;
 use crate::sys::threads::locked;
@@ -37,7 +37,7 @@ pub(crate) enum OwnBytes<S> {
 /// What one block holds of a file.
 struct RecordedPart {
     runs: Recipe,
-    pages: Vec<Fingerprint>,
+    pages: Vec<KeyedHash>,
 }
 
 /// The parts of a file by their offsets in it.
@@ -61,7 +61,7 @@ impl Recorder {
         (Self { parts: Arc::clone(&parts), _unfinished: sender }, FileRecord { parts, is_complete })
     }
 
-    pub(super) fn add(self, offset: u64, runs: Recipe, pages: Vec<Fingerprint>) {
+    pub(super) fn add(self, offset: u64, runs: Recipe, pages: Vec<KeyedHash>) {
         locked(&self.parts).insert(offset, Arc::new(RecordedPart { runs, pages }));
     }
 }
@@ -115,7 +115,7 @@ impl<'a, S: ContentSource> OpenPartner<'a, S> {
     pub fn read(
         &self,
         range: Range<u64>,
-        (fingerprinter, buffer): (&Fingerprinter, &mut Vec<u8>),
+        (hasher, buffer): (&KeyedHasher, &mut Vec<u8>),
         visit: &mut dyn FnMut(u64, &[u8], &Recipe),
     ) -> Result<()> {
         let record = match &self.partner.content {
@@ -131,7 +131,7 @@ impl<'a, S: ContentSource> OpenPartner<'a, S> {
             let pages = wanted.start / PAGE_SIZE..wanted.end.div_ceil(PAGE_SIZE);
             let first = pages.start * PAGE_SIZE;
             buffer.resize(part.runs.size().min(pages.end * PAGE_SIZE) - first, 0);
-            if self.peek(start + first as u64, buffer) && fingerprinter.of_pages(buffer) == part.pages[pages] {
+            if self.peek(start + first as u64, buffer) && hasher.of_pages(buffer) == part.pages[pages] {
                 let bytes = &buffer[wanted.start - first..wanted.end - first];
                 visit(start + wanted.start as u64, bytes, &part.runs.slice(wanted).collect());
             }

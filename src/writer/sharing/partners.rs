@@ -96,7 +96,7 @@ impl<S: ContentSource> Partners<S> {
                 None => (by_their_ends(file.size, partner.size), None),
             };
             for counterparts in lineups.into_iter().filter(|counterparts| !counterparts.is_empty()) {
-                let Some(share) = self.sample(file, &open, &counterparts).unwrap_or(unsampled) else { continue };
+                let Some(share) = self.sample(file, &open, &counterparts, unsampled) else { continue };
                 let gain = counterparts.iter().map(Counterpart::size).sum::<u64>() / 1024 * (1001 - share.min(1000));
                 if best.as_ref().is_none_or(|best| gain > best.0) {
                     best = Some((gain, Pairing { partner: Arc::clone(&partner), counterparts }));
@@ -122,19 +122,20 @@ impl<S: ContentSource> Partners<S> {
         candidates
     }
 
-    /// The expected size of the difference in thousandths, if it is worthwhile. The outer `None` means that too little
-    /// lies within reach to tell.
+    /// The expected size of the difference in thousandths, if it is worthwhile. It is `unsampled` if too little lies
+    /// within reach to tell.
     fn sample(
         &mut self,
         file: &mut Newcomer,
         partner: &OpenPartner<S>,
         counterparts: &[Counterpart],
-    ) -> Option<Option<u64>> {
+        unsampled: Option<u64>,
+    ) -> Option<u64> {
         let near = Vec::from_iter(counterparts.iter().filter_map(|counterpart| counterpart.within(&(0..file.reach))));
-        let (own, theirs): (Vec<_>, Vec<_>) = windows(&near)?.unzip();
-        let samples =
-            read_windows(own, file.peek).zip(read_windows(theirs, &mut |offset, out| partner.peek(offset, out)));
-        Some(samples.and_then(|(new, old)| Some(self.engine.choose_difference((&new, &old), Elements::all())?.1)))
+        let Some((own, theirs)) = windows(&near).map(Iterator::unzip::<_, _, Vec<_>, Vec<_>>) else { return unsampled };
+        let (new, old) =
+            (read_windows(own, file.peek)?, read_windows(theirs, &mut |offset, out| partner.peek(offset, out))?);
+        self.engine.choose_difference((&new, &old), Elements::all()).map(|(_, share)| share)
     }
 }
 

@@ -28,7 +28,7 @@ struct Tensor {
 }
 
 /// The tensors of one file, in the order of their offsets.
-pub(super) struct Tensors(Vec<Tensor>);
+pub(crate) struct Tensors(Vec<Tensor>);
 
 impl Tensors {
     /// Reads the header through `peek`, if the file has one.

@@ -13,17 +13,17 @@ use highway::{HighwayHash, HighwayHasher, Key};
 pub(super) const PAGE_SIZE: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fingerprint([u64; 2]);
+pub(crate) struct KeyedHash([u64; 2]);
 
-impl Hash for Fingerprint {
+impl Hash for KeyedHash {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(self.0[0]);
     }
 }
 
-pub(super) type FingerprintMap<Value> = HashMap<Fingerprint, Value, BuildHasherDefault<Unhashed>>;
+pub(super) type KeyedHashMap<Value> = HashMap<KeyedHash, Value, BuildHasherDefault<Unhashed>>;
 
-/// Lets a map take a fingerprint as its own hash.
+/// Lets a map use a keyed hash as it is.
 #[derive(Default)]
 pub(super) struct Unhashed(u64);
 
@@ -42,25 +42,25 @@ impl Hasher for Unhashed {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Fingerprinter(Key);
+pub(crate) struct KeyedHasher(Key);
 
-impl Fingerprinter {
+impl KeyedHasher {
     pub fn new() -> io::Result<Self> {
         let mut key = [0; 4];
         getrandom::fill(bytemuck::cast_slice_mut(&mut key)).map_err(io::Error::other)?;
         Ok(Self(Key(key)))
     }
 
-    pub fn of(&self, bytes: &[u8]) -> Fingerprint {
-        Fingerprint(HighwayHasher::new(self.0).hash128(bytes))
+    pub fn of(&self, bytes: &[u8]) -> KeyedHash {
+        KeyedHash(HighwayHasher::new(self.0).hash128(bytes))
     }
 
-    pub fn of_pages(&self, bytes: &[u8]) -> Vec<Fingerprint> {
+    pub fn of_pages(&self, bytes: &[u8]) -> Vec<KeyedHash> {
         bytes.chunks(PAGE_SIZE).map(|page| self.of(page)).collect()
     }
 
-    /// The fingerprint of consecutive chunks, from theirs.
-    pub fn of_series(&self, chunks: impl Iterator<Item = Fingerprint>) -> Fingerprint {
+    /// The hash of consecutive chunks, from theirs.
+    pub fn of_series(&self, chunks: impl Iterator<Item = KeyedHash>) -> KeyedHash {
         self.of(bytemuck::cast_slice(&Vec::from_iter(chunks.map(|chunk| chunk.0))))
     }
 }
