@@ -2,6 +2,7 @@
 
 mod coding;
 mod cpu;
+pub(crate) mod cuts;
 pub(crate) mod difference;
 mod entropy;
 pub(crate) mod huffman;

@@ -48,7 +48,7 @@ impl BaseArchive {
             let cut = resources.map(batch, |(), seed| self.cut(seed, hasher));
             for ((block, _), chunks) in batch.iter().zip(cut) {
                 if let Some((block, chunks)) = self.names.of(*block).zip(chunks?) {
-                    table.add_stored(block, &chunks);
+                    table.enter(&chunks).publish_stored(block, &chunks);
                 }
             }
         }

@@ -60,7 +60,7 @@ impl KeyedHasher {
     }
 
     /// The hash of consecutive chunks, from theirs.
-    pub fn of_series(&self, chunks: impl Iterator<Item = KeyedHash>) -> KeyedHash {
-        self.of(bytemuck::cast_slice(&Vec::from_iter(chunks.map(|chunk| chunk.0))))
+    pub fn of_series(&self, chunks: &[KeyedHash]) -> KeyedHash {
+        self.of(bytemuck::cast_slice(&Vec::from_iter(chunks.iter().map(|chunk| chunk.0))))
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Divider;
+use super::manifest::Resemblances;
 use super::origins::{self, ChunkOrigin};
-use super::table::ChunkTable;
 use crate::format::recipe::Recipe;
 use crate::format::run::{BlockId, Run, Term};
 
@@ -35,10 +35,10 @@ impl StoredLayout {
         Self { own, recipe: Recipe::default(), moves: Vec::new(), stored_size: 0 }
     }
 
-    /// Looks the block's chunks up, and adds those that it stores to the table.
-    pub(super) fn of(own: BlockId, block: Divider, table: &mut ChunkTable) -> Self {
+    /// Decides where the block's chunks come from, and tells later blocks.
+    pub(super) fn of(own: BlockId, block: Divider, resemblances: Resemblances) -> Self {
         let Divider { stretches, chunks, mut room, .. } = block;
-        let origins = origins::choose(&chunks, &table.find(&chunks), &mut room);
+        let origins = origins::choose(&chunks, &resemblances.find(&chunks), &mut room);
         let (mut layout, mut terms) = (Self::new(own), vec![None; chunks.list.len()]);
         for stretch in stretches {
             match stretch {
@@ -62,8 +62,7 @@ impl StoredLayout {
                 }
             }
         }
-        let is_new = |number: usize| origins[number] == ChunkOrigin::New;
-        table.add(own, &chunks, |number| terms[number].filter(|_| is_new(number)).map(|term| term.start));
+        resemblances.publish(&chunks, &terms);
         layout
     }
 

@@ -7,6 +7,7 @@ pub(super) mod array_spool;
 pub(super) mod chunks;
 pub(super) mod keyed_hash;
 pub(super) mod layout;
+mod manifest;
 mod origins;
 pub(super) mod pairing;
 pub(super) mod partner;
@@ -108,7 +109,8 @@ pub(super) fn share<S: ContentSource>(
         block.cut_until(range.end, original, hasher);
     }
 
-    let layout = turn.take(|table| StoredLayout::of(own, block, table))?;
+    let resemblances = turn.take(|table| table.enter(&block.chunks))?;
+    let layout = StoredLayout::of(own, block, resemblances);
     for ((recorder, pages), range, offset) in records {
         recorder.add(offset, layout.recipe.slice(range).collect(), pages);
     }

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::chunks::{ChunkKind, Chunks};
+use super::chunks::Chunks;
 use super::room::Room;
 use crate::format::run::{BlockId, Term};
 
@@ -49,13 +49,13 @@ pub(super) fn choose(chunks: &Chunks, found: &[Option<Term>], room: &mut Room) -
     }
 
     // Zeros compress to nothing, but a block that is all copies otherwise needs no body.
-    let zeros = chunks.list.iter().filter(|chunk| matches!(chunk.kind, ChunkKind::Zeros)).count();
+    let zeros = chunks.list.iter().filter(|chunk| chunk.is_zero).count();
     let omits_zeros = supplies.values().any(|supply| supply.is_taken) && room.admit_from(None, zeros);
     let is_taken = |source| supplies.get(&source).is_some_and(|supply| supply.is_taken);
-    let origins = chunks.list.iter().zip(found).map(|(chunk, term)| match (chunk.kind, *term, chunk.twin) {
-        (ChunkKind::Zeros, ..) if omits_zeros => ChunkOrigin::Zeros,
-        (_, Some(term), _) if is_taken(Some(term.block)) => ChunkOrigin::Earlier(term),
-        (_, None, Some(twin)) if is_taken(None) => ChunkOrigin::Twin(twin),
+    let origins = chunks.list.iter().zip(found).map(|(chunk, term)| match (*term, chunk.twin) {
+        _ if chunk.is_zero && omits_zeros => ChunkOrigin::Zeros,
+        (Some(term), _) if is_taken(Some(term.block)) => ChunkOrigin::Earlier(term),
+        (None, Some(twin)) if is_taken(None) => ChunkOrigin::Twin(twin),
         _ => ChunkOrigin::New,
     });
     origins.collect()
