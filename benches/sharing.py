@@ -1,6 +1,7 @@
 """Measures what --long, --base and the edits gain and cost, each beside its peer in the same run."""
 
 import argparse
+import itertools
 import os
 import random
 import shutil
@@ -79,7 +80,7 @@ def insertions(bench: Bench) -> None:
     bench.create("one.wpk", tree, "--long")
     cuts = [0, *sorted(generator.randrange(len(data)) for _ in range(100)), len(data)]
     with (tree / "b").open("wb") as file:
-        for start, end in zip(cuts, cuts[1:], strict=False):
+        for start, end in itertools.pairwise(cuts):
             file.write((generator.randbytes(generator.randint(1, 100)) if start else b"") + data[start:end])
     bench.create("two.wpk", tree, "--long")
     bench.warpack("compare", "two.wpk", "-C", tree)

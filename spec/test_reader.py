@@ -124,6 +124,28 @@ class ReaderTest(unittest.TestCase):
         for codec, stages in {"store": STORED, "huffman": HUFFMAN, "lz": LZ, "symbols": SYMBOLS, "auto": LZ}.items():
             self.assertEqual(self.stages_at_each_setting(codec), {stages}, codec)
 
+    def test_shared_data_through_increments_and_edits(self) -> None:
+        words, numbers = text(self.random, 60_000), [self.random.randrange(5000) for _ in range(20_000)]
+
+        def assert_restored() -> None:
+            self.assertEqual(describe(self.extract()), describe(self.source))
+
+        (self.source / "text").write_bytes(words)
+        for step in range(3):
+            numbers = [number + self.random.randint(-2, 2) for number in numbers]
+            (self.source / f"step{step}").write_bytes(b"odd" + array(numbers, 4))
+            (self.source / f"text{step}").write_bytes(words[step + 1 :])
+            base = ["--base", str(self.archive.rename(self.home / f"{step}.wpk"))] if step else ["--long"]
+            self.create("--block-size=30001", *base)
+            assert_restored()
+        self.assertLess(self.archive.stat().st_size, 30_000)
+
+        self.warpack("join", self.home / "joined.wpk", self.archive)
+        self.warpack("delete", self.home / "joined.wpk", "step1", "text", "--output", self.archive)
+        for path in (self.source / "step1", self.source / "text", self.home / "1.wpk", self.home / "2.wpk"):
+            path.unlink()
+        assert_restored()
+
     def test_machine_code_and_the_high_levels(self) -> None:
         # The calls are spaced unevenly, as in real code. Evenly spaced, they would be coded as an array.
         x86, arm = bytearray(), bytearray()

@@ -7,9 +7,10 @@ use clap::{Parser, Subcommand};
 use warpack::DeviceChoice;
 
 use super::options::{
-    CompressionArguments, ExcludeArguments, FetchArguments, IncrementArguments, RestoreArguments, ResultArguments,
-    RewriteArguments, SelectArguments, SourceArguments, TargetArguments, WriteArguments, parse_size,
+    CompressionArguments, ExcludeArguments, RestoreArguments, SelectArguments, SourceArguments, TargetArguments,
+    WriteArguments, parse_size,
 };
+use super::sharing_options::{FetchArguments, IncrementArguments, ResultArguments, RewriteArguments};
 
 const AFTER_HELP: &str = "\
 Examples:

@@ -20,6 +20,7 @@ mod output;
 mod progress;
 mod remedy;
 mod report;
+mod sharing_options;
 mod signals;
 mod verify;
 

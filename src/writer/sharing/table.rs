@@ -79,7 +79,9 @@ impl ChunkTable {
         let mut is_needed = true;
         let earlier = std::array::from_fn(|number| {
             let tier = &mut self.tiers[number];
-            let found = tier.exchange(&chunks.tiers[number], &own[number], self.generation_size);
+            // What the last tier forgets is not found at all, so it keeps more.
+            let generation_size = self.generation_size << usize::from(number == TIERS - 1);
+            let found = tier.exchange(&chunks.tiers[number], &own[number], generation_size);
             // Until a tier has forgotten something, the next has nothing to add.
             if mem::replace(&mut is_needed, tier.has_forgotten) { found } else { Vec::new() }
         });
