@@ -260,7 +260,8 @@ fn more_bases_than_descriptors_or_than_one_block_may_use_are_no_trouble() {
     sandbox.write("t/0", "first");
     let script = "warpack create 0.wpk t
         for n in $(seq 260); do echo $n > t/$n; touch -d 2001-01-01 t/$n; warpack create $n.wpk t --base $((n - 1)).wpk; done
-        ulimit -n 100; warpack compare 260.wpk; warpack join alone.wpk 260.wpk; warpack compare alone.wpk";
+        ulimit -n 100; warpack compare 260.wpk; warpack join alone.wpk 260.wpk; warpack compare alone.wpk
+        warpack join all.wpk 2{4,5}?.wpk 260.wpk; warpack compare all.wpk";
     sandbox.shell(&script.replace("warpack c", "warpack --device cpu c")).passes_silently();
     assert_eq!(sandbox.info("260.wpk")["blocks"].as_array().unwrap().len(), 2);
 }

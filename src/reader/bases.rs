@@ -2,20 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
-
-use rustix::process::{Resource, getrlimit};
 
 use crate::api::{Base, Control, Damage, Error, Identity, IoContext, Result, catch_damage, escaped};
 use crate::format::Flaw;
 use crate::frames::reader::FrameReader;
-use crate::storage::regular_file::{self, ReopenedFile};
-use crate::storage::{FileStorage, Storage};
+use crate::storage::regular_file::{self, BaseStorage};
 use crate::sys::file::known_file::KnownFile;
 
-/// Bases may hold this fraction of the process's descriptors. Further ones are opened for each read.
-const DESCRIPTOR_SHARE: u64 = 8;
 const NOT_LISTED: Flaw = Flaw("a block refers to a base that is not listed");
 
 /// The bases that an archive lists, and those of them that were found.
@@ -77,8 +71,7 @@ impl Bases {
         if let Some(known) = real_path.as_ref().and_then(|path| self.tried.get(path)) {
             return Ok(known.clone());
         }
-        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(0) / DESCRIPTOR_SHARE;
-        let opened = open_base(path, (self.found.len() as u64) < descriptors, control);
+        let opened = open_base(path, control);
         control.check()?;
         let impostor = match opened {
             Ok((identity, base)) if wanted.contains(&identity) => {
@@ -132,13 +125,10 @@ impl Bases {
 }
 
 /// Opens an archive that is to serve as a base. Its name may come from another archive, so it must be a regular file.
-pub(crate) fn open_base(path: &Path, stays_open: bool, control: &Control) -> Result<(Identity, FrameReader<'static>)> {
-    let open = || regular_file::open(path).and_then(|file| io::Result::Ok((KnownFile::of(&file)?, file)));
-    let (known_file, file) = open().or_cannot("read", path)?;
-    let storage: Box<dyn Storage> = match stays_open {
-        true => Box::new(FileStorage::new(file, path)?),
-        false => Box::new(ReopenedFile { path: path.into(), size: known_file.status.size }),
-    };
+pub(crate) fn open_base(path: &Path, control: &Control) -> Result<(Identity, FrameReader<'static>)> {
+    let file = regular_file::open(path).or_cannot("read", path)?;
+    let known_file = KnownFile::of(&file).or_cannot("read", path)?;
+    let storage = Box::new(BaseStorage::new(file, path, known_file.status.size));
     let mut base = FrameReader::of(storage, control)?;
     base.known_file = Some(known_file);
     base.identify().map(|identity| (identity, base))

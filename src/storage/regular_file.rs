@@ -4,8 +4,17 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustix::process::{Resource, getrlimit};
 
 use super::Storage;
+
+/// Bases may hold this fraction of the process's descriptors.
+const DESCRIPTOR_SHARE: u64 = 8;
+
+static OPEN_BASES: AtomicU64 = AtomicU64::new(0);
 
 /// Opens the file for reading if it is a regular one. Merely opening a device or a FIFO may act on it, or block.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
@@ -17,19 +26,39 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
     require_regular(file.metadata()?).map(|()| file)
 }
 
-/// A regular file that holds no descriptor between reads. Only the archive's identity shows that it is still the same.
-pub(crate) struct ReopenedFile {
-    pub path: PathBuf,
-    pub size: u64,
+/// A base of an archive. Only its identity shows that it is still the same.
+///
+/// A process may have thousands, so only some stay open. The others are opened for each read.
+pub(crate) struct BaseStorage {
+    file: Option<File>,
+    path: PathBuf,
+    size: u64,
 }
 
-impl Storage for ReopenedFile {
+impl BaseStorage {
+    pub fn new(file: File, path: &Path, size: u64) -> Self {
+        let most = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / DESCRIPTOR_SHARE;
+        let stays_open = OPEN_BASES.fetch_update(Relaxed, Relaxed, |open| (open < most).then_some(open + 1)).is_ok();
+        Self { file: stays_open.then_some(file), path: path.into(), size }
+    }
+}
+
+impl Drop for BaseStorage {
+    fn drop(&mut self) {
+        OPEN_BASES.fetch_sub(self.file.is_some().into(), Relaxed);
+    }
+}
+
+impl Storage for BaseStorage {
     fn size(&self) -> Option<u64> {
         Some(self.size)
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
-        FileExt::read_at(&open(&self.path)?, out, offset)
+        match &self.file {
+            Some(file) => file.read_at(out, offset),
+            None => open(&self.path)?.read_at(out, offset),
+        }
     }
 
     fn name(&self) -> PathBuf {

@@ -7,6 +7,7 @@ mod later_names;
 
 use std::path::{Path, PathBuf};
 use std::slice;
+use std::sync::Arc;
 
 use super::create::builder::{Builder, refuse_options_of_create};
 use crate::api::{CreateOptions, Error, Notice, NoticeKind, ReadOptions, Result, Summary};
@@ -134,7 +135,13 @@ impl Engine {
         let job = job::open(self, (&old, target), options, &control)?;
         let inputs = EditInputs::of(&old, self, options);
         let written = Builder::run(job, job::traits_of(&old), notify, |builder| {
-            old.into_iter().try_for_each(|old| old.copy(&mut builder.entries.planner, BlockNames::default()).map(drop))
+            let planner = &mut builder.entries.planner;
+            old.into_iter().try_for_each(|old| {
+                let archive = Arc::clone(&old.archive);
+                old.copy(planner, BlockNames::default())?;
+                // Each input has a cache of its own, and there may be many.
+                planner.feed.wait_until_idle().map(|()| archive.blocks.cache.set_capacity(0))
+            })
         });
         inputs.release(written, notify)
     }

@@ -76,7 +76,7 @@ impl BaseArchive {
         options: &CreateOptions,
         control: &Control,
     ) -> Result<(Self, Vec<Base>)> {
-        let (identity, source) = open_base(path, true, control)?;
+        let (identity, source) = open_base(path, control)?;
         let archive = IndexedArchive::open(source, &options.base_paths, options.engine)?;
         let IndexedArchive { source, blocks, .. } = &archive;
 
