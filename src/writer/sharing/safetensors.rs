@@ -50,7 +50,7 @@ impl Tensors {
         tensors.is_sorted_by(|a, b| a.range.end <= b.range.start).then_some(Self(tensors))
     }
 
-    /// Resemblances tensors by name, type and shape. A model with a new head often puts one more part before each name.
+    /// Matches tensors by name, type and shape. A model with a new head often puts one more part before each name.
     /// `size` is that of the partner's file.
     pub fn counterparts(&self, partner: &Self, size: u64) -> Vec<Counterpart> {
         let names = |name: &'_ String| [Some(name.clone()), name.split_once('.').map(|(_, rest)| rest.into())];
