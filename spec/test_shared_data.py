@@ -17,8 +17,7 @@ from wpk.base_list import SPARE_KIND, Base, MissingBase
 from wpk.bases import Bases
 from wpk.container import read_archive
 from wpk.fields import MIB, Fields, Refused
-from wpk.frames import FRAME_HEADER_SIZE, MARKER, SHARED_DATA_FEATURE, Frame, Header, Kind
-from wpk.identity import IDENTITY_KIND
+from wpk.frames import FRAME_HEADER_SIZE, IDENTITY_KIND, MARKER, SHARED_DATA_FEATURE, Frame, Header, Kind
 
 SPEC = Path(__file__).resolve().parent
 GOLDEN = SPEC.parent / "fixtures/golden"

@@ -11,8 +11,10 @@ from .assembled import Assembly, assemble, read_assembly
 from .base_list import Base, MissingBase
 from .entries import Entry
 from .fields import Fields, Refused, require, require_crc, show
-from .frames import Frame, Header, Kind, read_frame
+from .frames import Frame, Header, Kind
+from .key_frame import Encryption
 from .recipe import Source
+from .walk import read_unsealed
 
 # Neighbouring blocks tend to have the same sources, and decoding is slow.
 SOURCES_KEPT = 16
@@ -58,9 +60,10 @@ class Member:
 
 
 class Archive:
-    def __init__(self, file: BinaryIO, header: Header, find_base: FindBase) -> None:
+    def __init__(self, file: BinaryIO, header: Header, encryption: Encryption | None, find_base: FindBase) -> None:
         self.file = file
         self.header = header
+        self.encryption = encryption
         self.find_base = find_base
         self.identity = b""
         self.bases: list[Base] = []
@@ -113,12 +116,13 @@ class Archive:
     def read_stored(self, frame_offset: int) -> tuple[bytes, Assembly | None]:
         # The bytes inside a payload can look just like a frame, so only the walk through the frames tells the blocks.
         require(frame_offset in self.block_offsets, "there is no such block")
-        frame = read_frame(self.file, frame_offset)
+        frame = read_unsealed(self.file, frame_offset, self.encryption)
         _, coding, assembly = read_block(frame, self.header)
         return coded.decode(coding, Fields(frame.payload.rest(), "the body")), assembly
 
     def read_source(self, source: Source) -> bytes:
         archive = self.find_base(self.bases[source.archive - 1]) if source.archive else self
+        require(archive.encryption or not self.encryption, f"the base {archive.identity.hex()} is not encrypted")
         try:
             return archive.read_stored(source.frame_offset)[0]
         except Refused as refusal:

@@ -41,7 +41,7 @@ def read_assembly(frame: Frame, header: Header) -> tuple[Coding, Assembly]:
     require(coding.original_size <= size, f"the stored bytes of {name} are longer than its original")
     require(recipe_size <= MAX_RECIPE, f"the recipe of {name} exceeds 4 MiB")
     recipe_bytes = payload.take(recipe_size)
-    require_crc(recipe_bytes, recipe_crc, f"the recipe of {name}")
+    require_crc(frame.sealed_recipe or recipe_bytes, recipe_crc, f"the recipe of {name}")
     require(coding.original_size or not payload.left(), f"{name} has a body but no stored bytes")
     return coding, Assembly(size, checked_crc, recipe_bytes)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .entries import require_text
 from .fields import Fields, require, show
-from .frames import Frames, read_frame
+from .walk import Frames, read_unsealed
 
 SPARE_KIND = 130
 MAX_BASES = 4096
@@ -37,9 +37,9 @@ def read_base_list(payload: Fields) -> list[Base]:
 
 
 def check_spares(frames: Frames, bases: list[Base], directory_offset: int) -> None:
-    """Call this once the directory has been taken."""
+    """Call this once the trailer is next."""
     for kind, offset in frames.optional:
         if kind == SPARE_KIND:
             require(offset > directory_offset, "a spare base list stands before the directory")
-            spare = read_base_list(read_frame(frames.file, offset).payload)
+            spare = read_base_list(read_unsealed(frames.file, offset, frames.encryption).payload)
             require(spare == bases, "a spare base list disagrees with the base list")

@@ -3,6 +3,8 @@
 archive = header, [base list], group*, index, trailer
 group   = entries, [block], [block*, closing]
 index   = entry page*, block page*, directory
+
+An encrypted archive also has a key frame after its header, and one before its trailer.
 """
 
 from typing import BinaryIO
@@ -11,10 +13,14 @@ from .archive import Archive, Block, FindBase, find_no_base, read_block
 from .base_list import check_spares, read_base_list
 from .coded import read_table
 from .entries import Entry, read_entries, state_of
+from .envelope import Keys
 from .fields import MIB, Fields, require
-from .frames import REPEATED_PATHS, SHARED_DATA_FEATURE, Frame, Frames, Kind, read_header, read_header_fields
+from .frames import REPEATED_PATHS, SHARED_DATA_FEATURE, Frame, Kind, read_header, read_header_fields
 from .identity import read_identity
+from .key_frame import read_encryption
+from .parity import check_parity
 from .recipe import Source
+from .walk import Frames
 
 MAX_PAGES = 1 << 20
 MAX_BLOCKS_IN_PAGE = 16384
@@ -26,15 +32,17 @@ EntryPage = tuple[int, int, int, bytes, bytes]
 BlockPage = tuple[int, int]
 
 
-def read_archive(file: BinaryIO, find_base: FindBase = find_no_base) -> Archive:
+def read_archive(file: BinaryIO, find_base: FindBase = find_no_base, keys: Keys | None = None) -> Archive:
     """Checks everything but the bodies of blocks and what recipes take from them, which is checked in decoding."""
-    archive = Archive(file, read_header(file), find_base)
-    frames = Frames(file, archive.header)
+    header = read_header(file)
+    encryption = read_encryption(file, header, keys or Keys())
+    archive = Archive(file, header, encryption, find_base)
+    frames = Frames(file, header, encryption)
     if frames.next.kind == Kind.BASE_LIST:
         archive.bases = read_base_list(frames.take(Kind.BASE_LIST).payload)
     while frames.next.kind == Kind.ENTRIES:
         read_group(frames, archive)
-    if not archive.header.traits & REPEATED_PATHS:
+    if not header.traits & REPEATED_PATHS:
         paths = {member.entry.path for member in archive.members}
         require(len(paths) == len(archive.members), "two entries have one path, and the header does not allow it")
 
@@ -43,10 +51,15 @@ def read_archive(file: BinaryIO, find_base: FindBase = find_no_base) -> Archive:
     block_pages = read_block_pages(frames, archive)
     directory = frames.take(Kind.DIRECTORY)
     check_directory(directory.payload, entry_pages, block_pages)
-    archive.identity = read_identity(frames)
-    if archive.header.required_features & SHARED_DATA_FEATURE:
+    if encryption:
+        second = frames.take(Kind.KEY_FRAME)
+        require(second.payload.data == encryption.key_frame.payload.data, "the two key frames differ")
+    archive.identity = encryption.commitment if encryption else read_identity(frames)
+    if header.required_features & SHARED_DATA_FEATURE:
         check_spares(frames, archive.bases, directory.offset)
-    check_trailer(frames.take(Kind.TRAILER), archive, index_offset, directory.offset)
+    trailer = frames.take(Kind.TRAILER)
+    check_trailer(trailer, archive, index_offset, directory.offset)
+    check_parity(file, header, frames.optional, trailer)
     return archive
 
 

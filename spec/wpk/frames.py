@@ -5,17 +5,21 @@ from enum import IntEnum
 from typing import BinaryIO
 
 from .coded import MACHINE_CODE_FEATURE
-from .fields import MIB, Fields, Refused, require, require_crc
+from .fields import MIB, Fields, require, require_crc
 
 MAGIC = bytes.fromhex("89 57 50 4B 0D 0A 1A 0A")
 MARKER = bytes.fromhex("F7 77 66")
 HEADER_SIZE = 28
 FRAME_HEADER_SIZE = 24
 FIRST_OPTIONAL_KIND = 128
+IDENTITY_KIND = 128
+CHECKSUM_PAGE_KIND = 129
+PARITY_KIND = 132
 REPEATED_PATHS = 1
 HAS_IDENTITY = 16
 SHARED_DATA_FEATURE = 2
-KNOWN_FEATURES = MACHINE_CODE_FEATURE | SHARED_DATA_FEATURE
+ENCRYPTION_FEATURE = 4
+KNOWN_FEATURES = MACHINE_CODE_FEATURE | SHARED_DATA_FEATURE | ENCRYPTION_FEATURE
 
 
 class Kind(IntEnum):
@@ -28,6 +32,7 @@ class Kind(IntEnum):
     TRAILER = 7
     ASSEMBLED_BLOCK = 8
     BASE_LIST = 9
+    KEY_FRAME = 10
 
 
 OPTIONAL_PAYLOAD_LIMIT = 64 * MIB
@@ -38,9 +43,10 @@ PAYLOAD_LIMITS: dict[int, int] = {
     Kind.ENTRY_PAGE: 9 * MIB,
     Kind.BLOCK_PAGE: 9 * MIB,
     Kind.DIRECTORY: 64 * MIB,
-    Kind.TRAILER: 64,
+    Kind.TRAILER: 80,
     Kind.ASSEMBLED_BLOCK: 21 * MIB,
     Kind.BASE_LIST: 21 * MIB,
+    Kind.KEY_FRAME: 128 * 1024,
 }
 
 
@@ -75,6 +81,10 @@ class Frame:
     offset: int
     end: int
     payload: Fields
+    # Only a frame that has been unsealed has these.
+    number: int | None = None
+    body_number: int | None = None
+    sealed_recipe: bytes | None = None
 
 
 def read_frame(file: BinaryIO, offset: int) -> Frame:
@@ -91,36 +101,3 @@ def read_frame(file: BinaryIO, offset: int) -> Frame:
     require(len(payload) == payload_size, f"the archive ends inside {name}")
     require_crc(payload, payload_crc, f"the payload of {name}")
     return Frame(kind, offset, offset + FRAME_HEADER_SIZE + payload_size, Fields(payload, name))
-
-
-class Frames:
-    """The frames in order, without the optional ones."""
-
-    def __init__(self, file: BinaryIO, header: Header) -> None:
-        self.file = file
-        self.header = header
-        self.taken_offsets: list[int] = []
-        self.optional: list[tuple[int, int]] = []  # the kind and offset of every optional frame so far
-        self.skipped: list[Frame] = []  # the optional frames just before the next one
-        self.next = self.first_from(HEADER_SIZE)
-
-    def first_from(self, offset: int) -> Frame:
-        self.skipped = []
-        while (frame := read_frame(self.file, offset)).kind >= FIRST_OPTIONAL_KIND:
-            self.skipped.append(frame)
-            self.optional.append((frame.kind, offset))
-            offset = frame.end
-        if frame.kind in (Kind.ASSEMBLED_BLOCK, Kind.BASE_LIST):
-            has_feature = self.header.required_features & SHARED_DATA_FEATURE
-            require(has_feature, f"the frame at {offset} has kind {frame.kind} without feature 1")
-        require(frame.kind != Kind.BASE_LIST or offset == HEADER_SIZE, "a base list is not the very first frame")
-        return frame
-
-    def take(self, kind: Kind) -> Frame:
-        frame = self.next
-        if frame.kind != kind:
-            raise Refused(f"the frame at {frame.offset} is {Kind(frame.kind).name} where {kind.name} must stand")
-        if kind != Kind.TRAILER:
-            self.taken_offsets.append(frame.offset)
-            self.next = self.first_from(frame.end)
-        return frame

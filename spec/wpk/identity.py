@@ -5,10 +5,9 @@ import struct
 import zlib
 
 from .fields import require
-from .frames import FRAME_HEADER_SIZE, HAS_IDENTITY, HEADER_SIZE, Frames
+from .frames import CHECKSUM_PAGE_KIND, FRAME_HEADER_SIZE, HAS_IDENTITY, HEADER_SIZE, IDENTITY_KIND
+from .walk import Frames
 
-IDENTITY_KIND = 128
-CHECKSUM_PAGE_KIND = 129
 CHECKSUMS_IN_PAGE = 4096
 
 
