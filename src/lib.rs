@@ -7,6 +7,8 @@
 //! | write one entry by entry | [`Writer`] |
 //! | change one, or merge several | [`add`], [`delete`], [`join`] |
 //! | restore, check or list one | [`extract`], [`verify`], [`compare`], [`list`] |
+//! | mend a damaged one | [`repair`] |
+//! | encrypt one, and open it | [`Encryption`], [`Keys`] |
 //! | stream its entries | [`read`] |
 //! | look up, list and read its files at any offset | [`Archive`] |
 //! | keep threads and devices across jobs | [`Engine`] |
@@ -62,15 +64,15 @@ mod writer;
 
 pub use api::{
     Activity, Attribute, Base, BlockSize, Codec, Compression, Control, CreateOptions, Damage, DeviceChoice,
-    DeviceNumber, DeviceUsage, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState, Identity,
-    Level, Notice, NoticeKind, Owner, Progress, ReadOptions, Result, Setting, Severity, Summary, Timestamp, Usage,
-    WalkOptions, escaped, quoted,
+    DeviceNumber, DeviceUsage, Encryption, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState,
+    Identity, KeyProblem, Keys, Level, Notice, NoticeKind, Owner, Parity, Passphrase, Progress, ReadOptions, Recipient,
+    Result, Setting, Severity, Summary, Timestamp, Usage, VolumeSize, WalkOptions, escaped, quoted,
 };
 pub use engine::{Engine, PreparedDevice};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
 pub use ops::{
     Analysis, ArchiveInfo, BlockInfo, Builder, Difference, DifferenceKind, Finished, Measurement, Speeds, Writer, add,
-    analyze, bench, build, cat, compare, create, delete, extract, info, join, list, read, verify,
+    analyze, bench, build, cat, compare, create, delete, extract, info, join, list, read, repair, verify,
 };
 #[cfg(feature = "tar")]
 pub use ops::{ToTarOptions, from_tar, to_tar};

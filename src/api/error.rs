@@ -84,6 +84,15 @@ pub enum Error {
         /// What was met in the base's place, if anything.
         found: Option<String>,
     },
+    /// The keys do not suit the archive, or an identity cannot be unlocked.
+    #[error("{}: {problem}", escaped(path))]
+    #[non_exhaustive]
+    Key {
+        /// The archive or the identity.
+        path: PathBuf,
+        /// What is wrong.
+        problem: KeyProblem,
+    },
     /// The output adds up to more than [`max_size`](crate::ExtractOptions::max_size).
     #[error("{}: stopped here, as the output would exceed the size limit of {limit} bytes", escaped(path))]
     #[non_exhaustive]
@@ -108,6 +117,30 @@ impl Error {
     }
 }
 
+/// Why [`Keys`](crate::Keys) do not open an archive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyProblem {
+    /// The archive has a passphrase, and none was given.
+    #[error("is encrypted, and needs its passphrase")]
+    NoPassphrase,
+    /// The archive or the identity has another passphrase.
+    #[error("the passphrase is wrong")]
+    WrongPassphrase,
+    /// The archive has recipients, and no identity was given.
+    #[error("is encrypted to recipients, and needs the secret key of one")]
+    NoIdentity,
+    /// None of the identities is one of the archive's recipients.
+    #[error("the key is wrong; it is not that of any of the archive's recipients")]
+    WrongIdentity,
+    /// The identity has a passphrase, which could not be asked for.
+    #[error("this key has a passphrase, which must be typed")]
+    LockedIdentity,
+    /// A key was given for a plain archive, which anyone could have put in the place of an encrypted one.
+    #[error("is not encrypted, though a key was given")]
+    NotEncrypted,
+}
+
 /// A place where an archive breaks the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("damaged at byte {offset}: {reason}")]
@@ -130,6 +163,7 @@ impl From<Error> for io::Error {
             Error::NotFound(_) | Error::MissingBase { .. } => io::ErrorKind::NotFound,
             Error::Damaged { .. } | Error::NotAnArchive { .. } => io::ErrorKind::InvalidData,
             Error::Unsupported { .. } => io::ErrorKind::Unsupported,
+            Error::Key { .. } => io::ErrorKind::PermissionDenied,
             Error::TooLarge { .. } => io::ErrorKind::QuotaExceeded,
             // `Interrupted` would not do for a cancelled job, because callers of `Read` try again on it.
             Error::Device(_) | Error::Cancelled => io::ErrorKind::Other,

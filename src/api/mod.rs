@@ -5,6 +5,7 @@ mod entry;
 mod error;
 mod escape;
 mod identity;
+mod keys;
 mod notice;
 mod options;
 pub(crate) mod path;
@@ -14,17 +15,19 @@ mod unfinished;
 
 pub use control::{Control, Progress};
 pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
-pub use error::{Damage, Error, Result};
+pub use error::{Damage, Error, KeyProblem, Result};
 pub use escape::{escaped, quoted};
 pub use identity::{Base, Identity};
+pub use keys::{Keys, Passphrase};
 pub use notice::{Notice, NoticeKind, Severity};
 pub use options::{
-    BlockSize, Codec, Compression, CreateOptions, DeviceChoice, EngineOptions, Existing, ExtractOptions, Level,
-    ReadOptions, WalkOptions,
+    BlockSize, Codec, Compression, CreateOptions, DeviceChoice, Encryption, EngineOptions, Existing, ExtractOptions,
+    Level, Parity, ReadOptions, Recipient, VolumeSize, WalkOptions,
 };
 
 pub use setting::Setting;
 pub use summary::{Activity, DeviceUsage, Summary, Usage};
 
 pub(crate) use error::{IoContext, catch_damage};
-pub(crate) use options::BLOCK_SIZES;
+pub(crate) use keys::ArchiveKey;
+pub(crate) use options::{BLOCK_SIZES, KeySource};

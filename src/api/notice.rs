@@ -111,6 +111,25 @@ pub enum NoticeKind {
     Left(&'static str),
     /// The source should have been removed, but is not proven to be in the archive, or cannot be unlinked.
     NotRemoved(io::Error),
+    /// This archive is damaged, first at the given place, but its parity has made up for that.
+    NeedsRepair(Damage),
+    /// This archive is damaged, and this tells whether [`repair`](crate::repair) can give all of it back. That is
+    /// not known of a stream.
+    Repairable(Option<bool>),
+    /// This archive was damaged at the given place, and the copy that was written is not.
+    Repaired(Damage),
+    /// This archive is encrypted and there is no key, so only the checksums of its frames were checked.
+    OnlyFramesChecked,
+    /// This archive is encrypted and there is no key, so what its parity cannot mend is still damaged in the copy.
+    StillDamaged,
+    /// This input is not encrypted, so nothing proves who wrote it. The result is encrypted.
+    WasNotEncrypted,
+    /// This volume is missing, and so are this many after it.
+    MissingVolumes(u64),
+    /// This volume has the first of these sizes, but should have the second.
+    WrongVolumeSize(u64, u64),
+    /// This volume is the last, but does not end as an archive does.
+    UnfinishedVolume,
 }
 
 impl Notice {
@@ -123,9 +142,10 @@ impl Notice {
         use NoticeKind::*;
         match self.kind {
             IsTheArchive | Socket | NotPreserved | Salvaged(_) | Padded | ForeignAttributes => Severity::Remark,
+            Repaired(_) => Severity::Remark,
             _ if self.kind.is_caution() => Severity::Remark,
             WriteFailed(_) => Severity::Failure,
-            Damaged(_) | Lost(_) => Severity::Damage,
+            Damaged(_) | Lost(_) | Repairable(_) | StillDamaged => Severity::Damage,
             _ => Severity::Inexact,
         }
     }
@@ -150,6 +170,7 @@ impl NoticeKind {
                 | Self::ArraysNotKept(_)
                 | Self::ReplacedByOtherType
                 | Self::BasesUnchanged
+                | Self::WasNotEncrypted
                 | Self::Left(_)
         )
     }
@@ -211,6 +232,19 @@ impl fmt::Display for Notice {
             BasesUnchanged => out.write_str("what its bases hold of the deleted files is still there"),
             Left(reason) => write!(out, "not removed, {reason}"),
             NotRemoved(cause) => write!(out, "not removed, {cause}"),
+            NeedsRepair(damage) => write!(out, "{damage}; its parity has made up for that, but the archive needs repair"),
+            Repairable(Some(true)) => out.write_str("its parity covers all the damage, so a repair will succeed"),
+            Repairable(Some(false)) => out.write_str("the damage is beyond its parity, so a repair can save only a part"),
+            Repairable(None) => out.write_str("it has parity, which can be used only when it is read from a file"),
+            Repaired(damage) => write!(out, "repaired; it was {damage}"),
+            OnlyFramesChecked => out.write_str("is encrypted, so without a key only the checksums of its frames were checked"),
+            StillDamaged => out.write_str("the copy is still damaged; making a sound archive of the rest needs the key"),
+            WasNotEncrypted => out.write_str("is not encrypted, but the result will be"),
+            MissingVolumes(0) => out.write_str("this volume is missing"),
+            MissingVolumes(more) => write!(out, "this volume is missing, and so are the next {more}"),
+            WrongVolumeSize(size, right) if size < right => write!(out, "this volume is short: {size} of {right} bytes"),
+            WrongVolumeSize(size, right) => write!(out, "this volume is too long: {size} bytes, not {right}"),
+            UnfinishedVolume => out.write_str("this volume is short, or its end is damaged"),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::error::Error;
+use super::error::{Error, KeyProblem};
 use super::notice::{Notice, NoticeKind};
 
 /// The start of the message of each [`Error::Usage`] that is about one setting. That variant holds nothing but text.
@@ -43,6 +43,10 @@ pub enum Setting {
     MaxSize,
     /// [`ExtractOptions::preserve_all`](crate::ExtractOptions::preserve_all).
     PreserveAll,
+    /// A passphrase in [`ReadOptions::keys`](crate::ReadOptions::keys).
+    Passphrase,
+    /// An identity in [`ReadOptions::keys`](crate::ReadOptions::keys).
+    Identity,
 }
 
 impl Error {
@@ -59,6 +63,8 @@ impl Error {
             Self::Io { action: SPOOL_DATA, .. } => Some(Setting::TempDir),
             Self::Io { action: START_A_THREAD, .. } => Some(Setting::Threads),
             Self::MissingBase { .. } => Some(Setting::BasePaths),
+            Self::Key { problem: KeyProblem::NoPassphrase, .. } => Some(Setting::Passphrase),
+            Self::Key { problem: KeyProblem::NoIdentity, .. } => Some(Setting::Identity),
             Self::Device(_) => Some(Setting::Device),
             Self::TooLarge { .. } => Some(Setting::MaxSize),
             _ => None,

@@ -17,6 +17,13 @@ pub struct Summary {
     pub usage: Usage,
 }
 
+impl Summary {
+    /// The summary of a job that has coded nothing.
+    pub(crate) fn of_copy(entries: u64, data_size: u64, archive_size: u64) -> Self {
+        Self { entries, data_size, archive_size, usage: Usage { threads: 1, devices: Vec::new(), busy: Vec::new() } }
+    }
+}
+
 /// The hardware that a job used, and for how long.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -30,6 +30,10 @@ impl UnfinishedFiles {
         }
     }
 
+    pub fn has(&self, name: &[u8]) -> bool {
+        name.starts_with(b".") && str::from_utf8(name).is_ok_and(|name| self.parents().contains_key(name))
+    }
+
     /// The directory of each unfinished file, by the file's name.
     pub fn parents(&self) -> MutexGuard<'_, HashMap<String, Arc<OwnedFd>>> {
         self.parents.lock().unwrap_or_else(PoisonError::into_inner)

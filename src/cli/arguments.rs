@@ -10,6 +10,7 @@ use super::options::{
     CompressionArguments, ExcludeArguments, RestoreArguments, SelectArguments, SourceArguments, TargetArguments,
     WriteArguments, parse_size,
 };
+use super::protection_options::{KeyArguments, ProtectionArguments};
 use super::sharing_options::{FetchArguments, IncrementArguments, ResultArguments, RewriteArguments};
 
 const AFTER_HELP: &str = "\
@@ -21,9 +22,10 @@ Examples:
 
 Exit status:
   0  done exactly
-  1  finished, but some entries were skipped, refused, changed while read, not found or different
+  1  finished, but some entries were skipped, refused, changed while read, not found or different,
+     or the archive needs repair
   2  wrong usage
-  3  input, output or device failure, a file in the way, a missing base, or --max-size reached
+  3  input, output or device failure, a file in the way, a missing base, a wrong or missing key, or --max-size reached
   4  damaged, truncated, not an archive, or made for a later release";
 
 /// A streaming file archiver that codes blocks on a GPU or a CPU, with identical bytes
@@ -62,6 +64,7 @@ Examples:
   warpack create src.wpk project/ --gitignore --exclude '*.log'
   warpack create logs.wpk logs/2025 --remove-sources
   warpack create data.wpk -C /srv/data . --level 9
+  warpack create vault.wpk photos/ --encrypt --parity 5 --volume-size 4000M
   warpack create checkpoints.wpk run/ --long
   warpack create tuesday.wpk project/ --base monday.wpk
   pg_dump shop | warpack create dump.wpk - --stdin-name shop.sql
@@ -76,6 +79,8 @@ Examples:
         increment: IncrementArguments,
         #[command(flatten)]
         write: WriteArguments,
+        #[command(flatten)]
+        protection: ProtectionArguments,
     },
     /// Add files to an archive, in place of any entries with their paths
     ///
@@ -94,6 +99,8 @@ Examples:
         write: WriteArguments,
         #[command(flatten)]
         fetch: FetchArguments,
+        #[command(flatten)]
+        protection: ProtectionArguments,
     },
     /// Take entries out of an archive
     ///
@@ -111,6 +118,8 @@ Examples:
         result: ResultArguments,
         #[command(flatten)]
         rewrite: RewriteArguments,
+        #[command(flatten)]
+        protection: ProtectionArguments,
     },
     /// Merge archives into one that needs no base; the last entry of a path counts
     #[command(
@@ -124,6 +133,8 @@ Examples:
         archives: Vec<PathBuf>,
         #[command(flatten)]
         rewrite: RewriteArguments,
+        #[command(flatten)]
+        protection: ProtectionArguments,
     },
     /// Restore an archive's entries
     #[command(
@@ -146,6 +157,8 @@ Examples:
         restore: RestoreArguments,
         #[command(flatten)]
         fetch: FetchArguments,
+        #[command(flatten)]
+        keys: KeyArguments,
     },
     /// Print an archive's paths, one a line
     #[command(
@@ -166,6 +179,8 @@ Examples:
         /// Print one JSON object a line
         #[arg(long, conflicts_with = "long")]
         json: bool,
+        #[command(flatten)]
+        keys: KeyArguments,
     },
     /// Write one file of an archive to standard output
     #[command(after_help = "\
@@ -185,6 +200,8 @@ Examples:
         length: Option<u64>,
         #[command(flatten)]
         fetch: FetchArguments,
+        #[command(flatten)]
+        keys: KeyArguments,
     },
     /// Decode an archive and check every checksum
     #[command(after_help = "Examples:\n  warpack verify backup.wpk\n  warpack verify --json backup.wpk | jq .files")]
@@ -198,6 +215,20 @@ Examples:
         json: bool,
         #[command(flatten)]
         fetch: FetchArguments,
+        #[command(flatten)]
+        keys: KeyArguments,
+    },
+    /// Write a damaged archive again as it was, or else with all that can be saved
+    #[command(after_help = "Examples:\n  warpack repair damaged.wpk sound.wpk")]
+    Repair {
+        /// The archive to read, which is never changed, or - for standard input
+        archive: PathBuf,
+        /// The archive to write, or - for standard output
+        out: PathBuf,
+        #[command(flatten)]
+        rewrite: RewriteArguments,
+        #[command(flatten)]
+        protection: ProtectionArguments,
     },
     /// Name what differs between an archive and the disk
     #[command(
@@ -213,6 +244,8 @@ Examples:
         directory: PathBuf,
         #[command(flatten)]
         fetch: FetchArguments,
+        #[command(flatten)]
+        keys: KeyArguments,
     },
     /// Convert a tar, plain or compressed with gzip or zstd, to an archive
     #[command(
@@ -228,6 +261,8 @@ Examples:
         /// Where --long keeps arrays that later ones may resemble [default: $TMPDIR, or /tmp]
         #[arg(long, value_name = "DIR")]
         temp_dir: Option<PathBuf>,
+        #[command(flatten)]
+        protection: ProtectionArguments,
     },
     /// Convert an archive to a PAX tar, compressed with gzip or zstd if its name says so
     #[command(
@@ -244,6 +279,8 @@ Examples:
         target: TargetArguments,
         #[command(flatten)]
         fetch: FetchArguments,
+        #[command(flatten)]
+        keys: KeyArguments,
     },
     /// Show an archive's sizes, and how its data is coded
     Info {
@@ -255,6 +292,8 @@ Examples:
         /// Print one JSON object
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        keys: KeyArguments,
     },
     /// Predict from a sample how files will compress
     Analyze {

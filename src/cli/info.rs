@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use warpack::{ArchiveInfo, Base, BlockInfo, Input, ReadOptions, Result, escaped};
+use warpack::{ArchiveInfo, Base, BlockInfo, Input, Parity, ReadOptions, Result, escaped};
 
 use super::json::put_name;
 use super::output::{print_line, print_with, ratio};
@@ -85,6 +85,9 @@ fn to_json(archive: &ArchiveInfo, codecs: &Codecs, blocks: Option<&[BlockInfo]>)
         "format_version": archive.format_version,
         "identity": archive.identity.map(|identity| identity.to_string()),
         "padding": archive.padding,
+        "parity": archive.parity.map(Parity::percent),
+        "encrypted": archive.is_encrypted,
+        "volumes": archive.volumes,
         "block_size": archive.block_size,
         "entries": archive.entries,
         "size": archive.data_size,
@@ -118,6 +121,13 @@ fn write_text(
         ["copied", "as differences"].into_iter().zip(shared_sizes(codecs)).filter(|&(_, size)| size > 0)
     {
         writeln!(out, "{label:<15} {size}")?;
+    }
+    archive.parity.map_or(Ok(()), |parity| writeln!(out, "parity          {}%", parity.percent()))?;
+    if archive.is_encrypted {
+        writeln!(out, "encrypted       yes")?;
+    }
+    if archive.volumes > 0 {
+        writeln!(out, "volumes         {}", archive.volumes)?;
     }
     for base in &archive.bases {
         writeln!(out, "base            {}  {}", base.identity, escaped(&base.name))?;

@@ -11,6 +11,7 @@ mod driver;
 mod in_the_way;
 mod info;
 mod json;
+mod keys;
 mod list;
 mod list_files;
 mod manual;
@@ -18,6 +19,7 @@ mod memory;
 mod options;
 mod output;
 mod progress;
+mod protection_options;
 mod remedy;
 mod report;
 mod sharing_options;
@@ -31,7 +33,6 @@ use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, 
 
 use arguments::{Arguments, Command};
 use in_the_way::{Product, refuse_own_input};
-use options::check_one_reader;
 use report::Reporter;
 
 pub fn run() -> ! {
@@ -68,71 +69,89 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
         refuse_own_input(&[archive], "-".as_ref())?;
     }
     match command {
-        Command::Create { archive, sources, increment, write } => {
+        Command::Create { archive, sources, increment, write, protection } => {
             increment.apply(&mut creating);
+            protection.apply((sources.standard_inputs(), creating.base.is_some()), &archive, &mut creating)?;
             write.apply(&mut creating)?;
             create::run(&archive, sources, creating, reporter)
         }
-        Command::Add { archive, sources, result, write, fetch } => {
-            check_one_reader(sources.standard_inputs() + usize::from(is_dash(&archive)))?;
+        Command::Add { archive, sources, result, write, fetch, protection } => {
+            let standard_inputs = sources.standard_inputs() + usize::from(is_dash(&archive));
+            protection.apply((standard_inputs, true), result.output.as_ref().unwrap_or(&archive), &mut creating)?;
             write.apply(&mut creating)?;
             fetch.apply_to_edit(&mut creating);
             let (paths, _) = sources.apply(result.output.as_ref().unwrap_or(&archive), &mut creating)?;
             let result = result.output.as_deref().map(output);
             reporter.job("archived", |notify| warpack::add(input(&archive), result, &paths, &creating, notify))
         }
-        Command::Delete { archive, selectors, exclude, result, rewrite } => {
+        Command::Delete { archive, selectors, exclude, result, rewrite, protection } => {
+            let standard_inputs = exclude.standard_inputs() + usize::from(is_dash(&archive));
+            protection.apply((standard_inputs, true), result.output.as_ref().unwrap_or(&archive), &mut creating)?;
             rewrite.apply(&mut creating);
-            creating.walk.exclude = exclude.beside(&archive)?;
+            creating.walk.exclude = exclude.patterns()?;
             let result = result.output.as_deref().map(output);
             reporter.job("kept", |notify| warpack::delete(input(&archive), result, &selectors, &creating, notify))
         }
-        Command::Join { out, archives, rewrite } => {
-            check_one_reader(archives.iter().filter(|archive| is_dash(archive)).count())?;
+        Command::Join { out, archives, rewrite, protection } => {
+            protection.apply(
+                (archives.iter().filter(|archive| is_dash(archive)).count(), true),
+                &out,
+                &mut creating,
+            )?;
             rewrite.apply(&mut creating);
             let inputs = archives.iter().map(|archive| input(archive)).collect();
             reporter.job("joined", |notify| warpack::join(output(&out), inputs, &creating, notify))
         }
-        Command::FromTar { tar, archive, write, temp_dir } => {
+        Command::Repair { archive, out, rewrite, protection } => {
+            protection.apply((is_dash(&archive).into(), true), &out, &mut creating)?;
+            rewrite.apply(&mut creating);
+            reporter.job("wrote", |notify| warpack::repair(input(&archive), output(&out), &creating, notify))
+        }
+        Command::FromTar { tar, archive, write, temp_dir, protection } => {
+            protection.apply((is_dash(&tar).into(), false), &archive, &mut creating)?;
             creating.temp_dir = temp_dir;
             write.apply(&mut creating)?;
             reporter.job("archived", |notify| warpack::from_tar(input(&tar), output(&archive), &creating, notify))
         }
-        Command::Extract { archive, select, directory, restore, fetch } => {
-            select.apply(&archive, &mut reading)?;
+        Command::Extract { archive, select, directory, restore, fetch, keys } => {
+            select.apply(&archive, &keys, &mut reading)?;
             fetch.apply(&mut reading);
             let options = restore.into_options(reading);
             reporter.job("unpacked", |notify| warpack::extract(input(&archive), &directory, &options, notify))
         }
-        Command::ToTar { archive, tar, select, target, fetch } => {
-            refuse_own_input(select.list_files(), &tar)?;
+        Command::ToTar { archive, tar, select, target, fetch, keys } => {
+            refuse_own_input(&Vec::from_iter(select.list_files().iter().chain(keys.files())), &tar)?;
             reporter.product = Product::Tar;
-            select.apply(&archive, &mut reading)?;
+            select.apply(&archive, &keys, &mut reading)?;
             fetch.apply(&mut reading);
             let mut options = ToTarOptions::default();
             (options.read, options.overwrite, options.sync) = (reading, target.overwrite, target.sync);
             reporter.job("converted", |notify| warpack::to_tar(input(&archive), output(&tar), &options, notify))
         }
-        Command::Verify { archive, select, json, fetch } => {
-            select.apply(&archive, &mut reading)?;
+        Command::Verify { archive, select, json, fetch, keys } => {
+            select.apply(&archive, &keys, &mut reading)?;
             fetch.apply(&mut reading);
             reporter.job("verified", |notify| verify::run(input(&archive), &reading, json, notify))
         }
-        Command::Compare { archive, select, directory, fetch } => {
-            select.apply(&archive, &mut reading)?;
+        Command::Compare { archive, select, directory, fetch, keys } => {
+            select.apply(&archive, &keys, &mut reading)?;
             fetch.apply(&mut reading);
             compare::run(input(&archive), &directory, &reading, reporter)
         }
-        Command::List { archive, select, long, json } => {
-            select.apply(&archive, &mut reading)?;
+        Command::List { archive, select, long, json, keys } => {
+            select.apply(&archive, &keys, &mut reading)?;
             list::print(input(&archive), &reading, long, json, &mut |notice| reporter.notice(&notice))
         }
-        Command::Cat { archive, path, offset, length, fetch } => {
+        Command::Cat { archive, path, offset, length, fetch, keys } => {
+            reading.keys = keys.read(is_dash(&archive).into())?;
             fetch.apply(&mut reading);
             let range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
             cat::print(input(&archive), &path, range, &reading, &mut |notice| reporter.notice(&notice))
         }
-        Command::Info { archive, blocks, json } => info::print(input(&archive), &reading, blocks, json, reporter),
+        Command::Info { archive, blocks, json, keys } => {
+            reading.keys = keys.read(is_dash(&archive).into())?;
+            info::print(input(&archive), &reading, blocks, json, reporter)
+        }
         Command::Analyze { paths, json } => {
             analyze::print(&warpack::analyze(&paths, &creating, &mut |notice| reporter.notice(&notice))?, json)
         }

@@ -9,6 +9,7 @@ use warpack::{
 };
 
 use super::in_the_way::refuse_own_input;
+use super::protection_options::KeyArguments;
 use super::{is_dash, list_files};
 
 #[derive(Args)]
@@ -22,19 +23,13 @@ pub struct ExcludeArguments {
 }
 
 impl ExcludeArguments {
-    /// The patterns, for a command that also reads `archive`.
-    pub fn beside(self, archive: &Path) -> Result<Vec<String>> {
-        check_one_reader(self.standard_inputs() + usize::from(is_dash(archive)))?;
-        self.patterns()
-    }
-
-    fn patterns(self) -> Result<Vec<String>> {
+    pub fn patterns(self) -> Result<Vec<String>> {
         let files = self.exclude_from.iter().map(|file| list_files::patterns(file)).collect::<Result<Vec<_>>>()?;
         // The last match decides, so patterns from the command line go after those from files.
         Ok([files.concat(), self.exclude].concat())
     }
 
-    fn standard_inputs(&self) -> usize {
+    pub fn standard_inputs(&self) -> usize {
         self.exclude_from.iter().filter(|file| is_dash(file)).count()
     }
 }
@@ -53,8 +48,9 @@ impl SelectArguments {
         &self.exclude.exclude_from
     }
 
-    pub fn apply(self, archive: &Path, options: &mut ReadOptions) -> Result<()> {
-        (options.selectors, options.exclude) = (self.selectors, self.exclude.beside(archive)?);
+    pub fn apply(self, archive: &Path, keys: &KeyArguments, options: &mut ReadOptions) -> Result<()> {
+        options.keys = keys.read(self.exclude.standard_inputs() + usize::from(is_dash(archive)))?;
+        (options.selectors, options.exclude) = (self.selectors, self.exclude.patterns()?);
         Ok(())
     }
 }
@@ -106,7 +102,6 @@ impl SourceArguments {
     /// Sets the options, and returns the paths and how many of the first ones were typed rather than read from a list.
     pub fn apply(self, archive: &Path, options: &mut CreateOptions) -> Result<(Vec<PathBuf>, usize)> {
         refuse_own_input(&[&self.files_from[..], &self.exclude.exclude_from].concat(), archive)?;
-        check_one_reader(self.standard_inputs())?;
         let (dashes, mut paths): (Vec<_>, Vec<_>) = self.paths.into_iter().partition(|path| is_dash(path));
         if dashes.is_empty() != self.stdin_name.is_none() {
             return Err(Error::Usage("to store standard input, give both the PATH - and --stdin-name NAME".into()));

@@ -2,6 +2,8 @@
 
 use std::io::{self, IsTerminal};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -17,6 +19,7 @@ const OPEN_ENDED: &str = "{spinner:.cyan} {decimal_bytes}  {decimal_bytes_per_se
 const MEASURED: &str = "{wide_bar:.cyan} {percent:>3}%  {decimal_bytes:>9} of {decimal_total_bytes}  {decimal_bytes_per_sec:>11}  {eta:>3} left";
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 
 pub fn start(control: &Control) {
     if !io::stderr().is_terminal() {
@@ -34,6 +37,9 @@ pub fn start(control: &Control) {
 }
 
 fn draw(bar: &ProgressBar, control: &Control) {
+    if IS_PAUSED.load(Relaxed) {
+        return;
+    }
     let progress = control.progress();
     let template = match progress.total_bytes {
         _ if progress.bytes == 0 => SEARCHING,
@@ -54,6 +60,14 @@ pub fn around<T>(print: impl FnOnce() -> T) -> T {
         Some(bar) => bar.suspend(print),
         None => print(),
     }
+}
+
+/// Also keeps a bar from appearing while `ask` waits for the user.
+pub fn pause<T>(ask: impl FnOnce() -> T) -> T {
+    IS_PAUSED.store(true, Relaxed);
+    let answer = around(ask);
+    IS_PAUSED.store(false, Relaxed);
+    answer
 }
 
 pub fn end() {

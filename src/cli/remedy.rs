@@ -1,6 +1,6 @@
 //! Adds the flags that would help to the library's messages, which know nothing of the command line.
 
-use warpack::Setting;
+use warpack::{Notice, NoticeKind, Setting};
 
 /// The advice to append to a message about `setting`.
 pub fn remedy(setting: Option<Setting>) -> &'static str {
@@ -15,6 +15,17 @@ pub fn remedy(setting: Option<Setting>) -> &'static str {
         Some(Setting::Existing) => "; use --overwrite or --skip-existing",
         Some(Setting::MaxSize) => "; see --max-size",
         Some(Setting::PreserveAll) => "; use --preserve-all",
+        Some(Setting::Passphrase) => "; use --passphrase-file, or a terminal",
+        Some(Setting::Identity) => "; use --identity",
         _ => "",
+    }
+}
+
+/// The advice to append to a notice.
+pub fn advice_on(notice: &Notice) -> &'static str {
+    match notice.kind {
+        NoticeKind::NeedsRepair(_) | NoticeKind::Repairable(Some(_)) => "; see `warpack repair`",
+        NoticeKind::OnlyFramesChecked | NoticeKind::StillDamaged => "; use --passphrase-file or --identity",
+        _ => remedy(notice.setting()),
     }
 }

@@ -12,7 +12,7 @@ use warpack::{
 
 use super::in_the_way::{self, Product};
 use super::output::{decimal_size, ratio};
-use super::remedy::remedy;
+use super::remedy::{advice_on, remedy};
 use super::{progress, signals};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,7 @@ impl Reporter {
         }
         let result = run(&mut |notice| self.notice(&notice));
         progress::end();
-        self.summary(verb, &result.inspect_err(|_| signals::die_if_received())?);
+        self.summary(verb, &result?);
         Ok(())
     }
 
@@ -76,7 +76,7 @@ impl Reporter {
             *self.lost.get_or_insert(0) += u64::from(matches!(notice.kind, NoticeKind::Lost(_)));
         }
         self.status = self.status.max(status);
-        progress::around(|| tell(status, format_args!("{notice}{}", remedy(notice.setting()))));
+        progress::around(|| tell(status, format_args!("{notice}{}", advice_on(notice))));
     }
 
     pub fn remark(&self, message: impl Display) {
@@ -129,6 +129,9 @@ impl Reporter {
 
     /// Prints the error, if there is one, and returns the exit status.
     pub fn finish(self, result: Result<()>) -> u8 {
+        if result.is_err() {
+            signals::die_if_received();
+        }
         let status = match &result {
             Ok(()) => ExitStatus::Exact,
             Err(Error::Usage(_)) => ExitStatus::Usage,
@@ -154,6 +157,11 @@ impl Reporter {
         }
         self.status.max(status) as u8
     }
+}
+
+/// Warns of something that does not change the exit status.
+pub fn caution(message: impl Display) {
+    tell(ExitStatus::Exact, message);
 }
 
 pub fn say_last(message: impl Display) {

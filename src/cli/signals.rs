@@ -64,6 +64,11 @@ pub fn die_if_received() {
     }
 }
 
+/// Acts on a Ctrl-C that was read as a character.
+pub fn interrupt() {
+    RECEIVED.get_or_init(|| libc::SIGINT);
+}
+
 fn is_ignored(signal: c_int) -> bool {
     // SAFETY: zeroes are a valid `sigaction`, and this only asks.
     unsafe {

@@ -1,7 +1,7 @@
 //! Runs `verify`, and prints its findings as JSON if asked.
 
 use serde_json::{Value, json};
-use warpack::{Input, Notice, NoticeKind, ReadOptions, Result, Severity, Summary};
+use warpack::{Error, Input, Notice, NoticeKind, ReadOptions, Result, Severity, Summary};
 
 use super::json::{put_name, to_line};
 use super::output::print_line;
@@ -25,6 +25,9 @@ struct Findings {
     files: Vec<Value>,
     unmatched: Vec<Value>,
     has_warnings: bool,
+    /// What the parity has said of a repair, if it has said anything.
+    repairable: Option<Option<bool>>,
+    only_frames: bool,
 }
 
 impl Findings {
@@ -41,6 +44,8 @@ impl Findings {
                 put_name(&mut unmatched, "selector", &notice.path);
                 return self.unmatched.push(unmatched);
             }
+            NoticeKind::Repairable(verdict) => return self.repairable = Some(*verdict),
+            NoticeKind::OnlyFramesChecked => return self.only_frames = true,
             NoticeKind::Lost(ranges) => ("damaged", &ranges[..]),
             NoticeKind::Changed => ("changed", &[][..]),
             NoticeKind::Incomplete => ("incomplete", &[][..]),
@@ -57,6 +62,8 @@ impl Findings {
             "ok": verified.is_ok() && !self.has_warnings,
             "error": verified.as_ref().err().map(ToString::to_string),
             "damage": self.damage,
+            "repairable": self.repairable.unwrap_or(matches!(verified, Err(Error::Damaged { .. })).then_some(false)),
+            "only_frames_checked": self.only_frames,
             "files": self.files,
             "unmatched": self.unmatched,
         });

@@ -23,7 +23,7 @@ pub(crate) use layout::{InnerLayout, Layout};
 pub(crate) use plan::{Plan, block_size_of, converts_machine_code};
 
 /// Spare bytes that every block buffer has after its content, for wide loads and stores.
-pub(crate) const SLACK: usize = 64;
+pub(crate) const SLACK: usize = 128;
 
 /// A body that no valid encoder wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -92,6 +92,10 @@ impl Slot {
         &self.buffer[self.start..][..self.size]
     }
 
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer[self.start..][..self.size]
+    }
+
     /// Sets the content's size, at most the block size, and returns the content to be filled in.
     pub fn resize(&mut self, size: usize) -> &mut [u8] {
         (self.start, self.size) = (0, size);

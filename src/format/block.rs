@@ -79,10 +79,6 @@ impl BlockPrefix {
         if self.assembly.is_some() { FrameKind::AssembledBlock } else { FrameKind::Block }
     }
 
-    pub fn size(&self) -> usize {
-        if self.assembly.is_some() { ASSEMBLED_PREFIX_SIZE } else { PLAIN_PREFIX_SIZE }
-    }
-
     pub fn original_size(&self) -> usize {
         self.assembly.map_or(self.header.original_size, |assembly| assembly.original_size)
     }
@@ -91,14 +87,20 @@ impl BlockPrefix {
         self.assembly.map_or(0, |assembly| assembly.recipe_size)
     }
 
-    /// The state of the payload's CRC after the prefix and the recipe.
-    pub fn crc_before_body(&self) -> Hasher {
+    /// The CRC that the original must have, apart from any unchecked runs.
+    pub fn checked_crc(&self) -> u32 {
+        self.assembly.map_or(self.header.original_crc, |assembly| assembly.checked_crc)
+    }
+
+    /// The CRC of the payload that starts with `head`. The recipe and the body enter by their own CRCs.
+    pub fn payload_crc(&self, head: &[u8], body_crc: u32, body_size: usize) -> u32 {
         let mut crc = Hasher::new();
-        crc.update(&self.to_bytes());
+        crc.update(head);
         if let Some(AssemblyHeader { recipe_crc, recipe_size, .. }) = self.assembly {
             crc.combine(&Hasher::new_with_initial_len(recipe_crc, recipe_size as u64));
         }
-        crc
+        crc.combine(&Hasher::new_with_initial_len(body_crc, body_size as u64));
+        crc.finalize()
     }
 
     pub fn to_bytes(self) -> Vec<u8> {

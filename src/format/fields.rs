@@ -22,6 +22,10 @@ impl<'a> Fields<'a> {
         Ok(self.bytes(1)?[0])
     }
 
+    pub fn u16(&mut self) -> Result<u16, Flaw> {
+        self.bytes(2).map(LittleEndian::read_u16)
+    }
+
     pub fn u32(&mut self) -> Result<u32, Flaw> {
         self.bytes(4).map(LittleEndian::read_u32)
     }

@@ -2,11 +2,13 @@
 
 use super::fields::Fields;
 use super::header::Header;
-use super::{Flaw, require};
+use super::identity::{CHECKSUM_PAGE, IDENTITY};
+use super::{Flaw, MAX_DATA_SIZE, require};
 
 pub(crate) const HEADER_SIZE: usize = 24;
 pub(crate) const MARKER: [u8; 3] = *b"\xf7wf";
 const OPTIONAL_BIT: u8 = 0x80;
+const OUT_OF_PLACE: &str = "a frame is out of place";
 const UNKNOWN_KIND: Flaw = Flaw("a frame is of an unknown kind");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,15 +22,19 @@ pub(crate) enum FrameKind {
     Trailer,
     AssembledBlock,
     BaseList,
+    Key,
     /// A frame that a reader may skip.
     Optional(u8),
 }
 
 impl FrameKind {
+    pub const PARITY: Self = Self::Optional(132);
+
     /// The longest payload of this kind, so that a reader can refuse a longer one before it allocates.
     pub fn max_payload(self) -> usize {
         match self {
-            Self::Closing | Self::Trailer => 64,
+            Self::Closing | Self::Trailer => 80,
+            Self::Key => 128 << 10,
             Self::Entries | Self::EntryPage | Self::BlockPage => 9 << 20,
             Self::Block => 17 << 20,
             Self::AssembledBlock | Self::BaseList => 21 << 20,
@@ -42,7 +48,16 @@ impl FrameKind {
 
     /// Fails if the archive lacks the feature that frames of this kind need.
     pub fn check_feature(self, archive: Header) -> Result<(), Flaw> {
-        require(archive.shares_data() || !matches!(self, Self::AssembledBlock | Self::BaseList), UNKNOWN_KIND.0)
+        match self {
+            Self::AssembledBlock | Self::BaseList => require(archive.shares_data(), UNKNOWN_KIND.0),
+            Self::Key => require(archive.is_encrypted(), UNKNOWN_KIND.0),
+            IDENTITY | CHECKSUM_PAGE => require(!archive.is_encrypted(), "an encrypted archive has an identity frame"),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn is_sealed(self, archive: Header) -> bool {
+        archive.is_encrypted() && !matches!(self, Self::Key | Self::PARITY)
     }
 
     /// Whether the archive's identity covers frames of this kind.
@@ -61,6 +76,7 @@ impl FrameKind {
             Self::Trailer => 7,
             Self::AssembledBlock => 8,
             Self::BaseList => 9,
+            Self::Key => 10,
             Self::Optional(byte) => byte,
         }
     }
@@ -70,7 +86,7 @@ impl FrameKind {
         if byte & OPTIONAL_BIT != 0 {
             return Ok(Optional(byte));
         }
-        let known = [Entries, Block, Closing, EntryPage, BlockPage, Directory, Trailer, AssembledBlock, BaseList];
+        let known = [Entries, Block, Closing, EntryPage, BlockPage, Directory, Trailer, AssembledBlock, BaseList, Key];
         known.into_iter().find(|kind| kind.to_byte() == byte).ok_or(UNKNOWN_KIND)
     }
 }
@@ -83,9 +99,20 @@ pub(crate) struct FrameHeader {
     /// The frame's own offset, which tells it from the frames of an archive stored inside this one.
     pub offset: u64,
     pub payload_crc: u32,
+    /// The number that a sealed frame's payload starts with. It is 0 for any other frame.
+    pub number: u64,
 }
 
 impl FrameHeader {
+    pub fn new(kind: FrameKind, offset: u64, payload_size: usize, payload_crc: u32) -> Self {
+        Self { kind, payload_size, offset, payload_crc, number: 0 }
+    }
+
+    /// The bytes that tell the frame's kind, size and offset, which a seal authenticates.
+    pub fn place(self) -> Vec<u8> {
+        self.to_bytes()[..16].into()
+    }
+
     pub fn to_bytes(self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(HEADER_SIZE);
         bytes.extend(MARKER);
@@ -99,15 +126,20 @@ impl FrameHeader {
 
     /// Reads the header that was found at `offset`.
     pub fn from_bytes(bytes: &[u8; HEADER_SIZE], offset: u64) -> Result<Self, Flaw> {
+        Self::anywhere(bytes).and_then(|frame| require(frame.offset == offset, OUT_OF_PLACE).map(|()| frame))
+    }
+
+    /// Reads a header that may have moved away from the offset that it states.
+    pub fn anywhere(bytes: &[u8; HEADER_SIZE]) -> Result<Self, Flaw> {
         let mut fields = Fields(bytes);
         require(fields.bytes(MARKER.len())? == MARKER, "no frame starts here")?;
-        let (kind, payload_size, place, payload_crc) =
+        let (kind, payload_size, offset, payload_crc) =
             (fields.u8()?, fields.u32()? as usize, fields.u64()?, fields.u32()?);
         require(fields.u32()? == crc32fast::hash(&bytes[..HEADER_SIZE - 4]), "a frame header fails its checksum")?;
-        require(place == offset, "a frame is out of place")?;
+        require(offset <= MAX_DATA_SIZE, OUT_OF_PLACE)?;
         let kind = FrameKind::from_byte(kind)?;
         require(payload_size <= kind.max_payload(), "a frame is too long")?;
-        Ok(Self { kind, payload_size, offset, payload_crc })
+        Ok(Self::new(kind, offset, payload_size, payload_crc))
     }
 
     /// Compares the CRC of a payload with the one that it should have.

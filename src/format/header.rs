@@ -1,14 +1,18 @@
 //! Reads and writes the header at the start of an archive, and the trailer that repeats it at the end.
 
 use super::fields::Fields;
-use super::{Flaw, frame, require};
-use crate::api::BLOCK_SIZES;
+use super::frame::{FrameHeader, FrameKind};
+use super::{Flaw, frame, require, seal};
+use crate::api::{BLOCK_SIZES, Parity};
 
 pub(crate) const MAGIC: [u8; 8] = *b"\x89WPK\r\n\x1a\n";
 pub(crate) const VERSION: u32 = 1;
 pub(crate) const HEADER_SIZE: usize = 28;
 pub(crate) const TRAILER_PAYLOAD_SIZE: usize = 56;
 pub(crate) const TRAILER_SIZE: usize = frame::HEADER_SIZE + TRAILER_PAYLOAD_SIZE;
+pub(crate) const SEALED_TRAILER_SIZE: usize = TRAILER_SIZE + seal::OVERHEAD;
+/// The six bits of the traits from this one up hold the percent of parity.
+const PARITY_SHIFT: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Header {
@@ -37,8 +41,10 @@ impl Header {
     pub const MACHINE_CODE: u32 = 1;
     /// The required feature that lets blocks take bytes from other blocks, and from other archives.
     pub const SHARED_DATA: u32 = 2;
-    /// The required features that this release can read.
-    pub const KNOWN_FEATURES: u32 = Self::MACHINE_CODE | Self::SHARED_DATA;
+    /// The required feature of an archive whose frames are sealed.
+    pub const ENCRYPTED: u32 = 4;
+    /// The required features that only allow something, so that assuming them harms no archive.
+    pub const PERMISSIONS: u32 = Self::MACHINE_CODE | Self::SHARED_DATA;
 
     pub fn new(block_size: usize, traits: u32) -> Self {
         Self { version: VERSION, required_features: 0, block_size, traits }
@@ -50,6 +56,23 @@ impl Header {
 
     pub fn shares_data(self) -> bool {
         self.required_features & Self::SHARED_DATA != 0
+    }
+
+    pub fn is_encrypted(self) -> bool {
+        self.required_features & Self::ENCRYPTED != 0
+    }
+
+    pub fn parity(self) -> Option<Parity> {
+        Parity::new((self.traits >> PARITY_SHIFT & 63) as u8).ok()
+    }
+
+    pub fn with_parity(self, parity: Option<Parity>) -> Self {
+        Self { traits: self.traits | u32::from(parity.map_or(0, Parity::percent)) << PARITY_SHIFT, ..self }
+    }
+
+    /// The size of the trailer's frame.
+    pub fn trailer_size(self) -> usize {
+        if self.is_encrypted() { SEALED_TRAILER_SIZE } else { TRAILER_SIZE }
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
@@ -72,7 +95,7 @@ impl Header {
         if self.version != VERSION {
             return Some(format!("format version {}", self.version));
         }
-        let unknown = self.required_features & !Self::KNOWN_FEATURES;
+        let unknown = self.required_features & !(Self::PERMISSIONS | Self::ENCRYPTED);
         (unknown != 0).then(|| format!("format feature {}", unknown.trailing_zeros()))
     }
 
@@ -87,6 +110,14 @@ impl Header {
         let is_plausible = header.missing_support().is_some() || BLOCK_SIZES.contains(&header.block_size);
         require(is_plausible, "the block size is out of range").map(|()| header)
     }
+}
+
+/// If `bytes` end in the frame header and the payload of a trailer, this gives the size of its archive.
+pub(crate) fn size_by_trailer(bytes: &[u8]) -> Option<u64> {
+    [TRAILER_SIZE, SEALED_TRAILER_SIZE].into_iter().find_map(|size| {
+        let frame = FrameHeader::anywhere(bytes[bytes.len().checked_sub(size)?..].first_chunk()?).ok()?;
+        (frame.kind == FrameKind::Trailer && frame.end() - frame.offset == size as u64).then(|| frame.end())
+    })
 }
 
 /// The payload of the last frame, which repeats the header and locates the index.

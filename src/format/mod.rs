@@ -9,10 +9,13 @@ pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod identity;
 pub(crate) mod index;
+pub(crate) mod key;
+pub(crate) mod parity;
 pub(crate) mod recipe;
 pub(crate) mod reuse;
 pub(crate) mod row;
 pub(crate) mod run;
+pub(crate) mod seal;
 pub(crate) mod signature;
 mod table;
 

@@ -10,6 +10,7 @@ use crate::api::{Identity, Result};
 use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::Header;
 use crate::format::identity::FrameLog;
+use crate::format::require;
 
 /// A position in an archive's sequence of frames.
 pub(crate) struct FrameCursor<'a> {
@@ -23,12 +24,14 @@ pub(crate) struct FrameCursor<'a> {
     log: FrameLog,
     /// The archive's identity, once the frames have been found to match it.
     identity: Option<Identity>,
+    /// The number that the next frame of an encrypted archive must have, unless damage has made that unknown.
+    next_number: Option<u64>,
 }
 
 impl<'a> FrameCursor<'a> {
     pub fn new(source: &'a FrameReader) -> Self {
         let (offset, log) = (source.first_frame, FrameLog::new(source.header));
-        Self { source, offset, ahead: Prefetched::default(), is_lost: false, log, identity: None }
+        Self { source, offset, ahead: Prefetched::default(), is_lost: false, log, identity: None, next_number: Some(0) }
     }
 
     pub fn offset(&self) -> u64 {
@@ -46,15 +49,32 @@ impl<'a> FrameCursor<'a> {
     /// The next frame that is not optional. Optional ones are checked and passed over.
     pub fn next(&mut self) -> Result<FrameHeader> {
         loop {
-            self.ahead = self.source.prefetch(self.offset..self.offset + MAX_HEAD_SIZE as u64);
-            let frame = self.source.frame(&self.ahead, self.offset).inspect_err(|_| self.is_lost = true)?;
-            self.offset = frame.end();
-            self.log.add(&frame);
+            let frame = self.next_of_any_kind()?;
             match frame.kind {
                 FrameKind::Optional(_) => drop(self.source.payload(&frame)?),
                 _ => return Ok(frame),
             }
         }
+    }
+
+    pub(super) fn next_of_any_kind(&mut self) -> Result<FrameHeader> {
+        let (source, offset) = (self.source, self.offset);
+        self.ahead = source.prefetch(offset..offset + MAX_HEAD_SIZE as u64);
+        let mut frame = source.frame(&self.ahead, offset).inspect_err(|_| self.is_lost = true)?;
+        if frame.kind.is_sealed(source.header) {
+            // An unsealed frame in the place of a block would otherwise pass for a hole.
+            frame = source.mending(offset, || {
+                let frame = source.frame(&self.ahead, offset)?;
+                let follows = self.next_number.is_none_or(|next| next == frame.number);
+                source.check(offset, require(follows, "a frame is missing or repeated")).map(|()| frame)
+            })?;
+            self.next_number = Some(frame.number.wrapping_add(1));
+        } else if frame.kind == FrameKind::Key {
+            self.next_number = self.next_number.map(|next| next.wrapping_add(1));
+        }
+        self.offset = frame.end();
+        self.log.add(&frame);
+        Ok(frame)
     }
 
     /// Reads the head of `frame`, the block frame that `next` has just returned.
@@ -64,16 +84,22 @@ impl<'a> FrameCursor<'a> {
 
     /// Moves to the next sound frame header if the last step met none. Returns false if there is no other.
     pub fn resynchronise(&mut self) -> Result<bool> {
+        self.next_number = None;
         if mem::take(&mut self.is_lost) {
-            let Some(offset) = self.source.find_frame(self.offset + 1..u64::MAX)? else { return Ok(false) };
-            self.offset = offset;
+            let Some(frame) = self.source.find_frame(self.offset + 1..u64::MAX)? else { return Ok(false) };
+            self.offset = frame.offset;
         }
         Ok(true)
     }
 
-    /// Checks all frames so far against the archive's identity, if it has one. Call this right after the directory.
+    /// Checks all frames so far against the archive's identity or its second key frame. Call this right after the
+    /// directory.
     pub fn check_identity(&mut self) -> Result<()> {
-        if self.source.header.has(Header::HAS_IDENTITY) {
+        if let Some(record) = &self.source.key_record {
+            let frame = self.next()?;
+            self.source.check_spare_key(&frame)?;
+            self.identity = Some(Identity(record.commitment));
+        } else if self.source.header.has(Header::HAS_IDENTITY) {
             self.offset = identity::check(self.source, &self.log, self.offset)?;
             self.identity = Some(self.log.identity());
         }

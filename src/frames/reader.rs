@@ -1,21 +1,26 @@
 //! Reads and checks frames: at any offset and on any thread, or in order if the storage is a stream.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::io::Errno;
-
+use super::encryption::cipher::FrameCipher;
 use super::identity::Checksums;
+use super::parity::mender::Mender;
 use super::prefetch::Prefetched;
-use crate::api::{Control, Damage, Error, IoContext, Notice, NoticeKind, Result, catch_damage};
+use crate::api::{Control, Damage, Error, IoContext, Keys, Notice, NoticeKind, ReadOptions, Result, catch_damage};
 use crate::format::frame::{self, FrameHeader, FrameKind};
-use crate::format::header::{self, Header, TRAILER_SIZE, Trailer};
+use crate::format::header::{self, Header, Trailer};
 use crate::format::index::INDEX_DISAGREES;
+use crate::format::key::KeyRecord;
+use crate::format::seal::NUMBER_SIZE;
 use crate::format::{Flaw, require};
 use crate::storage::Storage;
-use crate::storage::access::StorageReader;
+use crate::storage::access::{StorageReader, is_unreadable};
+use crate::storage::temp_file::TempSpace;
+use crate::storage::volumes::read::VolumeSet;
 use crate::sys::file::holes::{self, ZEROS};
 use crate::sys::file::known_file::KnownFile;
 
@@ -23,28 +28,36 @@ pub(crate) const CUT_SHORT: Flaw = Flaw("the archive is cut short");
 pub(crate) const OVERWRITTEN: Flaw = Flaw("the archive was written to while it was being read");
 const UNREADABLE: Flaw = Flaw("the disk cannot read it");
 const NO_TRAILER: Flaw = Flaw("no trailer ends the archive; it is cut short, damaged or followed by other data");
-/// The search for a frame after damage reads this much at a time, and skips this much at an unreadable sector.
-const SEARCH_STEP: usize = 4096;
 
 /// An archive whose header has been read.
 pub(crate) struct FrameReader<'a> {
     pub name: PathBuf,
-    /// The file or disk that the archive comes from, if there is one.
-    pub known_file: Option<KnownFile>,
+    /// The file, disk or volumes that the archive comes from, if it has any.
+    pub files: Vec<KnownFile>,
+    pub volumes: Option<Arc<VolumeSet>>,
     pub(super) storage: StorageReader<'a>,
     /// The end of the archive, which holds the trailer, the identity and the index's directory.
     pub(super) tail: Prefetched<'static>,
     pub header: Header,
-    /// The damage to the header, if any. `header` is then the trailer's copy, or a guess that suits any archive.
+    /// The damage to the header or the first key frame, if any. `header` is then a copy, or else a guess.
     pub header_damage: Option<Damage>,
-    /// Where a scan starts: right after the header, unless the frames there are lost too.
+    /// Whether no copy of the header was found either. The guess suits any archive that is not encrypted.
+    pub header_is_guessed: bool,
+    /// Where the header ends, or the key frame if there is one.
+    pub start: u64,
+    /// Where a scan starts: at `start`, unless the frames there are lost too.
     pub first_frame: u64,
     /// The checksums that the frames must match, or the damage that made them unreadable. `None` for a stream, and for
     /// an archive without an identity.
     pub(super) checksums: Option<Result<Checksums, Damage>>,
     /// How many zeros follow the trailer. For a stream, this is known only at its end.
     pub(super) padding: AtomicU64,
-
+    pub(super) key_record: Option<KeyRecord>,
+    pub cipher: Option<Arc<FrameCipher>>,
+    /// The keys that the archive was unlocked with, which its bases need too.
+    pub keys: Keys,
+    /// This is there if the archive may have parity, and is not a stream.
+    pub(super) mender: Option<Mender>,
     pub control: Control,
 }
 
@@ -53,21 +66,28 @@ impl<'a> FrameReader<'a> {
     pub(super) fn new(storage: Box<dyn Storage + 'a>, header: Header, control: &Control) -> Self {
         Self {
             name: storage.name(),
-            known_file: None,
+            files: Vec::new(),
+            volumes: None,
             storage: StorageReader::new(storage),
             tail: Prefetched::default(),
             header,
             header_damage: None,
+            header_is_guessed: false,
+            start: header::HEADER_SIZE as u64,
             first_frame: header::HEADER_SIZE as u64,
             checksums: None,
             padding: 0.into(),
+            key_record: None,
+            cipher: None,
+            keys: Keys::default(),
+            mender: None,
             control: control.clone(),
         }
     }
 
     /// A reader of frames that were copied from this archive to the same offsets in `storage`.
     pub fn with_storage(&self, storage: impl Storage + 'static) -> FrameReader<'static> {
-        FrameReader::new(Box::new(storage), self.header, &self.control)
+        FrameReader { cipher: self.cipher.clone(), ..FrameReader::new(Box::new(storage), self.header, &self.control) }
     }
 
     /// The archive's size, or `None` for a stream.
@@ -84,12 +104,29 @@ impl<'a> FrameReader<'a> {
         self.size().unwrap_or_else(|| self.storage.known_size().saturating_sub(self.padding()))
     }
 
+    /// Where the archive's data may be kept for a while.
+    pub fn temp_space(&self, options: &ReadOptions) -> TempSpace {
+        TempSpace::new(options.temp_dir.as_deref(), self.header.is_encrypted())
+    }
+
+    /// The archive's path with all links resolved, if it is in files. For volumes, it has no number.
+    pub fn real_path(&self) -> Option<PathBuf> {
+        let path = self.files.first()?.real_path.clone()?;
+        let Some(volumes) = &self.volumes else { return Some(path) };
+        let directory = Path::new(".").join(&volumes.name).parent()?.canonicalize().ok()?;
+        Some(directory.join(volumes.name.file_name()?))
+    }
+
     pub fn padding(&self) -> u64 {
         self.padding.load(Relaxed)
     }
 
-    pub fn padding_notice(&self) -> Option<Notice> {
-        (self.padding() > 0).then(|| Notice::new(&self.name, NoticeKind::Padded))
+    /// What reading has shown of the archive's medium so far: padding, faulty volumes, and damage that was mended.
+    pub fn notices(&self) -> Vec<Notice> {
+        let mut notices = self.volumes.as_ref().map_or(Vec::new(), |volumes| volumes.notices());
+        notices.extend((self.padding() > 0).then(|| Notice::new(&self.name, NoticeKind::Padded)));
+        notices.extend(self.mended().first().map(|&damage| Notice::new(&self.name, NoticeKind::NeedsRepair(damage))));
+        notices
     }
 
     /// Turns a flaw in the part at `offset` into an error.
@@ -103,12 +140,15 @@ impl<'a> FrameReader<'a> {
         self.check(offset, require(!has_changed || self.still_has_identity(), OVERWRITTEN.0))
     }
 
-    /// A new modification time alone does no harm, since each frame is checked against the identity.
+    /// A new modification time alone does no harm, since each frame is checked against the identity or the key.
     fn still_has_identity(&self) -> bool {
-        let Some(Ok(Checksums { identity_frame: Some(frame), .. })) = &self.checksums else { return false };
-        let mut bytes = [0; frame::HEADER_SIZE];
-        self.storage.read_at(frame.offset, &mut bytes, true).is_ok()
-            && FrameHeader::from_bytes(&bytes, frame.offset) == Ok(*frame)
+        let (offset, expected) = match (&self.checksums, &self.key_record) {
+            (Some(Ok(Checksums { identity_frame: Some(frame), .. })), _) => (frame.offset, frame.to_bytes()),
+            (_, Some(record)) => ((header::HEADER_SIZE + frame::HEADER_SIZE) as u64, record.to_payload()),
+            _ => return false,
+        };
+        let mut bytes = vec![0; expected.len()];
+        self.storage.read_at(offset, &mut bytes, true).is_ok() && bytes == expected
     }
 
     /// Fails if the archive has checksums for its frames, and they cannot be read.
@@ -118,18 +158,25 @@ impl<'a> FrameReader<'a> {
     }
 
     fn read_some(&self, ahead: &Prefetched, offset: u64, out: &mut [u8], is_peek: bool) -> Result<usize> {
-        if let Some(bytes) = ahead.get(offset, out.len()).or_else(|| self.tail.get(offset, out.len())) {
-            out.copy_from_slice(bytes);
-            return Ok(out.len());
-        }
-        match self.storage.read_at(offset, out, is_peek) {
+        let read = match (&self.mender, ahead.get(offset, out.len()).or_else(|| self.tail.get(offset, out.len()))) {
+            // What was read ahead may be what has been mended since.
+            (Some(mender), _) if mender.is_in_use() => mender.read_at(&self.storage, offset, out),
+            (_, Some(bytes)) => {
+                out.copy_from_slice(bytes);
+                return Ok(out.len());
+            }
+            _ => self.storage.read_at(offset, out, is_peek),
+        };
+        match read {
             read if self.is_stream() => read.or_cannot("read", &self.name),
             // The storage has shrunk since it gave its size.
             Ok(size) if size < out.len() && offset + (size as u64) < self.known_size() => {
                 self.check(offset, Err(CUT_SHORT))
             }
             // A bad sector counts as damage, so that the job can go on past it.
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => self.check(offset, Err(UNREADABLE)),
+            Err(error) if is_unreadable(&error) => {
+                self.check_volumes(offset..offset + out.len() as u64).and(self.check(offset, Err(UNREADABLE)))
+            }
             read => read.or_cannot("read", &self.name),
         }
     }
@@ -157,22 +204,35 @@ impl<'a> FrameReader<'a> {
         Ok(())
     }
 
-    /// Reads and checks the header of the frame at `offset`.
+    /// Reads and checks the header of the frame at `offset`, and its number if it is sealed.
     pub(super) fn frame(&self, ahead: &Prefetched, offset: u64) -> Result<FrameHeader> {
-        let mut bytes = [0; frame::HEADER_SIZE];
-        let size = self.read_some(ahead, offset, &mut bytes, true)?;
-        let frame = require(size == bytes.len(), CUT_SHORT.0)
-            .and_then(|()| FrameHeader::from_bytes(&bytes, offset))
-            .and_then(|frame| {
-                frame.kind.check_feature(self.header)?;
-                require(
-                    self.identity_covers(&frame),
-                    "a frame does not match the archive's identity; it may come from another archive",
-                )
-                .map(|()| frame)
-            });
+        let attempt = || {
+            let mut frame = self.bare_frame(ahead, offset)?;
+            self.check(offset, frame.kind.check_feature(self.header))?;
+            let foreign = "a frame does not match the archive's identity; it may come from another archive";
+            self.check(offset, require(self.identity_covers(&frame), foreign))?;
+            if frame.kind.is_sealed(self.header) {
+                frame.number = u64::from_le_bytes(self.peek_array::<NUMBER_SIZE>(ahead, offset, frame::HEADER_SIZE)?);
+            }
+            Ok(frame)
+        };
         // Whatever is wrong with the frame, a change to the file is the more useful thing to say.
-        self.check(offset, frame).or_else(|error| self.check_unchanged(offset).and(Err(error)))
+        self.mending(offset, || attempt().or_else(|error| self.check_unchanged(offset).and(Err(error))))
+    }
+
+    /// Reads a frame header, and checks only what holds in any archive.
+    pub(super) fn bare_frame(&self, ahead: &Prefetched, offset: u64) -> Result<FrameHeader> {
+        self.check(offset, FrameHeader::from_bytes(&self.peek_array(ahead, offset, 0)?, offset))
+    }
+
+    /// Gives bytes of the frame at `offset`. A stream stays at the frame's start.
+    fn peek_array<const SIZE: usize>(&self, ahead: &Prefetched, offset: u64, skip: usize) -> Result<[u8; SIZE]> {
+        let bytes = &mut [0; frame::HEADER_SIZE + NUMBER_SIZE][..skip + SIZE];
+        let size = self.read_some(ahead, offset, bytes, true)?;
+        self.check(
+            offset,
+            bytes[..size].split_at_checked(skip).and_then(|(_, rest)| rest.try_into().ok()).ok_or(CUT_SHORT),
+        )
     }
 
     fn identity_covers(&self, frame: &FrameHeader) -> bool {
@@ -184,18 +244,47 @@ impl<'a> FrameReader<'a> {
         self.payload_from(&self.tail, frame)
     }
 
+    /// Like `payload`, but a stream stays at the frame's start.
+    pub(super) fn peek_payload(&self, frame: &FrameHeader) -> Result<Vec<u8>> {
+        self.mending(frame.offset, || {
+            let mut bytes = vec![0; frame::HEADER_SIZE + frame.payload_size];
+            self.peek(frame.offset, &mut bytes)?;
+            self.check(frame.offset, self.open_payload(frame, bytes.split_off(frame::HEADER_SIZE)))
+        })
+    }
+
     fn payload_from(&self, ahead: &Prefetched, frame: &FrameHeader) -> Result<Vec<u8>> {
+        self.mending(frame.offset, || {
+            self.check(frame.offset, self.open_payload(frame, self.stored_payload(ahead, frame)?))
+        })
+    }
+
+    /// Reads a payload without checking it.
+    pub(super) fn stored_payload(&self, ahead: &Prefetched, frame: &FrameHeader) -> Result<Vec<u8>> {
         let mut payload = vec![0; frame.payload_size];
-        self.read(ahead, frame.offset + frame::HEADER_SIZE as u64, &mut payload)?;
-        self.check(frame.offset, frame.check_crc(crc32fast::hash(&payload))).map(|()| payload)
+        self.read(ahead, frame.offset + frame::HEADER_SIZE as u64, &mut payload).map(|()| payload)
+    }
+
+    fn open_payload(&self, frame: &FrameHeader, mut stored: Vec<u8>) -> Result<Vec<u8>, Flaw> {
+        frame.check_crc(crc32fast::hash(&stored))?;
+        if !frame.kind.is_sealed(self.header) {
+            return Ok(stored);
+        }
+        self.frame_cipher()?.open_payload(frame, &mut stored).map(Vec::from)
+    }
+
+    pub(super) fn frame_cipher(&self) -> Result<&FrameCipher, Flaw> {
+        self.cipher.as_deref().ok_or(Flaw("a frame is sealed, and there is no key"))
     }
 
     /// The payload of the frame that starts `extent`. The index says that it is of this kind and ends within that.
     pub(super) fn payload_at(&self, ahead: &Prefetched, extent: Range<u64>, kind: FrameKind) -> Result<Vec<u8>> {
-        let frame = self.frame(ahead, extent.start)?;
-        // If frames could overlap, a few forged bytes would stand for any amount of payload.
-        self.check(extent.start, require(frame.kind == kind && frame.end() <= extent.end, INDEX_DISAGREES))?;
-        self.payload_from(ahead, &frame)
+        self.mending(extent.start, || {
+            let frame = self.frame(ahead, extent.start)?;
+            // If frames could overlap, a few forged bytes would stand for any amount of payload.
+            self.check(extent.start, require(frame.kind == kind && frame.end() <= extent.end, INDEX_DISAGREES))?;
+            self.payload_from(ahead, &frame)
+        })
     }
 
     /// The payload of the index's directory.
@@ -203,35 +292,15 @@ impl<'a> FrameReader<'a> {
         self.payload_at(&self.tail, trailer.directory_offset..u64::MAX, FrameKind::Directory)
     }
 
-    /// The offset of the first frame whose header is sound. The search ends within a step of the end of `offsets`.
-    pub(super) fn find_frame(&self, offsets: Range<u64>) -> Result<Option<u64>> {
-        let mut bytes = [0; SEARCH_STEP + frame::HEADER_SIZE - 1];
-        for offset in offsets.step_by(SEARCH_STEP) {
-            self.control.check()?;
-            let Ok(size) = catch_damage(self.peek(offset, &mut bytes))? else { continue };
-            let is_frame = |&place: &usize| {
-                bytes[place..size]
-                    .first_chunk()
-                    .is_some_and(|bytes| FrameHeader::from_bytes(bytes, offset + place as u64).is_ok())
-            };
-            match memchr::memmem::find_iter(&bytes[..size], &frame::MARKER).find(is_frame) {
-                Some(place) => return Ok(Some(offset + place as u64)),
-                None if size < bytes.len() => break,
-                None => {}
-            }
-        }
-        Ok(None)
-    }
-
     /// Reads and checks the trailer. The storage must not be a stream.
     pub fn trailer(&self) -> Result<Trailer> {
         let size = self.size().unwrap_or(0);
-        let offset = size.saturating_sub(TRAILER_SIZE as u64);
+        let offset = size.saturating_sub(self.header.trailer_size() as u64);
         let Ok(payload) = catch_damage(self.payload_at(&self.tail, offset..u64::MAX, FrameKind::Trailer))? else {
             return self.check(offset, Err(NO_TRAILER));
         };
         let trailer = self.check(offset, Trailer::from_payload(&payload))?;
-        let agrees = trailer.archive_size == size && (self.header_damage.is_some() || trailer.header == self.header);
+        let agrees = trailer.archive_size == size && (self.header_is_guessed || trailer.header == self.header);
         self.check(offset, require(agrees, "the trailer does not match the archive")).map(|()| trailer)
     }
 }

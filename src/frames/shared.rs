@@ -1,13 +1,12 @@
 //! Reads the frames that describe shared data, and prepares an archive to be a base.
 
 use super::cursor::FrameCursor;
-use super::identity::{Checksums, next_of_kind};
+use super::identity::{Checksums, after_directory};
 use super::prefetch::Prefetched;
 use super::reader::FrameReader;
 use crate::api::{Base, Identity, Result, catch_damage};
 use crate::format::bases::{self, SPARE_BASE_LIST};
-use crate::format::frame::{self, FrameHeader, FrameKind};
-use crate::format::header::HEADER_SIZE;
+use crate::format::frame::FrameKind;
 use crate::format::require;
 use crate::format::reuse::{self, REUSE_LIST, Reuse};
 
@@ -24,31 +23,24 @@ impl FrameReader<'_> {
     }
 
     fn first_base_list(&self) -> Result<Vec<Base>> {
-        self.check(0, require(self.first_frame == HEADER_SIZE as u64, "the start of the archive is lost"))?;
+        self.check(0, require(self.first_frame == self.start, "the start of the archive is lost"))?;
         let frame = self.frame(&self.tail, self.first_frame)?;
         if frame.kind != FrameKind::BaseList {
             return Ok(Vec::new());
         }
         // A scan will read this frame again, so a stream must not be consumed.
-        let mut bytes = vec![0; frame::HEADER_SIZE + frame.payload_size];
-        self.peek(frame.offset, &mut bytes)?;
-        let payload = &bytes[frame::HEADER_SIZE..];
-        self.check(frame.offset, frame.check_crc(crc32fast::hash(payload)).and_then(|()| bases::from_payload(payload)))
+        self.check(frame.offset, bases::from_payload(&self.peek_payload(&frame)?))
     }
 
     fn spare_base_list(&self) -> Result<Vec<Base>> {
-        let (frame, payload) = self.after_directory(SPARE_BASE_LIST)?;
+        let (frame, payload) = after_directory(self, SPARE_BASE_LIST)?;
         self.check(frame.offset, bases::from_payload(&payload))
     }
 
     /// The reuse list. It is only a hint, so it is empty if it is missing, damaged or at the end of a stream.
     pub fn reuse_list(&self) -> Result<Vec<(u64, Reuse)>> {
-        let found = (!self.is_stream()).then(|| catch_damage(self.after_directory(REUSE_LIST))).transpose()?;
+        let found = (!self.is_stream()).then(|| catch_damage(after_directory(self, REUSE_LIST))).transpose()?;
         Ok(found.and_then(|found| reuse::from_payload(&found.ok()?.1).ok()).unwrap_or_default())
-    }
-
-    fn after_directory(&self, kind: FrameKind) -> Result<(FrameHeader, Vec<u8>)> {
-        next_of_kind(self, self.frame(&self.tail, self.trailer()?.directory_offset)?.end(), kind)
     }
 
     /// Prepares the archive for use as a base, and returns its identity. If none can be read, as in an archive of
@@ -56,8 +48,10 @@ impl FrameReader<'_> {
     pub fn identify(&mut self) -> Result<Identity> {
         // A job may have thousands of bases.
         self.tail = Prefetched::default();
-        if let Some(Ok(checksums)) = &self.checksums {
-            return Ok(checksums.identity);
+        match (&self.checksums, &self.key_record) {
+            (Some(Ok(checksums)), _) => return Ok(checksums.identity),
+            (_, Some(record)) => return Ok(Identity(record.commitment)),
+            _ => {}
         }
         let mut frames = FrameCursor::new(self);
         while frames.next()?.kind != FrameKind::Directory {

@@ -19,9 +19,8 @@ use crate::format::index::{self, BlockPagePlace, BlockPlace, EntryPagePlace, Ind
 use crate::format::reuse::{self, REUSE_LIST, Reuse};
 use crate::format::row::Row;
 use crate::format::run::BlockId;
-use crate::frames::writer::FrameWriter;
+use crate::frames::writer::{BodyStamp, FrameWriter};
 use crate::reader::archive::Archive;
-use crate::storage::sink::StreamSink;
 use crate::storage::{Input, Output};
 
 const MAX_FILE_SIZE: u64 = 1 << 16;
@@ -39,10 +38,10 @@ static BASE: LazyLock<(NamedTempFile, Base, u64)> = LazyLock::new(|| {
 
 /// Returns a valid archive with a base, in which each of a few files has an assembled block.
 pub fn valid_shared_archive(seed: u64) -> Vec<u8> {
-    let mut sink = StreamSink(Vec::new());
+    let mut sink = Vec::new();
     let header = Header { required_features: Header::SHARED_DATA, ..Header::new(4096, 0) };
-    write_sample(FrameWriter::new(&mut sink, header), &mut Random::new(seed)).expect("memory takes all bytes");
-    without_identity(sink.0)
+    write_sample(FrameWriter::plain(&mut sink, header), &mut Random::new(seed)).expect("memory takes all bytes");
+    without_identity(sink)
 }
 
 fn write_sample(mut frames: FrameWriter, random: &mut Random) -> std::io::Result<()> {
@@ -60,19 +59,15 @@ fn write_sample(mut frames: FrameWriter, random: &mut Random) -> std::io::Result
             &EntryTable { start: end, closed: vec![row.clone()], open: None }.to_payload(engine),
         )?;
 
-        let (bytes, body) = (recipe.to_bytes(own), Shape::Random.bytes(STORED_SIZE, random.word()));
+        let (bytes, mut body) = (recipe.to_bytes(own), Shape::Random.bytes(STORED_SIZE, random.word()));
         let header =
             BlockHeader { original_size: STORED_SIZE, original_crc: crc32fast::hash(&body), coding: Coding::STORED };
         let (original_size, recipe_size, recipe_crc) = (recipe.size(), bytes.len(), crc32fast::hash(&bytes));
         let assembly = Some(AssemblyHeader { original_size, checked_crc: 0, recipe_size, recipe_crc });
         blocks.push(BlockId::own(frames.offset()));
         places.push(BlockPlace { offset: frames.offset(), data_offset: end.data, original_size });
-        frames.write_block(
-            BlockPrefix { data_offset: end.data, header, assembly },
-            &bytes,
-            Arc::new(body),
-            header.original_crc,
-        )?;
+        let stamp = BodyStamp::of(&mut body, None, None);
+        frames.write_block(BlockPrefix { data_offset: end.data, header, assembly }, bytes, Arc::new(body), stamp)?;
         end = Position { entry: end.entry + 1, data: end.data + row.entry.size };
         all.closed.push(row);
     }

@@ -58,7 +58,7 @@ fn write_last_entry(
     let mut job = ReadJob::of_file(engine, input, options, (path, range.clone()))?;
     // A damaged header must still be reported, which the job below does.
     if job.index.is_some() && job.file.is_none() && job.source.header_damage.is_none() {
-        notify(Notice::new(path, NoticeKind::NoMatch));
+        job.source.notices().into_iter().chain([Notice::new(path, NoticeKind::NoMatch)]).for_each(notify);
         return Ok(());
     }
     // Without the index, only the archive's end shows which entry of that name is the last.

@@ -1,6 +1,6 @@
 //! Describes how an archive's data is coded, without decoding it.
 
-use crate::api::{Base, Codec, Error, Identity, ReadOptions, Result};
+use crate::api::{Base, Codec, Error, Identity, Parity, ReadOptions, Result};
 use crate::codec::transform::{CODE_SPLIT_SIZE, SPLIT_ELEMENTS, Transform};
 use crate::codec::{Layout, Stages, lz, symbols};
 use crate::format::recipe::Recipe;
@@ -56,9 +56,15 @@ pub struct ArchiveInfo {
     pub identity: Option<Identity>,
     /// The archives that it may take data from.
     pub bases: Vec<Base>,
+    /// How much parity it has.
+    pub parity: Option<Parity>,
+    /// Whether it is encrypted.
+    pub is_encrypted: bool,
+    /// The number of its volumes, or 0 if it is not cut into any.
+    pub volumes: u64,
 }
 
-/// Reads the whole archive, checks its frames, and passes each block to `visit`. It stops at the first damage.
+/// Reads the whole archive, checks its frames, and passes each block to `visit`. Any damage is an error.
 ///
 /// The selection in `options` is not used.
 pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInfo)) -> Result<ArchiveInfo> {
@@ -79,9 +85,24 @@ pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInf
             (entries, data_size) = (entries + 1, data_size.saturating_add(member.entry().size));
         }
     }
+    if let Some(&damage) = source.mended().first() {
+        return Err(Error::Damaged { path: source.name.clone(), damage });
+    }
     let (format_version, block_size) = (source.header.version, source.header.block_size as u64);
     let (archive_size, padding, identity) = (source.known_size(), source.padding(), records.identity());
-    Ok(ArchiveInfo { format_version, block_size, entries, data_size, archive_size, padding, identity, bases: bases? })
+    Ok(ArchiveInfo {
+        format_version,
+        block_size,
+        entries,
+        data_size,
+        archive_size,
+        padding,
+        identity,
+        bases: bases?,
+        parity: source.header.parity(),
+        is_encrypted: source.header.is_encrypted(),
+        volumes: source.volumes.as_ref().map_or(0, |volumes| volumes.files().count() as u64),
+    })
 }
 
 fn describe(block: &BlockHead, (recipe, layout): (Recipe, Option<Layout>)) -> BlockInfo {
@@ -108,7 +129,7 @@ fn describe(block: &BlockHead, (recipe, layout): (Recipe, Option<Layout>)) -> Bl
         copied_size: size_of(&|run| !is_own(run)),
         difference_size: size_of(&|run| run.is_sum() && is_own(run)),
         compressed_size: (block.prefix.recipe_size() + block.body_size()) as u64,
-        checksum: block.prefix.assembly.map_or(block.prefix.header.original_crc, |assembly| assembly.checked_crc),
+        checksum: block.prefix.checked_crc(),
         stages,
         element_width: transform.and_then(Transform::array).map(|array| array.width),
         splits: layout.as_ref().map_or(1, splits_of),

@@ -49,6 +49,7 @@ pub fn list(
                 held_text.add(row::text_size(member.entry()))?;
                 waiting.push(member.entry().clone());
             } else if is_selected && visit(member.entry()).is_break() {
+                source.notices().into_iter().for_each(&mut *damage_log.notify);
                 return damage_log.verdict();
             }
         }
@@ -60,6 +61,6 @@ pub fn list(
         .chain(waiting)
         .filter(|entry| selection.takes(entry))
         .try_for_each(|entry| visit(&entry));
-    source.padding_notice().into_iter().chain(selection.unmatched()).for_each(&mut *damage_log.notify);
+    source.notices().into_iter().chain(selection.unmatched()).for_each(&mut *damage_log.notify);
     damage_log.verdict()
 }

@@ -22,7 +22,7 @@ pub use bench::{Measurement, Speeds, bench};
 pub use cat::cat;
 pub use compare::{Difference, DifferenceKind, compare};
 pub use create::{Builder, Finished, Writer, build, create};
-pub use edit::{add, delete, join};
+pub use edit::{add, delete, join, repair};
 pub use extract::extract;
 #[cfg(feature = "tar")]
 pub use from_tar::from_tar;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::fs::Advice;
 
@@ -15,13 +15,14 @@ use super::DifferenceKind;
 use super::compare::disk::DiskComparer;
 use super::compare::matcher::match_parts;
 use crate::api::path::NameHash;
-use crate::api::{CreateOptions, Error, FileState, IoContext, Notice, ReadOptions, Result, Summary};
+use crate::api::{CreateOptions, Error, FileState, Notice, NoticeKind, ReadOptions, Result, Severity, Summary};
 use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
 use crate::reader::decode::matching::FilePart;
 use crate::reader::records::record::Member;
 use crate::storage::Input;
+use crate::storage::input::Opened;
 use crate::storage::new_file::follow_links;
 use crate::sys::threads::locked;
 use crate::tree::remove::{Candidate, Remover};
@@ -41,16 +42,19 @@ pub(super) fn removing_sources(
     if !options.remove_sources {
         return write(options, notify, &mut |_| {});
     }
-    let Some(archive) = archive.filter(|path| path.metadata().map_or(true, |old| old.is_file())).map(follow_links)
-    else {
+    let Some(archive) = archive.filter(|path| path.metadata().map_or(true, |old| old.is_file())) else {
         return Err(Error::Usage("sources are removed only if the archive is a file, which can be read back".into()));
     };
     if options.reproducible.is_some() {
         return Err(Error::Usage("sources cannot be removed, as a reproducible archive lacks their metadata".into()));
     }
-    let mut items = Vec::new();
-    let summary = write(&CreateOptions { sync: true, ..options.clone() }, notify, &mut |found| items = found.to_vec())?;
-    remove_sources(engine, &archive, paths, items, options, notify).map(|()| summary)
+    let (mut items, mut options) = (Vec::new(), CreateOptions { sync: true, ..options.clone() });
+    // The job leaves the new archive's key here, and the caller's keys must not gain it.
+    options.keys.forget_opened();
+    let followed = follow_links(archive);
+    let summary = write(&options, notify, &mut |found| items = found.to_vec())?;
+    let archive = if options.volume_size.is_some() { archive } else { &followed };
+    remove_sources(engine, archive, paths, items, &options, notify).map(|()| summary)
 }
 
 /// Reads the archive back, and removes the sources that it holds. `items` are what the walk found under `paths`.
@@ -62,11 +66,13 @@ fn remove_sources(
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    let file = File::open(archive).or_cannot("read", archive)?;
-    // Dropping the cache makes the proof read the disk itself. A file system may ignore this.
-    let _ = rustix::fs::fadvise(&file, 0, None, Advice::DontNeed);
+    let files = Opened::archive_at(archive)?.files();
+    for path in files.iter().filter_map(|file| file.real_path.as_deref()).chain([archive]) {
+        // Dropping the cache makes the proof read the disk itself. A file system may ignore this.
+        let _ = File::open(path).map(|file| rustix::fs::fadvise(&file, 0, None, Advice::DontNeed));
+    }
     let sources = prove(engine, archive, items, options, notify)?;
-    Remover::new(&file, options, notify).or_cannot("read", archive)?.remove(sources, paths)
+    Remover::new(files, options, notify).remove(sources, paths)
 }
 
 /// Compares each source with its entry in the archive, and returns it with the result.
@@ -80,14 +86,13 @@ fn prove(
     // The CPU decodes, since a device that encodes wrongly might decode wrongly in the same way.
     let engine = &engine.on_cpu();
     let read = ReadOptions {
-        control: options.control.clone(),
         base_paths: options.base.iter().chain(&options.base_paths).cloned().collect(),
-        ..ReadOptions::default()
+        ..options.for_reading()
     };
     let numbers: HashMap<NameHash, usize> = items.iter().map(|item| NameHash::of(&item.name())).zip(0..).collect();
     // Trouble with single files was reported when they were stored, so only damage is passed on.
     let notify = &mut |notice: Notice| {
-        if notice.severity() == crate::api::Severity::Damage {
+        if notice.severity() == Severity::Damage || matches!(notice.kind, NoticeKind::NeedsRepair(_)) {
             notify(notice)
         }
     };
@@ -98,7 +103,7 @@ fn prove(
     };
     let matcher = |parts: &[FilePart]| match_parts(parts, find);
     let job = ReadJob::open(engine, Input::path(archive), &read)?;
-    let bases = job.base_files();
+    let (bases, source) = (job.bases_and_volumes(), Arc::clone(&job.source));
     let proven = job.in_order_with(Some(&matcher), notify, |entries| {
         let mut disk = DiskComparer::new(entries.decoded.source.header);
         while let Some(member) = entries.advance()?.cloned() {
@@ -114,9 +119,12 @@ fn prove(
         }
         Ok(())
     });
-    proven.map(|_| {
-        sources.into_iter().map(|source| source.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
-    })
+    proven?;
+    // A disk that has spoiled the archive already is not to be trusted with the only copy.
+    if let Some(&damage) = source.mended().first() {
+        return Err(Error::Damaged { path: archive.into(), damage });
+    }
+    Ok(sources.into_iter().map(|source| source.into_inner().unwrap_or_else(PoisonError::into_inner)).collect())
 }
 
 /// Brings `item` up to date, and says why the entry cannot replace it, if it cannot.

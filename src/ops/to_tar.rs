@@ -51,10 +51,10 @@ impl Engine {
         job.rereads = Rereads::SharedOrSelected;
         let mut target = Target::open(
             output,
-            FilePolicy { overwrite: options.overwrite, sync: options.sync, keeps_owner: false },
+            FilePolicy { overwrite: options.overwrite, sync: options.sync, keeps_owner: false, volume_size: None },
             &job.source.control,
         )?;
-        job.source.known_file.iter().chain(&job.base_files()).try_for_each(|file| target.refuse_input(Some(file)))?;
+        target.refuse_inputs(&job.input_files())?;
         let name = target.name.clone();
         target.sink.prepare(job.resources.threads, job.resources.spare_bytes.saturating_sub(compression.memory()));
         let mut tar = TarWriter {

@@ -7,9 +7,9 @@ use std::thread;
 use crossbeam_channel::Receiver;
 use rustix::process::{Resource, getrlimit};
 
-use super::budget::{Budget, MIN_BUFFERS};
+use super::budget::{Budget, MIN_BUFFERS, too_low};
 use super::starter::DeviceStarter;
-use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result};
+use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result, Setting};
 use crate::engine::Engine;
 use crate::engine::open_device::OpenDevice;
 use crate::engine::workload::Workload;
@@ -88,6 +88,19 @@ impl JobResources {
             starter,
             named: arrival.map(|arrival| NamedDevice { arrival, open: OnceLock::new() }),
         }))
+    }
+
+    /// The engine for a job that takes `bytes` of memory besides its pipeline. Fails if the limits leave no room.
+    pub fn set_aside(engine: &Engine, workload: Workload, bytes: u64) -> Result<Engine> {
+        if bytes == 0 {
+            return Ok(engine.clone());
+        }
+        let (least, cap) = (Budget::least(workload, None)? + bytes, engine.options.memory);
+        if cap.is_some_and(|cap| cap < least) {
+            return Err(too_low(Setting::Memory, least));
+        }
+        AddressSpace::of_process().map(|space| space.after(least, "run this job")).transpose()?;
+        Ok(engine.with_options(EngineOptions { memory: cap.map(|cap| cap - bytes), ..engine.options }))
     }
 
     /// Maps `items` in order on the job's threads, each of which has a state of its own.

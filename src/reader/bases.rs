@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::api::{Base, Control, Damage, Error, Identity, IoContext, Result, catch_damage, escaped};
+use crate::api::{Base, Control, Damage, Error, Identity, IoContext, Notice, Result, catch_damage, escaped};
 use crate::format::Flaw;
 use crate::frames::reader::FrameReader;
-use crate::storage::regular_file::{self, BaseStorage};
+use crate::storage::input::Opened;
+use crate::storage::volumes::read::VolumeSet;
 use crate::sys::file::known_file::KnownFile;
 
 const NOT_LISTED: Flaw = Flaw("a block refers to a base that is not listed");
@@ -37,16 +38,17 @@ impl Bases {
             return Ok(bases);
         }
         let wanted: HashSet<Identity> = listed.iter().map(|base| base.identity).collect();
-        let real_path = source.known_file.as_ref().and_then(|file| file.real_path.as_deref());
-        let mut directories = Vec::from_iter(real_path.into_iter().chain([&*source.name]).filter_map(Path::parent));
+        let real_path = source.real_path();
+        let mut directories =
+            Vec::from_iter(real_path.as_deref().into_iter().chain([&*source.name]).filter_map(Path::parent));
         let mut stranger = None;
         for path in given {
-            if fs::metadata(path).or_cannot("read", path)?.is_dir() {
+            if !VolumeSet::may_exist(path) && fs::metadata(path).or_cannot("read", path)?.is_dir() {
                 directories.push(path);
                 continue;
             }
             directories.extend(path.parent());
-            stranger = stranger.or(bases.try_file(path, &wanted, &source.control)?);
+            stranger = stranger.or(bases.try_file(path, &wanted, source)?);
         }
         let mut seen = HashSet::new();
         directories.retain(|directory| seen.insert(*directory));
@@ -56,9 +58,9 @@ impl Bases {
             let mut paths = directories.iter().flat_map(|at| names.into_iter().flatten().map(|name| at.join(name)));
             let mut impostor = stranger.clone();
             while !bases.found.contains_key(&base.identity)
-                && let Some(path) = paths.find(|path| path.symlink_metadata().is_ok())
+                && let Some(path) = paths.find(|path| path.symlink_metadata().is_ok() || VolumeSet::may_exist(path))
             {
-                impostor = impostor.or(bases.try_file(&path, &wanted, &source.control)?);
+                impostor = impostor.or(bases.try_file(&path, &wanted, source)?);
             }
             bases.impostors.extend(impostor.map(|impostor| (base.identity, impostor)));
         }
@@ -66,17 +68,22 @@ impl Bases {
     }
 
     /// Keeps the file if it is a wanted archive. Otherwise it returns what the file is.
-    fn try_file(&mut self, path: &Path, wanted: &HashSet<Identity>, control: &Control) -> Result<Option<String>> {
+    fn try_file(&mut self, path: &Path, wanted: &HashSet<Identity>, source: &FrameReader) -> Result<Option<String>> {
         let real_path = path.canonicalize().ok();
         if let Some(known) = real_path.as_ref().and_then(|path| self.tried.get(path)) {
             return Ok(known.clone());
         }
-        let opened = open_base(path, control);
-        control.check()?;
+        let opened = open_base(path, &source.control);
+        source.control.check()?;
         let impostor = match opened {
+            // Anyone can write a plain archive that claims an identity.
+            Ok((_, base)) if source.header.is_encrypted() && !base.header.is_encrypted() => {
+                Some(format!("{} is not encrypted", escaped(path)))
+            }
+            Ok((identity, _)) if self.found.contains_key(&identity) => None,
             Ok((identity, base)) if wanted.contains(&identity) => {
-                self.found.entry(identity).or_insert(base);
-                None
+                let unlocked = base.unlocked(&source.keys).map(|base| self.found.insert(identity, base));
+                unlocked.err().map(|error| error.to_string())
             }
             Ok((identity, _)) => Some(format!("{} has the identity {identity}", escaped(path))),
             Err(error) => Some(error.to_string()),
@@ -104,7 +111,13 @@ impl Bases {
 
     /// The files of the bases that were found, which no job may replace or remove.
     pub fn files(&self) -> impl Iterator<Item = &KnownFile> {
-        self.found().filter_map(|base| base.known_file.as_ref())
+        self.found().flat_map(|base| &base.files)
+    }
+
+    /// What reading has shown to be wrong with the bases' media.
+    pub fn notices(&self) -> impl Iterator<Item = Notice> {
+        let in_order = self.listed().iter().filter_map(|base| self.found.get(&base.identity));
+        in_order.flat_map(FrameReader::notices).filter(Notice::is_warning)
     }
 
     /// The entry of the list for a base's number, which the block at `offset` in `source` has used.
@@ -124,12 +137,9 @@ impl Bases {
     }
 }
 
-/// Opens an archive that is to serve as a base. Its name may come from another archive, so it must be a regular file.
+/// Opens an archive that is to serve as a base. Its name may come from another archive, so it must be in regular files.
+/// It is not unlocked yet.
 pub(crate) fn open_base(path: &Path, control: &Control) -> Result<(Identity, FrameReader<'static>)> {
-    let file = regular_file::open(path).or_cannot("read", path)?;
-    let known_file = KnownFile::of(&file).or_cannot("read", path)?;
-    let storage = Box::new(BaseStorage::new(file, path, known_file.status.size));
-    let mut base = FrameReader::of(storage, control)?;
-    base.known_file = Some(known_file);
+    let mut base = FrameReader::locked(Opened::regular(path)?, path, control)?;
     base.identify().map(|identity| (identity, base))
 }

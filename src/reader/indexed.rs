@@ -1,7 +1,6 @@
 //! Opens an archive by its index for a writer, which takes data from it by runs.
 
 use std::ops::Range;
-use std::path::PathBuf;
 
 use super::bases::Bases;
 use super::catalog::index::Index;
@@ -10,7 +9,8 @@ use super::content::span::Span;
 use super::held_text::HeldText;
 use super::records::Records;
 use super::records::record::{Member, Record};
-use crate::api::{EngineOptions, Error, Result};
+use crate::api::{Error, ReadOptions, Result};
+use crate::format::index::BlockPlace;
 use crate::format::recipe::Recipe;
 use crate::format::row;
 use crate::format::run::Run;
@@ -20,7 +20,7 @@ use crate::pipeline::Budget;
 /// The cache of sources takes at most this fraction of the job's memory.
 const CACHE_SHARE: u64 = 8;
 
-/// An archive whose index is sound. Any damage that is met is an error.
+/// An archive whose blocks are all listed. Any damage that is met is an error.
 pub(crate) struct IndexedArchive {
     pub source: FrameReader<'static>,
     pub index: Index,
@@ -29,29 +29,42 @@ pub(crate) struct IndexedArchive {
 }
 
 impl IndexedArchive {
-    pub fn open(source: FrameReader<'static>, base_paths: &[PathBuf], engine: EngineOptions) -> Result<Self> {
-        let cache_size = (Budget::limit(engine.memory) / CACHE_SHARE).min(MAX_SOURCE_CACHE as u64) as usize;
-        let blocks = SourceBlocks::new(Bases::find(&source, base_paths)?, cache_size, None);
-        Ok(Self { index: Index::open(&source)?, source, blocks, memory: engine.memory })
+    pub fn open(source: FrameReader<'static>, options: &ReadOptions) -> Result<Self> {
+        Self::with_index(Index::open(&source)?, source, options)
+    }
+
+    /// Opens a damaged archive, and also returns the entries that can still be found, whether or not their data can.
+    pub fn of_scan(source: FrameReader<'static>, options: &ReadOptions) -> Result<(Self, Vec<Member>)> {
+        let (mut members, mut places) = (Vec::new(), Vec::<BlockPlace>::new());
+        read_members(
+            &source,
+            None,
+            options.engine.memory,
+            |member| members.push(member),
+            |record| {
+                let follows =
+                    |place: &BlockPlace| places.last().is_none_or(|last| last.data().end <= place.data_offset);
+                places.extend(record.block().map(|block| block.place).filter(follows));
+                Ok(())
+            },
+        )?;
+        Ok((Self::with_index(Index::of_blocks(places, source.known_size()), source, options)?, members))
+    }
+
+    fn with_index(index: Index, source: FrameReader<'static>, options: &ReadOptions) -> Result<Self> {
+        let memory = options.engine.memory;
+        let cache_size = (Budget::limit(memory) / CACHE_SHARE).min(MAX_SOURCE_CACHE as u64) as usize;
+        let blocks =
+            SourceBlocks::new(Bases::find(&source, &options.base_paths)?, cache_size, source.temp_space(options));
+        Ok(Self { index, source, blocks, memory })
     }
 
     /// Passes each entry to `keep`, in order and with the data offset of its content.
-    pub fn members(&self, mut keep: impl FnMut(Member)) -> Result<()> {
-        let held_text = HeldText::within(self.memory);
-        let mut records = Records::new(&self.source, &held_text, Some(self.index.clone()));
-        while let Some(record) = records.next()? {
-            let members = match record {
-                Record::Group(members, _) => members,
-                Record::Closed(member) => vec![*member],
-                Record::Damage(damage) => return Err(Error::Damaged { path: self.source.name.clone(), damage }),
-                Record::Open(_) | Record::Piece(_) | Record::Lost(_) => continue,
-            };
-            for member in members {
-                held_text.add(row::text_size(member.entry()))?;
-                keep(member);
-            }
-        }
-        Ok(())
+    pub fn members(&self, keep: impl FnMut(Member)) -> Result<()> {
+        read_members(&self.source, Some(self.index.clone()), self.memory, keep, |record| match *record {
+            Record::Damage(damage) => Err(Error::Damaged { path: self.source.name.clone(), damage }),
+            _ => Ok(()),
+        })
     }
 
     /// The runs of any range of the data.
@@ -73,4 +86,29 @@ impl IndexedArchive {
         let referrer = runs.blocks().filter(|block| block.archive == 0).map(|block| block.offset).max();
         self.blocks.read_runs(&self.source, referrer.unwrap_or(0), runs.runs().iter().cloned(), out)
     }
+}
+
+/// Shows each record to `inspect`, and then passes its final entries to `keep`.
+fn read_members(
+    source: &FrameReader,
+    index: Option<Index>,
+    memory: Option<u64>,
+    mut keep: impl FnMut(Member),
+    mut inspect: impl FnMut(&Record) -> Result<()>,
+) -> Result<()> {
+    let held_text = HeldText::within(memory);
+    let mut records = Records::new(source, &held_text, index);
+    while let Some(record) = records.next()? {
+        inspect(&record)?;
+        let members = match record {
+            Record::Group(members, _) => members,
+            Record::Closed(member) => vec![*member],
+            _ => continue,
+        };
+        for member in members {
+            held_text.add(row::text_size(member.entry()))?;
+            keep(member);
+        }
+    }
+    Ok(())
 }

@@ -3,11 +3,38 @@
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Mutex;
 
+use rustix::io::Errno;
+
 use super::Storage;
 use super::input::fill;
-use crate::api::Control;
+use crate::api::{Control, Result};
 use crate::sys::file::holes::{self, ZEROS};
 use crate::sys::threads::locked;
+
+const SECTOR_SIZE: u64 = 512;
+
+/// Whether the error is that of a bad sector, which spoils only some bytes.
+pub(crate) fn is_unreadable(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(Errno::IO)
+}
+
+/// Reads at an offset, and returns how much it has read, or `None` if a sector is unreadable.
+type FallibleRead<'a> = &'a dyn Fn(u64, &mut [u8]) -> Result<Option<usize>>;
+
+/// Fills `out`, with zeros for unreadable sectors and for what lies beyond the end.
+pub(crate) fn read_around_errors(offset: u64, out: &mut [u8], read: FallibleRead) -> Result<()> {
+    let sectors = offset / SECTOR_SIZE..(offset + out.len() as u64).div_ceil(SECTOR_SIZE);
+    match read(offset, out)? {
+        None if sectors.end - sectors.start > 1 => {
+            let middle = sectors.start.midpoint(sectors.end) * SECTOR_SIZE;
+            let (first, second) = out.split_at_mut((middle - offset) as usize);
+            read_around_errors(offset, first, read)?;
+            read_around_errors(middle, second, read)?;
+        }
+        size => out[size.unwrap_or(0)..].fill(0),
+    }
+    Ok(())
+}
 
 /// Adapts storage to [`Read`], starting at `offset`.
 pub(crate) struct ReadFrom<S> {
@@ -61,35 +88,49 @@ pub(crate) struct StorageReader<'a> {
 }
 
 enum Access {
-    /// The archive ends at `size`. Only padding may follow.
+    /// The archive ends at `size`, which differs from the medium's if that is padded or damaged.
     Random {
         size: u64,
+        medium_size: u64,
     },
     Stream(Mutex<Lookahead>),
 }
 
 impl<'a> StorageReader<'a> {
     pub fn new(storage: Box<dyn Storage + 'a>) -> Self {
-        let access = storage.size().map_or_else(|| Access::Stream(Mutex::default()), |size| Access::Random { size });
+        let access = storage
+            .size()
+            .map_or_else(|| Access::Stream(Mutex::default()), |size| Access::Random { size, medium_size: size });
         Self { storage, access }
     }
 
     /// The size of the storage, or `None` for a stream.
     pub fn size(&self) -> Option<u64> {
-        if let Access::Random { size } = self.access { Some(size) } else { None }
+        if let Access::Random { size, .. } = self.access { Some(size) } else { None }
     }
 
     /// The size, or how much of a stream has been consumed.
     pub fn known_size(&self) -> u64 {
         match &self.access {
-            Access::Random { size } => *size,
+            Access::Random { size, .. } => *size,
             Access::Stream(lookahead) => locked(lookahead).offset,
         }
     }
 
-    /// Hides all bytes after the first `size`. The storage must not be a stream.
-    pub fn truncate(&mut self, size: u64) {
-        self.access = Access::Random { size };
+    /// The size that the storage itself has; 0 for a stream.
+    pub fn medium_size(&self) -> u64 {
+        if let Access::Random { medium_size, .. } = self.access { medium_size } else { 0 }
+    }
+
+    /// Sets the archive's size, and hides any bytes after that. The storage must not be a stream.
+    pub fn set_size(&mut self, size: u64) {
+        self.access = Access::Random { size, medium_size: self.medium_size() };
+    }
+
+    /// Fills as much of `out` as the storage has, whatever the archive's size. It must not be a stream.
+    pub fn read_medium(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
+        let size = self.medium_size().saturating_sub(offset).min(out.len() as u64) as usize;
+        fill(&mut ReadFrom { storage: &self.storage, offset }, &mut out[..size])
     }
 
     pub fn has_changed(&self) -> bool {
@@ -102,9 +143,9 @@ impl<'a> StorageReader<'a> {
     pub fn read_at(&self, offset: u64, out: &mut [u8], is_peek: bool) -> io::Result<usize> {
         match &self.access {
             Access::Stream(lookahead) => locked(lookahead).read_at(&*self.storage, offset, out, is_peek),
-            Access::Random { size } => {
+            Access::Random { size, .. } => {
                 let size = size.saturating_sub(offset).min(out.len() as u64) as usize;
-                fill(&mut ReadFrom { storage: &self.storage, offset }, &mut out[..size])
+                self.read_medium(offset, &mut out[..size])
             }
         }
     }

@@ -5,11 +5,16 @@ use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Storage;
 use super::access::ReadFrom;
 use super::file::FileStorage;
 use super::pipe::{Interruptible, Pipe};
+use super::regular_file::RegularFile;
+use super::spooled::SpooledInput;
+use super::temp_file::TempSpace;
+use super::volumes::read::VolumeSet;
 use crate::api::{Control, Error, IoContext, Result, escaped};
 use crate::sys::file::known_file::KnownFile;
 
@@ -32,7 +37,7 @@ pub enum Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    /// A file, FIFO or device.
+    /// A file, FIFO or device. For an archive in volumes, this is its first volume or its name without the number.
     pub fn path(path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
         Self::Path(path.as_ref())
     }
@@ -45,6 +50,14 @@ impl<'a> Input<'a> {
     /// Memory, or any other [`Storage`]. If that has a size, a job uses the index, as it does for a file.
     pub fn storage(storage: impl Storage + 'a) -> Self {
         Self::Storage(Box::new(storage))
+    }
+
+    /// Like `open`, for an archive, which may be in volumes.
+    pub(crate) fn open_archive(self) -> Result<(PathBuf, Opened<'a>)> {
+        match self {
+            Self::Path(path) => Ok((path.into(), Opened::archive_at(path)?)),
+            other => other.open(),
+        }
     }
 
     /// Opens the input, and returns it with its name for messages.
@@ -64,40 +77,76 @@ impl<'a> Input<'a> {
 /// An input that is open, and of which nothing has been read.
 pub(crate) enum Opened<'a> {
     File(File),
+    Regular(RegularFile),
+    Volumes(Arc<VolumeSet>),
     Storage(Box<dyn Storage + 'a>),
 }
 
 impl<'a> Opened<'a> {
-    pub fn at(path: &Path) -> Result<Self> {
+    fn at(path: &Path) -> Result<Self> {
         Self::of(File::open(path).or_cannot("read", path)?, path)
+    }
+
+    pub fn archive_at(path: &Path) -> Result<Self> {
+        VolumeSet::find(path)?.map_or_else(|| Self::at(path), |volumes| Ok(Self::Volumes(Arc::new(volumes))))
+    }
+
+    /// Opens an archive whose name is not to be trusted.
+    pub fn regular(path: &Path) -> Result<Self> {
+        match VolumeSet::find(path)? {
+            Some(volumes) => Ok(Self::Volumes(Arc::new(volumes))),
+            None => RegularFile::open(path).map(Self::Regular).or_cannot("read", path),
+        }
     }
 
     fn of(file: File, name: &Path) -> Result<Self> {
         refuse_terminal(&file, name).map(|()| Self::File(file))
     }
 
-    /// The file or disk that is read, which the job must not overwrite. `None` for a pipe or a socket, since writing to
-    /// one destroys no input.
-    pub fn known_file(&self) -> Option<KnownFile> {
-        let Self::File(file) = self else { return None };
-        let kind = file.metadata().ok()?.file_type();
-        (kind.is_file() || kind.is_block_device()).then(|| KnownFile::of(file).ok())?
+    /// The files or the disk that are read, which the job must not overwrite. A pipe or a socket is none, since writing
+    /// to one destroys no input.
+    pub fn files(&self) -> Vec<KnownFile> {
+        let holds_data =
+            |file: &File| file.metadata().is_ok_and(|found| found.is_file() || found.file_type().is_block_device());
+        match self {
+            Self::File(file) if holds_data(file) => KnownFile::of(file).into_iter().collect(),
+            Self::Regular(file) => vec![file.known.clone()],
+            Self::Volumes(volumes) => volumes.files().cloned().collect(),
+            Self::File(_) | Self::Storage(_) => Vec::new(),
+        }
+    }
+
+    pub fn volumes(&self) -> Option<Arc<VolumeSet>> {
+        if let Self::Volumes(volumes) = self { Some(Arc::clone(volumes)) } else { None }
     }
 
     pub fn into_storage(self, name: &Path, control: &Control) -> Result<Box<dyn Storage + 'a>> {
         Ok(match self {
             Self::File(file) if FileStorage::suits(&file) => Box::new(FileStorage::new(file, name)?),
             Self::File(file) => Box::new(Pipe::new(Interruptible::new(file, control), name)),
+            Self::Regular(file) => Box::new(file),
+            Self::Volumes(volumes) => Box::new(volumes),
             Self::Storage(storage) => storage,
         })
     }
 
     /// Adapts the input for content that is read once from start to end, such as a tar.
-    pub fn into_reader(self, control: &Control) -> Box<dyn Read + Send + 'a> {
-        match self {
+    pub fn into_reader(self, name: &Path, control: &Control) -> Result<Box<dyn Read + Send + 'a>> {
+        Ok(match self {
             Self::File(file) => Box::new(Interruptible::new(file, control)),
-            Self::Storage(storage) => Box::new(ReadFrom { storage, offset: 0 }),
-        }
+            other => Box::new(ReadFrom { storage: other.into_storage(name, control)?, offset: 0 }),
+        })
+    }
+
+    /// Unless the input is in regular files, this copies it to a temporary one.
+    pub fn into_files(self, name: &Path, temp: &TempSpace, control: &Control) -> Result<Opened<'static>> {
+        let storage = match self {
+            Self::File(file) if FileStorage::suits(&file) => return Ok(Opened::File(file)),
+            Self::Regular(file) => return Ok(Opened::Regular(file)),
+            Self::Volumes(volumes) => return Ok(Opened::Volumes(volumes)),
+            other => other.into_storage(name, control)?,
+        };
+        Ok(Opened::Storage(Box::new(SpooledInput::copy_of(&storage, name, temp, control)?)))
     }
 }
 

@@ -12,6 +12,9 @@ mod parallel_write;
 mod pipe;
 pub(crate) mod regular_file;
 pub(crate) mod sink;
+mod spooled;
+pub(crate) mod temp_file;
+pub(crate) mod volumes;
 
 use std::io;
 use std::path::PathBuf;

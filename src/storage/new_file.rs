@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::fchown;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::Mode;
 use rustix::io::Errno;
@@ -13,8 +14,9 @@ use rustix::io::Errno;
 use super::output_files::{Exclusions, OutputFile};
 use super::parallel_write::SequentialWriter;
 use super::sink::{SharedBytes, Sink};
-use crate::api::{Control, CreateOptions, Error};
+use crate::api::{Control, CreateOptions, Error, VolumeSize};
 use crate::sys::file::known_file::KnownFile;
+use crate::sys::file::status::Status;
 use crate::sys::file::temporary::{self, Temporary};
 use crate::sys::file::{DIRECTORY_HANDLE, READABLE_DIRECTORY, open_directory};
 
@@ -28,11 +30,12 @@ pub(crate) struct FilePolicy {
     pub sync: bool,
     /// Whether the file gets the owner of the one that it replaces, and not only its mode.
     pub keeps_owner: bool,
+    pub volume_size: Option<VolumeSize>,
 }
 
 impl From<&CreateOptions> for FilePolicy {
     fn from(options: &CreateOptions) -> Self {
-        Self { overwrite: options.overwrite, sync: options.sync, keeps_owner: false }
+        Self { overwrite: options.overwrite, sync: options.sync, keeps_owner: false, volume_size: options.volume_size }
     }
 }
 
@@ -49,34 +52,21 @@ pub(super) struct NewFile {
 }
 
 impl NewFile {
-    /// `old_mode` is the mode of the file that is to be replaced, if there is one.
+    /// `replaces` tells whether a file is there that is to be replaced.
     pub fn create(
         given: &Path,
-        FilePolicy { overwrite, sync, keeps_owner }: FilePolicy,
-        old_mode: Option<u32>,
+        policy: FilePolicy,
+        replaces: bool,
         control: &Control,
     ) -> io::Result<(Self, Exclusions)> {
         let path = follow_links(given);
-        let leaf = path.file_name().filter(|leaf| path.as_os_str().as_bytes().ends_with(leaf.as_bytes()));
-        let leaf = leaf.ok_or(Errno::NOENT)?.as_bytes().to_vec();
-        let parent = open_directory(path.parent().unwrap_or(&path).as_os_str().as_bytes(), DIRECTORY_HANDLE)?;
-        let first_mode = Mode::from_raw_mode(if old_mode.is_some() { 0o600 } else { 0o666 });
-        let temporary = Temporary::create(parent.as_fd(), first_mode, control)?;
-        let mut exclusions = Exclusions { temporary_name: temporary.temporary_name().map(String::from), output: None };
-        if let Some(mode) = old_mode {
-            // Some file systems refuse this, and then the archive has the mode that they give it.
-            let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(mode & 0o777));
-            let old = KnownFile::at(&path)?;
-            if keeps_owner {
-                // Only root may give a file away, but others may still keep its group.
-                let _ = fchown(&temporary.file, None, Some(old.status.gid));
-                let _ = fchown(&temporary.file, Some(old.status.uid), None);
-            }
-            exclusions.output = Some(OutputFile::new(old, &path, true));
-        }
-        let writer = SequentialWriter::new(temporary.file.try_clone()?, sync || old_mode.is_some());
-
-        Ok((Self { temporary, writer, path: given.into(), leaf, overwrite, control: control.clone() }, exclusions))
+        let (parent, leaf) = parent_and_leaf(&path)?;
+        let old = replaces.then(|| KnownFile::at(&path)).transpose()?;
+        let (temporary, writer) = begin_file(&parent, policy, old.as_ref().map(|old| &old.status), control)?;
+        let outputs = old.map(|old| OutputFile::new(old, &path, true)).into_iter().collect();
+        let file =
+            Self { temporary, writer, path: given.into(), leaf, overwrite: policy.overwrite, control: control.clone() };
+        Ok((file, Exclusions { control: control.clone(), outputs }))
     }
 
     fn give_name(&self, sync: bool) -> Result<(), Errno> {
@@ -96,13 +86,52 @@ impl NewFile {
             temporary.take_name(leaf)?;
         }
         drop(hold);
-        if !sync {
-            return Ok(());
+        if sync { sync_directory(parent, &temporary.file) } else { Ok(()) }
+    }
+}
+
+pub(super) fn parent_and_leaf(path: &Path) -> io::Result<(Arc<OwnedFd>, Vec<u8>)> {
+    let leaf = path.file_name().filter(|leaf| path.as_os_str().as_bytes().ends_with(leaf.as_bytes()));
+    let leaf = leaf.ok_or(Errno::NOENT)?.as_bytes().to_vec();
+    Ok((Arc::new(open_directory(path.parent().unwrap_or(path).as_os_str().as_bytes(), DIRECTORY_HANDLE)?), leaf))
+}
+
+/// Makes a temporary file, with the mode of the `old` one that it is to replace.
+pub(super) fn begin_file(
+    parent: &Arc<OwnedFd>,
+    policy: FilePolicy,
+    old: Option<&Status>,
+    control: &Control,
+) -> io::Result<(Temporary, SequentialWriter)> {
+    let first_mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
+    let temporary = Temporary::create_in(Arc::clone(parent), first_mode, control)?;
+    if let Some(old) = old {
+        // Some file systems refuse this, and then the archive has the mode that they give it.
+        let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(old.mode & 0o777));
+        if policy.keeps_owner {
+            // Only root may give a file away, but others may still keep its group.
+            let _ = fchown(&temporary.file, None, Some(old.gid));
+            let _ = fchown(&temporary.file, Some(old.uid), None);
         }
-        match rustix::fs::openat(parent, ".", READABLE_DIRECTORY, Mode::empty()) {
-            Ok(directory) => rustix::fs::fsync(directory),
-            Err(_) => rustix::fs::syncfs(&temporary.file),
-        }
+    }
+    let writer = SequentialWriter::new(temporary.file.try_clone()?, policy.sync || old.is_some());
+    Ok((temporary, writer))
+}
+
+/// If the directory cannot be opened for reading, this syncs the whole file system that `file` is on.
+pub(super) fn sync_directory(parent: BorrowedFd, file: &fs::File) -> Result<(), Errno> {
+    match rustix::fs::openat(parent, ".", READABLE_DIRECTORY, Mode::empty()) {
+        Ok(directory) => rustix::fs::fsync(directory),
+        Err(_) => rustix::fs::syncfs(file),
+    }
+}
+
+/// The error for a file that could not be given the name `path`.
+pub(super) fn naming_error(errno: Errno, path: &Path) -> io::Error {
+    match errno {
+        Errno::EXIST => Error::Exists(path.into()).into(),
+        Errno::CANCELED => Error::Cancelled.into(),
+        other => other.into(),
     }
 }
 
@@ -127,11 +156,7 @@ impl Sink for NewFile {
 
     fn commit(&mut self, sync: bool) -> io::Result<()> {
         self.writer.commit(sync)?;
-        self.give_name(sync).map_err(|errno| match errno {
-            Errno::EXIST => Error::Exists(self.path.clone()).into(),
-            Errno::CANCELED => Error::Cancelled.into(),
-            other => other.into(),
-        })
+        self.give_name(sync).map_err(|errno| naming_error(errno, &self.path))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
@@ -13,6 +13,7 @@ use super::new_file::{FilePolicy, NewFile, follow_links};
 use super::output_files::{Exclusions, OutputFile};
 use super::pipe::widen;
 use super::sink::{Sink, StreamSink};
+use super::volumes::write::NewVolumes;
 use crate::api::{Control, Error, IoContext, Result};
 use crate::sys::file::blocking::Blocking;
 use crate::sys::file::known_file::KnownFile;
@@ -63,18 +64,16 @@ pub(crate) struct Target<S> {
 
 impl<S: Sink> Target<S> {
     /// Wraps a caller's sink. Any file behind that sink is unknown, so nothing is excluded.
-    pub fn of(sink: S) -> Self {
-        Self { sink, name: "output".into(), exclusions: Exclusions::default(), directory: None }
+    pub fn of(sink: S, policy: FilePolicy) -> Result<Self> {
+        refuse_volumes(policy)?;
+        Ok(Self { sink, name: "output".into(), exclusions: Exclusions::default(), directory: None })
     }
 
-    /// Fails if finishing would change or replace `input`.
-    pub fn refuse_input(&self, input: Option<&KnownFile>) -> Result<()> {
-        match (&self.exclusions.output, input) {
-            (Some(output), Some(input)) if output.file.is(input) || output.file.resembles(input) => {
-                Err(Error::IsInput(self.name.clone()))
-            }
-            _ => Ok(()),
-        }
+    /// Fails if finishing would change or replace one of `inputs`.
+    pub fn refuse_inputs<'a>(&self, inputs: impl IntoIterator<Item = &'a KnownFile>) -> Result<()> {
+        let outputs = || self.exclusions.outputs.iter().map(|output| &output.file);
+        let is_output = |input| outputs().any(|output| output.is(input) || output.resembles(input));
+        if inputs.into_iter().any(is_output) { Err(Error::IsInput(self.name.clone())) } else { Ok(()) }
     }
 
     /// Tells the sink that it has the whole archive.
@@ -85,33 +84,45 @@ impl<S: Sink> Target<S> {
 
 impl<'a> Target<Box<dyn Sink + 'a>> {
     pub fn open(output: Output<'a>, policy: FilePolicy, control: &Control) -> Result<Self> {
-        let Target { sink, name, exclusions, directory } = match output {
+        let target = match output {
             Output::Path(path) => Target::at(path, policy, control)?,
             Output::StandardOutput => {
+                refuse_volumes(policy)?;
                 Target::direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), "standard output".as_ref())?
             }
-            Output::Writer(writer) => return Ok(Self::of(Box::new(StreamSink(writer)))),
-            Output::Sink(sink) => return Ok(Self::of(sink)),
+            Output::Writer(writer) => return Self::of(Box::new(StreamSink(writer)), policy),
+            Output::Sink(sink) => return Self::of(sink, policy),
         };
-        Ok(Self { sink, name, exclusions, directory })
+        Ok(target.into_any())
     }
 }
 
 impl Target<Box<dyn Sink + Send>> {
+    pub fn into_any<'a>(self) -> Target<Box<dyn Sink + 'a>> {
+        let Self { sink, name, exclusions, directory } = self;
+        Target { sink, name, exclusions, directory }
+    }
+
     pub fn at(path: &Path, policy: FilePolicy, control: &Control) -> Result<Self> {
+        let directory_of =
+            |path: &Path| Path::new(".").join(path).parent().and_then(|parent| parent.canonicalize().ok());
+        if let Some(size) = policy.volume_size {
+            let (volumes, exclusions) = NewVolumes::create(path, size, policy, control)?;
+            return Ok(Self { sink: Box::new(volumes), name: path.into(), exclusions, directory: directory_of(path) });
+        }
         let open_directly = || Self::direct(File::options().write(true).open(path), path);
-        let old_mode = match fs::metadata(path) {
+        let replaces = match fs::metadata(path) {
             Ok(old) if old.file_type().is_char_device() || old.file_type().is_fifo() => return open_directly(),
             Ok(old) if old.is_dir() => return Err(Errno::ISDIR).or_cannot("write", path),
             Ok(_) if !policy.overwrite => return Err(Error::Exists(path.into())),
-            Ok(old) if old.is_file() => Some(old.mode()),
+            Ok(old) if old.is_file() => true,
             Ok(_) => return open_directly(),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error).or_cannot("write", path),
             Err(_) if !policy.overwrite && path.is_symlink() => return Err(Error::Exists(path.into())),
-            Err(_) => None,
+            Err(_) => false,
         };
-        let (file, exclusions) = NewFile::create(path, policy, old_mode, control).or_cannot("write", path)?;
-        let directory = Path::new(".").join(follow_links(path)).parent().and_then(|parent| parent.canonicalize().ok());
+        let (file, exclusions) = NewFile::create(path, policy, replaces, control).or_cannot("write", path)?;
+        let directory = directory_of(&follow_links(path));
         Ok(Self { sink: Box::new(file), name: path.into(), exclusions, directory })
     }
 
@@ -122,9 +133,15 @@ impl Target<Box<dyn Sink + Send>> {
         let known = KnownFile::of(&file).or_cannot("write", name)?;
         let path = known.real_path.clone().unwrap_or_default();
         let directory = path.parent().filter(|_| known.status.file_type().is_file()).map(PathBuf::from);
-        let exclusions = Exclusions { output: Some(OutputFile::new(known, &path, false)), temporary_name: None };
+        let exclusions = Exclusions { outputs: [OutputFile::new(known, &path, false)].into(), ..Exclusions::default() };
         Ok(Self { sink: Box::new(DirectFile(Blocking(file))), name: name.into(), exclusions, directory })
     }
+}
+
+fn refuse_volumes(policy: FilePolicy) -> Result<()> {
+    policy
+        .volume_size
+        .map_or(Ok(()), |_| Err(Error::Usage("volumes need a name, so a stream cannot be cut into them".into())))
 }
 
 /// A pipe, a device or standard output, which is written in place.

@@ -3,16 +3,18 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
+use crate::api::Control;
 use crate::format::header::MAGIC;
 use crate::sys::file::known_file::KnownFile;
 
 /// The files that a walk must leave out, because the job writes them.
 #[derive(Clone, Default)]
 pub(crate) struct Exclusions {
-    /// The name of the file being written, if it has one. The user never sees that file.
-    pub temporary_name: Option<String>,
-    pub output: Option<OutputFile>,
+    /// This knows the names of the files being written, if they have any. The user never sees those.
+    pub control: Control,
+    pub outputs: Arc<[OutputFile]>,
 }
 
 /// A file that is already there, and that the job will write to or replace.

@@ -1,7 +1,7 @@
 //! Reads files whose names are not to be trusted.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -10,11 +10,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::process::{Resource, getrlimit};
 
 use super::Storage;
+use super::access::ReadFrom;
+use crate::sys::file::known_file::KnownFile;
 
-/// Bases may hold this fraction of the process's descriptors.
+/// Bases and volumes may hold this fraction of the process's descriptors.
 const DESCRIPTOR_SHARE: u64 = 8;
 
-static OPEN_BASES: AtomicU64 = AtomicU64::new(0);
+static OPEN_FILES: AtomicU64 = AtomicU64::new(0);
+
+pub(super) fn spare_descriptors() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / DESCRIPTOR_SHARE
+}
 
 /// Opens the file for reading if it is a regular one. Merely opening a device or a FIFO may act on it, or block.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
@@ -26,32 +32,41 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
     require_regular(file.metadata()?).map(|()| file)
 }
 
-/// A base of an archive. Only its identity shows that it is still the same.
+/// A base or a volume of an archive. Only its identity shows that it is still the same.
 ///
 /// A process may have thousands, so only some stay open. The others are opened for each read.
-pub(crate) struct BaseStorage {
+pub(crate) struct RegularFile {
     file: Option<File>,
     path: PathBuf,
-    size: u64,
+    pub known: KnownFile,
 }
 
-impl BaseStorage {
-    pub fn new(file: File, path: &Path, size: u64) -> Self {
-        let most = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / DESCRIPTOR_SHARE;
-        let stays_open = OPEN_BASES.fetch_update(Relaxed, Relaxed, |open| (open < most).then_some(open + 1)).is_ok();
-        Self { file: stays_open.then_some(file), path: path.into(), size }
+impl RegularFile {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let (file, most) = (open(path)?, spare_descriptors());
+        let known = KnownFile::of(&file)?;
+        let stays_open = OPEN_FILES.fetch_update(Relaxed, Relaxed, |open| (open < most).then_some(open + 1)).is_ok();
+        Ok(Self { file: stays_open.then_some(file), path: path.into(), known })
+    }
+
+    /// Up to `count` bytes from the file's end, as far as they can be read.
+    pub(super) fn last_bytes(&self, count: usize) -> Vec<u8> {
+        let (offset, mut bytes) = (self.known.status.size.saturating_sub(count as u64), Vec::new());
+        // Whoever needs these bytes meets the error again.
+        let _ = ReadFrom { storage: self, offset }.take(count as u64).read_to_end(&mut bytes);
+        bytes
     }
 }
 
-impl Drop for BaseStorage {
+impl Drop for RegularFile {
     fn drop(&mut self) {
-        OPEN_BASES.fetch_sub(self.file.is_some().into(), Relaxed);
+        OPEN_FILES.fetch_sub(self.file.is_some().into(), Relaxed);
     }
 }
 
-impl Storage for BaseStorage {
+impl Storage for RegularFile {
     fn size(&self) -> Option<u64> {
-        Some(self.size)
+        Some(self.known.status.size)
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {

@@ -1,7 +1,6 @@
 //! Removes the sources that are proven to be archived and are still unchanged, and reports everything that stays.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -34,7 +33,8 @@ impl Candidate {
 
 /// Removes the sources of one finished archive.
 pub(crate) struct Remover<'a> {
-    archive: KnownFile,
+    /// Its file, or its volumes.
+    archive: Vec<KnownFile>,
     options: &'a CreateOptions,
     notify: &'a mut dyn FnMut(Notice),
     opener: FolderOpener,
@@ -45,9 +45,9 @@ pub(crate) struct Remover<'a> {
 }
 
 impl<'a> Remover<'a> {
-    pub fn new(archive: &File, options: &'a CreateOptions, notify: &'a mut dyn FnMut(Notice)) -> io::Result<Self> {
+    pub fn new(archive: Vec<KnownFile>, options: &'a CreateOptions, notify: &'a mut dyn FnMut(Notice)) -> Self {
         let (opener, lister, inode_numbers, kept) = Default::default();
-        Ok(Self { archive: KnownFile::of(archive)?, options, notify, opener, lister, inode_numbers, kept })
+        Self { archive, options, notify, opener, lister, inode_numbers, kept }
     }
 
     /// Removes the files first and then the directories. `paths` are the paths that the user gave.
@@ -113,7 +113,9 @@ impl<'a> Remover<'a> {
 
     fn check_unchanged(&mut self, item: &Item, is_same: impl Fn(&Status, &Status) -> bool) -> io::Result<()> {
         let has_true_number = self.inode_numbers.are_true_for(item);
-        if !(has_true_number && self.archive.has_true_number()) && self.has_name_of_archive(item) {
+        if !(has_true_number && self.archive.first().is_some_and(KnownFile::has_true_number))
+            && self.has_name_of_archive(item)
+        {
             return Err(io::Error::other("it may be the archive itself"));
         }
         let parent = self.opener.enter(&item.folder).map_err(io::Error::other)?;
@@ -137,8 +139,8 @@ impl<'a> Remover<'a> {
     /// Whether the item has the archive's name. Another mount or spelling may still show the file that the archive
     /// replaced, and unlinking that would remove the archive.
     fn has_name_of_archive(&self, item: &Item) -> bool {
-        let name = self.archive.real_path.as_ref().and_then(|path| path.file_name());
-        self.options.overwrite && name.is_some_and(|name| fold_case(name.as_encoded_bytes()) == fold_case(&item.leaf))
+        let mut names = self.archive.iter().filter_map(|file| file.real_path.as_ref()?.file_name());
+        self.options.overwrite && names.any(|name| fold_case(name.as_encoded_bytes()) == fold_case(&item.leaf))
     }
 
     fn unlink(&mut self, item: &Item, flags: AtFlags) -> io::Result<()> {
@@ -180,7 +182,7 @@ impl<'a> Remover<'a> {
         let may_exclude = !walk.exclude.is_empty() || walk.gitignore || walk.no_recursion || walk.one_file_system;
         for leaf in leaves.iter().filter(|leaf| !self.kept.contains(&NameHash::of(&join(&folder.name, leaf)))) {
             let kind = match Item::find(directory.as_fd(), &folder, leaf, false) {
-                Ok(item) if item.is(&self.archive) => NoticeKind::Left("it is the archive"),
+                Ok(item) if self.archive.iter().any(|file| item.is(file)) => NoticeKind::Left("it is the archive"),
                 Ok(item) if may_exclude || item.is_socket() => NoticeKind::Left("it is not in the archive"),
                 _ => NoticeKind::NotRemoved(io::Error::other("it is not in the archive")),
             };

@@ -17,7 +17,8 @@ use crate::format::recipe::Recipe;
 use crate::format::reuse::{self, MAX_REUSED_BLOCKS, REUSE_LIST, Reuse};
 use crate::format::row::Row;
 use crate::format::run::BlockId;
-use crate::frames::writer::FrameWriter;
+use crate::frames::encryption::cipher::FrameCipher;
+use crate::frames::writer::{BodyStamp, FrameWriter};
 use crate::storage::SharedBytes;
 
 /// Writes rows and blocks as frames, and builds the index meanwhile.
@@ -52,6 +53,10 @@ impl<'a> ArchiveWriter<'a> {
         self.position
     }
 
+    pub(super) fn cipher(&self) -> Option<&FrameCipher> {
+        self.frames.protection.cipher.as_deref()
+    }
+
     pub fn entries(&mut self, closed: Vec<Row>, open: Option<Row>) -> io::Result<()> {
         let table = EntryTable { start: self.position, closed, open };
         if table.rows().next().is_none() {
@@ -67,6 +72,7 @@ impl<'a> ArchiveWriter<'a> {
         (label, data_offset): (u64, u64),
         block: FinishedBlock,
         body: SharedBytes,
+        stamp: BodyStamp,
     ) -> io::Result<()> {
         let offset = self.frames.offset();
         self.index.blocks.push(BlockPlace { offset, data_offset, original_size: block.original_size() });
@@ -76,11 +82,11 @@ impl<'a> ArchiveWriter<'a> {
             recipe = self
                 .encode_recipe(runs, BlockId::own(offset))
                 .ok_or_else(|| io::Error::other("a recipe is invalid"))?;
-            let (recipe_size, recipe_crc) = (recipe.len(), crc32fast::hash(&recipe));
+            let (original_size, recipe_size) = (runs.size(), recipe.len());
             prefix.assembly =
-                Some(AssemblyHeader { original_size: runs.size(), checked_crc: *checked_crc, recipe_size, recipe_crc });
+                Some(AssemblyHeader { original_size, checked_crc: *checked_crc, recipe_size, recipe_crc: 0 });
         }
-        self.frames.write_block(prefix, &recipe, body, block.body_crc)
+        self.frames.write_block(prefix, recipe, body, stamp)
     }
 
     /// Turns the labels in a recipe into offsets. It fails instead of writing what a reader would refuse.
@@ -99,7 +105,7 @@ impl<'a> ArchiveWriter<'a> {
     }
 
     fn note_reuse(&mut self, recipe: &Recipe, own: BlockId) {
-        let slice_size = reuse::slice_size(self.frames.block_size());
+        let slice_size = reuse::slice_size(self.frames.protection.header.block_size);
         for source in recipe.sources(own).into_iter().filter(|source| source.archive == 0) {
             self.reused.entry(source.offset).or_default().users += 1;
         }

@@ -52,7 +52,7 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
 
     pub fn collect(
         &mut self,
-        EncodeTask { step, label, block, .. }: EncodeTask<S>,
+        EncodeTask { step, label, block, stamp, .. }: EncodeTask<S>,
         results: &mut Results<EncodeTask<S>>,
     ) -> io::Result<()> {
         let mut data_offset = self.writer.position().data;
@@ -68,7 +68,8 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         }
         let end = data_offset + block.as_ref().map_or(0, |block| block.original_size() as u64);
         if let Some(block) = block {
-            self.writer.block((label, data_offset), block, results.take_bytes())?;
+            let stamp = stamp.ok_or_else(|| io::Error::other("a block came without its checksum"))?;
+            self.writer.block((label, data_offset), block, results.take_bytes(), stamp)?;
         }
         self.options.control.advance_to(end);
         Ok(())

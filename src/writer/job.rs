@@ -13,13 +13,15 @@ use super::rewrite::whole::Beginning;
 use super::sharer::Sharer;
 use super::sharing::keyed_hash::KeyedHasher;
 use super::task::EncodeWork;
-use crate::api::{Base, Control, CreateOptions, IoContext, Notice, Result, Summary};
+use crate::api::{ArchiveKey, Base, Control, CreateOptions, IoContext, Notice, Result, Summary};
 use crate::codec::lz::Search;
 use crate::codec::{block_size_of, converts_machine_code};
 use crate::engine::Engine;
 use crate::engine::workload::Workload;
 use crate::format::header::Header;
-use crate::frames::writer::FrameWriter;
+use crate::frames::encryption::envelope;
+use crate::frames::parity::writer::{ParityThreads, ParityWriter};
+use crate::frames::writer::{FrameWriter, Protection};
 use crate::pipeline::{JobResources, Pipeline};
 use crate::storage::Sink;
 use crate::storage::output::Target;
@@ -33,31 +35,53 @@ pub(crate) struct WriteJob<K> {
     pub features: u32,
     pub bases: Vec<Base>,
     pub beginning: Option<Beginning>,
+    key: Option<Arc<ArchiveKey>>,
+    parity: Option<ParityWriter>,
 }
 
 impl<K: Sink> WriteJob<K> {
     pub fn open(engine: &Engine, target: Target<K>, options: &CreateOptions, control: &Control) -> Result<Self> {
-        let resources = JobResources::open(engine, Workload::Encode(options.compression), control)?;
+        let key = options.encryption.as_ref().map(envelope::archive_key).transpose()?;
+        // Reading the archive back needs its key, and a recipient's secret one may be far away.
+        options.keys.opened().extend(key.clone().filter(|_| options.remove_sources));
+        let workload = Workload::Encode(options.compression);
+        let engine = JobResources::set_aside(engine, workload, options.parity.map_or(0, ParityWriter::memory))?;
+        let mut parity = options.parity.map(ParityWriter::new);
+        let resources = JobResources::open(&engine, workload, control)?;
+        if let Some(parity) = &mut parity {
+            parity.threads = ParityThreads { pool: resources.spare_threads(), count: resources.threads };
+        }
         let options = CreateOptions { no_mmap: options.no_mmap || !resources.mapping_pays(), ..options.clone() };
-        Ok(Self { target, resources, options: Arc::new(options), features: 0, bases: Vec::new(), beginning: None })
+        Ok(Self {
+            target,
+            resources,
+            options: Arc::new(options),
+            features: 0,
+            bases: Vec::new(),
+            beginning: None,
+            key,
+            parity,
+        })
     }
 
     /// Splits the job into its two ends, which must run on different threads. `traits` are bits of the header.
     pub fn split<S: ContentSource>(self, traits: u32) -> Result<(EntryWriter<S>, WriteBackEnd<K, S>)> {
-        let Self { mut target, resources, options, features, bases, beginning } = self;
+        let Self { mut target, resources, options, features, bases, beginning, key, parity } = self;
         let required_features = features
             | if converts_machine_code(options.compression) { Header::MACHINE_CODE } else { 0 }
             | if shares_data(&options) { Header::SHARED_DATA } else { 0 };
         let hasher = shares_data(&options).then(KeyedHasher::new).transpose();
         let sharer = hasher.or_cannot("get random bytes", "".as_ref())?.map(|hasher| Sharer::new(hasher, &options));
         let header = Header { required_features, ..Header::new(block_size_of(options.compression), traits) };
-        let (pipeline, feed) = Pipeline::new(&resources, EncodeWork(Arc::clone(&options), PhantomData))?;
+        let protection = Protection::new(header, key, parity)?;
+        let work = EncodeWork { options: Arc::clone(&options), cipher: protection.cipher.clone(), source: PhantomData };
+        let (pipeline, feed) = Pipeline::new(&resources, work)?;
         target.sink.prepare(resources.threads, resources.spare_bytes);
         let (stale, index) = (Arc::default(), IndexBuilder::new(resources.spare_threads()));
         let mut planner = BlockPlanner::new(feed, header.block_size, Arc::clone(&stale), sharer);
         planner.next_block = beginning.as_ref().map_or(0, Beginning::next_label);
         let entries = EntryWriter::new(planner, Arc::clone(&options), resources);
-        Ok((entries, WriteBackEnd { target, pipeline, index, header, bases, beginning, options, stale }))
+        Ok((entries, WriteBackEnd { target, pipeline, index, protection, bases, beginning, options, stale }))
     }
 }
 
@@ -77,7 +101,7 @@ pub(crate) struct WriteBackEnd<K, S: ContentSource> {
     target: Target<K>,
     pipeline: Pipeline<EncodeWork<S>>,
     index: IndexBuilder,
-    header: Header,
+    protection: Protection,
     bases: Vec<Base>,
     beginning: Option<Beginning>,
     options: Arc<CreateOptions>,
@@ -87,9 +111,9 @@ pub(crate) struct WriteBackEnd<K, S: ContentSource> {
 impl<K: Sink, S: ContentSource> WriteBackEnd<K, S> {
     /// Writes until the `EntryWriter` has ended, and commits the sink. `produce` runs on a thread of its own.
     pub fn run(self, produce: impl FnOnce() + Send, notify: &mut dyn FnMut(Notice)) -> Result<(Summary, K)> {
-        let Self { mut target, pipeline, index, header, bases, beginning, options, stale } = self;
+        let Self { mut target, pipeline, index, protection, bases, beginning, options, stale } = self;
         let ((trailer, data_size), usage) = pipeline.run(produce, |mut results| {
-            let mut frames = FrameWriter::new(&mut target.sink, header);
+            let mut frames = FrameWriter::new(&mut target.sink, protection).or_cannot("write", &target.name)?;
             if !bases.is_empty() {
                 frames.write_bases(&bases).or_cannot("write", &target.name)?;
             }

@@ -12,6 +12,7 @@ use super::sharing::partners::{MIN_PAIRED_SIZE, Newcomer, Partners};
 use super::sharing::turn::Turns;
 use crate::api::{CreateOptions, Notice, NoticeKind, Result};
 use crate::pipeline::JobResources;
+use crate::storage::temp_file::TempSpace;
 
 /// How a file's bytes reach the planner.
 pub(crate) enum Arrival<'a, S> {
@@ -41,7 +42,7 @@ pub(crate) struct Sharer<S> {
 
 impl<S: ContentSource> Sharer<S> {
     pub(super) fn new(hasher: KeyedHasher, options: &CreateOptions) -> Self {
-        let partners = Partners::new(options.temp_dir.clone().unwrap_or_else(std::env::temp_dir));
+        let partners = Partners::new(TempSpace::new(options.temp_dir.as_deref(), options.encryption.is_some()));
         Self { turns: Turns::new(), hasher, partners, is_at_last_file: false }
     }
 
@@ -137,7 +138,7 @@ impl<S: ContentSource> BlockPlanner<S> {
             .spool
             .failure
             .take()
-            .map(|error| Notice::new(&partners.spool.directory, NoticeKind::ArraysNotKept(error)));
+            .map(|error| Notice::new(&partners.spool.temp.directory, NoticeKind::ArraysNotKept(error)));
         if let Some(FuturePartner { name, bytes, record }) = file {
             partners
                 .add(&name, Partner { size, content: PartnerContent::Own { bytes, record, label: self.next_block } });

@@ -21,7 +21,9 @@ use crate::format::recipe::Recipe;
 use crate::format::row::Row;
 use crate::format::run::BlockId;
 use crate::frames::block::BlockHead;
+use crate::frames::encryption::cipher::FrameCipher;
 use crate::frames::reader::FrameReader;
+use crate::frames::writer::BodyStamp;
 use crate::pipeline::Work;
 
 /// An entry on its way into the archive. Its number is not known until all entries before it have been read, since any
@@ -115,18 +117,21 @@ pub(crate) struct EncodeTask<S: ContentSource> {
     /// The block, if it is not made of the step's files but comes from another archive.
     pub(super) copied: Option<Box<CopiedBlock>>,
     pub block: Option<FinishedBlock>,
+    /// This is there once the slot holds the block's body as it is to be stored.
+    pub stamp: Option<BodyStamp>,
 }
 
 impl<S: ContentSource> EncodeTask<S> {
     pub(super) fn new(step: EncodeStep<S>, label: u64) -> Self {
-        Self { step, label, turn: None, copied: None, block: None }
+        Self { step, label, turn: None, copied: None, block: None, stamp: None }
     }
 }
 
 /// All of a block but its body, which is in the slot.
 pub(crate) struct FinishedBlock {
     pub header: BlockHeader,
-    pub body_crc: u32,
+    /// The CRC of the body, if that is known without another pass.
+    pub body_crc: Option<u32>,
     /// The recipe and the checked CRC, unless the block is plain.
     pub assembly: Option<(Recipe, u32)>,
 }
@@ -136,15 +141,14 @@ impl FinishedBlock {
     pub fn stored(original_size: usize, original_crc: u32) -> Self {
         Self {
             header: BlockHeader { original_size, original_crc, coding: Coding::STORED },
-            body_crc: original_crc,
+            body_crc: Some(original_crc),
             assembly: None,
         }
     }
 
     /// Reads the body of another archive's block into `body`, and checks it. The result has no recipe.
     pub(super) fn copied(source: &FrameReader, head: &BlockHead, body: &mut [u8]) -> Result<Self> {
-        head.read_body(source, body)?;
-        Ok(Self { header: head.prefix.header, body_crc: head.check_body(source, body)?, assembly: None })
+        Ok(Self { header: head.prefix.header, body_crc: head.body(source, body)?, assembly: None })
     }
 
     /// Whether nearly all the stored bytes of the block `own` are differences.
@@ -159,8 +163,12 @@ impl FinishedBlock {
     }
 }
 
-/// The workers' steps in a writing job: read the content into a block, and checksum its original and its body.
-pub(crate) struct EncodeWork<S>(pub Arc<CreateOptions>, pub PhantomData<fn() -> S>);
+/// The workers' steps in a writing job: read the content into a block, and checksum its original, and seal and checksum its body.
+pub(crate) struct EncodeWork<S> {
+    pub options: Arc<CreateOptions>,
+    pub cipher: Option<Arc<FrameCipher>>,
+    pub source: PhantomData<fn() -> S>,
+}
 
 impl<S: ContentSource> EncodeWork<S> {
     /// Fills the slot with the stored bytes of the task's block, if it has one.
@@ -170,7 +178,7 @@ impl<S: ContentSource> EncodeWork<S> {
         slot: &mut Slot,
         engine: &mut CpuEngine,
     ) -> Result<Option<FinishedBlock>> {
-        let (may_map, mut known_crc) = (!self.0.no_mmap, None);
+        let (may_map, mut known_crc) = (!self.options.no_mmap, None);
         let parts = match &mut task.step {
             EncodeStep::Group(group) => load_group(group, slot, may_map),
             EncodeStep::Piece(piece) => {
@@ -206,8 +214,8 @@ impl<S: ContentSource> Work for EncodeWork<S> {
 
     fn checks_every_body(&self) -> bool {
         // These options put size before speed, and beside their work a check costs little.
-        let compression = self.0.compression;
-        self.0.verify || Search::of(compression.level).is_optimal() || converts_machine_code(compression)
+        let compression = self.options.compression;
+        self.options.verify || Search::of(compression.level).is_optimal() || converts_machine_code(compression)
     }
 
     fn load(&self, task: &mut EncodeTask<S>, slot: &mut Slot, engine: &mut CpuEngine) -> Result<()> {
@@ -217,7 +225,7 @@ impl<S: ContentSource> Work for EncodeWork<S> {
             None => self.load_block(task, slot, engine)?,
         };
         if !has_body && !slot.bytes().is_empty() {
-            let mut plan = engine.plan(self.0.compression, slot.bytes());
+            let mut plan = engine.plan(self.options.compression, slot.bytes());
             // A difference is noise with runs of zeros. A deeper search finds only matches that cost more than they save.
             if !plan.lz.is_optimal()
                 && task.block.as_ref().is_some_and(|block| block.is_difference(BlockId::own(task.label)))
@@ -230,19 +238,18 @@ impl<S: ContentSource> Work for EncodeWork<S> {
     }
 
     fn unload(&self, task: &mut EncodeTask<S>, slot: &mut Slot, coder: &mut SlotCoder) -> Result<()> {
-        let (Some(FinishedBlock { header, body_crc, .. }), Outcome::Encoded(coding)) =
-            (&mut task.block, slot.outcome())
-        else {
-            return Ok(());
-        };
-        (header.coding, *body_crc) = (coding, crc32fast::hash(slot.bytes()));
-        let mut comes_back =
-            || header.check_original(coder.decode_to_spare(coding, header.original_size, slot.bytes())?).ok();
-        if self.0.verify && !slot.is_checked() && comes_back().is_none() {
-            return Err(Error::Device(
-                "an encoded block does not decode to its data; suspect the device or the memory".into(),
-            ));
+        let Some(FinishedBlock { header, body_crc, .. }) = &mut task.block else { return Ok(()) };
+        if let Outcome::Encoded(coding) = slot.outcome() {
+            (header.coding, *body_crc) = (coding, None);
+            let mut comes_back =
+                || header.check_original(coder.decode_to_spare(coding, header.original_size, slot.bytes())?).ok();
+            if self.options.verify && !slot.is_checked() && comes_back().is_none() {
+                return Err(Error::Device(
+                    "an encoded block does not decode to its data; suspect the device or the memory".into(),
+                ));
+            }
         }
+        task.stamp = Some(BodyStamp::of(slot.bytes_mut(), *body_crc, self.cipher.as_deref()));
         Ok(())
     }
 }

@@ -1,13 +1,16 @@
 //! The options of each job. Start from `default()` and set the fields that matter.
 
 mod coding;
+mod protection;
 
 use std::path::{Path, PathBuf};
 
-use super::Control;
+use super::{Control, Keys};
 
 pub(crate) use coding::BLOCK_SIZES;
 pub use coding::{BlockSize, Codec, Compression, DeviceChoice, EngineOptions, Level};
+pub(crate) use protection::KeySource;
+pub use protection::{Encryption, Parity, Recipient, VolumeSize};
 
 /// The options that decide which files are found under the given paths.
 #[derive(Clone, Debug, Default)]
@@ -73,8 +76,32 @@ pub struct CreateOptions {
     /// Makes [`create`](crate::create) sync the archive, read it back, and then remove each source that is equal to
     /// its entry and still unchanged. The output must be a regular file, and `reproducible` must not be set.
     pub remove_sources: bool,
+    /// Adds parity, with which damage can be [repaired](crate::repair). An edit keeps the parity of its inputs by default.
+    pub parity: Option<Parity>,
+    /// Encrypts the archive. By default, one that is made from an encrypted archive or base opens as that does.
+    pub encryption: Option<Encryption>,
+    /// What opens the archives that the job reads. A passphrase in `encryption` is tried too.
+    pub keys: Keys,
+    /// Cuts the archive into the files `PATH.001`, `PATH.002` and so on. The output must be a path.
+    pub volume_size: Option<VolumeSize>,
     /// Watches and stops the job.
     pub control: Control,
+}
+
+impl CreateOptions {
+    /// The options for reading this job's inputs, or its result.
+    pub(crate) fn for_reading(&self) -> ReadOptions {
+        let mut keys = self.keys.clone();
+        keys.likely = self.encryption.as_ref().and_then(Encryption::passphrase).cloned();
+        ReadOptions {
+            engine: self.engine,
+            temp_dir: self.temp_dir.clone(),
+            base_paths: self.base_paths.clone(),
+            keys,
+            control: self.control.clone(),
+            ..ReadOptions::default()
+        }
+    }
 }
 
 /// Options of the jobs that read an archive.
@@ -92,6 +119,8 @@ pub struct ReadOptions {
     pub temp_dir: Option<PathBuf>,
     /// The archive's bases, or directories that hold them, if they are not where it has recorded them.
     pub base_paths: Vec<PathBuf>,
+    /// What opens the archive and its bases, if they are encrypted.
+    pub keys: Keys,
     /// Watches and stops the job.
     pub control: Control,
 }

@@ -48,12 +48,11 @@ pub(super) struct ExtraFiles<'a> {
 impl<'a> ExtraFiles<'a> {
     pub fn new(
         root: &'a Path,
-        (source, bases): (&'a FrameReader<'a>, Vec<KnownFile>),
+        (source, archives): (&'a FrameReader<'a>, Vec<KnownFile>),
         selection: Selection,
         options: &ReadOptions,
     ) -> Self {
         let selects_root = options.selectors.iter().any(|selector| is_root(selector));
-        let archives = Vec::from_iter(bases.into_iter().chain(source.known_file.clone()));
         let real_paths = archives.iter().filter_map(|archive| archive.real_path.as_deref());
         let ancestors = HashSet::<_>::from_iter(real_paths.flat_map(|path| path.ancestors().skip(1)));
         let mut search = Self {

@@ -97,7 +97,7 @@ impl Engine {
         differs: &mut dyn FnMut(Difference),
     ) -> Result<Summary> {
         let job = ReadJob::open(self, input, options)?;
-        let (selection, resources, bases) = (job.selection.clone(), Arc::clone(&job.resources), job.base_files());
+        let (selection, resources, archives) = (job.selection.clone(), Arc::clone(&job.resources), job.input_files());
         rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
         if directory == Path::new(".") {
             for selector in options.selectors.iter().filter(|selector| lies_elsewhere(selector)) {
@@ -117,7 +117,7 @@ impl Engine {
         let compared = job.in_order_with(Some(&matcher), notify, |entries| {
             let (source, held_text) = (entries.decoded.source, entries.decoded.held_text);
             let mut comparison = Comparison::new(directory, source.header, options)?;
-            let mut extra_files = ExtraFiles::new(directory, (source, bases), selection, options);
+            let mut extra_files = ExtraFiles::new(directory, (source, archives), selection, options);
             // Where names repeat, the last entry decides, so differences are held back.
             let mut held_back = Latest::default();
             while let Some(member) = entries.advance()?.cloned() {

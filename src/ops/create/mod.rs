@@ -11,6 +11,7 @@ use super::remove::{OnSources, removing_sources};
 use crate::api::{BlockSize, CreateOptions, Notice, Result, Summary};
 use crate::codec::block_size_of;
 use crate::engine::Engine;
+use crate::frames::encryption::inherit::encryption_for;
 use crate::storage::Output;
 use crate::storage::output::Target;
 use crate::writer::base::BaseArchive;
@@ -62,14 +63,16 @@ fn write_paths(
     let opened = options.base.as_ref().map(|path| BaseArchive::open(path, &target, &options, &control)).transpose()?;
     let (base, bases) = opened.map_or((None, Vec::new()), |(base, listed)| (Some(Arc::new(base)), listed));
     if let Some(base) = &base {
+        options.encryption = encryption_for(options.encryption.as_ref(), [base.source()])?;
         // Blocks of the base's size can each take over one of its blocks.
         let raised = BlockSize::new(block_size_of(options.compression).max(base.source().header.block_size) as u64)?;
         options.compression.block_size.get_or_insert(raised);
     }
-    let job = WriteJob { bases, ..WriteJob::open(engine, target, &options, &control)? };
+    let mut job = WriteJob::open(engine, target, &options, &control)?;
+    job.bases = bases;
     let sources = PathSources::find(&job, paths, base.clone())?;
     on_sources(sources.items());
     let summary = Builder::run(job, sources.traits, notify, |builder| sources.add_to(builder));
-    base.and_then(|base| base.damage_notice()).into_iter().for_each(notify);
+    base.iter().flat_map(|base| base.notices()).for_each(notify);
     summary
 }

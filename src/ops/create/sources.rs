@@ -36,7 +36,7 @@ impl PathSources {
         let WriteJob { target, resources, options, .. } = job;
         let standard_input =
             options.stdin_name.as_ref().map(|_| input::standard_input().map(Opened::File)).transpose()?;
-        target.refuse_input(standard_input.as_ref().and_then(Opened::known_file).as_ref())?;
+        target.refuse_inputs(&standard_input.as_ref().map_or(Vec::new(), Opened::files))?;
         // With a base, the files that the walk finds say nothing of the work.
         let mut forecast = base.is_none().then(|| Forecast::new(options.compression, resources));
         let on_found: OnFound = &mut |items| forecast.iter_mut().for_each(|forecast| forecast.add(items));
@@ -74,7 +74,7 @@ impl PathSources {
     pub fn add_to(self, builder: &mut Builder) -> Result<()> {
         builder.add_sources(self.set)?;
         let Some((entry, input)) = self.piped else { return Ok(()) };
-        let input = input.into_reader(&builder.entries.resources.control);
+        let input = input.into_reader(STANDARD_INPUT.as_ref(), &builder.entries.resources.control)?;
         let planner = &mut builder.entries.planner;
         planner.sharer.iter_mut().for_each(|sharer| sharer.is_at_last_file = true);
         let (pending, stream) = (planner.new_pending(entry), &mut ReaderContent(input, STANDARD_INPUT.as_ref()));

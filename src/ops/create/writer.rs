@@ -66,12 +66,12 @@ impl Engine {
 
     /// [`Writer::new`], on this engine.
     pub fn writer<W: Write + Send + 'static>(&self, output: W, options: &CreateOptions) -> Result<Writer<W>> {
-        self.start_writer(|_| Ok(Target::of(StreamSink(output))), options, |sink| sink.0)
+        self.start_writer(|_| Target::of(StreamSink(output), options.into()), options, |sink| sink.0)
     }
 
     /// Begins an archive in storage of the caller's own, which is told when the archive is whole.
     pub fn sink_writer<S: Sink + Send + 'static>(&self, sink: S, options: &CreateOptions) -> Result<Writer<S>> {
-        self.start_writer(|_| Ok(Target::of(sink)), options, |sink| sink)
+        self.start_writer(|_| Target::of(sink, options.into()), options, |sink| sink)
     }
 
     fn start_writer<K: Sink + Send + 'static, T: Send + 'static>(

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::slice;
 use std::sync::{Arc, OnceLock};
 
-use super::job::{self, EditInputs};
+use super::held_inputs::EditInputs;
+use super::job;
 use super::later_names::LaterNames;
 use crate::api::path::parents_of;
 use crate::api::{CreateOptions, Error, Notice, NoticeKind, Result, Summary};
@@ -63,9 +64,7 @@ fn add_paths<'a>(
 ) -> Result<Summary> {
     let control = options.control.begin_job();
     let (mut old, target) = job::open_both(ends, options, &control)?;
-    let bases = old.bases_for(&target)?;
-    let mut job = job::open(engine, (slice::from_ref(&old), target), options, &control)?;
-    job.bases = bases;
+    let mut job = job::open_beside_bases(engine, (&old, target), options, &control)?;
     let sources = PathSources::find(&job, paths, None)?;
     on_sources(sources.items());
     control.set_total_bytes(old.archive.index.end.data.saturating_add(sources.set.data_size()));
@@ -91,7 +90,7 @@ fn add_paths<'a>(
 
     let traits = job::joined_traits(job::traits_of(slice::from_ref(&old)), sources.traits);
     let files = Vec::from_iter(old.staying().filter_map(BaseFile::partner_of));
-    let inputs = EditInputs::of(slice::from_ref(&old), engine, options);
+    let inputs = EditInputs::of(slice::from_ref(&old), engine, &job.options);
     let (archive, resources, mut names) = (Arc::clone(&old.archive), Arc::clone(&job.resources), old.names_in_bases());
     let is_whole = !old.stays.contains(&false);
     if is_whole {

@@ -1,16 +1,19 @@
 //! Sets up the writing of an archive that takes over the entries of others.
 
-use std::sync::Arc;
+use std::slice;
 
+use super::held_inputs::EditInputs;
 use super::input::OldArchive;
-use crate::api::{Base, BlockSize, Control, CreateOptions, Error, Notice, ReadOptions, Result, Summary};
+use crate::api::{Base, BlockSize, Control, CreateOptions, Error, Notice, Result, Summary};
 use crate::engine::Engine;
 use crate::format::header::{HEADER_SIZE, Header};
-use crate::ops::create::builder::refuse_options_of_create;
+use crate::frames::encryption::inherit::{check_base, encryption_for};
+use crate::ops::create::builder::{Builder, refuse_options_of_create};
 use crate::reader::decode::needed_bases::Needs;
 use crate::reader::indexed::IndexedArchive;
 use crate::storage::new_file::FilePolicy;
 use crate::storage::output::Target;
+use crate::storage::volumes::read::VolumeSet;
 use crate::storage::{Input, Output, Sink};
 use crate::writer::base::names;
 use crate::writer::block_names::BlockNames;
@@ -22,7 +25,7 @@ use crate::writer::rewrite::copy_entries;
 /// An archive has these traits only if all that went into it had them.
 const COMMON_TRAITS: u32 = Header::NORMALISED | Header::DEREFERENCED | Header::REAL_DIRECTORIES;
 
-type AnyTarget<'a> = Target<Box<dyn Sink + 'a>>;
+pub(super) type AnyTarget<'a> = Target<Box<dyn Sink + 'a>>;
 
 /// Opens an archive and its output. Without an `output`, the archive is locked, and will be replaced.
 pub(super) fn open_both<'a>(
@@ -33,28 +36,26 @@ pub(super) fn open_both<'a>(
     match (archive, output) {
         (Input::Path(path), None) => {
             let old = OldArchive::lock(path, options, control)?;
-            Ok((
-                old,
-                Target::open(
-                    Output::Path(path),
-                    FilePolicy { overwrite: true, keeps_owner: true, ..options.into() },
-                    control,
-                )?,
-            ))
+            let volumes = old.archive.source.volumes.as_deref();
+            let own_size = volumes.filter(|_| options.volume_size.is_none()).map(VolumeSet::volume_size).transpose()?;
+            let volume_size = options.volume_size.or(own_size);
+            let policy = FilePolicy { overwrite: true, keeps_owner: true, volume_size, ..options.into() };
+            let target = Target::at(volumes.map_or(path, |volumes| &volumes.name), policy, control)?;
+            Ok((old, target.into_any()))
         }
         (_, None) => Err(Error::Usage("only an archive in a file can be replaced; name an output".into())),
         (input, Some(output)) => {
             // A file in the way may be a base that is not found elsewhere.
             let mut options = options.clone();
-            options.base_paths.extend(if let Output::Path(path) = output {
-                Some(path.into()).filter(|_| path.is_file())
-            } else {
-                None
-            });
+            if let Output::Path(path) = output
+                && (path.is_file() || VolumeSet::may_exist(path))
+            {
+                options.base_paths.push(path.into());
+            }
             let options = &options;
             let (target, old) =
                 (Target::open(output, options.into(), control)?, OldArchive::open(input, options, control)?);
-            target.refuse_input(old.archive.source.known_file.as_ref()).map(|()| (old, target))
+            target.refuse_inputs(&old.archive.source.files).map(|()| (old, target))
         }
     }
 }
@@ -69,7 +70,7 @@ pub(super) fn open<'a>(
     refuse_options_of_create(&CreateOptions { remove_sources: false, ..options.clone() })?;
     let (mut block_size, mut features) = (options.compression.block_size.map_or(0, BlockSize::get), 0);
     for IndexedArchive { source, blocks, .. } in old.iter().map(|old| &*old.archive) {
-        blocks.bases.files().try_for_each(|file| target.refuse_input(Some(file)))?;
+        target.refuse_inputs(blocks.bases.files())?;
         block_size = block_size.max(source.header.block_size);
         features = blocks
             .bases
@@ -82,10 +83,43 @@ pub(super) fn open<'a>(
     let mut options = options.clone();
     options.compression.block_size = Some(BlockSize::new(block_size as u64)?);
     options.long |= features & Header::SHARED_DATA != 0 && !options.no_dedup;
-    let job = WriteJob::open(engine, target, &options, control)?;
+    let sources = || old.iter().map(|old| &old.archive.source);
+    options.parity = options.parity.or(sources().filter_map(|source| source.header.parity()).max());
+    options.encryption = encryption_for(options.encryption.as_ref(), sources())?;
+    let mut job = WriteJob::open(engine, target, &options, control)?;
     control.set_total_bytes(old.iter().fold(0, |sum: u64, old| sum.saturating_add(old.archive.index.end.data)));
     job.resources.starter.set_expected_bytes(0);
-    Ok(WriteJob { features, ..job })
+    job.features = features & Header::PERMISSIONS;
+    Ok(job)
+}
+
+/// Opens a job whose archive has the same bases as `old`.
+pub(super) fn open_beside_bases<'a>(
+    engine: &Engine,
+    (old, target): (&OldArchive, AnyTarget<'a>),
+    options: &CreateOptions,
+    control: &Control,
+) -> Result<WriteJob<Box<dyn Sink + 'a>>> {
+    let bases = old.bases_for(&target)?;
+    if !bases.is_empty() {
+        check_base(options.encryption.as_ref(), &old.archive.source)?;
+    }
+    let mut job = open(engine, (slice::from_ref(old), target), options, control)?;
+    job.bases = bases;
+    Ok(job)
+}
+
+/// Writes an archive of the entries of `old` that stay.
+pub(super) fn write_staying(
+    engine: &Engine,
+    (old, target): (OldArchive, AnyTarget),
+    (options, control): (&CreateOptions, &Control),
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    let (job, all) = (open_beside_bases(engine, (&old, target), options, control)?, slice::from_ref(&old));
+    let (inputs, traits, names) = (EditInputs::of(all, engine, &job.options), traits_of(all), old.names_in_bases());
+    let written = Builder::run(job, traits, notify, |builder| old.copy(&mut builder.entries.planner, names).map(drop));
+    inputs.release(written, notify)
 }
 
 /// The traits of an archive that holds entries of all these.
@@ -98,35 +132,6 @@ pub(super) fn joined_traits(a: u32, b: u32) -> u32 {
     a & b & COMMON_TRAITS | (a | b) & Header::HOLDS_ITS_ROOT
 }
 
-/// Keeps the archives of an edit open, and so any lock held, until the result has been committed.
-pub(super) struct EditInputs {
-    archives: Vec<Arc<IndexedArchive>>,
-    engine: Engine,
-    options: ReadOptions,
-}
-
-impl EditInputs {
-    pub fn of(old: &[OldArchive], engine: &Engine, options: &CreateOptions) -> Self {
-        let options = ReadOptions {
-            base_paths: options.base_paths.clone(),
-            control: options.control.clone(),
-            ..ReadOptions::default()
-        };
-        Self { archives: old.iter().map(|old| Arc::clone(&old.archive)).collect(), engine: engine.clone(), options }
-    }
-
-    /// An edit stops at the first damage. The archives are then verified, so that all the lost files are named.
-    pub fn release(self, outcome: Result<Summary>, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
-        if let Err(Error::Damaged { .. }) = outcome {
-            for source in self.archives.iter().map(|archive| &archive.source).filter(|source| source.name.is_file()) {
-                // The edit's own error is the one to return.
-                let _ = self.engine.verify(Input::path(&source.name), &self.options, notify);
-            }
-        }
-        outcome
-    }
-}
-
 impl OldArchive {
     /// Its bases, under the names by which an archive in `target` finds them.
     pub fn bases_for(&self, target: &AnyTarget) -> Result<Vec<Base>> {
@@ -134,12 +139,15 @@ impl OldArchive {
         let rename = |(base, number): (Base, u32)| {
             let path = match blocks.bases.get(source, number, HEADER_SIZE as u64) {
                 Ok(found) => names::real_path(found),
-                Err(_) if source.known_file.is_some() => names::expected_path(source, &base),
+                Err(_) if !source.files.is_empty() => names::expected_path(source, &base),
                 Err(_) => return Ok(base),
             };
             names::listed_as(base.identity, &path, target.directory.as_deref())
         };
-        source.base_list()?.into_iter().zip(1..).map(rename).collect()
+        // Where the list is lost, so is all that needs it, and an archive that was scanned has left that out.
+        let listed =
+            if self.archive.index.pages.is_empty() { blocks.bases.listed().into() } else { source.base_list()? };
+        listed.into_iter().zip(1..).map(rename).collect()
     }
 
     /// The names of its blocks in an archive that has the same bases, and none of its own blocks yet.

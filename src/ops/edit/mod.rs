@@ -1,12 +1,13 @@
 //! Makes a new archive from old ones, without decoding the blocks that it can copy.
 
 mod add;
+mod held_inputs;
 mod input;
 mod job;
 mod later_names;
+mod repair;
 
 use std::path::{Path, PathBuf};
-use std::slice;
 use std::sync::Arc;
 
 use super::create::builder::{Builder, refuse_options_of_create};
@@ -14,13 +15,15 @@ use crate::api::{CreateOptions, Error, Notice, NoticeKind, ReadOptions, Result, 
 use crate::engine::Engine;
 use crate::reader::select::Selection;
 use crate::storage::output::Target;
+use crate::storage::volumes::read::VolumeSet;
 use crate::storage::{Input, Output};
 use crate::writer::block_names::BlockNames;
+use held_inputs::EditInputs;
 use input::OldArchive;
-use job::EditInputs;
 use later_names::LaterNames;
 
 pub use add::add;
+pub use repair::repair;
 
 /// Takes the entries that `selectors` match out of an archive, each with its subtree. Selectors are those of
 /// [`ReadOptions`], and one that matches nothing goes to `notify`. What `options.walk.exclude` matches is kept.
@@ -86,13 +89,7 @@ impl Engine {
         if !old.archive.blocks.bases.listed().is_empty() {
             notify(Notice::new(&old.archive.source.name, NoticeKind::BasesUnchanged));
         }
-        let (bases, traits) = (old.bases_for(&target)?, job::traits_of(slice::from_ref(&old)));
-        let mut job = job::open(self, (slice::from_ref(&old), target), options, &control)?;
-        job.bases = bases;
-        let (inputs, names) = (EditInputs::of(slice::from_ref(&old), self, options), old.names_in_bases());
-        let written =
-            Builder::run(job, traits, notify, |builder| old.copy(&mut builder.entries.planner, names).map(drop));
-        inputs.release(written, notify)
+        job::write_staying(self, (old, target), (options, &control), notify)
     }
 
     /// [`join`], on this engine.
@@ -115,7 +112,7 @@ impl Engine {
             .base_paths
             .iter()
             .cloned()
-            .chain(files.filter(|path| path.is_file() && archives.len() > 1))
+            .chain(files.filter(|path| (path.is_file() || VolumeSet::may_exist(path)) && archives.len() > 1))
             .collect();
         let (options, control) =
             (&CreateOptions { engine: self.options, base_paths, ..options.clone() }, options.control.begin_job());
@@ -125,7 +122,7 @@ impl Engine {
 
         let mut later = LaterNames::default();
         for (number, old) in old.iter_mut().enumerate().rev() {
-            target.refuse_input(old.archive.source.known_file.as_ref())?;
+            target.refuse_inputs(&old.archive.source.files)?;
             later.replace_in(old);
             old.require_bases()?;
             let staying = old.staying().filter(|_| number > 0);
@@ -133,7 +130,7 @@ impl Engine {
         }
         later.notices().for_each(&mut *notify);
         let job = job::open(self, (&old, target), options, &control)?;
-        let inputs = EditInputs::of(&old, self, options);
+        let inputs = EditInputs::of(&old, self, &job.options);
         let written = Builder::run(job, job::traits_of(&old), notify, |builder| {
             let planner = &mut builder.entries.planner;
             old.into_iter().try_for_each(|old| {

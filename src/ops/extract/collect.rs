@@ -91,9 +91,9 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
             && !locked(files).has_other_name(origin, name)
             && let Some((file, start)) = self.placer().reopen(origin, &written)
         {
-            let directory = self.extraction.options.read.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
-            let saved = self.replaced.save(&directory, &file, start, &written.extents);
-            locked(files).set_saved(origin, saved.or_cannot(SPOOL_DATA, &directory)?);
+            let temp = self.decoded.source.temp_space(&self.extraction.options.read);
+            let saved = self.replaced.save(&temp, &file, start, &written.extents);
+            locked(files).set_saved(origin, saved.or_cannot(SPOOL_DATA, &temp.directory)?);
         }
         locked(files).remove_name(origin, name);
         Ok(())

@@ -55,7 +55,7 @@ impl Engine {
         let job = ReadJob::open(self, input, &options.read)?;
         let destination = &Destination::open(
             directory,
-            (archive, job.base_files()),
+            (archive, job.bases_and_volumes()),
             options,
             &job.source.control,
             job.resources.threads,

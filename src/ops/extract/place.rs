@@ -1,13 +1,12 @@
 //! Restores one member: from its block, or from a file that this job has written.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::prepare::Extraction;
 use super::written::{StoredName, Written};
 use crate::format::index::BlockPlace;
 use crate::reader::records::record::{Extent, Member, OriginEntry};
+use crate::storage::temp_file::TempFile;
 use crate::sys::threads::locked;
 use crate::tree::restore::destination::Restored;
 use crate::tree::restore::open_parent::EntryPath;
@@ -105,11 +104,11 @@ impl Placer<'_, '_> {
     }
 
     /// Returns a file with the origin's bytes, and where they start in it.
-    pub fn reopen(&mut self, origin: &OriginEntry, written: &Written) -> Option<(Arc<File>, u64)> {
+    pub fn reopen(&mut self, origin: &OriginEntry, written: &Written) -> Option<(Arc<TempFile>, u64)> {
         let mut tried = None;
         while let Some((name, location)) = self.name_after(origin, tried) {
             if let Some(file) = self.restorer.reopen(&location, written.fingerprint) {
-                return Some((Arc::new(file), 0));
+                return Some((Arc::new(file.into()), 0));
             }
             tried = Some(name);
         }

@@ -1,13 +1,13 @@
 //! Remembers where shared entries were written, for their hard links and duplicates.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::ops::Bound::{Excluded, Included};
 use std::sync::Arc;
 
 use crate::api::Entry;
 use crate::api::path::NameHash;
 use crate::reader::records::record::{Extent, OriginEntry};
+use crate::storage::temp_file::TempFile;
 use crate::tree::restore::Location;
 use crate::tree::restore::fingerprint::Fingerprint;
 
@@ -17,7 +17,7 @@ pub(super) struct Written {
     pub fingerprint: Fingerprint,
     pub extents: Arc<[Extent]>,
     /// The file and offset where its bytes were saved when it lost its last name.
-    pub saved: Option<Box<(Arc<File>, u64)>>,
+    pub saved: Option<Box<(Arc<TempFile>, u64)>>,
 }
 
 /// Identifies an entry's path. Short paths sort first, so that a link is made from the name that is quickest to reach.
@@ -71,7 +71,7 @@ impl WrittenFiles {
         self.files.get(&key_of(origin)).map(|file| file.written.clone())
     }
 
-    pub fn set_saved(&mut self, origin: &OriginEntry, saved: (Arc<File>, u64)) {
+    pub fn set_saved(&mut self, origin: &OriginEntry, saved: (Arc<TempFile>, u64)) {
         if let Some(file) = self.files.get_mut(&key_of(origin)) {
             file.written.saved = Some(Box::new(saved));
         }

@@ -42,7 +42,7 @@ impl Engine {
         let control = options.control.begin_job();
         let (name, opened) = input.open()?;
         let name = name.as_path();
-        let input_file = opened.known_file();
+        let input_files = opened.files();
         let mut bytes = TarBytes::new(
             Box::new(Cancellable(opened.into_storage(name, &control)?, control.clone())),
             name,
@@ -51,7 +51,7 @@ impl Engine {
         let engine = self.with_options(EngineOptions { memory: Some(bytes.divide_memory()), ..self.options });
         refuse_options_of_create(options)?;
         let job = WriteJob::open(&engine, Target::open(output, options.into(), &control)?, options, &control)?;
-        job.target.refuse_input(input_file.as_ref())?;
+        job.target.refuse_inputs(&input_files)?;
         job.resources.starter.set_expected_bytes(bytes.seekable().map_or(0, |tar| tar.size));
         let mut reader = TarReader::new(bytes);
         let first = reader.next()?;

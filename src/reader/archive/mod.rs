@@ -18,7 +18,7 @@ use super::catalog::lookup::Catalog;
 use super::content::sources::SourceBlocks;
 use super::records::record::Member;
 use crate::api::path::{as_path, join, stored_name};
-use crate::api::{Control, Entry, EntryKind, Error, IoContext, Result};
+use crate::api::{Control, Entry, EntryKind, Error, IoContext, Notice, ReadOptions, Result};
 use crate::frames::reader::FrameReader;
 use crate::storage::Storage;
 use crate::storage::input::Opened;
@@ -75,12 +75,16 @@ impl UnwindSafe for Archive {}
 impl RefUnwindSafe for Archive {}
 
 impl Archive {
-    /// Opens an archive that is a regular file, and checks the checksums of its whole index.
+    /// Opens an archive that is a regular file or a set of volumes, and checks the checksums of its whole index.
     ///
     /// Fails if the index is damaged; [`extract`](crate::extract) and [`read`](crate::read) can do without it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let archive =
-            Self::of(FrameReader::of_opened(Opened::at(path.as_ref())?, path.as_ref(), &Control::default())?, &[])?;
+        Self::open_with(path, &ReadOptions::default())
+    }
+
+    /// Like [`open`](Self::open), with the `keys` and the `base_paths` of `options`.
+    pub fn open_with(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        let archive = Self::of(Opened::archive_at(path.as_ref())?, path.as_ref(), options)?;
         archive.0.catalog.index.check_pages(&archive.0.source, MAX_LOOKUP_READ).map(|()| archive)
     }
 
@@ -96,16 +100,31 @@ impl Archive {
     ///
     /// However an archive is opened, a base that is missing is an error only for a read that needs it.
     pub fn with_bases(storage: impl Storage + 'static, base_paths: &[PathBuf]) -> Result<Self> {
-        Self::of(FrameReader::of(Box::new(storage), &Control::default())?, base_paths)
+        Self::with_options(storage, &ReadOptions { base_paths: base_paths.into(), ..ReadOptions::default() })
     }
 
-    fn of(source: FrameReader<'static>, base_paths: &[PathBuf]) -> Result<Self> {
+    /// Like [`new`](Self::new), with the `keys` and the `base_paths` of `options`.
+    pub fn with_options(storage: impl Storage + 'static, options: &ReadOptions) -> Result<Self> {
+        Self::of(Opened::Storage(Box::new(storage)), "".as_ref(), options)
+    }
+
+    fn of(opened: Opened<'static>, name: &Path, options: &ReadOptions) -> Result<Self> {
+        let source = FrameReader::locked(opened, name, &Control::default())?.unlocked(&options.keys)?;
         if source.is_stream() {
             return Err(Errno::SPIPE).or_cannot("seek", &source.name);
         }
         let catalog = Catalog::new(Index::open(&source)?, DEFAULT_INDEX_CACHE_SIZE);
-        let blocks = SourceBlocks::new(Bases::find(&source, base_paths)?, DEFAULT_CACHE_SIZE, None);
+        let blocks = SourceBlocks::new(
+            Bases::find(&source, &options.base_paths)?,
+            DEFAULT_CACHE_SIZE,
+            source.temp_space(options),
+        );
         Ok(Self(Arc::new(OpenArchive { source, catalog, blocks, reused: OnceLock::new() })))
+    }
+
+    /// What reading has shown of the archive and its bases so far, such as a missing volume or a need for repair.
+    pub fn notices(&self) -> Vec<Notice> {
+        self.0.source.notices().into_iter().chain(self.0.blocks.bases.notices()).collect()
     }
 
     /// Limits the cache of decoded data, for all clones. The default is 128 MiB. The last block is kept in any case.

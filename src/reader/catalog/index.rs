@@ -41,6 +41,12 @@ impl Index {
         catch_damage(checked).map(Result::ok)
     }
 
+    /// Stands in for a lost index, with the blocks that a scan has found in an archive of this size, and no entries.
+    pub fn of_blocks(blocks: Vec<BlockPlace>, archive_size: u64) -> Self {
+        let end = Position { entry: 0, data: blocks.last().map_or(0, |last| last.data().end) };
+        Self { pages: [].into(), page_frames: archive_size..archive_size, end, blocks: blocks.into() }
+    }
+
     /// Checks the frames of all entry pages, without parsing them. It reads up to `max_read` bytes at a time.
     pub fn check_pages(&self, source: &FrameReader, max_read: u64) -> Result<()> {
         self.page_payloads(source, max_read).try_for_each(|page| page.map(drop))

@@ -2,7 +2,7 @@
 
 use super::index::Index;
 use super::lookup::Catalog;
-use crate::api::{Control, Entry, EntryKind, Error, Result};
+use crate::api::{Entry, EntryKind, Error, Result};
 use crate::codec::CpuEngine;
 use crate::format::entries::{EntryTable, Position};
 use crate::format::frame::FrameKind;
@@ -14,7 +14,7 @@ use crate::frames::writer::FrameWriter;
 /// Writes an index of the paths `a`, `b` and `c`, one to a page, and two block pages. Then looks `path` up.
 fn look_up(path: &str, falsify: impl FnOnce(&mut IndexDirectory, &mut Position)) -> Result<bool> {
     let (mut bytes, engine) = (Vec::new(), &mut CpuEngine::default());
-    let mut frames = FrameWriter::new(&mut bytes, Header::new(4096, 0));
+    let mut frames = FrameWriter::plain(&mut bytes, Header::new(4096, 0));
     let (index_offset, mut directory, mut end) = (frames.offset(), IndexDirectory::default(), Position::default());
     for name in ["a", "b", "c"] {
         let table = EntryTable { start: end, closed: vec![Entry::new(name, EntryKind::File).into()], open: None };
@@ -29,7 +29,7 @@ fn look_up(path: &str, falsify: impl FnOnce(&mut IndexDirectory, &mut Position))
     }
     falsify(&mut directory, &mut end);
     frames.finish(&directory, index_offset, end)?;
-    let source = FrameReader::of(Box::new(bytes), &Control::default())?;
+    let source = FrameReader::of(bytes)?;
     Ok(Catalog::new(Index::open(&source)?, usize::MAX).find(&source, path.as_bytes())?.is_some())
 }
 

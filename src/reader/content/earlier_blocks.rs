@@ -4,7 +4,6 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::scratch::Scratch;
@@ -16,6 +15,7 @@ use crate::codec::CpuEngine;
 use crate::format::index::BlockPlace;
 use crate::frames::reader::FrameReader;
 use crate::reader::catalog::index::Index;
+use crate::storage::temp_file::TempSpace;
 
 const MAX_CACHED_BYTES: usize = 32 << 20;
 const MAX_CACHED_BLOCKS: usize = 64;
@@ -29,7 +29,7 @@ pub(crate) struct EarlierBlocks {
     index: Option<Index>,
     /// The blocks so far that may be asked for. This is used only without an index.
     noted: Vec<BlockPlace>,
-    temp_dir: Option<PathBuf>,
+    temp: TempSpace,
     spool: Option<Spool>,
     engine: CpuEngine,
     /// Decoded blocks by the offsets of their frames. The one used last is at the front.
@@ -47,11 +47,11 @@ impl EarlierBlocks {
     pub fn new(
         index: Option<&Index>,
         source_blocks: Option<Arc<SourceBlocks>>,
-        temp_dir: Option<PathBuf>,
+        temp: TempSpace,
         memory: usize,
     ) -> Self {
         let (index, cache_size) = (index.cloned(), memory.min(MAX_CACHED_BYTES));
-        Self { index, source_blocks, temp_dir, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
+        Self { index, source_blocks, temp, cache_size, bytes_used: Some(HashMap::new()), ..Self::default() }
     }
 
     pub fn knows_all(&self) -> bool {
@@ -71,7 +71,7 @@ impl EarlierBlocks {
 
     /// Copies a frame into the spool.
     pub fn set_aside(&mut self, source: &FrameReader, offset: u64, frame: &[u8]) -> Result<()> {
-        let directory = self.temp_dir.get_or_insert_with(std::env::temp_dir);
+        let directory = &self.temp.directory;
         let spool = match &mut self.spool {
             Some(spool) => spool,
             none => none.insert(Spool::create(source, directory).or_cannot(SPOOL_DATA, directory)?),
@@ -127,7 +127,7 @@ impl EarlierBlocks {
     fn add_to_scratch(&mut self, place: BlockPlace, original: &[u8]) -> io::Result<()> {
         let scratch = match &mut self.scratch {
             Some(scratch) => scratch,
-            none => none.insert(Scratch::create(self.temp_dir.get_or_insert_with(std::env::temp_dir))?),
+            none => none.insert(Scratch::create(&self.temp)?),
         };
         scratch.add(place.offset, original)
     }

@@ -1,14 +1,13 @@
 //! Keeps decoded blocks in a temporary file, for duplicates that read a little of more blocks than can be cached.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+
+use crate::storage::temp_file::{TempFile, TempSpace};
 
 pub(super) struct Scratch {
-    file: File,
+    file: TempFile,
     size: u64,
     /// Where each block starts in the file, by the offset of its frame.
     starts: HashMap<u64, u64>,
@@ -16,8 +15,8 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    pub fn create(directory: &Path) -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile_in(directory)?, size: 0, starts: HashMap::new(), buffer: Vec::new() })
+    pub fn create(temp: &TempSpace) -> io::Result<Self> {
+        Ok(Self { file: temp.create()?, size: 0, starts: HashMap::new(), buffer: Vec::new() })
     }
 
     pub fn add(&mut self, frame_offset: u64, original: &[u8]) -> io::Result<()> {

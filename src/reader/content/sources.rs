@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cache::{BlockCache, SizedLru};
@@ -19,6 +18,7 @@ use crate::frames::block::NOT_A_BLOCK;
 use crate::frames::reader::FrameReader;
 use crate::reader::bases::Bases;
 use crate::reader::catalog::index::Index;
+use crate::storage::temp_file::TempSpace;
 use crate::sys::threads::locked;
 
 /// A job caches at most this much of its sources.
@@ -32,7 +32,7 @@ pub(crate) struct SourceBlocks {
     pub retained: Retained,
     recipes: Mutex<SizedLru<u64, Arc<Recipe>>>,
     index: OnceLock<Option<Index>>,
-    temp_dir: PathBuf,
+    temp: TempSpace,
     /// All the block frames of a stream so far, since any of them may be a source.
     spool: OnceLock<Spool>,
     /// The offset of the first frame that could not be spooled, and why. That matters only if one of those is needed.
@@ -40,13 +40,13 @@ pub(crate) struct SourceBlocks {
 }
 
 impl SourceBlocks {
-    pub fn new(bases: Bases, cache_size: usize, temp_dir: Option<PathBuf>) -> Self {
+    pub fn new(bases: Bases, cache_size: usize, temp: TempSpace) -> Self {
         Self {
             bases,
             cache: BlockCache::new(cache_size),
             retained: Retained::default(),
             recipes: Mutex::new(SizedLru::new()),
-            temp_dir: temp_dir.unwrap_or_else(std::env::temp_dir),
+            temp,
             index: OnceLock::new(),
             spool: OnceLock::new(),
             spool_failure: OnceLock::new(),
@@ -57,9 +57,8 @@ impl SourceBlocks {
     pub fn set_aside(&self, source: &FrameReader, offset: u64, frame: &[&[u8]]) {
         let add = || match self.spool.get() {
             Some(spool) => spool.add(offset, frame),
-            None => {
-                Spool::create(source, &self.temp_dir).and_then(|new| self.spool.get_or_init(|| new).add(offset, frame))
-            }
+            None => Spool::create(source, &self.temp.directory)
+                .and_then(|new| self.spool.get_or_init(|| new).add(offset, frame)),
         };
         if self.spool_failure.get().is_none()
             && let Err(error) = add()
@@ -79,7 +78,7 @@ impl SourceBlocks {
             return self.bases.get(source, block.archive, referrer);
         }
         if let Some((_, error)) = self.spool_failure.get().filter(|(first, _)| *first <= block.offset) {
-            return Err(Error::io(&self.temp_dir, SPOOL_DATA, io::Error::new(error.kind(), error.to_string())));
+            return Err(Error::io(&self.temp.directory, SPOOL_DATA, io::Error::new(error.kind(), error.to_string())));
         }
         let frames = match self.spool.get() {
             Some(spool) => spool.has(block.offset).then_some(&spool.frames),
@@ -88,10 +87,10 @@ impl SourceBlocks {
         source.check(block.offset, frames.ok_or(NOT_A_BLOCK))
     }
 
-    /// A body may hold what looks like a frame. Where no identity tells the two apart, the index does if it is sound.
+    /// A body may hold what looks like a frame. Where no identity or key tells the two apart, a sound index does.
     fn may_be_block(&self, source: &FrameReader, offset: u64) -> bool {
-        let index =
-            self.index.get_or_init(|| (!source.header.has(Header::HAS_IDENTITY)).then(|| Index::open(source).ok())?);
+        let is_told = source.header.has(Header::HAS_IDENTITY) || source.header.is_encrypted();
+        let index = self.index.get_or_init(|| (!is_told).then(|| Index::open(source).ok())?);
         index.as_ref().is_none_or(|index| index.blocks.binary_search_by_key(&offset, |block| block.offset).is_ok())
     }
 
@@ -128,7 +127,7 @@ impl SourceBlocks {
         let frames = self.frames_of(source, id, place.offset)?;
         let head = frames.block_head(place.offset)?;
         source.check(place.offset, require(head.place == place, INDEX_DISAGREES))?;
-        let recipe = Arc::new(head.recipe(frames, &head.read_recipe(frames)?)?);
+        let recipe = Arc::new(head.recipe(frames)?);
         let size = recipe.runs().iter().map(|run| size_of::<Run>() + run.terms.len() * size_of::<Term>()).sum();
         let mut recipes = locked(&self.recipes);
         recipes.insert(place.offset, size, Arc::clone(&recipe));

@@ -11,7 +11,7 @@ use crate::frames::reader::FrameReader;
 use crate::storage::FileStorage;
 use crate::sys::threads::locked;
 
-/// Each frame has the offset here that it has in the archive. The rest of the file stays a hole.
+/// Each frame is here as it is in the archive, sealed or not, and at the same offset. The rest of the file stays a hole.
 pub(super) struct Spool {
     file: File,
     pub frames: FrameReader<'static>,

@@ -47,7 +47,7 @@ pub(crate) enum Rereads {
 
 /// A job that has its archive and its hardware, and has read no entry yet.
 pub(crate) struct ReadJob<'a> {
-    pub source: FrameReader<'a>,
+    pub source: Arc<FrameReader<'a>>,
     pub resources: Arc<JobResources>,
     options: &'a ReadOptions,
     /// What assembled blocks are built from, if the archive shares data.
@@ -67,7 +67,18 @@ pub(crate) struct ReadJob<'a> {
 impl<'a> ReadJob<'a> {
     /// A job on the whole archive scans it, so that all its damage is found. A job on a part uses the index.
     pub fn open(engine: &Engine, input: Input<'a>, options: &'a ReadOptions) -> Result<Self> {
-        let mut job = Self::without_index(engine, input, options, Selection::new(options)?)?;
+        let selection = Selection::new(options)?;
+        Self::of(engine, FrameReader::open(input, options)?.into(), options, selection)
+    }
+
+    /// Like `open`, for an archive that is open already.
+    pub fn of(
+        engine: &Engine,
+        source: Arc<FrameReader<'a>>,
+        options: &'a ReadOptions,
+        selection: Selection,
+    ) -> Result<Self> {
+        let mut job = Self::without_index(engine, source, options, selection)?;
         if job.selection.is_partial() {
             job.use_index()?;
         }
@@ -82,7 +93,8 @@ impl<'a> ReadJob<'a> {
         options: &'a ReadOptions,
         (path, window): (&Path, Range<u64>),
     ) -> Result<Self> {
-        let mut job = Self { window, ..Self::without_index(engine, input, options, Selection::exactly(path.into()))? };
+        let source = FrameReader::open(input, options)?.into();
+        let mut job = Self { window, ..Self::without_index(engine, source, options, Selection::exactly(path.into()))? };
         let look_up = |index: Index| Ok((index.find(&job.source, &stored_name(path))?, Some(index)));
         if !job.source.is_stream()
             && let Ok(found) = catch_damage(Index::open(&job.source).and_then(look_up))?
@@ -94,11 +106,10 @@ impl<'a> ReadJob<'a> {
 
     fn without_index(
         engine: &Engine,
-        input: Input<'a>,
+        source: Arc<FrameReader<'a>>,
         options: &'a ReadOptions,
         selection: Selection,
     ) -> Result<Self> {
-        let source = FrameReader::open(input, options)?;
         let resources =
             JobResources::open(engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
         resources.named_device()?;
@@ -121,9 +132,15 @@ impl<'a> ReadJob<'a> {
         })
     }
 
-    /// The files of the archive's bases.
-    pub fn base_files(&self) -> Vec<KnownFile> {
-        self.source_blocks.iter().flat_map(|blocks| blocks.bases.files()).cloned().collect()
+    /// The files of the archive's bases, and its own if it is in volumes.
+    pub fn bases_and_volumes(&self) -> Vec<KnownFile> {
+        let volumes = self.source.volumes.iter().flat_map(|volumes| volumes.files());
+        self.source_blocks.iter().flat_map(|blocks| blocks.bases.files()).chain(volumes).cloned().collect()
+    }
+
+    /// The files of the archive and of its bases.
+    pub fn input_files(&self) -> Vec<KnownFile> {
+        self.source_blocks.iter().flat_map(|blocks| blocks.bases.files()).chain(&self.source.files).cloned().collect()
     }
 
     pub fn use_index(&mut self) -> Result<()> {
@@ -163,8 +180,12 @@ impl<'a> ReadJob<'a> {
                     .set_expected_bytes(trailer.data_size.min(trailer.archive_size.saturating_mul(MAX_USUAL_RATIO)));
             }
         }
-        let earlier_blocks =
-            EarlierBlocks::new(index.as_ref(), source_blocks.clone(), options.temp_dir.clone(), resources.spare_bytes);
+        let earlier_blocks = EarlierBlocks::new(
+            index.as_ref(),
+            source_blocks.clone(),
+            source.temp_space(options),
+            resources.spare_bytes,
+        );
         let held_text = &HeldText::within(resources.options.memory);
         let records = match (index.clone(), file) {
             (Some(index), Some(file)) => Records::of_file(&source, held_text, index, file, &window),
@@ -180,7 +201,7 @@ impl<'a> ReadJob<'a> {
             entries: 0,
             data_size: 0,
         };
-        let ((collected, verdict, has_ended), usage) = pipeline::run(
+        let outcome = pipeline::run(
             &resources,
             DecodeWork {
                 source: &source,
@@ -204,14 +225,16 @@ impl<'a> ReadJob<'a> {
                 catch_damage(source.check_unchanged(0))?.unwrap_or_else(|damage| decoded.damage_log.damage(damage));
                 Ok((collected, decoded.damage_log.verdict(), decoded.results.has_ended()))
             },
-        )?;
+        );
+        let of_bases = source_blocks.iter().flat_map(|blocks| blocks.bases.notices());
+        source.notices().into_iter().chain(of_bases).for_each(&mut *notify);
+        let ((collected, verdict, has_ended), usage) = outcome?;
         let summary = Summary {
             entries: producer.entries,
             data_size: producer.data_size,
             archive_size: source.known_size(),
             usage,
         };
-        source.padding_notice().into_iter().for_each(&mut *notify);
         selection.unmatched().chain(selection.ambiguous()).filter(|_| has_ended).for_each(notify);
         verdict.map(|()| (collected, summary))
     }
@@ -225,7 +248,7 @@ fn source_blocks(
     reads_all: bool,
 ) -> Result<Arc<SourceBlocks>> {
     let (bases, share) = (Bases::find(source, &options.base_paths)?, resources.spare_bytes / 2);
-    let mut blocks = SourceBlocks::new(bases, share.min(MAX_SOURCE_CACHE), options.temp_dir.clone());
+    let mut blocks = SourceBlocks::new(bases, share.min(MAX_SOURCE_CACHE), source.temp_space(options));
     if reads_all {
         blocks.retained = Retained::new(source.reuse_list()?, source.header.block_size, share.min(MAX_RETAINED));
     }

@@ -86,12 +86,12 @@ impl Producer<'_> {
     }
 
     fn read_from_stream<T>(&self, head: &BlockHead, task: &mut DecodeTask<T>, slot: &mut Slot) -> Result<()> {
-        let recipe = head.read_recipe(self.source)?;
-        head.read_body(self.source, slot.resize(head.body_size()))?;
+        let recipe = head.read_stored_recipe(self.source)?;
+        head.read_stored_body(self.source, slot.resize(head.body_size()))?;
         if let Some(blocks) = self.source_blocks {
             blocks.set_aside(self.source, head.place.offset, &[&head.to_bytes(), &recipe, slot.bytes()]);
         }
-        task.take_recipe(self.source, head, &recipe)
+        task.take_recipe(head, || head.open_recipe(self.source, recipe))
     }
 
     /// Applies the selection to a record. Returns how many shared files have data in the record's block.

@@ -7,6 +7,7 @@ use crate::api::{Activity, Damage, Result, catch_damage};
 use crate::codec::{Corrupt, CpuEngine};
 use crate::engine::slot::{Outcome, Slot, SlotCoder};
 use crate::format::index::BlockPlace;
+use crate::format::recipe::Recipe;
 use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Work;
@@ -72,10 +73,10 @@ impl<TaskState> DecodeTask<TaskState> {
         self.assembly.as_ref()?.body_damage
     }
 
-    /// Parses the recipe, if the block has one.
-    pub(super) fn take_recipe(&mut self, source: &FrameReader, head: &BlockHead, bytes: &[u8]) -> Result<()> {
+    /// Keeps the recipe, if the block has one.
+    pub(super) fn take_recipe(&mut self, head: &BlockHead, recipe: impl FnOnce() -> Result<Recipe>) -> Result<()> {
         if let Some(header) = head.prefix.assembly {
-            self.assembly = Some(PendingAssembly { header, recipe: head.recipe(source, bytes)?, body_damage: None });
+            self.assembly = Some(PendingAssembly { header, recipe: recipe()?, body_damage: None });
         }
         Ok(())
     }
@@ -102,7 +103,10 @@ impl<C: Consumer> DecodeWork<'_, C> {
         let head = match (task.head, task.record.block()) {
             // A stream must be read in order, so the producer has read the recipe and the body already.
             (Some(head), _) if self.source.is_stream() => head,
-            (Some(head), _) => head.read_body(self.source, slot.resize(head.body_size())).map(|()| head)?,
+            (Some(head), _) => {
+                let body = slot.resize(head.body_size());
+                self.source.mending(head.place.offset, || head.read_stored_body(self.source, body)).map(|()| head)?
+            }
             (None, Some(&Block { place, .. })) if !task.wanted.is_empty() => {
                 let next_offset = self.index.map(|index| index.offset_after(place));
                 let (head, body) = self.source.read_block(place, next_offset, &mut slot.buffer)?;
@@ -112,11 +116,13 @@ impl<C: Consumer> DecodeWork<'_, C> {
             _ => return Ok(()),
         };
         if !self.source.is_stream() {
-            task.take_recipe(self.source, &head, &head.read_recipe(self.source)?)?;
+            task.take_recipe(&head, || head.recipe(self.source))?;
         }
-        let checked = head.layout(self.source, slot.bytes()).map(|layout| {
-            let is_kept = task.may_be_reread && self.source.is_stream() && self.source_blocks.is_none();
-            task.frame = is_kept.then(|| [&head.to_bytes(), slot.bytes()].concat());
+        let is_kept = task.may_be_reread && self.source.is_stream() && self.source_blocks.is_none();
+        let frame = is_kept.then(|| [&head.to_bytes(), slot.bytes()].concat());
+        let opened = head.open_body(self.source, slot.bytes_mut());
+        let checked = opened.and_then(|_| head.layout(self.source, slot.bytes())).map(|layout| {
+            task.frame = frame;
             let needs_stored_bytes = self.needs_originals
                 || task.assembly.is_some()
                 || self.source_blocks.is_some_and(|blocks| blocks.retained.wants(head.place.offset));

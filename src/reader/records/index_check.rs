@@ -80,7 +80,7 @@ pub(super) fn check(
     source.check(last.offset, require(last.kind == FrameKind::Trailer, OUT_OF_ORDER.0))?;
     let trailer = source.check(last.offset, Trailer::from_payload(&source.payload(&last)?))?;
     let expected = Trailer {
-        header: if source.header_damage.is_some() { trailer.header } else { source.header },
+        header: if source.header_is_guessed { trailer.header } else { source.header },
         archive_size: last.end(),
         index_offset,
         directory_offset: frame.offset,

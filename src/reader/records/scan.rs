@@ -11,7 +11,7 @@ use crate::codec::CpuEngine;
 use crate::format::closing::Closing;
 use crate::format::entries::{EntryTable, Position};
 use crate::format::frame::{FrameHeader, FrameKind};
-use crate::format::header::{self, Header};
+use crate::format::header::Header;
 use crate::format::{Flaw, MAX_DATA_SIZE, bases, require};
 use crate::frames::block::BlockHead;
 use crate::frames::cursor::FrameCursor;
@@ -42,7 +42,7 @@ pub(crate) struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(source: &'a FrameReader) -> Self {
-        let has_lost_start = source.first_frame > header::HEADER_SIZE as u64;
+        let has_lost_start = source.first_frame > source.start;
         Self {
             frames: FrameCursor::new(source),
             engine: CpuEngine::default(),
@@ -80,7 +80,7 @@ impl<'a> Scanner<'a> {
             FrameKind::Closing => {
                 Closing::from_payload(&source.payload(&frame)?).and_then(|closing| self.closing(closing, out))
             }
-            FrameKind::BaseList if frame.offset == header::HEADER_SIZE as u64 => {
+            FrameKind::BaseList if frame.offset == source.start => {
                 bases::from_payload(&source.payload(&frame)?).map(drop)
             }
             FrameKind::BaseList => Err(OUT_OF_ORDER),

@@ -17,13 +17,45 @@ use crate::api::Control;
 pub(crate) struct Temporary {
     pub file: File,
     parent: Arc<OwnedFd>,
-    name: Option<String>,
+    name: Option<HiddenName>,
     control: Control,
+}
+
+/// The name of an unfinished file. It is removed when this is dropped, or when the job is abandoned.
+pub(crate) struct HiddenName {
+    pub name: String,
+    parent: Arc<OwnedFd>,
+    control: Control,
+}
+
+impl HiddenName {
+    /// `make` gives a file the name that it gets.
+    fn new<T>(
+        parent: &Arc<OwnedFd>,
+        control: &Control,
+        make: impl FnOnce(&[u8]) -> Result<T, Errno>,
+    ) -> Result<(Self, T), Errno> {
+        let (_hold, name) = (control.temporaries().hold()?, random_name());
+        // A walk that sees the file must find it in this list.
+        control.temporaries().parents().insert(name.clone(), Arc::clone(parent));
+        let made = make(name.as_bytes()).inspect_err(|_| _ = control.temporaries().parents().remove(&name))?;
+        Ok((Self { name, parent: Arc::clone(parent), control: control.clone() }, made))
+    }
+}
+
+impl Drop for HiddenName {
+    fn drop(&mut self) {
+        remove(self.parent.as_fd(), self.name.as_bytes());
+        self.control.temporaries().parents().remove(&self.name);
+    }
 }
 
 impl Temporary {
     pub fn create(parent: BorrowedFd, mode: Mode, control: &Control) -> Result<Self, Errno> {
-        let parent = Arc::new(rustix::io::fcntl_dupfd_cloexec(parent, 0)?);
+        Self::create_in(Arc::new(rustix::io::fcntl_dupfd_cloexec(parent, 0)?), mode, control)
+    }
+
+    pub fn create_in(parent: Arc<OwnedFd>, mode: Mode, control: &Control) -> Result<Self, Errno> {
         let nameless = rustix::fs::openat(&parent, ".", OFlags::RDWR | OFlags::TMPFILE | OFlags::CLOEXEC, mode);
         // An unnamed file can be linked later only through `/proc`, so it is used only if that is mounted.
         match nameless.ok().filter(|file| rustix::fs::stat(path_of(file)).is_ok()) {
@@ -33,15 +65,14 @@ impl Temporary {
     }
 
     fn create_named(parent: Arc<OwnedFd>, mode: Mode, control: &Control) -> Result<Self, Errno> {
-        let (_hold, name) = (control.temporaries().hold()?, random_name());
-        let file = create_new(parent.as_fd(), name.as_bytes(), mode)?;
-        control.temporaries().parents().insert(name.clone(), Arc::clone(&parent));
+        let (name, file) = HiddenName::new(&parent, control, |name| create_new(parent.as_fd(), name, mode))?;
         Ok(Self { file, parent, name: Some(name), control: control.clone() })
     }
 
-    /// The file's temporary name, or `None` if it is unnamed.
-    pub fn temporary_name(&self) -> Option<&str> {
-        self.name.as_deref()
+    /// Closes the file, which needs a name from now on.
+    pub fn into_hidden_name(mut self) -> Result<HiddenName, Errno> {
+        let link = |own: &Self| HiddenName::new(&own.parent, &own.control, |name| own.take_name(name));
+        self.name.take().map_or_else(|| link(&self).map(|(name, ())| name), Ok)
     }
 
     pub fn parent(&self) -> BorrowedFd<'_> {
@@ -56,24 +87,20 @@ impl Temporary {
     /// Gives the file its final name. Fails with `EXIST` if the name is taken.
     pub fn take_name(&self, name: &[u8]) -> Result<(), Errno> {
         let parent = self.parent();
-        let Some(own_name) = &self.name else {
+        let Some(HiddenName { name: own_name, .. }) = &self.name else {
             return rustix::fs::linkat(CWD, path_of(&self.file), parent, name, AtFlags::SYMLINK_FOLLOW);
         };
-        match rustix::fs::renameat_with(parent, own_name, parent, name, RenameFlags::NOREPLACE) {
-            // Some network file systems do not support `NOREPLACE`.
-            Err(Errno::INVAL | Errno::NOSYS) if stat_in(parent, name).is_ok() => Err(Errno::EXIST),
-            Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::renameat(parent, own_name, parent, name),
-            renamed => renamed,
-        }
+        rename_to_new(parent, own_name.as_bytes(), name)
     }
 }
 
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        if let Some(name) = &self.name {
-            remove(self.parent(), name.as_bytes());
-            self.control.temporaries().parents().remove(name);
-        }
+/// Fails with `EXIST` if the new name is taken.
+pub(crate) fn rename_to_new(parent: BorrowedFd, old: &[u8], new: &[u8]) -> Result<(), Errno> {
+    match rustix::fs::renameat_with(parent, old, parent, new, RenameFlags::NOREPLACE) {
+        // Some network file systems do not support `NOREPLACE`.
+        Err(Errno::INVAL | Errno::NOSYS) if stat_in(parent, new).is_ok() => Err(Errno::EXIST),
+        Err(Errno::INVAL | Errno::NOSYS) => rustix::fs::renameat(parent, old, parent, new),
+        renamed => renamed,
     }
 }
 

@@ -7,15 +7,22 @@ use std::path::{Path, PathBuf};
 use super::item::Item;
 use super::walk::Tree;
 use crate::api::{CreateOptions, Error, NoticeKind, Result};
-use crate::storage::output_files::{Exclusions, OldContent};
+use crate::storage::output_files::{Exclusions, OldContent, OutputFile};
 
 impl Exclusions {
     pub(super) fn is_the_temporary(&self, item: &Item) -> bool {
-        self.temporary_name.as_ref().is_some_and(|name| name.as_bytes() == &*item.leaf)
+        self.control.temporaries().has(&item.leaf)
+    }
+
+    /// The outputs that the item may be. A set of volumes can be large, and their names end in digits.
+    fn outputs_like<'a>(&'a self, item: &'a Item) -> impl Iterator<Item = &'a OutputFile> {
+        let may_be_volume =
+            item.leaf.last().is_some_and(u8::is_ascii_digit) || item.has_other_names || item.is_followed;
+        self.outputs.iter().take(if may_be_volume { usize::MAX } else { 1 })
     }
 
     pub(super) fn is_the_archive(&self, item: &Item) -> bool {
-        let Some(output) = self.output.as_ref().filter(|output| item.is(&output.file)) else { return false };
+        let Some(output) = self.outputs_like(item).find(|output| item.is(&output.file)) else { return false };
         let has_another_name = || item.has_other_names && item.source().canonicalize().ok() != output.file.real_path;
         !(output.is_replaced && output.content != OldContent::Other && has_another_name())
     }
@@ -23,11 +30,12 @@ impl Exclusions {
     /// Fails if the output would replace a source. An earlier archive among the sources may be replaced, as a repeated
     /// backup needs, unless sources are removed: that archive may then hold the only copy of some files.
     pub fn check_sources(&self, tree: &Tree, paths: &[&Path], options: &CreateOptions) -> Result<()> {
-        let Some(output) = self.output.as_ref().filter(|output| output.content != OldContent::Nothing) else {
+        let Some(output) = self.outputs.iter().find(|output| output.content != OldContent::Nothing) else {
             return Ok(());
         };
         let left_out = tree.notices.iter().filter(|notice| matches!(notice.kind, NoticeKind::IsTheArchive));
-        let aliases = Vec::from_iter(tree.items.iter().filter(|item| item.resembles(&output.file)).map(Item::source));
+        let is_alias = |item: &&Item| self.outputs_like(item).any(|output| item.resembles(&output.file));
+        let aliases = Vec::from_iter(tree.items.iter().filter(is_alias).map(Item::source));
         let has_other_sources = tree.items.len() > aliases.len();
         let named =
             LazyCell::new(|| HashSet::<PathBuf>::from_iter(paths.iter().map(|path| options.walk.source_of(path))));

@@ -19,6 +19,7 @@ use crate::format::bases::MAX_BASES;
 use crate::format::header::HEADER_SIZE;
 use crate::format::recipe::Recipe;
 use crate::format::run::Run;
+use crate::frames::encryption::inherit::check_base;
 use crate::frames::reader::FrameReader;
 use crate::reader::bases::open_base;
 use crate::reader::indexed::IndexedArchive;
@@ -77,7 +78,9 @@ impl BaseArchive {
         control: &Control,
     ) -> Result<(Self, Vec<Base>)> {
         let (identity, source) = open_base(path, control)?;
-        let archive = IndexedArchive::open(source, &options.base_paths, options.engine)?;
+        let reading = options.for_reading();
+        check_base(options.encryption.as_ref(), &source)?;
+        let archive = IndexedArchive::open(source.unlocked(&reading.keys)?, &reading)?;
         let IndexedArchive { source, blocks, .. } = &archive;
 
         let (mut listed, mut numbers) = (Vec::new(), HashMap::new());
@@ -86,7 +89,7 @@ impl BaseArchive {
                 0 => (identity, source),
                 _ => (blocks.bases.entry(source, number, 0)?.identity, blocks.bases.get(source, number, 0)?),
             };
-            target.refuse_input(base.known_file.as_ref())?;
+            target.refuse_inputs(&base.files)?;
             listed.push(names::listed_as(identity, &names::real_path(base), target.directory.as_deref())?);
             numbers.insert(number, listed.len() as u32);
         }
@@ -128,9 +131,11 @@ impl BaseArchive {
         Ok(None)
     }
 
-    /// A notice of the first damage that has been met in any base.
-    pub fn damage_notice(&self) -> Option<Notice> {
-        self.damage.get().map(|(path, damage)| Notice::new(path, NoticeKind::Damaged(*damage)))
+    /// Notices of the first damage that has been met in any base, and of what else is wrong with them.
+    pub fn notices(&self) -> impl Iterator<Item = Notice> {
+        let damage = self.damage.get().map(|(path, damage)| Notice::new(path, NoticeKind::Damaged(*damage)));
+        let own = self.source().notices().into_iter().filter(Notice::is_warning);
+        own.chain(self.archive.blocks.bases.notices()).chain(damage)
     }
 }
 
@@ -151,7 +156,7 @@ fn bases_to_keep(
             && blocks
                 .bases
                 .get(source, *number, HEADER_SIZE as u64)
-                .is_ok_and(|base| target.refuse_input(base.known_file.as_ref()).is_ok())
+                .is_ok_and(|base| target.refuse_inputs(&base.files).is_ok())
     };
     let spare = Vec::from_iter(blocks.bases.numbers().rev().filter(is_spare).take(MAX_UNUSED_BASES));
     kept.extend(spare);

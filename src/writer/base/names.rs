@@ -8,8 +8,7 @@ use crate::frames::reader::FrameReader;
 
 /// The archive's path with all links resolved. A link such as `latest.wpk` will lead elsewhere tomorrow.
 pub(crate) fn real_path(archive: &FrameReader) -> PathBuf {
-    let known = archive.known_file.as_ref().and_then(|file| file.real_path.clone());
-    known.or_else(|| archive.name.canonicalize().ok()).unwrap_or_else(|| archive.name.clone())
+    archive.real_path().or_else(|| archive.name.canonicalize().ok()).unwrap_or_else(|| archive.name.clone())
 }
 
 /// Where `base` would be if it were under its recorded name.

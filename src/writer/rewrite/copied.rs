@@ -91,8 +91,7 @@ impl CopiedBlock {
     /// This comes from the old archive alone, so a reader's check also proves the new runs right.
     fn checked_crc(&self, scratch: &mut Slot) -> Result<u32> {
         if self.old.size() == self.place.original_size {
-            let prefix = self.archive.source.block_head(self.place.offset)?.prefix;
-            return Ok(prefix.assembly.map_or(prefix.header.original_crc, |assembly| assembly.checked_crc));
+            return Ok(self.archive.source.block_head(self.place.offset)?.prefix.checked_crc());
         }
         let checked = Recipe::from_iter(self.old.runs().iter().filter(|run| run.is_checked).cloned());
         self.archive.read(&checked, scratch.resize(checked.size())).map(|()| crc32fast::hash(scratch.bytes()))

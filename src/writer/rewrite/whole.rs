@@ -9,6 +9,7 @@ use crate::format::index::INDEX_DISAGREES;
 use crate::format::require;
 use crate::format::run::BlockId;
 use crate::frames::cursor::FrameCursor;
+use crate::frames::writer::BodyStamp;
 use crate::reader::catalog::index::MAX_LOOKUP_READ;
 use crate::reader::indexed::IndexedArchive;
 use crate::writer::archive::ArchiveWriter;
@@ -46,12 +47,12 @@ impl Beginning {
                 FrameKind::Block | FrameKind::AssembledBlock => {
                     let head = frames.block_head(frame)?;
                     source.check(frame.offset, require(places.next() == Some(&head.place), INDEX_DISAGREES))?;
-                    let (recipe, mut body) =
-                        (head.recipe(source, &head.read_recipe(source)?)?, vec![0; head.body_size()]);
+                    let (recipe, mut body) = (head.recipe(source)?, vec![0; head.body_size()]);
                     let assembly = head.prefix.assembly.map(|assembly| (recipe, assembly.checked_crc));
                     let block = FinishedBlock { assembly, ..FinishedBlock::copied(source, &head, &mut body)? };
                     source.control.advance_to(head.place.data().end);
-                    writer.block((frame.offset, head.place.data_offset), block, Arc::new(body))
+                    let stamp = BodyStamp::of(&mut body, block.body_crc, writer.cipher());
+                    writer.block((frame.offset, head.place.data_offset), block, Arc::new(body), stamp)
                 }
                 FrameKind::BaseList => Ok(()),
                 _ => break source.check(frame.offset, require(places.next().is_none(), INDEX_DISAGREES))?,

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::array_spool::{ArraySpool, SpoolPlace};
@@ -13,6 +12,7 @@ use crate::api::path::split;
 use crate::codec::CpuEngine;
 use crate::codec::difference::Elements;
 use crate::codec::transform::BlockSample;
+use crate::storage::temp_file::TempSpace;
 use crate::writer::content::ContentSource;
 
 /// A smaller file gains too little to be given a block of its own.
@@ -60,8 +60,8 @@ pub(crate) struct Partners<S> {
 }
 
 impl<S: ContentSource> Partners<S> {
-    pub fn new(temp_dir: PathBuf) -> Self {
-        Self { by_key: HashMap::new(), spool: ArraySpool::new(temp_dir), engine: CpuEngine::default() }
+    pub fn new(temp: TempSpace) -> Self {
+        Self { by_key: HashMap::new(), spool: ArraySpool::new(temp), engine: CpuEngine::default() }
     }
 
     pub fn add(&mut self, name: &[u8], partner: Partner<S>) {

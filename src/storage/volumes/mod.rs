@@ -1,0 +1,36 @@
+//! Keeps an archive in several files, `NAME.001`, `NAME.002` and so on.
+
+pub(crate) mod read;
+pub(super) mod write;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The path of a volume of the archive `name`. Numbers start at 1.
+pub(crate) fn volume_path(name: &Path, number: u64) -> PathBuf {
+    let mut path = name.as_os_str().to_owned();
+    path.push(format!(".{number:03}"));
+    path.into()
+}
+
+/// The name of the archive, if `path` is that of a first volume.
+fn archive_name(path: &Path) -> Option<&Path> {
+    path.as_os_str().as_bytes().strip_suffix(b".001").map(|name| OsStr::from_bytes(name).as_ref())
+}
+
+/// The numbers of the files that are named as volumes of the archive `name`, in order.
+fn volume_numbers(name: &Path) -> Vec<u64> {
+    let first = Path::new(".").join(volume_path(name, 1));
+    let number_of = |leaf: &OsStr| {
+        let number = Path::new(leaf).extension()?.to_str()?.parse::<u32>().ok()?.into();
+        (number > 0 && volume_path(name, number).file_name() == Some(leaf)).then_some(number)
+    };
+    let mut numbers = match first.parent().map(Path::read_dir) {
+        Some(Ok(children)) => Vec::from_iter(children.flatten().filter_map(|child| number_of(&child.file_name()))),
+        // A directory may allow opening files without listing them.
+        _ => (1..).take_while(|&number| volume_path(name, number).exists()).collect(),
+    };
+    numbers.sort_unstable();
+    numbers
+}
