@@ -2,18 +2,14 @@
 
 import argparse
 import itertools
-import os
 import random
-import shutil
 import statistics
 import sys
-import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
-from commands import Cost, Launcher, Pipe
+from commands import Cost
+from pairs import Bench, add_arguments, measure
 
-Step = Callable[[], Cost]
 # Prints the given number of GiB, of which no chunk repeats. Each 512 bytes have a number of their own.
 ENDLESS = """
 import sys, numpy
@@ -22,44 +18,6 @@ for number in range(int(sys.argv[1]) << 9):
     words[::64] = number
     sys.stdout.buffer.write(words.data)
 """
-
-
-class Bench:
-    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
-        self.command = [str(options.warpack.resolve()), "--device", options.device]
-        self.runs: int = options.runs
-        self.scratch = scratch
-        self.launcher = Launcher(timeout=3600)
-
-    def run(self, pipe: Pipe) -> Cost:
-        return self.launcher.run(pipe, self.scratch).cost
-
-    def warpack(self, *arguments: str | Path) -> Cost:
-        return self.run([[*self.command, *map(str, arguments)]])
-
-    def size(self, name: str) -> int:
-        return (self.scratch / name).stat().st_size
-
-    def create(self, name: str, tree: Path, *flags: str) -> Cost:
-        (self.scratch / name).unlink(missing_ok=True)
-        return self.warpack("create", name, "-C", tree, ".", *flags)
-
-    def extract(self, name: str) -> Cost:
-        cost = self.warpack("extract", name, "-C", "out")
-        shutil.rmtree(self.scratch / "out")
-        return cost
-
-    def race(self, label: str, peer: Step, own: Step) -> None:
-        """Prints the median times. The first round only warms up, and the order alternates."""
-        times: dict[Step, list[float]] = {peer: [], own: []}
-        for number in range(self.runs + 1):
-            for step in (peer, own) if number % 2 else (own, peer):
-                times[step].append(step().wall_seconds)
-        theirs, ours = (statistics.median(times[step][1:]) for step in (peer, own))
-        print(f"  {label}: {ours:.3f} s against {theirs:.3f} s; time {ours / theirs:.3f}, speed {theirs / ours:.3f}")
-
-    def compare_sizes(self, label: str, own: int, peer: int) -> None:
-        print(f"  {label}: {own} bytes against {peer}; {own / peer:.4f}")
 
 
 def long(bench: Bench, tree: Path, has_peer: bool) -> None:
@@ -152,39 +110,26 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--changes", type=int, default=100, help="the files that change before each of those")
     parser.add_argument("--add", type=tree, nargs="+", default=[], metavar="TREE", help="add a file to its archive")
     parser.add_argument("--memory", type=int, metavar="GIB", help="the memory of --long for a stream; needs numpy")
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--no-peer", action="store_true", help="leave out zstd")
-    parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"))
-    default = os.environ.get("WARPACK", Path(__file__).parent.parent / "target/release/warpack")
-    parser.add_argument("--warpack", type=Path, default=Path(default))
+    add_arguments(parser)
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse_arguments()
 
-    def measure(title: str, part: Callable[..., None], *arguments: object) -> None:
-        print(title, flush=True)
-        with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
-            bench = Bench(options, Path(scratch))
-            try:
-                part(bench, *arguments)
-            finally:
-                bench.launcher.close()
-
     for tree in options.long:
-        measure(f"--long on {tree.name}", long, tree, not options.no_peer)
+        measure(options, f"--long on {tree.name}", long, tree, not options.no_peer)
     if options.insertions:
-        measure("insertions", insertions)
+        measure(options, "insertions", insertions)
     for old, new in options.versions:
-        measure(f"{new.name} with {old.name} as its base", versions, old, new)
+        measure(options, f"{new.name} with {old.name} as its base", versions, old, new)
     if options.chain:
-        measure(f"a chain on {options.chain.name}", chain, options.chain, options.changes)
+        measure(options, f"a chain on {options.chain.name}", chain, options.chain, options.changes)
     for tree in options.add:
-        measure(f"add to {tree.name}", add, tree)
+        measure(options, f"add to {tree.name}", add, tree)
     if options.memory:
-        measure(f"a stream of {options.memory} GiB", memory, options.memory)
+        measure(options, f"a stream of {options.memory} GiB", memory, options.memory)
 
 
 if __name__ == "__main__":

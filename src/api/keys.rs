@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use age::secrecy::{ExposeSecret, SecretString};
+use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 use super::{Error, KeyProblem, Result, escaped};
@@ -24,7 +25,7 @@ impl Passphrase {
 impl PartialEq for Passphrase {
     fn eq(&self, other: &Self) -> bool {
         let [own, other] = [self, other].map(|passphrase| passphrase.0.expose_secret().as_bytes());
-        aws_lc_rs::constant_time::verify_slices_are_equal(own, other).is_ok()
+        own.ct_eq(other).into()
     }
 }
 

@@ -5,10 +5,11 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use aws_lc_rs::cipher::{AES_256, EncryptingKey, EncryptionContext, UnboundCipherKey};
+use aes::Aes256;
+use ctr::Ctr64BE;
+use ctr::cipher::{KeyIvInit, StreamCipher, StreamCipherSeek};
 use zeroize::Zeroizing;
 
-const CIPHER_BLOCK: usize = 16;
 /// Data is encrypted in a copy, this much at a time.
 const WRITE_STEP: usize = 256 << 10;
 
@@ -26,21 +27,16 @@ impl TempSpace {
     }
 
     pub fn create(&self) -> io::Result<TempFile> {
-        let key = self.is_secret.then(random_key).transpose()?;
+        let mut key = self.is_secret.then(|| Box::new(Zeroizing::new([0; 32])));
+        key.iter_mut().try_for_each(|key| getrandom::fill(&mut key[..])).map_err(io::Error::other)?;
         Ok(TempFile { file: tempfile::tempfile_in(&self.directory)?, key })
     }
-}
-
-fn random_key() -> io::Result<EncryptingKey> {
-    let mut secret = Zeroizing::new([0; 32]);
-    getrandom::fill(&mut *secret).map_err(io::Error::other)?;
-    UnboundCipherKey::new(&AES_256, &*secret).and_then(EncryptingKey::ctr).map_err(io::Error::other)
 }
 
 /// A file in which each offset is written at most once. Its key, if it has one, exists only in this value.
 pub(crate) struct TempFile {
     file: File,
-    key: Option<EncryptingKey>,
+    key: Option<Box<Zeroizing<[u8; 32]>>>,
 }
 
 impl From<File> for TempFile {
@@ -67,15 +63,8 @@ impl TempFile {
     /// Encrypts or decrypts with AES in counter mode, where the counter follows the offset.
     fn apply_key_stream(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
         let Some(key) = &self.key else { return Ok(()) };
-        let apply = |bytes: &mut [u8], block: u64| {
-            let counter = EncryptionContext::Iv128(u128::from(block).to_be_bytes().into());
-            key.less_safe_encrypt(bytes, counter).map(drop).map_err(io::Error::other)
-        };
-        let (block, skip) = (offset / CIPHER_BLOCK as u64, offset as usize % CIPHER_BLOCK);
-        let ((first, rest), mut stream) = (bytes.split_at_mut(bytes.len().min(CIPHER_BLOCK - skip)), [0; CIPHER_BLOCK]);
-        apply(&mut stream, block)?;
-        first.iter_mut().zip(&stream[skip..]).for_each(|(byte, mask)| *byte ^= mask);
-        apply(rest, block + 1)
+        let mut cipher = Ctr64BE::<Aes256>::new((&***key).into(), &Default::default());
+        cipher.try_seek(offset).and_then(|()| cipher.try_apply_keystream(bytes)).map_err(io::Error::other)
     }
 }
 

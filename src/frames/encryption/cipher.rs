@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce};
-use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
+use hkdf::Hkdf;
+use ring::aead::{self, AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use sha2::Sha256;
+use zeroize::Zeroizing;
 
 use super::envelope::fill_with_random_bytes;
 use crate::api::{ArchiveKey, Result};
@@ -30,7 +32,8 @@ enum SealedPart {
 pub(crate) struct FrameCipher {
     pub archive_key: Arc<ArchiveKey>,
     pub record: KeyRecord,
-    frame_key: LessSafeKey,
+    /// This is boxed so that it stays in one place, where it can be wiped.
+    frame_key: Box<LessSafeKey>,
     bodies_sealed: AtomicU64,
 }
 
@@ -47,14 +50,13 @@ impl FrameCipher {
     }
 
     fn derive(archive_key: Arc<ArchiveKey>, header: Header, salt: [u8; 32]) -> Self {
-        let (secret, envelope) = (Salt::new(HKDF_SHA256, &salt).extract(&*archive_key.secret), &archive_key.envelope);
-        let (header_bytes, mut commitment) = (header.to_bytes(), [0; 32]);
-        let info = |label: &'static str| [label.as_bytes(), &header_bytes, envelope];
-        let filled = secret.expand(&info("warpack commitment"), HKDF_SHA256).and_then(|out| out.fill(&mut commitment));
-        filled.expect(WITHIN_LIMITS);
-        let frame_key = secret.expand(&info("warpack frame key"), &AES_256_GCM).expect(WITHIN_LIMITS).into();
-        let record = KeyRecord { header, salt, commitment, envelope: envelope.clone() };
-        Self { archive_key, record, frame_key: LessSafeKey::new(frame_key), bodies_sealed: 0.into() }
+        let (hkdf, envelope) = (Hkdf::<Sha256>::new(Some(&salt), &*archive_key.secret), archive_key.envelope.clone());
+        let (mut commitment, mut frame_key) = ([0; 32], Zeroizing::new([0; 32]));
+        for (label, out) in [("warpack commitment", &mut commitment), ("warpack frame key", &mut frame_key)] {
+            hkdf.expand_multi_info(&[label.as_bytes(), &header.to_bytes(), &envelope], out).expect(WITHIN_LIMITS);
+        }
+        let record = KeyRecord { header, salt, commitment, envelope };
+        Self { archive_key, record, frame_key: expand(&frame_key).into(), bodies_sealed: 0.into() }
     }
 
     fn seal(&self, nonce: Nonce, place: &[u8], bytes: &mut [u8]) -> Tag {
@@ -63,7 +65,10 @@ impl FrameCipher {
     }
 
     fn open(&self, nonce: Nonce, place: &[u8], tag: &Tag, bytes: &mut [u8]) -> Result<(), Flaw> {
-        self.frame_key.open_in_place_separate_tag(nonce, Aad::from(place), tag, bytes).map(drop).or(Err(FORGED))
+        self.frame_key
+            .open_in_place_separate_tag(nonce, Aad::from(place), aead::Tag::from(*tag), bytes, 0..)
+            .map(drop)
+            .or(Err(FORGED))
     }
 
     /// Seals a payload or a block's head, and returns it with the frame's number and the tag.
@@ -96,6 +101,18 @@ impl FrameCipher {
     pub fn open_body(&self, seal: &BodySeal, body: &mut [u8]) -> Result<(), Flaw> {
         self.open(nonce(SealedPart::Body, seal.number), &[], &seal.tag, body)
     }
+}
+
+impl Drop for FrameCipher {
+    /// The crate does not wipe its keys.
+    fn drop(&mut self) {
+        *self.frame_key = expand(&[0; 32]);
+        std::hint::black_box(&self.frame_key);
+    }
+}
+
+fn expand(key: &[u8; 32]) -> LessSafeKey {
+    LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).expect("a key of AES-256 has 32 bytes"))
 }
 
 fn nonce(part: SealedPart, number: u64) -> Nonce {

@@ -16,8 +16,7 @@ use crate::sys::threads::locked;
 /// The code works on units of this many bytes.
 const UNIT: usize = 64;
 /// One column of a group of shards takes about this much.
-const COLUMN_SIZE: usize = 256 << 10;
-const MIN_COLUMN_WIDTH: usize = 256;
+const COLUMN_SIZE: usize = 1 << 20;
 /// The decoder works on about this much at a time.
 const DECODER_MEMORY: usize = 8 << 20;
 
@@ -57,7 +56,7 @@ pub(super) struct StripeEncoder {
 
 impl StripeEncoder {
     pub fn new(shard_size: usize, group_log: u8) -> Self {
-        let (group, width) = (1 << group_log, (COLUMN_SIZE >> group_log).max(MIN_COLUMN_WIDTH).min(shard_size));
+        let (group, width) = (1 << group_log, (COLUMN_SIZE >> group_log).min(shard_size));
         Self { shard_size, group, width, sums: Buffer::new(group * shard_size), crcs: Vec::new() }
     }
 
@@ -71,10 +70,13 @@ impl StripeEncoder {
         let (engine, earlier, group_size) = (DefaultEngine::new(), self.crcs.len(), self.group_size());
         let Self { shard_size, group, width, .. } = *self;
         self.crcs.resize(earlier + batch.len().div_ceil(shard_size), 0);
-        let shards = batch.chunks(shard_size).zip(&mut self.crcs[earlier..]);
-        threads.for_each(shards, |_, (shard, crc)| *crc = crc32fast::hash(shard));
-
-        threads.for_each(self.sums.chunks_mut(group * width).enumerate(), |column, (number, sum)| {
+        // The thread that takes a column also checksums its share of the shards, which saves waking all a second time.
+        let share = batch.len().div_ceil(shard_size).div_ceil(shard_size.div_ceil(width)).max(1);
+        let mut shares = batch.chunks(share * shard_size).zip(self.crcs[earlier..].chunks_mut(share));
+        let columns = self.sums.chunks_mut(group * width).map(|sum| (sum, shares.next())).enumerate();
+        threads.for_each(columns, |column, (number, (sum, share))| {
+            let shards = share.into_iter().flat_map(|(shards, crcs)| shards.chunks(shard_size).zip(crcs));
+            shards.for_each(|(shard, crc)| *crc = crc32fast::hash(shard));
             let own_width = sum.len() / group;
             for (shards, first) in batch.chunks(group_size).zip((earlier..).step_by(group)) {
                 column.clear();
@@ -148,7 +150,7 @@ mod tests {
     fn batches_and_columns_give_the_parity_of_the_crates_own_encoder() {
         let threads = ParityThreads { pool: Some(Arc::default()), count: 3 };
         for (shard_size, group_log, count, size) in
-            [(64, 0, 1, 1), (64, 0, 1, 200), (512, 3, 5, 512 * 29 + 7), (2112, 8, 198, 2112 * 700 - 2100)]
+            [(64, 0, 1, 1), (64, 0, 1, 200), (512, 3, 5, 512 * 29 + 7), (4160, 8, 198, 4160 * 700 - 4100)]
         {
             let (data, mut encoder) = (Shape::Random.bytes(size, 1), StripeEncoder::new(shard_size, group_log));
             let mut padded = data.clone();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, Weak};
@@ -17,8 +17,9 @@ use crate::frames::reader::FrameReader;
 use crate::storage::access::StorageReader;
 use crate::sys::threads::locked;
 
-/// Each of these may hold as much as its parity. One that was dropped is mended again if it is needed.
-const KEPT_STRIPES: usize = 3;
+/// The latest stripes are kept while they take this much memory. One that was dropped is mended again if it is needed.
+const MAX_KEPT_SIZE: usize = 128 << 20;
+const KEPT_STRIPES: RangeInclusive<usize> = 2..=256;
 /// A stripe's parity frames take less than this.
 const MAX_PARITY_SIZE: u64 = 132 << 20;
 /// What may be no archive at all is searched only this far from its end.
@@ -84,13 +85,16 @@ impl Mender {
             findings.unmapped.push(unmapped);
             return Ok(None);
         };
-        shifts.extend(findings.recent.iter().map(|stripe| stripe.shift));
+        shifts.extend(findings.recent.front().map(|stripe| stripe.shift));
         shifts.sort_unstable();
         shifts.dedup();
         let stripe = Arc::new(MendedStripe::examine(medium, &map, shift, &shifts)?);
         findings.mended.extend(stripe.damage.iter().filter(|_| stripe.is_whole).map(|damage| (damage.offset, *damage)));
-        findings.recent.truncate(KEPT_STRIPES - 1);
         findings.recent.push_front(Arc::clone(&stripe));
+        let room_after =
+            |room: &mut usize, stripe: &Arc<MendedStripe>| room.checked_sub(stripe.memory()).map(|rest| *room = rest);
+        let kept = findings.recent.iter().scan(MAX_KEPT_SIZE, room_after).count();
+        findings.recent.truncate(kept.clamp(*KEPT_STRIPES.start(), *KEPT_STRIPES.end()));
         let mut stripes = locked(&self.stripes);
         stripes.retain(|stripe| stripe.strong_count() > 0);
         stripes.push(Arc::downgrade(&stripe));

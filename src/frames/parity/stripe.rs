@@ -120,6 +120,12 @@ impl MendedStripe {
         Ok(())
     }
 
+    pub(super) fn memory(&self) -> usize {
+        let rebuilt =
+            self.parts.iter().map(|(_, part)| if let StripePart::Rebuilt(bytes) = part { bytes.len() } else { 0 });
+        size_of_val(&self.parts[..]) + rebuilt.sum::<usize>()
+    }
+
     fn size_of(&self, part: usize) -> usize {
         (self.parts.get(part + 1).map_or(self.span.end, |next| next.0) - self.parts[part].0) as usize
     }

@@ -1,6 +1,5 @@
 //! Chooses the layout of each stripe, and computes its parity while the archive is written.
 
-use std::mem;
 use std::sync::Arc;
 
 pub(crate) use super::code::ParityThreads;
@@ -9,7 +8,6 @@ use crate::api::Parity;
 use crate::format::parity::{self, MAX_FRAMES, MAX_SHARD_SIZE, START_SIZE, StripeLayout, StripeMap};
 use crate::storage::SharedBytes;
 use crate::sys::memory::buffer::Buffer;
-use crate::sys::thread_pool::TaskHandle;
 
 /// A stripe ends with the first frame that brings it to this size.
 const FULL_STRIPE: u64 = 224 << 20;
@@ -28,23 +26,15 @@ const SPARE_SHARDS: usize = 2;
 const MAP_SHARE: usize = 4000;
 const MAX_SHARDS_SIZE_IN_FRAME: usize = 8 << 20;
 
-/// The batch that is being coded, or was coded last, with the encoder.
-struct BatchCoder {
-    encoder: StripeEncoder,
-    batch: Buffer,
-}
-
 pub(crate) struct ParityWriter {
     pub share: Parity,
     pub threads: ParityThreads,
     archive_start: Vec<u8>,
     stripe_start: u64,
     stripe_size: u64,
-    /// The stripe's latest bytes, which are not yet being coded.
+    /// The stripe's latest bytes, which the encoder has not had yet.
     batch: Buffer,
-    /// One of these two is there.
-    idle: Option<BatchCoder>,
-    busy: Option<TaskHandle<Option<BatchCoder>>>,
+    encoder: StripeEncoder,
 }
 
 fn full_group_log(share: Parity) -> u8 {
@@ -62,23 +52,13 @@ fn batch_size(share: Parity) -> usize {
 impl ParityWriter {
     pub fn new(share: Parity) -> Self {
         let encoder = StripeEncoder::new(MAX_SHARD_SIZE, full_group_log(share));
-        let (batch, idle) =
-            (Buffer::new(batch_size(share)), Some(BatchCoder { encoder, batch: Buffer::new(batch_size(share)) }));
-        Self {
-            share,
-            threads: ParityThreads::default(),
-            archive_start: Vec::new(),
-            stripe_start: 0,
-            stripe_size: 0,
-            batch,
-            idle,
-            busy: None,
-        }
+        let (batch, threads) = (Buffer::new(batch_size(share)), ParityThreads::default());
+        Self { share, threads, archive_start: Vec::new(), stripe_start: 0, stripe_size: 0, batch, encoder }
     }
 
-    /// The memory for two batches, the sums, and the parity that is being written.
+    /// The memory for a batch, the sums, and the parity that is being written.
     pub fn memory(share: Parity) -> u64 {
-        2 * (batch_size(share) + (MAX_SHARD_SIZE << full_group_log(share))) as u64
+        (batch_size(share) + 2 * (MAX_SHARD_SIZE << full_group_log(share))) as u64
     }
 
     pub fn is_full(&self) -> bool {
@@ -99,24 +79,9 @@ impl ParityWriter {
             self.batch[filled..][..part.len()].copy_from_slice(part);
             self.stripe_size += part.len() as u64;
             if self.filled() == 0 {
-                self.code_full_batch();
+                self.encoder.add(&self.batch, &self.threads);
             }
         }
-    }
-
-    fn wait(&mut self) -> BatchCoder {
-        let idle = self.idle.take();
-        idle.or_else(|| self.busy.take()?.join()).expect("the encoder is idle or busy")
-    }
-
-    /// Codes the batch in the background, if a thread can be had.
-    fn code_full_batch(&mut self) {
-        let mut coder = self.wait();
-        mem::swap(&mut coder.batch, &mut self.batch);
-        let ((sender, receiver), threads) = (crossbeam_channel::bounded::<BatchCoder>(1), self.threads.clone());
-        let code = move || receiver.recv().ok().map(|coder| coder.run(&threads));
-        self.busy = self.threads.pool.as_ref().and_then(|pool| pool.spawn(code).ok());
-        self.idle = sender.send(coder).err().map(|unsent| unsent.into_inner().run(&self.threads));
     }
 
     /// The layout that the stripe gets if it ends here.
@@ -146,31 +111,18 @@ impl ParityWriter {
 
     /// Returns the stripe's parity frames, followed by `trailer`, which is empty unless this is the last stripe.
     pub fn end_stripe(&mut self, trailer: Vec<u8>) -> SharedBytes {
-        let (layout, mut coder, mut small) = (self.layout(trailer.len()), self.wait(), None);
+        let (layout, filled, mut small) = (self.layout(trailer.len()), self.filled(), None);
         let encoder = if layout.size < self.batch.len() as u64 {
             small.insert(StripeEncoder::new(layout.shard_size, layout.group_log))
         } else {
-            &mut coder.encoder
+            &mut self.encoder
         };
-        encoder.add(&self.batch[..self.filled()], &self.threads);
+        encoder.add(&self.batch[..filled], &self.threads);
         let mut frames = Buffer::new((layout.span().end - layout.parity().start) as usize);
         let crcs = encoder.finish(layout.shards_of(&mut frames), &self.threads);
         let start_crc = self.archive_start.first_chunk().map_or(0, parity::start_crc);
         StripeMap { layout, start_crc, trailer, crcs }.complete_frames(&mut frames);
-        (self.stripe_start, self.stripe_size, self.idle) = (layout.parity().end, 0, Some(coder));
+        (self.stripe_start, self.stripe_size) = (layout.parity().end, 0);
         Arc::new(frames)
-    }
-}
-
-impl BatchCoder {
-    fn run(mut self, threads: &ParityThreads) -> Self {
-        self.encoder.add(&self.batch, threads);
-        self
-    }
-}
-
-impl Drop for ParityWriter {
-    fn drop(&mut self) {
-        self.busy.take().into_iter().for_each(TaskHandle::discard);
     }
 }
