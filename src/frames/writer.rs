@@ -159,7 +159,7 @@ impl<'a> FrameWriter<'a> {
         if bytes.len() < MIN_SHARED_SIZE {
             self.append(bytes)?;
         } else {
-            self.protection.parity.iter_mut().for_each(|parity| parity.add(bytes));
+            self.protection.parity.iter_mut().for_each(|parity| parity.add_shared(&body));
             self.write_shared(body)?;
         }
         self.end_stripe_if_full()

@@ -13,6 +13,7 @@ use crate::api::{Control, DeviceChoice, EngineOptions, Error, Result, Setting};
 use crate::engine::Engine;
 use crate::engine::open_device::OpenDevice;
 use crate::engine::workload::Workload;
+use crate::frames::parity::threads::ParityThreads;
 use crate::sys::memory::address_space::AddressSpace;
 use crate::sys::thread_pool::ThreadPool;
 
@@ -115,6 +116,10 @@ impl JobResources {
     /// The engine's threads, for work on the side, unless the job is to use only one.
     pub fn spare_threads(&self) -> Option<Arc<ThreadPool>> {
         (self.threads > 1).then(|| Arc::clone(&self.engine.threads))
+    }
+
+    pub fn parity_threads(&self) -> ParityThreads {
+        ParityThreads::new(Arc::clone(&self.engine.threads), self.threads)
     }
 
     /// The buffers for the workers. Where memory is short, half of all buffers are left for devices.

@@ -20,7 +20,7 @@ use crate::engine::Engine;
 use crate::engine::workload::Workload;
 use crate::format::header::Header;
 use crate::frames::encryption::envelope;
-use crate::frames::parity::writer::{ParityThreads, ParityWriter};
+use crate::frames::parity::writer::ParityWriter;
 use crate::frames::writer::{FrameWriter, Protection};
 use crate::pipeline::{JobResources, Pipeline};
 use crate::storage::Sink;
@@ -48,9 +48,7 @@ impl<K: Sink> WriteJob<K> {
         let engine = JobResources::set_aside(engine, workload, options.parity.map_or(0, ParityWriter::memory))?;
         let mut parity = options.parity.map(ParityWriter::new);
         let resources = JobResources::open(&engine, workload, control)?;
-        if let Some(parity) = &mut parity {
-            parity.threads = ParityThreads { pool: resources.spare_threads(), count: resources.threads };
-        }
+        parity.iter_mut().for_each(|parity| parity.prepare(resources.parity_threads(), resources.spare_bytes));
         let options = CreateOptions { no_mmap: options.no_mmap || !resources.mapping_pays(), ..options.clone() };
         Ok(Self {
             target,

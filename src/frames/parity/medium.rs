@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use super::threads::ParityThreads;
 use crate::api::{Control, IoContext, Result};
 use crate::format::frame::{self, FrameHeader, FrameKind};
 use crate::format::parity::{FIXED_MAP_SIZE, MAX_STRIPE_SIZE, StripeLayout, StripeMap};
@@ -20,6 +21,7 @@ pub(super) struct Medium<'a> {
     pub storage: &'a StorageReader<'a>,
     pub name: &'a Path,
     pub control: &'a Control,
+    pub threads: ParityThreads,
 }
 
 /// A sound frame header that a search has met.

@@ -5,10 +5,11 @@ use std::io;
 use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::medium::{Medium, SearchStep, Sighting};
 use super::stripe::MendedStripe;
+use super::threads::ParityThreads;
 use crate::api::{Damage, Error, Result, catch_damage};
 use crate::format::frame::{FrameHeader, FrameKind};
 use crate::format::header::{HEADER_SIZE, Header, MAGIC};
@@ -32,6 +33,7 @@ pub(in crate::frames) struct Mender {
     start_crc: Option<u32>,
     /// The shift at the archive's end.
     end_shift: i64,
+    threads: OnceLock<ParityThreads>,
     is_in_use: AtomicBool,
     /// The stripes that anyone still holds.
     stripes: Mutex<Vec<Weak<MendedStripe>>>,
@@ -143,7 +145,13 @@ impl Mender {
 
 impl FrameReader<'_> {
     fn medium(&self) -> Medium<'_> {
-        Medium { storage: &self.storage, name: &self.name, control: &self.control }
+        let threads = self.mender.as_ref().and_then(|mender| mender.threads.get().cloned()).unwrap_or_default();
+        Medium { storage: &self.storage, name: &self.name, control: &self.control, threads }
+    }
+
+    /// Until this is called, mending uses only the thread that meets the damage.
+    pub fn mend_on(&self, threads: ParityThreads) {
+        self.mender.as_ref().map(|mender| mender.threads.get_or_init(|| threads));
     }
 
     /// Runs `attempt`, which reads the frame at `offset`. If that meets damage, it mends the stripe and tries again.
@@ -184,6 +192,7 @@ impl FrameReader<'_> {
         let mut mender = Mender {
             start_crc: header.and(first_frame).map(|_| parity::start_crc(start)),
             end_shift: 0,
+            threads: OnceLock::new(),
             is_in_use: false.into(),
             stripes: Mutex::default(),
             findings: Mutex::default(),

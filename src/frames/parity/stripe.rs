@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use super::code::{self, ParityThreads, StripeEncoder};
+use super::code::{self, StripeEncoder};
 use super::locate::locate_shards;
 use super::medium::Medium;
 use crate::api::{Damage, IoContext, Result};
@@ -59,7 +59,8 @@ impl MendedStripe {
             (Vec::from_iter(sound), Vec::from_iter((0..count).filter(|&number| shifts[number].is_none())));
         let has_all_parity = sound.len() == layout.parity_shards;
         stripe.is_whole = lost.is_empty() || stripe.rebuild(medium, map, &lost, &sound)?;
-        stripe.is_whole = stripe.is_whole && (has_all_parity || stripe.encode(medium, map, parity)? == map.crcs);
+        stripe.is_whole =
+            stripe.is_whole && (has_all_parity || stripe.encode(medium, map, parity)? == map.crcs[count..]);
         if stripe.is_whole {
             map.complete_frames(&mut frames);
             stripe.replace_parity(medium, frames, last)?;
@@ -85,8 +86,9 @@ impl MendedStripe {
             rest[*number].iter_mut().zip(*stored).for_each(|(byte, stored)| *byte ^= stored);
         }
         let rest = Vec::from_iter(parity.iter().map(|&(number, _)| (number, &rest[number][..])));
-        let mut shards =
-            code::decode(&layout, lost, &rest).map_err(io::Error::other).or_cannot("repair", medium.name)?;
+        let mut shards = code::decode(&layout, lost, &rest, &medium.threads)
+            .map_err(io::Error::other)
+            .or_cannot("repair", medium.name)?;
 
         shards.iter_mut().zip(sizes).for_each(|(shard, size)| shard.truncate(size));
         let are_right = lost.iter().zip(&shards).all(|(&number, shard)| crc32fast::hash(shard) == map.crcs[number]);
@@ -94,15 +96,16 @@ impl MendedStripe {
         Ok(are_right)
     }
 
-    /// Computes the parity of the data as the stripe now gives it, and returns the CRCs of all shards.
+    /// Computes the parity of the data as the stripe now gives it, and returns the CRCs of its shards.
     fn encode(&self, medium: &Medium, map: &StripeMap, parity: Vec<&mut [u8]>) -> Result<Vec<u32>> {
-        let (layout, threads) = (map.layout, &ParityThreads::default());
-        let (mut encoder, mut batch) = (StripeEncoder::new(layout.shard_size, layout.group_log), Vec::new());
+        let (layout, threads) = (map.layout, &medium.threads);
+        let (encoder, mut batch) = (StripeEncoder::new(layout.shard_size, layout.group_log), Vec::new());
         for offset in (layout.start..layout.parity().start).step_by(encoder.group_size()) {
             medium.control.check()?;
             batch.resize((layout.parity().start - offset).min(encoder.group_size() as u64) as usize, 0);
             self.read_at(medium.storage, offset, &mut batch).or_cannot("read", medium.name)?;
-            encoder.add(&batch, threads);
+            let first = (offset - layout.start) as usize / layout.shard_size;
+            encoder.add(first, &Vec::from_iter(batch.chunks(layout.shard_size)), threads);
         }
         Ok(encoder.finish(parity, threads))
     }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-pub(crate) use super::code::ParityThreads;
+use super::batches::{Batches, batch_size};
 use super::code::StripeEncoder;
+use super::threads::ParityThreads;
 use crate::api::Parity;
 use crate::format::parity::{self, MAX_FRAMES, MAX_SHARD_SIZE, START_SIZE, StripeLayout, StripeMap};
 use crate::storage::SharedBytes;
@@ -13,8 +14,6 @@ use crate::sys::memory::buffer::Buffer;
 const FULL_STRIPE: u64 = 224 << 20;
 /// With the largest block after that, it has this many shards. Up to 50%, their parity is just under a power of two.
 const FULL_SHARDS: usize = 3920;
-/// The shard size is not fixed until a stripe has filled one batch, which has at least this many shards.
-const MIN_BATCH_SHARDS: usize = 256;
 /// A stripe that is smaller than a batch is cut into about this many shards.
 const SMALL_STRIPE_SHARDS: usize = 1024;
 const MIN_SHARD_SIZE: usize = 512;
@@ -28,13 +27,9 @@ const MAX_SHARDS_SIZE_IN_FRAME: usize = 8 << 20;
 
 pub(crate) struct ParityWriter {
     pub share: Parity,
-    pub threads: ParityThreads,
     archive_start: Vec<u8>,
     stripe_start: u64,
-    stripe_size: u64,
-    /// The stripe's latest bytes, which the encoder has not had yet.
-    batch: Buffer,
-    encoder: StripeEncoder,
+    batches: Batches,
 }
 
 fn full_group_log(share: Parity) -> u8 {
@@ -45,49 +40,40 @@ fn log_of(count: usize) -> u8 {
     count.next_power_of_two().ilog2() as u8
 }
 
-fn batch_size(share: Parity) -> usize {
-    MIN_BATCH_SHARDS.max(1 << full_group_log(share)) * MAX_SHARD_SIZE
-}
-
 impl ParityWriter {
     pub fn new(share: Parity) -> Self {
-        let encoder = StripeEncoder::new(MAX_SHARD_SIZE, full_group_log(share));
-        let (batch, threads) = (Buffer::new(batch_size(share)), ParityThreads::default());
-        Self { share, threads, archive_start: Vec::new(), stripe_start: 0, stripe_size: 0, batch, encoder }
+        Self { share, archive_start: Vec::new(), stripe_start: 0, batches: Batches::new(full_group_log(share)) }
     }
 
-    /// The memory for a batch, the sums, and the parity that is being written.
+    /// The least memory that it takes: for a batch, the sums or a copy of the batch, and the parity that is being written.
     pub fn memory(share: Parity) -> u64 {
-        (batch_size(share) + 2 * (MAX_SHARD_SIZE << full_group_log(share))) as u64
+        (2 * batch_size(full_group_log(share)) + (MAX_SHARD_SIZE << full_group_log(share))) as u64
+    }
+
+    /// Lets it use these threads, and this much more memory.
+    pub fn prepare(&mut self, threads: ParityThreads, memory: usize) {
+        self.batches.prepare(threads, memory);
     }
 
     pub fn is_full(&self) -> bool {
-        self.stripe_size >= FULL_STRIPE
-    }
-
-    fn filled(&self) -> usize {
-        (self.stripe_size % self.batch.len() as u64) as usize
+        self.batches.stripe_size >= FULL_STRIPE
     }
 
     /// Takes the stripe's next bytes.
-    pub fn add(&mut self, mut bytes: &[u8]) {
+    pub fn add(&mut self, bytes: &[u8]) {
         self.archive_start.extend(bytes.iter().take(START_SIZE - self.archive_start.len()));
-        while !bytes.is_empty() {
-            let filled = self.filled();
-            let part;
-            (part, bytes) = bytes.split_at(bytes.len().min(self.batch.len() - filled));
-            self.batch[filled..][..part.len()].copy_from_slice(part);
-            self.stripe_size += part.len() as u64;
-            if self.filled() == 0 {
-                self.encoder.add(&self.batch, &self.threads);
-            }
-        }
+        self.batches.add(bytes, None);
+    }
+
+    /// Takes a block's body, and may keep it for a moment.
+    pub fn add_shared(&mut self, body: &SharedBytes) {
+        self.batches.add((**body).as_ref(), Some(body));
     }
 
     /// The layout that the stripe gets if it ends here.
     pub fn layout(&self, trailer_size: usize) -> StripeLayout {
-        let (start, size) = (self.stripe_start, self.stripe_size);
-        let is_small = size < self.batch.len() as u64;
+        let (start, size) = (self.stripe_start, self.batches.stripe_size);
+        let is_small = size < self.batches.batch_size as u64;
         let small_shard = (size as usize).div_ceil(SMALL_STRIPE_SHARDS).next_multiple_of(64);
         let shard_size = if is_small { small_shard.clamp(MIN_SHARD_SIZE, MAX_SHARD_SIZE) } else { MAX_SHARD_SIZE };
         let reach = (size * u64::from(self.share.percent())).div_ceil(100).max(MIN_REACH);
@@ -111,18 +97,20 @@ impl ParityWriter {
 
     /// Returns the stripe's parity frames, followed by `trailer`, which is empty unless this is the last stripe.
     pub fn end_stripe(&mut self, trailer: Vec<u8>) -> SharedBytes {
-        let (layout, filled, mut small) = (self.layout(trailer.len()), self.filled(), None);
-        let encoder = if layout.size < self.batch.len() as u64 {
-            small.insert(StripeEncoder::new(layout.shard_size, layout.group_log))
+        let (layout, threads) = (self.layout(trailer.len()), self.batches.threads.clone());
+        let (encoder, mut crcs) = if layout.size < self.batches.batch_size as u64 {
+            let (encoder, bytes) =
+                (StripeEncoder::new(layout.shard_size, layout.group_log), self.batches.end_small_stripe());
+            encoder.add(0, &Vec::from_iter(bytes.chunks(layout.shard_size)), &threads);
+            (Arc::new(encoder), bytes.chunks(layout.shard_size).map(crc32fast::hash).collect())
         } else {
-            &mut self.encoder
+            (Arc::clone(&self.batches.encoder), self.batches.end_large_stripe())
         };
-        encoder.add(&self.batch[..filled], &self.threads);
         let mut frames = Buffer::new((layout.span().end - layout.parity().start) as usize);
-        let crcs = encoder.finish(layout.shards_of(&mut frames), &self.threads);
+        crcs.extend(encoder.finish(layout.shards_of(&mut frames), &threads));
         let start_crc = self.archive_start.first_chunk().map_or(0, parity::start_crc);
         StripeMap { layout, start_crc, trailer, crcs }.complete_frames(&mut frames);
-        (self.stripe_start, self.stripe_size) = (layout.parity().end, 0);
+        self.stripe_start = layout.parity().end;
         Arc::new(frames)
     }
 }

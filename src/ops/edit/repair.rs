@@ -8,13 +8,16 @@ use super::held_inputs::repair_notices;
 use super::input::{OldArchive, open_locked};
 use super::job::{self, AnyTarget};
 use crate::api::{
-    CreateOptions, Error, IoContext, Notice, NoticeKind, ReadOptions, Result, Severity, Summary, catch_damage,
+    BLOCK_SIZES, CreateOptions, Error, IoContext, Notice, NoticeKind, ReadOptions, Result, Severity, Summary,
+    catch_damage,
 };
 use crate::engine::Engine;
+use crate::engine::workload::Workload;
 use crate::frames::encryption::inherit::encryption_for;
 use crate::frames::reader::FrameReader;
 use crate::ops::create::builder::refuse_options_of_create;
 use crate::ops::verify::check_entries;
+use crate::pipeline::JobResources;
 use crate::reader::bases::Bases;
 use crate::reader::damage_log::DamageLog;
 use crate::reader::decode::ReadJob;
@@ -59,6 +62,8 @@ impl Engine {
         let mut source = open_locked(archive, options, &control)?;
         target.refuse_inputs(&source.files)?;
 
+        let workload = Workload::Decode { block_size: *BLOCK_SIZES.start() };
+        source.mend_on(JobResources::open(&self.on_cpu(), workload, &control)?.parity_threads());
         let mut frame_damage = Vec::new();
         source.check_frames(&mut |damage| frame_damage.push(damage))?;
         let has_other_parity = options.parity.is_some_and(|parity| Some(parity) != source.header.parity());

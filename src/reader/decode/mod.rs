@@ -113,6 +113,7 @@ impl<'a> ReadJob<'a> {
         let resources =
             JobResources::open(engine, Workload::Decode { block_size: source.header.block_size }, &source.control)?;
         resources.named_device()?;
+        source.mend_on(resources.parity_threads());
         let source_blocks = source
             .header
             .shares_data()
