@@ -28,6 +28,8 @@ pub(super) struct StripeEncoder {
     /// How much of each shard a column has.
     width: usize,
     columns: Vec<Mutex<ColumnSum>>,
+    /// The buffers for one group's column that are not in use.
+    spares: Mutex<Vec<Vec<u8>>>,
 }
 
 /// The sum of the groups' transforms in one column.
@@ -40,7 +42,8 @@ impl StripeEncoder {
     pub fn new(shard_size: usize, group_log: u8) -> Self {
         let (group, width) = (1 << group_log, (COLUMN_SIZE >> group_log).min(shard_size));
         let column = |start| ColumnSum { bytes: Buffer::new(group * width.min(shard_size - start)), is_empty: true };
-        Self { shard_size, group, width, columns: (0..shard_size).step_by(width).map(column).map(Mutex::new).collect() }
+        let columns = (0..shard_size).step_by(width).map(column).map(Mutex::new).collect();
+        Self { shard_size, group, width, columns, spares: Mutex::default() }
     }
 
     /// The size of a group of shards.
@@ -51,8 +54,9 @@ impl StripeEncoder {
     /// Takes data shards from number `first` on. They are whole groups, unless they end the stripe.
     pub fn add(&self, first: usize, shards: &[&[u8]], threads: &ParityThreads) {
         let (engine, group) = (DefaultEngine::new(), self.group);
-        threads.for_each(self.columns.iter().zip((0..self.shard_size).step_by(self.width)), |column, (sum, start)| {
-            let width = self.width.min(self.shard_size - start);
+        threads.for_each(self.columns.iter().zip((0..self.shard_size).step_by(self.width)), |(sum, start)| {
+            let (width, mut column) =
+                (self.width.min(self.shard_size - start), locked(&self.spares).pop().unwrap_or_default());
             for (shards, first) in shards.chunks(group).zip((first..).step_by(group)) {
                 column.clear();
                 column.reserve(group * width);
@@ -60,13 +64,14 @@ impl StripeEncoder {
                     column.extend(&rest[..rest.len().min(width)]);
                 }
                 column.resize(group * width, 0);
-                engine.ifft(&mut as_shards(column, group), 0, group, shards.len(), first + group);
+                engine.ifft(&mut as_shards(&mut column, group), 0, group, shards.len(), first + group);
                 let ColumnSum { bytes, is_empty } = &mut *locked(sum);
                 match mem::take(is_empty) {
-                    true => bytes.copy_from_slice(column),
+                    true => bytes.copy_from_slice(&column),
                     false => utils::xor(bytes.as_chunks_mut().0, column.as_chunks().0),
                 }
             }
+            locked(&self.spares).push(column);
         });
     }
 
@@ -74,11 +79,11 @@ impl StripeEncoder {
     pub fn finish(&self, parity: Vec<&mut [u8]>, threads: &ParityThreads) -> Vec<u32> {
         let (engine, group, mut crcs) = (DefaultEngine::new(), self.group, vec![0; parity.len()]);
         let mut columns = Vec::from_iter(self.columns.iter().map(locked));
-        threads.for_each(Vec::from_iter(columns.iter_mut().map(|sum| &mut **sum)).into_iter(), |_, sum| {
+        threads.for_each(Vec::from_iter(columns.iter_mut().map(|sum| &mut **sum)).into_iter(), |sum| {
             engine.fft(&mut as_shards(&mut sum.bytes, group), 0, group, parity.len(), 0);
             sum.is_empty = true;
         });
-        threads.for_each(parity.into_iter().zip(&mut crcs).enumerate(), |_, (number, (shard, crc))| {
+        threads.for_each(parity.into_iter().zip(&mut crcs).enumerate(), |(number, (shard, crc))| {
             for (part, sum) in shard.chunks_mut(self.width).zip(&columns) {
                 part.copy_from_slice(&sum.bytes[number * part.len()..][..part.len()]);
             }

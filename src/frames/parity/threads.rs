@@ -21,17 +21,9 @@ impl ParityThreads {
         self.count.max(1)
     }
 
-    /// `work` also gets a buffer that its thread keeps from item to item.
-    pub(super) fn for_each<T>(
-        &self,
-        items: impl ExactSizeIterator<Item = T> + Send,
-        work: impl Fn(&mut Vec<u8>, T) + Sync,
-    ) {
+    pub(super) fn for_each<T>(&self, items: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {
         let (threads, items) = (self.count().min(items.len()), Mutex::new(items));
-        self.pool.share(0..threads, |_| {
-            let mut buffer = Vec::new();
-            std::iter::from_fn(|| locked(&items).next()).for_each(|item| work(&mut buffer, item));
-        });
+        self.pool.share(0..threads, |_| std::iter::from_fn(|| locked(&items).next()).for_each(&work));
     }
 
     pub(super) fn map<T: Sync, State: Default, Out: Send>(
