@@ -189,3 +189,46 @@ fn the_examples_of_the_specification_are_among_them() {
     let bodies = Vec::from_iter(blocks.map(|(_, frame)| &archive[frame.start + BODY_IN_FRAME..frame.end]));
     assert_eq!(["huffman", "lz", "symbols", "transforms"].map(examples_in).concat(), bodies);
 }
+
+#[test]
+fn each_encrypted_one_opens_with_its_key_and_the_volumes_open_as_one() {
+    let keys = Path::new("fixtures/encrypted").canonicalize().unwrap();
+    let volumes = Path::new("fixtures/volumes").canonicalize().unwrap().join("set.wpk");
+    for archive in fixtures("encrypted/golden").into_iter().chain([volumes]) {
+        let key = match archive.file_stem().unwrap().to_str().unwrap() {
+            "set" => String::new(),
+            "passphrase" => format!("--passphrase-file {}/passphrase.txt", keys.display()),
+            _ => format!("--identity {}/identity.txt", keys.display()),
+        };
+        let sandbox = Sandbox::new();
+        for device in devices() {
+            sandbox
+                .run(&format!("extract {} -C {device} --device {device} {key}", archive.display()))
+                .passes_silently();
+            assert_tree(&sandbox, device, &expected_entries(&archive));
+        }
+    }
+    for (directory, count) in [
+        ("encrypted", 2 * fixtures("encrypted/golden").len() + 3),
+        ("volumes", fs::read_dir("fixtures/volumes").unwrap().count() - 1),
+    ] {
+        let mut command = Command::new("sha256sum");
+        let checked =
+            finish(command.args(["--check", "SHA256SUMS"]).current_dir(Path::new("fixtures").join(directory)), &[]);
+        assert_eq!(checked.exits(0).lines().len(), count, "add each new file to {directory}/SHA256SUMS");
+    }
+}
+
+#[test]
+fn the_parity_of_each_is_used_and_is_what_this_release_computes() {
+    let sandbox = Sandbox::new();
+    for name in ["golden/parity", "golden/parity-from-spec", "encrypted/golden/passphrase"] {
+        let original = fs::read(format!("fixtures/{name}.wpk")).unwrap();
+        let parity = frames_of(&original).into_iter().find(|frame| frame.0 == 132).unwrap().1;
+        for place in [0, parity.start - 1, parity.end - 1] {
+            let mut damaged = original.clone();
+            damaged[place] ^= 1;
+            assert!(sandbox.pipe("repair - -", &damaged).exits(0).stdout == original, "byte {place} of {name}");
+        }
+    }
+}

@@ -65,3 +65,16 @@ fn an_unsafe_path_is_valid_but_is_not_extracted() {
         }
     }
 }
+
+#[test]
+fn each_encrypted_one_is_refused_for_its_reason_from_a_file_and_a_stream() {
+    let mut options = ReadOptions::default();
+    options.keys.add_identities(include_str!("../fixtures/encrypted/identity.txt"), "".as_ref()).unwrap();
+    options.keys.add_passphrase(warpack::Passphrase::new("public").unwrap());
+    for (archive, message) in with_messages("encrypted/refused") {
+        let error = warpack::verify(Input::path(&archive), &options, &mut |_| {}).unwrap_err();
+        assert!(error.to_string().contains(&message), "{archive:?}: {error}");
+        let streamed = warpack::verify(Input::reader(fs::File::open(&archive).unwrap()), &options, &mut |_| {});
+        assert!(matches!(streamed, Err(Error::Damaged { .. } | Error::Key { .. })), "{archive:?}: {streamed:?}");
+    }
+}

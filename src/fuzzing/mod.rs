@@ -3,6 +3,8 @@
 #[cfg(feature = "tar")]
 mod archives;
 mod decoders;
+#[cfg(feature = "tar")]
+mod protected;
 #[cfg(not(test))]
 #[path = "../../tests/common/shapes.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -15,6 +17,8 @@ mod tables;
 #[cfg(feature = "tar")]
 pub use archives::{read_archive, read_tar, valid_archive, valid_tar};
 pub use decoders::{decode, valid_body};
+#[cfg(feature = "tar")]
+pub use protected::{read_sealed_archive, repair_archive, valid_parity_archive, valid_sealed_archive};
 #[cfg(not(test))]
 use shapes::{Random, Shape, machine_code};
 
@@ -72,6 +76,15 @@ mod tests {
     fn the_target_for_shared_data_survives_seeded_mutations() {
         assert!((0..300).all(|seed| shared::check_shared_archive(&valid_shared_archive(seed))));
         assert_survives_mutations("archives with shared data", shared::check_shared_archive, valid_shared_archive);
+    }
+
+    #[cfg(feature = "tar")]
+    #[test]
+    fn the_targets_for_parity_and_encryption_survive_seeded_mutations() {
+        assert_survives_mutations("archives with parity", protected::check_repair, valid_parity_archive);
+        assert!(protected::check_sealed(&valid_sealed_archive(0)));
+        let refused = mutations(&valid_sealed_archive(0), 0).take(300).filter(|input| !protected::check_sealed(input));
+        assert!(refused.count() > 200);
     }
 
     #[cfg(feature = "tar")]

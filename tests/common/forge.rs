@@ -109,6 +109,20 @@ pub fn frames_of(archive: &[u8]) -> Vec<(u8, std::ops::Range<usize>)> {
     std::iter::successors(frame_at(28), |(_, bytes)| frame_at(bytes.end)).collect()
 }
 
+/// Gives each frame the offset and the CRCs that it should have, going by the sizes in the frame headers.
+pub fn fix_crcs(archive: &mut [u8]) {
+    let crc = crc32fast::hash(&archive[..24]);
+    archive[24..28].copy_from_slice(&crc.to_le_bytes());
+    for (_, frame) in frames_of(archive) {
+        let end = frame.end.min(archive.len());
+        let (head, payload) = archive[frame.start..end].split_at_mut(24);
+        head[8..16].copy_from_slice(&(frame.start as u64).to_le_bytes());
+        head[16..20].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+        let crc = crc32fast::hash(&head[..20]);
+        head[20..].copy_from_slice(&crc.to_le_bytes());
+    }
+}
+
 fn stored(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_le_bytes()[..], &crc32fast::hash(bytes).to_le_bytes(), &[0; 3], bytes].concat()
 }

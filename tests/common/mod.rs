@@ -3,6 +3,7 @@
 
 pub mod forge;
 mod opencl;
+pub mod protected;
 pub mod series;
 pub mod shapes;
 mod skip;

@@ -9,11 +9,13 @@ use zeroize::Zeroizing;
 
 use crate::api::{ArchiveKey, Encryption, Error, IoContext, KeyProblem, KeySource, Keys, Passphrase, Result};
 use crate::format::{Flaw, key};
+use crate::sys::memory::address_space::AddressSpace;
 
 /// The logarithm of scrypt's cost. This takes 256 MiB, as the age command does.
 const WORK_FACTOR: u8 = 18;
 /// No archive can demand more than this, which takes 1 GiB.
 const MAX_WORK_FACTOR: u8 = 20;
+const OTHER_MEMORY: u64 = 8 << 20;
 const INVALID: Flaw = Flaw("a key frame does not hold a valid key");
 
 pub(super) fn fill_with_random_bytes(out: &mut [u8]) -> Result<()> {
@@ -26,6 +28,7 @@ pub(crate) fn archive_key(encryption: &Encryption) -> Result<Arc<ArchiveKey>> {
         KeySource::Inherited(key) => return Ok(Arc::clone(key)),
         KeySource::Recipients(all) => Encryptor::with_recipients(all.iter().map(|recipient| &*recipient.0 as _)),
         KeySource::Passphrase(passphrase) => {
+            affordable_work_factor()?;
             let mut recipient = scrypt::Recipient::new(passphrase.0.clone());
             recipient.set_work_factor(WORK_FACTOR);
             Encryptor::with_recipients([&recipient as _].into_iter())
@@ -54,16 +57,16 @@ pub(super) fn open(envelope: &[u8], keys: &Keys, name: &Path) -> Result<Result<A
         return Ok(Err(INVALID));
     };
     let (opened, problem) = if has_passphrase {
-        let mut candidates = Vec::new();
+        let (mut candidates, most) = (Vec::new(), affordable_work_factor()?);
         let typed = known.iter().filter_map(|key| key.passphrase.as_ref());
         for passphrase in keys.passphrases.iter().chain(&keys.likely).chain(typed) {
             candidates.extend((!candidates.contains(&passphrase)).then_some(passphrase));
         }
-        let found = candidates.iter().find_map(|passphrase| with_passphrase(envelope, passphrase));
+        let found = candidates.iter().find_map(|passphrase| with_passphrase(envelope, passphrase, most));
         let asked = (found.is_none() && keys.passphrases.is_empty()).then(|| keys.ask(name)).transpose()?.flatten();
         let has_tried = !candidates.is_empty() || asked.is_some();
         let problem = if has_tried { KeyProblem::WrongPassphrase } else { KeyProblem::NoPassphrase };
-        (found.or_else(|| with_passphrase(envelope, &asked?)), problem)
+        (found.or_else(|| with_passphrase(envelope, &asked?, most)), problem)
     } else {
         let problem = if keys.identities.is_empty() { KeyProblem::NoIdentity } else { KeyProblem::WrongIdentity };
         (with_identities(envelope, keys.identities.iter().map(|identity| &**identity as _), None), problem)
@@ -73,9 +76,17 @@ pub(super) fn open(envelope: &[u8], keys: &Keys, name: &Path) -> Result<Result<A
     Ok(opened)
 }
 
-fn with_passphrase(envelope: &[u8], passphrase: &Passphrase) -> Option<Result<ArchiveKey, Flaw>> {
+/// The crate aborts if it cannot allocate, so a limit on the address space is checked first. A unit of work takes 1 KiB.
+fn affordable_work_factor() -> Result<u8> {
+    let Some(space) = AddressSpace::of_process() else { return Ok(MAX_WORK_FACTOR) };
+    let needed = (1024 << WORK_FACTOR) + OTHER_MEMORY;
+    let free = space.after(needed, "derive a key from the passphrase")? + needed - OTHER_MEMORY;
+    Ok(MAX_WORK_FACTOR.min((free / 1024).ilog2() as u8))
+}
+
+fn with_passphrase(envelope: &[u8], passphrase: &Passphrase, most_work: u8) -> Option<Result<ArchiveKey, Flaw>> {
     let mut identity = scrypt::Identity::new(passphrase.0.clone());
-    identity.set_max_work_factor(MAX_WORK_FACTOR);
+    identity.set_max_work_factor(most_work);
     with_identities(envelope, [&identity as _].into_iter(), Some(passphrase))
 }
 

@@ -14,16 +14,15 @@ use crate::sys::memory::buffer::Buffer;
 const FULL_STRIPE: u64 = 224 << 20;
 /// With the largest block after that, it has this many shards. Up to 50%, their parity is just under a power of two.
 const FULL_SHARDS: usize = 3920;
-/// A stripe that is smaller than a batch is cut into about this many shards.
+/// A stripe that is smaller than a batch is cut into at most about this many shards.
 const SMALL_STRIPE_SHARDS: usize = 1024;
 const MIN_SHARD_SIZE: usize = 512;
 /// Even a tiny archive survives the loss of a sector.
 const MIN_REACH: u64 = 4096;
 /// A burst also touches a part of a shard at its end, and perhaps the stripe's short last one.
 const SPARE_SHARDS: usize = 2;
-/// The maps take about one part in this many of a stripe.
-const MAP_SHARE: usize = 4000;
-const MAX_SHARDS_SIZE_IN_FRAME: usize = 8 << 20;
+/// A stripe has this many maps, and one more for each two percent of parity, since more hits are then within its reach.
+const MIN_MAPS: usize = 4;
 
 pub(crate) struct ParityWriter {
     pub share: Parity,
@@ -74,25 +73,18 @@ impl ParityWriter {
     pub fn layout(&self, trailer_size: usize) -> StripeLayout {
         let (start, size) = (self.stripe_start, self.batches.stripe_size);
         let is_small = size < self.batches.batch_size as u64;
-        let small_shard = (size as usize).div_ceil(SMALL_STRIPE_SHARDS).next_multiple_of(64);
+        // A map that is no larger than a shard is no likelier to be hit. It takes up to 6 bytes for each data shard.
+        let small_shard =
+            (size as usize).div_ceil(SMALL_STRIPE_SHARDS).max((6 * size as usize).isqrt()).next_multiple_of(64);
         let shard_size = if is_small { small_shard.clamp(MIN_SHARD_SIZE, MAX_SHARD_SIZE) } else { MAX_SHARD_SIZE };
         let reach = (size * u64::from(self.share.percent())).div_ceil(100).max(MIN_REACH);
         let wanted = reach.div_ceil(shard_size as u64) as usize + SPARE_SHARDS;
         let group_log = if is_small { log_of(wanted) } else { full_group_log(self.share) };
         let parity_shards = wanted.min(1 << group_log);
 
-        let crcs_size = 4 * ((size as usize).div_ceil(shard_size) + parity_shards);
-        let frames =
-            (size as usize / (MAP_SHARE * crcs_size)).max(parity_shards * shard_size / MAX_SHARDS_SIZE_IN_FRAME + 1);
-        StripeLayout {
-            start,
-            size,
-            shard_size,
-            parity_shards,
-            group_log,
-            frames: frames.clamp(3, MAX_FRAMES),
-            trailer_size,
-        }
+        let frames = MIN_MAPS + 50 * parity_shards / size.div_ceil(shard_size as u64) as usize;
+        let frames = frames.min(parity_shards + 1).min(MAX_FRAMES);
+        StripeLayout { start, size, shard_size, parity_shards, group_log, frames, trailer_size }
     }
 
     /// Returns the stripe's parity frames, followed by `trailer`, which is empty unless this is the last stripe.
