@@ -179,6 +179,7 @@ fn a_wrong_or_missing_key_is_not_called_damage() {
         ("verify p.wpk --identity id", "needs its passphrase"),
         ("cat p.wpk t/e-last --passphrase-file wrong", "the passphrase is wrong"),
         ("extract plain.wpk --passphrase-file pass", "is not encrypted"),
+        ("repair plain.wpk r.wpk --passphrase-file pass", "is not encrypted"),
         ("add plain.wpk pass --identity id", "is not encrypted"),
         ("extract - --identity id < <(cat plain.wpk)", "is not encrypted"),
     ] {

@@ -2,8 +2,15 @@
 
 mod common;
 
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::Command;
+use std::sync::Mutex;
+
 use common::protected::{OPEN, SEAL};
-use common::{Run, Sandbox, lacks};
+use common::{Sandbox, binary, eventually, lacks};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{LocalModes, tcgetattr};
 
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -12,21 +19,40 @@ fn sandbox() -> Sandbox {
     sandbox
 }
 
-/// Runs the command on a terminal, and types each answer once the next prompt has switched the echo off.
-fn typing(sandbox: &Sandbox, arguments: &str, answers: &[&str]) -> Run {
-    let wait = |count| {
-        format!(
-            "until [ $(grep -ciE '(passphrase( for .*)?|again): ' screen) -ge {count} ] && stty -aF $(cat name) | grep -q -- '-echo '; do sleep 0.02; done"
-        )
-    };
-    let keyboard = String::from_iter(
-        answers.iter().zip(1..).map(|(answer, count)| format!("{}; printf '{answer}'; ", wait(count))),
-    );
-    let typist = format!("timeout 60 bash -s <<'END'\n{keyboard}\nEND");
-    // `script` does not always pass the status on.
-    let command = format!("tty > name; \"$BINARY\" {arguments}; echo $? > status");
-    sandbox
-        .shell(&format!(": > screen; script -qfc '{command}' /dev/null > screen < <({typist}\n); exit $(cat status)"))
+/// Runs the command on a terminal, and types each answer at a prompt, once the echo is off. Returns the status, as a shell
+/// gives it, and all that the terminal has shown.
+fn typing(sandbox: &Sandbox, arguments: &str, answers: &[&str]) -> (i32, String) {
+    let mut keyboard = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap());
+    pty::unlockpt(&keyboard).unwrap();
+    let terminal =
+        || pty::ioctl_tiocgptpeer(&keyboard, OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    let mut child = Command::new("setsid")
+        .args(["--ctty", "--wait", "sh", "-c", &format!("\"$0\" {arguments}; exit $?")])
+        .arg(binary())
+        .current_dir(sandbox.path(""))
+        .stdin(terminal())
+        .stdout(terminal())
+        .stderr(terminal())
+        .spawn()
+        .unwrap();
+    let (screen, mut display) = (Mutex::new(String::new()), keyboard.try_clone().unwrap());
+    let status = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut bytes = [0; 4096];
+            while let Ok(size @ 1..) = display.read(&mut bytes) {
+                screen.lock().unwrap().push_str(&String::from_utf8_lossy(&bytes[..size]));
+            }
+        });
+        for (earlier, answer) in answers.iter().enumerate() {
+            let prompts = || {
+                ["assphrase", "again"].map(|word| screen.lock().unwrap().matches(word).count()).iter().sum::<usize>()
+            };
+            eventually(|| prompts() > earlier && !tcgetattr(&keyboard).unwrap().local_modes.contains(LocalModes::ECHO));
+            keyboard.write_all(answer.as_bytes()).unwrap();
+        }
+        child.wait().unwrap().code().unwrap()
+    });
+    (status, screen.into_inner().unwrap())
 }
 
 #[test]
@@ -54,35 +80,35 @@ fn keys_of_the_real_tools_work_and_the_real_age_opens_the_envelope() {
     sandbox.shell("sed 's/$/\\r/' ed > windows; warpack list a.wpk --identity windows").passes_silently();
     sandbox.shell("ssh-keygen -qp -a 1 -P '' -N 'of the key' -f ed").exits(0);
     sandbox.run_without_terminal("list a.wpk --identity ed").exits(3).says("must be typed");
-    if !lacks("script", "command -v script") {
-        typing(&sandbox, "verify a.wpk --identity ed", &["of the key\\n"]).exits(0);
-        typing(&sandbox, "verify a.wpk --identity ed", &["another\\n"]).exits(3);
-    }
+    assert_eq!(
+        ["of the key\n", "another\n"].map(|answer| typing(&sandbox, "verify a.wpk --identity ed", &[answer]).0),
+        [0, 3]
+    );
 }
 
 #[test]
 fn a_passphrase_is_typed_twice_to_write_and_once_to_read_and_is_not_shown() {
     let sandbox = sandbox();
     sandbox.run_without_terminal("create a.wpk t --encrypt").exits(2).says("--passphrase-file");
-    if lacks("script", "command -v script") {
-        return;
-    }
-    let screen = || String::from_utf8_lossy(&sandbox.read("screen")).into_owned();
-    typing(&sandbox, "create a.wpk t --encrypt", &["correct horse\\n", "correct house\\n"]).exits(2);
-    assert!(screen().contains("differ") && !sandbox.path("a.wpk").exists());
-    typing(&sandbox, "create a.wpk t --encrypt", &["correct horse\\n", "correct horse\\n"]).exits(0);
-    assert!(!screen().contains("horse"));
+    let (status, screen) = typing(&sandbox, "create a.wpk t --encrypt", &["correct horse\n", "correct house\n"]);
+    assert!(status == 2 && screen.contains("differ") && !sandbox.path("a.wpk").exists());
+    let (status, screen) = typing(&sandbox, "create a.wpk t --encrypt", &["correct horse\n"; 2]);
+    assert!(status == 0 && !screen.contains("horse"));
     sandbox.run("create b.wpk t --base a.wpk --passphrase-file pass").passes_silently();
-    typing(&sandbox, "cat b.wpk t/file", &["correct horse\\n"]).exits(0);
-    assert!(screen().contains("some content") && !screen().contains("horse"));
-    typing(&sandbox, "extract a.wpk -C out", &["\\003"]).exits(130);
-    typing(&sandbox, "verify a.wpk", &["\\n"]).exits(1);
+    let (status, screen) = typing(&sandbox, "cat b.wpk t/file", &["correct horse\n"]);
+    assert!(status == 0 && screen.contains("some content") && !screen.contains("horse"));
+    assert_eq!(typing(&sandbox, "extract a.wpk -C out", &["\x03"]).0, 130);
+    assert_eq!(typing(&sandbox, "verify a.wpk", &["\n"]).0, 1);
+
+    assert_eq!(typing(&sandbox, "join c.wpk b.wpk --encrypt", &["new\n", "new\n", "correct horse\n"]).0, 0);
+    sandbox.pipe("compare c.wpk --passphrase-file -", b"new").passes_silently();
 }
 
-fn as_saved(line: &str) -> [Vec<u8>; 5] {
+fn as_saved(line: &str) -> [Vec<u8>; 6] {
     let utf16 = format!("\u{feff}{line}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
     [
         line.into(),
+        format!("\r{line}\r").into(),
         format!("{line}\r\n").into(),
         format!("\u{feff}{line}\n").into(),
         format!("\n{line}\n\n").into(),
@@ -123,6 +149,8 @@ fn mistakes_with_keys_are_named_and_show_no_secret() {
     sandbox.write("crowd", sandbox.read("id.pub").repeat(600));
     for (arguments, status, message) in [
         (format!("create a.wpk t --recipient {secret}"), 2, "a secret one"),
+        (format!("create a.wpk t --recipient {}", secret.to_lowercase()), 2, "a secret one"),
+        ("create a.wpk . --passphrase-file pass --remove-sources".into(), 2, "among the sources"),
         ("create a.wpk t --recipient id".into(), 2, "a secret one"),
         (format!("list a.wpk --identity {secret}"), 2, "must be in a file"),
         ("list a.wpk --identity cut".into(), 2, "line 1"),
@@ -137,7 +165,7 @@ fn mistakes_with_keys_are_named_and_show_no_secret() {
         ("create pass t --passphrase-file pass --overwrite".into(), 3, "both an input and the output"),
     ] {
         let run = sandbox.run(&arguments).exits(status).says(message);
-        assert!(!run.stderr.contains(&secret[20..40]) && !sandbox.path("a.wpk").exists(), "{arguments}");
+        assert!(!run.stderr.to_uppercase().contains(&secret[20..40]) && !sandbox.path("a.wpk").exists(), "{arguments}");
     }
     let passphrase = warpack::Passphrase::new("correct horse").unwrap();
     assert!(!format!("{passphrase:?} {:?}", warpack::Encryption::from(passphrase.clone())).contains("horse"));

@@ -250,6 +250,8 @@ fn the_parity_of_an_archive_inside_is_never_taken_for_the_outer_one() {
     let mut damaged = original.clone();
     damaged[..200].fill(0);
     assert!(repaired(&cpu(), &damaged).unwrap() == original);
+    let inner_end = memchr::memmem::find(&original, &inner).unwrap() + inner.len();
+    assert!(repaired(&cpu(), [&[0; 64], &original[64..inner_end + 100]].concat()).is_err());
     for start in [&damaged, &original] {
         let cut = &start[..frame_of(&original, PARITY_FRAME).start];
         assert!(!repaired(&cpu(), cut).is_ok_and(|out| out == inner));
@@ -293,4 +295,22 @@ fn a_large_archive_has_several_stripes_and_the_same_bytes_with_any_threads() {
     let tail = sandbox.run("cat a.wpk t/large --offset 230000000").exits(1).says("needs repair").stdout;
     assert!(tail == sandbox.read("t/large")[230_000_000..]);
     assert_repairs(&sandbox);
+}
+
+#[test]
+fn without_parity_a_shift_costs_only_the_files_that_it_hits() {
+    for (write, read) in [("", ""), (SEAL, OPEN)] {
+        let sandbox = sample(write);
+        sandbox.change("a.wpk", |bytes| {
+            bytes.remove(100_000);
+            bytes.splice(200_000..200_000, [1, 2, 3]);
+        });
+        sandbox.run(&format!("repair a.wpk r.wpk {read}")).exits(4).says("t/b-large: damaged").says("affected: 1");
+        assert_eq!(sandbox.run(&format!("compare r.wpk {read}")).exits(1).lines().len(), 1);
+
+        let mut bytes = sandbox.read("original");
+        bytes.insert(frame_of(&bytes, 3).start, 0);
+        sandbox.write("a.wpk", bytes);
+        assert_repairs(&sandbox);
+    }
 }

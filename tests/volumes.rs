@@ -168,3 +168,51 @@ fn they_are_left_out_of_themselves_and_no_entry_replaces_one() {
         .says("e.002: refused");
     sandbox.run("verify e").passes_silently();
 }
+
+#[test]
+fn no_file_is_removed_for_its_name_alone() {
+    let sandbox = sample("");
+    sandbox
+        .shell("warpack create day.001 t; warpack create day.002 t --base day.001; echo precious | tee day a.wpk.007")
+        .exits(0);
+    assert_eq!(sandbox.info("day.002")["bases"][0]["name"], "day.001");
+    sandbox.shell("warpack compare day.002; warpack add day.001 pass; test -f day -a -f day.002").passes_silently();
+
+    sandbox.write("more", noise(40_000, 77));
+    sandbox.run("add a.wpk more").exits(3).says("a.wpk.007: already exists");
+    sandbox.run("create a.wpk pass").exits(0).says("older volumes of this name");
+    sandbox.run("delete a.wpk.001 t/1").exits(3).says("a.wpk: already exists");
+    sandbox.run("add a.wpk t --volume-size 16K").exits(3).says("a.wpk.001: already exists");
+    sandbox.run("create a.wpk . --volume-size 1M --overwrite").exits(3).says("a.wpk.007: is both an input");
+    sandbox.shell("rm a.wpk.003; warpack repair a.wpk.001 a.wpk.003").exits(3).says("both an input");
+    sandbox.run("list a.wpk.002").exits(4).says("give the first one");
+
+    sandbox.run("create a.wpk.001 pass --volume-size 16K --overwrite").passes_silently();
+    assert_eq!(volumes(&sandbox), ["a.wpk.001", "a.wpk.007"]);
+}
+
+#[test]
+fn neither_strays_nor_an_older_archives_parity_disturb_a_repair() {
+    for (write, read) in [("", ""), (SEAL, OPEN)] {
+        let sandbox = sample(&format!("--parity 50 {write}"));
+        let replace =
+            format!("mkdir old; mv a.wpk.* old; rm t/[3-9]; warpack {CREATE} --parity 50 {write}; cat a.wpk.* > whole");
+        sandbox.shell(&replace).exits(0);
+        let last = volumes(&sandbox).pop().unwrap();
+        let leftovers = ["echo note > a.wpk.20241230", "cp -n old/* .", "truncate -s -10 $(ls a.wpk.0* | tail -1)"];
+        sandbox.shell(&format!("truncate -s -90 {last}")).exits(0);
+        for script in leftovers {
+            sandbox.shell(&format!("{script}; warpack repair a.wpk - | cmp - whole")).exits(0);
+            sandbox.assert_restores(&format!("a.wpk {read}"), 1);
+        }
+        sandbox.shell("cp old/a.wpk.00[2-9] .; warpack repair a.wpk r").exits(4);
+        assert_eq!(sandbox.shell(&format!("warpack extract a.wpk -C x {read} || ls x/t")).text(), "0\n");
+    }
+}
+
+#[test]
+fn a_padded_last_volume_is_whole() {
+    let sandbox = sample("");
+    sandbox.shell("truncate -s 16K a.wpk.006").exits(0);
+    sandbox.assert_restores("a.wpk", 0).says("zeros after the end");
+}

@@ -71,7 +71,9 @@ impl Keys {
         let refuse = |reason: &str| Error::Usage(format!("{}: {reason}", escaped(name)));
         // The capacity suffices, so no copy is left behind by growing.
         let mut lines = Zeroizing::new(String::with_capacity(text.len() + 1));
-        text.trim().lines().for_each(|line| lines.extend([line.trim(), "\n"]));
+        text.trim()
+            .split(if text.contains('\n') { '\n' } else { '\r' })
+            .for_each(|line| lines.extend([line.trim(), "\n"]));
         if lines.starts_with("age1") || lines.starts_with("ssh-") {
             return Err(refuse("holds a public key; reading needs the secret one"));
         }

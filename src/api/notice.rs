@@ -130,6 +130,8 @@ pub enum NoticeKind {
     WrongVolumeSize(u64, u64),
     /// This volume is the last, but does not end as an archive does.
     UnfinishedVolume,
+    /// This new archive has the name of a set of volumes, which is still there.
+    HidesVolumes,
 }
 
 impl Notice {
@@ -171,6 +173,7 @@ impl NoticeKind {
                 | Self::ReplacedByOtherType
                 | Self::BasesUnchanged
                 | Self::WasNotEncrypted
+                | Self::HidesVolumes
                 | Self::Left(_)
         )
     }
@@ -244,6 +247,7 @@ impl fmt::Display for Notice {
             MissingVolumes(more) => write!(out, "this volume is missing, and so are the next {more}"),
             WrongVolumeSize(size, right) if size < right => write!(out, "this volume is short: {size} of {right} bytes"),
             WrongVolumeSize(size, right) => write!(out, "this volume is too long: {size} bytes, not {right}"),
+            HidesVolumes => out.write_str("older volumes of this name are still there, but the name now means this file"),
             UnfinishedVolume => out.write_str("this volume is short, or its end is damaged"),
         }
     }

@@ -7,15 +7,18 @@ use warpack::{CreateOptions, Error, Result};
 use super::in_the_way::{Product, refuse_own_input};
 use super::options::SourceArguments;
 use super::output;
+use super::protection_options::ProtectionArguments;
 use super::report::Reporter;
 
 pub fn run(
     archive: &Path,
     sources: SourceArguments,
+    protection: &ProtectionArguments,
     mut options: CreateOptions,
     reporter: &mut Reporter,
 ) -> Result<()> {
     let (paths, typed) = sources.apply(archive, &mut options)?;
+    protection.spare_secrets(&paths, &options)?;
     reporter.product = if options.remove_sources { Product::OnlyCopy } else { Product::Archive };
     let created = reporter.job("archived", |notify| warpack::create(output(archive), &paths, &options, notify));
     let directory = options.walk.directory.unwrap_or_default();

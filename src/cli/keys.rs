@@ -74,7 +74,7 @@ fn ask(prompt: &str) -> Result<Option<Zeroizing<String>>> {
 }
 
 fn is_secret_key(argument: &Path) -> bool {
-    ["AGE-SECRET-KEY-", "PRIVATE KEY-----"].iter().any(|mark| argument.to_string_lossy().contains(mark))
+    ["AGE-SECRET-KEY-", "PRIVATE KEY-----"].iter().any(|mark| argument.to_string_lossy().to_uppercase().contains(mark))
 }
 
 fn read_text(file: &Path) -> Result<Zeroizing<String>> {

@@ -33,6 +33,7 @@ use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, 
 
 use arguments::{Arguments, Command};
 use in_the_way::{Product, refuse_own_input};
+use protection_options::KeyRole;
 use report::Reporter;
 
 pub fn run() -> ! {
@@ -71,44 +72,45 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
     match command {
         Command::Create { archive, sources, increment, write, protection } => {
             increment.apply(&mut creating);
-            protection.apply((sources.standard_inputs(), creating.base.is_some()), &archive, &mut creating)?;
+            let role = if creating.base.is_some() { KeyRole::Both } else { KeyRole::Output };
+            protection.apply(role, sources.standard_inputs(), &archive, &mut creating)?;
             write.apply(&mut creating)?;
-            create::run(&archive, sources, creating, reporter)
+            create::run(&archive, sources, &protection, creating, reporter)
         }
         Command::Add { archive, sources, result, write, fetch, protection } => {
             let standard_inputs = sources.standard_inputs() + usize::from(is_dash(&archive));
-            protection.apply((standard_inputs, true), result.output.as_ref().unwrap_or(&archive), &mut creating)?;
+            let written = result.output.as_ref().unwrap_or(&archive);
+            protection.apply(KeyRole::Both, standard_inputs, written, &mut creating)?;
             write.apply(&mut creating)?;
             fetch.apply_to_edit(&mut creating);
-            let (paths, _) = sources.apply(result.output.as_ref().unwrap_or(&archive), &mut creating)?;
+            let (paths, _) = sources.apply(written, &mut creating)?;
+            protection.spare_secrets(&paths, &creating)?;
             let result = result.output.as_deref().map(output);
             reporter.job("archived", |notify| warpack::add(input(&archive), result, &paths, &creating, notify))
         }
         Command::Delete { archive, selectors, exclude, result, rewrite, protection } => {
             let standard_inputs = exclude.standard_inputs() + usize::from(is_dash(&archive));
-            protection.apply((standard_inputs, true), result.output.as_ref().unwrap_or(&archive), &mut creating)?;
+            let written = result.output.as_ref().unwrap_or(&archive);
+            protection.apply(KeyRole::Both, standard_inputs, written, &mut creating)?;
             rewrite.apply(&mut creating);
             creating.walk.exclude = exclude.patterns()?;
             let result = result.output.as_deref().map(output);
             reporter.job("kept", |notify| warpack::delete(input(&archive), result, &selectors, &creating, notify))
         }
         Command::Join { out, archives, rewrite, protection } => {
-            protection.apply(
-                (archives.iter().filter(|archive| is_dash(archive)).count(), true),
-                &out,
-                &mut creating,
-            )?;
+            let standard_inputs = archives.iter().filter(|archive| is_dash(archive)).count();
+            protection.apply(KeyRole::Both, standard_inputs, &out, &mut creating)?;
             rewrite.apply(&mut creating);
             let inputs = archives.iter().map(|archive| input(archive)).collect();
             reporter.job("joined", |notify| warpack::join(output(&out), inputs, &creating, notify))
         }
         Command::Repair { archive, out, rewrite, protection } => {
-            protection.apply((is_dash(&archive).into(), true), &out, &mut creating)?;
+            protection.apply(KeyRole::Input, is_dash(&archive).into(), &out, &mut creating)?;
             rewrite.apply(&mut creating);
             reporter.job("wrote", |notify| warpack::repair(input(&archive), output(&out), &creating, notify))
         }
         Command::FromTar { tar, archive, write, temp_dir, protection } => {
-            protection.apply((is_dash(&tar).into(), false), &archive, &mut creating)?;
+            protection.apply(KeyRole::Output, is_dash(&tar).into(), &archive, &mut creating)?;
             creating.temp_dir = temp_dir;
             write.apply(&mut creating)?;
             reporter.job("archived", |notify| warpack::from_tar(input(&tar), output(&archive), &creating, notify))

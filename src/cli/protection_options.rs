@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use warpack::{CreateOptions, Error, Keys, Parity, Result, VolumeSize};
+use warpack::{CreateOptions, Error, Keys, Parity, Result, VolumeSize, escaped};
 
 use super::in_the_way::refuse_own_input;
 use super::options::{check_one_reader, parse_size};
@@ -67,11 +67,11 @@ pub struct ProtectionArguments {
 }
 
 impl ProtectionArguments {
-    /// Takes how many of the command's other arguments are -, and whether it reads archives. Beside recipients, a
-    /// passphrase is for those.
+    /// `standard_inputs` is how many of the command's other arguments are -.
     pub fn apply(
         &self,
-        (standard_inputs, reads_archives): (usize, bool),
+        role: KeyRole,
+        standard_inputs: usize,
         output: &Path,
         options: &mut CreateOptions,
     ) -> Result<()> {
@@ -79,23 +79,51 @@ impl ProtectionArguments {
         check_one_reader(standard_inputs + files.iter().filter(|file| is_dash(file)).count())?;
         refuse_own_input(&files, output)?;
         let (passphrase_file, has_recipients) = (self.keys.passphrase_file.as_deref(), !self.recipient.is_empty());
-        if !reads_archives && !self.keys.identity.is_empty() {
+        if role == KeyRole::Output && !self.keys.identity.is_empty() {
             return Err(Error::Usage("--identity only opens archives; to encrypt this one, use --recipient".into()));
         }
-        if !reads_archives && has_recipients && passphrase_file.is_some() {
+        if role == KeyRole::Output && has_recipients && passphrase_file.is_some() {
             return Err(Error::Usage("an archive has either a passphrase or recipients".into()));
         }
         (options.parity, options.volume_size) = (self.parity, self.volume_size);
-        options.keys = if has_recipients { self.keys.keys()? } else { self.keys.identities()? };
+        let only_opens = has_recipients || role == KeyRole::Input && !self.encrypt;
+        options.keys = if only_opens { self.keys.keys()? } else { self.keys.identities()? };
+        let recipients = self.recipient.iter().map(|key| keys::recipients(key)).collect::<Result<Vec<_>>>()?.concat();
         options.encryption = match passphrase_file {
-            _ if has_recipients => Some(
-                self.recipient.iter().map(|key| keys::recipients(key)).collect::<Result<Vec<_>>>()?.concat().into(),
-            ),
+            _ if only_opens => has_recipients.then(|| recipients.into()),
             Some(file) => Some(keys::passphrase_from(file)?.into()),
             None => self.encrypt.then(keys::ask_for_new).transpose()?.map(Into::into),
         };
         Ok(())
     }
+
+    /// Fails if a secret would be removed with the sources, which may leave its only copy in the archive that it opens.
+    pub fn spare_secrets(&self, paths: &[PathBuf], options: &CreateOptions) -> Result<()> {
+        let directory = options.walk.directory.clone().unwrap_or_default();
+        for file in self.keys.files().filter(|_| options.remove_sources) {
+            let Ok(secret) = file.canonicalize() else { continue };
+            if paths
+                .iter()
+                .filter_map(|path| directory.join(path).canonicalize().ok())
+                .any(|path| secret.starts_with(path))
+            {
+                return Err(Error::Usage(format!(
+                    "{}: is among the sources that are to be removed; keep it elsewhere",
+                    escaped(file)
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a command's passphrase file is for, unless there are recipients or it is told to encrypt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum KeyRole {
+    /// The command reads no archive.
+    Output,
+    Both,
+    Input,
 }
 
 fn parse_volume_size(text: &str) -> Result<VolumeSize, String> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use console::style;
@@ -148,6 +148,9 @@ impl Reporter {
             (Err(ref error @ Error::Exists(ref path)), _) => {
                 tell(status, format_args!("{error}{}", in_the_way::advice(path, self.product)))
             }
+            (Err(ref error @ Error::NotAnArchive { ref path, .. }), _) if is_later_volume(path) => {
+                tell(status, format_args!("{error}; if it is a volume, give the first one"))
+            }
             // The name is quoted, since a list may hold spaces and byte-order marks that its author cannot see.
             (Err(Error::Io { action, source, .. }), _) if let Some(name) = &self.listed_name => {
                 tell(status, format_args!("{}, from the list: cannot {action}: {source}", quoted(name)))
@@ -157,6 +160,11 @@ impl Reporter {
         }
         self.status.max(status) as u8
     }
+}
+
+fn is_later_volume(path: &Path) -> bool {
+    let number = path.extension().and_then(|ending| ending.to_str()?.parse::<u64>().ok());
+    number.is_some_and(|number| number > 1) && path.with_extension("001").is_file()
 }
 
 /// Warns of something that does not change the exit status.

@@ -8,6 +8,7 @@ mod open;
 pub(crate) mod parity;
 mod prefetch;
 pub(crate) mod reader;
+mod realign;
 mod search;
 mod shared;
 mod volumes;

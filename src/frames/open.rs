@@ -54,7 +54,7 @@ impl<'a> FrameReader<'a> {
         }
     }
 
-    fn unread(storage: Box<dyn Storage + 'a>, control: &Control) -> Self {
+    pub(super) fn unread(storage: Box<dyn Storage + 'a>, control: &Control) -> Self {
         let guess = Header {
             required_features: Header::PERMISSIONS,
             ..Header::new(*BLOCK_SIZES.end(), Header::NAMES_MAY_REPEAT)
@@ -62,7 +62,7 @@ impl<'a> FrameReader<'a> {
         Self { header_is_guessed: true, ..Self::new(storage, guess, control) }
     }
 
-    fn read_ends(&mut self) -> Result<()> {
+    pub(super) fn read_ends(&mut self) -> Result<()> {
         self.keep_tail(FIRST_TAIL_SIZE);
         self.cut_off_padding()?;
         let mut start = [0; START_SIZE];

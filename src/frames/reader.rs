@@ -121,9 +121,13 @@ impl<'a> FrameReader<'a> {
         self.padding.load(Relaxed)
     }
 
+    pub fn volume_notices(&self) -> Vec<Notice> {
+        self.volumes.as_ref().map_or(Vec::new(), |volumes| volumes.notices(self.padding() > 0))
+    }
+
     /// What reading has shown of the archive's medium so far: padding, faulty volumes, and damage that was mended.
     pub fn notices(&self) -> Vec<Notice> {
-        let mut notices = self.volumes.as_ref().map_or(Vec::new(), |volumes| volumes.notices());
+        let mut notices = self.volume_notices();
         notices.extend((self.padding() > 0).then(|| Notice::new(&self.name, NoticeKind::Padded)));
         notices.extend(self.mended().first().map(|&damage| Notice::new(&self.name, NoticeKind::NeedsRepair(damage))));
         notices

@@ -6,6 +6,8 @@ use super::reader::FrameReader;
 use crate::api::{Damage, Error, Result, catch_damage};
 use crate::storage::volumes::read::VolumeSet;
 
+const FRAMES_SAMPLED: usize = 16;
+
 impl FrameReader<'_> {
     /// Fails, with the volume's name, if any of `range` should be in a volume that lacks it.
     pub(super) fn check_volumes(&self, range: Range<u64>) -> Result<()> {
@@ -24,14 +26,17 @@ impl FrameReader<'_> {
             frame.is_some_and(|frame| checksums.accepts_frame(&frame))
         };
         let extents = volumes.extents();
-        let Some(first) = extents.first().filter(|first| first.start == 0 && !matches(first)) else { return Ok(None) };
-        let mut offset = self.start;
-        while offset < first.end
-            && let Ok(frame) = catch_damage(self.bare_frame(&self.tail, offset))?
-        {
+        let Some(first) = extents.first().filter(|first| first.start == 0) else { return Ok(None) };
+        // A sound set costs only a few reads.
+        let (mut offset, count) = (self.start, if matches(first) { FRAMES_SAMPLED } else { usize::MAX });
+        for _ in 0..count {
             self.control.check()?;
+            let frame = catch_damage(self.bare_frame(&self.tail, offset))?.ok().filter(|_| offset < first.end);
+            let Some(frame) = frame else { break };
             if !checksums.accepts_frame(&frame) {
-                return Ok(extents.iter().position(matches).map(|count| volumes.with_only_first(count)));
+                return Ok((1..extents.len())
+                    .find(|&count| matches(&extents[count]))
+                    .map(|count| volumes.with_only_first(count)));
             }
             offset = frame.end();
         }

@@ -60,6 +60,10 @@ impl FrameReader<'_> {
         let _stripe = self.examined_stripe(frames.offset())?;
         let frame = frames.next_of_any_kind()?;
         self.control.advance_to(frame.end());
+        if frame.kind == FrameKind::Key {
+            // Without the key, only this shows that both ends are of one archive.
+            return self.check_spare_key(&frame).map(|payload| (frame, payload));
+        }
         self.mending(frame.offset, || {
             let payload = self.stored_payload(&self.tail, &frame)?;
             self.check(frame.offset, frame.check_crc(crc32fast::hash(&payload))).map(|()| (frame, payload))

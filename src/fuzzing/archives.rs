@@ -119,13 +119,15 @@ pub(super) fn fix_checksums(mut bytes: Vec<u8>) -> Vec<u8> {
         crc.copy_from_slice(&crc32fast::hash(covered).to_le_bytes());
     };
     bytes.get_mut(..header::HEADER_SIZE).map(end_with_crc);
-    let mut offset = header::HEADER_SIZE;
+    let header = bytes.first_chunk().and_then(|bytes| header::Header::from_bytes(bytes).ok());
+    let (mut offset, is_sealed) = (header::HEADER_SIZE, header.is_some_and(header::Header::is_encrypted));
     while let Some(skipped) = bytes.get(offset..).and_then(|rest| memchr::memmem::find(rest, &frame::MARKER)) {
         offset += skipped;
         let Some((head, rest)) = bytes[offset..].split_first_chunk_mut::<{ frame::HEADER_SIZE }>() else { break };
         let size = (u32::from_le_bytes([head[4], head[5], head[6], head[7]]) as usize).min(rest.len());
         let payload = &mut rest[..size];
         match head[3] {
+            _ if is_sealed => {}
             1 | 4 if size > 16 => fix_original_crc(&mut payload[16..], BLOCK_HEADER_SIZE),
             5 => fix_original_crc(payload, BLOCK_HEADER_SIZE),
             2 if size >= PLAIN_PREFIX_SIZE => {

@@ -82,8 +82,9 @@ mod tests {
     #[test]
     fn the_targets_for_parity_and_encryption_survive_seeded_mutations() {
         assert_survives_mutations("archives with parity", protected::check_repair, valid_parity_archive);
-        assert!(protected::check_sealed(&valid_sealed_archive(0)));
-        let refused = mutations(&valid_sealed_archive(0), 0).take(300).filter(|input| !protected::check_sealed(input));
+        let sealed = valid_sealed_archive(0);
+        assert!(protected::check_sealed(&sealed));
+        let refused = mutations(&sealed, 0).take(300).filter(|input| !protected::check_sealed(input));
         assert!(refused.count() > 200);
     }
 

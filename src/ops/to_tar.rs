@@ -51,7 +51,7 @@ impl Engine {
         job.rereads = Rereads::SharedOrSelected;
         let mut target = Target::open(
             output,
-            FilePolicy { overwrite: options.overwrite, sync: options.sync, keeps_owner: false, volume_size: None },
+            FilePolicy { overwrite: options.overwrite, sync: options.sync, edited: None, volume_size: None },
             &job.source.control,
         )?;
         target.refuse_inputs(&job.input_files())?;

@@ -9,6 +9,7 @@ use crate::format::Flaw;
 use crate::frames::reader::FrameReader;
 use crate::storage::input::Opened;
 use crate::storage::volumes::read::VolumeSet;
+use crate::storage::volumes::volume_path;
 use crate::sys::file::known_file::KnownFile;
 
 const NOT_LISTED: Flaw = Flaw("a block refers to a base that is not listed");
@@ -54,7 +55,9 @@ impl Bases {
         directories.retain(|directory| seen.insert(*directory));
 
         for base in listed {
-            let names = [Some(&*base.name), base.name.file_name().map(Path::new)];
+            // A file may have taken the name of a set of volumes.
+            let first_volume = volume_path(&base.name, 1);
+            let names = [Some(&*base.name), base.name.file_name().map(Path::new), Some(&first_volume)];
             let mut paths = directories.iter().flat_map(|at| names.into_iter().flatten().map(|name| at.join(name)));
             let mut impostor = stranger.clone();
             while !bases.found.contains_key(&base.identity)

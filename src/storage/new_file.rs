@@ -28,14 +28,20 @@ const MAX_LINKS: usize = 40;
 pub(crate) struct FilePolicy {
     pub overwrite: bool,
     pub sync: bool,
-    /// Whether the file gets the owner of the one that it replaces, and not only its mode.
-    pub keeps_owner: bool,
+    /// What the job has read and replaces, if it is such an edit. The new file then gets the old one's owner too.
+    pub edited: Option<Edited>,
     pub volume_size: Option<VolumeSize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Edited {
+    File,
+    Volumes,
 }
 
 impl From<&CreateOptions> for FilePolicy {
     fn from(options: &CreateOptions) -> Self {
-        Self { overwrite: options.overwrite, sync: options.sync, keeps_owner: false, volume_size: options.volume_size }
+        Self { overwrite: options.overwrite, sync: options.sync, edited: None, volume_size: options.volume_size }
     }
 }
 
@@ -108,7 +114,7 @@ pub(super) fn begin_file(
     if let Some(old) = old {
         // Some file systems refuse this, and then the archive has the mode that they give it.
         let _ = rustix::fs::fchmod(&temporary.file, Mode::from_raw_mode(old.mode & 0o777));
-        if policy.keeps_owner {
+        if policy.edited.is_some() {
             // Only root may give a file away, but others may still keep its group.
             let _ = fchown(&temporary.file, None, Some(old.gid));
             let _ = fchown(&temporary.file, Some(old.uid), None);

@@ -13,8 +13,8 @@ use super::new_file::{FilePolicy, NewFile, follow_links};
 use super::output_files::{Exclusions, OutputFile};
 use super::pipe::widen;
 use super::sink::{Sink, StreamSink};
-use super::volumes::write::NewVolumes;
-use crate::api::{Control, Error, IoContext, Result};
+use super::volumes::{self, write::NewVolumes};
+use crate::api::{Control, Error, IoContext, Notice, NoticeKind, Result};
 use crate::sys::file::blocking::Blocking;
 use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::temporary;
@@ -76,6 +76,13 @@ impl<S: Sink> Target<S> {
         if inputs.into_iter().any(is_output) { Err(Error::IsInput(self.name.clone())) } else { Ok(()) }
     }
 
+    /// A notice if the output is a file that hides volumes of its name from readers.
+    pub fn hidden_volumes(&self) -> Option<Notice> {
+        let has_volume = |number| volumes::volume_path(&self.name, number).is_file();
+        let hides = self.directory.is_some() && has_volume(1) && has_volume(2) && self.name.is_file();
+        hides.then(|| Notice::new(&self.name, NoticeKind::HidesVolumes))
+    }
+
     /// Tells the sink that it has the whole archive.
     pub fn commit(&mut self, sync: bool) -> Result<()> {
         self.sink.commit(sync).or_cannot("write", &self.name)
@@ -107,6 +114,15 @@ impl Target<Box<dyn Sink + Send>> {
         let directory_of =
             |path: &Path| Path::new(".").join(path).parent().and_then(|parent| parent.canonicalize().ok());
         if let Some(size) = policy.volume_size {
+            // Readers take the first volume's name for the archive's, so a set cannot have that as its own.
+            let path = match volumes::archive_name(path) {
+                Some(_) if policy.edited.is_some() => {
+                    return Err(Error::Usage(
+                        "an archive with a volume's name cannot be cut in place; name an output".into(),
+                    ));
+                }
+                name => name.unwrap_or(path),
+            };
             let (volumes, exclusions) = NewVolumes::create(path, size, policy, control)?;
             return Ok(Self { sink: Box::new(volumes), name: path.into(), exclusions, directory: directory_of(path) });
         }

@@ -49,9 +49,9 @@ impl RegularFile {
         Ok(Self { file: stays_open.then_some(file), path: path.into(), known })
     }
 
-    /// Up to `count` bytes from the file's end, as far as they can be read.
-    pub(super) fn last_bytes(&self, count: usize) -> Vec<u8> {
-        let (offset, mut bytes) = (self.known.status.size.saturating_sub(count as u64), Vec::new());
+    /// Up to `count` bytes, as far as they can be read.
+    pub(super) fn bytes_at(&self, offset: u64, count: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
         // Whoever needs these bytes meets the error again.
         let _ = ReadFrom { storage: self, offset }.take(count as u64).read_to_end(&mut bytes);
         bytes

@@ -29,7 +29,7 @@ impl Avx2 {
     }
 }
 
-/// Proof that the processor also has AVX-512 with BW, DQ, VL, VBMI and VBMI2. Early ones, which AVX-512 slows down,
+/// Proof that the processor also has AVX-512 with BW, DQ, VL, VBMI, VBMI2 and GFNI. Early ones, which AVX-512 slows down,
 /// lack VBMI2.
 #[derive(Clone, Copy)]
 pub(crate) struct Avx512(());
@@ -40,7 +40,8 @@ impl Avx512 {
             && is_x86_feature_detected!("avx512dq")
             && is_x86_feature_detected!("avx512vl")
             && is_x86_feature_detected!("avx512vbmi")
-            && is_x86_feature_detected!("avx512vbmi2");
+            && is_x86_feature_detected!("avx512vbmi2")
+            && is_x86_feature_detected!("gfni");
         Avx2::detect().filter(|_| present).map(|_| Self(()))
     }
 

@@ -124,6 +124,7 @@ impl<K: Sink, S: ContentSource> WriteBackEnd<K, S> {
             collector.writer.finish().or_cannot("write", &target.name)
         })?;
         target.commit(options.sync)?;
+        target.hidden_volumes().into_iter().for_each(notify);
         let summary = Summary { entries: trailer.entry_count, data_size, archive_size: trailer.archive_size, usage };
         Ok((summary, target.sink))
     }

@@ -66,7 +66,7 @@ impl FromStr for Recipient {
         let native = parsed::<age::x25519::Recipient>(text).or_else(|_| parsed::<age::pq::Recipient>(text));
         let reason = match native.or_else(|_| parsed::<age::ssh::Recipient>(text)) {
             Ok(recipient) => return Ok(recipient),
-            Err(_) if text.contains("AGE-SECRET-KEY-") || text.contains("PRIVATE KEY") => {
+            Err(_) if text.to_uppercase().contains("AGE-SECRET-KEY-") || text.contains("PRIVATE KEY") => {
                 "a recipient is a public key, but this is a secret one"
             }
             Err(RsaModulusTooLarge | RsaModulusTooSmall) => "an RSA key must have 2048 to 4096 bits",

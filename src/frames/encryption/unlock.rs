@@ -113,12 +113,13 @@ impl FrameReader<'_> {
         self.header.is_encrypted() && self.cipher.is_none()
     }
 
-    /// Checks that the frame whose header was just read is the second key frame.
-    pub(in crate::frames) fn check_spare_key(&self, frame: &FrameHeader) -> Result<()> {
+    /// Checks that the frame whose header was just read is the second key frame, and returns its payload.
+    pub(in crate::frames) fn check_spare_key(&self, frame: &FrameHeader) -> Result<Vec<u8>> {
         self.check(frame.offset, require(frame.kind == FrameKind::Key, NO_KEY_FRAME))?;
         self.mending(frame.offset, || {
-            let record = KeyRecord::from_payload(&self.payload(frame)?).ok();
-            self.check(frame.offset, require(record == self.key_record, KEY_FRAMES_DIFFER))
+            let payload = self.payload(frame)?;
+            let is_same = KeyRecord::from_payload(&payload).ok() == self.key_record;
+            self.check(frame.offset, require(is_same, KEY_FRAMES_DIFFER)).map(|()| payload)
         })
     }
 }

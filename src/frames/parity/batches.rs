@@ -8,6 +8,8 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
+use reed_solomon_simd::engine::DefaultEngine;
+
 use super::code::StripeEncoder;
 use super::threads::{ParityThreads, Pending};
 use crate::format::parity::MAX_SHARD_SIZE;
@@ -44,6 +46,7 @@ pub(super) struct Batches {
     coding: VecDeque<Pending<Vec<Segment>>>,
     free: Vec<Buffer>,
     crcs: Vec<u32>,
+    tables: Option<Pending<()>>,
 }
 
 pub(super) fn batch_size(group_log: u8) -> usize {
@@ -65,6 +68,7 @@ impl Batches {
             coding: VecDeque::new(),
             free: (0..batch_size / SEGMENT_SIZE).map(|_| Buffer::new(SEGMENT_SIZE)).collect(),
             crcs: Vec::new(),
+            tables: None,
         }
     }
 
@@ -72,6 +76,8 @@ impl Batches {
     pub fn prepare(&mut self, threads: ParityThreads, memory: usize) {
         let fitting = MAX_BACKGROUND_SIZE.max(self.batch_size).min(memory) / self.batch_size;
         (self.depth, self.threads) = (fitting.min(threads.count() / THREADS_PER_BATCH), threads);
+        // The crate builds its tables on first use, which would hold the writer up at the end of the first stripe.
+        self.tables = (self.depth > 0).then(|| self.threads.start(true, || _ = DefaultEngine::new()));
     }
 
     fn filled(&self) -> usize {
@@ -152,6 +158,7 @@ impl Batches {
 impl Drop for Batches {
     /// No task may outlive its job, since it may hold one of the job's buffers.
     fn drop(&mut self) {
+        self.tables.take().into_iter().for_each(Pending::join);
         self.segments.drain(..).for_each(|segment| drop(segment.join()));
         self.wait_for_all_but(0);
     }

@@ -3,7 +3,7 @@
 //! The crate's encoder wants a whole stripe in memory. Its code is a sum over groups of shards, so this one drives the
 //! crate's transforms itself: a batch at a time, and in columns that fit a core's cache.
 
-use std::mem;
+use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 
 use reed_solomon_simd::engine::{DefaultEngine, Engine, ShardsRefMut, utils};
@@ -11,7 +11,6 @@ use reed_solomon_simd::rate::{HighRateDecoder, RateDecoder};
 
 use super::threads::ParityThreads;
 use crate::format::parity::StripeLayout;
-use crate::sys::memory::buffer::Buffer;
 use crate::sys::threads::locked;
 
 /// The code works on units of this many bytes.
@@ -21,27 +20,47 @@ const COLUMN_SIZE: usize = 1 << 20;
 /// Each thread of the decoder works on about this much at a time.
 const DECODER_MEMORY: usize = 4 << 20;
 
+/// Zeros at first, in which no unit straddles two cache lines.
+struct AlignedBytes(Vec<u8>, std::ops::Range<usize>);
+
+impl AlignedBytes {
+    fn new(size: usize) -> Self {
+        let bytes = vec![0; size + UNIT];
+        let start = bytes.as_ptr().addr().wrapping_neg() % UNIT;
+        Self(bytes, start..start + size)
+    }
+}
+
+impl Deref for AlignedBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0[self.1.clone()]
+    }
+}
+
+impl DerefMut for AlignedBytes {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0[self.1.clone()]
+    }
+}
+
 /// The parity of the data shards that it has been given so far, in any order and on any thread.
 pub(super) struct StripeEncoder {
     shard_size: usize,
     group: usize,
     /// How much of each shard a column has.
     width: usize,
-    columns: Vec<Mutex<ColumnSum>>,
+    /// The sum of the groups' transforms in each column.
+    columns: Vec<Mutex<AlignedBytes>>,
     /// The buffers for one group's column that are not in use.
-    spares: Mutex<Vec<Vec<u8>>>,
-}
-
-/// The sum of the groups' transforms in one column.
-struct ColumnSum {
-    bytes: Buffer,
-    is_empty: bool,
+    spares: Mutex<Vec<AlignedBytes>>,
 }
 
 impl StripeEncoder {
     pub fn new(shard_size: usize, group_log: u8) -> Self {
         let (group, width) = (1 << group_log, (COLUMN_SIZE >> group_log).min(shard_size));
-        let column = |start| ColumnSum { bytes: Buffer::new(group * width.min(shard_size - start)), is_empty: true };
+        let column = |start| AlignedBytes::new(group * width.min(shard_size - start));
         let columns = (0..shard_size).step_by(width).map(column).map(Mutex::new).collect();
         Self { shard_size, group, width, columns, spares: Mutex::default() }
     }
@@ -53,26 +72,38 @@ impl StripeEncoder {
 
     /// Takes data shards from number `first` on. They are whole groups, unless they end the stripe.
     pub fn add(&self, first: usize, shards: &[&[u8]], threads: &ParityThreads) {
-        let (engine, group) = (DefaultEngine::new(), self.group);
-        threads.for_each(self.columns.iter().zip((0..self.shard_size).step_by(self.width)), |(sum, start)| {
-            let (width, mut column) =
-                (self.width.min(self.shard_size - start), locked(&self.spares).pop().unwrap_or_default());
-            for (shards, first) in shards.chunks(group).zip((first..).step_by(group)) {
-                column.clear();
-                column.reserve(group * width);
-                for rest in shards.iter().filter_map(|shard| shard.get(start..)) {
-                    column.extend(&rest[..rest.len().min(width)]);
+        for (shards, first) in shards.chunks(self.group).zip((first..).step_by(self.group)) {
+            #[cfg(target_arch = "x86_64")]
+            let fused = (shards.len() == self.group && shards.iter().all(|shard| shard.len() == self.shard_size))
+                .then(|| super::gfni::GroupTransform::new(first, self.group))
+                .flatten();
+            threads.for_each(self.columns.iter().zip((0..self.shard_size).step_by(self.width)), |(sum, start)| {
+                let end = self.shard_size.min(start + self.width);
+                let rows =
+                    Vec::from_iter(shards.iter().map(|shard| &shard[start.min(shard.len())..end.min(shard.len())]));
+                let mut spare =
+                    locked(&self.spares).pop().unwrap_or_else(|| AlignedBytes::new(self.group * self.width));
+                let column = &mut spare[..self.group * (end - start)];
+                #[cfg(target_arch = "x86_64")]
+                if let Some(transform) = &fused {
+                    transform.add(&rows, column, &mut locked(sum));
+                    return locked(&self.spares).push(spare);
                 }
-                column.resize(group * width, 0);
-                engine.ifft(&mut as_shards(&mut column, group), 0, group, shards.len(), first + group);
-                let ColumnSum { bytes, is_empty } = &mut *locked(sum);
-                match mem::take(is_empty) {
-                    true => bytes.copy_from_slice(&column),
-                    false => utils::xor(bytes.as_chunks_mut().0, column.as_chunks().0),
-                }
-            }
-            locked(&self.spares).push(column);
-        });
+                self.transform(first, &rows, column);
+                utils::xor(locked(sum).as_chunks_mut().0, column.as_chunks().0);
+                locked(&self.spares).push(spare);
+            });
+        }
+    }
+
+    /// Gathers one column of the group that starts with shard `first`, and transforms it.
+    fn transform(&self, first: usize, rows: &[&[u8]], column: &mut [u8]) {
+        let padded = rows.iter().copied().chain(std::iter::repeat(&[][..]));
+        for (place, row) in column.chunks_mut(column.len() / self.group).zip(padded) {
+            place[..row.len()].copy_from_slice(row);
+            place[row.len()..].fill(0);
+        }
+        DefaultEngine::new().ifft(&mut as_shards(column, self.group), 0, self.group, rows.len(), first + self.group);
     }
 
     /// Fills in the first parity shards, and returns their CRCs. The next stripe may then begin.
@@ -80,15 +111,15 @@ impl StripeEncoder {
         let (engine, group, mut crcs) = (DefaultEngine::new(), self.group, vec![0; parity.len()]);
         let mut columns = Vec::from_iter(self.columns.iter().map(locked));
         threads.for_each(Vec::from_iter(columns.iter_mut().map(|sum| &mut **sum)).into_iter(), |sum| {
-            engine.fft(&mut as_shards(&mut sum.bytes, group), 0, group, parity.len(), 0);
-            sum.is_empty = true;
+            engine.fft(&mut as_shards(sum, group), 0, group, parity.len(), 0);
         });
         threads.for_each(parity.into_iter().zip(&mut crcs).enumerate(), |(number, (shard, crc))| {
             for (part, sum) in shard.chunks_mut(self.width).zip(&columns) {
-                part.copy_from_slice(&sum.bytes[number * part.len()..][..part.len()]);
+                part.copy_from_slice(&sum[number * part.len()..][..part.len()]);
             }
             *crc = crc32fast::hash(shard);
         });
+        threads.for_each(Vec::from_iter(columns.iter_mut().map(|sum| &mut **sum)).into_iter(), |sum| sum.fill(0));
         crcs
     }
 }
@@ -133,9 +164,16 @@ mod tests {
     #[test]
     fn batches_and_columns_give_the_parity_of_the_crates_own_encoder() {
         let threads = ParityThreads::new(Default::default(), 3);
-        for (shard_size, group_log, count, size) in
-            [(64, 0, 1, 1), (64, 0, 1, 200), (512, 3, 5, 512 * 29 + 7), (4160, 8, 198, 4160 * 700 - 4100)]
-        {
+        for (shard_size, group_log, count, size) in [
+            (64, 0, 1, 1),
+            (64, 0, 1, 200),
+            (512, 3, 5, 512 * 29 + 7),
+            (4160, 8, 198, 4160 * 700 - 4100),
+            (128, 5, 9, 9000),
+            (192, 6, 64, 30_000),
+            (64, 7, 3, 20_000),
+            (576, 11, 2048, 2_400_000),
+        ] {
             let (data, encoder) = (Shape::Random.bytes(size, 1), StripeEncoder::new(shard_size, group_log));
             let mut padded = data.clone();
             padded.resize(size.next_multiple_of(shard_size), 0);

@@ -17,7 +17,7 @@ const READ_SIZE: u64 = 1 << 20;
 const LEAD_SIZE: usize = frame::HEADER_SIZE + FIXED_MAP_SIZE;
 
 /// An archive's storage, without any mending.
-pub(super) struct Medium<'a> {
+pub(in crate::frames) struct Medium<'a> {
     pub storage: &'a StorageReader<'a>,
     pub name: &'a Path,
     pub control: &'a Control,
@@ -28,7 +28,7 @@ pub(super) struct Medium<'a> {
 pub(super) struct Sighting {
     position: u64,
     pub shift: i64,
-    pub kind: FrameKind,
+    pub frame: FrameHeader,
     /// If it is that of a parity frame, the layout and the start CRC that its map claims.
     pub claim: Option<(StripeLayout, u32)>,
 }
@@ -60,8 +60,17 @@ impl Medium<'_> {
         read_around_errors(position, out, &|position, out| self.read(position, out))
     }
 
+    /// Passes each sound frame header to `visit`, with its shift.
+    pub fn visit_frames(&self, visit: &mut dyn FnMut(FrameHeader, i64)) -> Result<()> {
+        let mut pass = |sighting: &Sighting| {
+            visit(sighting.frame, sighting.shift);
+            SearchStep::Pass
+        };
+        self.find_map(0..u64::MAX, false, &mut pass).map(drop)
+    }
+
     /// The first sound map at `positions` that `judge` takes, or with `backwards` the last. It comes with its shift.
-    pub fn find_map(
+    pub(super) fn find_map(
         &self,
         positions: Range<u64>,
         backwards: bool,
@@ -108,10 +117,5 @@ fn sight(position: u64, bytes: &[u8]) -> Option<Sighting> {
     // A forged offset must not make a small file stand for a vast archive.
     let shift = position.checked_signed_diff(frame.offset).filter(|shift| shift.unsigned_abs() <= MAX_STRIPE_SIZE)?;
     let claim = StripeLayout::from_bytes(fields).ok().filter(|_| frame.kind == FrameKind::PARITY);
-    Some(Sighting {
-        position,
-        shift,
-        kind: frame.kind,
-        claim: claim.filter(|(layout, _)| layout.has_frame_at(frame.offset)),
-    })
+    Some(Sighting { position, shift, frame, claim: claim.filter(|(layout, _)| layout.has_frame_at(frame.offset)) })
 }

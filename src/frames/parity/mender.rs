@@ -10,10 +10,8 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use super::medium::{Medium, SearchStep, Sighting};
 use super::stripe::MendedStripe;
 use super::threads::ParityThreads;
-use crate::api::{Damage, Error, Result, catch_damage};
-use crate::format::frame::{FrameHeader, FrameKind};
-use crate::format::header::{HEADER_SIZE, Header, MAGIC};
-use crate::format::parity::{self, MAX_STRIPE_SIZE, START_SIZE, StripeMap};
+use crate::api::{Damage, Error, Result};
+use crate::format::parity::{MAX_STRIPE_SIZE, StripeLayout, StripeMap};
 use crate::frames::reader::FrameReader;
 use crate::storage::access::StorageReader;
 use crate::sys::threads::locked;
@@ -22,17 +20,14 @@ use crate::sys::threads::locked;
 const MAX_KEPT_SIZE: usize = 128 << 20;
 const KEPT_STRIPES: RangeInclusive<usize> = 2..=256;
 /// A stripe's parity frames take less than this.
-const MAX_PARITY_SIZE: u64 = 132 << 20;
-/// What may be no archive at all is searched only this far from its end.
-const MAX_BLIND_SEARCH: u64 = 32 << 20;
-/// More than this after the trailer is not taken for damage, since it may be someone's data.
-const MAX_JUNK: u64 = 64 << 10;
+pub(super) const MAX_PARITY_SIZE: u64 = 132 << 20;
 
+#[derive(Default)]
 pub(in crate::frames) struct Mender {
     /// The start CRC of the archive's own maps, if it is known. Any other archive's frames are out of place.
-    start_crc: Option<u32>,
+    pub(super) start_crc: Option<u32>,
     /// The shift at the archive's end.
-    end_shift: i64,
+    pub(super) end_shift: i64,
     threads: OnceLock<ParityThreads>,
     is_in_use: AtomicBool,
     /// The stripes that anyone still holds.
@@ -50,6 +45,10 @@ struct MenderFindings {
 }
 
 impl Mender {
+    pub(super) fn note_mended(&self, damage: Damage) {
+        locked(&self.findings).mended.insert(damage.offset, damage);
+    }
+
     /// Whether any stripe differs from the medium.
     pub fn is_in_use(&self) -> bool {
         self.is_in_use.load(Acquire)
@@ -70,6 +69,12 @@ impl Mender {
             filled += size;
         }
         Ok(filled)
+    }
+
+    /// The layout of the stripe, if the sighting is of one of the archive's own maps.
+    pub(super) fn own_layout(&self, sighting: &Sighting) -> Option<StripeLayout> {
+        let (layout, crc) = sighting.claim?;
+        self.start_crc.map_or(sighting.shift == 0, |own| own == crc).then_some(layout)
     }
 
     fn stripe_at(&self, offset: u64) -> Option<Arc<MendedStripe>> {
@@ -116,10 +121,7 @@ impl Mender {
         let position = offset.saturating_add_signed(self.end_shift.min(0));
         let mut search = |positions, backwards| {
             medium.find_map(positions, backwards, &mut |sighting| {
-                let is_own = |(_, crc): &(_, u32)| sighting.shift == 0 || self.start_crc == Some(*crc);
-                let Some(span) = sighting.claim.filter(is_own).map(|(layout, _)| layout.span()) else {
-                    return SearchStep::Pass;
-                };
+                let Some(span) = self.own_layout(sighting).map(|layout| layout.span()) else { return SearchStep::Pass };
                 if span.contains(&offset) {
                     return SearchStep::Take;
                 }
@@ -144,14 +146,16 @@ impl Mender {
 }
 
 impl FrameReader<'_> {
-    fn medium(&self) -> Medium<'_> {
+    pub(in crate::frames) fn medium(&self) -> Medium<'_> {
         let threads = self.mender.as_ref().and_then(|mender| mender.threads.get().cloned()).unwrap_or_default();
         Medium { storage: &self.storage, name: &self.name, control: &self.control, threads }
     }
 
     /// Until this is called, mending uses only the thread that meets the damage.
     pub fn mend_on(&self, threads: ParityThreads) {
-        self.mender.as_ref().map(|mender| mender.threads.get_or_init(|| threads));
+        if let Some(mender) = &self.mender {
+            mender.threads.get_or_init(|| threads);
+        }
     }
 
     /// Runs `attempt`, which reads the frame at `offset`. If that meets damage, it mends the stripe and tries again.
@@ -174,61 +178,5 @@ impl FrameReader<'_> {
     /// The damage that parity has made up for so far, in the order of its offsets.
     pub fn mended(&self) -> Vec<Damage> {
         self.mender.as_ref().map_or(Vec::new(), |mender| locked(&mender.findings).mended.values().copied().collect())
-    }
-
-    /// Gets ready to mend, if the archive that begins with `start` may have parity. If either end is damaged, the
-    /// parity tells where they are. Returns whether the start must be read again.
-    pub(in crate::frames) fn prepare_mending(&mut self, start: &[u8; START_SIZE]) -> Result<bool> {
-        let Some(size) = self.size() else { return Ok(false) };
-        let header = start.first_chunk().and_then(|bytes| Header::from_bytes(bytes).ok());
-        let copy = || catch_damage(self.trailer()).map(|trailer| trailer.ok().map(|trailer| trailer.header));
-        let known = header.map_or_else(copy, |header| Ok(Some(header)))?;
-        let has_trailer = self.has_trailer_before(size);
-        if known.is_some_and(|header| header.parity().is_none()) {
-            return Ok(false);
-        }
-
-        let first_frame = start.last_chunk().and_then(|bytes| FrameHeader::from_bytes(bytes, HEADER_SIZE as u64).ok());
-        let mut mender = Mender {
-            start_crc: header.and(first_frame).map(|_| parity::start_crc(start)),
-            end_shift: 0,
-            threads: OnceLock::new(),
-            is_in_use: false.into(),
-            stripes: Mutex::default(),
-            findings: Mutex::default(),
-        };
-        if !has_trailer {
-            self.find_end(&mut mender, if known.is_some() { MAX_PARITY_SIZE } else { MAX_BLIND_SEARCH })?;
-        }
-        if known.is_none() && !has_trailer && mender.start_crc.is_none() && !start.starts_with(&MAGIC) {
-            return Ok(false);
-        }
-        self.mender = Some(mender);
-        Ok(header.is_none() && self.examined_stripe(0)?.is_some())
-    }
-
-    /// Takes the archive's size from its last map, which must be within `reach` of the medium's end.
-    fn find_end(&mut self, mender: &mut Mender, reach: u64) -> Result<()> {
-        let end = self.storage.end_of_nonzero_bytes(&self.control).unwrap_or(self.known_size());
-        let mut judge = |sighting: &Sighting| match sighting.claim {
-            Some((_, crc)) if sighting.shift == 0 || mender.start_crc.is_none_or(|own| own == crc) => SearchStep::Take,
-            // Any map before a frame that is in its place is of an earlier stripe, or of an archive inside this one.
-            None if sighting.shift == 0 && ![FrameKind::PARITY, FrameKind::Trailer].contains(&sighting.kind) => {
-                SearchStep::GiveUp
-            }
-            _ => SearchStep::Pass,
-        };
-        let Some((map, shift)) = self.medium().find_map(end.saturating_sub(reach)..end, true, &mut judge)? else {
-            return Ok(());
-        };
-        (mender.start_crc, mender.end_shift) = (Some(map.start_crc), shift);
-        let size = map.layout.span().end;
-        let junk = end.saturating_sub(size.saturating_add_signed(shift));
-        if !map.trailer.is_empty() && junk <= MAX_JUNK {
-            self.storage.set_size(size);
-            let damage = Damage { offset: size, reason: "there is data after the end of the archive" };
-            locked(&mender.findings).mended.extend((junk > 0).then_some((size, damage)));
-        }
-        Ok(())
     }
 }

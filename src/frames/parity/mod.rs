@@ -2,6 +2,9 @@
 
 mod batches;
 mod code;
+mod ends;
+#[cfg(target_arch = "x86_64")]
+mod gfni;
 mod locate;
 mod medium;
 pub(super) mod mender;

@@ -40,10 +40,11 @@ impl MendedStripe {
         let mut stripe = Self { span: layout.span(), shift, parts: Vec::new(), damage: Vec::new(), is_whole: false };
         let (mut last, mut was_sound) = (0, true);
         for (shard, found) in shards.iter().zip(&shifts[..count]) {
-            if std::mem::replace(&mut was_sound, *found == Some(last)) && !was_sound {
+            let is_sound = *found == Some(last);
+            if was_sound && !is_sound {
                 stripe.damage.push(Damage { offset: shard.start, reason: MISMATCH });
             }
-            last = found.unwrap_or(last);
+            (last, was_sound) = (found.unwrap_or(last), is_sound);
             stripe.parts.push((shard.start, StripePart::Found(last)));
         }
         stripe.parts.push((layout.parity().start, StripePart::Found(shift)));

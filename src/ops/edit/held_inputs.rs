@@ -54,6 +54,6 @@ impl EditInputs {
 }
 
 /// What there is to say of an archive once a sound one has been made from it.
-pub(super) fn repair_notices(source: &FrameReader) -> Vec<Notice> {
+fn repair_notices(source: &FrameReader) -> Vec<Notice> {
     Vec::from_iter(source.mended().first().map(|&damage| Notice::new(&source.name, NoticeKind::Repaired(damage))))
 }

@@ -11,7 +11,7 @@ use crate::frames::encryption::inherit::{check_base, encryption_for};
 use crate::ops::create::builder::{Builder, refuse_options_of_create};
 use crate::reader::decode::needed_bases::Needs;
 use crate::reader::indexed::IndexedArchive;
-use crate::storage::new_file::FilePolicy;
+use crate::storage::new_file::{Edited, FilePolicy};
 use crate::storage::output::Target;
 use crate::storage::volumes::read::VolumeSet;
 use crate::storage::{Input, Output, Sink};
@@ -39,7 +39,8 @@ pub(super) fn open_both<'a>(
             let volumes = old.archive.source.volumes.as_deref();
             let own_size = volumes.filter(|_| options.volume_size.is_none()).map(VolumeSet::volume_size).transpose()?;
             let volume_size = options.volume_size.or(own_size);
-            let policy = FilePolicy { overwrite: true, keeps_owner: true, volume_size, ..options.into() };
+            let edited = Some(if volumes.is_some() { Edited::Volumes } else { Edited::File });
+            let policy = FilePolicy { overwrite: true, edited, volume_size, ..options.into() };
             let target = Target::at(volumes.map_or(path, |volumes| &volumes.name), policy, control)?;
             Ok((old, target.into_any()))
         }

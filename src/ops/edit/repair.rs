@@ -4,16 +4,16 @@ use std::collections::HashSet;
 use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
-use super::held_inputs::repair_notices;
 use super::input::{OldArchive, open_locked};
 use super::job::{self, AnyTarget};
 use crate::api::{
-    BLOCK_SIZES, CreateOptions, Error, IoContext, Notice, NoticeKind, ReadOptions, Result, Severity, Summary,
+    BLOCK_SIZES, CreateOptions, Damage, Error, IoContext, Notice, NoticeKind, ReadOptions, Result, Severity, Summary,
     catch_damage,
 };
 use crate::engine::Engine;
 use crate::engine::workload::Workload;
 use crate::frames::encryption::inherit::encryption_for;
+use crate::frames::parity::threads::ParityThreads;
 use crate::frames::reader::FrameReader;
 use crate::ops::create::builder::refuse_options_of_create;
 use crate::ops::verify::check_entries;
@@ -59,68 +59,111 @@ impl Engine {
         let options = &CreateOptions { engine: self.options, ..options.clone() };
         let (reading, control) = (options.for_reading(), options.control.begin_job());
         let mut target = Target::open(output, options.into(), &control)?;
-        let mut source = open_locked(archive, options, &control)?;
+        let source = open_locked(archive, options, &control)?;
         target.refuse_inputs(&source.files)?;
-
+        if source.volumes.as_ref().is_some_and(|volumes| volumes.has_place_for(&target.name)) {
+            return Err(Error::IsInput(target.name));
+        }
         let workload = Workload::Decode { block_size: *BLOCK_SIZES.start() };
-        source.mend_on(JobResources::open(&self.on_cpu(), workload, &control)?.parity_threads());
-        let mut frame_damage = Vec::new();
-        source.check_frames(&mut |damage| frame_damage.push(damage))?;
+        let threads = JobResources::open(&self.on_cpu(), workload, &control)?.parity_threads();
+        let Survey { mut source, first_damage, remaining } = Survey::of(source, &threads)?;
+
         let has_other_parity = options.parity.is_some_and(|parity| Some(parity) != source.header.parity());
         if has_other_parity || options.encryption.is_some() || reading.keys.are_given() {
             source.unlock(&reading.keys)?;
-        } else if !frame_damage.is_empty() {
+        } else if !remaining.is_empty() {
             source.unlock_if_possible(&reading.keys)?;
+        }
+        if source.is_locked() && !remaining.is_empty() {
+            return copy_damaged(&source, &remaining, (target, options.sync), notify);
         }
         let has_other_key =
             encryption_for(options.encryption.as_ref(), [&source])?.is_some_and(|new| !new.is_inherited());
-        let is_same = frame_damage.is_empty() && !has_other_parity && !has_other_key;
+        let may_copy = remaining.is_empty() && !has_other_parity && !has_other_key;
 
         let (source, mut lost) = (Arc::new(source), HashSet::new());
-        let verdict = if source.is_locked() {
-            let mut damage_log = DamageLog::new(&source.name, notify);
-            frame_damage.iter().for_each(|&damage| damage_log.damage(damage));
-            damage_log.verdict()
-        } else {
-            target.refuse_inputs(Bases::find(&source, &reading.base_paths)?.files())?;
-            match find_losses(self, &source, &reading, &mut lost, notify) {
-                // Sound frames are the original whatever has become of a base.
-                Err(Error::MissingBase { .. }) if is_same => Ok(()),
-                Err(Error::Damaged { path, .. }) if is_same && path != source.name => Ok(()),
-                Err(error @ Error::Damaged { .. }) => Err(error),
-                other => other.map(Ok)?,
-            }
+        let verdict = match source.is_locked() {
+            true => Ok(()),
+            false => find_losses(self, (&source, &target), &reading, &mut lost, notify),
         };
-        if verdict.is_ok() && is_same {
-            let summary = write_copy(&mut target, options.sync, |write| {
-                source.copy_frames(write).and_then(|()| summary_of(&source))
-            })?;
-            repair_notices(&source).into_iter().for_each(notify);
-            return Ok(summary);
-        }
-
-        source.volumes.iter().flat_map(|volumes| volumes.notices()).for_each(&mut *notify);
-        if source.is_locked() {
-            write_copy(&mut target, options.sync, |write| source.copy_damaged(write))?;
-            notify(Notice::new(&target.name, NoticeKind::StillDamaged));
-            return verdict.and_then(|()| summary_of(&source));
-        }
-        let salvaged = Notice::new(&source.name, NoticeKind::Salvaged(target.name.clone()));
-        let source = Arc::into_inner(source).expect("the job that shared the archive has ended");
-        let summary =
-            job::write_staying(self, (whole_entries(source, &lost, &reading)?, target), (options, &control), notify)?;
-        verdict.map(|()| summary).inspect_err(|_| notify(salvaged))
+        let verdict = match verdict {
+            // Sound frames are the original, whatever has become of a base.
+            Err(Error::MissingBase { .. }) if may_copy => Ok(()),
+            Err(Error::Damaged { path, .. }) if may_copy && path != source.name => Ok(()),
+            Ok(()) | Err(Error::Damaged { .. }) => verdict,
+            Err(error) => return Err(error),
+        };
+        let closing = match verdict {
+            Ok(()) => first_damage.map(NoticeKind::Repaired),
+            Err(_) => Some(NoticeKind::Salvaged(target.name.clone())),
+        };
+        let closing = closing.map(|kind| Notice::new(&source.name, kind));
+        let summary = if verdict.is_ok() && may_copy {
+            write_copy(&mut target, options.sync, |write| source.copy_frames(write).and_then(|()| summary_of(&source)))?
+        } else {
+            source.volume_notices().into_iter().filter(|_| verdict.is_err()).for_each(&mut *notify);
+            let source = Arc::into_inner(source).expect("the job that shared the archive has ended");
+            let notify = &mut |notice: Notice| {
+                if !matches!(notice.kind, NoticeKind::Repaired(_)) {
+                    notify(notice);
+                }
+            };
+            job::write_staying(self, (whole_entries(source, &lost, &reading)?, target), (options, &control), notify)?
+        };
+        closing.into_iter().for_each(notify);
+        verdict.map(|()| summary)
     }
+}
+
+/// What the frames of an archive show, without a key.
+struct Survey {
+    source: FrameReader<'static>,
+    first_damage: Option<Damage>,
+    /// The damage that is left once parity has been used, and frames that have moved are back in their places.
+    remaining: Vec<Damage>,
+}
+
+impl Survey {
+    fn of(mut source: FrameReader<'static>, threads: &ParityThreads) -> Result<Self> {
+        let check = |source: &FrameReader| {
+            let mut found = Vec::new();
+            source.mend_on(threads.clone());
+            source.check_frames(&mut |damage| found.push(damage)).map(|()| found)
+        };
+        let mut remaining = check(&source)?;
+        let first_damage = source.mended().first().or(remaining.first()).copied();
+        if !remaining.is_empty() {
+            source = source.realigned()?;
+            remaining = check(&source)?;
+        }
+        Ok(Self { source, first_damage, remaining })
+    }
+}
+
+/// Without its key, an archive can only be mended as far as its parity reaches.
+fn copy_damaged(
+    source: &FrameReader,
+    damage: &[Damage],
+    (mut target, sync): (AnyTarget, bool),
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    let mut damage_log = DamageLog::new(&source.name, notify);
+    damage.iter().for_each(|&damage| damage_log.damage(damage));
+    write_copy(&mut target, sync, |write| source.copy_damaged(write))?;
+    let still_damaged = Notice::new(&target.name, NoticeKind::StillDamaged);
+    source.volume_notices().into_iter().chain([still_damaged]).for_each(&mut *damage_log.notify);
+    damage_log.verdict().and_then(|()| summary_of(source))
 }
 
 /// Verifies the archive, and notes the numbers of the entries that are lost.
 fn find_losses<'a>(
     engine: &Engine,
-    source: &Arc<FrameReader<'a>>,
+    (source, target): (&Arc<FrameReader<'a>>, &AnyTarget),
     options: &'a ReadOptions,
     lost: &mut HashSet<u64>,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
+    target.refuse_inputs(Bases::find(source, &options.base_paths)?.files())?;
     let job = ReadJob::of(engine, Arc::clone(source), options, Selection::new(options)?)?;
     let notify = &mut |notice: Notice| {
         if notice.severity() == Severity::Damage {

@@ -15,19 +15,21 @@ pub(crate) fn volume_path(name: &Path, number: u64) -> PathBuf {
 }
 
 /// The name of the archive, if `path` is that of a first volume.
-fn archive_name(path: &Path) -> Option<&Path> {
+pub(crate) fn archive_name(path: &Path) -> Option<&Path> {
     path.as_os_str().as_bytes().strip_suffix(b".001").map(|name| OsStr::from_bytes(name).as_ref())
+}
+
+/// The number of the volume of the archive `name` that has the file name of `path`, if any has.
+fn number_in(name: &Path, path: &Path) -> Option<u64> {
+    let number = path.extension()?.to_str()?.parse::<u32>().ok()?.into();
+    (number > 0 && volume_path(name, number).file_name() == path.file_name()).then_some(number)
 }
 
 /// The numbers of the files that are named as volumes of the archive `name`, in order.
 fn volume_numbers(name: &Path) -> Vec<u64> {
     let first = Path::new(".").join(volume_path(name, 1));
-    let number_of = |leaf: &OsStr| {
-        let number = Path::new(leaf).extension()?.to_str()?.parse::<u32>().ok()?.into();
-        (number > 0 && volume_path(name, number).file_name() == Some(leaf)).then_some(number)
-    };
     let mut numbers = match first.parent().map(Path::read_dir) {
-        Some(Ok(children)) => Vec::from_iter(children.flatten().filter_map(|child| number_of(&child.file_name()))),
+        Some(Ok(children)) => Vec::from_iter(children.flatten().filter_map(|child| number_in(name, &child.path()))),
         // A directory may allow opening files without listing them.
         _ => (1..).take_while(|&number| volume_path(name, number).exists()).collect(),
     };

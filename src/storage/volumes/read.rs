@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use super::{archive_name, volume_numbers, volume_path};
+use super::{archive_name, number_in, volume_numbers, volume_path};
 use crate::api::{IoContext, Notice, NoticeKind, Result, VolumeSize};
 use crate::format::header::{self, SEALED_TRAILER_SIZE};
 use crate::storage::Storage;
 use crate::storage::regular_file::RegularFile;
 use crate::sys::file::known_file::KnownFile;
 
-/// A file such as `backup.2024` does not by itself make `backup` a set of volumes.
-const MAX_FIRST_NUMBER: u64 = 999;
+/// Unless a trailer proves it, a set goes on after at most this many missing volumes. `backup.2024` is no volume.
+const MAX_MISSING: u64 = 100;
 
 #[derive(Clone)]
 struct Volume {
@@ -27,6 +27,10 @@ struct Volume {
 impl Volume {
     fn size(&self) -> u64 {
         self.file.known.status.size
+    }
+
+    fn begins_an_archive(&self) -> bool {
+        self.file.bytes_at(0, header::MAGIC.len()) == header::MAGIC
     }
 }
 
@@ -44,28 +48,36 @@ pub(crate) struct VolumeSet {
 impl VolumeSet {
     fn new(name: &Path, volumes: Vec<Volume>, volume_size: u64, has_trailer: bool) -> Self {
         let mut set = Self { name: name.into(), volumes, volume_size, has_trailer, gaps: Vec::new() };
-        let gap_before = |end: &mut u64, extent: Range<u64>| Some(std::mem::replace(end, extent.end)..extent.start);
-        set.gaps = set.extents().into_iter().scan(0, gap_before).filter(|gap| !gap.is_empty()).collect();
+        let extents = set.extents();
+        let ends = std::iter::once(0).chain(extents.iter().map(|extent| extent.end));
+        set.gaps = ends.zip(&extents).map(|(end, next)| end..next.start).filter(|gap| !gap.is_empty()).collect();
         set
     }
 
     /// Opens the volumes that `path` stands for, if it names a first volume, or no file but their archive.
     pub fn find(path: &Path) -> Result<Option<Self>> {
         let exists = path.symlink_metadata().is_ok();
-        let Some(name) = archive_name(path).filter(|_| !exists || path.is_file()).or((!exists).then_some(path)) else {
-            return Ok(None);
-        };
+        match archive_name(path) {
+            // A whole archive is a plain file, whatever it is called.
+            Some(name) if path.is_file() => Ok(Self::named(name)?.filter(|set| !set.is_one_whole_file())),
+            _ if exists => Ok(None),
+            name => Self::named(name.unwrap_or(path)),
+        }
+    }
+
+    /// Opens the volumes of the archive `name`. This alone decides which files belong to a set.
+    pub(super) fn named(name: &Path) -> Result<Option<Self>> {
         let (mut volumes, mut tail, mut sizes) = (Vec::<Volume>::new(), Vec::new(), UsualSize::default());
-        let numbers = volume_numbers(name);
-        for number in numbers.iter().copied().filter(|_| numbers[0] <= MAX_FIRST_NUMBER) {
+        for number in volume_numbers(name) {
             let path = volume_path(name, number);
             // A link to a disk that is not there is a missing volume.
-            let Some(file) = path.is_file().then(|| RegularFile::open(&path).or_cannot("read", &path)).transpose()?
-            else {
+            if !path.is_file() {
                 continue;
-            };
-            let volume = Volume { number, file: Arc::new(file) };
-            tail.extend(volume.file.last_bytes(SEALED_TRAILER_SIZE));
+            }
+            let volume = Volume { number, file: RegularFile::open(&path).or_cannot("read", &path)?.into() };
+            tail.extend(
+                volume.file.bytes_at(volume.size().saturating_sub(SEALED_TRAILER_SIZE as u64), SEALED_TRAILER_SIZE),
+            );
             tail.drain(..tail.len().saturating_sub(SEALED_TRAILER_SIZE));
             let stated = header::size_by_trailer(&tail).and_then(|total| volume_size_of(total, &volume));
             volumes.push(volume.clone());
@@ -75,7 +87,36 @@ impl VolumeSet {
             }
             sizes.count(volume.size());
         }
+
+        // Without a trailer, the set ends before a file that is far off, or that begins another archive.
+        let follows = |previous: u64, volume: &Volume| {
+            volume.number - previous <= MAX_MISSING + 1 && (volume.number == 1 || !volume.begins_an_archive())
+        };
+        let previous = std::iter::once(0).chain(volumes.iter().map(|volume| volume.number));
+        volumes.truncate(previous.zip(&volumes).take_while(|(previous, volume)| follows(*previous, volume)).count());
+        sizes = UsualSize::default();
+        volumes.iter().for_each(|volume| sizes.count(volume.size()));
         Ok((!volumes.is_empty()).then(|| Self::new(name, volumes, sizes.size.max(1), false)))
+    }
+
+    fn is_one_whole_file(&self) -> bool {
+        self.has_trailer && self.last().number == 1
+    }
+
+    /// Whether the files are surely those of an archive, and do not merely have such names.
+    pub(super) fn is_archive(&self) -> bool {
+        self.has_trailer || self.volumes[0].begins_an_archive()
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.volumes.iter().map(|volume| volume.file.name())
+    }
+
+    /// Whether a file at `path` would be taken for one of these volumes.
+    pub fn has_place_for(&self, path: &Path) -> bool {
+        let directory = |path: &Path| Path::new(".").join(path).parent().and_then(|parent| parent.canonicalize().ok());
+        number_in(&self.name, path).is_some_and(|number| number <= self.last().number + u64::from(!self.has_trailer))
+            && directory(path) == directory(&self.name)
     }
 
     /// Whether it is worth calling `find` for a path where no file is. This does not list the directory.
@@ -134,8 +175,8 @@ impl VolumeSet {
         self.gaps.get(self.gaps.partition_point(|gap| gap.end <= offset)).cloned()
     }
 
-    /// Names the volumes that are missing, or have the wrong size.
-    pub fn notices(&self) -> Vec<Notice> {
+    /// Names the volumes that are missing, or have the wrong size. `is_padded` tells that zeros hide a trailer.
+    pub fn notices(&self, is_padded: bool) -> Vec<Notice> {
         let (mut notices, mut expected) = (Vec::new(), 1);
         let mut note = |number, kind| notices.push(Notice::new(volume_path(&self.name, number), kind));
         for volume @ Volume { number, .. } in &self.volumes {
@@ -148,7 +189,7 @@ impl VolumeSet {
             expected = number + 1;
         }
         match self.last() {
-            _ if self.has_trailer => {}
+            _ if self.has_trailer || is_padded => {}
             last if last.size() == self.volume_size => note(expected, NoticeKind::MissingVolumes(0)),
             last => note(last.number, NoticeKind::UnfinishedVolume),
         }

@@ -1,6 +1,6 @@
 //! Writes a set of volumes, which get their names only when all are whole.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, Write};
 use std::mem;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,10 +10,11 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
+use super::read::VolumeSet;
 use super::{volume_numbers, volume_path};
 use crate::api::{Control, Error, IoContext, Result, VolumeSize, escaped};
-use crate::storage::new_file::{FilePolicy, begin_file, naming_error, parent_and_leaf, sync_directory};
-use crate::storage::output_files::{Exclusions, OutputFile};
+use crate::storage::new_file::{Edited, FilePolicy, begin_file, naming_error, parent_and_leaf, sync_directory};
+use crate::storage::output_files::{Exclusions, OldContent, OutputFile};
 use crate::storage::parallel_write::SequentialWriter;
 use crate::storage::regular_file::spare_descriptors;
 use crate::storage::sink::{SharedBytes, Sink};
@@ -29,6 +30,8 @@ pub(in crate::storage) struct NewVolumes {
     policy: FilePolicy,
     /// The status of the first file that is to be replaced.
     old: Option<Status>,
+    /// The files that go when the new volumes get their names.
+    doomed: BTreeSet<PathBuf>,
     volume_size: u64,
     /// The whole volumes, in order. The later ones stay open and need no name, so not even SIGKILL leaves them behind.
     closed: Vec<HiddenName>,
@@ -44,28 +47,15 @@ pub(in crate::storage) struct NewVolumes {
 impl NewVolumes {
     pub fn create(name: &Path, size: VolumeSize, policy: FilePolicy, control: &Control) -> Result<(Self, Exclusions)> {
         let (parent, _) = parent_and_leaf(name).or_cannot("write", name)?;
-        // A file under the archive's own name is in the way too, since readers would take that one.
-        let paths =
-            [name.into()].into_iter().chain(volume_numbers(name).into_iter().map(|number| volume_path(name, number)));
-        let mut outputs = Vec::<OutputFile>::new();
-        for path in paths.filter(|path: &PathBuf| path.exists()) {
-            let is_replaced = path == name || path == volume_path(name, 1);
-            if is_replaced {
-                check_replaceable(&path, policy)?;
-            }
-            let mut output = OutputFile::new(KnownFile::at(&path).or_cannot("write", &path)?, &path, true);
-            // Only a first volume shows what it is.
-            output.content = outputs.last().filter(|_| !is_replaced).map_or(output.content, |first| first.content);
-            outputs.push(output);
-        }
-
+        let (doomed, outputs) = old_files(name, policy)?;
         let old = outputs.first().map(|old| old.file.status).filter(|_| policy.overwrite);
-        let volumes = Self {
+        let mut volumes = Self {
             name: name.into(),
             current: begin_file(&parent, policy, old.as_ref(), control).or_cannot("write", name)?,
             parent,
             policy,
             old,
+            doomed,
             volume_size: size.get(),
             closed: Vec::new(),
             open: VecDeque::new(),
@@ -73,6 +63,9 @@ impl NewVolumes {
             allowance: (0, 0),
             control: control.clone(),
         };
+        // A file under the archive's own name is in the way too, since readers would take that one.
+        volumes.claim(name.into())?;
+        volumes.claim(volume_path(name, 1))?;
         Ok((volumes, Exclusions { control: control.clone(), outputs: outputs.into() }))
     }
 
@@ -83,7 +76,7 @@ impl NewVolumes {
     fn end_volume(&mut self, sync: bool) -> io::Result<()> {
         self.current.1.commit(sync)?;
         // Without a sync, a crash soon after the renaming could lose both the old set and the new one.
-        Ok(self.current.0.flush(sync || self.old.is_some())?)
+        Ok(self.current.0.flush(sync || !self.doomed.is_empty())?)
     }
 
     /// Begins the next volume if the current one is full.
@@ -92,7 +85,7 @@ impl NewVolumes {
             return Ok(());
         }
         self.end_volume(self.policy.sync)?;
-        check_replaceable(&volume_path(&self.name, self.count() + 1), self.policy)?;
+        self.claim(volume_path(&self.name, self.count() + 1))?;
         let next = begin_file(&self.parent, self.policy, self.old.as_ref(), &self.control)?;
         self.open.push_back(mem::replace(&mut self.current, next).0);
         self.current.1.prepare(self.allowance.0, self.allowance.1);
@@ -109,20 +102,25 @@ impl NewVolumes {
         Ok(())
     }
 
-    /// The old files that must go: any under the new names, and the volumes that go on from there.
-    fn old_paths(&self) -> Vec<PathBuf> {
-        let own = (1..=self.count()).map(|number| volume_path(&self.name, number));
-        let later =
-            (self.count() + 1..).map(|number| volume_path(&self.name, number)).take_while(|path| path.is_file());
-        let all = [self.name.clone()].into_iter().chain(own).chain(later);
-        all.filter(|path| self.policy.overwrite && path.symlink_metadata().is_ok_and(|old| !old.is_dir())).collect()
+    /// Fails unless the new volumes may take the place of whatever is at `path`.
+    fn claim(&mut self, path: PathBuf) -> Result<()> {
+        match path.metadata() {
+            _ if path.symlink_metadata().is_err() || self.doomed.contains(&path) => Ok(()),
+            Ok(old) if old.is_dir() => Err(Errno::ISDIR).or_cannot("write", &path),
+            Ok(old) if !old.is_file() => {
+                Err(Error::Usage(format!("{}: only a file can be cut into volumes", escaped(&path))))
+            }
+            _ if !self.policy.overwrite || self.policy.edited.is_some() => Err(Error::Exists(path)),
+            _ => Ok(_ = self.doomed.insert(path)),
+        }
     }
 
     /// Moves the old files aside and the new ones in, the first volume last. A failure undoes all of that.
     fn give_names(&self) -> io::Result<()> {
         let parent = self.parent.as_fd();
         let _hold = self.control.temporaries().hold().map_err(|errno| naming_error(errno, &self.name))?;
-        let (old, last) = (self.old_paths(), volume_path(&self.name, self.count()));
+        let old = Vec::from_iter(self.doomed.iter().filter(|path| path.symlink_metadata().is_ok()));
+        let last = volume_path(&self.name, self.count());
         let mut renamed = Vec::new();
         let mut rename = |from: Vec<u8>, to: Vec<u8>| {
             temporary::rename_to_new(parent, &from, &to).map(|()| renamed.push((from, to)))
@@ -154,15 +152,22 @@ fn leaf_of(path: &Path) -> Vec<u8> {
     path.file_name().unwrap_or_default().as_bytes().into()
 }
 
-fn check_replaceable(path: &Path, policy: FilePolicy) -> Result<()> {
-    match path.metadata() {
-        Ok(old) if old.is_dir() => Err(Errno::ISDIR).or_cannot("write", path),
-        Ok(old) if !old.is_file() => {
-            Err(Error::Usage(format!("{}: only a file can be cut into volumes", escaped(path))))
+/// Returns the files of the archive that the new one replaces, and all the files that it may come to replace.
+fn old_files(name: &Path, policy: FilePolicy) -> Result<(BTreeSet<PathBuf>, Vec<OutputFile>)> {
+    // An edit has read either the file or the volumes, and replaces nothing else.
+    let has_read_file = policy.edited == Some(Edited::File);
+    let set = VolumeSet::named(name)?.filter(|set| set.is_archive() && policy.overwrite && !has_read_file);
+    let doomed = BTreeSet::from_iter(set.iter().flat_map(VolumeSet::paths).chain(has_read_file.then(|| name.into())));
+    let numbered = volume_numbers(name).into_iter().map(|number| volume_path(name, number));
+    let describe = |path: PathBuf| {
+        let mut output = OutputFile::new(KnownFile::at(&path).or_cannot("write", &path)?, &path, true);
+        if doomed.contains(&path) {
+            output.content = OldContent::Archive;
         }
-        Ok(_) if !policy.overwrite => Err(Error::Exists(path.into())),
-        _ => Ok(()),
-    }
+        Ok(output)
+    };
+    let outputs = [name.into()].into_iter().chain(numbered).filter(|path: &PathBuf| path.exists()).map(describe);
+    outputs.collect::<Result<_>>().map(|outputs| (doomed, outputs))
 }
 
 impl Write for NewVolumes {

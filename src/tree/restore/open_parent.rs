@@ -14,7 +14,8 @@ use crate::sys::file::{stat_in, temporary};
 
 pub(super) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has taken its name at the destination");
 const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
-const IS_A_BASE: NoticeKind = NoticeKind::Refused("it would replace a base of the archive that is being read");
+const IS_A_BASE: NoticeKind =
+    NoticeKind::Refused("it would replace a base of the archive that is being read, or a volume");
 const IS_THE_ARCHIVE: NoticeKind = NoticeKind::Refused("it would replace the archive that is being read");
 
 /// An entry's path in the destination, and how that path relates to those of earlier entries.

@@ -1,7 +1,7 @@
 //! Keeps an archive out of itself, and keeps it from replacing one of its sources.
 
 use std::cell::LazyCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::item::Item;
@@ -30,9 +30,11 @@ impl Exclusions {
     /// Fails if the output would replace a source. An earlier archive among the sources may be replaced, as a repeated
     /// backup needs, unless sources are removed: that archive may then hold the only copy of some files.
     pub fn check_sources(&self, tree: &Tree, paths: &[&Path], options: &CreateOptions) -> Result<()> {
-        let Some(output) = self.outputs.iter().find(|output| output.content != OldContent::Nothing) else {
+        let Some(first) = self.outputs.iter().find(|output| output.content != OldContent::Nothing) else {
             return Ok(());
         };
+        let outputs =
+            HashMap::<_, _>::from_iter(self.outputs.iter().map(|output| (output.file.real_path.clone(), output)));
         let left_out = tree.notices.iter().filter(|notice| matches!(notice.kind, NoticeKind::IsTheArchive));
         let is_alias = |item: &&Item| self.outputs_like(item).any(|output| item.resembles(&output.file));
         let aliases = Vec::from_iter(tree.items.iter().filter(is_alias).map(Item::source));
@@ -40,11 +42,12 @@ impl Exclusions {
         let named =
             LazyCell::new(|| HashSet::<PathBuf>::from_iter(paths.iter().map(|path| options.walk.source_of(path))));
         for path in left_out.map(|notice| &notice.path).chain(&aliases) {
-            let is_named = named.contains(path);
+            let (is_named, output) = (named.contains(path), outputs.get(&path.canonicalize().ok()).unwrap_or(&first));
             let is_earlier_backup = match output.content {
                 OldContent::Archive => !is_named || has_other_sources,
                 OldContent::NamedLikeArchive => !is_named,
-                _ => false,
+                OldContent::Nothing => true,
+                OldContent::Other => false,
             };
             if !is_earlier_backup || options.remove_sources {
                 return Err(Error::IsInput(path.clone()));
@@ -52,7 +55,7 @@ impl Exclusions {
         }
         // The walk also reads the ignore files above the sources.
         let is_rule_file = |path: &&PathBuf| path.ends_with(".gitignore") || path.ends_with("info/exclude");
-        let rule_file = output.file.real_path.as_ref().filter(|_| options.walk.gitignore).filter(is_rule_file);
+        let rule_file = first.file.real_path.as_ref().filter(|_| options.walk.gitignore).filter(is_rule_file);
         rule_file.map_or(Ok(()), |path| Err(Error::IsInput(path.clone())))
     }
 }
