@@ -160,7 +160,8 @@ impl<'a> FrameWriter<'a> {
             self.append(bytes)?;
         } else {
             self.protection.parity.iter_mut().for_each(|parity| parity.add_shared(&body));
-            self.write_shared(body)?;
+            self.empty_buffer()?;
+            self.sink.write_shared(body)?;
         }
         self.end_stripe_if_full()
     }
@@ -192,8 +193,8 @@ impl<'a> FrameWriter<'a> {
         let bytes = [&frame.to_bytes(), &*stored].concat();
         match &mut self.protection.parity {
             Some(parity) => {
-                let parity_and_trailer = parity.end_stripe(bytes);
-                self.write_shared(parity_and_trailer)?
+                let (size, parity_and_trailer) = parity.end_stripe(bytes);
+                self.empty_buffer().and_then(|()| self.sink.write_pending(size, parity_and_trailer))?
             }
             None => self.append(&bytes).and_then(|()| self.empty_buffer())?,
         }
@@ -202,9 +203,9 @@ impl<'a> FrameWriter<'a> {
 
     fn end_stripe_if_full(&mut self) -> io::Result<()> {
         let Some(parity) = self.protection.parity.as_mut().filter(|parity| parity.is_full()) else { return Ok(()) };
-        let frames = parity.end_stripe(Vec::new());
-        self.offset += (*frames).as_ref().len() as u64;
-        self.write_shared(frames)
+        let (size, frames) = parity.end_stripe(Vec::new());
+        self.offset += size as u64;
+        self.empty_buffer().and_then(|()| self.sink.write_pending(size, frames))
     }
 
     fn begin_frame(&mut self, header: FrameHeader) -> io::Result<()> {
@@ -226,11 +227,6 @@ impl<'a> FrameWriter<'a> {
         }
         self.buffer.extend(bytes);
         Ok(())
-    }
-
-    fn write_shared(&mut self, bytes: SharedBytes) -> io::Result<()> {
-        self.empty_buffer()?;
-        self.sink.write_shared(bytes)
     }
 
     fn empty_buffer(&mut self) -> io::Result<()> {

@@ -160,6 +160,10 @@ impl Sink for NewFile {
         self.writer.write_shared(bytes)
     }
 
+    fn write_pending(&mut self, size: usize, bytes: SharedBytes) -> io::Result<()> {
+        self.writer.write_pending(size, bytes)
+    }
+
     fn commit(&mut self, sync: bool) -> io::Result<()> {
         self.writer.commit(sync)?;
         self.give_name(sync).map_err(|errno| naming_error(errno, &self.path))

@@ -131,10 +131,14 @@ impl Sink for SequentialWriter {
     }
 
     fn write_shared(&mut self, shared: SharedBytes) -> io::Result<()> {
+        self.write_pending((*shared).as_ref().len(), shared)
+    }
+
+    fn write_pending(&mut self, size: usize, shared: SharedBytes) -> io::Result<()> {
         if self.helpers.is_none() {
             return self.write_all((*shared).as_ref());
         }
-        let mut rest = 0..(*shared).as_ref().len();
+        let mut rest = 0..size;
         while !rest.is_empty() {
             let size = rest.len().min(HUGE_PAGE - (self.size % HUGE_PAGE as u64) as usize);
             self.parts.push((Arc::clone(&shared), rest.start..rest.start + size));

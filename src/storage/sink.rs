@@ -20,6 +20,12 @@ pub trait Sink: Write {
         self.write_all((*bytes).as_ref())
     }
 
+    /// Like `write_shared`, for `size` bytes that are still being computed: `as_ref` waits for them. A sink that writes
+    /// in the background can go on with later bytes meanwhile.
+    fn write_pending(&mut self, _size: usize, bytes: SharedBytes) -> io::Result<()> {
+        self.write_shared(bytes)
+    }
+
     /// Called once, after the last write, and only if the archive is whole. With `sync`, it should return only when
     /// the archive would survive a crash. A sink that is dropped without this call should discard what it has.
     fn commit(&mut self, _sync: bool) -> io::Result<()> {
@@ -36,6 +42,10 @@ macro_rules! forward_sink {
 
             fn write_shared(&mut self, bytes: SharedBytes) -> io::Result<()> {
                 S::write_shared(self, bytes)
+            }
+
+            fn write_pending(&mut self, size: usize, bytes: SharedBytes) -> io::Result<()> {
+                S::write_pending(self, size, bytes)
             }
 
             fn commit(&mut self, sync: bool) -> io::Result<()> {

@@ -1,20 +1,20 @@
 //! Gathers a stripe's bytes into batches of shards for the encoder.
 //!
 //! With a GPU, an archive is written faster than one thread can copy it. A job with many threads therefore has each
-//! segment of a batch copied, and each batch coded, in the background. With few, one batch at a time stays in the cache.
+//! segment of a batch copied, each batch coded, and each stripe finished in the background.
+//! With few, one batch at a time stays in the cache.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
-use std::sync::Arc;
-
-use reed_solomon_simd::engine::DefaultEngine;
+use std::sync::{Arc, Mutex};
 
 use super::code::StripeEncoder;
 use super::threads::{ParityThreads, Pending};
 use crate::format::parity::MAX_SHARD_SIZE;
 use crate::storage::SharedBytes;
 use crate::sys::memory::buffer::{Buffer, HUGE_PAGE};
+use crate::sys::threads::locked;
 
 const SEGMENT_SIZE: usize = HUGE_PAGE;
 /// The shard size is not fixed until a stripe has filled one batch, which is at least this large.
@@ -33,7 +33,8 @@ struct Segment {
 
 pub(super) struct Batches {
     pub threads: ParityThreads,
-    pub encoder: Arc<StripeEncoder>,
+    group_log: u8,
+    encoder: Arc<StripeEncoder>,
     pub batch_size: usize,
     /// How many batches may be in the background.
     depth: usize,
@@ -43,10 +44,11 @@ pub(super) struct Batches {
     deferred: Vec<(usize, SharedBytes, Range<usize>)>,
     /// The earlier segments of its batch.
     segments: Vec<Pending<Segment>>,
-    coding: VecDeque<Pending<Vec<Segment>>>,
-    free: Vec<Buffer>,
+    /// The batches that are being coded. Each gives the CRCs of its shards.
+    coding: VecDeque<Pending<Vec<u32>>>,
     crcs: Vec<u32>,
-    tables: Option<Pending<()>>,
+    free_buffers: Arc<Mutex<Vec<Buffer>>>,
+    free_encoders: Arc<Mutex<Vec<Arc<StripeEncoder>>>>,
 }
 
 pub(super) fn batch_size(group_log: u8) -> usize {
@@ -58,6 +60,7 @@ impl Batches {
         let batch_size = batch_size(group_log);
         Self {
             threads: ParityThreads::default(),
+            group_log,
             encoder: StripeEncoder::new(MAX_SHARD_SIZE, group_log).into(),
             batch_size,
             depth: 0,
@@ -66,18 +69,17 @@ impl Batches {
             deferred: Vec::new(),
             segments: Vec::new(),
             coding: VecDeque::new(),
-            free: (0..batch_size / SEGMENT_SIZE).map(|_| Buffer::new(SEGMENT_SIZE)).collect(),
             crcs: Vec::new(),
-            tables: None,
+            free_buffers: Mutex::new((0..batch_size / SEGMENT_SIZE).map(|_| Buffer::new(SEGMENT_SIZE)).collect())
+                .into(),
+            free_encoders: Arc::default(),
         }
     }
 
-    /// Lets the work use these threads, and this much memory for more batches.
+    /// Lets the work use these threads, and this much memory for more batches and the next stripe's sums.
     pub fn prepare(&mut self, threads: ParityThreads, memory: usize) {
-        let fitting = MAX_BACKGROUND_SIZE.max(self.batch_size).min(memory) / self.batch_size;
+        let fitting = (memory / self.batch_size).saturating_sub(2).min((MAX_BACKGROUND_SIZE / self.batch_size).max(1));
         (self.depth, self.threads) = (fitting.min(threads.count() / THREADS_PER_BATCH), threads);
-        // The crate builds its tables on first use, which would hold the writer up at the end of the first stripe.
-        self.tables = (self.depth > 0).then(|| self.threads.start(true, || _ = DefaultEngine::new()));
     }
 
     fn filled(&self) -> usize {
@@ -106,7 +108,7 @@ impl Batches {
     }
 
     fn end_segment(&mut self, size: usize) {
-        let next = self.free.pop().unwrap_or_else(|| Buffer::new(SEGMENT_SIZE));
+        let next = locked(&self.free_buffers).pop().unwrap_or_else(|| Buffer::new(SEGMENT_SIZE));
         let (mut buffer, deferred) = (mem::replace(&mut self.current, next), mem::take(&mut self.deferred));
         self.segments.push(self.threads.start(!deferred.is_empty(), move || {
             for (place, bytes, part) in deferred {
@@ -120,46 +122,50 @@ impl Batches {
         let (segments, encoder, threads) =
             (mem::take(&mut self.segments), Arc::clone(&self.encoder), self.threads.clone());
         let first = (self.stripe_size - 1) as usize / self.batch_size * self.batch_size / MAX_SHARD_SIZE;
+        let free = Arc::clone(&self.free_buffers);
         self.coding.push_back(self.threads.start(self.depth > 0, move || {
             let segments = Vec::from_iter(segments.into_iter().map(Pending::join));
             let shards = segments.iter().flat_map(|segment| segment.buffer[..segment.size].chunks(MAX_SHARD_SIZE));
             encoder.add(first, &Vec::from_iter(shards), &threads);
-            segments
+            let (buffers, crcs): (Vec<_>, Vec<_>) =
+                segments.into_iter().map(|segment| (segment.buffer, segment.crcs)).unzip();
+            locked(&free).extend(buffers);
+            crcs.concat()
         }));
     }
 
     fn wait_for_all_but(&mut self, count: usize) {
-        for segment in self.coding.drain(..self.coding.len().saturating_sub(count)).flat_map(Pending::join) {
-            self.crcs.extend(segment.crcs);
-            self.free.push(segment.buffer);
-        }
+        self.crcs.extend(self.coding.drain(..self.coding.len().saturating_sub(count)).flat_map(Pending::join));
     }
 
-    /// Ends a stripe of at least one batch. The encoder then has all of it, and this returns the CRCs of its shards.
-    pub fn end_large_stripe(&mut self) -> Vec<u32> {
+    /// Ends a stripe of at least one batch. Once its encoder has had all of it, `finish` gets that and the shards' CRCs.
+    pub fn end_large_stripe<T: Send + 'static>(
+        &mut self,
+        finish: impl FnOnce(&StripeEncoder, Vec<u32>) -> T + Send + 'static,
+    ) -> Pending<T> {
         if !self.stripe_size.is_multiple_of(self.batch_size as u64) {
             self.end_segment(self.filled());
             self.end_batch();
         }
-        self.wait_for_all_but(0);
+        let (coding, mut crcs) = (mem::take(&mut self.coding), mem::take(&mut self.crcs));
+        let (encoder, free) = (Arc::clone(&self.encoder), Arc::clone(&self.free_encoders));
+        let finished = self.threads.start(self.depth > 0, move || {
+            crcs.extend(coding.into_iter().flat_map(Pending::join));
+            let result = finish(&encoder, crcs);
+            locked(&free).push(encoder);
+            result
+        });
+        let next = locked(&self.free_encoders).pop();
+        self.encoder = next.unwrap_or_else(|| StripeEncoder::new(MAX_SHARD_SIZE, self.group_log).into());
         self.stripe_size = 0;
-        mem::take(&mut self.crcs)
+        finished
     }
 
-    /// Ends a smaller stripe, of which the encoder has had nothing, and returns its bytes.
+    /// Ends a smaller stripe, of which no encoder has had anything, and returns its bytes.
     pub fn end_small_stripe(&mut self) -> Vec<u8> {
         self.end_segment(self.filled());
         let mut bytes = Vec::with_capacity(mem::take(&mut self.stripe_size) as usize);
         self.segments.drain(..).map(Pending::join).for_each(|segment| bytes.extend(&segment.buffer[..segment.size]));
         bytes
-    }
-}
-
-impl Drop for Batches {
-    /// No task may outlive its job, since it may hold one of the job's buffers.
-    fn drop(&mut self) {
-        self.tables.take().into_iter().for_each(Pending::join);
-        self.segments.drain(..).for_each(|segment| drop(segment.join()));
-        self.wait_for_all_but(0);
     }
 }

@@ -1,6 +1,6 @@
 //! Chooses the layout of each stripe, and computes its parity while the archive is written.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::batches::{Batches, batch_size};
 use super::code::StripeEncoder;
@@ -87,22 +87,35 @@ impl ParityWriter {
         StripeLayout { start, size, shard_size, parity_shards, group_log, frames, trailer_size }
     }
 
-    /// Returns the stripe's parity frames, followed by `trailer`, which is empty unless this is the last stripe.
-    pub fn end_stripe(&mut self, trailer: Vec<u8>) -> SharedBytes {
+    /// Returns the stripe's parity frames, followed by `trailer`, which is empty unless this is the last stripe. They
+    /// come with their size, and may still be being computed.
+    pub fn end_stripe(&mut self, trailer: Vec<u8>) -> (usize, SharedBytes) {
         let (layout, threads) = (self.layout(trailer.len()), self.batches.threads.clone());
-        let (encoder, mut crcs) = if layout.size < self.batches.batch_size as u64 {
-            let (encoder, bytes) =
-                (StripeEncoder::new(layout.shard_size, layout.group_log), self.batches.end_small_stripe());
-            encoder.add(0, &Vec::from_iter(bytes.chunks(layout.shard_size)), &threads);
-            (Arc::new(encoder), bytes.chunks(layout.shard_size).map(crc32fast::hash).collect())
-        } else {
-            (Arc::clone(&self.batches.encoder), self.batches.end_large_stripe())
-        };
-        let mut frames = Buffer::new((layout.span().end - layout.parity().start) as usize);
-        crcs.extend(encoder.finish(layout.shards_of(&mut frames), &threads));
         let start_crc = self.archive_start.first_chunk().map_or(0, parity::start_crc);
-        StripeMap { layout, start_crc, trailer, crcs }.complete_frames(&mut frames);
+        let size = (layout.span().end - layout.parity().start) as usize;
         self.stripe_start = layout.parity().end;
-        Arc::new(frames)
+        let finish = move |encoder: &StripeEncoder, mut crcs: Vec<u32>| {
+            let mut frames = Buffer::new(size);
+            crcs.extend(encoder.finish(layout.shards_of(&mut frames), &threads));
+            StripeMap { layout, start_crc, trailer, crcs }.complete_frames(&mut frames);
+            frames
+        };
+        if layout.size >= self.batches.batch_size as u64 {
+            let pending = self.batches.end_large_stripe(finish);
+            return (size, Arc::new(PendingFrames(LazyLock::new(move || pending.join()))));
+        }
+        let (encoder, bytes) =
+            (StripeEncoder::new(layout.shard_size, layout.group_log), self.batches.end_small_stripe());
+        encoder.add(0, &Vec::from_iter(bytes.chunks(layout.shard_size)), &self.batches.threads);
+        (size, Arc::new(finish(&encoder, bytes.chunks(layout.shard_size).map(crc32fast::hash).collect())))
+    }
+}
+
+/// Parity frames for which whoever first needs them waits.
+struct PendingFrames<F>(LazyLock<Buffer, F>);
+
+impl<F: FnOnce() -> Buffer> AsRef<[u8]> for PendingFrames<F> {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
     }
 }

@@ -193,11 +193,15 @@ impl Sink for NewVolumes {
     }
 
     fn write_shared(&mut self, bytes: SharedBytes) -> io::Result<()> {
-        let Some(room) = self.room.checked_sub((*bytes).as_ref().len() as u64) else {
+        self.write_pending((*bytes).as_ref().len(), bytes)
+    }
+
+    fn write_pending(&mut self, size: usize, bytes: SharedBytes) -> io::Result<()> {
+        let Some(room) = self.room.checked_sub(size as u64) else {
             return self.write_all((*bytes).as_ref());
         };
         self.room = room;
-        self.current.1.write_shared(bytes)
+        self.current.1.write_pending(size, bytes)
     }
 
     fn commit(&mut self, sync: bool) -> io::Result<()> {
