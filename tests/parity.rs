@@ -57,6 +57,7 @@ fn the_percentage_is_a_whole_number_from_1_to_50() {
     let sandbox = sample("--parity 5");
     assert!(sandbox.run("create - t --block-size 16K --parity 5%").exits(0).stdout == sandbox.read("a.wpk"));
     assert_eq!(sandbox.info("a.wpk")["parity"], 5);
+    assert_eq!(sandbox.read("a.wpk")[12..16], [0; 4], "a required feature would lock release 1.0 out");
     for wrong in ["0", "51", "2.5", "five", "300", "%"] {
         sandbox.run(&format!("create b.wpk t --parity {wrong}")).exits(2).says("from 1 to 50");
     }

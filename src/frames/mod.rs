@@ -6,6 +6,7 @@ pub(crate) mod encryption;
 mod identity;
 mod open;
 pub(crate) mod parity;
+mod payload;
 mod prefetch;
 pub(crate) mod reader;
 mod realign;

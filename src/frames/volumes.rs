@@ -1,14 +1,27 @@
 //! Names the volume that damage comes from, and tells an archive's volumes from those of an older one.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use super::reader::FrameReader;
-use crate::api::{Damage, Error, Result, catch_damage};
+use crate::api::{Damage, Error, Notice, Result, catch_damage};
 use crate::storage::volumes::read::VolumeSet;
+use crate::sys::file::real_parent;
 
 const FRAMES_SAMPLED: usize = 16;
 
 impl FrameReader<'_> {
+    /// The archive's path with all links resolved, if it is in files. For volumes, it has no number.
+    pub fn real_path(&self) -> Option<PathBuf> {
+        let path = self.files.first()?.real_path.clone()?;
+        let Some(volumes) = &self.volumes else { return Some(path) };
+        Some(real_parent(&volumes.name)?.join(volumes.name.file_name()?))
+    }
+
+    pub fn volume_notices(&self) -> Vec<Notice> {
+        self.volumes.as_ref().map_or(Vec::new(), |volumes| volumes.notices(self.padding() > 0))
+    }
+
     /// Fails, with the volume's name, if any of `range` should be in a volume that lacks it.
     pub(super) fn check_volumes(&self, range: Range<u64>) -> Result<()> {
         let Some(volumes) = &self.volumes else { return Ok(()) };

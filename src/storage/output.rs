@@ -17,7 +17,7 @@ use super::volumes::{self, write::NewVolumes};
 use crate::api::{Control, Error, IoContext, Notice, NoticeKind, Result};
 use crate::sys::file::blocking::Blocking;
 use crate::sys::file::known_file::KnownFile;
-use crate::sys::file::temporary;
+use crate::sys::file::{real_parent, temporary};
 
 /// Where an archive is written to.
 #[non_exhaustive]
@@ -111,8 +111,6 @@ impl Target<Box<dyn Sink + Send>> {
     }
 
     pub fn at(path: &Path, policy: FilePolicy, control: &Control) -> Result<Self> {
-        let directory_of =
-            |path: &Path| Path::new(".").join(path).parent().and_then(|parent| parent.canonicalize().ok());
         if let Some(size) = policy.volume_size {
             // Readers take the first volume's name for the archive's, so a set cannot have that as its own.
             let path = match volumes::archive_name(path) {
@@ -124,7 +122,7 @@ impl Target<Box<dyn Sink + Send>> {
                 name => name.unwrap_or(path),
             };
             let (volumes, exclusions) = NewVolumes::create(path, size, policy, control)?;
-            return Ok(Self { sink: Box::new(volumes), name: path.into(), exclusions, directory: directory_of(path) });
+            return Ok(Self { sink: Box::new(volumes), name: path.into(), exclusions, directory: real_parent(path) });
         }
         let open_directly = || Self::direct(File::options().write(true).open(path), path);
         let replaces = match fs::metadata(path) {
@@ -138,7 +136,7 @@ impl Target<Box<dyn Sink + Send>> {
             Err(_) => false,
         };
         let (file, exclusions) = NewFile::create(path, policy, replaces, control).or_cannot("write", path)?;
-        let directory = directory_of(&follow_links(path));
+        let directory = real_parent(&follow_links(path));
         Ok(Self { sink: Box::new(file), name: path.into(), exclusions, directory })
     }
 

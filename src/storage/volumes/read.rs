@@ -14,6 +14,7 @@ use crate::format::header::{self, SEALED_TRAILER_SIZE};
 use crate::storage::Storage;
 use crate::storage::regular_file::RegularFile;
 use crate::sys::file::known_file::KnownFile;
+use crate::sys::file::real_parent;
 
 /// Unless a trailer proves it, a set goes on after at most this many missing volumes. `backup.2024` is no volume.
 const MAX_MISSING: u64 = 100;
@@ -114,9 +115,8 @@ impl VolumeSet {
 
     /// Whether a file at `path` would be taken for one of these volumes.
     pub fn has_place_for(&self, path: &Path) -> bool {
-        let directory = |path: &Path| Path::new(".").join(path).parent().and_then(|parent| parent.canonicalize().ok());
         number_in(&self.name, path).is_some_and(|number| number <= self.last().number + u64::from(!self.has_trailer))
-            && directory(path) == directory(&self.name)
+            && real_parent(path) == real_parent(&self.name)
     }
 
     /// Whether it is worth calling `find` for a path where no file is. This does not list the directory.

@@ -12,6 +12,7 @@ pub(crate) mod temporary;
 pub(crate) mod writeback;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat};
 use rustix::io::Errno;
@@ -27,6 +28,11 @@ pub(crate) const SAFE_OPEN_FLAGS: OFlags =
 
 pub(crate) fn stat_in(parent: BorrowedFd, name: &[u8]) -> Result<Stat, Errno> {
     rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)
+}
+
+/// The directory that `path` is in, with all links resolved. The path itself need not exist.
+pub(crate) fn real_parent(path: &Path) -> Option<PathBuf> {
+    Path::new(".").join(path).parent()?.canonicalize().ok()
 }
 
 /// A path that leads to the open file, for system calls that take no handle.
