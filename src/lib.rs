@@ -11,6 +11,7 @@
 //! | encrypt one, and open it | [`Encryption`], [`Keys`] |
 //! | stream its entries | [`read`] |
 //! | look up, list and read its files at any offset | [`Archive`] |
+//! | decode large ranges into your own memory, or a GPU's | [`Engine::load`] |
 //! | keep threads and devices across jobs | [`Engine`] |
 //! | keep archives in storage of your own | [`Storage`], [`Sink`] |
 //! | watch or stop a job | [`Control`] |
@@ -66,7 +67,7 @@ pub use api::{
     Activity, Attribute, Base, BlockSize, Codec, Compression, Control, CreateOptions, Damage, DeviceChoice,
     DeviceNumber, DeviceUsage, Encryption, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState,
     Identity, KeyProblem, Keys, Level, Notice, NoticeKind, Owner, Parity, Passphrase, Progress, ReadOptions, Recipient,
-    Result, Setting, Severity, Summary, Timestamp, Usage, VolumeSize, WalkOptions, escaped, quoted,
+    Result, Setting, Severity, Summary, Timestamp, Usage, VolumeSize, WalkOptions, escaped, parse_size, quoted,
 };
 pub use engine::{Engine, PreparedDevice};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
@@ -76,7 +77,12 @@ pub use ops::{
 };
 #[cfg(feature = "tar")]
 pub use ops::{ToTarOptions, from_tar, to_tar};
+pub use reader::archive::destination::Portion;
+pub use reader::archive::load::Loaded;
 pub use reader::archive::{Archive, MemberReader};
 pub use reader::decode::entries::Entries;
+#[cfg(feature = "key-files")]
+pub use storage::KeyFile;
 pub use storage::{FileStorage, Input, Output, SharedBytes, Sink, Storage};
+pub use sys::cuda::memory::CudaMemory;
 pub use sys::file::blocking::Blocking;

@@ -22,7 +22,7 @@ pub use keys::{Keys, Passphrase};
 pub use notice::{Notice, NoticeKind, Severity};
 pub use options::{
     BlockSize, Codec, Compression, CreateOptions, DeviceChoice, Encryption, EngineOptions, Existing, ExtractOptions,
-    Level, Parity, ReadOptions, Recipient, VolumeSize, WalkOptions,
+    Level, Parity, ReadOptions, Recipient, VolumeSize, WalkOptions, parse_size,
 };
 
 pub use setting::Setting;

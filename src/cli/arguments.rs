@@ -4,11 +4,11 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use warpack::DeviceChoice;
+use warpack::{DeviceChoice, parse_size};
 
 use super::options::{
     CompressionArguments, ExcludeArguments, RestoreArguments, SelectArguments, SourceArguments, TargetArguments,
-    WriteArguments, parse_size,
+    WriteArguments,
 };
 use super::protection_options::{KeyArguments, ProtectionArguments};
 use super::sharing_options::{FetchArguments, IncrementArguments, ResultArguments, RewriteArguments};

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use warpack::{CreateOptions, Error, Keys, Parity, Result, VolumeSize, escaped};
+use warpack::{CreateOptions, Error, KeyFile, Keys, Parity, Result, VolumeSize, parse_size};
 
 use super::in_the_way::refuse_own_input;
-use super::options::{check_one_reader, parse_size};
+use super::options::check_one_reader;
 use super::{is_dash, keys};
 
 #[derive(Args)]
@@ -97,23 +97,8 @@ impl ProtectionArguments {
         Ok(())
     }
 
-    /// Fails if a secret would be removed with the sources, which may leave its only copy in the archive that it opens.
     pub fn spare_secrets(&self, paths: &[PathBuf], options: &CreateOptions) -> Result<()> {
-        let directory = options.walk.directory.clone().unwrap_or_default();
-        for file in self.keys.files().filter(|_| options.remove_sources) {
-            let Ok(secret) = file.canonicalize() else { continue };
-            if paths
-                .iter()
-                .filter_map(|path| directory.join(path).canonicalize().ok())
-                .any(|path| secret.starts_with(path))
-            {
-                return Err(Error::Usage(format!(
-                    "{}: is among the sources that are to be removed; keep it elsewhere",
-                    escaped(file)
-                )));
-            }
-        }
-        Ok(())
+        self.keys.files().try_for_each(|file| KeyFile::refuse_removal(file, paths, options))
     }
 }
 
@@ -126,6 +111,6 @@ pub enum KeyRole {
     Input,
 }
 
-fn parse_volume_size(text: &str) -> Result<VolumeSize, String> {
-    VolumeSize::new(parse_size(text)?).map_err(|error| error.to_string())
+fn parse_volume_size(text: &str) -> Result<VolumeSize> {
+    VolumeSize::new(parse_size(text)?)
 }

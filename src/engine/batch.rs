@@ -29,9 +29,9 @@ pub(crate) fn code(lane: &mut Lane, meter: &Meter, slots: &[&Slot]) -> Result<(V
                 encodes.push((place, *plan));
                 uploads.push((Side::Original, place, slot.bytes()));
             }
-            Some(Request::Decode { layout, needs_original, .. }) => {
+            Some(Request::Decode { layout, needs_original, delivery, .. }) => {
                 decodes.push((place, layout));
-                checks.extend((!needs_original).then_some(place));
+                checks.extend((!needs_original || delivery.is_some()).then_some(place));
                 uploads.push((Side::Body, place, slot.bytes()));
             }
             None => {}
@@ -48,9 +48,9 @@ pub(crate) fn code(lane: &mut Lane, meter: &Meter, slots: &[&Slot]) -> Result<(V
     let answer = |(slot, place): (&&Slot, Place)| {
         let (outcome, size) = match &slot.request {
             Some(Request::Encode(_)) => Outcome::of_encoding(bodies.next().flatten()),
-            Some(Request::Decode { layout, crc, needs_original }) => {
+            Some(Request::Decode { layout, crc, needs_original, delivery }) => {
                 let verdict = verdicts.next().unwrap_or(Err(Corrupt));
-                if *needs_original {
+                if *needs_original && delivery.is_none() {
                     Outcome::of_decoding(verdict, layout)
                 } else if crcs.next() == Some(*crc) && verdict.is_ok() {
                     (Outcome::Verified, None)
@@ -62,7 +62,20 @@ pub(crate) fn code(lane: &mut Lane, meter: &Meter, slots: &[&Slot]) -> Result<(V
         };
         Answer { outcome, size, place }
     };
-    Ok((slots.iter().zip(places).map(answer).collect(), pace))
+    let answers = Vec::from_iter(slots.iter().zip(places).map(answer));
+    deliver(lane, meter, slots, &answers).map(|()| (answers, pace))
+}
+
+/// Carries out the deliveries of the blocks that have passed their check. All of a job's go to one CUDA context.
+fn deliver(lane: &mut Lane, meter: &Meter, slots: &[&Slot], answers: &[Answer]) -> Result<()> {
+    let (mut context, mut blocks) = (None, Vec::new());
+    for (slot, answer) in slots.iter().zip(answers).filter(|(_, answer)| answer.outcome == Outcome::Verified) {
+        if let Some(Request::Decode { delivery: Some(delivery), .. }) = &slot.request {
+            context = Some(&delivery.context);
+            blocks.push((answer.place, &delivery.targets[..]));
+        }
+    }
+    context.map_or(Ok(()), |context| meter.time(Activity::Download, || lane.deliver(context, &blocks)))
 }
 
 /// Downloads each answer's output to the start of its buffer.

@@ -1,14 +1,15 @@
 //! Keeps devices open, with their built kernels, from one job to the next.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::mem;
 use std::ptr;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use super::open_device::OpenDevice;
 use crate::api::{DeviceChoice, Result};
 use crate::opencl::{self, Device, DeviceInfo, ProgramSet};
+use crate::sys::cuda::device::CudaDevice;
 use crate::sys::detached;
 use crate::sys::threads::locked;
 
@@ -19,6 +20,10 @@ pub(crate) struct DeviceCache {
     open: Mutex<Vec<Arc<OpenDevice>>>,
     /// For each device that a job has used, by the address of its description, whether it has been wrong.
     was_ever_wrong: Mutex<HashMap<usize, Arc<AtomicBool>>>,
+    /// The CUDA devices that jobs have written to, by their ordinals.
+    cuda: Mutex<HashMap<u32, Arc<CudaDevice>>>,
+    /// How many bytes those jobs were to write.
+    pub bytes_to_cuda: AtomicU64,
 }
 
 impl DeviceCache {
@@ -41,6 +46,13 @@ impl DeviceCache {
         let device = Device::open_if_sound(info)?.map(|device| Arc::new(OpenDevice::new(device)));
         open.extend(device.clone());
         Ok(device)
+    }
+
+    pub fn cuda(&self, ordinal: u32) -> Result<Arc<CudaDevice>> {
+        Ok(Arc::clone(match locked(&self.cuda).entry(ordinal) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => place.insert(Arc::new(CudaDevice::open(ordinal)?)),
+        }))
     }
 
     /// Makes the next job open the device afresh, because a failure may have left its context unusable.

@@ -54,8 +54,8 @@ impl Engine {
         Self { options, ..Self::default() }
     }
 
-    /// The same threads and devices, for a job that needs other options.
-    pub(crate) fn with_options(&self, options: EngineOptions) -> Self {
+    /// The same threads and devices, for jobs that need other options.
+    pub fn with_options(&self, options: EngineOptions) -> Self {
         Self { options, ..self.clone() }
     }
 

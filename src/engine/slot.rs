@@ -2,11 +2,14 @@
 
 use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::api::Level;
 use crate::codec::lz::Search;
 use crate::codec::{Coding, Corrupt, CpuEngine, Layout, Plan, SLACK, Watcher};
 use crate::opencl::ProgramSet;
+use crate::sys::cuda::context::CudaContext;
+use crate::sys::cuda::memory::CudaRange;
 use crate::sys::memory::buffer::Buffer;
 
 /// What is to be done with the block in a slot.
@@ -18,7 +21,15 @@ pub(crate) enum Request {
         crc: u32,
         /// If this is false, an engine only has to compute that CRC.
         needs_original: bool,
+        delivery: Option<Delivery>,
     },
+}
+
+/// Where on its GPU a device may put an original that has the right CRC, instead of returning it.
+pub(crate) struct Delivery {
+    pub context: Arc<CudaContext>,
+    /// Each target, with its offset in the original.
+    pub targets: Vec<(usize, CudaRange)>,
 }
 
 impl Request {
@@ -38,7 +49,8 @@ pub(crate) enum Outcome {
     Unchanged,
     Encoded(Coding),
     Decoded,
-    /// The body decodes to an original with the right CRC, which nobody needs and the slot does not hold.
+    /// The body decodes to an original with the right CRC, which the slot does not hold: nobody needs it, or it
+    /// has been delivered.
     Verified,
     Corrupt,
 }
@@ -113,7 +125,14 @@ impl Slot {
 
     /// Asks for the content to be decoded. A stored block has no layout, and needs no decoding.
     pub fn request_decode(&mut self, layout: Option<Layout>, crc: u32, needs_original: bool) {
-        self.request = layout.map(|layout| Request::Decode { layout, crc, needs_original });
+        self.request = layout.map(|layout| Request::Decode { layout, crc, needs_original, delivery: None });
+    }
+
+    /// Adds a delivery to the request to decode, if there is one.
+    pub fn request_delivery(&mut self, wanted: Option<Delivery>) {
+        if let Some(Request::Decode { delivery, .. }) = &mut self.request {
+            *delivery = wanted;
+        }
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -247,7 +266,7 @@ impl SlotCoder {
                 };
                 Outcome::of_encoding(body)
             }
-            Some(Request::Decode { layout, crc, needs_original }) => {
+            Some(Request::Decode { layout, crc, needs_original, .. }) => {
                 self.fit(slot);
                 let verdict = self.engine.decode(layout, slot.bytes(), &mut self.spare);
                 // Keeping the spare buffer for the next block also keeps it in this core's cache.

@@ -3,13 +3,21 @@
 use crate::api::Compression;
 use crate::codec::block_size_of;
 use crate::codec::lz::Search;
-use crate::opencl::{BlockDemand, Coder, ProgramSet};
+use crate::opencl::{BlockDemand, Coder, DeviceInfo, ProgramSet};
+use crate::sys::cuda::context::Uuid;
 
 /// Whether a job encodes or decodes, and with which settings.
 #[derive(Clone, Copy)]
 pub(crate) enum Workload {
     Encode(Compression),
-    Decode { block_size: usize },
+    Decode {
+        block_size: usize,
+    },
+    /// Decoding into the memory of one CUDA device.
+    DecodeToCuda {
+        block_size: usize,
+        gpu: Uuid,
+    },
 }
 
 impl Workload {
@@ -18,7 +26,13 @@ impl Workload {
         match self {
             Self::Encode(compression) => ProgramSet::usual_encoding(compression),
             Self::Decode { .. } => ProgramSet::USUAL_DECODING,
+            Self::DecodeToCuda { .. } => ProgramSet::USUAL_DECODING | ProgramSet::PLANES_DECODING,
         }
+    }
+
+    /// Whether the device is of any use to the job.
+    pub fn suits(self, device: &DeviceInfo) -> bool {
+        if let Self::DecodeToCuda { gpu, .. } = self { device.shares_memory_with(gpu) } else { true }
     }
 
     /// How an encoding job looks for matches.
@@ -28,6 +42,7 @@ impl Workload {
 
     pub fn block_demand(self) -> BlockDemand {
         let coder = match self.search() {
+            None if matches!(self, Self::DecodeToCuda { .. }) => Coder::CudaDecoder,
             None => Coder::Decoder,
             Some(Search::Lazy(_)) => Coder::LazyEncoder,
             Some(Search::Optimal(_)) => Coder::OptimalEncoder,
@@ -38,7 +53,7 @@ impl Workload {
     pub fn block_size(self) -> usize {
         match self {
             Self::Encode(compression) => block_size_of(compression),
-            Self::Decode { block_size } => block_size,
+            Self::Decode { block_size } | Self::DecodeToCuda { block_size, .. } => block_size,
         }
     }
 }

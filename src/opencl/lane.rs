@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::place::{Place, Side};
+use super::runtime::bridge::CudaBridge;
 use super::runtime::discover::DeviceKind;
 use super::runtime::memory::DeviceBuffer;
 use super::runtime::queue::Queue;
@@ -15,6 +16,8 @@ use super::{Device, EncodedBody};
 use crate::api::Result;
 use crate::codec::transform::Transform;
 use crate::codec::{Coding, Corrupt, InnerLayout, Layout, Plan};
+use crate::sys::cuda::context::CudaContext;
+use crate::sys::cuda::memory::CudaRange;
 
 /// A block for the lz and entropy stages, and its transform if it has one.
 type Staged<'a> = (Place, Option<&'a Transform>);
@@ -32,6 +35,7 @@ pub(crate) struct Lane {
     symbols_encoder: SymbolsEncoder,
     symbols_decoder: SymbolsDecoder,
     crc: CrcKernel,
+    bridge: Option<CudaBridge>,
 }
 
 impl Lane {
@@ -47,6 +51,7 @@ impl Lane {
             symbols_encoder: SymbolsEncoder::new(device)?,
             symbols_decoder: SymbolsDecoder::new(device)?,
             crc: CrcKernel::new(device)?,
+            bridge: None,
         })
     }
 
@@ -228,6 +233,18 @@ impl Lane {
     pub fn crcs(&mut self, places: &[Place]) -> Result<Vec<u32>> {
         let _kernel_lock = self.device.take_turn();
         self.crc.run(&self.queue, &self.originals, places)
+    }
+
+    /// Copies parts of originals to CUDA's memory on the same GPU. Each target comes with its offset in its original.
+    pub fn deliver(&mut self, cuda: &Arc<CudaContext>, blocks: &[(Place, &[(usize, CudaRange)])]) -> Result<()> {
+        let size = blocks.iter().map(|(place, _)| place.end()).max().unwrap_or(0);
+        let copies =
+            blocks.iter().flat_map(|&(place, targets)| targets.iter().map(move |&(at, to)| (place.start + at, to)));
+        let bridge = match self.bridge.take().filter(|bridge| bridge.capacity() >= size) {
+            Some(bridge) => bridge,
+            None => self.device.new_bridge(cuda, self.originals.capacity())?,
+        };
+        self.bridge.insert(bridge).send(&self.queue, &self.originals, size, &Vec::from_iter(copies))
     }
 
     /// The device memory that this lane holds besides originals and bodies. Buffers that only encoders use may be left

@@ -15,6 +15,8 @@ pub(crate) struct BlockDemand {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Coder {
     Decoder,
+    /// A decoder that hands the originals to CUDA.
+    CudaDecoder,
     LazyEncoder,
     OptimalEncoder,
 }
@@ -39,9 +41,11 @@ impl DeviceLimits {
         // The four large buffers hold originals, bodies, inner bytes and lz streams. The second term covers the small
         // ones.
         let of_blocks = 4 * DeviceBuffer::capacity_for(blocks * block_size) + blocks * (block_size / 8 + (64 << 10));
+        // A packed body may be all exceptions, each of which has five bytes there and twelve on the device.
+        let of_decoder = DeviceBuffer::capacity_for(blocks * block_size / 5 * 12);
         let of_coder = match demand.coder {
-            // A packed body may be all exceptions, each of which has five bytes there and twelve on the device.
-            Coder::Decoder => DeviceBuffer::capacity_for(blocks * block_size / 5 * 12),
+            Coder::Decoder => of_decoder,
+            Coder::CudaDecoder => of_decoder + DeviceBuffer::capacity_for(blocks * block_size),
             _ => lz_encode::max_scratch(blocks, block_size, demand.is_optimal()).max(symbols::max_scratch(blocks)),
         };
         (of_blocks + of_coder) as u64

@@ -14,7 +14,7 @@ pub(crate) use limits::{BlockDemand, Coder, DeviceLimits};
 pub(crate) use place::{Place, Side};
 pub(crate) use runtime::device::Device;
 pub use runtime::discover::{DeviceInfo, DeviceKind, devices};
-pub(crate) use runtime::discover::{choose, gpus};
+pub(crate) use runtime::discover::{choose, gpus, sharing_memory_with};
 pub(crate) use runtime::program_set::ProgramSet;
 
 use crate::api::{Error, Result};

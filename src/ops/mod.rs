@@ -11,6 +11,7 @@ mod extract;
 mod from_tar;
 mod info;
 mod list;
+mod load;
 mod read;
 mod remove;
 #[cfg(feature = "tar")]

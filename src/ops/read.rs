@@ -2,8 +2,11 @@
 
 use crate::api::{Notice, ReadOptions, Result};
 use crate::engine::Engine;
+use crate::reader::archive::Archive;
+use crate::reader::catalog::latest::replaced_entries;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
+use crate::reader::select::Selection;
 use crate::storage::Input;
 
 /// Lets `visit` go through the selected entries in order, while later blocks are decoded on other threads.
@@ -43,6 +46,23 @@ impl Engine {
         visit: impl FnOnce(&mut Entries) -> Result<T>,
     ) -> Result<T> {
         let mut job = ReadJob::open(self, input, options)?;
+        job.use_index()?;
+        job.in_order(notify, visit).map(|(visited, _)| visited)
+    }
+
+    /// Like [`read`](Self::read), for an archive that is open. Of several entries with one path, only the last is
+    /// visited. The archive's own keys and bases count, and not those of `options`.
+    pub fn read_archive<T>(
+        &self,
+        archive: &Archive,
+        options: &ReadOptions,
+        notify: &mut dyn FnMut(Notice),
+        visit: impl FnOnce(&mut Entries) -> Result<T>,
+    ) -> Result<T> {
+        let (source, options) = archive.for_job(options)?;
+        let mut selection = Selection::new(&options)?;
+        selection.pass_over(replaced_entries(&source)?);
+        let mut job = ReadJob::of(self, source.into(), &options, selection)?;
         job.use_index()?;
         job.in_order(notify, visit).map(|(visited, _)| visited)
     }

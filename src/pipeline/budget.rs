@@ -52,7 +52,7 @@ impl Workload {
     fn mapped_overhead(self) -> usize {
         let blocks = match self {
             Self::Encode(_) => BLOCKS_TO_PLAN,
-            Self::Decode { .. } => BLOCKS_TO_REREAD,
+            Self::Decode { .. } | Self::DecodeToCuda { .. } => BLOCKS_TO_REREAD,
         };
         MAPPED_OVERHEAD + blocks * self.block_size()
     }
@@ -89,7 +89,7 @@ impl Budget {
             limit = limit.min(machine_memory() / 2);
         }
         let mut budget = Self::within(workload.resident(), threads, limit);
-        if let Workload::Decode { .. } = workload {
+        if !matches!(workload, Workload::Encode(_)) {
             // Rereading takes its memory from the buffers that the threads can do without.
             budget.max_buffers = budget.max_buffers.saturating_sub(BLOCKS_TO_REREAD).max(MIN_BUFFERS * budget.threads);
         }

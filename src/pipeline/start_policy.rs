@@ -18,6 +18,10 @@ const MAX_EXTRAPOLATION: u64 = 32;
 const SAMPLE_DISCOUNT: u32 = 8;
 /// Even a GPU that coded in no time would get through only this many bytes a second, which is what a bus carries.
 const BUS_SPEED: f64 = 50e9;
+/// The CPU is done with a smaller load before a GPU has filled its lanes.
+const MIN_LOAD: u64 = 64 << 20;
+/// A core decodes and uploads this much in about the time that a GPU takes to start.
+const LOAD_PER_THREAD: u64 = 128 << 20;
 
 /// What it would take to get one more GPU to work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +36,8 @@ pub(super) enum GpuStart {
     Building,
     /// A GPU is working already, but blocks queue for it.
     Further,
+    /// The GPU is that of a load into CUDA's memory. It is kept for later loads, even if it comes too late for this one.
+    ForLoads,
 }
 
 impl GpuStart {
@@ -46,6 +52,7 @@ impl GpuStart {
             Self::Building => 500 + 1500 / threads as u64,
             // A further GPU at most halves that time.
             Self::Further => 1000,
+            Self::ForLoads => 0,
         };
         Duration::from_millis(milliseconds)
     }
@@ -96,6 +103,12 @@ impl Backlog {
         let least = if start == GpuStart::Further { Duration::ZERO } else { self.slowest_block };
         (self.seen_time.as_secs_f64() * share).max(least.as_secs_f64()) > start.break_even(threads).as_secs_f64()
     }
+}
+
+/// Whether a load of `size` bytes into CUDA's memory starts its GPU. Programs load again and again, so the start is
+/// weighed against `in_all`, the size of all the engine's loads with this one.
+pub(super) fn is_worth_for_loads(size: u64, in_all: u64, threads: usize) -> bool {
+    size >= MIN_LOAD && in_all >= LOAD_PER_THREAD * threads as u64
 }
 
 /// About how much sooner a first GPU is done with `size` bytes than `threads` cores, if one core takes `cpu_time`.

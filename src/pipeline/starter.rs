@@ -1,13 +1,14 @@
 //! Starts a job's devices in the background. Under `auto` the job never waits for one, and may end before it is ready.
 
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use super::budget::too_low;
-use super::start_policy::{Backlog, GpuStart, time_saved};
+use super::start_policy::{Backlog, GpuStart, is_worth_for_loads, time_saved};
 use crate::api::setting::START_A_THREAD;
 use crate::api::{DeviceChoice, EngineOptions, IoContext, Result, Setting};
 use crate::engine::device_cache::DeviceCache;
@@ -75,6 +76,9 @@ impl DeviceStarter {
 
     /// Gives the size of all the job's originals; 0 if that is unknown.
     pub fn set_expected_bytes(&self, bytes: u64) {
+        if let Workload::DecodeToCuda { .. } = self.workload {
+            self.devices.bytes_to_cuda.fetch_add(bytes, Relaxed);
+        }
         self.update(|backlog| backlog.expected = bytes);
     }
 
@@ -130,13 +134,18 @@ impl DeviceStarter {
     }
 
     fn worthwhile_start(&self, progress: &StartProgress) -> Option<GpuStart> {
+        if let Workload::DecodeToCuda { .. } = self.workload {
+            let is_worth =
+                is_worth_for_loads(progress.backlog.expected, self.devices.bytes_to_cuda.load(Relaxed), self.threads);
+            return (is_worth && !progress.has_joined).then_some(GpuStart::ForLoads);
+        }
         let programs = self.workload.usual_programs();
         let is_possible = |start: &GpuStart| match start {
             GpuStart::Further => progress.has_joined,
             _ if progress.has_joined => false,
             GpuStart::Open => self.devices.has_ready_device(programs),
             GpuStart::Cached => *self.has_cached_kernels.get_or_init(|| programs.is_cached()),
-            GpuStart::Uncached | GpuStart::Building => true,
+            GpuStart::Uncached | GpuStart::Building | GpuStart::ForLoads => true,
         };
         let starts = [GpuStart::Further, GpuStart::Open, GpuStart::Cached, GpuStart::Uncached];
         starts.into_iter().filter(|&start| progress.backlog.is_worth(start, self.threads)).find(is_possible)
@@ -149,14 +158,16 @@ impl DeviceStarter {
         let next_gpu = move || {
             let (gpus, progress) = (opencl::gpus(), job.upgrade()?);
             let tried = &mut locked(&progress).tried;
-            let next = gpus.into_iter().find(|&gpu| !tried.iter().any(|&other| ptr::eq(gpu, other)))?;
+            let next =
+                gpus.into_iter().find(|&gpu| workload.suits(gpu) && !tried.iter().any(|&other| ptr::eq(gpu, other)))?;
             Some(*tried.push_mut(next))
         };
         let (job, threads) = (Arc::downgrade(&self.progress), self.threads);
         let may_build = move || {
-            job.upgrade().is_some_and(|progress| {
-                kind != GpuStart::Uncached || locked(&progress).backlog.is_worth(GpuStart::Building, threads)
-            })
+            kind == GpuStart::ForLoads
+                || job.upgrade().is_some_and(|progress| {
+                    kind != GpuStart::Uncached || locked(&progress).backlog.is_worth(GpuStart::Building, threads)
+                })
         };
         let start = move || {
             while let Some(gpu) = next_gpu() {

@@ -1,10 +1,12 @@
 //! Decides which entries a job handles.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::catalog::index::Index;
 use super::catalog::pass::PagePass;
+use super::records::record::Member;
 use crate::api::path::stored_name;
 use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result, catch_damage};
 use crate::frames::reader::FrameReader;
@@ -37,6 +39,8 @@ pub(crate) struct Selection {
     takes_all: bool,
     takes_subtrees: bool,
     excludes: Option<Arc<Patterns>>,
+    /// The numbers of entries that are left out, whatever their paths.
+    passed_over: Arc<HashSet<u64>>,
 }
 
 impl Selection {
@@ -61,6 +65,7 @@ impl Selection {
             takes_all: options.selectors.is_empty() || options.selectors.iter().any(|given| is_root(given)),
             takes_subtrees: true,
             excludes: excludes.map(Arc::new),
+            passed_over: Arc::default(),
         })
     }
 
@@ -75,11 +80,16 @@ impl Selection {
             takes_all: false,
             takes_subtrees: false,
             excludes: None,
+            passed_over: Arc::default(),
         }
     }
 
+    pub fn pass_over(&mut self, numbers: HashSet<u64>) {
+        self.passed_over = Arc::new(numbers);
+    }
+
     pub fn is_partial(&self) -> bool {
-        !self.takes_all || self.excludes.is_some()
+        !self.takes_all || self.excludes.is_some() || !self.passed_over.is_empty()
     }
 
     /// Whether any selector is a glob. If so, a later entry with exactly that path could change what is selected.
@@ -116,6 +126,10 @@ impl Selection {
             }
         });
         is_match
+    }
+
+    pub fn takes_member(&mut self, member: &Member) -> bool {
+        self.takes(member.entry()) && !self.passed_over.contains(&member.number)
     }
 
     pub fn takes(&mut self, entry: &Entry) -> bool {

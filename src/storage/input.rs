@@ -80,6 +80,22 @@ pub(crate) enum Opened<'a> {
     Regular(RegularFile),
     Volumes(Arc<VolumeSet>),
     Storage(Box<dyn Storage + 'a>),
+    Shared(SharedInput),
+}
+
+/// An input that several readers can open, each with a state of its own.
+#[derive(Clone)]
+pub(crate) struct SharedInput {
+    storage: Arc<dyn Storage>,
+    files: Vec<KnownFile>,
+    volumes: Option<Arc<VolumeSet>>,
+}
+
+impl SharedInput {
+    pub fn new(opened: Opened<'static>, name: &Path) -> Result<Self> {
+        let (files, volumes) = (opened.files(), opened.volumes());
+        Ok(Self { storage: opened.into_storage(name, &Control::default())?.into(), files, volumes })
+    }
 }
 
 impl<'a> Opened<'a> {
@@ -112,12 +128,17 @@ impl<'a> Opened<'a> {
             Self::File(file) if holds_data(file) => KnownFile::of(file).into_iter().collect(),
             Self::Regular(file) => vec![file.known.clone()],
             Self::Volumes(volumes) => volumes.files().cloned().collect(),
+            Self::Shared(shared) => shared.files.clone(),
             Self::File(_) | Self::Storage(_) => Vec::new(),
         }
     }
 
     pub fn volumes(&self) -> Option<Arc<VolumeSet>> {
-        if let Self::Volumes(volumes) = self { Some(Arc::clone(volumes)) } else { None }
+        match self {
+            Self::Volumes(volumes) => Some(Arc::clone(volumes)),
+            Self::Shared(shared) => shared.volumes.clone(),
+            _ => None,
+        }
     }
 
     pub fn into_storage(self, name: &Path, control: &Control) -> Result<Box<dyn Storage + 'a>> {
@@ -127,6 +148,7 @@ impl<'a> Opened<'a> {
             Self::Regular(file) => Box::new(file),
             Self::Volumes(volumes) => Box::new(volumes),
             Self::Storage(storage) => storage,
+            Self::Shared(shared) => Box::new(shared.storage),
         })
     }
 

@@ -4,6 +4,8 @@
 pub(crate) mod access;
 mod file;
 pub(crate) mod input;
+#[cfg(feature = "key-files")]
+mod key_file;
 mod memory;
 pub(crate) mod new_file;
 pub(crate) mod output;
@@ -22,6 +24,8 @@ use std::sync::Arc;
 
 pub use file::FileStorage;
 pub use input::Input;
+#[cfg(feature = "key-files")]
+pub use key_file::KeyFile;
 pub use output::Output;
 pub use sink::{SharedBytes, Sink};
 

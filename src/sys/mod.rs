@@ -1,6 +1,7 @@
 //! Wraps what Linux and the processor offer. Apart from OpenCL and the vector codecs, all unsafe calls are here.
 
 pub(crate) mod acl;
+pub(crate) mod cuda;
 pub(crate) mod detached;
 pub(crate) mod file;
 pub(crate) mod memory;

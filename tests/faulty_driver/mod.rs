@@ -18,6 +18,7 @@
 //! - `NO_BINARIES=1` fails to build a program from a binary, and leaves the log empty.
 //! - `MOST_DEVICE_MIB=N` refuses to hold more device memory at once.
 //! - `MOST_KERNEL_GROUP=N` says that each kernel allows work-groups of N, and refuses to run larger ones.
+//! - `SHARE_WITH_CUDA=1` makes each device the first one of `cuda.rs`, and lets it import that one's memory.
 //! - `LEAVE_TRACES=1` makes the file `loaded` when it is first used, `ran-N` when context N runs a kernel,
 //!   and `downloaded` when data comes back from a device.
 #![allow(unsafe_code, non_snake_case, dead_code)]
@@ -33,6 +34,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn mmap(address: usize, size: usize, protection: c_int, flags: c_int, descriptor: c_int, offset: usize) -> usize;
+    fn close(descriptor: c_int) -> c_int;
 }
 
 /// A download of this size is a block, and not a few words about blocks.
@@ -164,6 +167,35 @@ fn own_answer(name: &str, arguments: Arguments) -> Option<isize> {
     }
 }
 
+/// The result of a call that concerns memory from CUDA, which a CPU device uses in place.
+fn shared_memory_answer(name: &str, arguments: Arguments) -> Option<usize> {
+    const EXTENSIONS: u32 = 0x1030;
+    const UUID: u32 = 0x106a;
+    const IN_PLACE: usize = 9;
+    extern "C" fn hand_over() -> i32 {
+        0
+    }
+    env::var("SHARE_WITH_CUDA").ok()?;
+    // SAFETY: each pointer is to room of the size that the call was given, and the properties hold one descriptor.
+    unsafe {
+        match (name, arguments) {
+            ("clGetDeviceInfo", [_, query, _, answer, size, ..]) => match query as u32 {
+                EXTENSIONS => Some(give_answer(b"cl_khr_external_memory_opaque_fd\0", answer, size) as usize),
+                UUID => Some(give_answer(&[1; 16], answer, size) as usize),
+                _ => None,
+            },
+            ("clGetExtensionFunctionAddressForPlatform", _) => Some(hand_over as *const () as usize),
+            ("clCreateBufferWithProperties", [context, properties, _, size, _, status, ..]) => {
+                let descriptor = *(properties as *const u64).add(1) as c_int;
+                let memory = mmap(0, size, 3, 1, descriptor, 0);
+                close(descriptor);
+                Some(call_real("clCreateBuffer", [context, IN_PLACE, size, memory, status, 0, 0, 0, 0, 0]))
+            }
+            _ => None,
+        }
+    }
+}
+
 fn source_of(program: usize) -> Vec<u8> {
     const SOURCE: usize = 0x1164;
     let mut source = vec![0; 1 << 20];
@@ -240,6 +272,9 @@ fn call(name: &str, mut arguments: Arguments) -> usize {
         std::fs::write("failed", "").unwrap();
         return VENDORS_STATUS as usize;
     }
+    if let Some(result) = shared_memory_answer(name, arguments) {
+        return result;
+    }
     if let Some(status) = own_answer(name, arguments) {
         return status as usize;
     }
@@ -297,5 +332,5 @@ export! {
     clEnqueueCopyBuffer clEnqueueNDRangeKernel clFinish clRetainContext clRetainCommandQueue clRetainMemObject
     clRetainProgram clRetainKernel clReleaseContext clReleaseCommandQueue clReleaseMemObject clReleaseProgram
     clReleaseKernel clCreateProgramWithBinary clGetKernelWorkGroupInfo clWaitForEvents clReleaseEvent
-    clFlush clGetEventInfo
+    clFlush clGetEventInfo clGetExtensionFunctionAddressForPlatform clCreateBufferWithProperties
 }

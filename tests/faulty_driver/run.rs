@@ -6,14 +6,17 @@ use std::sync::LazyLock;
 
 use crate::common::{Run, Sandbox, finish, has_opencl, lacks};
 
-/// A directory with the faulty driver. `WARPACK_TEST_DRIVER` names one built elsewhere.
-static FAULTY_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+/// A directory with the faulty driver, and the fake CUDA library in `cuda/`.
+/// `WARPACK_TEST_DRIVER` names one built elsewhere.
+pub static FAULTY_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
     std::env::var_os("WARPACK_TEST_DRIVER").map(PathBuf::from).unwrap_or_else(|| {
         let directory = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("faulty-driver");
-        std::fs::create_dir_all(&directory).unwrap();
-        let mut rustc = Command::new("rustc");
-        rustc.args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", "tests/faulty_driver/mod.rs", "-o"]);
-        finish(rustc.arg(directory.join("libOpenCL.so.1")), &[]).exits(0);
+        std::fs::create_dir_all(directory.join("cuda")).unwrap();
+        for (source, library) in [("mod.rs", "libOpenCL.so.1"), ("cuda.rs", "cuda/libcuda.so.1")] {
+            let mut rustc = Command::new("rustc");
+            rustc.args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings"]).arg(format!("tests/faulty_driver/{source}"));
+            finish(rustc.arg("-o").arg(directory.join(library)), &[]).exits(0);
+        }
         directory
     })
 });

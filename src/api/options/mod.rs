@@ -2,6 +2,7 @@
 
 mod coding;
 mod protection;
+mod size;
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +12,7 @@ pub(crate) use coding::BLOCK_SIZES;
 pub use coding::{BlockSize, Codec, Compression, DeviceChoice, EngineOptions, Level};
 pub(crate) use protection::KeySource;
 pub use protection::{Encryption, Parity, Recipient, VolumeSize};
+pub use size::parse_size;
 
 /// The options that decide which files are found under the given paths.
 #[derive(Clone, Debug, Default)]

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use ocl::core::{self, CommandQueue, Context, ContextProperties};
 
+use super::bridge::CudaBridge;
 use super::memory::DeviceBuffer;
 use super::program::{Built, KernelProgram};
 use super::program_set::ProgramSet;
@@ -13,6 +14,7 @@ use crate::api::Result;
 use crate::codec::lz::SPLIT_SIZE;
 use crate::opencl::limits::{BlockDemand, DeviceLimits};
 use crate::opencl::{DeviceContext, DeviceInfo, DeviceKind};
+use crate::sys::cuda::context::CudaContext;
 use crate::sys::memory::slab::Slab;
 use crate::sys::thread_pool::ThreadPool;
 use crate::sys::threads::locked;
@@ -124,6 +126,11 @@ impl Device {
 
     pub fn new_buffer(&self) -> Result<DeviceBuffer> {
         DeviceBuffer::new(&self.context, self.info.largest_buffer)
+    }
+
+    pub fn new_bridge(&self, cuda: &Arc<CudaContext>, size: usize) -> Result<CudaBridge> {
+        assert!(self.info.shares_memory_with(cuda.uuid));
+        CudaBridge::new(self.info.handles.0, &self.context, cuda, size)
     }
 
     pub(super) fn program(&self, program: KernelProgram) -> Result<Arc<Built>> {

@@ -1,6 +1,9 @@
 //! Finds the OpenCL devices of every platform, and picks one.
 
 use std::cmp::Reverse;
+use std::process;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 
 use ocl::core::{
@@ -10,6 +13,7 @@ use ocl::core::{
 use super::tested::is_tested;
 use crate::api::{DeviceChoice, Error, Result};
 use crate::opencl::Device;
+use crate::sys::cuda::context::Uuid;
 use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
 
 /// What kind of processor a device is, from least to most preferred.
@@ -51,9 +55,16 @@ pub struct DeviceInfo {
     /// Whether the kernels may use NVIDIA's PTX instructions. The kernels' PTX assumes 64-bit addresses.
     pub(super) runs_ptx: bool,
     shares_host_memory: bool,
+    /// The device's UUID, if it can import memory by a file descriptor.
+    importer_uuid: Option<Uuid>,
 }
 
 impl DeviceInfo {
+    /// Whether this is the GPU that CUDA knows by `uuid`, and can write to its memory.
+    pub(crate) fn shares_memory_with(&self, uuid: Uuid) -> bool {
+        self.importer_uuid == Some(uuid)
+    }
+
     /// Why the kernels cannot run on the device, as far as discovery and any probe have shown.
     pub(super) fn defect(&self) -> Option<&'static str> {
         self.unusable.or_else(|| *self.probed.get()?)
@@ -64,6 +75,7 @@ impl DeviceInfo {
 /// group.
 pub(super) const MIN_GROUP: usize = 8;
 const LOCAL_MEMORY_NEEDED: u64 = 32 << 10;
+const UUID_QUERY: u32 = 0x106a;
 
 /// Every OpenCL device, in the order that `opencl:N` counts. Empty without a driver, and where `ulimit -v` or
 /// `ulimit -d` leaves no room to load one.
@@ -83,6 +95,11 @@ pub fn devices() -> &'static [DeviceInfo] {
 
 /// Returns the devices without probing them. A device is probed when it is opened, so a job starts only those it uses.
 fn discovered() -> &'static [DeviceInfo] {
+    // A driver that was loaded before a `fork` has lost its threads, and would hang the child.
+    static LOADED_BY: AtomicU32 = AtomicU32::new(0);
+    if LOADED_BY.compare_exchange(0, process::id(), Relaxed, Relaxed).is_err_and(|loader| loader != process::id()) {
+        return &[];
+    }
     // Discovery runs once, under a lock, because PoCL fails when two threads discover it together.
     static DEVICES: LazyLock<Vec<DeviceInfo>> = LazyLock::new(|| {
         let on_platform = |platform| {
@@ -142,6 +159,10 @@ fn describe(platform: PlatformId, device: DeviceId) -> Option<DeviceInfo> {
             core::get_device_info(device, Query::HostUnifiedMemory),
             Ok(Answer::HostUnifiedMemory(true))
         ),
+        importer_uuid: ask!(Extensions)
+            .contains("cl_khr_external_memory_opaque_fd")
+            .then(|| core::get_device_info_raw(device, UUID_QUERY).ok()?.try_into().ok())
+            .flatten(),
         platform: platform_name,
     })
 }
@@ -156,6 +177,13 @@ pub(crate) fn choose(choice: DeviceChoice) -> Result<&'static DeviceInfo> {
     }
     let (found, wanted) = if choice == DeviceChoice::OpenCl { (best_first(), "device") } else { (gpus(), "GPU") };
     found.first().copied().ok_or_else(|| missing(&format!("no usable OpenCL {wanted} was found")))
+}
+
+/// Names the device that can decode into the memory of CUDA's GPU `uuid`.
+pub(crate) fn sharing_memory_with(uuid: Uuid) -> Result<DeviceChoice> {
+    let number = discovered().iter().position(|device| device.shares_memory_with(uuid));
+    let missing = || Error::Device("no OpenCL device can share the memory of this CUDA device".into());
+    number.map(DeviceChoice::OpenClNumber).ok_or_else(missing)
 }
 
 fn best_first() -> Vec<&'static DeviceInfo> {

@@ -5,9 +5,9 @@
 #![allow(unsafe_code, non_snake_case, clippy::too_many_arguments)]
 
 use std::ffi::c_void;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
-use libloading::Library;
+use super::library::look_up;
 
 type Pointer = *mut c_void;
 
@@ -18,15 +18,6 @@ const NVIDIA_INVALID_ACCESS: i32 = -9999;
 /// Replaces a missing status, or one that `ocl` has no name for, with `INVALID_OPERATION`.
 fn known_status(status: Option<i32>) -> i32 {
     status.filter(|status| matches!(*status, -19..=0 | -70..=-30 | NVIDIA_INVALID_ACCESS)).unwrap_or(INVALID_OPERATION)
-}
-
-/// # Safety
-/// `Function` is the type that OpenCL gives to `name`.
-unsafe fn look_up<Function: Copy>(name: &str) -> Option<Function> {
-    // SAFETY: loading this library asks nothing of the caller, and a static is never unloaded.
-    static SYSTEM: LazyLock<Option<Library>> = LazyLock::new(|| unsafe { Library::new("libOpenCL.so.1") }.ok());
-    // SAFETY: the caller vouches for the type.
-    unsafe { SYSTEM.as_ref()?.get::<Function>(name) }.ok().as_deref().copied()
 }
 
 /// `ocl` answers `NO_PLATFORM` by sleeping for ten seconds, so it is given an empty list instead.

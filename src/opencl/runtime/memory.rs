@@ -32,6 +32,11 @@ impl DeviceBuffer {
         Ok(Self { context: context.clone(), memory, capacity: 0, largest })
     }
 
+    /// Wraps memory that another interface has allocated, and that must therefore not be made to grow.
+    pub(super) fn imported(context: &Context, memory: Mem, size: usize) -> Self {
+        Self { context: context.clone(), memory, capacity: size - SLACK, largest: size }
+    }
+
     /// Returns the capacity to allocate for `size` bytes. Batches vary, and replacing a buffer stalls every lane, so
     /// sizes up to `MAX_DOUBLED` are rounded up to a power of two.
     pub fn capacity_for(size: usize) -> usize {

@@ -1,9 +1,11 @@
 //! Finds and opens devices, builds the kernels, and wraps queues and device memory.
 
+pub(crate) mod bridge;
 mod cache;
 pub(crate) mod device;
 pub(crate) mod discover;
 pub(crate) mod kernel;
+mod library;
 #[cfg(feature = "opencl-loader")]
 mod loader;
 pub(crate) mod memory;

@@ -17,6 +17,8 @@ impl ProgramSet {
     const MACHINE_CODE: Self = Self::of(&[MachineCode, Copy]);
     /// What most blocks of most archives need.
     pub const USUAL_DECODING: Self = Self::of(&[HuffmanDecode, LzReplay, LzReplayWide, Crc]);
+    /// What arrays of numbers need besides.
+    pub const PLANES_DECODING: Self = Self::of(&[PlanesJoin, Copy]);
 
     pub(super) const fn of(programs: &[KernelProgram]) -> Self {
         match programs {
@@ -76,7 +78,7 @@ impl ProgramSet {
             | match layout {
                 Layout::Plain { .. } => Self::default(),
                 Layout::Symbols { .. } => Self::of(&[SymbolsDecode]),
-                Layout::Transformed { transform: Transform::Planes(..), .. } => Self::of(&[PlanesJoin, Copy]),
+                Layout::Transformed { transform: Transform::Planes(..), .. } => Self::PLANES_DECODING,
                 Layout::Transformed { transform: Transform::Bitpack(..), .. } => Self::of(&[BitpackUnpack, Copy]),
                 Layout::Transformed { transform: Transform::MachineCode(_), .. } => Self::MACHINE_CODE,
             }

@@ -18,10 +18,10 @@ use crate::reader::records::record::Member;
 /// [`read_at`](Self::read_at) may be called from several threads at once. [`Read`] and [`Seek`] use a position of this
 /// reader's own, and hold on to the block at that position even if the archive's cache drops it.
 pub struct MemberReader<'a> {
-    archive: Archive,
+    pub(super) archive: Archive,
     entry: Entry,
     /// The data offsets of the file's content.
-    data: Range<u64>,
+    pub(super) data: Range<u64>,
     /// Whether another entry has the same content.
     is_reused: bool,
     position: u64,

@@ -1,6 +1,8 @@
 //! Offers an open archive as a value that any thread can list and read.
 
+pub(crate) mod destination;
 mod entries;
+pub(crate) mod load;
 mod member;
 
 use std::collections::HashSet;
@@ -21,7 +23,7 @@ use crate::api::path::{as_path, join, stored_name};
 use crate::api::{Control, Entry, EntryKind, Error, IoContext, Notice, ReadOptions, Result};
 use crate::frames::reader::FrameReader;
 use crate::storage::Storage;
-use crate::storage::input::Opened;
+use crate::storage::input::{Opened, SharedInput};
 use entries::EntryIterator;
 
 pub use member::MemberReader;
@@ -62,6 +64,8 @@ pub struct Archive(Arc<OpenArchive>);
 
 /// The state that the clones of an `Archive` share.
 struct OpenArchive {
+    input: SharedInput,
+    options: ReadOptions,
     source: FrameReader<'static>,
     catalog: Catalog,
     blocks: SourceBlocks,
@@ -109,7 +113,9 @@ impl Archive {
     }
 
     fn of(opened: Opened<'static>, name: &Path, options: &ReadOptions) -> Result<Self> {
-        let source = FrameReader::locked(opened, name, &Control::default())?.unlocked(&options.keys)?;
+        let input = SharedInput::new(opened, name)?;
+        let source =
+            FrameReader::locked(Opened::Shared(input.clone()), name, &Control::default())?.unlocked(&options.keys)?;
         if source.is_stream() {
             return Err(Errno::SPIPE).or_cannot("seek", &source.name);
         }
@@ -119,7 +125,28 @@ impl Archive {
             DEFAULT_CACHE_SIZE,
             source.temp_space(options),
         );
-        Ok(Self(Arc::new(OpenArchive { source, catalog, blocks, reused: OnceLock::new() })))
+        Ok(Self(Arc::new(OpenArchive {
+            input,
+            options: options.clone(),
+            source,
+            catalog,
+            blocks,
+            reused: OnceLock::new(),
+        })))
+    }
+
+    /// Opens the same storage again, even if its file has since been renamed or replaced. The result shares no cache and
+    /// no lock with this archive, so the child of a `fork` can use it whatever the parent's threads were doing.
+    pub fn reopen(&self) -> Result<Self> {
+        Self::of(Opened::Shared(self.0.input.clone()), &self.0.source.name, &self.0.options)
+    }
+
+    /// A reader of the same storage for a job, and the job's options with the keys and bases of this archive.
+    pub(crate) fn for_job(&self, options: &ReadOptions) -> Result<(FrameReader<'static>, ReadOptions)> {
+        let OpenArchive { input, options: own, source, .. } = &*self.0;
+        let source = FrameReader::locked(Opened::Shared(input.clone()), &source.name, &options.control.begin_job())?;
+        let options = ReadOptions { keys: own.keys.clone(), base_paths: own.base_paths.clone(), ..options.clone() };
+        Ok((source.unlocked(&options.keys)?, options))
     }
 
     /// What reading has shown of the archive and its bases so far, such as a missing volume or a need for repair.

@@ -1,12 +1,16 @@
 //! Applies the rule that the last entry of a path counts, for a reader that meets the entries in order.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::index::Index;
+use super::pass::PagePass;
 use crate::api::path::NameHash;
 use crate::api::{Entry, Result};
+use crate::format::header::Header;
 use crate::format::row;
+use crate::frames::reader::FrameReader;
 use crate::reader::held_text::HeldText;
 use crate::reader::records::record::{Inode, Member};
 
@@ -38,6 +42,20 @@ impl<T> Latest<T> {
     pub fn into_values(self) -> impl Iterator<Item = T> {
         self.values.into_iter().flatten()
     }
+}
+
+/// The numbers of the entries whose paths come again later, by the index.
+pub(crate) fn replaced_entries(source: &FrameReader) -> Result<HashSet<u64>> {
+    let (mut latest, mut replaced) = (HashMap::new(), HashSet::new());
+    if source.header.has(Header::NAMES_MAY_REPEAT) {
+        let (index, mut pages) = (Index::open(source)?, PagePass::from_page(0));
+        while let Some(members) = pages.next(source, &index)? {
+            source.control.check()?;
+            let earlier = |member: &Member| latest.insert(NameHash::of(member.entry().name_bytes()), member.number);
+            replaced.extend(members.iter().filter_map(earlier));
+        }
+    }
+    Ok(replaced)
 }
 
 /// Collects the entries that an extraction would leave, from an archive in which paths may repeat.

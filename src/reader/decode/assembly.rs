@@ -14,7 +14,7 @@ use crate::reader::content::assemble::{Loss, Referrer, in_a_row};
 use crate::reader::content::sources::SourceBlocks;
 
 /// What a task knows of its assembled block between loading and unloading.
-pub(super) struct PendingAssembly {
+pub(in crate::reader) struct PendingAssembly {
     pub header: AssemblyHeader,
     pub recipe: Recipe,
     /// The damage to the block's own body, which costs only the runs that use it.

@@ -1,6 +1,6 @@
 //! Sends an archive's records through the pipeline, and decodes the blocks that the selected files need.
 
-mod assembly;
+pub(super) mod assembly;
 pub(crate) mod collect;
 pub(crate) mod entries;
 pub(crate) mod matching;

@@ -100,10 +100,10 @@ impl Producer<'_> {
         match record {
             Record::Group(members, _) => {
                 shared_files = members.iter().filter(|member| member.row.is_shared && member.has_own_data()).count();
-                members.retain(|member| self.selection.takes(member.entry()));
+                members.retain(|member| self.selection.takes_member(member));
             }
             Record::Open(file) => {
-                file.is_selected = self.selection.takes(file.entry());
+                file.is_selected = self.selection.takes_member(file);
                 let Member { data_offset, is_selected, .. } = **file;
                 self.open = Some(OpenSelection {
                     data_offset,

@@ -1,0 +1,36 @@
+//! The native half of the Python package. `warpack/_native.pyi` describes it, and the package's other modules give it
+//! the manners of a Python module.
+//!
+//! The library is called only without the GIL, since its threads may need that to read or write a file object.
+
+mod archive;
+mod commands;
+mod contents;
+mod engine;
+mod errors;
+mod files;
+mod keys;
+mod memory;
+mod options;
+mod rows;
+mod watch;
+mod writer;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::archive::{Archive, Member};
+    #[pymodule_export]
+    use crate::commands::{compare, create, extract, verify};
+    #[pymodule_export]
+    use crate::contents::Contents;
+    #[pymodule_export]
+    use crate::engine::release;
+    #[pymodule_export]
+    use crate::files::{Source, Target};
+    #[pymodule_export]
+    use crate::writer::Writer;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

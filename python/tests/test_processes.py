@@ -1,0 +1,153 @@
+"""Threads, signals, forks and the interpreter's start and end."""
+
+import io
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import warpack
+from conftest import COMMAND, FILES, run_python, text
+
+
+def test_importing_loads_no_driver_and_no_optional_package():
+    code = "import sys, warpack; print(sorted(sys.modules), open('/proc/self/maps').read())"
+    loaded = run_python(code).stdout
+    assert "warpack._native" in loaded
+    assert [name for name in ("libOpenCL", "libcuda", "'torch'", "'numpy'", "'fsspec'") if name in loaded] == []
+
+
+def test_the_wheel_brings_the_real_command_and_true_stubs():
+    assert COMMAND.read_bytes().startswith(b"\x7fELF")
+    assert subprocess.check_output([COMMAND, "--version"], text=True) == f"warpack {warpack.__version__}\n"
+    check = [sys.executable, "-m", "mypy.stubtest", "warpack._native", "--ignore-missing-stub"]
+    Path("mypy.ini").write_text("[mypy]\n[mypy-torch.*,fsspec.*]\nfollow_imports = skip\nignore_missing_imports = true")
+    subprocess.run([*check, "--mypy-config-file", "mypy.ini"], check=True)
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_threads_share_a_writer_and_an_archive(in_memory):
+    target = io.BytesIO() if in_memory else "a.wpk"
+    files = {str(number): text(number * 701, number) for number in range(150)}
+    with ThreadPoolExecutor(8) as pool:
+        with warpack.Writer(target, block_size="16K") as writer:
+            list(pool.map(writer.add, files, files.values()))
+        archive = warpack.open(target, cache_size=0)
+        scans = [pool.submit(lambda: {entry.name: data for entry, data in archive.contents()}) for _ in range(2)]
+        assert list(pool.map(archive.read, files)) == list(files.values())
+        assert [scan.result() for scan in scans] == [files] * 2
+
+
+def test_other_threads_run_during_a_job():
+    os.mkfifo("pipe")
+    with ThreadPoolExecutor(1) as pool:
+        # The job cannot end before this thread has written the archive.
+        job = pool.submit(warpack.verify, "pipe")
+        with open("pipe", "wb") as pipe:
+            pipe.write(warpack.compress(text(1 << 20)))
+        assert job.result(timeout=60).data_size == 1 << 20
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "warpack.create('b.wpk', 'data', level=19, device='cpu', progress=interrupt)",
+        "with warpack.Writer('b.wpk', level=19, device='cpu', progress=interrupt) as w: w.add_path('data')",
+        "with warpack.Writer('b.wpk', progress=interrupt) as w: w.add('endless', open('/dev/urandom', 'rb'))",
+        "warpack.extract(f'/dev/fd/{os.pipe()[0]}', 'data', progress=interrupt)",
+    ],
+)
+def test_ctrl_c_stops_a_job_and_leaves_nothing(tree, job):
+    # The signal comes from outside, after the callback has returned.
+    start = "import os, subprocess, warpack\nsent = []\n"
+    start += "interrupt = lambda _: sent or sent.append(subprocess.Popen(['kill', '-INT', str(os.getpid())]))\n"
+    result = run_python(start + job)
+    assert result.stderr.endswith("KeyboardInterrupt\n") and os.listdir() == ["data"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_an_archive_survives_a_fork_while_other_threads_use_it(packed, in_memory):
+    archive = warpack.open(io.BytesIO(packed.read_bytes()) if in_memory else packed, cache_size=0)
+    member, begun, stop = archive.open("data/sub/noise"), archive.contents(), threading.Event()
+    next(begun)
+    os.remove(packed)
+
+    def keep_reading():
+        while not stop.is_set():
+            archive.read("data/sub/noise")
+
+    def in_child():
+        assert member.read() == archive.read("data/sub/noise") == FILES["data/sub/noise"]
+        assert warpack.decompress(warpack.compress(b"abc")) == b"abc"
+        assert dict(archive.contents("data/a.txt")) == {archive.stat("data/a.txt"): b"hello\n"}
+        with pytest.raises(RuntimeError, match="fork"):
+            list(begun)
+
+    with ThreadPoolExecutor(2) as pool:
+        readers = [pool.submit(keep_reading) for _ in range(2)]
+        try:
+            children = [multiprocessing.get_context("fork").Process(target=in_child, daemon=True) for _ in range(10)]
+            for child in children:
+                child.start()
+            for child in children:
+                child.join(60)
+        finally:
+            stop.set()
+    assert [child.exitcode for child in children] == [0] * 10
+    assert [reader.result() for reader in readers] == [None] * 2 and len(list(begun)) == len(FILES) - 1
+
+
+def test_a_forked_child_leaves_its_parents_writer_and_driver_alone():
+    result = run_python("""
+        import os, sys, warpack
+        with warpack.Writer("a.wpk") as writer:
+            writer.add("a", b"a")
+            warpack.compress(b"", device="opencl") if os.environ.get("WARPACK_REQUIRE_ALL") else None
+            if os.fork() == 0:
+                try:
+                    warpack.compress(b"", device="opencl")
+                except warpack.DeviceError:
+                    print("no device")
+                sys.exit()
+            assert os.wait()[1] == 0
+            writer.add("b", b"b")
+        print(warpack.open("a.wpk").names())
+    """)
+    assert result.stdout.endswith("['a', 'b']\n"), result.stderr
+    assert result.stdout.startswith("no device") or not os.environ.get("WARPACK_REQUIRE_ALL")
+
+
+def test_python_exits_in_the_middle_of_any_work(packed):
+    result = run_python("""
+        import io, threading, warpack
+        data = open("a.wpk", "rb").read()
+        begun = warpack.open(io.BytesIO(data)).contents()
+        next(begun)
+        writer = warpack.Writer(io.BytesIO())
+        writer.add("a", data * 5)
+        named = warpack.Writer("b.wpk")
+        def work():
+            while True:
+                warpack.verify(io.BytesIO(data))
+        threading.Thread(target=work, daemon=True).start()
+    """)
+    assert (result.returncode, result.stderr.count("RuntimeWarning: ")) == (0, 2), result.stderr
+    assert sorted(os.listdir()) == ["a.wpk", "data"]
+
+
+def test_release_ends_the_threads_and_later_calls_work():
+    result = run_python("""
+        import os, time, warpack
+        packed = warpack.compress(b"abc")
+        warpack.release()
+        while len(os.listdir("/proc/self/task")) > 1:
+            time.sleep(0.01)
+        print(warpack.decompress(packed))
+    """)
+    assert result.stdout == "b'abc'\n"

@@ -1,0 +1,104 @@
+"""The types of arguments. Each keyword option is the command's option of that name, and `None` means its default."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypedDict
+
+from ._values import Progress
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, SupportsRead, SupportsWrite
+
+    Buffer: TypeAlias = ReadableBuffer
+    Readable: TypeAlias = SupportsRead[bytes]
+    Writable: TypeAlias = SupportsWrite[bytes]
+else:
+    Buffer, Readable, Writable = Any, BinaryIO, BinaryIO
+
+AnyPath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Paths: TypeAlias = AnyPath | Iterable[AnyPath]
+Size: TypeAlias = int | str
+ProgressCallback: TypeAlias = Callable[[Progress], object]
+
+
+class HardwareOptions(TypedDict, total=False):
+    """The hardware that a job may use."""
+
+    threads: int | None
+    memory: Size | None
+    device_memory: Size | None
+
+
+class KeyOptions(HardwareOptions, total=False):
+    """What opens an archive and finds its bases."""
+
+    passphrase: str | None
+    passphrase_file: AnyPath | None
+    identity: Paths | None
+    base: Paths | None
+    temp_dir: AnyPath | None
+
+
+class OpenOptions(KeyOptions, total=False):
+    """The options of `open`."""
+
+    device: str | None
+    cache_size: Size | None
+
+
+class ReadOptions(KeyOptions, total=False):
+    """The options of `verify` and `compare`."""
+
+    device: str | None
+    select: Paths | None
+    exclude: str | Iterable[str] | None
+
+
+class ExtractOptions(ReadOptions, total=False):
+    """The options of `extract`."""
+
+    overwrite: bool
+    skip_existing: bool
+    strip_components: int
+    preserve_all: bool
+    numeric_owner: bool
+    keep_damaged: bool
+    max_size: Size | None
+    sync: bool
+
+
+class WriteOptions(HardwareOptions, total=False):
+    """The options of `Writer`, `compress` and `torch.save_file`. Those from `directory` on bear only on paths."""
+
+    device: str | None
+    codec: str | None
+    level: int | None
+    block_size: Size | None
+    long: bool
+    no_dedup: bool
+    reproducible: bool | int
+    verify: bool
+    overwrite: bool
+    sync: bool
+    parity: int | str | None
+    passphrase: str | None
+    passphrase_file: AnyPath | None
+    recipient: Paths | None
+    volume_size: Size | None
+    temp_dir: AnyPath | None
+    directory: AnyPath | None
+    exclude: str | Iterable[str] | None
+    gitignore: bool
+    no_recursion: bool
+    dereference: bool
+    one_file_system: bool
+    no_mmap: bool
+
+
+class CreateOptions(WriteOptions, total=False):
+    """The options of `create`."""
+
+    base: Paths | None
+    identity: Paths | None
+    checksum: bool
+    remove_sources: bool
