@@ -73,9 +73,11 @@ def random_reads(label: str, data: bytes, scratch: Path, runs: int) -> None:
             return sum(len(archive.read(name)) for name in names)
 
     peer = functools.partial(epoch, zipfile.ZipFile, scratch / "a.zip")
-    own = functools.partial(epoch, warpack.open, scratch / "b.wpk")
     relative_size = (scratch / "b.wpk").stat().st_size / (scratch / "a.zip").stat().st_size
-    race(f"{len(names)} random reads of {label} over zipfile, at {relative_size:.3f} of its size", runs, peer, own)
+    print(f"{len(names)} random reads of {label}, at {relative_size:.3f} of the zip file's size")
+    for cache_size in (0, None):
+        own = functools.partial(epoch, functools.partial(warpack.open, cache_size=cache_size), scratch / "b.wpk")
+        race(f"  {cache_size=}, over zipfile", runs, peer, own)
 
 
 def start_of(tree: Path, size: int) -> bytes:

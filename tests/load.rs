@@ -55,7 +55,9 @@ fn load(engine: &Engine, archive: &Archive, ordinal: Option<u32>, content: &[u8]
         let (offset, room) = (range.start as u64, &mut room[1..=range.len()]);
         match ordinal {
             // SAFETY: the fake device's memory is the host's.
-            Some(on) => Portion::to_cuda(&file, offset, unsafe { CudaMemory::new(on, room.as_mut_ptr() as u64, room.len()) }),
+            Some(on) => {
+                Portion::to_cuda(&file, offset, unsafe { CudaMemory::new(on, room.as_mut_ptr() as u64, room.len()) })
+            }
             None => Portion::to_host(&file, offset, room),
         }
     });
@@ -65,7 +67,9 @@ fn load(engine: &Engine, archive: &Archive, ordinal: Option<u32>, content: &[u8]
         let is_right_or_untouched = room.iter().zip(&right).all(|(byte, right)| byte == right || *byte == 0xaa);
         assert!(*room == right || loaded.is_err() && is_right_or_untouched, "{range:?}");
     }
-    loaded.inspect(|loaded| assert_eq!(loaded.direct_bytes + loaded.host_bytes, ranges.iter().map(|range| range.len() as u64).sum()))
+    loaded.inspect(|loaded| {
+        assert_eq!(loaded.direct_bytes + loaded.host_bytes, ranges.iter().map(|range| range.len() as u64).sum::<u64>())
+    })
 }
 
 /// Copies of an archive in which a body is changed, as the frame's CRC shows and as only the original's does.
@@ -116,7 +120,8 @@ fn a_request_that_makes_no_sense_is_refused_and_a_cancelled_one_stops() {
         assert!(matches!(loaded, Err(Error::Usage(_))));
     }
     // SAFETY: no memory is lent.
-    let mixed = vec![Portion::to_host(&file, 0, &mut []), Portion::to_cuda(&file, 0, unsafe { CudaMemory::new(0, 0, 0) })];
+    let mixed =
+        vec![Portion::to_host(&file, 0, &mut []), Portion::to_cuda(&file, 0, unsafe { CudaMemory::new(0, 0, 0) })];
     assert!(matches!(engine.load(&archive, mixed, &control), Err(Error::Usage(_))));
     control.cancel();
     let loaded = engine.load(&archive, vec![Portion::to_host(&file, 0, &mut [0; 4])], &control);
@@ -136,9 +141,11 @@ fn behind_fake_drivers(faults: &[&str], check: impl Fn(&str)) {
     let Some(sandbox) = with_pocl() else { return };
     let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
     for fault in faults {
-        let variables = environment(&format!("{ONLY_POCL} SHARE_WITH_CUDA=1 SOURCE_AS_BINARY=1 {fault} FAULT='{fault}'"));
+        let variables =
+            environment(&format!("{ONLY_POCL} SHARE_WITH_CUDA=1 SOURCE_AS_BINARY=1 {fault} FAULT='{fault}'"));
         let (cuda, program, test) = (FAULTY_DRIVER.join("cuda"), program.display(), thread.name().unwrap());
-        let script = format!("export LD_LIBRARY_PATH='{}'; {variables} '{program}' --exact {test} --nocapture", cuda.display());
+        let script =
+            format!("export LD_LIBRARY_PATH='{}'; {variables} '{program}' --exact {test} --nocapture", cuda.display());
         assert!(sandbox.shell(&script).exits(0).text().contains("1 passed"));
     }
 }
@@ -156,7 +163,9 @@ fn a_gpu_that_shares_memory_decodes_into_it_and_any_other_gets_uploads() {
         for ordinal in [1, 2] {
             assert!(matches!(load(&gpu, &archive, Some(ordinal), &CONTENT), Err(Error::Device(_))));
         }
-        for (engine, archive) in [&gpu, &engine("cpu")].into_iter().flat_map(|engine| damaged(&bytes).map(|one| (engine, one))) {
+        for (engine, archive) in
+            [&gpu, &engine("cpu")].into_iter().flat_map(|engine| damaged(&bytes).map(|one| (engine, one)))
+        {
             assert!(matches!(load(engine, &archive, Some(0), &CONTENT), Err(Error::Damaged { .. })));
         }
     });

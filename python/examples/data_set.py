@@ -11,7 +11,7 @@ import warpack
 
 class Samples(Dataset):
     def __init__(self, path: str) -> None:
-        self.archive = warpack.open(path)
+        self.archive = warpack.open(path, cache_size=0)
         self.names = [entry.name for entry in self.archive if entry.is_file()]
 
     def __len__(self) -> int:

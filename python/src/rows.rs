@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 use warpack::{Difference, DifferenceKind, Entry, EntryKind, FileState, Notice, NoticeKind, Severity, Summary, Usage};
@@ -11,20 +12,23 @@ use crate::errors::{os_error, remedy};
 
 pub fn entry_row<'py>(py: Python<'py>, entry: &Entry) -> PyResult<Bound<'py, PyTuple>> {
     let (kind, target) = match &entry.kind {
-        EntryKind::File => ("file", None),
-        EntryKind::Directory => ("directory", None),
-        EntryKind::Symlink(target) => ("symlink", Some(target.as_os_str())),
-        EntryKind::Fifo => ("fifo", None),
-        EntryKind::CharacterDevice(_) => ("character device", None),
-        EntryKind::BlockDevice(_) => ("block device", None),
-        _ => ("other", None),
+        EntryKind::File => (intern!(py, "file"), None),
+        EntryKind::Directory => (intern!(py, "directory"), None),
+        EntryKind::Symlink(target) => (intern!(py, "symlink"), Some(target.as_os_str())),
+        EntryKind::Fifo => (intern!(py, "fifo"), None),
+        EntryKind::CharacterDevice(_) => (intern!(py, "character device"), None),
+        EntryKind::BlockDevice(_) => (intern!(py, "block device"), None),
+        _ => (intern!(py, "other"), None),
     };
     let state = match entry.state {
-        FileState::Whole => "whole",
-        FileState::Changed => "changed",
-        _ => "incomplete",
+        FileState::Whole => intern!(py, "whole"),
+        FileState::Changed => intern!(py, "changed"),
+        _ => intern!(py, "incomplete"),
     };
     let nanoseconds = i128::from(entry.modified.seconds) * 1_000_000_000 + i128::from(entry.modified.nanoseconds);
+    // The stable ABI makes a number of 128 bits in several steps.
+    let nanoseconds =
+        i64::try_from(nanoseconds).map_or_else(|_| nanoseconds.into_pyobject(py), |short| short.into_pyobject(py))?;
     let owner = entry.owner.as_ref().map(|owner| (owner.uid, owner.gid, &owner.user, &owner.group));
     let attributes = entry.attributes.iter().map(|attribute| (&attribute.name, PyBytes::new(py, &attribute.value)));
     let (name, hard_link) = (entry.path().as_os_str(), entry.hard_link().map(|first| first.as_os_str()));

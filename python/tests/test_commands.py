@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import warpack
-from conftest import COMMAND, FILES, IDENTITY, RECIPIENT, flip_in_noise, run_python
+from conftest import COMMAND, FILES, IDENTITY, RECIPIENT, REPOSITORY, flip_in_noise, run_python
 
 
 def restored(directory):
@@ -225,3 +225,9 @@ def test_progress_ends_at_the_total_and_can_stop_a_job(tree):
     with pytest.raises(ZeroDivisionError):
         warpack.create("b.wpk", "data", level=19, device="cpu", progress=lambda _: 1 / 0)
     assert sorted(os.listdir()) == ["a.wpk", "data"]
+
+
+def test_the_readmes_example_runs():
+    shutil.copytree(REPOSITORY / "docs", "docs")
+    [example] = re.findall(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
+    assert run_python(example).returncode == 0 and warpack.verify("manual.wpk").entries > 5

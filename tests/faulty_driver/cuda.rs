@@ -39,14 +39,16 @@ extern "C" fn live_objects() -> isize {
 /// The arguments keep CUDA's contract for the function `name`.
 unsafe fn call(name: &str, [a, b, c, d]: [usize; 4]) -> u32 {
     static NEXT_STREAM: AtomicUsize = AtomicUsize::new(1);
-    let needs_context = !["cuInit", "cuGetErrorName", "cuDevice", "cuCtxPush"].iter().any(|start| name.starts_with(start));
+    let needs_context =
+        !["cuInit", "cuGetErrorName", "cuDevice", "cuCtxPush"].iter().any(|start| name.starts_with(start));
     if needs_context && DEPTH.get() == 0 {
         return INVALID_CONTEXT;
     }
     if env::var("FAIL_CUDA").is_ok_and(|failing| failing == name) {
         return OUT_OF_MEMORY;
     }
-    let is_pinned = || PINNED.lock().unwrap().range(..=b).next_back().is_some_and(|(start, size)| b + c <= start + size);
+    let is_pinned =
+        || PINNED.lock().unwrap().range(..=b).next_back().is_some_and(|(start, size)| b + c <= start + size);
     let enqueue = |source| STREAMS.lock().unwrap().get_mut(&d).unwrap().push((a, source, c));
     // SAFETY: the caller vouches for the pointers and the descriptors.
     unsafe {

@@ -14,7 +14,9 @@ pub static FAULTY_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
         std::fs::create_dir_all(directory.join("cuda")).unwrap();
         for (source, library) in [("mod.rs", "libOpenCL.so.1"), ("cuda.rs", "cuda/libcuda.so.1")] {
             let mut rustc = Command::new("rustc");
-            rustc.args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings"]).arg(format!("tests/faulty_driver/{source}"));
+            rustc
+                .args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings"])
+                .arg(format!("tests/faulty_driver/{source}"));
             finish(rustc.arg("-o").arg(directory.join(library)), &[]).exits(0);
         }
         directory

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::code::StripeEncoder;
-use super::threads::{ParityThreads, Pending};
+use super::threads::{ParityThreads, PendingWork};
 use crate::format::parity::MAX_SHARD_SIZE;
 use crate::storage::SharedBytes;
 use crate::sys::memory::buffer::{Buffer, HUGE_PAGE};
@@ -24,7 +24,7 @@ const THREADS_PER_BATCH: usize = 5;
 const MAX_BACKGROUND_SIZE: usize = 64 << 20;
 
 /// A part of a batch.
-struct Segment {
+struct StripeSegment {
     buffer: Buffer,
     size: usize,
     /// The CRC of each of its shards.
@@ -43,9 +43,9 @@ pub(super) struct Batches {
     current: Buffer,
     deferred: Vec<(usize, SharedBytes, Range<usize>)>,
     /// The earlier segments of its batch.
-    segments: Vec<Pending<Segment>>,
+    segments: Vec<PendingWork<StripeSegment>>,
     /// The batches that are being coded. Each gives the CRCs of its shards.
-    coding: VecDeque<Pending<Vec<u32>>>,
+    coding: VecDeque<PendingWork<Vec<u32>>>,
     crcs: Vec<u32>,
     free_buffers: Arc<Mutex<Vec<Buffer>>>,
     free_encoders: Arc<Mutex<Vec<Arc<StripeEncoder>>>>,
@@ -114,7 +114,7 @@ impl Batches {
             for (place, bytes, part) in deferred {
                 buffer[place..][..part.len()].copy_from_slice(&(*bytes).as_ref()[part]);
             }
-            Segment { crcs: buffer[..size].chunks(MAX_SHARD_SIZE).map(crc32fast::hash).collect(), buffer, size }
+            StripeSegment { crcs: buffer[..size].chunks(MAX_SHARD_SIZE).map(crc32fast::hash).collect(), buffer, size }
         }));
     }
 
@@ -124,7 +124,7 @@ impl Batches {
         let first = (self.stripe_size - 1) as usize / self.batch_size * self.batch_size / MAX_SHARD_SIZE;
         let free = Arc::clone(&self.free_buffers);
         self.coding.push_back(self.threads.start(self.depth > 0, move || {
-            let segments = Vec::from_iter(segments.into_iter().map(Pending::join));
+            let segments = Vec::from_iter(segments.into_iter().map(PendingWork::join));
             let shards = segments.iter().flat_map(|segment| segment.buffer[..segment.size].chunks(MAX_SHARD_SIZE));
             encoder.add(first, &Vec::from_iter(shards), &threads);
             let (buffers, crcs): (Vec<_>, Vec<_>) =
@@ -135,14 +135,14 @@ impl Batches {
     }
 
     fn wait_for_all_but(&mut self, count: usize) {
-        self.crcs.extend(self.coding.drain(..self.coding.len().saturating_sub(count)).flat_map(Pending::join));
+        self.crcs.extend(self.coding.drain(..self.coding.len().saturating_sub(count)).flat_map(PendingWork::join));
     }
 
     /// Ends a stripe of at least one batch. Once its encoder has had all of it, `finish` gets that and the shards' CRCs.
     pub fn end_large_stripe<T: Send + 'static>(
         &mut self,
         finish: impl FnOnce(&StripeEncoder, Vec<u32>) -> T + Send + 'static,
-    ) -> Pending<T> {
+    ) -> PendingWork<T> {
         if !self.stripe_size.is_multiple_of(self.batch_size as u64) {
             self.end_segment(self.filled());
             self.end_batch();
@@ -150,7 +150,7 @@ impl Batches {
         let (coding, mut crcs) = (mem::take(&mut self.coding), mem::take(&mut self.crcs));
         let (encoder, free) = (Arc::clone(&self.encoder), Arc::clone(&self.free_encoders));
         let finished = self.threads.start(self.depth > 0, move || {
-            crcs.extend(coding.into_iter().flat_map(Pending::join));
+            crcs.extend(coding.into_iter().flat_map(PendingWork::join));
             let result = finish(&encoder, crcs);
             locked(&free).push(encoder);
             result
@@ -165,7 +165,10 @@ impl Batches {
     pub fn end_small_stripe(&mut self) -> Vec<u8> {
         self.end_segment(self.filled());
         let mut bytes = Vec::with_capacity(mem::take(&mut self.stripe_size) as usize);
-        self.segments.drain(..).map(Pending::join).for_each(|segment| bytes.extend(&segment.buffer[..segment.size]));
+        self.segments
+            .drain(..)
+            .map(PendingWork::join)
+            .for_each(|segment| bytes.extend(&segment.buffer[..segment.size]));
         bytes
     }
 }

@@ -39,22 +39,22 @@ impl ParityThreads {
         &self,
         in_background: bool,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> Pending<T> {
+    ) -> PendingWork<T> {
         let work = Arc::new(Mutex::new(Some(work)));
         let run = move || locked(&work).take().expect("the work is run once")();
         match in_background.then(|| self.pool.spawn(run.clone())) {
-            Some(Ok(task)) => Pending::Running(task),
-            _ => Pending::Done(run()),
+            Some(Ok(task)) => PendingWork::Running(task),
+            _ => PendingWork::Done(run()),
         }
     }
 }
 
-pub(super) enum Pending<T> {
+pub(super) enum PendingWork<T> {
     Running(TaskHandle<T>),
     Done(T),
 }
 
-impl<T> Pending<T> {
+impl<T> PendingWork<T> {
     pub fn join(self) -> T {
         match self {
             Self::Running(task) => task.join(),

@@ -15,30 +15,30 @@ use crate::sys::cuda::memory::{CudaMemory, CudaRange};
 pub struct Portion<'a> {
     file: &'a MemberReader<'a>,
     offset: u64,
-    room: Room<'a>,
+    room: LoadRoom<'a>,
     ordinal: Option<u32>,
 }
 
 impl<'a> Portion<'a> {
     /// As much of `file`, from `offset` on, as fills `out`.
     pub fn to_host(file: &'a MemberReader<'a>, offset: u64, out: &'a mut [u8]) -> Self {
-        Self { file, offset, room: Room::Host(out), ordinal: None }
+        Self { file, offset, room: LoadRoom::Host(out), ordinal: None }
     }
 
     /// As much of `file`, from `offset` on, as fills `out`.
     pub fn to_cuda(file: &'a MemberReader<'a>, offset: u64, out: CudaMemory<'a>) -> Self {
-        Self { file, offset, room: Room::Cuda(out.range), ordinal: Some(out.ordinal) }
+        Self { file, offset, room: LoadRoom::Cuda(out.range), ordinal: Some(out.ordinal) }
     }
 }
 
 /// Memory that is to be filled.
 #[derive(Debug)]
-pub(super) enum Room<'a> {
+pub(super) enum LoadRoom<'a> {
     Host(&'a mut [u8]),
     Cuda(CudaRange),
 }
 
-impl Room<'_> {
+impl LoadRoom<'_> {
     pub fn size(&self) -> usize {
         match self {
             Self::Host(bytes) => bytes.len(),
@@ -65,7 +65,7 @@ impl Room<'_> {
 /// The rooms that one block fills, each with its offset in the block's original. Without a block, they get zeros.
 pub(super) struct BlockRooms<'a> {
     pub place: Option<BlockPlace>,
-    pub rooms: Vec<(usize, Room<'a>)>,
+    pub rooms: Vec<(usize, LoadRoom<'a>)>,
 }
 
 /// All that one load fills, in the archive's order.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::destination::{BlockRooms, LoadPlan, Portion, Room};
+use super::destination::{BlockRooms, LoadPlan, LoadRoom, Portion};
 use super::{Archive, OpenArchive};
 use crate::api::{Activity, Control, DeviceChoice, EngineOptions, Result, Usage};
 use crate::codec::{Corrupt, CpuEngine};
@@ -82,9 +82,9 @@ struct LoadWork<'a> {
 
 impl LoadWork<'_> {
     fn delivery(&self, wanted: &BlockRooms) -> Option<Delivery> {
-        let on_device = |(offset, room): &(usize, Room)| match *room {
-            Room::Cuda(range) => Some((*offset, range)),
-            Room::Host(_) => None,
+        let on_device = |(offset, room): &(usize, LoadRoom)| match *room {
+            LoadRoom::Cuda(range) => Some((*offset, range)),
+            LoadRoom::Host(_) => None,
         };
         let context = Arc::clone(&self.cuda.as_ref()?.context);
         Some(Delivery { context, targets: wanted.rooms.iter().map(on_device).collect::<Option<_>>()? })
@@ -107,13 +107,13 @@ impl LoadWork<'_> {
     }
 
     /// Fills `room` from the start of `bytes`, or with zeros.
-    fn fill(&self, room: &mut Room, bytes: Option<&[u8]>) -> Result<()> {
+    fn fill(&self, room: &mut LoadRoom, bytes: Option<&[u8]>) -> Result<()> {
         let (size, cuda) = (room.size(), || self.cuda.as_ref().expect("a load to a device has opened it"));
         match (room, bytes) {
-            (Room::Host(out), Some(bytes)) => out.copy_from_slice(&bytes[..size]),
-            (Room::Host(out), None) => out.fill(0),
-            (Room::Cuda(range), Some(bytes)) => cuda().upload(&bytes[..size], *range)?,
-            (Room::Cuda(range), None) => cuda().fill_with_zeros(*range)?,
+            (LoadRoom::Host(out), Some(bytes)) => out.copy_from_slice(&bytes[..size]),
+            (LoadRoom::Host(out), None) => out.fill(0),
+            (LoadRoom::Cuda(range), Some(bytes)) => cuda().upload(&bytes[..size], *range)?,
+            (LoadRoom::Cuda(range), None) => cuda().fill_with_zeros(*range)?,
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use super::driver::{CudaDriver, Handle};
+use super::driver::{CudaDriver, CudaHandle};
 use crate::api::Result;
 
 /// Names a GPU in both CUDA and OpenCL.
@@ -15,7 +15,7 @@ const NON_BLOCKING: u32 = 1;
 
 pub(crate) struct CudaContext {
     driver: &'static CudaDriver,
-    handle: Handle,
+    handle: CudaHandle,
     pub(super) device: c_int,
     pub uuid: Uuid,
 }
@@ -52,7 +52,7 @@ impl Drop for CudaContext {
 
 pub(super) struct CudaStream {
     pub context: Arc<CudaContext>,
-    handle: Handle,
+    handle: CudaHandle,
 }
 
 impl CudaStream {
@@ -64,7 +64,7 @@ impl CudaStream {
     }
 
     /// Lets `enqueue` add commands, and waits for them. It waits after a failure too, so that none outlives its memory.
-    pub fn run(&self, enqueue: impl FnOnce(&CudaDriver, Handle) -> Result<()>) -> Result<()> {
+    pub fn run(&self, enqueue: impl FnOnce(&CudaDriver, CudaHandle) -> Result<()>) -> Result<()> {
         // SAFETY: the stream lives as long as `self`.
         self.context
             .enter(|driver| enqueue(driver, self.handle).and(unsafe { driver.cuStreamSynchronize(self.handle) }))

@@ -10,12 +10,12 @@ use libloading::Library;
 use crate::api::{Error, Result};
 
 /// A context or a stream.
-pub(super) type Handle = usize;
+pub(super) type CudaHandle = usize;
 
 /// `CUmemLocation`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Location {
+pub(super) struct MemoryLocation {
     pub kind: u32,
     pub device: c_int,
 }
@@ -25,14 +25,14 @@ pub(super) struct Location {
 pub(super) struct AllocationProperties {
     pub kind: u32,
     pub handle_kinds: u32,
-    pub location: Location,
+    pub location: MemoryLocation,
     pub unused: [u64; 2],
 }
 
 /// `CUmemAccessDesc`.
 #[repr(C)]
 pub(super) struct AccessRights {
-    pub location: Location,
+    pub location: MemoryLocation,
     pub flags: u32,
 }
 
@@ -74,16 +74,16 @@ driver_functions! {
     fn cuInit(flags: u32);
     fn cuDeviceGet(device: &mut c_int, ordinal: c_int);
     fn cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: c_int);
-    fn cuDevicePrimaryCtxRetain(context: &mut Handle, device: c_int);
+    fn cuDevicePrimaryCtxRetain(context: &mut CudaHandle, device: c_int);
     fn cuDevicePrimaryCtxRelease_v2(device: c_int);
-    fn cuCtxPushCurrent_v2(context: Handle);
-    fn cuCtxPopCurrent_v2(context: &mut Handle);
-    fn cuStreamCreate(stream: &mut Handle, flags: u32);
-    fn cuStreamSynchronize(stream: Handle);
-    fn cuStreamDestroy_v2(stream: Handle);
-    fn cuMemcpyHtoDAsync_v2(target: u64, source: *const u8, size: usize, stream: Handle);
-    fn cuMemcpyDtoDAsync_v2(target: u64, source: u64, size: usize, stream: Handle);
-    fn cuMemsetD8Async(target: u64, value: u8, size: usize, stream: Handle);
+    fn cuCtxPushCurrent_v2(context: CudaHandle);
+    fn cuCtxPopCurrent_v2(context: &mut CudaHandle);
+    fn cuStreamCreate(stream: &mut CudaHandle, flags: u32);
+    fn cuStreamSynchronize(stream: CudaHandle);
+    fn cuStreamDestroy_v2(stream: CudaHandle);
+    fn cuMemcpyHtoDAsync_v2(target: u64, source: *const u8, size: usize, stream: CudaHandle);
+    fn cuMemcpyDtoDAsync_v2(target: u64, source: u64, size: usize, stream: CudaHandle);
+    fn cuMemsetD8Async(target: u64, value: u8, size: usize, stream: CudaHandle);
     fn cuMemHostRegister_v2(start: *mut c_void, size: usize, flags: u32);
     fn cuMemHostUnregister(start: *mut c_void);
     fn cuMemGetAllocationGranularity(size: &mut usize, properties: &AllocationProperties, option: u32);

@@ -5,7 +5,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::Arc;
 
 use super::context::{CudaContext, CudaStream};
-use super::driver::{AccessRights, AllocationProperties, Location};
+use super::driver::{AccessRights, AllocationProperties, MemoryLocation};
 use super::memory::CudaRange;
 use crate::api::Result;
 
@@ -27,7 +27,7 @@ pub(crate) struct ExportedMemory {
 impl ExportedMemory {
     /// Allocates at least `size` bytes, and returns them with their descriptor.
     pub fn new(context: &Arc<CudaContext>, size: usize) -> Result<(Self, OwnedFd)> {
-        let location = Location { kind: ON_DEVICE, device: context.device };
+        let location = MemoryLocation { kind: ON_DEVICE, device: context.device };
         let properties = AllocationProperties { kind: PINNED, handle_kinds: BY_DESCRIPTOR, location, unused: [0; 2] };
         let stream = CudaStream::new(context)?;
         let mut memory = Self { stream, size, allocation: None, address: None, is_mapped: false };
