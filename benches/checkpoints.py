@@ -128,6 +128,16 @@ def race_loads(loaders: list[str], directory: Path, runs: int) -> None:
             print(f"{label} load, {loader}: {figures}; {share:.0%} decoded on the GPU")
 
 
+def report_kept_memory(archive: Path) -> None:
+    def free() -> int:
+        torch.cuda.empty_cache()
+        return int(torch.cuda.mem_get_info()[0])
+
+    before = free()
+    warpack.torch.load_file(archive, "cuda", route="gpu")
+    print(f"kept on the GPU after a load: {(before - free()) / 2**20:.0f} MiB")
+
+
 def main() -> None:
     loaders = ["safetensors", "warpack", "warpack, route gpu", "warpack, route host", "raw file, pinned"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -145,6 +155,7 @@ def main() -> None:
         race_saves(model(options.gigabytes * 1e9), Path(scratch), options.runs)
         warpack.release()
         race_loads(loaders, Path(scratch), options.runs)
+        report_kept_memory(Path(scratch) / "m.wpk")
 
 
 if __name__ == "__main__":

@@ -166,6 +166,25 @@ fn what_is_missing_or_of_another_type_is_an_error_of_that_kind() {
 }
 
 #[test]
+fn links_are_followed_as_on_a_disk_but_never_out_of_the_archive() {
+    let links = [("d/up", "../a"), ("d/twice", "up/./b"), ("deep", "a/c"), ("loop", "loop")];
+    let astray = [("absolute", "/a/b"), ("above", "../a/b"), ("dangling", "a/none")];
+    let mut members = vec![Member::File("a/b", "1"), Member::File("a/c/e", "2")];
+    members.extend(links.iter().chain(&astray).map(|(name, target)| Member::Link(name, target)));
+    let archive = Archive::new(archive_of(&members)).unwrap();
+    for path in ["a/b", "/d/up/b", "d/twice", "deep/../b"] {
+        assert_eq!(archive.canonicalize(path).unwrap(), Path::new("a/b"));
+    }
+    assert!(matches!(archive.canonicalize("d/up/x"), Err(Error::NotFound(path)) if path == Path::new("d/up/x")));
+    assert!(archive.canonicalize("loop").unwrap_err().to_string().contains("Too many levels"));
+    for (name, target) in astray {
+        let error = archive.canonicalize(name).unwrap_err();
+        assert!(error.to_string().contains(&format!("a link to {target}, which is not in the archive")), "{error}");
+        assert_eq!(io::Error::from(error).kind(), ErrorKind::NotFound);
+    }
+}
+
+#[test]
 fn paths_that_lead_astray_are_not_listed_and_not_mistaken_for_others() {
     let members = [Member::File("a", "plain"), Member::File("../a", "above"), Member::File("/a", "absolute")];
     let archive = Archive::new(archive_of(&members)).unwrap();

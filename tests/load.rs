@@ -54,8 +54,8 @@ fn load(engine: &Engine, archive: &Archive, ordinal: Option<u32>, content: &[u8]
     let portions = ranges.iter().zip(&mut rooms).map(|(range, room)| {
         let (offset, room) = (range.start as u64, &mut room[1..=range.len()]);
         match ordinal {
-            // SAFETY: the fake device's memory is the host's.
             Some(on) => {
+                // SAFETY: the fake device's memory is the host's.
                 Portion::to_cuda(&file, offset, unsafe { CudaMemory::new(on, room.as_mut_ptr() as u64, room.len()) })
             }
             None => Portion::to_host(&file, offset, room),

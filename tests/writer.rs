@@ -72,6 +72,21 @@ fn bytes_readers_paths_and_links_arrive_with_their_metadata_as_build_writes_them
 }
 
 #[test]
+fn paths_that_come_one_at_a_time_share_blocks_as_if_they_had_come_together() {
+    let (sandbox, mut options) = (Sandbox::new(), options());
+    options.walk.directory = Some(sandbox.path("."));
+    let names = Vec::from_iter((100..200).map(|number| format!("tree/{number}")));
+    names.iter().for_each(|name| sandbox.write(name, name.repeat(20)));
+    let [single, together] = [1, names.len()].map(|count| {
+        let mut writer = Writer::new(Vec::new(), &options).unwrap();
+        names.chunks(count).for_each(|paths| writer.add_paths(paths).unwrap());
+        writer.finish().unwrap().output
+    });
+    assert!(single == together);
+    assert_eq!(text(&Archive::new(single).unwrap(), "tree/150"), "tree/150".repeat(20));
+}
+
+#[test]
 fn a_file_appears_only_when_it_is_finished() {
     let sandbox = Sandbox::new();
     let begin = || {

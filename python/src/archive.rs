@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
-use warpack::{Control, CudaMemory, Entry, FileState, MemberReader, Portion, ReadOptions, escaped};
+use warpack::{Control, CudaMemory, Entry, Error, FileState, MemberReader, Portion, ReadOptions, escaped};
 
 use crate::contents::Contents;
 use crate::engine::{engine, locked};
@@ -67,13 +69,17 @@ impl Archive {
         entry_row(py, &py.detach(|| self.archive.stat(name)).or_raise(py)?)
     }
 
+    fn canonicalize(&self, py: Python, name: PathBuf) -> PyResult<OsString> {
+        py.detach(|| self.archive.canonicalize(name)).or_raise(py).map(PathBuf::into_os_string)
+    }
+
     fn read_dir<'py>(&self, py: Python<'py>, name: PathBuf) -> PyResult<Vec<Bound<'py, PyTuple>>> {
         py.detach(|| self.archive.read_dir(name)).or_raise(py)?.iter().map(|entry| entry_row(py, entry)).collect()
     }
 
     fn open_file(slf: &Bound<Self>, name: PathBuf, notices: &Bound<PyList>) -> PyResult<Member> {
         let (py, archive) = (slf.py(), &slf.get().archive);
-        let file = py.detach(|| archive.open_file(&name)).or_raise(py)?;
+        let file = py.detach(|| open_through_links(archive, &name)).or_raise(py)?;
         match file.entry().state {
             FileState::Whole => {}
             FileState::Changed => {
@@ -104,6 +110,9 @@ impl Archive {
     ) -> PyResult<(u64, u64)> {
         let (py, mut options) = (notices.py(), self.options.engine);
         options.device = device.map_or(Ok(options.device), str::parse).or_raise(py)?;
+        if portions.iter().any(|&(_, _, address, size)| address == 0 && size > 0) {
+            return Err(PyValueError::new_err("a tensor has no memory"));
+        }
         // SAFETY: the one caller passes the memory of tensors that it has just made, and holds them during the call.
         let portions = Vec::from_iter(portions.iter().map(|&(ref member, offset, address, size)| unsafe {
             let file = &member.get().file;
@@ -115,6 +124,17 @@ impl Archive {
         let (engine, watch) = (engine(py, options), Watch::new(&Control::default(), progress));
         let loaded = watch.run(py, || engine.load(&self.archive, portions, &watch.control))?;
         report_devices(&loaded.usage, notices).map(|()| (loaded.direct_bytes, loaded.host_bytes))
+    }
+}
+
+/// Most names have no link in them, and one lookup is enough for those.
+fn open_through_links(archive: &warpack::Archive, name: &Path) -> warpack::Result<MemberReader<'static>> {
+    match archive.open_file(name) {
+        Err(Error::NotFound(_)) => archive.open_file(archive.canonicalize(name)?),
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::InvalidInput => {
+            archive.open_file(archive.canonicalize(name)?)
+        }
+        outcome => outcome,
     }
 }
 

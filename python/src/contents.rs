@@ -11,9 +11,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 use warpack::{Archive, Control, Engine, Entries, Entry, EntryKind, Error, FileState, Notice, ReadOptions};
 
+use crate::calls::{in_python, wait_for_job};
 use crate::engine::{OfProcess, locked};
 use crate::errors::OrRaise;
-use crate::files::in_python;
 use crate::memory::NewBytes;
 use crate::rows::{entry_row, report};
 use crate::watch::TICK;
@@ -125,13 +125,13 @@ impl Contents {
     }
 
     /// Stops the job, and waits until its threads no longer need Python.
-    fn close(&self, py: Python) {
+    fn close(&self, py: Python) -> PyResult<()> {
         let Some(messages) = locked(&self.0).own().map(|reading| {
             reading.control.cancel();
             Arc::clone(&reading.messages)
         }) else {
-            return;
+            return Ok(());
         };
-        py.detach(|| locked(&messages).iter().for_each(drop));
+        Ok(wait_for_job(py, move || locked(&messages).iter().for_each(drop))?)
     }
 }

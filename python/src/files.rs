@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use warpack::{FileStorage, Input, Output, Storage};
+use warpack::{FileStorage, Input, Output, Sink, Storage};
 
+use crate::calls::in_python;
 use crate::errors::OrRaise;
 use crate::memory::Borrowed;
 
@@ -30,11 +31,8 @@ impl Source {
     }
 
     #[staticmethod]
-    #[allow(unsafe_code)]
     fn of_descriptor(py: Python, descriptor: RawFd, name: PathBuf) -> PyResult<Self> {
-        // SAFETY: the caller has just had the descriptor from an open file object, which it still holds.
-        let file = File::from(unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()?);
-        Ok(Self(Place::Storage(Arc::new(FileStorage::new(file, name).or_raise(py)?))))
+        Ok(Self(Place::Storage(Arc::new(FileStorage::new(duplicate(descriptor)?, name).or_raise(py)?))))
     }
 
     #[staticmethod]
@@ -55,6 +53,12 @@ impl Source {
             Place::Storage(storage) => Input::storage(storage),
         }
     }
+}
+
+#[allow(unsafe_code)]
+fn duplicate(descriptor: RawFd) -> io::Result<File> {
+    // SAFETY: the caller has just had the descriptor from an open file object, which it still holds.
+    unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().map(File::from)
 }
 
 impl Storage for Borrowed {
@@ -106,8 +110,9 @@ impl Target {
     }
 
     #[staticmethod]
-    fn of_calls(write_all: Py<PyAny>) -> Self {
-        Self(Destination::Calls(CalledWriter(Arc::new(write_all))))
+    fn of_calls(write_all: Py<PyAny>, descriptor: Option<RawFd>) -> PyResult<Self> {
+        let file = descriptor.map(duplicate).transpose()?.map(Arc::new);
+        Ok(Self(Destination::Calls(CalledWriter { write_all: Arc::new(write_all), file })))
     }
 }
 
@@ -115,26 +120,30 @@ impl Target {
     pub fn output(&self) -> Output<'_> {
         match &self.0 {
             Destination::Path(path) => Output::path(path),
-            Destination::Calls(writer) => Output::writer(writer.clone()),
+            Destination::Calls(writer) => Output::sink(writer.clone()),
         }
     }
 }
 
 #[derive(Clone)]
-pub struct CalledWriter(Arc<Py<PyAny>>);
+pub struct CalledWriter {
+    write_all: Arc<Py<PyAny>>,
+    file: Option<Arc<File>>,
+}
+
+impl Sink for CalledWriter {
+    fn file(&self) -> Option<BorrowedFd<'_>> {
+        self.file.as_ref().map(AsFd::as_fd)
+    }
+}
 
 impl Write for CalledWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // The file object may keep what it is given, so it gets a copy.
-        in_python(|py| self.0.call1(py, (PyBytes::new(py, bytes),)).map(|_| bytes.len()))
+        in_python(|py| self.write_all.call1(py, (PyBytes::new(py, bytes),)).map(|_| bytes.len()))
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-/// Runs `call` with the GIL, on any thread. An exception travels through the library inside the error.
-pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
-    Python::try_attach(call).ok_or_else(|| io::Error::other("Python is shutting down"))?.map_err(io::Error::other)
 }

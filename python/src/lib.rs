@@ -4,6 +4,7 @@
 //! The library is called only without the GIL, since its threads may need that to read or write a file object.
 
 mod archive;
+mod calls;
 mod commands;
 mod contents;
 mod engine;
@@ -28,6 +29,8 @@ mod _native {
     use crate::engine::release;
     #[pymodule_export]
     use crate::files::{Source, Target};
+    #[pymodule_export]
+    use crate::options::size_of;
     #[pymodule_export]
     use crate::writer::Writer;
 

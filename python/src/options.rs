@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyInt, PyList, PyString};
+use pyo3::types::{PyBool, PyDict, PyInt, PyList};
 use warpack::{BlockSize, CreateOptions, EngineOptions, Existing, ExtractOptions, ReadOptions, VolumeSize, parse_size};
 
 use crate::errors::OrRaise;
@@ -57,15 +57,16 @@ impl<'py> Keywords<'py> {
     }
 
     fn flag(&self, name: &str) -> PyResult<bool> {
-        Ok(self.value(name)?.unwrap_or(false))
+        // Text is refused, since "no" would be true.
+        Ok(self.value::<i64>(name)?.is_some_and(|number| number != 0))
     }
 
     fn parsed<T: FromStr<Err = warpack::Error>>(&self, name: &str) -> PyResult<Option<T>> {
-        self.take(name, |value| value.str()?.to_cow()?.parse().or_raise(self.py()))
+        self.take(name, parse)
     }
 
     pub fn size<T>(&self, name: &str, check: impl FnOnce(u64) -> warpack::Result<T>) -> PyResult<Option<T>> {
-        self.take(name, |value| parse_size(&value.str()?.to_cow()?).and_then(check).or_raise(self.py()))
+        self.take(name, |value| check(size_of(value)?).or_raise(self.py()))
     }
 
     pub fn paths(&self, name: &str) -> PyResult<Vec<PathBuf>> {
@@ -77,11 +78,9 @@ impl<'py> Keywords<'py> {
     }
 
     fn patterns(&self, name: &str) -> PyResult<Vec<String>> {
-        let list = |value: &Bound<PyAny>| match value.cast::<PyString>() {
-            Ok(one) => Ok(vec![one.extract()?]),
-            Err(_) => value.try_iter()?.map(|pattern| pattern?.extract()).collect(),
-        };
-        Ok(self.take(name, list)?.unwrap_or_default())
+        let text =
+            |path: PathBuf| path.into_os_string().into_string().map_err(|_| PyValueError::new_err("it is not UTF-8"));
+        Ok(self.take(name, |value| path_list(value)?.into_iter().map(text).collect())?.unwrap_or_default())
     }
 
     pub fn engine(&self) -> PyResult<EngineOptions> {
@@ -150,11 +149,23 @@ impl<'py> Keywords<'py> {
         (options.long, options.no_dedup) = (self.flag("long")?, self.flag("no_dedup")?);
         (options.checksum, options.remove_sources) = (self.flag("checksum")?, self.flag("remove_sources")?);
         options.reproducible = self.take("reproducible", latest_time)?.flatten();
-        (options.parity, options.volume_size) = (self.parsed("parity")?, self.size("volume_size", VolumeSize::new)?);
+        let parity = |value: &Bound<PyAny>| (!value.eq(0)?).then(|| parse(value)).transpose();
+        options.parity = self.take("parity", parity)?.flatten();
+        options.volume_size = self.size("volume_size", VolumeSize::new)?;
         let mut bases = self.paths("base")?.into_iter();
         (options.base, options.base_paths) = (bases.next(), bases.collect());
         GivenKeys::take(self)?.for_writing(self, sources, &mut options).map(|()| options)
     }
+}
+
+fn parse<T: FromStr<Err = warpack::Error>>(value: &Bound<PyAny>) -> PyResult<T> {
+    value.str()?.to_cow()?.parse().or_raise(value.py())
+}
+
+/// The bytes that a number, or text such as `4M`, stands for.
+#[pyfunction]
+pub fn size_of(value: &Bound<PyAny>) -> PyResult<u64> {
+    parse_size(&value.str()?.to_cow()?).or_raise(value.py())
 }
 
 /// A `str`, `bytes` or `PathLike`.

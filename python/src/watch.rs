@@ -19,22 +19,22 @@ pub const TICK: Duration = Duration::from_millis(50);
 pub struct Watch {
     pub control: Control,
     progress: Option<Py<PyAny>>,
-    last_tick: Mutex<Instant>,
+    last_tick: Mutex<Option<Instant>>,
 }
 
 impl Watch {
     pub fn new(control: &Control, progress: Option<Py<PyAny>>) -> Self {
-        Self { control: control.clone(), progress, last_tick: Mutex::new(Instant::now()) }
+        Self { control: control.clone(), progress, last_tick: Mutex::new(None) }
     }
 
     /// Runs Python's signal handlers and the progress callback. If either raises, the job is cancelled.
     pub fn tick(&self, py: Python) -> PyResult<()> {
-        *locked(&self.last_tick) = Instant::now();
+        *locked(&self.last_tick) = Some(Instant::now());
         py.check_signals().and_then(|()| self.report_progress(py)).inspect_err(|_| self.control.cancel())
     }
 
     pub fn tick_if_due(&self, py: Python) -> PyResult<()> {
-        let is_due = locked(&self.last_tick).elapsed() >= TICK;
+        let is_due = locked(&self.last_tick).is_none_or(|last| last.elapsed() >= TICK);
         if is_due { self.tick(py) } else { Ok(()) }
     }
 
@@ -46,11 +46,11 @@ impl Watch {
 
     /// Returns only once the job has ended, whatever is raised meanwhile. A job that succeeds gets a last tick.
     pub fn run<T: Send>(&self, py: Python, job: impl FnOnce() -> warpack::Result<T> + Send) -> PyResult<T> {
+        self.tick_if_due(py)?;
         let outcome = py.detach(|| {
             thread::scope(|scope| {
                 let (sender, outcome) = mpsc::channel();
                 let run = move || sender.send(panic::catch_unwind(panic::AssertUnwindSafe(job))).is_ok();
-                // The thread is not joined, since it outlives its job while a GPU is still starting.
                 thread::Builder::new().spawn_scoped(scope, run)?;
                 loop {
                     match outcome.recv_timeout(TICK) {

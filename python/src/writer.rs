@@ -9,9 +9,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyList};
 use warpack::{Entry, EntryKind, Notice, Summary, Timestamp};
 
+use crate::calls::{in_python, wait_for_job};
 use crate::engine::{OfProcess, engine, locked};
 use crate::errors::OrRaise;
-use crate::files::{CalledWriter, Destination, Target, in_python};
+use crate::files::{CalledWriter, Destination, Target};
 use crate::memory::Borrowed;
 use crate::options::Keywords;
 use crate::rows::{SummaryRow, report, summary_row};
@@ -23,7 +24,7 @@ const MIN_WATCHED: usize = 4 << 20;
 /// What is the same for each kind of output.
 trait AnyWriter: Send {
     fn add(&mut self, entry: &Entry, content: &mut dyn Read) -> warpack::Result<()>;
-    fn add_path(&mut self, path: PathBuf) -> warpack::Result<()>;
+    fn add_paths(&mut self, paths: &[PathBuf]) -> warpack::Result<()>;
     fn finish(self: Box<Self>) -> warpack::Result<(Summary, Vec<Notice>)>;
 }
 
@@ -32,8 +33,8 @@ impl<T: Send> AnyWriter for warpack::Writer<T> {
         Self::add(self, entry, content)
     }
 
-    fn add_path(&mut self, path: PathBuf) -> warpack::Result<()> {
-        self.add_paths(&[path])
+    fn add_paths(&mut self, paths: &[PathBuf]) -> warpack::Result<()> {
+        Self::add_paths(self, paths)
     }
 
     fn finish(self: Box<Self>) -> warpack::Result<(Summary, Vec<Notice>)> {
@@ -65,7 +66,7 @@ impl Writer {
         let writer = py.detach(|| -> warpack::Result<Box<dyn AnyWriter>> {
             Ok(match &target.0 {
                 Destination::Path(path) => Box::new(engine.file_writer(path, &options)?),
-                Destination::Calls(output) => Box::new(engine.writer(CalledWriter::clone(output), &options)?),
+                Destination::Calls(output) => Box::new(engine.sink_writer(CalledWriter::clone(output), &options)?),
             })
         });
         let running = Mutex::new(Some(OfProcess::new(writer.or_raise(py)?)));
@@ -90,21 +91,26 @@ impl Writer {
         self.with_writer(|writer| py.detach(|| writer.add(&entry, &mut content)).or_raise(py))
     }
 
-    fn add_path(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        self.with_writer(|writer| self.watch.run(py, || writer.add_path(path)))
+    fn add_paths(&self, py: Python, paths: Vec<PathBuf>) -> PyResult<()> {
+        self.with_writer(|writer| self.watch.run(py, || writer.add_paths(&paths)))
     }
 
     fn finish(&self, notices: &Bound<PyList>) -> PyResult<SummaryRow> {
+        // This is the last chance for an exception to leave no archive.
+        self.watch.tick(notices.py())?;
         let writer = self.take()?;
         let (summary, given) = self.watch.run(notices.py(), || writer.finish())?;
         given.into_iter().try_for_each(|notice| report(notice, notices))?;
         summary_row(summary, notices)
     }
 
-    fn abandon(&self, py: Python) {
-        self.watch.control.cancel();
-        let running = locked(&self.running).take();
-        py.detach(|| drop(running));
+    fn abandon(&self, py: Python) -> PyResult<()> {
+        let Some(writer) = locked(&self.running).take().and_then(OfProcess::into_own) else {
+            self.watch.control.cancel();
+            return Ok(());
+        };
+        py.detach(|| self.watch.control.abandon());
+        Ok(wait_for_job(py, || drop(writer))?)
     }
 }
 

@@ -49,8 +49,6 @@ def test_what_is_no_file_raises(packed):
         assert type(pickle.loads(pickle.dumps(raised.value))) is warpack.MemberNotFoundError
         with pytest.raises(IsADirectoryError):
             archive.read("data")
-        with pytest.raises(OSError, match="not a regular file"):
-            archive.read("data/link")
         file = archive.open("data/a.txt")
     with pytest.raises(ValueError, match="closed"):
         archive.read("data/a.txt")
@@ -58,6 +56,35 @@ def test_what_is_no_file_raises(packed):
     file.close()
     with pytest.raises(ValueError, match="closed"):
         file.read()
+
+
+def test_links_are_followed_within_the_archive(tree):
+    os.symlink("sub", "data/alias")
+    os.symlink("/etc/passwd", "data/away")
+    os.mkfifo("data/fifo")
+    warpack.create("a.wpk", "data")
+    archive = warpack.open("a.wpk")
+    assert archive.read("data/link") == b"hello\n" and archive.stat("data/link", follow_symlinks=True).size == 6
+    assert archive.open("data/alias/b.csv").read() == FILES["data/sub/b.csv"]
+    with pytest.raises(FileNotFoundError, match="link to /etc/passwd, which is not in the archive"):
+        archive.read("data/away")
+    with pytest.raises(OSError, match="not a regular file"):
+        archive.read("data/fifo")
+
+
+@pytest.mark.parametrize("longest", [0, 50, 50_000])
+def test_lines_are_those_of_a_file_in_memory(longest):
+    generator = random.Random(longest)
+    data = b"\n".join(generator.randbytes(generator.randint(0, longest)).hex().encode() for _ in range(400))
+    files = [warpack.open(io.BytesIO(warpack.compress(data))).open("data"), io.BytesIO(data)]
+    assert list(files[0]) == list(files[1])
+    for _ in range(500):
+        offset, size = generator.randrange(len(data) + 2), generator.choice([-1, None, 0, 1, 30])
+        ours, theirs = ((file.seek(offset), file.readline(size), file.readline(), file.read(1)) for file in files)
+        assert ours == theirs
+    files[0].close()
+    with pytest.raises(ValueError, match="closed"):
+        files[0].readline()
 
 
 def test_a_pipe_cannot_be_opened():

@@ -6,6 +6,7 @@ import resource
 import shutil
 import subprocess
 import typing
+import warnings
 from pathlib import Path
 
 import pytest
@@ -32,11 +33,11 @@ def test_a_tree_comes_back_and_each_job_says_what_it_handled(tree):
         ({}, ""),
         ({"level": 5, "parity": 5, "block_size": "1M", "threads": 1}, "--level 5 --parity 5 --block-size 1M"),
         (
-            {"codec": "huffman", "reproducible": True, "exclude": "*.csv"},
+            {"codec": "huffman", "reproducible": True, "exclude": [Path("*.csv")]},
             "--codec huffman --reproducible --exclude *.csv",
         ),
         ({"long": True, "dereference": True, "parity": "7%"}, "--long --dereference --parity 7"),
-        ({"no_recursion": True, "no_dedup": True, "level": None}, "--no-recursion --no-dedup"),
+        ({"no_recursion": True, "no_dedup": 1, "level": None, "parity": 0}, "--no-recursion --no-dedup"),
     ],
 )
 def test_the_options_give_the_bytes_that_the_commands_flags_give(tree, options, flags):
@@ -181,6 +182,15 @@ def test_any_file_object_holds_an_archive(tree):
                 shutil.rmtree("out")
 
 
+@pytest.mark.parametrize("opener", [open, gzip.open])
+def test_a_file_object_within_the_tree_is_not_archived_into_itself(tree, opener):
+    with opener("data/z.wpk", "wb") as file, warnings.catch_warnings(action="ignore"):
+        summary = warpack.create(file, "data")
+    assert [notice.path for notice in summary.notices] == ["data/z.wpk"]
+    with opener("data/z.wpk", "rb") as file:
+        assert {entry.name: data for entry, data in warpack.open(file).contents()} == FILES
+
+
 def test_the_exception_of_a_file_object_comes_through(packed):
     class Broken(io.BytesIO):
         def read(self, size):
@@ -223,7 +233,9 @@ def test_progress_ends_at_the_total_and_can_stop_a_job(tree):
     summary = warpack.create("a.wpk", "data", progress=seen.append)
     assert seen[-1] == (summary.data_size, summary.data_size, summary.entries)
     with pytest.raises(ZeroDivisionError):
-        warpack.create("b.wpk", "data", level=19, device="cpu", progress=lambda _: 1 / 0)
+        warpack.create("b.wpk", "data/a.txt", progress=lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        warpack.create("b.wpk", "data", level=19, device="cpu", progress=lambda done: done.entries and 1 / 0)
     assert sorted(os.listdir()) == ["a.wpk", "data"]
 
 

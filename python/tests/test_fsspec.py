@@ -66,9 +66,20 @@ def test_the_archive_may_be_encrypted_in_volumes_or_on_another_file_system(tree)
 def test_the_file_system_lists_and_reads_and_refuses_to_write(packed):
     system = fsspec.filesystem("wpk", fo=packed)
     assert system.ls("/", detail=False) == ["data"] and set(system.find("")) == {*FILES, "data/link"}
-    assert system.info("data/link")["destination"] == "a.txt" and system.du("data") == sum(map(len, FILES.values()))
+    assert system.info("data/link")["destination"] == "a.txt" and system.du("data") == sum(map(len, FILES.values())) + 6
+    system.get("data", "copy", recursive=True)
+    assert Path("copy/link").read_text() == "hello\n"
     assert system.cat_file("data/large.txt", -70, -3) == FILES["data/large.txt"][-70:-3]
     assert system.modified("data/a.txt").timestamp() == pytest.approx(Path("data/a.txt").stat().st_mtime, abs=1e-3)
     for write in (system.touch, system.rm, system.mkdir, lambda path: system.mv(path, "b")):
         with pytest.raises(OSError, match="Read-only"):
             write("data/a.txt")
+
+
+def test_a_key_changes_with_the_archive_even_if_the_metadata_does_not():
+    def key_of(content):
+        with warpack.Writer("a.wpk", overwrite=True) as writer:
+            writer.add("a", content, mtime=0)
+        return WarpackFileSystem("a.wpk").ukey("a")
+
+    assert key_of(b"1") != key_of(b"2") == WarpackFileSystem("a.wpk").ukey("a")

@@ -1,14 +1,17 @@
 """Threads, signals, forks and the interpreter's start and end."""
 
+import gzip
 import io
 import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import fsspec
 import pytest
 
 import warpack
@@ -101,6 +104,75 @@ def test_an_archive_survives_a_fork_while_other_threads_use_it(packed, in_memory
             stop.set()
     assert [child.exitcode for child in children] == [0] * 10
     assert [reader.result() for reader in readers] == [None] * 2 and len(list(begun)) == len(FILES) - 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_file_objects_position_is_never_shared_with_a_forked_child(packed):
+    Path("a.gz").write_bytes(gzip.compress(packed.read_bytes(), 1))
+    with tempfile.NamedTemporaryFile() as named, fsspec.open("a.wpk") as local, gzip.open("a.gz") as zipped:
+        named.write(packed.read_bytes())
+        *wrapped, refused = (warpack.open(file, cache_size=0) for file in (named, local, zipped))
+
+        def in_child():
+            for archive in wrapped * 20:
+                assert archive.read("data/sub/noise") == FILES["data/sub/noise"] and archive.read("data/a.txt")
+            with pytest.raises(RuntimeError, match="shares its position"):
+                refused.read("data/a.txt")
+
+        positions = [named.tell(), local.tell()]
+        children = [multiprocessing.get_context("fork").Process(target=in_child, daemon=True) for _ in range(3)]
+        for child in children:
+            child.start()
+        for child in children:
+            child.join(60)
+        assert [child.exitcode for child in children] == [0] * 3 and [named.tell(), local.tell()] == positions
+        assert refused.read("data/a.txt") == b"hello\n"
+
+
+def test_archives_share_one_file_object(packed):
+    class Slow(io.BytesIO):
+        def seek(self, *arguments):
+            position = super().seek(*arguments)
+            threading.Event().wait(0.001)
+            return position
+
+    file = Slow(packed.read_bytes())
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda name: warpack.open(file).read(name), FILES)) == list(FILES.values())
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "job = warpack.open(File(open('a.wpk', 'rb').read()), memory='64M').contents(); next(job)",
+        "job = warpack.Writer(File(), block_size='1M'); job.add('a', os.urandom(2 << 20))",
+    ],
+)
+def test_the_garbage_collector_may_free_a_job_on_that_jobs_own_thread(tree, job):
+    warpack.create("a.wpk", "data", block_size="4K")
+    result = run_python(f"""
+        import gc, io, os, threading, warpack, weakref
+        gc.disable()
+        dropped, collected = threading.Event(), threading.Event()
+        class File(io.BytesIO):
+            def collect(self):
+                dropped.wait(60)
+                gc.collect()
+                collected.set()
+            def read(self, size):
+                if threading.get_ident() != threading.main_thread().ident and 2_000_000 < self.tell() < 3_000_000:
+                    self.collect()
+                return super().read(size)
+            def write(self, data):
+                self.collect()
+        {job}
+        cycle, alive = [job], weakref.ref(job)
+        cycle.append(cycle)
+        del job, cycle
+        dropped.set()
+        print(collected.wait(60), alive())
+    """)
+    assert (result.returncode, result.stdout) == (0, "True None\n"), result.stderr
 
 
 def test_a_forked_child_leaves_its_parents_writer_and_driver_alone():

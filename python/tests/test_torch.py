@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
+from torch._subclasses import FakeTensorMode
 
 import warpack
 from conftest import IDENTITY, RECIPIENT, REPOSITORY, flip
@@ -151,6 +152,45 @@ def test_a_model_that_is_missing_ambiguous_or_incomplete_is_named():
         with pytest.raises(kind, match=message):
             load_file("m.wpk", **options)
         assert last_route() is None
+
+
+def test_a_model_is_found_among_what_usually_lies_around_it():
+    write_shards("model", tensors := weights(shape=[3]), has_index=False)
+    write_shards("model/checkpoint-500", weights(1, 1, [3]))
+    Path("model/._model.safetensors").write_text("From macOS.")
+    warpack.create("m.wpk", "model")
+    assert exact(load_file("m.wpk")) == exact(tensors)
+    assert exact(load_file("m.wpk", member="model/checkpoint-500")) == exact(weights(1, 1, [3]))
+    safetensors.torch.save_file(weights(1, shape=[3]), "model/adapter.safetensors")
+    warpack.create("n.wpk", "model")
+    with pytest.raises(ValueError, match=r"several models.*'model/model-\*-of-00003.safetensors'"):
+        load_file("n.wpk")
+    assert exact(load_file("n.wpk", member="model/model-*-of-00003.safetensors")) == exact(tensors)
+
+
+def test_a_hugging_face_cache_loads_through_its_links():
+    write_shards("hub/snapshots/main", tensors := weights(shape=[3]))
+    for directory in ("hub/blobs", "hub/.no_exist/main"):
+        os.makedirs(directory)
+    Path("hub/.no_exist/main/model.safetensors").touch()
+    for number, path in enumerate(list(Path("hub/snapshots/main").iterdir())):
+        path.rename(f"hub/blobs/{number}")
+        path.symlink_to(f"../../blobs/{number}")
+    warpack.create("m.wpk", "hub")
+    assert exact(load_file("m.wpk")) == exact(tensors)
+    warpack.create("links.wpk", "hub/snapshots")
+    with pytest.raises(FileNotFoundError, match="which is not in the archive"):
+        load_file("links.wpk")
+
+
+def test_tensors_without_memory_are_never_read_or_written():
+    save_file({"a": torch._efficientzerotensor(5)}, "m.wpk")
+    assert load_file("m.wpk")["a"].tolist() == [0] * 5
+    with FakeTensorMode():
+        with pytest.raises(ValueError, match="no memory"):
+            load_file("m.wpk")
+        with pytest.raises(ValueError, match="no data"):
+            save_file({"a": torch.ones(5)}, "n.wpk")
 
 
 def test_a_writer_holds_several_checkpoints():

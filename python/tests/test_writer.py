@@ -4,6 +4,7 @@ import io
 import mmap
 import os
 import time
+import weakref
 from pathlib import Path
 
 import numpy
@@ -29,11 +30,11 @@ def test_a_writer_takes_buffers_files_and_paths(tree):
     with warpack.Writer(Path("a.wpk"), directory="data") as writer:
         for name, (data, _) in given.items():
             writer.add(name, data)
-        writer.add(Path("bin/run"), b"", mode=0o755, mtime=-1.25)
-        writer.add_path("sub")
+        writer.add(Path("bin/run"), b"", mode=0o100755, mtime=-1.25)
+        writer.add_path("sub", Path("a.txt"))
     archive = warpack.open("a.wpk")
     assert all(archive.read(name) == expected for name, (_, expected) in given.items())
-    assert archive.read("sub/b.csv") == FILES["data/sub/b.csv"] and writer.summary.entries == len(archive.names()) == 13
+    assert archive.read("sub/b.csv") == FILES["data/sub/b.csv"] and writer.summary.entries == len(archive.names()) == 14
     assert archive.stat("bin/run")[3:5] == (0o755, -1_250_000_000)
     assert abs(archive.stat("bytes").mtime - time.time()) < 600
     with pytest.raises(ValueError, match="closed"):
@@ -59,12 +60,32 @@ def test_a_writer_that_is_forgotten_warns_and_leaves_nothing():
     assert os.listdir() == []
 
 
+def test_a_callback_that_raises_at_the_close_leaves_no_archive_and_is_let_go():
+    class Owner:
+        def report(self, _):
+            raise ZeroDivisionError
+
+    owner = Owner()
+    owner.writer, alive = warpack.Writer("a.wpk", progress=owner.report), weakref.ref(owner)
+    with pytest.raises(ZeroDivisionError):
+        owner.writer.close()
+    del owner
+    gc.collect()
+    assert os.listdir() == [] and alive() is None
+
+
 def test_a_refused_entry_leaves_the_archive_as_it_was():
     with warpack.Writer("a.wpk") as writer:
-        for name, data, kind in [("", b"", ValueError), ("a", "text", TypeError), ("a", numpy.array([{}]), TypeError)]:
+        for name, data, kind in [
+            ("", b"", ValueError),
+            ("a/../b", b"", ValueError),
+            ("a", "text", TypeError),
+            ("a", numpy.array([{}]), TypeError),
+            ("a", numpy.zeros(1, [("x", "i4"), ("y", "O")]), TypeError),
+        ]:
             with pytest.raises(kind):
                 writer.add(name, data)
-        writer.add("b", b"b")
+        writer.add("b", numpy.zeros(1, [("O", "i4")]))
     assert warpack.open("a.wpk").names() == ["b"]
 
 
@@ -93,7 +114,7 @@ def test_decompress_refuses_what_it_should(packed):
     assert warpack.decompress(sealed, identity=IDENTITY) == text(10_000)
     Path("b.wpk").write_bytes(warpack.compress(text(10_000)))
     with pytest.raises(warpack.TooLargeError):
-        warpack.decompress(Path("b.wpk").read_bytes(), max_size=9999)
+        warpack.decompress(Path("b.wpk").read_bytes(), max_size="9K")
     flip("b.wpk", 1000)
     for data, kind in [
         (sealed, warpack.WrongKeyError),

@@ -3,7 +3,7 @@
 import io
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self, Unpack
 
 from . import _native
@@ -21,10 +21,10 @@ class Archive:
     """An archive that is open for reading. `warpack.open` makes one.
 
     Any number of threads may use it at once, and so may the child of a `fork`. A pickle holds its path and its options,
-    with a `passphrase` if that was given as text, and opens the archive again.
+    with a `passphrase` if that was given as text, and opens whatever is then at that path.
 
-    A name may start with `./` or `/`. If several entries have one name, the last counts. Symbolic links are not
-    followed.
+    A name may start with `./` or `/`. If several entries have one name, the last counts. `read` and `open` follow
+    symbolic links, but never out of the archive.
     """
 
     def __init__(self, archive: AnyPath | Readable, **options: Unpack[OpenOptions]) -> None:
@@ -53,9 +53,10 @@ class Archive:
         """All entries, in the archive's order."""
         return list(map(Entry._make, self._in_process().entries()))
 
-    def stat(self, name: AnyPath) -> Entry:
+    def stat(self, name: AnyPath, *, follow_symlinks: bool = False) -> Entry:
         """The entry of that name. A directory that only the names of other entries imply has one too."""
-        return Entry._make(self._in_process().stat(os.fsdecode(name)))
+        native, name = self._in_process(), os.fsdecode(name)
+        return Entry._make(native.stat(native.canonicalize(name) if follow_symlinks else name))
 
     def scandir(self, name: AnyPath = "") -> list[Entry]:
         """The entries directly in a directory, sorted by name."""
@@ -74,13 +75,11 @@ class Archive:
         """Opens a file for reading. It can seek, and decodes only the blocks that are read."""
         return MemberFile(self._open(), os.fsdecode(name))
 
-    def contents(
-        self, select: Paths | None = None, *, exclude: str | Iterable[str] | None = None
-    ) -> Iterator[tuple[Entry, bytes]]:
+    def contents(self, select: Paths | None = None, *, exclude: Paths | None = None) -> Iterator[tuple[Entry, bytes]]:
         """Yields each regular file with its content, in order, while other threads decode the later ones.
 
         `select` takes names or globs, each with its subtree, and `exclude` patterns in gitignore syntax. At the first
-        damaged file it raises `DamagedError`.
+        damaged file it raises `DamagedError`. It goes through the whole index, so `read` is quicker for a few files.
         """
         return _contents(self._in_process(), {"select": select, "exclude": exclude})
 
@@ -144,8 +143,7 @@ def _anchored(paths: Any) -> Any:
 
 def _contents(native: _native.Archive, selection: dict[str, object]) -> Iterator[tuple[Entry, bytes]]:
     reading, make_entry = native.contents(selection, []), Entry._make
-    # `Entry` lives for ever, so unless it is called first, this runs at exit, while
-    # the job's threads can still finish a call into Python.
+    # `Entry` lives for ever, so at the latest this runs at exit, while the job's threads can still call into Python.
     close = weakref.finalize(Entry, reading.close)
     try:
         while True:

@@ -1,8 +1,15 @@
 """The package's exceptions. Trouble with a file is an `OSError`, and a bad argument a `ValueError` or `TypeError`."""
 
+from collections.abc import Sequence
+
+from ._values import Notice
+
 
 class Error(Exception):
     """The base of warpack's own exceptions."""
+
+    notices: Sequence[Notice] = ()
+    """What the job had to say before it failed."""
 
 
 class FormatError(Error):

@@ -6,13 +6,16 @@ import errno
 import io
 import os
 import stat
+import weakref
 from collections.abc import Iterator
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 from . import _native
 from ._options import AnyPath, Buffer, Readable, Writable
 
 CHUNK_SIZE = 1 << 20
+# These classes only pass calls on, to the file in that attribute.
+WRAPPERS = {"tempfile._TemporaryFileWrapper": "file", "fsspec.implementations.local.LocalFileOpener": "f"}
 
 
 def is_path(file: object) -> TypeGuard[AnyPath]:
@@ -37,8 +40,8 @@ def source_of(archive: AnyPath | Readable) -> _native.Source:
         return _native.Source.of_descriptor(file.fileno(), name)
     if not is_seekable(file):
         return _native.Source.of_calls(lambda _, size: _read(file, size), None, name)
-    file.seek(0, os.SEEK_END)
-    return _native.Source.of_calls(_SeekingReader(file).read_at, file.tell(), name)
+    reader = _readers.setdefault(id(file), _SeekingReader(file))
+    return _native.Source.of_calls(reader.read_at, reader.size(), name)
 
 
 def target_of(archive: AnyPath | Writable) -> _native.Target:
@@ -49,14 +52,16 @@ def target_of(archive: AnyPath | Writable) -> _native.Target:
     def write_all(data: bytes) -> None:
         while data:
             written = file.write(data)
-            # Only a raw file may write less than it is given.
-            if not isinstance(file, io.RawIOBase):
-                return
-            if written is None:
+            if written is None and isinstance(file, io.RawIOBase):
                 raise BlockingIOError(errno.EAGAIN, "the file must be a blocking one")
+            # Many a `write` gives no count, and has then taken all.
+            if type(written) is not int:
+                return
+            if written <= 0:
+                raise OSError(errno.EIO, "the file's write() has taken nothing")
             data = data[written:]
 
-    return _native.Target.of_calls(write_all)
+    return _native.Target.of_calls(write_all, _descriptor_behind(file))
 
 
 def flush(archive: AnyPath | Writable) -> None:
@@ -70,6 +75,7 @@ def is_seekable(file: Any) -> bool:
 
 def is_plain_file(file: Any) -> bool:
     """Whether `file` gives the bytes of its descriptor, which a `GzipFile`, for example, does not."""
+    file = _unwrapped(file)
     raw = file.raw if type(file) in (io.BufferedReader, io.BufferedRandom) else file
     return type(raw) is io.FileIO and raw.readable() and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
 
@@ -85,8 +91,9 @@ def path_behind(file: Any) -> str | None:
 
 def contiguous(buffer: Buffer) -> memoryview | bytes:
     """The buffer's bytes in C order, which are copied only if they lie otherwise."""
-    view = memoryview(buffer)
-    if view.format == "O":
+    view = memoryview(cast(bytes, buffer))
+    # Every second part is the name of a structure's field.
+    if any("O" in types for types in view.format.split(":")[::2]):
         raise TypeError("an array of Python objects has no bytes to store")
     if not view.c_contiguous or view.nbytes == 0:
         return view.tobytes()
@@ -107,6 +114,20 @@ def _binary(file: object, method: str) -> Any:
     return file
 
 
+def _unwrapped(file: Any) -> Any:
+    attribute = WRAPPERS.get(f"{type(file).__module__}.{type(file).__name__}")
+    return _unwrapped(getattr(file, attribute)) if attribute else file
+
+
+def _descriptor_behind(file: Any) -> int | None:
+    """The regular file that `file` keeps its bytes in, in whatever form."""
+    with contextlib.suppress(AttributeError, OSError):
+        # A spooled file has no name while it is in memory, and `fileno` would move it to the disk.
+        if getattr(file, "name", "") is not None and stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return int(file.fileno())
+    return None
+
+
 def _read(file: Any, size: int) -> bytes:
     data: bytes | None = file.read(size)
     if data is None:
@@ -115,14 +136,28 @@ def _read(file: Any, size: int) -> bytes:
 
 
 class _SeekingReader:
-    """Lets several threads read one file object."""
+    """Lets several threads and archives read one file object."""
 
     def __init__(self, file: Any) -> None:
         self._file = file
+        self._only_process = os.getpid() if _descriptor_behind(file) is not None else None
         # A lock that another thread holds during a `fork` stays locked in the child, so each process has its own.
         self._locks: dict[int, _thread.LockType] = {}
 
+    def size(self) -> int:
+        with self._lock():
+            self._file.seek(0, os.SEEK_END)
+            return int(self._file.tell())
+
     def read_at(self, offset: int, size: int) -> bytes:
-        with self._locks.setdefault(os.getpid(), _thread.allocate_lock()):
+        with self._lock():
             self._file.seek(offset)
             return _read(self._file, size)
+
+    def _lock(self) -> _thread.LockType:
+        if self._only_process not in (None, os.getpid()):
+            raise RuntimeError("after a fork, this file object shares its position with the parent; open it again")
+        return self._locks.setdefault(os.getpid(), _thread.allocate_lock())
+
+
+_readers: weakref.WeakValueDictionary[int, _SeekingReader] = weakref.WeakValueDictionary()

@@ -4,7 +4,7 @@ import errno
 import io
 import operator
 import os
-from typing import TYPE_CHECKING, SupportsIndex
+from typing import TYPE_CHECKING, BinaryIO, SupportsIndex
 
 from . import _native
 from ._reports import Notices
@@ -12,8 +12,11 @@ from ._reports import Notices
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-# `readline` peeks before each line, so a short peek is quicker than a long one.
-PEEK_SIZE = 1024
+    class _BinaryFile(io.BufferedIOBase, BinaryIO): ...
+else:
+    _BinaryFile = io.BufferedIOBase
+
+PEEK_SIZE = 1 << 14
 READ1_SIZE = 1 << 16
 
 
@@ -31,15 +34,18 @@ class SharedArchive:
         return native
 
 
-class MemberFile(io.BufferedIOBase):
+class MemberFile(_BinaryFile):
     """A binary file that `Archive.open` has opened. It has one position, so each thread should open its own."""
 
-    mode = "rb"
+    mode: str = "rb"
+    name: str = ""
+    blocksize = READ1_SIZE
 
     def __init__(self, shared: SharedArchive, name: str) -> None:
         super().__init__()
         self.name = name
         self._position = 0
+        self._lines_start, self._lines = 0, b""
         self._opened: tuple[SharedArchive, _native.Archive, _native.Member] | None = None
         self.size = self._open_in(shared).size
 
@@ -77,6 +83,19 @@ class MemberFile(io.BufferedIOBase):
         """Gives some of the next bytes, and leaves the position as it is."""
         return self._member().read(self._position, max(size, PEEK_SIZE))
 
+    def readline(self, size: int | None = -1, /) -> bytes:
+        """Reads up to and with the next newline, but at most `size` bytes."""
+        start = self._position - self._lines_start
+        end = self._lines.find(b"\n", start) + 1 if start >= 0 else 0
+        if not end:
+            line = super().readline(size)
+            self._lines_start, self._lines = self._position, self.peek()
+            return line
+        if size is not None and 0 <= size < end - start:
+            end = start + size
+        self._position += end - start
+        return self._lines[start:end]
+
     def seek(self, offset: SupportsIndex, whence: int = os.SEEK_SET, /) -> int:
         """Moves to another position, which costs nothing."""
         starts = {os.SEEK_SET: 0, os.SEEK_CUR: self.tell(), os.SEEK_END: self.size}
@@ -103,7 +122,7 @@ class MemberFile(io.BufferedIOBase):
 
     def close(self) -> None:
         """Closes the file, and warns if reading has shown that the archive needs repair."""
-        opened, self._opened = self._opened, None
+        opened, self._opened, self._lines = self._opened, None, b""
         super().close()
         if opened:
             with Notices() as notices:

@@ -7,9 +7,17 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, TypedDict
 from ._values import Progress
 
 if TYPE_CHECKING:
+    from typing import Protocol
+
     from _typeshed import ReadableBuffer, SupportsRead, SupportsWrite
 
-    Buffer: TypeAlias = ReadableBuffer
+    class Array(Protocol):
+        """NumPy's stubs declare the buffer protocol only for Python 3.12 and later."""
+
+        @property
+        def __array_interface__(self) -> dict[str, Any]: ...
+
+    Buffer: TypeAlias = ReadableBuffer | Array
     Readable: TypeAlias = SupportsRead[bytes]
     Writable: TypeAlias = SupportsWrite[bytes]
 else:
@@ -51,7 +59,7 @@ class ReadOptions(KeyOptions, total=False):
 
     device: str | None
     select: Paths | None
-    exclude: str | Iterable[str] | None
+    exclude: Paths | None
 
 
 class ExtractOptions(ReadOptions, total=False):
@@ -87,7 +95,7 @@ class WriteOptions(HardwareOptions, total=False):
     volume_size: Size | None
     temp_dir: AnyPath | None
     directory: AnyPath | None
-    exclude: str | Iterable[str] | None
+    exclude: Paths | None
     gitignore: bool
     no_recursion: bool
     dereference: bool

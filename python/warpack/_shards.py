@@ -13,6 +13,7 @@ from ._values import Entry
 ENDING = ".safetensors"
 INDEX = re.compile(r"\.safetensors\.index(\.[^./]+)?\.json$")
 SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.safetensors", re.DOTALL)
+SET = re.compile(r"(.*)-\*-of-(\d{5})\.safetensors", re.DOTALL)
 MAX_LISTED = 10
 
 
@@ -43,23 +44,36 @@ class Finder:
 
     def files(self, member: str | None) -> dict[str, list[str]]:
         """The names of the model's files, each with the keys that an index promises in it."""
-        entry = Entry._make(self._archive.stat(member or ""))
-        if not entry.is_dir():
-            return self._of_index(entry.name) if entry.name.endswith(".json") else {entry.name: []}
-        prefix = f"{entry.name}/".lstrip("/")
-        names = [name for name in self._archive.names() if name.startswith(prefix)]
-        models = {name: self._of_index(name) for name in names if INDEX.search(name)}
-        indexed = {name for files in models.values() for name in files}
-        for name in names:
-            if name.endswith(ENDING) and name not in indexed:
-                shards = _shards_beside(name)
-                models[next(iter(shards))] = shards
-                indexed.update(shards)
+        if member and (whole_set := SET.fullmatch(member)):
+            return _shards_beside(f"{whole_set[1]}-00001-of-{whole_set[2]}{ENDING}")
+        place = self._archive.canonicalize(member or "")
+        if member and not Entry._make(self._archive.stat(place)).is_dir():
+            # A link keeps its own name, since its ending and its neighbours are what count.
+            return self._of_index(member) if member.endswith(".json") else {member: []}
+        prefix = f"{place}/".lstrip("/")
+        names = [name for name in self._archive.names() if name.startswith(prefix) and _may_be_model(name)]
+        # A model's directory often holds others too, such as `original/` or `checkpoint-500/`.
+        directories = {posixpath.dirname(name) for name in names}
+        top = min(directories, key=len, default="")
+        if all(f"{directory}/".startswith(f"{top}/".lstrip("/")) for directory in directories):
+            names = [name for name in names if posixpath.dirname(name) == top]
+        models = self._models(names)
         if not models:
             raise MemberNotFoundError(f"no file in {prefix or 'the archive'} ends in {ENDING}; name one with `member`")
         if len(models) > 1:
             raise ValueError(f"the archive has several models; choose one with `member`: {_listed(list(models))}")
         return models.popitem()[1]
+
+    def _models(self, names: list[str]) -> dict[str, dict[str, list[str]]]:
+        """The files of each model among `names`, by the `member` that chooses it."""
+        models = {name: self._of_index(name) for name in names if INDEX.search(name)}
+        indexed = {name for files in models.values() for name in files}
+        for name in names:
+            if name.endswith(ENDING) and name not in indexed:
+                shards = _shards_beside(name)
+                models[SHARD.sub(rf"\1-*-of-\3{ENDING}", name) if len(shards) > 1 else name] = shards
+                indexed.update(shards)
+        return models
 
     def _of_index(self, name: str) -> dict[str, list[str]]:
         file = self.open(name)
@@ -70,6 +84,12 @@ class Finder:
         for key, place in places.items():
             files.setdefault(posixpath.normpath(posixpath.join(posixpath.dirname(name), place)), []).append(key)
         return dict(sorted(files.items()))
+
+
+def _may_be_model(name: str) -> bool:
+    """Hidden files, such as macOS's `._model.safetensors`, and a Hugging Face cache's marks of absence are none."""
+    is_hidden = posixpath.basename(name).startswith(".") or "/.no_exist/" in f"/{name}"
+    return not is_hidden and (name.endswith(ENDING) or INDEX.search(name) is not None)
 
 
 def _shards_beside(name: str) -> dict[str, list[str]]:

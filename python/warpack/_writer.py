@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import stat
 import time
 import warnings
 import weakref
@@ -33,9 +34,16 @@ class Writer:
         self._archive = absolute(archive) if is_path(archive) else archive
         self._lock = _thread.RLock()
         with Notices() as notices:
-            self._native = _native.Writer(target_of(self._archive), options, native_progress(progress), notices.rows)
+            native = _native.Writer(target_of(self._archive), options, native_progress(progress), notices.rows)
             # This also runs at exit, while the job's threads can still finish a call into Python.
-            self._unclosed = weakref.finalize(self, _abandon_unclosed, self._native, os.getpid(), repr(self._archive))
+            self._unclosed = weakref.finalize(self, _abandon_unclosed, native, os.getpid(), repr(self._archive))
+
+    @property
+    def _running(self) -> _native.Writer:
+        """Only the finalizer holds this, so that a closed writer lets go of its callback."""
+        if (pending := self._unclosed.peek()) is None:
+            raise ValueError("the writer is closed")
+        return cast(_native.Writer, pending[2][0])
 
     def add(self, name: AnyPath, data: Buffer | Readable, *, mode: int = 0o644, mtime: float | None = None) -> None:
         """Adds a file, whose time is now by default.
@@ -47,37 +55,39 @@ class Writer:
             return self._add_chunks(name, chunks_of(cast(Readable, data)), mode, mtime)
         content = contiguous(cast(Buffer, data))
         with self._lock:
-            self._native.add(_new_file(name, mode, mtime), content)
+            self._running.add(_new_file(name, mode, mtime), content)
 
-    def _add_chunks(self, name: AnyPath, chunks: Iterator[Buffer], mode: int, mtime: float | None) -> None:
+    def _add_chunks(self, name: AnyPath, chunks: Iterator[bytes | memoryview], mode: int, mtime: float | None) -> None:
         with self._lock:
-            self._native.add_chunks(_new_file(name, mode, mtime), chunks)
+            self._running.add_chunks(_new_file(name, mode, mtime), chunks)
 
-    def add_path(self, path: AnyPath) -> None:
-        """Adds what is at `path`, with everything under it and with its metadata, as `create` does.
+    def add_path(self, *paths: AnyPath) -> None:
+        """Adds what is at each path, with everything under it and with its metadata, as `create` does.
 
-        It is looked for in the `directory` that the writer was given. Warnings about it come from `close`.
+        It is looked for in the `directory` that the writer was given. Warnings about it come from `close`. Hard links
+        and duplicates are found only within one call.
         """
         with self._lock:
-            self._native.add_path(os.fsdecode(path))
+            self._running.add_paths(list(map(os.fsdecode, paths)))
 
     def close(self) -> None:
         """Finishes the archive, unless the writer is closed already."""
         with self._lock:
-            if self._unclosed.detach() is None:
+            if self.closed:
                 return
             with Notices() as notices:
                 try:
-                    self.summary = notices.summary(self._native.finish(notices.rows))
+                    self.summary = notices.summary(self._running.finish(notices.rows))
                 finally:
-                    self._native.abandon()
+                    self.abort()
                 flush(self._archive)
 
     def abort(self) -> None:
         """Gives the archive up, unless the writer is closed already."""
         with self._lock:
-            if self._unclosed.detach() is not None:
-                self._native.abandon()
+            if not self.closed:
+                self._running.abandon()
+                self._unclosed.detach()
 
     @property
     def closed(self) -> bool:
@@ -100,19 +110,22 @@ class Writer:
 def _is_buffer(data: object) -> bool:
     """An `mmap` is both a buffer and a file object."""
     try:
-        memoryview(cast(Buffer, data)).release()
+        memoryview(cast(bytes, data)).release()
     except TypeError:
         return False
     return True
 
 
 def _new_file(name: AnyPath, mode: int, mtime: float | None) -> tuple[str, int, int, int]:
+    name, mode = os.fsdecode(name), mode & ~stat.S_IFREG
+    if ".." in name.split("/"):
+        raise ValueError(f"{name!r}: a name cannot have `..` in it")
     if not 0 <= mode <= 0o7777:
-        raise ValueError("mode must be from 0 to 0o7777")
+        raise ValueError("mode must be from 0 to 0o7777, or the st_mode of a regular file")
     if mtime is None:
-        return os.fsdecode(name), mode, *divmod(time.time_ns(), 10**9)
+        return name, mode, *divmod(time.time_ns(), 10**9)
     seconds, fraction = divmod(mtime, 1)
-    return os.fsdecode(name), mode, int(seconds), min(round(fraction * 10**9), 10**9 - 1)
+    return name, mode, int(seconds), min(round(fraction * 10**9), 10**9 - 1)
 
 
 def _abandon_unclosed(native: _native.Writer, process: int, name: str) -> None:

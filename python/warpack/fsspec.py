@@ -1,7 +1,9 @@
 """Serves the files of an archive to fsspec, and so to pandas, Dask and the rest: `wpk://table.csv::a.wpk`."""
 
+import contextlib
 import errno
 import os
+import uuid
 from datetime import UTC, datetime
 from typing import Any, Unpack
 
@@ -38,9 +40,13 @@ class WarpackFileSystem(fsspec.AbstractFileSystem):
     ) -> None:
         super().__init__()
         source: Any = fo
+        self._version: Any = uuid.uuid4()
         if is_path(fo):
             holder, path = fsspec.url_to_fs(os.fsdecode(fo), protocol=target_protocol, **(target_options or {}))
             source = path if isinstance(holder, LocalFileSystem) else holder.open(path, "rb")
+            # An archive in volumes has no file of its own name.
+            with contextlib.suppress(FileNotFoundError):
+                self._version = holder.ukey(path)
         elif isinstance(fo, fsspec.core.OpenFile):
             source = fo.open()
         self.archive = Archive(source, **options)
@@ -52,14 +58,14 @@ class WarpackFileSystem(fsspec.AbstractFileSystem):
         return super()._strip_protocol(path).lstrip("/")
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
-        """Describes one entry. A symbolic link is not followed."""
-        return _info(self.archive.stat(self._strip_protocol(path)))
+        """Describes one entry. A symbolic link to a file counts as that file."""
+        return self._info(self.archive.stat(self._strip_protocol(path)))
 
     def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
         """Describes or names what is directly in a directory, or else the entry itself."""
         entry = self.archive.stat(self._strip_protocol(path))
         entries = self.archive.scandir(entry.name) if entry.is_dir() else [entry]
-        return [_info(found) if detail else found.name for found in entries]
+        return [self._info(found) if detail else found.name for found in entries]
 
     def modified(self, path: str) -> datetime:
         """The time of the entry's last modification."""
@@ -67,7 +73,7 @@ class WarpackFileSystem(fsspec.AbstractFileSystem):
 
     def ukey(self, path: str) -> Any:
         """A token that tells this entry from one of the same name in another archive."""
-        return fsspec.utils.tokenize(self._fs_token, self.info(path))
+        return fsspec.utils.tokenize(self._fs_token, self._version, self.info(path))
 
     def close(self) -> None:
         """Closes the archive."""
@@ -83,8 +89,17 @@ class WarpackFileSystem(fsspec.AbstractFileSystem):
 
     mkdir = makedirs = rmdir = _rm = cp_file = _refuse
 
-
-def _info(entry: Entry) -> dict[str, Any]:
-    info = {"name": entry.name, "size": entry.size, "type": _TYPES.get(entry.kind, "other"), "mode": entry.mode}
-    info |= {"mtime": entry.mtime, "islink": entry.is_symlink()}
-    return info if entry.target is None else info | {"destination": entry.target}
+    def _info(self, entry: Entry) -> dict[str, Any]:
+        info: dict[str, Any] = {"name": entry.name, "islink": entry.is_symlink()}
+        if entry.is_symlink():
+            info["destination"] = entry.target
+            # A link to a directory stays a link, so that a walk cannot go round in a circle.
+            with contextlib.suppress(OSError):
+                found = self.archive.stat(entry.name, follow_symlinks=True)
+                entry = found if found.is_file() else entry
+        return info | {
+            "size": entry.size,
+            "type": _TYPES.get(entry.kind, "other"),
+            "mode": entry.mode,
+            "mtime": entry.mtime,
+        }

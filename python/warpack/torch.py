@@ -15,7 +15,7 @@ import torch
 from . import _native
 from ._archive import Archive
 from ._errors import CheckpointError, DeviceError
-from ._options import AnyPath, Buffer, KeyOptions, ProgressCallback, Readable, Writable, WriteOptions
+from ._options import AnyPath, KeyOptions, ProgressCallback, Readable, Writable, WriteOptions
 from ._reports import Notices, native_progress
 from ._safetensors import DTYPES, METADATA, Stored, header_for, is_text_map, read_header
 from ._shards import Finder
@@ -64,8 +64,8 @@ def load_file(
 ) -> dict[str, torch.Tensor]:
     """Loads the tensors with those `keys`, or all, onto `device`. Each block has passed its checksum by then.
 
-    `member` is a safetensors file, the index of a sharded model, or a directory with one model. By default the whole
-    archive must have one model.
+    `member` is a safetensors file, the index of a sharded model, shards such as `model-*-of-00003.safetensors`, or a
+    directory with one model, which is by default the top one. Models in directories below another's do not count.
 
     `route` says who decodes for a CUDA device. With `auto` the CPU does until the GPU is ready; `gpu` waits for it, and
     raises `DeviceError` if its memory cannot be shared with OpenCL. `last_route` tells what happened.
@@ -86,6 +86,8 @@ def load_file(
         try:
             for _, stored in wanted:
                 tensors[stored.key] = _empty(stored, target if is_cuda else torch.device("cpu"))
+            if any(type(tensor) is not torch.Tensor for tensor in tensors.values()):
+                raise ValueError("new tensors have no memory, as under FakeTensorMode")
             ordinal = _wait_for(target) if is_cuda else None
             portions = [(file, stored.start, tensors[stored.key].data_ptr(), stored.size) for file, stored in wanted]
             decoder = _DEVICES_OF_ROUTES[route]
@@ -128,7 +130,7 @@ def save_file(
     if metadata is not None and not is_text_map(metadata):
         raise TypeError("metadata must be a mapping from text to text")
     header, keys = header_for([_described(key, tensor) for key, tensor in tensors.items()], metadata)
-    chunks = itertools.chain([header], _chunks(tensors[key] for key in keys))
+    chunks: Iterator[bytes | memoryview] = itertools.chain([header], _chunks(tensors[key] for key in keys))
     if isinstance(archive, Writer):
         if options or progress:
             raise TypeError("a writer has its own options and progress")
@@ -190,15 +192,18 @@ def _described(key: str, tensor: torch.Tensor) -> tuple[str, str, list[int], int
     return key, dtype, shape, tensor.numel() * tensor.element_size()
 
 
-def _chunks(tensors: Iterable[torch.Tensor]) -> Iterator[Buffer]:
+def _chunks(tensors: Iterable[torch.Tensor]) -> Iterator[memoryview]:
     """Yields the tensors' bytes. Each chunk is valid until the next is asked for."""
     staging = None
     for tensor in filter(torch.Tensor.numel, tensors):
         dense = tensor.detach().resolve_conj().resolve_neg().contiguous()
         # A dimension of length 1 may have any stride, which a view of another type refuses.
         for part in dense.as_strided([dense.numel()], [1]).view(torch.uint8).split(_CHUNK_SIZE):
-            if part.device.type != "cpu" or type(part) is not torch.Tensor:
+            # A lazy tensor, such as one of zeros from autograd, has no address.
+            if part.device.type != "cpu" or type(part) is not torch.Tensor or not part.data_ptr():
                 if staging is None:
                     staging = torch.empty(_CHUNK_SIZE, dtype=torch.uint8, device="cpu", pin_memory=part.is_cuda)
                 part = staging[: len(part)].copy_(part)
+            if type(part) is not torch.Tensor or not part.data_ptr():
+                raise ValueError("a tensor has no data, as under FakeTensorMode")
             yield memoryview((ctypes.c_char * len(part)).from_address(part.data_ptr()))

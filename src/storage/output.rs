@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -63,10 +63,21 @@ pub(crate) struct Target<S> {
 }
 
 impl<S: Sink> Target<S> {
-    /// Wraps a caller's sink. Any file behind that sink is unknown, so nothing is excluded.
+    /// Wraps a caller's sink.
     pub fn of(sink: S, policy: FilePolicy) -> Result<Self> {
         refuse_volumes(policy)?;
-        Ok(Self { sink, name: "output".into(), exclusions: Exclusions::default(), directory: None })
+        Self::in_place(sink, "output".as_ref())
+    }
+
+    /// Only a file that the sink tells of can be excluded.
+    fn in_place(sink: S, name: &Path) -> Result<Self> {
+        let (mut exclusions, mut directory) = (Exclusions::default(), None);
+        if let Some(known) = sink.file().map(KnownFile::of).transpose().or_cannot("write", name)? {
+            let path = known.real_path.clone().unwrap_or_default();
+            directory = path.parent().filter(|_| known.status.file_type().is_file()).map(PathBuf::from);
+            exclusions.outputs = [OutputFile::new(known, &path, false)].into();
+        }
+        Ok(Self { sink, name: name.into(), exclusions, directory })
     }
 
     /// Fails if finishing would change or replace one of `inputs`.
@@ -144,11 +155,7 @@ impl Target<Box<dyn Sink + Send>> {
         let file = file.or_cannot("write", name)?;
         refuse_terminal(&file, name)?;
         widen(&file);
-        let known = KnownFile::of(&file).or_cannot("write", name)?;
-        let path = known.real_path.clone().unwrap_or_default();
-        let directory = path.parent().filter(|_| known.status.file_type().is_file()).map(PathBuf::from);
-        let exclusions = Exclusions { outputs: [OutputFile::new(known, &path, false)].into(), ..Exclusions::default() };
-        Ok(Self { sink: Box::new(DirectFile(Blocking(file))), name: name.into(), exclusions, directory })
+        Self::in_place(Box::new(DirectFile(Blocking(file))), name)
     }
 }
 
@@ -172,6 +179,10 @@ impl Write for DirectFile {
 }
 
 impl Sink for DirectFile {
+    fn file(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.0.0.as_fd())
+    }
+
     fn commit(&mut self, sync: bool) -> io::Result<()> {
         match sync.then(|| rustix::fs::fsync(&self.0.0)) {
             // Pipes have nothing to sync. Some file systems report a failed write only when a descriptor is closed.

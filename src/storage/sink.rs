@@ -1,6 +1,7 @@
 //! Defines the writing side of storage.
 
 use std::io::{self, Write};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 /// Bytes that a [`Sink`] may keep, on any thread, until it has written them.
@@ -11,6 +12,11 @@ pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 /// Any plain [`Write`] will do for [`Output::writer`](crate::Output::writer). Implement this trait for storage that
 /// must know whether the archive is whole, or that writes in the background.
 pub trait Sink: Write {
+    /// The open file that the bytes end up in, if there is one. A job then never takes that file for a source.
+    fn file(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
     /// Called before the first write, with the threads and the bytes of memory that the sink may use for itself.
     fn prepare(&mut self, _threads: usize, _memory: usize) {}
 
@@ -36,6 +42,10 @@ pub trait Sink: Write {
 macro_rules! forward_sink {
     ($($pointer:ty),*) => {$(
         impl<S: Sink + ?Sized> Sink for $pointer {
+            fn file(&self) -> Option<BorrowedFd<'_>> {
+                S::file(self)
+            }
+
             fn prepare(&mut self, threads: usize, memory: usize) {
                 S::prepare(self, threads, memory);
             }

@@ -103,7 +103,7 @@ impl Builder<'_> {
         let (paths, entries) = (Vec::from_iter(paths.iter().map(AsRef::as_ref)), &mut self.entries);
         let sources = SourceSet::of(&paths, &entries.options, &self.exclusions, &entries.resources, &mut |_| {}, None)?;
         entries.forget(sources.tree.items.iter().map(Item::name));
-        self.add_sources(sources)
+        self.store(|writer| writer.add_one_of_many(sources))
     }
 
     /// Adds an entry. If it is a file, its content is all that `content` gives, whatever its `size` says.
@@ -126,8 +126,11 @@ impl Builder<'_> {
     }
 
     pub(crate) fn add_sources(&mut self, sources: SourceSet) -> Result<()> {
-        self.entries
-            .guarded(|entries| TreeWriter::new(&mut entries.planner, &entries.options, &entries.resources).add(sources))
+        self.store(|writer| writer.add(sources))
+    }
+
+    fn store(&mut self, add: impl FnOnce(TreeWriter) -> Result<()>) -> Result<()> {
+        self.entries.guarded(|entries| add(TreeWriter::new(&mut entries.planner, &entries.options, &entries.resources)))
     }
 }
 

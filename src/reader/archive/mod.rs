@@ -2,6 +2,7 @@
 
 pub(crate) mod destination;
 mod entries;
+mod links;
 pub(crate) mod load;
 mod member;
 
@@ -38,8 +39,8 @@ const DEFAULT_INDEX_CACHE_SIZE: usize = 512 << 20;
 /// on the CPU, by the thread that first needs them.
 ///
 /// A path may start with `./` or `/`, and `..` in it undoes the part before. If several entries have one path, the last
-/// counts. Symbolic links are not followed. A directory that only the paths of other entries imply is a directory too,
-/// with the metadata of [`Entry::new`].
+/// counts. Only [`canonicalize`](Self::canonicalize) follows symbolic links. A directory that only the paths of other
+/// entries imply is a directory too, with the metadata of [`Entry::new`].
 ///
 /// ```
 /// use std::io::Read;

@@ -131,6 +131,24 @@ impl<'a> TreeWriter<'a> {
         self.add_again(stale)
     }
 
+    /// Like `add`, for one of perhaps many sets. That ends its last block and waits for it, so files that would not fill
+    /// a block are read here instead, and share theirs with later entries.
+    pub fn add_one_of_many(mut self, sources: SourceSet) -> Result<()> {
+        let has_origins = (0..sources.tree.items.len()).any(|number| sources.relations.has_origin(number));
+        if has_origins || sources.data_size() > self.planner.block_size as u64 {
+            return self.add(sources);
+        }
+        sources.tree.notices.into_iter().try_for_each(|notice| self.planner.notify(notice))?;
+        sources.tree.items.into_iter().try_for_each(|item| {
+            let pending = self.new_pending(item);
+            if pending.row.entry.is_file() {
+                self.add_as_it_is_now(pending).map(drop)
+            } else {
+                self.planner.add(pending)
+            }
+        })
+    }
+
     fn add_again(&mut self, items: Vec<Item>) -> Result<()> {
         let (mut first_names, mut inode_numbers) = (HashMap::new(), InodeNumbers::default());
         for item in items {
