@@ -129,8 +129,21 @@ impl DeviceStarter {
         {
             progress.may_start = false;
             let has_started = self.start_next_gpu(start);
-            progress.quiet_until = (has_started && start == GpuStart::Cached).then(|| Instant::now() + MAX_PAUSE);
+            let pauses = has_started && self.is_worth_a_pause(start, progress.backlog.expected);
+            progress.quiet_until = pauses.then(|| Instant::now() + MAX_PAUSE);
         }
+    }
+
+    /// A start must be quick, and a load must be large enough to be worth it alone.
+    fn is_worth_a_pause(&self, start: GpuStart, size: u64) -> bool {
+        match start {
+            GpuStart::ForLoads => is_worth_for_loads(size, size, self.threads) && self.has_cached_kernels(),
+            _ => start == GpuStart::Cached,
+        }
+    }
+
+    fn has_cached_kernels(&self) -> bool {
+        *self.has_cached_kernels.get_or_init(|| self.workload.usual_programs().is_cached())
     }
 
     fn worthwhile_start(&self, progress: &StartProgress) -> Option<GpuStart> {
@@ -144,7 +157,7 @@ impl DeviceStarter {
             GpuStart::Further => progress.has_joined,
             _ if progress.has_joined => false,
             GpuStart::Open => self.devices.has_ready_device(programs),
-            GpuStart::Cached => *self.has_cached_kernels.get_or_init(|| programs.is_cached()),
+            GpuStart::Cached => self.has_cached_kernels(),
             GpuStart::Uncached | GpuStart::Building | GpuStart::ForLoads => true,
         };
         let starts = [GpuStart::Further, GpuStart::Open, GpuStart::Cached, GpuStart::Uncached];
