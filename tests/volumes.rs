@@ -205,7 +205,7 @@ fn neither_strays_nor_an_older_archives_parity_disturb_a_repair() {
             sandbox.shell(&format!("{script}; warpack repair a.wpk - | cmp - whole")).exits(0);
             sandbox.assert_restores(&format!("a.wpk {read}"), 1);
         }
-        sandbox.shell("cp old/a.wpk.00[2-9] .; warpack repair a.wpk r").exits(4);
+        sandbox.shell("rm old/a.wpk.001; cp old/* .; warpack repair a.wpk r").exits(4);
         assert_eq!(sandbox.shell(&format!("warpack extract a.wpk -C x {read} || ls x/t")).text(), "0\n");
     }
 }
