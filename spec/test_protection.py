@@ -128,7 +128,8 @@ class ProtectionTest(unittest.TestCase):
             archive = self.create(f"{percent}.wpk", f"--parity={percent}")
             self.assert_restores(archive, Protection(percent))
             stripe = first_map(archive)
-            self.assertEqual((stripe.shard_size, stripe.t, stripe.n), (512, (stripe.r - 1).bit_length(), 3))
+            frames = min(4 + 50 * stripe.r // len(stripe.data_crcs), stripe.r + 1, 32)
+            self.assertEqual((stripe.shard_size, stripe.t, stripe.n), (512, (stripe.r - 1).bit_length(), frames))
             self.assertGreaterEqual((stripe.r - 2) * 512, max(4096, stripe.size * percent // 100))
 
     def test_the_parity_of_a_large_stripe(self) -> None:
