@@ -6,7 +6,7 @@ mod run;
 
 use common::shapes::Shape;
 use common::{Run, Sandbox, has_opencl};
-use run::{ONLY_POCL, with_fault, with_pocl};
+use run::{ONLY_POCL, cached_by, with_fault, with_pocl};
 
 // Not called from here: this only has the linters see it.
 #[cfg(clippy)]
@@ -75,7 +75,9 @@ fn create_on_two_gpus(sandbox: &Sandbox, fault: &str, sign: &str) -> Run {
     let feed = format!(
         "< <(for part in $(seq 9000); do test -e {sign} && break; cat part; done; cat part; echo $part > count)"
     );
-    let setting = format!("{ONLY_POCL} POCL_DEVICES='pthread pthread' POSE_AS_TESTED=1 LEAVE_TRACES=1 {fault}");
+    let two = "POCL_DEVICES='pthread pthread' POSE_AS_TESTED=1";
+    let cached = cached_by(sandbox, two, "create b.wpk part");
+    let setting = format!("{ONLY_POCL} {two} {cached} LEAVE_TRACES=1 {fault}");
     let run = with_fault(sandbox, &setting, &format!("create a.wpk -v {options} {feed}")).exits(0);
     assert!(sandbox.path(sign).exists(), "{}", run.stderr);
     let again = format!(

@@ -16,7 +16,9 @@ fn a_cap_on_memory_holds_and_changes_no_byte() {
         sandbox.shell(&format!("/usr/bin/time -f %M -o peak \"$BINARY\" -j64 --device cpu {job}")).passes_silently();
         String::from_utf8(sandbox.read("peak")).unwrap().trim().parse::<u64>().unwrap() >> 10
     };
-    let own = peak_mib("--version");
+    // The cap does not count the program itself, whose code is read in only as it runs.
+    sandbox.write("tiny", "a");
+    let own = peak_mib("create /dev/null tiny --block-size 4K --memory 1M");
     assert!(peak_mib("create a.wpk f") > own + 45);
     assert!(peak_mib("create b.wpk f --memory 30M") <= own + 30);
     assert!(sandbox.read("a.wpk") == sandbox.read("b.wpk"));

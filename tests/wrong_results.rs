@@ -6,7 +6,7 @@ mod run;
 
 use common::shapes::Shape;
 use common::{Run, Sandbox, devices, lacks};
-use run::{ONLY_POCL, with_fault, with_pocl};
+use run::{ONLY_POCL, cached_by, with_fault, with_pocl};
 use warpack::{CreateOptions, DeviceChoice, Entry, EntryKind, Error, Output};
 
 const UNTESTED: &str = "";
@@ -79,6 +79,7 @@ fn under_auto_a_device_that_encodes_wrongly_is_dropped_and_the_bytes_are_the_cpu
     ] {
         let Some(sandbox) = with_pocl() else { return };
         sandbox.write("part", Shape::Text.bytes(1 << 20, 1));
+        let fault = &format!("{} {fault}", cached_by(&sandbox, pose, "create b.wpk part"));
         let run = on_pocl(&sandbox, pose, fault, &format!("create a.wpk {PIPED} {option} < <{FEED}"));
         run.exits(0).says("the other engines took over").says("encoded a block wrongly");
         sandbox.shell(&format!("{FEED_AGAIN} | warpack create - {PIPED} --device cpu | cmp - a.wpk")).passes_silently();
@@ -91,7 +92,8 @@ fn a_tested_device_that_fails_a_later_sample_ends_the_job_even_under_auto() {
     sandbox.write("part", Shape::Text.bytes(1 << 20, 1));
     let job = format!("create a.wpk {PIPED} < <(for part in $(seq 2000); do cat part || break; done)");
     // Fewer blocks than this are ever in flight, so by then the first ones have passed their checks.
-    on_pocl(&sandbox, TESTED, "SPOIL_READS=400", &job).exits(3).says("went unchecked");
+    let fault = format!("{} SPOIL_READS=400", cached_by(&sandbox, TESTED, "create b.wpk part"));
+    on_pocl(&sandbox, TESTED, &fault, &job).exits(3).says("went unchecked");
     assert!(!sandbox.path("a.wpk").exists());
 }
 
@@ -135,11 +137,8 @@ fn under_auto_a_device_that_decodes_wrongly_is_dropped_and_nothing_is_lost() {
     for fault in ["SPOIL_READS=1", "SPOIL_ANSWERS=1"] {
         let Some(sandbox) = with_pocl() else { return };
         sandbox.write("part", Shape::Text.bytes(1 << 20, 1));
-        // With its kernels in the cache, a GPU joins a much shorter job.
         sandbox.run("create a.wpk part").exits(0);
-        on_pocl(&sandbox, TESTED, "WARPACK_CACHE=$PWD/cache SOURCE_AS_BINARY=1", "verify a.wpk --device gpu")
-            .passes_silently();
-        let fault = &format!("WARPACK_CACHE=$PWD/cache SOURCE_AS_BINARY=1 {fault}");
+        let fault = &format!("{} {fault}", cached_by(&sandbox, TESTED, "verify a.wpk"));
         let archive =
             format!("{FEED} | warpack create - - --stdin-name f --codec huffman --block-size 8K --device cpu");
         let run = on_pocl(&sandbox, TESTED, fault, &format!("cat - f -j1 < <({archive}) | cksum")).exits(0);
