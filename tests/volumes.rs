@@ -99,6 +99,8 @@ fn parity_brings_back_any_one_volume() {
 fn volumes_of_an_older_and_longer_archive_are_never_mixed_in() {
     let sandbox = sample("");
     sandbox.shell("mkdir old; cp a.wpk.* old; rm t/[4-9]; touch a.wpk.2024").exits(0);
+    // A volume that is the same in both sets could not be told from a leftover.
+    (0..4).for_each(|number| sandbox.write(format!("t/{number}"), noise(8192, 100 + number)));
     sandbox.run(CREATE).exits(3).says("a.wpk.001: already exists").says("--overwrite");
     sandbox.run(&format!("{CREATE} --overwrite")).passes_silently();
     assert_eq!(volumes(&sandbox), ["a.wpk.001", "a.wpk.002", "a.wpk.003", "a.wpk.2024"]);
