@@ -46,8 +46,9 @@ impl Watch {
 
     /// Returns only once the job has ended, whatever is raised meanwhile. A job that succeeds gets a last tick.
     pub fn run<T: Send>(&self, py: Python, job: impl FnOnce() -> warpack::Result<T> + Send) -> PyResult<T> {
-        self.tick_if_due(py)?;
         let outcome = py.detach(|| {
+            // A job that never starts must be dropped without the GIL too, since it may own a writer with threads.
+            Python::try_attach(|py| self.tick_if_due(py)).transpose()?;
             thread::scope(|scope| {
                 let (sender, outcome) = mpsc::channel();
                 let run = move || sender.send(panic::catch_unwind(panic::AssertUnwindSafe(job))).is_ok();

@@ -175,6 +175,27 @@ def test_the_garbage_collector_may_free_a_job_on_that_jobs_own_thread(tree, job)
     assert (result.returncode, result.stdout) == (0, "True None\n"), result.stderr
 
 
+def test_a_slow_callback_may_raise_at_the_close_while_the_file_is_being_written():
+    result = run_python("""
+        import io, os, threading, time, warpack
+        writing, calls = threading.Event(), []
+        class File(io.BytesIO):
+            def write(self, data):
+                writing.set()
+                time.sleep(1)
+        def progress(_):
+            if calls:
+                time.sleep(0.1)
+                calls.pop()()
+        writer = warpack.Writer(File(), block_size="1M", progress=progress)
+        writer.add("a", os.urandom(2 << 20))
+        writing.wait(60)
+        calls += [lambda: 1 / 0, lambda: None]
+        writer.close()
+    """)
+    assert result.stderr.endswith("ZeroDivisionError: division by zero\n")
+
+
 def test_a_forked_child_leaves_its_parents_writer_and_driver_alone():
     result = run_python("""
         import os, sys, warpack
