@@ -13,7 +13,9 @@
 //! | look up, list and read its files at any offset | [`Archive`] |
 //! | decode large ranges into your own memory, or a GPU's | [`Engine::load`] |
 //! | keep threads and devices across jobs | [`Engine`] |
+//! | spread a job over a cluster | [`Engine::plan_create`], [`Engine::plan_extract`], [`Engine::plan_verify`] |
 //! | keep archives in storage of your own | [`Storage`], [`Sink`] |
+//! | reach URLs through a client of your own | [`Remote`] |
 //! | watch or stop a job | [`Control`] |
 //!
 //! The library prints nothing. A job reports trouble with single entries as a [`Notice`] and goes on;
@@ -66,14 +68,16 @@ mod writer;
 pub use api::{
     Activity, Attribute, Base, BlockSize, Codec, Compression, Control, CreateOptions, Damage, DeviceChoice,
     DeviceNumber, DeviceUsage, Encryption, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState,
-    Identity, KeyProblem, Keys, Level, Notice, NoticeKind, Owner, Parity, Passphrase, Progress, ReadOptions, Recipient,
-    Result, Setting, Severity, Summary, Timestamp, Usage, VolumeSize, WalkOptions, escaped, parse_size, quoted,
+    Identity, KeyProblem, Keys, Level, Notice, NoticeKind, Object, ObjectStore, Owner, Parity, Passphrase, Progress,
+    ReadOptions, Recipient, Remote, Replace, Result, Setting, Severity, Summary, Timestamp, Upload, Url, Usage,
+    VolumeSize, WalkOptions, escaped, parse_size, quoted,
 };
 pub use engine::{Engine, PreparedDevice};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
 pub use ops::{
-    Analysis, ArchiveInfo, BlockInfo, Builder, Difference, DifferenceKind, Finished, Measurement, Speeds, Writer, add,
-    analyze, bench, build, cat, compare, create, delete, extract, info, join, list, read, repair, verify,
+    Analysis, ArchiveInfo, BlockInfo, Builder, ClusterTask, CreatePlan, Difference, DifferenceKind, ExtractPlan,
+    Finished, Measurement, Speeds, Writer, add, analyze, bench, build, cat, compare, create, delete, extract, info,
+    join, list, read, repair, verify,
 };
 #[cfg(feature = "tar")]
 pub use ops::{ToTarOptions, from_tar, to_tar};

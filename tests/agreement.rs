@@ -1,12 +1,10 @@
 //! On seeded random trees, every way of reading an archive agrees with the tree.
 
-mod common;
-
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use common::shapes::{Random, Shape};
-use common::{Sandbox, has_opencl};
+use crate::common::shapes::{Random, Shape};
+use crate::common::{Sandbox, has_opencl};
 use warpack::{Archive, BlockSize, CreateOptions, ExtractOptions, Input, Notice, Output, ReadOptions, ToTarOptions};
 
 /// Small, large, empty and sparse files, with copies and links of each. Returns their paths.

@@ -1,7 +1,5 @@
 //! `Archive`: what it answers, and how often it goes to its storage for that.
 
-mod common;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::{ControlFlow, Range};
@@ -9,9 +7,9 @@ use std::path::Path;
 use std::sync::{Arc, Barrier, Mutex};
 use std::{fs, thread};
 
-use common::Sandbox;
-use common::forge::{Member, archive_of, frames_of};
-use common::shapes::{Random, Shape};
+use crate::common::Sandbox;
+use crate::common::forge::{Member, archive_of, frames_of};
+use crate::common::shapes::{Random, Shape};
 use warpack::{Archive, BlockSize, CreateOptions, Entry, EntryKind, Error, Input, Output, Storage, Writer};
 
 const BLOCK: usize = 4096;
@@ -125,7 +123,7 @@ fn it_shows_the_tree_that_was_archived() {
 #[test]
 fn it_reads_every_golden_archive_as_a_scan_does() {
     let mut files = 0;
-    for path in common::fixtures("golden") {
+    for path in crate::common::fixtures("golden") {
         let (archive, mut expected) = (Archive::open(&path).unwrap(), BTreeMap::new());
         let scanned = warpack::read(Input::path(&path), &Default::default(), &mut |_| {}, |entries| {
             while let Some(entry) = entries.next_entry()? {

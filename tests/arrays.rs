@@ -1,9 +1,7 @@
 //! Arrays of numbers, and the commands that show how data is coded: `info` and `analyze`.
 
-mod common;
-
-use common::shapes::{Random, Shape};
-use common::{Sandbox, has_opencl};
+use crate::common::shapes::{Random, Shape};
+use crate::common::{Sandbox, has_opencl};
 use serde_json::{Value, json};
 
 /// Files of one block each, with a header in front and a ragged tail. Their names mislead.

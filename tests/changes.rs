@@ -1,9 +1,7 @@
 //! Sources that change while they are archived.
 
-mod common;
-
-use common::shapes::Shape;
-use common::{Run, Sandbox};
+use crate::common::shapes::Shape;
+use crate::common::{Run, Sandbox};
 
 /// The unread pipe holds `create` in the middle of `t/f` while the script runs.
 fn create_during(sandbox: &Sandbox, options: &str, change: &str) -> Run {

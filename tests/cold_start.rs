@@ -1,15 +1,11 @@
 //! Under `auto` no job waits for a driver or a compiler, and the kernel cache fills as jobs run or on request.
 
-mod common;
-#[path = "faulty_driver/run.rs"]
-mod run;
-
 use std::io::Read;
 use std::path::Path;
 
-use common::shapes::Shape;
-use common::{Run, Sandbox};
-use run::{ONLY_POCL, with_fault, with_pocl};
+use crate::common::shapes::Shape;
+use crate::common::{Run, Sandbox};
+use crate::faulty_driver::{ONLY_POCL, with_fault, with_pocl};
 use warpack::{CreateOptions, Entry, EntryKind, Output};
 
 const CACHED: &str = "WARPACK_CACHE=$PWD/cache SOURCE_AS_BINARY=1 POSE_AS_TESTED=1 LEAVE_TRACES=1";
@@ -62,7 +58,7 @@ fn a_library_call_returns_while_its_driver_still_hangs() {
         return std::fs::write("release", "").unwrap();
     }
     let Some(sandbox) = with_pocl() else { return };
-    let environment = run::environment(&format!("{ONLY_POCL} HANG_IN=clCreateContext"));
+    let environment = crate::faulty_driver::environment(&format!("{ONLY_POCL} HANG_IN=clCreateContext"));
     let program = std::env::current_exe().unwrap();
     sandbox.shell(&format!("{environment} '{}' a_library_call >&2; test -e release", program.display())).exits(0);
 }

@@ -1,9 +1,7 @@
 //! Usage errors, `list`, `devices` and `bench`.
 
-mod common;
-
-use common::shapes::Shape;
-use common::{Sandbox, finish, has_opencl};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, finish, has_opencl};
 
 #[test]
 fn wrong_usage_gives_status_2() {
@@ -170,7 +168,7 @@ fn completions_and_the_manual_page_cover_the_commands() {
 
 #[test]
 fn a_terminal_gets_progress_and_a_closing_line_in_colour_unless_told_not_to() {
-    if common::lacks("script", "type script") {
+    if crate::common::lacks("script", "type script") {
         return;
     }
     let sandbox = Sandbox::new();

@@ -1,9 +1,7 @@
 //! The check before the originals are deleted.
 
-mod common;
-
-use common::Sandbox;
-use common::shapes::Shape;
+use crate::common::Sandbox;
+use crate::common::shapes::Shape;
 
 fn archived() -> Sandbox {
     let sandbox = Sandbox::new();

@@ -1,9 +1,7 @@
 //! Work that grows no faster than the job. It is counted in bytes read, never timed.
 
-mod common;
-
-use common::Sandbox;
-use common::shapes::{Random, Shape};
+use crate::common::Sandbox;
+use crate::common::shapes::{Random, Shape};
 use warpack::{CreateOptions, Entry, EntryKind, Output};
 
 /// A shell's count includes that of the children that it has waited for.

@@ -1,11 +1,9 @@
 //! What `create` stores under which name, and where the archive goes.
 
-mod common;
-
 use std::os::unix::fs::FileTypeExt;
 
-use common::Sandbox;
-use common::shapes::Shape;
+use crate::common::Sandbox;
+use crate::common::shapes::Shape;
 
 fn with_files(names: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -158,7 +156,7 @@ fn what_cannot_be_stored_is_named_and_the_rest_is_kept() {
 fn an_acl_is_kept_when_other_attributes_cannot_be_read() {
     let sandbox = with_files(&["d/f"]);
     sandbox.set_attribute("d", "user.note", b"needs the right to read");
-    sandbox.set_attribute("d", "system.posix_acl_access", &common::trees::acl());
+    sandbox.set_attribute("d", "system.posix_acl_access", &crate::common::trees::acl());
     let run = sandbox.shell_as_user("chmod u-r d; warpack create a.wpk d --no-recursion");
     run.exits(1).says("d: not all its extended attributes");
     let archive = warpack::Archive::open(sandbox.path("a.wpk")).unwrap();

@@ -1,13 +1,11 @@
 //! No change to an archive goes unnoticed, none leaves a wrong file, and each costs only what it touches.
 
-mod common;
-
 use std::path::Path;
 
-use common::forge::Member::{Directory, File};
-use common::forge::{Forgery, frames_of};
-use common::shapes::{Random, Shape};
-use common::{Sandbox, devices};
+use crate::common::forge::Member::{Directory, File};
+use crate::common::forge::{Forgery, frames_of};
+use crate::common::shapes::{Random, Shape};
+use crate::common::{Sandbox, devices};
 use serde_json::json;
 use warpack::{Error, ExtractOptions, Input, NoticeKind, ReadOptions};
 

@@ -1,16 +1,8 @@
 //! When devices join a job, how little they and the host may have, and what happens when they fail.
 
-mod common;
-#[path = "faulty_driver/run.rs"]
-mod run;
-
-use common::shapes::Shape;
-use common::{Run, Sandbox, has_opencl};
-use run::{ONLY_POCL, cached_by, with_fault, with_pocl};
-
-// Not called from here: this only has the linters see it.
-#[cfg(clippy)]
-mod faulty_driver;
+use crate::common::shapes::Shape;
+use crate::common::{Run, Sandbox, has_opencl};
+use crate::faulty_driver::{ONLY_POCL, cached_by, with_fault, with_pocl};
 
 #[test]
 fn a_device_that_fails_in_mid_run_leaves_the_work_to_the_cpu_under_auto_only() {
@@ -167,7 +159,7 @@ fn no_driver_is_loaded_where_a_limit_leaves_it_no_room() {
     let Some(sandbox) = with_pocl() else { return };
     sandbox.write("part", Shape::Text.bytes(4 << 20, 1));
     let limited = |limit: &str, job: &str| {
-        let environment = run::environment(&format!("{ONLY_POCL} LEAVE_TRACES=1"));
+        let environment = crate::faulty_driver::environment(&format!("{ONLY_POCL} LEAVE_TRACES=1"));
         sandbox.shell(&format!("ulimit {limit}; {environment} warpack {job}"))
     };
     // Sampling finds that this job would take the CPU far longer than a GPU's start. It ends when its reader does.

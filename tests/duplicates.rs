@@ -1,12 +1,10 @@
 //! Equal files are stored once, and every reader still gets every byte.
 
-mod common;
-
 use std::io::Write;
 use std::process::Stdio;
 
-use common::shapes::Shape;
-use common::{Sandbox, eventually};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, eventually};
 
 const SIZES: [usize; 2] = [3000, 50_000];
 /// A spool there would fail.
@@ -90,7 +88,7 @@ fn an_original_that_its_owner_may_not_read_still_serves() {
 fn an_original_that_is_tampered_with_meanwhile_gives_no_wrong_copy() {
     let sandbox = archived();
     let archive = sandbox.read("a.wpk");
-    let closing = common::forge::frames_of(&archive).into_iter().find(|frame| frame.0 == 3).unwrap().1;
+    let closing = crate::common::forge::frames_of(&archive).into_iter().find(|frame| frame.0 == 3).unwrap().1;
     let mut child = sandbox.command("extract - -C out").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut input = child.stdin.take().unwrap();
     input.write_all(&archive[..closing.end]).unwrap();

@@ -1,11 +1,9 @@
 //! `add`, `delete` and `join`.
 
-mod common;
-
-use common::Sandbox;
-use common::forge::frames_of;
-use common::series::{drifted, inserted, noise, weights};
-use common::shapes::{Random, Shape};
+use crate::common::Sandbox;
+use crate::common::forge::frames_of;
+use crate::common::series::{drifted, inserted, noise, weights};
+use crate::common::shapes::{Random, Shape};
 
 /// The bodies of an archive's plain blocks.
 fn bodies(sandbox: &Sandbox, archive: &str) -> Vec<Vec<u8>> {
@@ -40,7 +38,7 @@ fn blocks_are_copied_as_they_are_and_the_result_suits_release_1_0() {
 
 #[test]
 fn every_golden_archive_keeps_its_entries_through_a_join() {
-    for archive in common::fixtures("golden") {
+    for archive in crate::common::fixtures("golden") {
         let sandbox = Sandbox::new();
         sandbox.link("old.wpk", &archive);
         sandbox.run("join new.wpk old.wpk --device cpu").passes_silently();
@@ -174,7 +172,7 @@ fn add_takes_standard_input_and_removes_its_sources_on_request() {
 
 #[test]
 fn an_archive_that_is_replaced_keeps_its_owner() {
-    if !common::lacks_root() {
+    if !crate::common::lacks_root() {
         let script = "echo 1 > a; warpack create x.wpk a; chown 5:6 x.wpk; warpack delete x.wpk a; stat -c %u:%g x.wpk";
         assert_eq!(Sandbox::new().shell(script).passes_silently().text(), "5:6\n");
     }

@@ -1,16 +1,14 @@
 //! An encrypted archive hides all but its frames' sizes, refuses every edit, and works as a plain one does.
 
-mod common;
-
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::PathBuf;
 
-use common::forge::{fix_crcs, frames_of};
-use common::protected::{OPEN, SEAL};
-use common::series::{drifted, weights};
-use common::shapes::Random;
-use common::{Sandbox, devices, eventually};
+use crate::common::forge::{fix_crcs, frames_of};
+use crate::common::protected::{OPEN, SEAL};
+use crate::common::series::{drifted, weights};
+use crate::common::shapes::Random;
+use crate::common::{Sandbox, devices, eventually};
 use warpack::{Archive, DeviceChoice, Engine, Error, Input, KeyProblem, ReadOptions};
 
 const BLOCK: u8 = 2;

@@ -1,18 +1,13 @@
 //! `Engine`: what it keeps from one job to the next.
 
-mod common;
-#[path = "faulty_driver/run.rs"]
-#[allow(dead_code, reason = "other test programs use the rest")]
-mod faulty_driver;
-
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::{env, io, thread};
 
-use common::shapes::Shape;
-use common::{Sandbox, has_opencl};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, has_opencl};
 use warpack::{DeviceChoice, Engine, EngineOptions, Entry, EntryKind, Error, Input, Output, Result, Summary};
 
 fn engine(device: DeviceChoice) -> Engine {
@@ -46,7 +41,7 @@ fn is_behind_driver(fault: &str) -> bool {
     }
     if has_opencl() {
         let (program, test) = (env::current_exe().unwrap(), thread::current().name().unwrap().to_owned());
-        let environment = faulty_driver::environment(&format!("LEAVE_TRACES=1 {fault}"));
+        let environment = crate::faulty_driver::environment(&format!("LEAVE_TRACES=1 {fault}"));
         let script = format!("{environment} '{}' --exact {test} >&2; test -e ran-0", program.display());
         Sandbox::new().shell(&script).exits(0);
     }

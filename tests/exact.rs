@@ -1,12 +1,10 @@
 //! Everything about a tree comes back as it was.
 
-mod common;
-
 use std::os::unix::fs::MetadataExt;
 
-use common::shapes::Shape;
-use common::trees::acl;
-use common::{Sandbox, lacks, lacks_attributes, lacks_root, skip_without};
+use crate::common::shapes::Shape;
+use crate::common::trees::acl;
+use crate::common::{Sandbox, lacks, lacks_attributes, lacks_root, skip_without};
 
 /// Extracts `tree` into `file` and, through a pipe, into `pipe`.
 fn round_trip(sandbox: &Sandbox, options: &str) {
@@ -216,7 +214,7 @@ fn many_threads_and_large_files_fit_in_64_descriptors() {
     (0..300).for_each(|number| {
         sandbox.write(format!("tree/{}/{number}", number % 50), Shape::Text.bytes(3000 + number % 200 * 40, 1))
     });
-    for device in common::devices() {
+    for device in crate::common::devices() {
         let (create, extract) = ("create a.wpk -C tree . --block-size 4K --overwrite", "extract a.wpk -C out");
         let script = format!(
             "ulimit -n 64; for job in '{create}' '{extract}' 'compare a.wpk -C out'; do warpack $job -j32 --device {device} || exit; done"

@@ -1,8 +1,6 @@
 //! Exclude patterns in every command, and the warnings about patterns and paths that do less than was meant.
 
-mod common;
-
-use common::Sandbox;
+use crate::common::Sandbox;
 use warpack::{CreateOptions, Notice, NoticeKind, Output, Severity};
 
 fn with_files(names: &str) -> Sandbox {

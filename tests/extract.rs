@@ -1,10 +1,8 @@
 //! What `extract` does about things in its way.
 
-mod common;
-
-use common::forge::Member::{Directory, File, HardLink, Link};
-use common::forge::archive_of;
-use common::{Sandbox, lacks, lacks_root};
+use crate::common::forge::Member::{Directory, File, HardLink, Link};
+use crate::common::forge::archive_of;
+use crate::common::{Sandbox, lacks, lacks_root};
 
 /// An archive of `tree`, and an `out` in which each of its names is taken.
 fn with_everything_in_the_way() -> Sandbox {

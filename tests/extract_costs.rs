@@ -1,10 +1,8 @@
 //! What deep paths and long names cost an extraction, in system calls and in memory.
 
-mod common;
-
-use common::forge::Member::{Directory, File, HardLink};
-use common::forge::{Member, archive_of};
-use common::{Sandbox, lacks};
+use crate::common::forge::Member::{Directory, File, HardLink};
+use crate::common::forge::{Member, archive_of};
+use crate::common::{Sandbox, lacks};
 
 /// The forger takes the lowest and the highest path as the index's keys, which must be short.
 fn archive_between_short_names(members: &[Member]) -> Vec<u8> {

@@ -1,11 +1,9 @@
 //! Extraction into FUSE mounts, where inode numbers change or repeat and `syncfs` does nothing.
 
-mod common;
-
-use common::forge::Member::{Directory, File, HardLink};
-use common::forge::archive_of;
-use common::shapes::Shape;
-use common::{Sandbox, lacks};
+use crate::common::forge::Member::{Directory, File, HardLink};
+use crate::common::forge::archive_of;
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, lacks};
 
 const EXFAT: &str = "truncate -s 32M image && mkfs.exfat image > /dev/null && device=$(losetup -f --show image) \
     && mkdir disk && trap 'losetup -d $device; umount disk' EXIT && mount.exfat-fuse $device disk > /dev/null 2>&1";

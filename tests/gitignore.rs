@@ -1,13 +1,11 @@
 //! `--gitignore`, with git as the judge.
 
-mod common;
-
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 
-use common::{Sandbox, lacks};
+use crate::common::{Sandbox, lacks};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -1,7 +1,5 @@
 //! Every archive that a release could write still opens, whole, on both engines.
 
-mod common;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
@@ -11,9 +9,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::common::forge::frames_of;
+use crate::common::{Sandbox, devices, finish, fixtures};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use common::forge::frames_of;
-use common::{Sandbox, devices, finish, fixtures};
 use serde_json::Value;
 use warpack::{Input, ReadOptions};
 

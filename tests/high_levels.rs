@@ -1,11 +1,9 @@
 //! Levels 10 to 19, and the machine code stage that they bring.
 
-mod common;
-
 use std::time::{Duration, Instant};
 
-use common::shapes::{Shape, machine_code};
-use common::{Sandbox, has_opencl};
+use crate::common::shapes::{Shape, machine_code};
+use crate::common::{Sandbox, has_opencl};
 use warpack::{CreateOptions, DeviceChoice, Error, Level, Output};
 
 fn required_features(archive: &[u8]) -> u32 {

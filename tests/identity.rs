@@ -1,12 +1,10 @@
 //! Parts of two archives never pass for one.
 
-mod common;
-
 use std::io::Read;
 
-use common::Sandbox;
-use common::forge::frames_of;
-use common::shapes::Shape;
+use crate::common::Sandbox;
+use crate::common::forge::frames_of;
+use crate::common::shapes::Shape;
 use warpack::{Archive, Error, ExtractOptions, Input, ReadOptions};
 
 /// Two archives with one layout. Their files differ in every block, and in small archives the first two differ

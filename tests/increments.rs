@@ -1,11 +1,9 @@
 //! `--base`: what an incremental archive stores, and how its bases are found and protected.
 
-mod common;
-
 use std::io::Read;
 
-use common::Sandbox;
-use common::series::{drifted, inserted, noise, weights};
+use crate::common::Sandbox;
+use crate::common::series::{drifted, inserted, noise, weights};
 use warpack::{Archive, Error};
 
 const SIZE: usize = 300_000;

@@ -1,9 +1,7 @@
 //! Choosing what goes into an archive.
 
-mod common;
-
-use common::shapes::Shape;
-use common::{Sandbox, lacks, lacks_attributes};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, lacks, lacks_attributes};
 
 fn with_files(names: &str) -> Sandbox {
     let sandbox = Sandbox::new();

@@ -1,14 +1,12 @@
 //! Keys and passphrases are taken as the real tools write them and as people save or type them, and are never shown.
 
-mod common;
-
 use std::fs::File;
 use std::io::{Read, Write};
 use std::process::Command;
 use std::sync::Mutex;
 
-use common::protected::{OPEN, SEAL};
-use common::{Sandbox, binary, eventually, lacks};
+use crate::common::protected::{OPEN, SEAL};
+use crate::common::{Sandbox, binary, eventually, lacks};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{LocalModes, tcgetattr};
 
@@ -67,7 +65,7 @@ fn keys_of_the_real_tools_work_and_the_real_age_opens_the_envelope() {
         warpack create a.wpk t --recipient $(cat age.pub) --recipient \"$(cat ed.pub)\" --recipient friends";
     sandbox.shell(make).exits(0);
     let archive = sandbox.read("a.wpk");
-    sandbox.write("envelope", &archive[144..common::forge::frames_of(&archive)[0].1.end]);
+    sandbox.write("envelope", &archive[144..crate::common::forge::frames_of(&archive)[0].1.end]);
     let keys = ["age", "ed", "rsa", "pem"].map(|identity| {
         sandbox.assert_restores(&format!("a.wpk --identity id --identity {identity}"), 0);
         sandbox.shell(&format!("age -d -i {identity} envelope")).exits(0).stdout

@@ -1,12 +1,10 @@
 //! The public API, as a program would use it.
 
-mod common;
-
 use std::io::{self, Read, Seek, SeekFrom};
 
-use common::Sandbox;
-use common::forge::frames_of;
-use common::shapes::{Random, Shape};
+use crate::common::Sandbox;
+use crate::common::forge::frames_of;
+use crate::common::shapes::{Random, Shape};
 use warpack::{
     Archive, BlockSize, Builder, CreateOptions, Entry, EntryKind, Error, ExtractOptions, Input, Output, ReadOptions,
 };
@@ -151,7 +149,7 @@ fn progress_reaches_its_total_and_cancelling_stops_an_endless_job() {
     let endless = sandbox.path("endless.wpk");
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            common::eventually(|| creating.control.progress().bytes > 6 << 20);
+            crate::common::eventually(|| creating.control.progress().bytes > 6 << 20);
             creating.control.cancel();
         });
         let fill = |builder: &mut Builder| builder.add(&Entry::new("f", EntryKind::File), io::repeat(1));

@@ -1,20 +1,14 @@
 //! `Engine::load` fills the host's memory and CUDA's with the right bytes, by whichever route is open to it.
 #![allow(unsafe_code)]
 
-mod common;
-#[path = "faulty_driver/cuda.rs"]
-mod linted_only;
-#[path = "faulty_driver/run.rs"]
-mod run;
-
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use common::forge::{fix_crcs, frames_of};
-use common::series::{drifted, noise, weights};
-use common::shapes::{Random, Shape};
-use common::{Sandbox, devices, eventually};
-use run::{FAULTY_DRIVER, ONLY_POCL, environment, with_pocl};
+use crate::common::forge::{fix_crcs, frames_of};
+use crate::common::series::{drifted, noise, weights};
+use crate::common::shapes::{Random, Shape};
+use crate::common::{Sandbox, devices, eventually};
+use crate::faulty_driver::{FAULTY_DRIVER, ONLY_POCL, environment, with_pocl};
 use warpack::{Archive, Control, CudaMemory, Engine, EngineOptions, Error, Loaded, Portion, Result};
 
 const BLOCK: usize = 64 << 10;

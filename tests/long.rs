@@ -1,12 +1,10 @@
 //! `--long`: copies of earlier data, and differences from earlier arrays.
 
-mod common;
-
 use std::io::Read;
 
-use common::series::{drifted, inserted, noise, weights};
-use common::shapes::Shape;
-use common::{Sandbox, devices};
+use crate::common::series::{drifted, inserted, noise, weights};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, devices};
 use warpack::Archive;
 
 const SIZE: usize = 600_000;

@@ -1,12 +1,10 @@
 //! Archives on padded or worn media, and on pipes that do not block.
 
-mod common;
-
 use std::io::{Read, Write};
 use std::process::Stdio;
 
-use common::shapes::Shape;
-use common::{Sandbox, eventually};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, eventually};
 use rustix::fs::{OFlags, fcntl_setfl};
 
 fn archived() -> Sandbox {

@@ -1,9 +1,7 @@
 //! Limits on the host's memory and cores, and files that live in memory.
 
-mod common;
-
-use common::shapes::Shape;
-use common::{Sandbox, lacks};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, lacks};
 
 #[test]
 fn a_cap_on_memory_holds_and_changes_no_byte() {

@@ -1,10 +1,8 @@
 //! Names that repeat, collide, or come in an odd order.
 
-mod common;
-
-use common::Sandbox;
-use common::forge::Member::{Directory, File, HardLink, Link};
-use common::forge::archive_of;
+use crate::common::Sandbox;
+use crate::common::forge::Member::{Directory, File, HardLink, Link};
+use crate::common::forge::archive_of;
 
 #[test]
 fn the_last_entry_of_a_name_wins_in_every_command() {
@@ -37,7 +35,7 @@ fn a_repeated_name_does_not_replace_what_was_there_before() {
     sandbox.write("n", "mine");
     sandbox.pipe("extract -", &archive_of(members)).exits(1).says("already exists");
     assert_eq!(sandbox.read("n"), b"mine");
-    let denial = common::forge::Forgery { members, denies_repeats: true, ..Default::default() };
+    let denial = crate::common::forge::Forgery { members, denies_repeats: true, ..Default::default() };
     sandbox.pipe("verify -", &denial.build()).exits(4).says("repeated");
 }
 
@@ -87,7 +85,7 @@ fn different_names_that_collide_give_status_1_whatever_the_flags() {
 fn a_file_system_that_folds_case_loses_no_file_in_silence() {
     let mount = "truncate -s 16M image && mkfs.exfat image >&2 && device=$(losetup -f --show image) && mkdir disk \
         && trap 'losetup -d $device; umount disk' EXIT && mount.exfat-fuse $device disk >&2";
-    if common::lacks("exFAT through FUSE", mount) {
+    if crate::common::lacks("exFAT through FUSE", mount) {
         return;
     }
     for (first, second, flag) in
@@ -132,7 +130,7 @@ fn an_older_version_does_not_stand_in_for_a_damaged_last_one() {
     let sandbox = Sandbox::new();
     let script = "seq 900 > a; tar cf a.tar a; seq 2 901 > a; tar rf a.tar a; warpack from-tar a.tar - --block-size 4K";
     let mut archive = sandbox.shell(script).exits(0).stdout;
-    let last_block = common::forge::frames_of(&archive).into_iter().rfind(|frame| frame.0 == 2).unwrap().1;
+    let last_block = crate::common::forge::frames_of(&archive).into_iter().rfind(|frame| frame.0 == 2).unwrap().1;
     let mut first_lost = archive.clone();
     first_lost[60] ^= 1;
     sandbox.pipe("extract - -C kept", &first_lost).exits(4).says("damaged at byte");

@@ -1,8 +1,6 @@
 //! No command replaces a file that it reads, or advises replacing one that is not of the kind that it writes.
 
-mod common;
-
-use common::Sandbox;
+use crate::common::Sandbox;
 
 fn with_inputs() -> Sandbox {
     let sandbox = Sandbox::new();

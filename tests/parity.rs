@@ -1,15 +1,13 @@
 //! Parity makes up for damage within its reach, and `repair` saves what it can beyond that.
 
-mod common;
-
 use std::io;
 use std::ops::Range;
 
-use common::forge::frames_of;
-use common::protected::{OPEN, SEAL};
-use common::series::noise;
-use common::shapes::Random;
-use common::{Sandbox, devices, fixtures};
+use crate::common::forge::frames_of;
+use crate::common::protected::{OPEN, SEAL};
+use crate::common::series::noise;
+use crate::common::shapes::Random;
+use crate::common::{Sandbox, devices, fixtures};
 use warpack::{Archive, CreateOptions, DeviceChoice, Engine, EngineOptions, Input, NoticeKind, Output, Storage};
 
 const PARITY_FRAME: u8 = 132;

@@ -1,8 +1,6 @@
 //! The README's commands do what it says. Its Rust example is a doctest.
 
-mod common;
-
-use common::Sandbox;
+use crate::common::Sandbox;
 
 #[test]
 fn the_shell_examples_run() {

@@ -1,11 +1,9 @@
 //! Archives that break one rule each are refused for that rule, on both engines.
 
-mod common;
-
 use std::fs;
 use std::path::PathBuf;
 
-use common::{Sandbox, devices, fixtures};
+use crate::common::{Sandbox, devices, fixtures};
 use warpack::{Error, Input, ReadOptions};
 
 const KIND_OF_FIRST_FRAME: usize = 28 + 3;

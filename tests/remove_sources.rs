@@ -1,11 +1,9 @@
 //! `create --remove-sources` removes only what the archive is proven to hold.
 
-mod common;
-
 use std::path::Path;
 
-use common::shapes::Shape;
-use common::{Sandbox, lacks};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, lacks};
 use warpack::{CreateOptions, Error, NoticeKind, Output};
 
 fn with_tree() -> Sandbox {

@@ -1,16 +1,14 @@
 //! Extracts archives in which paths repeat. Entries are restored on many threads, and the result must be as if they
 //! were restored one by one.
 
-mod common;
-
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use common::Sandbox;
-use common::forge::{Member, archive_of};
-use common::shapes::{Random, Shape};
+use crate::common::Sandbox;
+use crate::common::forge::{Member, archive_of};
+use crate::common::shapes::{Random, Shape};
 use warpack::{BlockSize, CreateOptions, Entry, EntryKind, Writer};
 
 const BLOCK: usize = 4096;

@@ -1,10 +1,8 @@
 //! What goes in comes out, on every engine.
 
-mod common;
-
-use common::forge::frames_of;
-use common::shapes::Shape;
-use common::{Sandbox, finish, has_opencl};
+use crate::common::forge::frames_of;
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, finish, has_opencl};
 
 #[test]
 fn a_tree_comes_back_through_a_file() {

@@ -1,12 +1,10 @@
 //! Reading only a part of an archive, and `cat`.
 
-mod common;
-
 use std::ops::ControlFlow;
 
-use common::Sandbox;
-use common::forge::frames_of;
-use common::shapes::Shape;
+use crate::common::Sandbox;
+use crate::common::forge::frames_of;
+use crate::common::shapes::Shape;
 use warpack::{Builder, CreateOptions, Entry, EntryKind, Input, Output, ReadOptions};
 
 const INPUTS: [&str; 2] = ["a.wpk", "<(cat a.wpk)"];

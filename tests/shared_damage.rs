@@ -1,10 +1,8 @@
 //! Damage in a block that others take data from.
 
-mod common;
-
-use common::Sandbox;
-use common::forge::frames_of;
-use common::series::{drifted, inserted, noise, weights};
+use crate::common::Sandbox;
+use crate::common::forge::frames_of;
+use crate::common::series::{drifted, inserted, noise, weights};
 
 const SIZE: usize = 100_000;
 const LOST: [&str; 4] = ["t/a", "t/c-copy", "t/d-duplicate", "t/e-difference"];

@@ -1,15 +1,13 @@
 //! Sources on file systems whose inode numbers mean little, and sources that another program has leased.
 
-mod common;
-
-use common::shapes::Shape;
-use common::{Sandbox, lacks};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, lacks};
 
 /// Shows two file systems, which number their files alike, as one under `view`.
 const BINDFS: &str = "mkdir -p both/a both/b view && mount -t tmpfs none both/a && mount -t tmpfs none both/b \
     && bindfs both view && trap 'umount view' EXIT";
 
-fn in_private_mounts(sandbox: &Sandbox, script: &str) -> common::Run {
+fn in_private_mounts(sandbox: &Sandbox, script: &str) -> crate::common::Run {
     sandbox.write("script", script);
     sandbox.shell("export -f warpack; unshare -m bash -eo pipefail script")
 }

@@ -1,13 +1,11 @@
 //! Signals and full disks: a clean stop.
 
-mod common;
-
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
 
-use common::shapes::Shape;
-use common::{Sandbox, devices, eventually, lacks};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, devices, eventually, lacks};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// Returns once the child has taken most of `input`. Its standard input stays open.

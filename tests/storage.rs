@@ -1,14 +1,12 @@
 //! The same jobs on every kind of storage, and on sinks of the caller's own.
 
-mod common;
-
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use common::Sandbox;
-use common::shapes::Shape;
+use crate::common::Sandbox;
+use crate::common::shapes::Shape;
 use warpack::{
     Archive, CreateOptions, Entry, EntryKind, Error, ExtractOptions, FileStorage, Input, Notice, Output, ReadOptions,
     Setting, SharedBytes, Sink, Storage,

@@ -1,10 +1,8 @@
 //! `from-tar` and `to-tar`, against what GNU tar, bsdtar and Python really write and read.
 
-mod common;
-
-use common::shapes::Shape;
-use common::trees::acl;
-use common::{Sandbox, lacks, lacks_attributes, lacks_root};
+use crate::common::shapes::Shape;
+use crate::common::trees::acl;
+use crate::common::{Sandbox, lacks, lacks_attributes, lacks_root};
 
 fn lacks_bsdtar() -> bool {
     lacks("bsdtar", "type bsdtar")
@@ -252,8 +250,8 @@ fn paths_that_would_escape_are_made_relative_or_refused() {
     let script =
         "ln tree/b tree/c; tar cPC tree a b c --transform 's,^b,../a,' | warpack from-tar - - | warpack list -";
     assert_eq!(sandbox.shell(script).exits(1).says("c: skipped").lines(), ["a"]);
-    use common::forge::Member::File;
-    sandbox.write("a.wpk", common::forge::archive_of(&[File("../out", "1"), File("in", "2")]));
+    use crate::common::forge::Member::File;
+    sandbox.write("a.wpk", crate::common::forge::archive_of(&[File("../out", "1"), File("in", "2")]));
     assert_eq!(sandbox.shell("warpack to-tar a.wpk - | tar t").exits(1).says("refused").lines(), ["in"]);
 }
 

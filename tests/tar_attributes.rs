@@ -1,10 +1,7 @@
 //! Extended attributes and ACLs in tars. Losing an ACL never lets anybody in.
 
-mod common;
-mod tar_forge;
-
-use common::{Run, Sandbox, lacks, lacks_attributes};
-use tar_forge::{edited_header, link, member, pax, tar_of};
+use crate::common::{Run, Sandbox, lacks, lacks_attributes};
+use crate::tar_forge::{edited_header, link, member, pax, tar_of};
 use warpack::{Entry, Input, ReadOptions};
 
 const ACCESS_ACL: &str = "system.posix_acl_access";

@@ -1,10 +1,7 @@
 //! Odd tars, which `from-tar` reads as GNU tar and bsdtar both do.
 
-mod common;
-mod tar_forge;
-
-use common::{Run, Sandbox};
-use tar_forge::{END_MARK, edited_header, file, header, link, member, padded, pax, tar_of};
+use crate::common::{Run, Sandbox};
+use crate::tar_forge::{END_MARK, edited_header, file, header, link, member, padded, pax, tar_of};
 
 fn convert(tar: &[u8]) -> (Run, Sandbox) {
     let sandbox = Sandbox::new();

@@ -1,11 +1,8 @@
 //! The tars that `to-tar` writes: their records, their compression, and the paths that they leave out.
 
-mod common;
-mod tar_forge;
-
-use common::shapes::Shape;
-use common::{Sandbox, lacks};
-use tar_forge::{file, header, link, tar_of};
+use crate::common::shapes::Shape;
+use crate::common::{Sandbox, lacks};
+use crate::tar_forge::{file, header, link, tar_of};
 
 #[test]
 fn a_tar_is_a_whole_number_of_records() {

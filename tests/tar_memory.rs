@@ -1,10 +1,7 @@
 //! What a tar can make `from-tar` hold counts against the limit on memory.
 
-mod common;
-mod tar_forge;
-
-use common::{Sandbox, lacks};
-use tar_forge::{file, member, padded, pax, tar_of};
+use crate::common::{Sandbox, lacks};
+use crate::tar_forge::{file, member, padded, pax, tar_of};
 
 fn lacks_tools() -> bool {
     lacks("zstd", "type zstd") || lacks("GNU time", "type /usr/bin/time")

@@ -1,12 +1,10 @@
 //! `from-tar` of a tar that can be read at any offset, whose members many threads read.
 
-mod common;
-
 use std::io;
 use std::ops::Range;
 
-use common::Sandbox;
-use common::shapes::Shape;
+use crate::common::Sandbox;
+use crate::common::shapes::Shape;
 use warpack::{CreateOptions, Error, Input, Output, Storage};
 
 /// The tar has members on both sides of each size at which they are read in another way.

@@ -1,10 +1,8 @@
 //! Archives that try to reach outside the destination, or to fill it.
 
-mod common;
-
-use common::Sandbox;
-use common::forge::Member::{Directory, File, HardLink, Link};
-use common::forge::archive_of;
+use crate::common::Sandbox;
+use crate::common::forge::Member::{Directory, File, HardLink, Link};
+use crate::common::forge::archive_of;
 
 #[test]
 fn nothing_outside_the_destination_is_touched() {

@@ -1,12 +1,10 @@
 //! Volumes are plain cuts of an archive, and one that is missing costs only the files in it.
 
-mod common;
-
 use std::process::Stdio;
 
-use common::protected::{OPEN, SEAL};
-use common::series::noise;
-use common::{Sandbox, eventually};
+use crate::common::protected::{OPEN, SEAL};
+use crate::common::series::noise;
+use crate::common::{Sandbox, eventually};
 
 const CREATE: &str = "create a.wpk t --block-size 4K --volume-size 16K";
 

@@ -1,14 +1,12 @@
 //! `Writer`: an archive that a program adds to, and then finishes or abandons.
 
-mod common;
-
 use std::io::{self, ErrorKind, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread;
 
-use common::Sandbox;
-use common::shapes::Shape;
+use crate::common::Sandbox;
+use crate::common::shapes::Shape;
 use warpack::{
     Archive, Attribute, BlockSize, CreateOptions, Engine, Entry, EntryKind, Error, NoticeKind, Output, Owner,
     Timestamp, Writer,

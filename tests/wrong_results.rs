@@ -1,12 +1,8 @@
 //! A device that gives wrong bytes or verdicts never spoils an archive, and never has a sound one called damaged.
 
-mod common;
-#[path = "faulty_driver/run.rs"]
-mod run;
-
-use common::shapes::Shape;
-use common::{Run, Sandbox, devices, lacks};
-use run::{ONLY_POCL, cached_by, with_fault, with_pocl};
+use crate::common::shapes::Shape;
+use crate::common::{Run, Sandbox, devices, lacks};
+use crate::faulty_driver::{ONLY_POCL, cached_by, with_fault, with_pocl};
 use warpack::{CreateOptions, DeviceChoice, Entry, EntryKind, Error, Output};
 
 const UNTESTED: &str = "";
@@ -64,7 +60,7 @@ fn the_library_refuses_a_wrong_block_too() {
         return;
     }
     let Some(sandbox) = with_pocl() else { return };
-    let (environment, program) = (run::environment(ONLY_POCL), std::env::current_exe().unwrap());
+    let (environment, program) = (crate::faulty_driver::environment(ONLY_POCL), std::env::current_exe().unwrap());
     sandbox.shell(&format!("{environment} SPOIL_READS=1 '{}' the_library_refuses >&2", program.display())).exits(0);
     assert!(sandbox.path("failed").exists() && !sandbox.path("a.wpk").exists());
 }

@@ -8,11 +8,17 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use warpack::{FileStorage, Input, Output, Sink, Storage};
+use warpack::{FileStorage, Input, Output, Sink, Storage, Url};
 
 use crate::calls::in_python;
 use crate::errors::OrRaise;
 use crate::memory::Borrowed;
+
+/// The URL without its secrets, or `None` if `name` is a file's.
+#[pyfunction]
+pub fn shown_url(name: PathBuf) -> Option<String> {
+    Url::parse(name).map(|url| url.to_string())
+}
 
 /// Where an archive is read from.
 #[pyclass(frozen, module = "warpack._native")]

@@ -51,9 +51,14 @@ impl GivenKeys {
     }
 
     /// Beside recipients, a passphrase only opens the base.
-    pub fn for_writing(self, keywords: &Keywords, sources: &[PathBuf], options: &mut CreateOptions) -> PyResult<()> {
+    pub fn for_writing(
+        self,
+        keywords: &Keywords,
+        (sources, reads_parts): (&[PathBuf], bool),
+        options: &mut CreateOptions,
+    ) -> PyResult<()> {
         let (py, recipients) = (keywords.py(), keywords.take("recipient", recipients)?);
-        if options.base.is_none() && !self.identities.is_empty() {
+        if options.base.is_none() && !(reads_parts && recipients.is_some()) && !self.identities.is_empty() {
             return Err(PyValueError::new_err("identity only opens archives; to encrypt this one, pass recipient"));
         }
         if options.base.is_none() && recipients.is_some() && self.passphrase.is_some() {

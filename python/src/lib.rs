@@ -5,6 +5,7 @@
 
 mod archive;
 mod calls;
+mod cluster;
 mod commands;
 mod contents;
 mod engine;
@@ -13,6 +14,8 @@ mod files;
 mod keys;
 mod memory;
 mod options;
+#[path = "../../src/remote/mod.rs"]
+mod remote;
 mod rows;
 mod watch;
 mod writer;
@@ -22,13 +25,15 @@ mod _native {
     #[pymodule_export]
     use crate::archive::{Archive, Member};
     #[pymodule_export]
+    use crate::cluster::{ClusterJob, Plan};
+    #[pymodule_export]
     use crate::commands::{compare, create, extract, verify};
     #[pymodule_export]
     use crate::contents::Contents;
     #[pymodule_export]
     use crate::engine::release;
     #[pymodule_export]
-    use crate::files::{Source, Target};
+    use crate::files::{Source, Target, shown_url};
     #[pymodule_export]
     use crate::options::size_of;
     #[pymodule_export]

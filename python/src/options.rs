@@ -8,7 +8,9 @@ use std::str::FromStr;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyInt, PyList};
-use warpack::{BlockSize, CreateOptions, EngineOptions, Existing, ExtractOptions, ReadOptions, VolumeSize, parse_size};
+use warpack::{
+    BlockSize, CreateOptions, EngineOptions, Existing, ExtractOptions, ReadOptions, Remote, VolumeSize, parse_size,
+};
 
 use crate::errors::OrRaise;
 use crate::keys::GivenKeys;
@@ -96,11 +98,16 @@ impl<'py> Keywords<'py> {
         Ok(options)
     }
 
+    fn remote(&self, engine: EngineOptions) -> PyResult<Remote> {
+        Ok(crate::remote::client(self.flag("instance_role")?, engine.memory))
+    }
+
     /// The options that open an archive.
     pub fn opening(&self) -> PyResult<ReadOptions> {
         let mut options = ReadOptions::default();
         (options.engine, options.keys) = (self.engine()?, GivenKeys::take(self)?.for_reading(self.py())?);
         (options.base_paths, options.temp_dir) = (self.paths("base")?, self.path("temp_dir")?);
+        options.remote = self.remote(options.engine)?;
         Ok(options)
     }
 
@@ -135,6 +142,11 @@ impl<'py> Keywords<'py> {
 
     /// `sources` are the paths to store, as far as they are known.
     pub fn creating(&self, sources: &[PathBuf]) -> PyResult<CreateOptions> {
+        self.creating_with(sources, false)
+    }
+
+    /// `reads_parts` tells that the job opens what it has written, and so has a use for identities.
+    pub fn creating_with(&self, sources: &[PathBuf], reads_parts: bool) -> PyResult<CreateOptions> {
         let mut options = CreateOptions::default();
         let (compression, walk) = (&mut options.compression, &mut options.walk);
         compression.codec = self.parsed("codec")?.unwrap_or_default();
@@ -154,7 +166,8 @@ impl<'py> Keywords<'py> {
         options.volume_size = self.size("volume_size", VolumeSize::new)?;
         let mut bases = self.paths("base")?.into_iter();
         (options.base, options.base_paths) = (bases.next(), bases.collect());
-        GivenKeys::take(self)?.for_writing(self, sources, &mut options).map(|()| options)
+        options.remote = self.remote(options.engine)?;
+        GivenKeys::take(self)?.for_writing(self, (sources, reads_parts), &mut options).map(|()| options)
     }
 }
 

@@ -5,8 +5,9 @@
         for entry, data in archive.contents():
             ...
 
-`warpack.torch` saves and loads checkpoints, and `warpack.fsspec` serves `wpk://` URLs. Each is imported when it is
-first used. The keyword options are those of the `warpack` command; `WriteOptions` and its siblings list them.
+`warpack.torch` saves and loads checkpoints, `warpack.fsspec` serves `wpk://` URLs, and `warpack.dask` runs jobs on a
+cluster. Each is imported when it is first used. The keyword options are those of the `warpack` command; `WriteOptions`
+and its siblings list them.
 """
 
 import importlib
@@ -70,11 +71,12 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from . import dask as dask
     from . import fsspec as fsspec
     from . import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("fsspec", "torch"):
+        if name in ("dask", "fsspec", "torch"):
             return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,13 +8,11 @@ from typing import Any, Self, Unpack
 
 from . import _native
 from ._errors import MemberNotFoundError
-from ._files import absolute, is_path, is_seekable, path_behind, source_of
+from ._files import PATH_OPTIONS, absolute, anchored, is_path, is_seekable, path_behind, shown, source_of
 from ._member import MemberFile, SharedArchive
 from ._options import AnyPath, OpenOptions, Paths, Readable
 from ._reports import Notices
 from ._values import Entry
-
-PATH_OPTIONS = ("passphrase_file", "identity", "base", "temp_dir")
 
 
 class Archive:
@@ -31,7 +29,7 @@ class Archive:
         # Bases and volumes are opened later, perhaps after a change of directory.
         origin = absolute(archive) if is_path(archive) else archive
         self._origin = path_behind(archive) or origin
-        self._options = {name: _anchored(value) if name in PATH_OPTIONS else value for name, value in options.items()}
+        self._options = {name: anchored(value) if name in PATH_OPTIONS else value for name, value in options.items()}
         source = source_of(origin)
         if not is_path(archive) and not is_seekable(archive):
             raise io.UnsupportedOperation("open() needs a file that can seek; extract() and verify() take any")
@@ -114,7 +112,7 @@ class Archive:
         return _unpickle, (self._origin, self._options)
 
     def __repr__(self) -> str:
-        return f"<warpack.Archive {self._origin!r}{' (closed)' if self.closed else ''}>"
+        return f"<warpack.Archive {shown(self._origin)}{' (closed)' if self.closed else ''}>"
 
     def _open(self) -> SharedArchive:
         shared = self._shared
@@ -133,12 +131,6 @@ def open(archive: AnyPath | Readable, **options: Unpack[OpenOptions]) -> Archive
 
 def _unpickle(origin: AnyPath | Readable, options: OpenOptions) -> Archive:
     return Archive(origin, **options)
-
-
-def _anchored(paths: Any) -> Any:
-    if paths is None or is_path(paths):
-        return paths and absolute(paths)
-    return [absolute(path) for path in paths]
 
 
 def _contents(native: _native.Archive, selection: dict[str, object]) -> Iterator[tuple[Entry, bytes]]:

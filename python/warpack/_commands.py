@@ -1,7 +1,7 @@
 """The jobs on a whole archive, as the `warpack` command has them.
 
-`archive` is a path or a binary file object. `progress` is called on the caller's thread with a `Progress`, about twenty
-times a second. If it raises, the job stops and cleans up, as it does on Ctrl-C. A last call follows a job that is done.
+`archive` is a path, a URL or a binary file object. `progress` is called on the caller's thread with a `Progress`, about
+twenty times a second and once at the end. If it raises, the job stops and cleans up, as it does on Ctrl-C.
 """
 
 import os

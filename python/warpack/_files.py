@@ -14,6 +14,7 @@ from . import _native
 from ._options import AnyPath, Buffer, Readable, Writable
 
 CHUNK_SIZE = 1 << 20
+PATH_OPTIONS = ("passphrase_file", "identity", "base", "temp_dir")
 # These classes only pass calls on, to the file in that attribute.
 WRAPPERS = {"tempfile._TemporaryFileWrapper": "file", "fsspec.implementations.local.LocalFileOpener": "f"}
 
@@ -23,9 +24,21 @@ def is_path(file: object) -> TypeGuard[AnyPath]:
 
 
 def absolute(path: AnyPath) -> str:
-    """Unlike `os.path.abspath`, this keeps `..`, which may follow a symbolic link."""
+    """Unlike `os.path.abspath`, this keeps `..`, which may follow a symbolic link. A URL stays as it is."""
     name = os.fsdecode(path)
-    return name if not name or os.path.isabs(name) else os.path.join(os.getcwd(), name)
+    return name if not name or os.path.isabs(name) or _native.shown_url(name) else os.path.join(os.getcwd(), name)
+
+
+def anchored(paths: Any) -> Any:
+    """Makes the value of an option absolute, which is `None`, a path or several."""
+    if paths is None or is_path(paths):
+        return paths and absolute(paths)
+    return [absolute(path) for path in paths]
+
+
+def shown(archive: object) -> str:
+    """Like `repr`, but without the secrets of a URL."""
+    return repr((is_path(archive) and _native.shown_url(os.fsdecode(archive))) or archive)
 
 
 def source_of(archive: AnyPath | Readable) -> _native.Source:

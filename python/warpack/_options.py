@@ -30,8 +30,9 @@ ProgressCallback: TypeAlias = Callable[[Progress], object]
 
 
 class HardwareOptions(TypedDict, total=False):
-    """The hardware that a job may use."""
+    """The hardware that a job may use, and whether it may use the cloud's credentials for that."""
 
+    instance_role: bool
     threads: int | None
     memory: Size | None
     device_memory: Size | None

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Self, Unpack, cast
 
 from . import _native
-from ._files import absolute, chunks_of, contiguous, flush, is_path, target_of
+from ._files import absolute, chunks_of, contiguous, flush, is_path, shown, target_of
 from ._options import AnyPath, Buffer, ProgressCallback, Readable, Writable, WriteOptions
 from ._reports import Notices, native_progress
 from ._values import Summary
@@ -36,7 +36,7 @@ class Writer:
         with Notices() as notices:
             native = _native.Writer(target_of(self._archive), options, native_progress(progress), notices.rows)
             # This also runs at exit, while the job's threads can still finish a call into Python.
-            self._unclosed = weakref.finalize(self, _abandon_unclosed, native, os.getpid(), repr(self._archive))
+            self._unclosed = weakref.finalize(self, _abandon_unclosed, native, os.getpid(), shown(self._archive))
 
     @property
     def _running(self) -> _native.Writer:
@@ -104,7 +104,7 @@ class Writer:
             self.abort()
 
     def __repr__(self) -> str:
-        return f"<warpack.Writer {self._archive!r}{' (closed)' if self.closed else ''}>"
+        return f"<warpack.Writer {shown(self._archive)}{' (closed)' if self.closed else ''}>"
 
 
 def _is_buffer(data: object) -> bool:

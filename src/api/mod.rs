@@ -9,9 +9,11 @@ mod keys;
 mod notice;
 mod options;
 pub(crate) mod path;
+mod remote;
 pub(crate) mod setting;
 mod summary;
 mod unfinished;
+mod url;
 
 pub use control::{Control, Progress};
 pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
@@ -24,9 +26,10 @@ pub use options::{
     BlockSize, Codec, Compression, CreateOptions, DeviceChoice, Encryption, EngineOptions, Existing, ExtractOptions,
     Level, Parity, ReadOptions, Recipient, VolumeSize, WalkOptions, parse_size,
 };
-
+pub use remote::{Object, ObjectStore, Remote, Replace, Upload};
 pub use setting::Setting;
 pub use summary::{Activity, DeviceUsage, Summary, Usage};
+pub use url::Url;
 
 pub(crate) use error::{IoContext, catch_damage};
 pub(crate) use keys::ArchiveKey;

@@ -20,6 +20,8 @@ Examples:
   warpack compare backup.wpk              check it against the originals
   warpack extract backup.wpk -C restored  get it back
 
+An archive may be a URL: s3://BUCKET/KEY, and for reading also https:// or http://.
+
 Exit status:
   0  done exactly
   1  finished, but some entries were skipped, refused, changed while read, not found or different,
@@ -46,6 +48,10 @@ pub struct Arguments {
     /// The most memory to use on each device [default: 4G, or a quarter of the device's if that is less]
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, display_order = 100)]
     pub device_memory: Option<u64>,
+    /// Without AWS_* credentials, ask the cloud for those of this instance or container
+    #[cfg(feature = "remote")]
+    #[arg(long, global = true, display_order = 100)]
+    pub instance_role: bool,
     /// Print only warnings and errors
     #[arg(short, long, global = true, conflicts_with = "verbose", display_order = 100)]
     pub quiet: bool,
@@ -200,6 +206,24 @@ Examples:
         length: Option<u64>,
         #[command(flatten)]
         fetch: FetchArguments,
+        #[command(flatten)]
+        keys: KeyArguments,
+    },
+    /// Show an archive as a read-only directory, until it is unmounted or this command is stopped
+    #[cfg(feature = "mount")]
+    #[command(after_help = "Examples:\n  warpack mount backup.wpk view/ &\n  fusermount3 -u view/")]
+    Mount {
+        /// The archive to show
+        archive: PathBuf,
+        /// An empty directory
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+        /// Let other users in, as far as the stored owners and modes allow
+        #[arg(long)]
+        allow_other: bool,
+        /// A base of the archive, or a directory of them, if it is not found beside the archive; may be repeated
+        #[arg(long, value_name = "PATH")]
+        base: Vec<PathBuf>,
         #[command(flatten)]
         keys: KeyArguments,
     },

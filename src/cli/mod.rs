@@ -16,19 +16,21 @@ mod list;
 mod list_files;
 mod manual;
 mod memory;
+#[cfg(feature = "mount")]
+mod mount;
 mod options;
 mod output;
 mod progress;
 mod protection_options;
 mod remedy;
 mod report;
+mod secrets;
 mod sharing_options;
 mod signals;
 mod verify;
 
 use std::path::Path;
 
-use clap::Parser;
 use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, ReadOptions, Result, ToTarOptions};
 
 use arguments::{Arguments, Command};
@@ -40,9 +42,9 @@ pub fn run() -> ! {
     signals::keep_ignored();
     memory::share_one_arena_under_a_tight_limit();
     driver::ask_for_few_queues();
-    let arguments = Arguments::parse();
+    let arguments = secrets::parse_arguments();
     let mut reporter = Reporter::new(arguments.quiet, arguments.verbose);
-    let result = engine_options(&arguments).and_then(|engine| dispatch(arguments.command, engine, &mut reporter));
+    let result = engine_options(&arguments).and_then(|engine| dispatch(arguments, engine, &mut reporter));
     driver::exit_at_once(reporter.finish(result))
 }
 
@@ -57,10 +59,16 @@ fn engine_options(arguments: &Arguments) -> Result<EngineOptions> {
     Ok(engine)
 }
 
-fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) -> Result<()> {
+fn dispatch(arguments: Arguments, engine: EngineOptions, reporter: &mut Reporter) -> Result<()> {
     let (mut creating, mut reading) = (CreateOptions::default(), ReadOptions::default());
     (creating.engine, creating.control) = (engine, reporter.control.clone());
     (reading.engine, reading.control) = (engine, reporter.control.clone());
+    #[cfg(feature = "remote")]
+    {
+        reading.remote = crate::remote::client(arguments.instance_role, engine.memory);
+        creating.remote = reading.remote.clone();
+    }
+    let command = arguments.command;
     if let Command::Cat { archive, .. }
     | Command::List { archive, .. }
     | Command::Info { archive, .. }
@@ -149,6 +157,11 @@ fn dispatch(command: Command, engine: EngineOptions, reporter: &mut Reporter) ->
             fetch.apply(&mut reading);
             let range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
             cat::print(input(&archive), &path, range, &reading, &mut |notice| reporter.notice(&notice))
+        }
+        #[cfg(feature = "mount")]
+        Command::Mount { archive, directory, allow_other, base, keys } => {
+            (reading.keys, reading.base_paths) = (keys.read(0)?, base);
+            mount::run(&archive, &directory, allow_other, &reading, reporter)
         }
         Command::Info { archive, blocks, json, keys } => {
             reading.keys = keys.read(is_dash(&archive).into())?;

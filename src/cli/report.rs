@@ -13,6 +13,7 @@ use warpack::{
 use super::in_the_way::{self, Product};
 use super::output::{decimal_size, ratio};
 use super::remedy::{advice_on, remedy};
+use super::secrets::without_secrets;
 use super::{progress, signals};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,6 +92,13 @@ impl Reporter {
         tell(ExitStatus::Inexact, message);
     }
 
+    /// Reports an error after which the command goes on.
+    #[cfg(feature = "mount")]
+    pub fn survive(&mut self, error: &Error) {
+        self.status = self.status.max(status_of(error));
+        tell(status_of(error), format_args!("{error}{}", remedy(error.setting())));
+    }
+
     pub fn note_inexact(&mut self) {
         self.status = self.status.max(ExitStatus::Inexact);
     }
@@ -132,12 +140,7 @@ impl Reporter {
         if result.is_err() {
             signals::die_if_received();
         }
-        let status = match &result {
-            Ok(()) => ExitStatus::Exact,
-            Err(Error::Usage(_)) => ExitStatus::Usage,
-            Err(Error::NotAnArchive { .. } | Error::Unsupported { .. } | Error::Damaged { .. }) => ExitStatus::Damaged,
-            Err(_) => ExitStatus::Failure,
-        };
+        let status = result.as_ref().err().map_or(ExitStatus::Exact, status_of);
         match (result, self.lost) {
             (Err(Error::Damaged { path, .. }), Some(0)) => {
                 tell(status, format_args!("{}: the archive is damaged", escaped(&path)))
@@ -159,6 +162,14 @@ impl Reporter {
             (Ok(()), _) => {}
         }
         self.status.max(status) as u8
+    }
+}
+
+fn status_of(error: &Error) -> ExitStatus {
+    match error {
+        Error::Usage(_) => ExitStatus::Usage,
+        Error::NotAnArchive { .. } | Error::Unsupported { .. } | Error::Damaged { .. } => ExitStatus::Damaged,
+        _ => ExitStatus::Failure,
     }
 }
 
@@ -189,5 +200,5 @@ fn tell(status: ExitStatus, message: impl Display) {
 
 /// With standard error closed there is nobody to tell, and the exit status still holds.
 fn say(line: impl Display) {
-    let _ = Blocking(io::stderr()).write_all(format!("{line}\n").as_bytes());
+    let _ = Blocking(io::stderr()).write_all(without_secrets(format!("{line}\n")).as_bytes());
 }

@@ -37,6 +37,8 @@ pub fn watch(control: &Control) {
         control.cancel();
         thread::sleep(GRACE);
         control.abandon();
+        #[cfg(feature = "remote")]
+        crate::remote::abort_uploads();
         die_if_received();
     };
     if thread::Builder::new().spawn(wait).is_err() {

@@ -4,7 +4,7 @@ pub(crate) mod bases;
 pub(crate) mod block;
 pub(crate) mod closing;
 pub(crate) mod entries;
-mod fields;
+pub(crate) mod fields;
 pub(crate) mod frame;
 pub(crate) mod header;
 pub(crate) mod identity;

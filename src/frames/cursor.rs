@@ -31,6 +31,7 @@ pub(crate) struct FrameCursor<'a> {
 impl<'a> FrameCursor<'a> {
     pub fn new(source: &'a FrameReader) -> Self {
         let (offset, log) = (source.first_frame, FrameLog::new(source.header));
+        source.will_read(offset..u64::MAX);
         Self { source, offset, ahead: Prefetched::default(), is_lost: false, log, identity: None, next_number: Some(0) }
     }
 

@@ -29,7 +29,8 @@ impl<'a> FrameReader<'a> {
 
     /// Like `open`, but `unlock` must follow before any sealed frame is read.
     pub fn open_locked(input: Input<'a>, options: &ReadOptions) -> Result<Self> {
-        let (control, (name, opened)) = (&options.control.begin_job(), input.open_archive()?);
+        let control = &options.control.begin_job();
+        let (name, opened) = input.open_archive(&options.remote, control)?;
         Self::locked(opened, &name, control)
     }
 
@@ -45,8 +46,8 @@ impl<'a> FrameReader<'a> {
 
     /// Reads the header and any key frame, and unless the input is a stream, also the trailer and the identity.
     pub fn locked(opened: Opened<'a>, name: &Path, control: &Control) -> Result<Self> {
-        let (files, volumes) = (opened.files(), opened.volumes());
-        let mut source = Self { files, volumes, ..Self::unread(opened.into_storage(name, control)?, control) };
+        let (places, volumes) = (opened.places(), opened.volumes());
+        let mut source = Self { places, volumes, ..Self::unread(opened.into_storage(name, control)?, control) };
         source.read_ends()?;
         match source.own_volumes()? {
             Some(own) => Self::locked(Opened::Volumes(Arc::new(own)), name, control),

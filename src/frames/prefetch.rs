@@ -24,6 +24,11 @@ impl Prefetched<'_> {
 }
 
 impl FrameReader<'_> {
+    /// Tells the storage that `range` is about to be read.
+    pub fn will_read(&self, range: Range<u64>) {
+        self.storage.will_read(range);
+    }
+
     /// Reads `range` ahead of its use. The result is empty for a stream, and also after a failure, which may concern
     /// bytes that nobody needs; later reads will meet the failure if it matters.
     pub(super) fn prefetch(&self, range: Range<u64>) -> Prefetched<'static> {

@@ -17,10 +17,10 @@ use crate::format::seal::NUMBER_SIZE;
 use crate::format::{Flaw, require};
 use crate::storage::Storage;
 use crate::storage::access::{StorageReader, is_unreadable};
+use crate::storage::input::Places;
 use crate::storage::temp_file::TempSpace;
 use crate::storage::volumes::read::VolumeSet;
 use crate::sys::file::holes::{self, ZEROS};
-use crate::sys::file::known_file::KnownFile;
 
 pub(crate) const CUT_SHORT: Flaw = Flaw("the archive is cut short");
 pub(crate) const OVERWRITTEN: Flaw = Flaw("the archive was written to while it was being read");
@@ -29,8 +29,7 @@ const UNREADABLE: Flaw = Flaw("the disk cannot read it");
 /// An archive whose header has been read.
 pub(crate) struct FrameReader<'a> {
     pub name: PathBuf,
-    /// The file, disk or volumes that the archive comes from, if it has any.
-    pub files: Vec<KnownFile>,
+    pub places: Places,
     pub volumes: Option<Arc<VolumeSet>>,
     pub(super) storage: StorageReader<'a>,
     /// The end of the archive, which holds the trailer, the identity and the index's directory.
@@ -63,7 +62,7 @@ impl<'a> FrameReader<'a> {
     pub(super) fn new(storage: Box<dyn Storage + 'a>, header: Header, control: &Control) -> Self {
         Self {
             name: storage.name(),
-            files: Vec::new(),
+            places: Places::default(),
             volumes: None,
             storage: StorageReader::new(storage),
             tail: Prefetched::default(),

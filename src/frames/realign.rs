@@ -29,7 +29,7 @@ impl<'a> FrameReader<'a> {
             return Ok(self);
         }
         let storage = Box::new(Realigned { medium: self.storage, name: self.name, runs });
-        let mut source = Self { files: self.files, volumes: self.volumes, ..Self::unread(storage, &self.control) };
+        let mut source = Self { places: self.places, volumes: self.volumes, ..Self::unread(storage, &self.control) };
         source.read_ends().map(|()| source)
     }
 

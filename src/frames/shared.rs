@@ -43,15 +43,21 @@ impl FrameReader<'_> {
         Ok(found.and_then(|found| reuse::from_payload(&found.ok()?.1).ok()).unwrap_or_default())
     }
 
+    /// The identity, if it is known without reading the frames.
+    pub fn stated_identity(&self) -> Option<Identity> {
+        match (&self.checksums, &self.key_record) {
+            (Some(Ok(checksums)), _) => Some(checksums.identity),
+            (_, record) => record.as_ref().map(|record| Identity(record.commitment)),
+        }
+    }
+
     /// Prepares the archive for use as a base, and returns its identity. If none can be read, as in an archive of
     /// release 1.0, it is worked out from the headers of all frames. The storage must not be a stream.
     pub fn identify(&mut self) -> Result<Identity> {
         // A job may have thousands of bases.
         self.tail = Prefetched::default();
-        match (&self.checksums, &self.key_record) {
-            (Some(Ok(checksums)), _) => return Ok(checksums.identity),
-            (_, Some(record)) => return Ok(Identity(record.commitment)),
-            _ => {}
+        if let Some(identity) = self.stated_identity() {
+            return Ok(identity);
         }
         let mut frames = FrameCursor::new(self);
         while frames.next()?.kind != FrameKind::Directory {

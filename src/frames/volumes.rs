@@ -1,21 +1,26 @@
 //! Names the volume that damage comes from, and tells an archive's volumes from those of an older one.
 
 use std::ops::Range;
-use std::path::PathBuf;
 
 use super::reader::FrameReader;
 use crate::api::{Damage, Error, Notice, Result, catch_damage};
+use crate::storage::address::Address;
 use crate::storage::volumes::read::VolumeSet;
 use crate::sys::file::real_parent;
 
 const FRAMES_SAMPLED: usize = 16;
 
 impl FrameReader<'_> {
-    /// The archive's path with all links resolved, if it is in files. For volumes, it has no number.
-    pub fn real_path(&self) -> Option<PathBuf> {
-        let path = self.files.first()?.real_path.clone()?;
-        let Some(volumes) = &self.volumes else { return Some(path) };
-        Some(real_parent(&volumes.name)?.join(volumes.name.file_name()?))
+    /// Where the archive is, with all links resolved, if it is in files or objects. For volumes, it has no number.
+    pub fn real_address(&self) -> Option<Address> {
+        if let Some(object) = self.places.objects.first() {
+            return Some(
+                self.volumes.as_ref().map_or(Address::Object(object.address.clone()), |set| set.address.clone()),
+            );
+        }
+        let path = self.places.files.first()?.real_path.clone()?;
+        let Some(volumes) = &self.volumes else { return Some(Address::File(path)) };
+        Some(Address::File(real_parent(&volumes.name)?.join(volumes.name.file_name()?)))
     }
 
     pub fn volume_notices(&self) -> Vec<Notice> {

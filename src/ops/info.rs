@@ -101,7 +101,7 @@ pub fn info(input: Input, options: &ReadOptions, visit: &mut dyn FnMut(&BlockInf
         bases: bases?,
         parity: source.header.parity(),
         is_encrypted: source.header.is_encrypted(),
-        volumes: source.volumes.as_ref().map_or(0, |volumes| volumes.files().count() as u64),
+        volumes: source.volumes.as_ref().map_or(0, |volumes| volumes.count() as u64),
     })
 }
 

@@ -3,6 +3,7 @@
 mod analyze;
 mod bench;
 mod cat;
+mod cluster;
 mod compare;
 mod create;
 mod edit;
@@ -21,6 +22,7 @@ mod verify;
 pub use analyze::{Analysis, analyze};
 pub use bench::{Measurement, Speeds, bench};
 pub use cat::cat;
+pub use cluster::{ClusterTask, CreatePlan, ExtractPlan};
 pub use compare::{Difference, DifferenceKind, compare};
 pub use create::{Builder, Finished, Writer, build, create};
 pub use edit::{add, delete, join, repair};

@@ -22,7 +22,6 @@ use crate::reader::decode::entries::Entries;
 use crate::reader::decode::matching::FilePart;
 use crate::reader::records::record::Member;
 use crate::storage::Input;
-use crate::storage::input::Opened;
 use crate::storage::new_file::follow_links;
 use crate::sys::threads::locked;
 use crate::tree::remove::{Candidate, Remover};
@@ -66,7 +65,7 @@ fn remove_sources(
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    let files = Opened::archive_at(archive)?.files();
+    let files = Input::path(archive).open_archive(&options.remote, &options.control)?.1.places().files;
     for path in files.iter().filter_map(|file| file.real_path.as_deref()).chain([archive]) {
         // Dropping the cache makes the proof read the disk itself. A file system may ignore this.
         let _ = File::open(path).map(|file| rustix::fs::fadvise(&file, 0, None, Advice::DontNeed));

@@ -52,9 +52,10 @@ impl Engine {
         let mut target = Target::open(
             output,
             FilePolicy { overwrite: options.overwrite, sync: options.sync, edited: None, volume_size: None },
+            &options.read.remote,
             &job.source.control,
         )?;
-        target.refuse_inputs(&job.input_files())?;
+        target.refuse_inputs(&job.places())?;
         let name = target.name.clone();
         target.sink.prepare(job.resources.threads, job.resources.spare_bytes.saturating_sub(compression.memory()));
         let mut tar = TarWriter {

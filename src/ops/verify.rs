@@ -13,6 +13,8 @@ use crate::reader::decode::{ReadJob, Rereads};
 use crate::reader::select::Selection;
 use crate::storage::Input;
 
+pub(super) const REPEATED_NAME: &str = "a name is repeated, though the header says that none is";
+
 /// Decodes every block, checks every checksum, and checks the index against the frames. With a selection, it checks
 /// what the selected entries need. Of an encrypted archive for which there is no key, it checks only the frames.
 ///
@@ -28,16 +30,10 @@ impl Engine {
         let (selection, mut source) = (Selection::new(options)?, FrameReader::open_locked(input, options)?);
         source.unlock_if_possible(&options.keys)?;
         let source = Arc::new(source);
-        let notify = &mut |notice: Notice| {
-            if !(matches!(notice.kind, NoticeKind::NeedsRepair(_)) && notice.path == source.name) {
-                notify(notice);
-            }
-        };
-        let checked = match source.is_locked() {
+        reporting_repair(&source, notify, |notify| match source.is_locked() {
             true => check_frames(&source, notify),
             false => check_entries(ReadJob::of(self, Arc::clone(&source), options, selection)?, notify, &mut |_| {}),
-        };
-        report_repair(&source, checked, notify)
+        })
     }
 }
 
@@ -60,8 +56,7 @@ pub(super) fn check_entries(
             let name = NameHash::of(member.entry().name_bytes());
             let is_unchecked = rereads && member.row.origin.is_some() && reread_data.insert(member.data());
             if names.take_if(|names| !names.insert(name)).is_some() {
-                let reason = "a name is repeated, though the header says that none is";
-                entries.decoded.damage_log.damage(Damage { offset: HEADER_SIZE as u64, reason });
+                entries.decoded.damage_log.damage(Damage { offset: HEADER_SIZE as u64, reason: REPEATED_NAME });
             }
             while is_unchecked && entries.chunk(u64::MAX)?.is_some() {}
             let lost = entries.finish()?.filter(|member| !entries.decoded.damage_log.losses(member).is_empty());
@@ -80,8 +75,18 @@ fn check_frames(source: &FrameReader, notify: &mut dyn FnMut(Notice)) -> Result<
     damage_log.verdict().map(|()| Summary::of_copy(0, 0, source.known_size()))
 }
 
-/// Reports the damage that parity has made up for as damage all the same, and tells what a repair would achieve.
-fn report_repair(source: &FrameReader, checked: Result<Summary>, notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
+/// Runs `check`, and reports the damage that parity has made up for as damage all the same, with what a repair would
+/// achieve.
+pub(super) fn reporting_repair(
+    source: &FrameReader,
+    notify: &mut dyn FnMut(Notice),
+    check: impl FnOnce(&mut dyn FnMut(Notice)) -> Result<Summary>,
+) -> Result<Summary> {
+    let checked = check(&mut |notice: Notice| {
+        if !(matches!(notice.kind, NoticeKind::NeedsRepair(_)) && notice.path == source.name) {
+            notify(notice);
+        }
+    });
     let is_beyond_repair = match &checked {
         Err(Error::Damaged { path, .. }) if *path == source.name => true,
         Ok(_) | Err(Error::Damaged { .. }) if !source.mended().is_empty() => false,

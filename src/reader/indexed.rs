@@ -54,8 +54,7 @@ impl IndexedArchive {
     fn with_index(index: Index, source: FrameReader<'static>, options: &ReadOptions) -> Result<Self> {
         let memory = options.engine.memory;
         let cache_size = (Budget::limit(memory) / CACHE_SHARE).min(MAX_SOURCE_CACHE as u64) as usize;
-        let blocks =
-            SourceBlocks::new(Bases::find(&source, &options.base_paths)?, cache_size, source.temp_space(options));
+        let blocks = SourceBlocks::new(Bases::find(&source, options)?, cache_size, source.temp_space(options));
         Ok(Self { index, source, blocks, memory })
     }
 

@@ -1,6 +1,7 @@
 //! Reads archives: follows the frames or the index, gets past damage, and decodes the blocks that are wanted.
 
 pub(crate) mod archive;
+pub(crate) mod base_search;
 pub(crate) mod bases;
 pub(crate) mod catalog;
 pub(crate) mod content;

@@ -12,6 +12,8 @@ use crate::api::{Entry, Error, Notice, NoticeKind, ReadOptions, Result, catch_da
 use crate::frames::reader::FrameReader;
 use crate::patterns::{GlobSet, GlobSetBuilder, PathTrie, Patterns, Syntax, depth_of};
 
+type IsInShare = dyn Fn(&Member) -> bool + Send + Sync;
+
 /// One path or glob that the caller has given, and how it has matched so far.
 #[derive(Clone)]
 struct Selector {
@@ -41,6 +43,8 @@ pub(crate) struct Selection {
     excludes: Option<Arc<Patterns>>,
     /// The numbers of entries that are left out, whatever their paths.
     passed_over: Arc<HashSet<u64>>,
+    /// Which members belong to this job, if others take the rest.
+    share: Option<Arc<IsInShare>>,
 }
 
 impl Selection {
@@ -65,6 +69,7 @@ impl Selection {
             takes_all: options.selectors.is_empty() || options.selectors.iter().any(|given| is_root(given)),
             takes_subtrees: true,
             excludes: excludes.map(Arc::new),
+            share: None,
             passed_over: Arc::default(),
         })
     }
@@ -80,6 +85,7 @@ impl Selection {
             takes_all: false,
             takes_subtrees: false,
             excludes: None,
+            share: None,
             passed_over: Arc::default(),
         }
     }
@@ -88,8 +94,13 @@ impl Selection {
         self.passed_over = Arc::new(numbers);
     }
 
+    /// Leaves all other members to other jobs. Whoever has divided the work reports the selectors that match nothing.
+    pub fn narrow(&mut self, is_in_share: impl Fn(&Member) -> bool + Send + Sync + 'static) {
+        self.share = Some(Arc::new(is_in_share));
+    }
+
     pub fn is_partial(&self) -> bool {
-        !self.takes_all || self.excludes.is_some() || !self.passed_over.is_empty()
+        !self.takes_all || self.share.is_some() || self.excludes.is_some() || !self.passed_over.is_empty()
     }
 
     /// Whether any selector is a glob. If so, a later entry with exactly that path could change what is selected.
@@ -129,7 +140,9 @@ impl Selection {
     }
 
     pub fn takes_member(&mut self, member: &Member) -> bool {
-        self.takes(member.entry()) && !self.passed_over.contains(&member.number)
+        self.share.as_ref().is_none_or(|is_in_share| is_in_share(member))
+            && self.takes(member.entry())
+            && !self.passed_over.contains(&member.number)
     }
 
     pub fn takes(&mut self, entry: &Entry) -> bool {
@@ -163,7 +176,7 @@ impl Selection {
             let kinds = [NoticeKind::NoMatch].into_iter().chain(selector.flaw.map(NoticeKind::Refused));
             kinds.map(|kind| Notice::new(&selector.given, kind))
         });
-        selectors.chain(self.excludes.iter().flat_map(|excludes| excludes.unused()))
+        selectors.chain(self.excludes.iter().flat_map(|excludes| excludes.unused())).filter(|_| self.share.is_none())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Gives the layers above one way to read all storage: by offset, and always as much as was asked for.
 
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Mutex;
 
 use rustix::io::Errno;
@@ -131,6 +132,12 @@ impl<'a> StorageReader<'a> {
     pub fn read_medium(&self, offset: u64, out: &mut [u8]) -> io::Result<usize> {
         let size = self.medium_size().saturating_sub(offset).min(out.len() as u64) as usize;
         fill(&mut ReadFrom { storage: &self.storage, offset }, &mut out[..size])
+    }
+
+    pub fn will_read(&self, range: Range<u64>) {
+        if let Some(size) = self.size().filter(|&size| range.start < size) {
+            self.storage.will_read(range.start..range.end.min(size));
+        }
     }
 
     pub fn has_changed(&self) -> bool {

@@ -9,13 +9,16 @@ use std::sync::Arc;
 
 use super::Storage;
 use super::access::ReadFrom;
+use super::address::{Address, ObjectAddress};
 use super::file::FileStorage;
+use super::object::{KnownObject, ObjectStorage, is_denied, is_missing};
 use super::pipe::{Interruptible, Pipe};
 use super::regular_file::RegularFile;
 use super::spooled::SpooledInput;
 use super::temp_file::TempSpace;
+use super::volumes::objects;
 use super::volumes::read::VolumeSet;
-use crate::api::{Control, Error, IoContext, Result, escaped};
+use crate::api::{Control, Error, IoContext, Remote, Result, escaped};
 use crate::sys::file::known_file::KnownFile;
 
 pub(crate) const STANDARD_INPUT: &str = "standard input";
@@ -38,6 +41,8 @@ pub enum Input<'a> {
 
 impl<'a> Input<'a> {
     /// A file, FIFO or device. For an archive in volumes, this is its first volume or its name without the number.
+    ///
+    /// With a [`Remote`] in the options, it may also be a URL.
     pub fn path(path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
         Self::Path(path.as_ref())
     }
@@ -53,17 +58,27 @@ impl<'a> Input<'a> {
     }
 
     /// Like `open`, for an archive, which may be in volumes.
-    pub(crate) fn open_archive(self) -> Result<(PathBuf, Opened<'a>)> {
+    pub(crate) fn open_archive(self, remote: &Remote, control: &Control) -> Result<(PathBuf, Opened<'a>)> {
         match self {
-            Self::Path(path) => Ok((path.into(), Opened::archive_at(path)?)),
-            other => other.open(),
+            Self::Path(path) => {
+                let address = Address::of(path, remote)?;
+                Ok((address.name(), Opened::archive_at(&address, control)?))
+            }
+            other => other.open(remote, control),
         }
     }
 
     /// Opens the input, and returns it with its name for messages.
-    pub(crate) fn open(self) -> Result<(PathBuf, Opened<'a>)> {
+    pub(crate) fn open(self, remote: &Remote, control: &Control) -> Result<(PathBuf, Opened<'a>)> {
         let storage: Box<dyn Storage> = match self {
-            Self::Path(path) => return Ok((path.into(), Opened::at(path)?)),
+            Self::Path(path) => {
+                return match Address::of(path, remote)? {
+                    Address::File(_) => Ok((path.into(), Opened::at(path)?)),
+                    Address::Object(address) => {
+                        Ok((address.url.name(), Opened::Object(ObjectStorage::open(&address, control)?)))
+                    }
+                };
+            }
             Self::StandardInput => {
                 return Ok((STANDARD_INPUT.into(), Opened::of(standard_input()?, STANDARD_INPUT.as_ref())?));
             }
@@ -78,23 +93,51 @@ impl<'a> Input<'a> {
 pub(crate) enum Opened<'a> {
     File(File),
     Regular(RegularFile),
+    Object(ObjectStorage),
     Volumes(Arc<VolumeSet>),
     Storage(Box<dyn Storage + 'a>),
     Shared(SharedInput),
+}
+
+/// The files or the disk, and the objects, that an input is read from. The job must not overwrite them.
+#[derive(Clone, Default)]
+pub(crate) struct Places {
+    pub files: Vec<KnownFile>,
+    pub objects: Vec<KnownObject>,
+}
+
+impl Places {
+    pub(super) fn of_file(file: KnownFile) -> Self {
+        Self { files: vec![file], objects: Vec::new() }
+    }
+
+    pub(super) fn of_object(object: KnownObject) -> Self {
+        Self { files: Vec::new(), objects: vec![object] }
+    }
+}
+
+impl<'a> FromIterator<&'a Places> for Places {
+    fn from_iter<I: IntoIterator<Item = &'a Places>>(all: I) -> Self {
+        all.into_iter().fold(Self::default(), |mut joined, places| {
+            joined.files.extend_from_slice(&places.files);
+            joined.objects.extend_from_slice(&places.objects);
+            joined
+        })
+    }
 }
 
 /// An input that several readers can open, each with a state of its own.
 #[derive(Clone)]
 pub(crate) struct SharedInput {
     storage: Arc<dyn Storage>,
-    files: Vec<KnownFile>,
+    places: Places,
     volumes: Option<Arc<VolumeSet>>,
 }
 
 impl SharedInput {
     pub fn new(opened: Opened<'static>, name: &Path) -> Result<Self> {
-        let (files, volumes) = (opened.files(), opened.volumes());
-        Ok(Self { storage: opened.into_storage(name, &Control::default())?.into(), files, volumes })
+        let (places, volumes) = (opened.places(), opened.volumes());
+        Ok(Self { storage: opened.into_storage(name, &Control::default())?.into(), places, volumes })
     }
 }
 
@@ -103,15 +146,39 @@ impl<'a> Opened<'a> {
         Self::of(File::open(path).or_cannot("read", path)?, path)
     }
 
-    pub fn archive_at(path: &Path) -> Result<Self> {
-        VolumeSet::find(path)?.map_or_else(|| Self::at(path), |volumes| Ok(Self::Volumes(Arc::new(volumes))))
+    pub fn archive_at(address: &Address, control: &Control) -> Result<Self> {
+        match address {
+            Address::File(path) => {
+                VolumeSet::find(path)?.map_or_else(|| Self::at(path), |set| Ok(Self::Volumes(set.into())))
+            }
+            Address::Object(address) => Self::archive_in_store(address, control),
+        }
     }
 
-    /// Opens an archive whose name is not to be trusted.
-    pub fn regular(path: &Path) -> Result<Self> {
-        match VolumeSet::find(path)? {
-            Some(volumes) => Ok(Self::Volumes(Arc::new(volumes))),
-            None => RegularFile::open(path).map(Self::Regular).or_cannot("read", path),
+    /// Opens an archive whose name is not to be trusted, and which must not be a stream.
+    pub fn regular(address: &Address, control: &Control) -> Result<Self> {
+        match address {
+            Address::File(path) => match VolumeSet::find(path)? {
+                Some(set) => Ok(Self::Volumes(set.into())),
+                None => RegularFile::open(path).map(Self::Regular).or_cannot("read", path),
+            },
+            Address::Object(address) => match Self::archive_in_store(address, control)? {
+                Self::Object(object) => object.seekable().map(Self::Object),
+                volumes => Ok(volumes),
+            },
+        }
+    }
+
+    /// A name means the same as it does for [files](VolumeSet::find).
+    fn archive_in_store(address: &ObjectAddress, control: &Control) -> Result<Self> {
+        let name = objects::archive_of(address);
+        let opened = ObjectStorage::open(address, control);
+        if !opened.as_ref().map_or_else(|error| is_missing(error) || is_denied(error), |_| name.is_some()) {
+            return opened.map(Self::Object);
+        }
+        match objects::find(name.as_ref().unwrap_or(address), control)? {
+            Some(set) if !(opened.is_ok() && set.is_one_whole_file()) => Ok(Self::Volumes(set.into())),
+            _ => opened.map(Self::Object),
         }
     }
 
@@ -119,17 +186,17 @@ impl<'a> Opened<'a> {
         refuse_terminal(&file, name).map(|()| Self::File(file))
     }
 
-    /// The files or the disk that are read, which the job must not overwrite. A pipe or a socket is none, since writing
-    /// to one destroys no input.
-    pub fn files(&self) -> Vec<KnownFile> {
+    /// A pipe or a socket has none, since writing to one destroys no input.
+    pub fn places(&self) -> Places {
         let holds_data =
             |file: &File| file.metadata().is_ok_and(|found| found.is_file() || found.file_type().is_block_device());
         match self {
-            Self::File(file) if holds_data(file) => KnownFile::of(file).into_iter().collect(),
-            Self::Regular(file) => vec![file.known.clone()],
-            Self::Volumes(volumes) => volumes.files().cloned().collect(),
-            Self::Shared(shared) => shared.files.clone(),
-            Self::File(_) | Self::Storage(_) => Vec::new(),
+            Self::File(file) if holds_data(file) => KnownFile::of(file).map(Places::of_file).unwrap_or_default(),
+            Self::Regular(file) => Places::of_file(file.known.clone()),
+            Self::Object(object) => Places::of_object(object.known.clone()),
+            Self::Volumes(volumes) => volumes.places(),
+            Self::Shared(shared) => shared.places.clone(),
+            Self::File(_) | Self::Storage(_) => Places::default(),
         }
     }
 
@@ -146,6 +213,7 @@ impl<'a> Opened<'a> {
             Self::File(file) if FileStorage::suits(&file) => Box::new(FileStorage::new(file, name)?),
             Self::File(file) => Box::new(Pipe::new(Interruptible::new(file, control), name)),
             Self::Regular(file) => Box::new(file),
+            Self::Object(object) => Box::new(object),
             Self::Volumes(volumes) => Box::new(volumes),
             Self::Storage(storage) => storage,
             Self::Shared(shared) => Box::new(shared.storage),
@@ -160,11 +228,12 @@ impl<'a> Opened<'a> {
         })
     }
 
-    /// Unless the input is in regular files, this copies it to a temporary one.
+    /// Unless the input is in regular files, or in objects that can be read at any offset, this copies it to a temporary one.
     pub fn into_files(self, name: &Path, temp: &TempSpace, control: &Control) -> Result<Opened<'static>> {
         let storage = match self {
             Self::File(file) if FileStorage::suits(&file) => return Ok(Opened::File(file)),
             Self::Regular(file) => return Ok(Opened::Regular(file)),
+            Self::Object(object) if object.size().is_some() => return Ok(Opened::Object(object)),
             Self::Volumes(volumes) => return Ok(Opened::Volumes(volumes)),
             other => other.into_storage(name, control)?,
         };

@@ -2,12 +2,14 @@
 //! above know nothing else about them.
 
 pub(crate) mod access;
+pub(crate) mod address;
 mod file;
 pub(crate) mod input;
 #[cfg(feature = "key-files")]
 mod key_file;
 mod memory;
 pub(crate) mod new_file;
+pub(crate) mod object;
 pub(crate) mod output;
 pub(crate) mod output_files;
 mod parallel_write;
@@ -19,6 +21,7 @@ pub(crate) mod temp_file;
 pub(crate) mod volumes;
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -85,6 +88,9 @@ pub trait Storage: Send + Sync {
     fn end_of_data(&self) -> Option<u64> {
         None
     }
+
+    /// A hint that `range` is about to be read, more or less in order. Storage with a long delay can fetch it ahead.
+    fn will_read(&self, _range: Range<u64>) {}
 }
 
 macro_rules! forward_storage {
@@ -108,6 +114,10 @@ macro_rules! forward_storage {
 
             fn end_of_data(&self) -> Option<u64> {
                 S::end_of_data(self)
+            }
+
+            fn will_read(&self, range: Range<u64>) {
+                S::will_read(self, range);
             }
         }
     )*};

@@ -8,13 +8,16 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use super::input::refuse_terminal;
+use super::address::{Address, ObjectAddress};
+use super::input::{Places, refuse_terminal};
 use super::new_file::{FilePolicy, NewFile, follow_links};
+use super::object::{KnownObject, NewObject, occupant};
 use super::output_files::{Exclusions, OutputFile};
 use super::pipe::widen;
 use super::sink::{Sink, StreamSink};
+use super::volumes::objects::{self, NewObjectVolumes};
 use super::volumes::{self, write::NewVolumes};
-use crate::api::{Control, Error, IoContext, Notice, NoticeKind, Result};
+use crate::api::{Control, Error, IoContext, Notice, NoticeKind, Remote, Replace, Result};
 use crate::sys::file::blocking::Blocking;
 use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::{real_parent, temporary};
@@ -37,6 +40,8 @@ pub enum Output<'a> {
 
 impl<'a> Output<'a> {
     /// A file, which appears only once it is whole; or a FIFO or device, which is written directly.
+    ///
+    /// With a [`Remote`] in the options, it may also be a URL.
     pub fn path(path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
         Self::Path(path.as_ref())
     }
@@ -58,8 +63,10 @@ pub(crate) struct Target<S> {
     /// The name of the output in messages.
     pub name: PathBuf,
     pub exclusions: Exclusions,
-    /// The real path of the directory that the output goes to, if it is a file.
-    pub directory: Option<PathBuf>,
+    /// The objects that the output may replace.
+    pub replaced: Vec<KnownObject>,
+    /// The directory that the output goes to, with all links resolved, if it is a file or an object.
+    pub directory: Option<Address>,
 }
 
 impl<S: Sink> Target<S> {
@@ -74,23 +81,30 @@ impl<S: Sink> Target<S> {
         let (mut exclusions, mut directory) = (Exclusions::default(), None);
         if let Some(known) = sink.file().map(KnownFile::of).transpose().or_cannot("write", name)? {
             let path = known.real_path.clone().unwrap_or_default();
-            directory = path.parent().filter(|_| known.status.file_type().is_file()).map(PathBuf::from);
+            directory =
+                path.parent().filter(|_| known.status.file_type().is_file()).map(|parent| Address::File(parent.into()));
             exclusions.outputs = [OutputFile::new(known, &path, false)].into();
         }
-        Ok(Self { sink, name: name.into(), exclusions, directory })
+        Ok(Self { sink, name: name.into(), exclusions, replaced: Vec::new(), directory })
     }
 
     /// Fails if finishing would change or replace one of `inputs`.
-    pub fn refuse_inputs<'a>(&self, inputs: impl IntoIterator<Item = &'a KnownFile>) -> Result<()> {
+    pub fn refuse_inputs(&self, inputs: &Places) -> Result<()> {
         let outputs = || self.exclusions.outputs.iter().map(|output| &output.file);
         let is_output = |input| outputs().any(|output| output.is(input) || output.resembles(input));
-        if inputs.into_iter().any(is_output) { Err(Error::IsInput(self.name.clone())) } else { Ok(()) }
+        let is_replaced = |input| self.replaced.iter().any(|old| old.may_be(input));
+        if inputs.files.iter().any(is_output) || inputs.objects.iter().any(is_replaced) {
+            Err(Error::IsInput(self.name.clone()))
+        } else {
+            Ok(())
+        }
     }
 
     /// A notice if the output is a file that hides volumes of its name from readers.
     pub fn hidden_volumes(&self) -> Option<Notice> {
         let has_volume = |number| volumes::volume_path(&self.name, number).is_file();
-        let hides = self.directory.is_some() && has_volume(1) && has_volume(2) && self.name.is_file();
+        let hides =
+            matches!(self.directory, Some(Address::File(_))) && has_volume(1) && has_volume(2) && self.name.is_file();
         hides.then(|| Notice::new(&self.name, NoticeKind::HidesVolumes))
     }
 
@@ -101,9 +115,9 @@ impl<S: Sink> Target<S> {
 }
 
 impl<'a> Target<Box<dyn Sink + 'a>> {
-    pub fn open(output: Output<'a>, policy: FilePolicy, control: &Control) -> Result<Self> {
+    pub fn open(output: Output<'a>, policy: FilePolicy, remote: &Remote, control: &Control) -> Result<Self> {
         let target = match output {
-            Output::Path(path) => Target::at(path, policy, control)?,
+            Output::Path(path) => Target::at(&Address::of(path, remote)?, policy, control)?,
             Output::StandardOutput => {
                 refuse_volumes(policy)?;
                 Target::direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), "standard output".as_ref())?
@@ -117,11 +131,47 @@ impl<'a> Target<Box<dyn Sink + 'a>> {
 
 impl Target<Box<dyn Sink + Send>> {
     pub fn into_any<'a>(self) -> Target<Box<dyn Sink + 'a>> {
-        let Self { sink, name, exclusions, directory } = self;
-        Target { sink, name, exclusions, directory }
+        let Self { sink, name, exclusions, replaced, directory } = self;
+        Target { sink, name, exclusions, replaced, directory }
     }
 
-    pub fn at(path: &Path, policy: FilePolicy, control: &Control) -> Result<Self> {
+    pub fn at(address: &Address, policy: FilePolicy, control: &Control) -> Result<Self> {
+        match address {
+            Address::File(path) => Self::at_path(path, policy, control),
+            Address::Object(address) => Self::in_store(address, policy, control),
+        }
+    }
+
+    /// Takes the place of an object that the job has read, unless another has done so first.
+    pub fn in_place_of(old: &KnownObject, control: &Control) -> Result<Self> {
+        let object = NewObject::begin(&old.address, Replace::Version(old.version.clone()), control)?;
+        Ok(Self::of_objects(Box::new(object), &old.address, vec![old.clone()]))
+    }
+
+    fn in_store(address: &ObjectAddress, policy: FilePolicy, control: &Control) -> Result<Self> {
+        if address.url.bucket_and_key().is_none() {
+            return Err(Error::Usage(format!("{}: a web server can only be read; write to s3://", address.url)));
+        }
+        if let Some(size) = policy.volume_size {
+            let name = objects::archive_of(address).unwrap_or_else(|| address.clone());
+            let (volumes, replaced) = NewObjectVolumes::begin(&name, size, policy.overwrite, control)?;
+            return Ok(Self::of_objects(Box::new(volumes), &name, replaced));
+        }
+        let replaced = Vec::from_iter(occupant(address, policy.overwrite, control)?);
+        let replace = if policy.overwrite { Replace::Anything } else { Replace::Nothing };
+        Ok(Self::of_objects(Box::new(NewObject::begin(address, replace, control)?), address, replaced))
+    }
+
+    fn of_objects(sink: Box<dyn Sink + Send>, address: &ObjectAddress, replaced: Vec<KnownObject>) -> Self {
+        let directory = Address::Object(address.clone()).parent();
+        Self { sink, name: address.url.name(), exclusions: Exclusions::default(), replaced, directory }
+    }
+
+    fn of_files(sink: Box<dyn Sink + Send>, path: &Path, exclusions: Exclusions, directory: Option<PathBuf>) -> Self {
+        Self { sink, name: path.into(), exclusions, replaced: Vec::new(), directory: directory.map(Address::File) }
+    }
+
+    fn at_path(path: &Path, policy: FilePolicy, control: &Control) -> Result<Self> {
         if let Some(size) = policy.volume_size {
             // Readers take the first volume's name for the archive's, so a set cannot have that as its own.
             let path = match volumes::archive_name(path) {
@@ -133,7 +183,7 @@ impl Target<Box<dyn Sink + Send>> {
                 name => name.unwrap_or(path),
             };
             let (volumes, exclusions) = NewVolumes::create(path, size, policy, control)?;
-            return Ok(Self { sink: Box::new(volumes), name: path.into(), exclusions, directory: real_parent(path) });
+            return Ok(Self::of_files(Box::new(volumes), path, exclusions, real_parent(path)));
         }
         let open_directly = || Self::direct(File::options().write(true).open(path), path);
         let replaces = match fs::metadata(path) {
@@ -147,8 +197,7 @@ impl Target<Box<dyn Sink + Send>> {
             Err(_) => false,
         };
         let (file, exclusions) = NewFile::create(path, policy, replaces, control).or_cannot("write", path)?;
-        let directory = real_parent(&follow_links(path));
-        Ok(Self { sink: Box::new(file), name: path.into(), exclusions, directory })
+        Ok(Self::of_files(Box::new(file), path, exclusions, real_parent(&follow_links(path))))
     }
 
     fn direct(file: io::Result<File>, name: &Path) -> Result<Self> {

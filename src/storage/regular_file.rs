@@ -1,7 +1,7 @@
 //! Reads files whose names are not to be trusted.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::process::{Resource, getrlimit};
 
 use super::Storage;
-use super::access::ReadFrom;
 use crate::sys::file::known_file::KnownFile;
 
 /// Bases and volumes may hold this fraction of the process's descriptors.
@@ -47,14 +46,6 @@ impl RegularFile {
         let known = KnownFile::of(&file)?;
         let stays_open = OPEN_FILES.fetch_update(Relaxed, Relaxed, |open| (open < most).then_some(open + 1)).is_ok();
         Ok(Self { file: stays_open.then_some(file), path: path.into(), known })
-    }
-
-    /// Up to `count` bytes, as far as they can be read.
-    pub(super) fn bytes_at(&self, offset: u64, count: usize) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        // Whoever needs these bytes meets the error again.
-        let _ = ReadFrom { storage: self, offset }.take(count as u64).read_to_end(&mut bytes);
-        bytes
     }
 }
 

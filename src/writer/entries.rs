@@ -120,7 +120,7 @@ impl<S: ContentSource> EntryWriter<S> {
         let parts =
             (0..size).step_by(step).take_while(|_| !has_failed()).map(|start| start..size.min(start + step as u64));
         let (open, arrival) = (Arc::new(content.clone()), super::sharer::Arrival::InTar(&content, step as u64));
-        self.guarded(|writer| writer.planner.add_large(pending, (&open, arrival), parts))
+        self.guarded(|writer| writer.planner.add_large(pending, (&open, Some(arrival)), parts))
     }
 
     /// Adds a hard link to the entry at `target`. Returns false if there is none, or if it is a directory.

@@ -153,7 +153,7 @@ impl<S: ContentSource> BlockPlanner<S> {
     }
 
     /// Begins a file that is larger than a block. Its pieces and `end_open` must follow.
-    pub(super) fn begin_open(&mut self, pending: PendingEntry<S>) -> Result<()> {
+    pub fn begin_open(&mut self, pending: PendingEntry<S>) -> Result<()> {
         self.group.open = Some(pending);
         self.end_group()
     }
@@ -195,19 +195,20 @@ impl<S: ContentSource> BlockPlanner<S> {
     }
 
     /// Ends an open file whose pieces have come from another archive.
-    pub(super) fn close_unread(&mut self, size: u64, state: FileState) -> Result<()> {
+    pub fn close_unread(&mut self, size: u64, state: FileState) -> Result<()> {
         self.submit(EncodeStep::End(FileEnd { state, ..FileEnd::at(size) }), None)
     }
 
     /// Adds a file that is larger than a block, and whose `parts` the workers read. Each part lies within one block.
+    /// Without an `arrival`, the file neither has nor becomes a partner.
     pub fn add_large(
         &mut self,
         pending: PendingEntry<S>,
-        (source, arrival): (&Arc<S::Open>, Arrival<S>),
+        (source, arrival): (&Arc<S::Open>, Option<Arrival<S>>),
         parts: impl Iterator<Item = Range<u64>>,
     ) -> Result<()> {
         let (is_hashed, file_size) = (pending.expected.is_some(), pending.row.entry.size);
-        let (share, future) = self.meet(pending.row.entry.name_bytes(), Some(file_size), Some(arrival));
+        let (share, future) = self.meet(pending.row.entry.name_bytes(), Some(file_size), arrival);
         self.begin_open(pending)?;
         for part in parts {
             let (offset, size) = (part.start, (part.end - part.start) as usize);

@@ -1,5 +1,4 @@
 //! Runs the real binary on trees made in temporary directories.
-#![allow(dead_code, reason = "each test program uses its own part")]
 
 pub mod forge;
 mod opencl;

@@ -130,6 +130,7 @@ pub fn machine_code(size: usize, seed: u64) -> Vec<u8> {
 }
 
 /// Each boundary, and the sizes on either side of it.
+#[allow(dead_code, reason = "only the unit tests use this")]
 pub fn sizes_around(boundaries: &[usize]) -> Vec<usize> {
     boundaries.iter().flat_map(|&boundary| boundary.saturating_sub(1)..=boundary + 1).collect()
 }

@@ -50,7 +50,6 @@ pub fn with_pocl() -> Option<Sandbox> {
 
 /// Runs `job` on the GPU, and returns the variables with which later jobs find its kernels in the cache. A GPU then
 /// joins a much shorter job.
-#[allow(dead_code, reason = "not every test that includes this file needs it")]
 pub fn cached_by(sandbox: &Sandbox, setting: &str, job: &str) -> &'static str {
     const CACHED: &str = "WARPACK_CACHE=$PWD/cache SOURCE_AS_BINARY=1";
     with_fault(sandbox, &format!("{ONLY_POCL} {setting} {CACHED}"), &format!("{job} --device gpu")).passes_silently();

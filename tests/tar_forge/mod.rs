@@ -1,5 +1,4 @@
 //! Builds tars block by block, so that tests can make ones that no common program writes.
-#![allow(dead_code, reason = "each test program uses its own part")]
 
 use tar::Header;
 

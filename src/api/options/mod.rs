@@ -6,7 +6,7 @@ mod size;
 
 use std::path::{Path, PathBuf};
 
-use super::{Control, Keys};
+use super::{Control, Keys, Remote};
 
 pub(crate) use coding::BLOCK_SIZES;
 pub use coding::{BlockSize, Codec, Compression, DeviceChoice, EngineOptions, Level};
@@ -86,6 +86,8 @@ pub struct CreateOptions {
     pub keys: Keys,
     /// Cuts the archive into the files `PATH.001`, `PATH.002` and so on. The output must be a path.
     pub volume_size: Option<VolumeSize>,
+    /// Reaches the archives that are named by URLs.
+    pub remote: Remote,
     /// Watches and stops the job.
     pub control: Control,
 }
@@ -100,6 +102,7 @@ impl CreateOptions {
             temp_dir: self.temp_dir.clone(),
             base_paths: self.base_paths.clone(),
             keys,
+            remote: self.remote.clone(),
             control: self.control.clone(),
             ..ReadOptions::default()
         }
@@ -123,6 +126,8 @@ pub struct ReadOptions {
     pub base_paths: Vec<PathBuf>,
     /// What opens the archive and its bases, if they are encrypted.
     pub keys: Keys,
+    /// Reaches the archive and the bases that are named by URLs.
+    pub remote: Remote,
     /// Watches and stops the job.
     pub control: Control,
 }

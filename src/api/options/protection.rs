@@ -51,7 +51,11 @@ impl VolumeSize {
 
 /// A public key. It parses from what `age-keygen` prints, or from a line of `ssh-keygen`'s `.pub` file.
 #[derive(Clone)]
-pub struct Recipient(pub(crate) Arc<dyn age::Recipient + Send + Sync>);
+pub struct Recipient {
+    pub(crate) key: Arc<dyn age::Recipient + Send + Sync>,
+    /// This tells recipients apart, which their keys cannot.
+    pub(crate) text_hash: [u8; 32],
+}
 
 impl FromStr for Recipient {
     type Err = Error;
@@ -61,7 +65,10 @@ impl FromStr for Recipient {
     fn from_str(text: &str) -> Result<Self> {
         use age::ssh::ParseRecipientKeyError::{Ignore, RsaModulusTooLarge, RsaModulusTooSmall, Unsupported};
         fn parsed<R: FromStr + age::Recipient + Send + Sync + 'static>(text: &str) -> Result<Recipient, R::Err> {
-            text.trim().parse::<R>().map(|recipient| Recipient(Arc::new(recipient)))
+            text.trim().parse::<R>().map(|recipient| Recipient {
+                key: Arc::new(recipient),
+                text_hash: blake3::hash(text.trim().as_bytes()).into(),
+            })
         }
         let native = parsed::<age::x25519::Recipient>(text).or_else(|_| parsed::<age::pq::Recipient>(text));
         let reason = match native.or_else(|_| parsed::<age::ssh::Recipient>(text)) {

@@ -26,7 +26,7 @@ pub(super) fn fill_with_random_bytes(out: &mut [u8]) -> Result<()> {
 pub(crate) fn archive_key(encryption: &Encryption) -> Result<Arc<ArchiveKey>> {
     let encryptor = match &encryption.0 {
         KeySource::Inherited(key) => return Ok(Arc::clone(key)),
-        KeySource::Recipients(all) => Encryptor::with_recipients(all.iter().map(|recipient| &*recipient.0 as _)),
+        KeySource::Recipients(all) => Encryptor::with_recipients(all.iter().map(|recipient| &*recipient.key as _)),
         KeySource::Passphrase(passphrase) => {
             affordable_work_factor()?;
             let mut recipient = scrypt::Recipient::new(passphrase.0.clone());

@@ -105,7 +105,7 @@ mod tests {
         let built = engine.build(Output::writer(&mut archive), &options, &mut |_| {}, |builder| {
             let planner = &mut builder.entries.planner;
             let pending = planner.new_pending(Entry { size: 5000, ..Entry::new("f", EntryKind::File) });
-            planner.add_large(pending, (&source, Arrival::Source(&item)), [0..4096, 4096..6000].into_iter())?;
+            planner.add_large(pending, (&source, Some(Arrival::Source(&item))), [0..4096, 4096..6000].into_iter())?;
             builder.add(&Entry::new("g", EntryKind::File), &[][..])
         });
         built.unwrap();

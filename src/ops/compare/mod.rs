@@ -97,7 +97,7 @@ impl Engine {
         differs: &mut dyn FnMut(Difference),
     ) -> Result<Summary> {
         let job = ReadJob::open(self, input, options)?;
-        let (selection, resources, archives) = (job.selection.clone(), Arc::clone(&job.resources), job.input_files());
+        let (selection, resources, archives) = (job.selection.clone(), Arc::clone(&job.resources), job.places().files);
         rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;
         if directory == Path::new(".") {
             for selector in options.selectors.iter().filter(|selector| lies_elsewhere(selector)) {

@@ -12,7 +12,7 @@ use crate::storage::output::Target;
 use crate::storage::output_files::Exclusions;
 use crate::storage::{Output, Sink};
 use crate::tree::scan::item::Item;
-use crate::tree::store::{SourceSet, TreeWriter};
+use crate::tree::store::{FileSlice, SourceSet, TreeWriter};
 use crate::writer::content::ReaderContent;
 use crate::writer::entries::{EntryWriter, storable};
 use crate::writer::job::{WriteBackEnd, WriteJob, traits_for};
@@ -59,7 +59,8 @@ impl Engine {
     ) -> Result<Summary> {
         refuse_options_of_create(options)?;
         let control = options.control.begin_job();
-        let job = WriteJob::open(self, Target::open(output, options.into(), &control)?, options, &control)?;
+        let job =
+            WriteJob::open(self, Target::open(output, options.into(), &options.remote, &control)?, options, &control)?;
         Builder::run(job, Header::NAMES_MAY_REPEAT | traits_for(options), notify, fill)
     }
 }
@@ -127,6 +128,10 @@ impl Builder<'_> {
 
     pub(crate) fn add_sources(&mut self, sources: SourceSet) -> Result<()> {
         self.store(|writer| writer.add(sources))
+    }
+
+    pub(crate) fn add_slice(&mut self, slice: FileSlice) -> Result<()> {
+        self.store(|writer| writer.add_slice(slice))
     }
 
     fn store(&mut self, add: impl FnOnce(TreeWriter) -> Result<()>) -> Result<()> {

@@ -59,7 +59,7 @@ fn write_paths(
 ) -> Result<Summary> {
     let (mut options, control) =
         (CreateOptions { engine: engine.options, ..options.clone() }, options.control.begin_job());
-    let target = Target::open(output, (&options).into(), &control)?;
+    let target = Target::open(output, (&options).into(), &options.remote, &control)?;
     let opened = options.base.as_ref().map(|path| BaseArchive::open(path, &target, &options, &control)).transpose()?;
     let (base, bases) = opened.map_or((None, Vec::new()), |(base, listed)| (Some(Arc::new(base)), listed));
     if let Some(base) = &base {

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::builder::Builder;
 use crate::api::path::parents_of;
-use crate::api::{Entry, EntryKind, Error, Result, Setting, Timestamp};
+use crate::api::{CreateOptions, Entry, EntryKind, Error, Result, Setting, Timestamp};
 use crate::format::Flaw;
 use crate::format::header::Header;
 use crate::storage::Sink;
@@ -36,7 +36,7 @@ impl PathSources {
         let WriteJob { target, resources, options, .. } = job;
         let standard_input =
             options.stdin_name.as_ref().map(|_| input::standard_input().map(Opened::File)).transpose()?;
-        target.refuse_inputs(&standard_input.as_ref().map_or(Vec::new(), Opened::files))?;
+        target.refuse_inputs(&standard_input.as_ref().map(Opened::places).unwrap_or_default())?;
         // With a base, the files that the walk finds say nothing of the work.
         let mut forecast = base.is_none().then(|| Forecast::new(options.compression, resources));
         let on_found: OnFound = &mut |items| forecast.iter_mut().for_each(|forecast| forecast.add(items));
@@ -46,14 +46,7 @@ impl PathSources {
             resources.control.set_total_bytes(set.data_size());
         }
         resources.starter.set_expected_bytes(if piped.is_none() { set.size_to_encode() } else { 0 });
-
-        // A reproducible archive must not show how its sources were reached.
-        let has_real_directories =
-            options.reproducible.is_none() && !set.tree.items.iter().any(|item| item.is_followed);
-        let traits = traits_for(options)
-            | if roots::has_nameless(paths) { Header::HOLDS_ITS_ROOT } else { 0 }
-            | if has_real_directories { Header::REAL_DIRECTORIES } else { 0 };
-        Ok(Self { set, piped, traits })
+        Ok(Self { traits: traits_of_paths(paths, &set.tree.items, options), set, piped })
     }
 
     pub fn items(&self) -> &[Item] {
@@ -80,6 +73,15 @@ impl PathSources {
         let (pending, stream) = (planner.new_pending(entry), &mut ReaderContent(input, STANDARD_INPUT.as_ref()));
         planner.add_stream(pending, (stream, None), |_| {}, |_| None)
     }
+}
+
+/// The traits of an archive that holds just the `items` that were found under `paths`.
+pub(crate) fn traits_of_paths(paths: &[&Path], items: &[Item], options: &CreateOptions) -> u32 {
+    // A reproducible archive must not show how its sources were reached.
+    let has_real_directories = options.reproducible.is_none() && !items.iter().any(|item| item.is_followed);
+    traits_for(options)
+        | if roots::has_nameless(paths) { Header::HOLDS_ITS_ROOT } else { 0 }
+        | if has_real_directories { Header::REAL_DIRECTORIES } else { 0 }
 }
 
 fn piped_entry(name: &Path, sources: &SourceSet) -> Result<Entry> {

@@ -10,6 +10,7 @@ use crate::api::{Control, CreateOptions, Entry, Error, IoContext, Notice, Result
 use crate::engine::Engine;
 use crate::format::header::Header;
 use crate::storage::Sink;
+use crate::storage::address::Address;
 use crate::storage::output::Target;
 use crate::storage::sink::StreamSink;
 use crate::sys::thread_pool::TaskHandle;
@@ -61,7 +62,8 @@ pub struct Finished<T> {
 impl Engine {
     /// [`Writer::create`], on this engine.
     pub fn file_writer(&self, path: impl AsRef<Path>, options: &CreateOptions) -> Result<Writer<()>> {
-        self.start_writer(|control| Target::at(path.as_ref(), options.into(), control), options, drop)
+        let address = Address::of(path.as_ref(), &options.remote)?;
+        self.start_writer(|control| Target::at(&address, options.into(), control), options, drop)
     }
 
     /// [`Writer::new`], on this engine.

@@ -1,6 +1,7 @@
 //! Holds the inputs of an edit until it has ended, and then reports on them.
 
 use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::input::OldArchive;
@@ -9,6 +10,7 @@ use crate::engine::Engine;
 use crate::frames::reader::FrameReader;
 use crate::reader::indexed::IndexedArchive;
 use crate::storage::Input;
+use crate::storage::address::Address;
 
 /// Keeps the archives of an edit open, and any lock held, until the result has been committed.
 pub(super) struct EditInputs {
@@ -34,9 +36,9 @@ impl EditInputs {
         for (archive, is_superseded) in &self.archives {
             let IndexedArchive { source, blocks, .. } = &**archive;
             match outcome {
-                Err(Error::Damaged { .. }) if source.name.is_file() || source.volumes.is_some() => {
+                Err(Error::Damaged { .. }) if let Some(name) = name_to_reopen(source) => {
                     // The edit's own error is the one to return.
-                    let _ = self.engine.verify(Input::path(&source.name), &self.options, notify);
+                    let _ = self.engine.verify(Input::path(&name), &self.options, notify);
                 }
                 Err(_) => {}
                 Ok(_) => {
@@ -50,6 +52,13 @@ impl EditInputs {
             }
         }
         outcome
+    }
+}
+
+fn name_to_reopen(source: &FrameReader) -> Option<PathBuf> {
+    match source.real_address() {
+        Some(Address::Object(object)) => Some(object.url.expose().into()),
+        _ => (source.name.is_file() || source.volumes.is_some()).then(|| source.name.clone()),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::frames::reader::FrameReader;
 use crate::reader::indexed::IndexedArchive;
 use crate::reader::records::record::Member;
 use crate::storage::Input;
+use crate::storage::address::Address;
 use crate::storage::input::Opened;
 use crate::storage::temp_file::TempSpace;
 use crate::storage::volumes::read::VolumeSet;
@@ -31,9 +32,9 @@ pub(super) struct OldArchive {
     pub lock: Option<Arc<File>>,
 }
 
-/// Opens an input, which is first copied to a temporary file unless it is in regular ones.
+/// Opens an input, which is first copied to a temporary file unless it is in regular ones or in objects.
 pub(super) fn open_locked(input: Input, options: &CreateOptions, control: &Control) -> Result<FrameReader<'static>> {
-    let ((name, opened), is_secret) = (input.open_archive()?, options.encryption.is_some());
+    let ((name, opened), is_secret) = (input.open_archive(&options.remote, control)?, options.encryption.is_some());
     let temp = TempSpace::new(options.temp_dir.as_deref(), is_secret);
     FrameReader::locked(opened.into_files(&name, &temp, control)?, &name, control)
 }
@@ -65,7 +66,7 @@ impl OldArchive {
             let first_volume = VolumeSet::find(path)?.map(|volumes| volumes.first_path());
             let Some(file) = lock_file(first_volume.as_deref().unwrap_or(path), control)? else { continue };
             let opened = match first_volume {
-                Some(_) => Opened::archive_at(path)?,
+                Some(_) => Opened::archive_at(&Address::File(path.into()), control)?,
                 None => Opened::File(file.try_clone().or_cannot("read", path)?),
             };
             let old = Self::of(FrameReader::locked(opened, path, control)?, options)?;

@@ -11,6 +11,7 @@ use crate::frames::encryption::inherit::{check_base, encryption_for};
 use crate::ops::create::builder::{Builder, refuse_options_of_create};
 use crate::reader::decode::needed_bases::Needs;
 use crate::reader::indexed::IndexedArchive;
+use crate::storage::address::Address;
 use crate::storage::new_file::{Edited, FilePolicy};
 use crate::storage::output::Target;
 use crate::storage::volumes::read::VolumeSet;
@@ -34,6 +35,19 @@ pub(super) fn open_both<'a>(
     control: &Control,
 ) -> Result<(OldArchive, AnyTarget<'a>)> {
     match (archive, output) {
+        (Input::Path(path), None) if Address::of(path, &options.remote)?.is_remote() => {
+            let old = OldArchive { is_superseded: true, ..OldArchive::open(Input::path(path), options, control)? };
+            let source = &old.archive.source;
+            let is_single = source.volumes.is_none() && options.volume_size.is_none();
+            let object = source
+                .places
+                .objects
+                .first()
+                .filter(|object| is_single && object.address.url.bucket_and_key().is_some());
+            let refusal = || Error::Usage("only a single object in S3 can be replaced; name an output".into());
+            let target = Target::in_place_of(object.ok_or_else(refusal)?, control)?;
+            Ok((old, target.into_any()))
+        }
         (Input::Path(path), None) => {
             let old = OldArchive::lock(path, options, control)?;
             let volumes = old.archive.source.volumes.as_deref();
@@ -41,22 +55,21 @@ pub(super) fn open_both<'a>(
             let volume_size = options.volume_size.or(own_size);
             let edited = Some(if volumes.is_some() { Edited::Volumes } else { Edited::File });
             let policy = FilePolicy { overwrite: true, edited, volume_size, ..options.into() };
-            let target = Target::at(volumes.map_or(path, |volumes| &volumes.name), policy, control)?;
+            let address = volumes.map_or_else(|| Address::File(path.into()), |volumes| volumes.address.clone());
+            let target = Target::at(&address, policy, control)?;
             Ok((old, target.into_any()))
         }
         (_, None) => Err(Error::Usage("only an archive in a file can be replaced; name an output".into())),
         (input, Some(output)) => {
-            // A file in the way may be a base that is not found elsewhere.
-            let mut options = options.clone();
-            if let Output::Path(path) = output
-                && (path.is_file() || VolumeSet::may_exist(path))
-            {
-                options.base_paths.push(path.into());
-            }
-            let options = &options;
-            let (target, old) =
-                (Target::open(output, options.into(), control)?, OldArchive::open(input, options, control)?);
-            target.refuse_inputs(&old.archive.source.files).map(|()| (old, target))
+            let path = if let Output::Path(path) = output { Some(path) } else { None };
+            let (target, mut options) =
+                (Target::open(output, options.into(), &options.remote, control)?, options.clone());
+            // An archive in the way may be a base that is not found elsewhere.
+            let in_the_way =
+                path.filter(|path| path.is_file() || VolumeSet::may_exist(path) || !target.replaced.is_empty());
+            options.base_paths.extend(in_the_way.map(Into::into));
+            let old = OldArchive::open(input, &options, control)?;
+            target.refuse_inputs(&old.archive.source.places).map(|()| (old, target))
         }
     }
 }
@@ -71,7 +84,7 @@ pub(super) fn open<'a>(
     refuse_options_of_create(&CreateOptions { remove_sources: false, ..options.clone() })?;
     let (mut block_size, mut features) = (options.compression.block_size.map_or(0, BlockSize::get), 0);
     for IndexedArchive { source, blocks, .. } in old.iter().map(|old| &*old.archive) {
-        target.refuse_inputs(blocks.bases.files())?;
+        target.refuse_inputs(&blocks.bases.places())?;
         block_size = block_size.max(source.header.block_size);
         features = blocks
             .bases
@@ -138,12 +151,12 @@ impl OldArchive {
     pub fn bases_for(&self, target: &AnyTarget) -> Result<Vec<Base>> {
         let IndexedArchive { source, blocks, .. } = &*self.archive;
         let rename = |(base, number): (Base, u32)| {
-            let path = match blocks.bases.get(source, number, HEADER_SIZE as u64) {
-                Ok(found) => names::real_path(found),
-                Err(_) if !source.files.is_empty() => names::expected_path(source, &base),
+            let address = match blocks.bases.get(source, number, HEADER_SIZE as u64) {
+                Ok(found) => names::real_address(found),
+                Err(_) if source.real_address().is_some() => names::expected_address(source, &base),
                 Err(_) => return Ok(base),
             };
-            names::listed_as(base.identity, &path, target.directory.as_deref())
+            names::listed_as(base.identity, &address, target.directory.as_ref())
         };
         // Where the list is lost, so is all that needs it, and an archive that was scanned has left that out.
         let listed =

@@ -14,6 +14,7 @@ use super::create::builder::{Builder, refuse_options_of_create};
 use crate::api::{CreateOptions, Error, Notice, NoticeKind, ReadOptions, Result, Summary};
 use crate::engine::Engine;
 use crate::reader::select::Selection;
+use crate::storage::address::Address;
 use crate::storage::output::Target;
 use crate::storage::volumes::read::VolumeSet;
 use crate::storage::{Input, Output};
@@ -108,21 +109,23 @@ impl Engine {
         let files = archives
             .iter()
             .filter_map(|input| if let Input::Path(path) = input { Some(PathBuf::from(path)) } else { None });
+        let is_url = |path: &Path| Address::of(path, &options.remote).is_ok_and(|address| address.is_remote());
+        let may_be_base = |path: &Path| path.is_file() || VolumeSet::may_exist(path) || is_url(path);
         let base_paths = options
             .base_paths
             .iter()
             .cloned()
-            .chain(files.filter(|path| (path.is_file() || VolumeSet::may_exist(path)) && archives.len() > 1))
+            .chain(files.filter(|path| may_be_base(path) && archives.len() > 1))
             .collect();
         let (options, control) =
             (&CreateOptions { engine: self.options, base_paths, ..options.clone() }, options.control.begin_job());
-        let target = Target::open(output, options.into(), &control)?;
+        let target = Target::open(output, options.into(), &options.remote, &control)?;
         let mut old =
             archives.into_iter().map(|input| OldArchive::open(input, options, &control)).collect::<Result<Vec<_>>>()?;
 
         let mut later = LaterNames::default();
         for (number, old) in old.iter_mut().enumerate().rev() {
-            target.refuse_inputs(&old.archive.source.files)?;
+            target.refuse_inputs(&old.archive.source.places)?;
             later.replace_in(old);
             old.require_bases()?;
             let staying = old.staying().filter(|_| number > 0);

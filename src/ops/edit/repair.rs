@@ -58,9 +58,9 @@ impl Engine {
         refuse_options_of_create(options)?;
         let options = &CreateOptions { engine: self.options, ..options.clone() };
         let (reading, control) = (options.for_reading(), options.control.begin_job());
-        let mut target = Target::open(output, options.into(), &control)?;
+        let mut target = Target::open(output, options.into(), &options.remote, &control)?;
         let source = open_locked(archive, options, &control)?;
-        target.refuse_inputs(&source.files)?;
+        target.refuse_inputs(&source.places)?;
         if source.volumes.as_ref().is_some_and(|volumes| volumes.has_place_for(&target.name)) {
             return Err(Error::IsInput(target.name));
         }
@@ -163,7 +163,7 @@ fn find_losses<'a>(
     lost: &mut HashSet<u64>,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<()> {
-    target.refuse_inputs(Bases::find(source, &options.base_paths)?.files())?;
+    target.refuse_inputs(&Bases::find(source, options)?.places())?;
     let job = ReadJob::of(engine, Arc::clone(source), options, Selection::new(options)?)?;
     let notify = &mut |notice: Notice| {
         if notice.severity() == Severity::Damage {

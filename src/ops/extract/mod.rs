@@ -5,10 +5,10 @@
 //! `names::Wait` says what a repeated name holds up.
 
 mod collect;
-mod names;
+pub(super) mod names;
 mod place;
 mod prepare;
-mod quota;
+pub(super) mod quota;
 mod replaced;
 mod written;
 
@@ -18,6 +18,7 @@ use std::sync::Mutex;
 use crate::api::{ExtractOptions, IoContext, Notice, Result, Summary};
 use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
+use crate::reader::decode::collect::DecodedRecords;
 use crate::storage::Input;
 use crate::tree::restore::Restorer;
 use crate::tree::restore::destination::Destination;
@@ -52,28 +53,56 @@ impl Engine {
         notify: &mut dyn FnMut(Notice),
     ) -> Result<Summary> {
         let archive = OwnArchive::of(&input);
-        let job = ReadJob::open(self, input, &options.read)?;
-        let destination = &Destination::open(
-            directory,
-            (archive, job.bases_and_volumes()),
-            options,
-            &job.source.control,
-            job.resources.threads,
-        )?;
-        let is_partial = job.selection.is_partial() || options.strip_components > 0;
-        let block_size = job.source.header.block_size;
-        let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };
-        let preparer = Preparer {
-            restorer: Restorer::new(destination),
-            names: TakenNames::new(destination.may_fold_case()),
-            quota: Quota::new(options.max_size),
-            has_stopped: false,
-            follows_barrier: false,
-            open: None,
-        };
-        let extracted =
-            job.run((&extraction, preparer), notify, |decoded| ExtractCollector::new(&extraction, decoded).run());
-        let finished = finish(destination, notify).or_cannot("sync", directory);
-        extracted.and_then(|((), summary)| finished.map(|()| summary))
+        restore_and_finish(ReadJob::open(self, input, &options.read)?, archive, directory, options, notify)
     }
+}
+
+pub(super) fn restore_and_finish(
+    job: ReadJob,
+    archive: Option<OwnArchive>,
+    directory: &Path,
+    options: &ExtractOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    let destination = open_destination(&job, archive, directory, options)?;
+    let restored = restore(job, &destination, options, notify);
+    let finished = finish(&destination, notify).or_cannot("sync", directory);
+    restored.and_then(|summary| finished.map(|()| summary))
+}
+
+pub(super) fn open_destination(
+    job: &ReadJob,
+    archive: Option<OwnArchive>,
+    directory: &Path,
+    options: &ExtractOptions,
+) -> Result<Destination> {
+    Destination::open(
+        directory,
+        (archive, job.bases_and_volumes()),
+        options,
+        &job.source.control,
+        job.resources.threads,
+    )
+}
+
+/// Restores all but the metadata of directories.
+pub(super) fn restore(
+    job: ReadJob,
+    destination: &Destination,
+    options: &ExtractOptions,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Summary> {
+    let is_partial = job.selection.is_partial() || options.strip_components > 0;
+    let block_size = job.source.header.block_size;
+    let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };
+    let preparer = Preparer {
+        restorer: Restorer::new(destination),
+        names: TakenNames::new(destination.may_fold_case()),
+        quota: Quota::new(options.max_size),
+        has_stopped: false,
+        follows_barrier: false,
+        open: None,
+    };
+    let collect = |decoded: &mut DecodedRecords<_>| ExtractCollector::new(&extraction, decoded).run();
+    job.run((&extraction, preparer), notify, collect).map(|((), summary)| summary)
 }

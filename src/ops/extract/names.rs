@@ -9,7 +9,7 @@ use crate::api::path::{NameHash, fold_case, join, split};
 use crate::reader::records::record::{Inode, Member, OriginEntry};
 
 /// What is left of a stored path without its first parts; `None` if nothing is.
-pub(super) fn strip(name: &[u8], parts: usize) -> Option<&[u8]> {
+pub(in crate::ops) fn strip(name: &[u8], parts: usize) -> Option<&[u8]> {
     name.splitn(parts.saturating_add(1), |&byte| byte == b'/').nth(parts)
 }
 

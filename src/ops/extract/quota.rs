@@ -25,7 +25,7 @@ const ALLOWANCE_PER_FILE: u64 = 2 * DIRECTORY_COST;
 
 /// The room that an extraction has taken so far.
 #[derive(Default)]
-pub(super) struct Quota {
+pub(in crate::ops) struct Quota {
     limit: Option<u64>,
     /// The sum of the sizes of the finished files.
     content: u64,

@@ -40,9 +40,9 @@ impl Engine {
         notify: &mut dyn FnMut(Notice),
     ) -> Result<Summary> {
         let control = options.control.begin_job();
-        let (name, opened) = input.open()?;
+        let (name, opened) = input.open(&options.remote, &control)?;
         let name = name.as_path();
-        let input_files = opened.files();
+        let places = opened.places();
         let mut bytes = TarBytes::new(
             Box::new(Cancellable(opened.into_storage(name, &control)?, control.clone())),
             name,
@@ -50,8 +50,13 @@ impl Engine {
         )?;
         let engine = self.with_options(EngineOptions { memory: Some(bytes.divide_memory()), ..self.options });
         refuse_options_of_create(options)?;
-        let job = WriteJob::open(&engine, Target::open(output, options.into(), &control)?, options, &control)?;
-        job.target.refuse_inputs(&input_files)?;
+        let job = WriteJob::open(
+            &engine,
+            Target::open(output, options.into(), &options.remote, &control)?,
+            options,
+            &control,
+        )?;
+        job.target.refuse_inputs(&places)?;
         job.resources.starter.set_expected_bytes(bytes.seekable().map_or(0, |tar| tar.size));
         let mut reader = TarReader::new(bytes);
         let first = reader.next()?;

@@ -8,9 +8,10 @@ use std::ops::Range;
 use super::{Archive, OpenArchive};
 use crate::api::{Entry, Result};
 use crate::format::index::BlockPlace;
+use crate::format::row::Origin;
 use crate::format::run::BlockId;
 use crate::reader::content::cache::CachedData;
-use crate::reader::content::span::Span;
+use crate::reader::content::span::{Span, stored_parts};
 use crate::reader::records::record::Member;
 
 /// The content of one entry. Only the blocks that are read get decoded, on the calling thread.
@@ -19,7 +20,9 @@ use crate::reader::records::record::Member;
 /// reader's own, and hold on to the block at that position even if the archive's cache drops it.
 pub struct MemberReader<'a> {
     pub(super) archive: Archive,
-    entry: Entry,
+    member: Member,
+    /// The number of the first entry of the file.
+    file_number: u64,
     /// The data offsets of the file's content.
     pub(super) data: Range<u64>,
     /// Whether another entry has the same content.
@@ -37,21 +40,41 @@ impl MemberReader<'_> {
         let data = catalog.data_of(source, &member)?;
         let is_reused = reused.get().map_or(may_be_reused, |reused| reused.contains(&data.start));
 
-        Ok(Self {
-            archive,
-            entry: member.row.entry,
-            data,
-            is_reused,
-            position: 0,
-            current: None,
-            lifetime: PhantomData,
-        })
+        let is_link = matches!(member.row.origin, Some(Origin::Link(_)));
+        let file_number = if is_link { catalog.first_name(source, member.clone())?.number } else { member.number };
+        Ok(Self { archive, member, file_number, data, is_reused, position: 0, current: None, lifetime: PhantomData })
     }
 
     /// The file's metadata, without [`hard_link`](Entry::hard_link). Check its `state`: what could not be read of an
     /// incomplete file reads as zeros.
     pub fn entry(&self) -> &Entry {
-        &self.entry
+        self.member.entry()
+    }
+
+    /// A number that all the names of this file have, and no other entry of the archive, like an inode number.
+    pub fn file_number(&self) -> u64 {
+        self.file_number
+    }
+
+    /// How many names the file has. The first call for a file that may have several reads the whole index.
+    pub fn link_count(&self) -> Result<u64> {
+        let OpenArchive { source, catalog, link_counts, .. } = &*self.archive.0;
+        link_counts.of((source, catalog), &catalog.first_name(source, self.member.clone())?)
+    }
+
+    /// The ranges of the file from `offset` on that are not holes, in order. No two of them touch.
+    pub fn stored_ranges(&self, offset: u64) -> impl Iterator<Item = Range<u64>> {
+        let Range { start, end } = self.data;
+        let parts = stored_parts(&self.archive.0.catalog.index.blocks, start.saturating_add(offset).min(end)..end);
+        let mut parts =
+            parts.map(move |(_, part)| part.start - start..part.end - start).filter(|part| !part.is_empty()).peekable();
+        std::iter::from_fn(move || {
+            let mut range = parts.next()?;
+            while let Some(next) = parts.next_if(|next| next.start == range.end) {
+                range.end = next.end;
+            }
+            Some(range)
+        })
     }
 
     /// Fills `out` from `offset` in the file, and returns how many bytes that took: fewer only at the file's end.
@@ -66,7 +89,7 @@ impl MemberReader<'_> {
     /// Reads from one run or one hole. `current` is tried before the cache, and is left with the block.
     fn read_span(&self, offset: u64, out: &mut [u8], current: &mut Option<CachedData>) -> Result<usize> {
         let [start, end] = [offset, offset.saturating_add(out.len() as u64)]
-            .map(|offset| self.data.start + offset.min(self.entry.size));
+            .map(|offset| self.data.start + offset.min(self.entry().size));
         let span = Span::first(&self.archive.0.catalog.index.blocks, &(start..end));
         let out = &mut out[..span.size() as usize];
         let Some(place) = span.block else {
@@ -123,7 +146,7 @@ impl Seek for MemberReader<'_> {
         let position = match to {
             SeekFrom::Start(offset) => Some(offset),
             SeekFrom::Current(step) => self.position.checked_add_signed(step),
-            SeekFrom::End(step) => self.entry.size.checked_add_signed(step),
+            SeekFrom::End(step) => self.entry().size.checked_add_signed(step),
         };
         self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.position)
@@ -132,6 +155,6 @@ impl Seek for MemberReader<'_> {
 
 impl fmt::Debug for MemberReader<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.debug_struct("MemberReader").field("path", &self.entry.path()).finish_non_exhaustive()
+        out.debug_struct("MemberReader").field("path", &self.entry().path()).finish_non_exhaustive()
     }
 }

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 
 use super::bases::Bases;
 use super::catalog::index::{Index, MAX_LOOKUP_READ};
+use super::catalog::link_counts::LinkCounts;
 use super::catalog::lookup::Catalog;
 use super::content::sources::SourceBlocks;
 use super::records::record::Member;
@@ -24,7 +25,9 @@ use crate::api::path::{as_path, join, stored_name};
 use crate::api::{Control, Entry, EntryKind, Error, IoContext, Notice, ReadOptions, Result};
 use crate::frames::reader::FrameReader;
 use crate::storage::Storage;
+use crate::storage::address::Address;
 use crate::storage::input::{Opened, SharedInput};
+use crate::storage::object::ranges_ignored;
 use entries::EntryIterator;
 
 pub use member::MemberReader;
@@ -69,6 +72,7 @@ struct OpenArchive {
     options: ReadOptions,
     source: FrameReader<'static>,
     catalog: Catalog,
+    link_counts: LinkCounts,
     blocks: SourceBlocks,
     /// The data offsets that later entries refer to, once `entries` has seen them all. These are more exact than the
     /// rows' marks, since a writer that cannot look ahead marks every file as shared.
@@ -87,10 +91,16 @@ impl Archive {
         Self::open_with(path, &ReadOptions::default())
     }
 
-    /// Like [`open`](Self::open), with the `keys` and the `base_paths` of `options`.
+    /// Like [`open`](Self::open), with the `keys`, the `base_paths` and the `remote` of `options`.
     pub fn open_with(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        let archive = Self::of(Opened::archive_at(path.as_ref())?, path.as_ref(), options)?;
+        let archive = Self::open_lazily(path, options)?;
         archive.0.catalog.index.check_pages(&archive.0.source, MAX_LOOKUP_READ).map(|()| archive)
+    }
+
+    /// Like [`open_with`](Self::open_with), but the index is read only as lookups need it, as with [`new`](Self::new).
+    pub fn open_lazily(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        let address = Address::of(path.as_ref(), &options.remote)?;
+        Self::of(Opened::archive_at(&address, &Control::default())?, &address.name(), options)
     }
 
     /// Opens an archive in memory, or in any other storage that is not a stream.
@@ -118,19 +128,17 @@ impl Archive {
         let source =
             FrameReader::locked(Opened::Shared(input.clone()), name, &Control::default())?.unlocked(&options.keys)?;
         if source.is_stream() {
-            return Err(Errno::SPIPE).or_cannot("seek", &source.name);
+            let cause = if source.places.objects.is_empty() { Errno::SPIPE.into() } else { ranges_ignored() };
+            return Err(Error::io(&source.name, "seek", cause));
         }
         let catalog = Catalog::new(Index::open(&source)?, DEFAULT_INDEX_CACHE_SIZE);
-        let blocks = SourceBlocks::new(
-            Bases::find(&source, &options.base_paths)?,
-            DEFAULT_CACHE_SIZE,
-            source.temp_space(options),
-        );
+        let blocks = SourceBlocks::new(Bases::find(&source, options)?, DEFAULT_CACHE_SIZE, source.temp_space(options));
         Ok(Self(Arc::new(OpenArchive {
             input,
             options: options.clone(),
             source,
             catalog,
+            link_counts: LinkCounts::default(),
             blocks,
             reused: OnceLock::new(),
         })))
@@ -146,7 +154,8 @@ impl Archive {
     pub(crate) fn for_job(&self, options: &ReadOptions) -> Result<(FrameReader<'static>, ReadOptions)> {
         let OpenArchive { input, options: own, source, .. } = &*self.0;
         let source = FrameReader::locked(Opened::Shared(input.clone()), &source.name, &options.control.begin_job())?;
-        let options = ReadOptions { keys: own.keys.clone(), base_paths: own.base_paths.clone(), ..options.clone() };
+        let ReadOptions { keys, base_paths, remote, .. } = own.clone();
+        let options = ReadOptions { keys, base_paths, remote, ..options.clone() };
         Ok((source.unlocked(&options.keys)?, options))
     }
 

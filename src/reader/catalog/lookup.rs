@@ -176,6 +176,10 @@ impl Catalog {
         let from_kept = |kept: &KeptPages| {
             let (mut children, mut next) = (Children::new(), prefix.clone());
             while let Some((key, member)) = kept.first_from(&next).filter(|(key, _)| key.starts_with(prefix)) {
+                if !is_relative(&member.entry().name_bytes()[start.len()..]) {
+                    next = [key, &[0]].concat();
+                    continue;
+                }
                 let (name, is_whole) = first_part(&key[prefix.len()..], 0);
                 children.insert(name.into(), is_whole.then(|| member.clone()));
                 // All keys under this child sort before its name followed by a 1.
@@ -184,7 +188,9 @@ impl Catalog {
             children
         };
         let add = |children: &mut Children, member: &Member| {
-            let Some(rest) = member.entry().name_bytes().strip_prefix(&**start) else { return Ok(()) };
+            let Some(rest) = member.entry().name_bytes().strip_prefix(&**start).filter(|rest| is_relative(rest)) else {
+                return Ok(());
+            };
             let (name, is_whole) = first_part(rest, b'/');
             if !children.contains_key(name) {
                 held_text.add(name.len())?;
@@ -204,8 +210,6 @@ impl Catalog {
         for name in self.index.pages[self.pages_around(prefix)].iter().filter_map(|page| only_child(page, prefix)) {
             children.entry(name.into()).or_default();
         }
-        // Names such as `..` are dropped, since a caller that joined one to its own path would leave its directory.
-        children.retain(|name, _| check_relative(name).is_ok());
         Ok(children)
     }
 
@@ -244,16 +248,29 @@ impl Catalog {
         Ok(self.last_origin(source, member.clone(), Follow::All)?.data())
     }
 
+    /// The first entry of the member's file, which is the member itself unless that is a hard link.
+    pub fn first_name(&self, source: &FrameReader, member: Member) -> Result<Member> {
+        self.last_origin(source, member, Follow::Links)
+    }
+
+    /// Whether no later entry has taken the member's path.
+    pub fn is_current(&self, source: &FrameReader, member: &Member) -> Result<bool> {
+        Ok(self.find(source, member.entry().name_bytes())?.is_some_and(|now| now.number == member.number))
+    }
+
     /// A member's entry. A hard link names its file's first path, unless a later entry has taken that.
     pub fn entry_of(&self, source: &FrameReader, mut member: Member) -> Result<Entry> {
         if let Some(Origin::Link(_)) = member.row.origin {
-            let first = self.last_origin(source, member.clone(), Follow::Links)?;
-            let is_current =
-                self.find(source, first.entry().name_bytes())?.is_some_and(|now| now.number == first.number);
-            member.row.entry.hard_link = is_current.then(|| first.entry().path().into());
+            let first = self.first_name(source, member.clone())?;
+            member.row.entry.hard_link = self.is_current(source, &first)?.then(|| first.entry().path().into());
         }
         Ok(member.row.entry)
     }
+}
+
+/// Other paths imply no children. A caller that joined a name such as `..` to its own path would leave its directory.
+fn is_relative(path: &[u8]) -> bool {
+    check_relative(path).is_ok()
 }
 
 /// What the paths, and the keys, of all entries under `directory` start with.
@@ -272,5 +289,6 @@ fn first_part(path: &[u8], separator: u8) -> (&[u8], bool) {
 fn only_child<'a>(page: &'a EntryPagePlace, prefix: &[u8]) -> Option<&'a [u8]> {
     let [lowest, highest] = [&page.lowest_key, &page.highest_key].map(|key| key.strip_prefix(prefix));
     let (name, is_whole) = first_part(lowest?, 0);
-    (!is_whole && first_part(highest?, 0) == (name, false)).then_some(name)
+    let is_implied = lowest?.split(|&byte| byte == 0).all(is_relative);
+    (!is_whole && is_implied && first_part(highest?, 0) == (name, false)).then_some(name)
 }

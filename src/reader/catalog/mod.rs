@@ -3,6 +3,7 @@
 pub(crate) mod index;
 mod kept_pages;
 pub(crate) mod latest;
+pub(crate) mod link_counts;
 pub(crate) mod lookup;
 pub(crate) mod pass;
 #[cfg(test)]

@@ -96,6 +96,7 @@ impl SourceBlocks {
 
     pub fn stored_bytes(&self, source: &FrameReader, block: BlockId, referrer: u64) -> Result<Arc<Vec<u8>>> {
         source.control.check()?;
+        self.bases.fetch_ahead_of(block.archive);
         self.cache.block(block, |engine| self.frames_of(source, block, referrer)?.decode_stored(block.offset, engine))
     }
 

@@ -29,6 +29,7 @@ use crate::engine::workload::Workload;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::{self, JobResources};
 use crate::storage::Input;
+use crate::storage::input::Places;
 use crate::sys::file::known_file::KnownFile;
 use collect::DecodedRecords;
 use produce::Producer;
@@ -91,9 +92,18 @@ impl<'a> ReadJob<'a> {
         engine: &Engine,
         input: Input<'a>,
         options: &'a ReadOptions,
+        file: (&Path, Range<u64>),
+    ) -> Result<Self> {
+        Self::of_open_file(engine, FrameReader::open(input, options)?.into(), options, file)
+    }
+
+    /// Like `of_file`, for an archive that is open already.
+    pub fn of_open_file(
+        engine: &Engine,
+        source: Arc<FrameReader<'a>>,
+        options: &'a ReadOptions,
         (path, window): (&Path, Range<u64>),
     ) -> Result<Self> {
-        let source = FrameReader::open(input, options)?.into();
         let mut job = Self { window, ..Self::without_index(engine, source, options, Selection::exactly(path.into()))? };
         let look_up = |index: Index| Ok((index.find(&job.source, &stored_name(path))?, Some(index)));
         if !job.source.is_stream()
@@ -135,13 +145,17 @@ impl<'a> ReadJob<'a> {
 
     /// The files of the archive's bases, and its own if it is in volumes.
     pub fn bases_and_volumes(&self) -> Vec<KnownFile> {
-        let volumes = self.source.volumes.iter().flat_map(|volumes| volumes.files());
-        self.source_blocks.iter().flat_map(|blocks| blocks.bases.files()).chain(volumes).cloned().collect()
+        let own = self.source.volumes.is_some().then_some(&self.source.places);
+        Places::from_iter(self.places_of_bases().chain(own)).files
     }
 
-    /// The files of the archive and of its bases.
-    pub fn input_files(&self) -> Vec<KnownFile> {
-        self.source_blocks.iter().flat_map(|blocks| blocks.bases.files()).chain(&self.source.files).cloned().collect()
+    /// Where the archive and its bases are.
+    pub fn places(&self) -> Places {
+        self.places_of_bases().chain([&self.source.places]).collect()
+    }
+
+    fn places_of_bases(&self) -> impl Iterator<Item = &Places> {
+        self.source_blocks.iter().flat_map(|blocks| blocks.bases.found()).map(|base| &base.places)
     }
 
     pub fn use_index(&mut self) -> Result<()> {
@@ -194,6 +208,7 @@ impl<'a> ReadJob<'a> {
         };
         let mut producer = Producer {
             source: &source,
+            index: index.as_ref(),
             source_blocks: source_blocks.as_deref(),
             selection: &mut selection,
             window,
@@ -248,9 +263,10 @@ fn source_blocks(
     resources: &JobResources,
     reads_all: bool,
 ) -> Result<Arc<SourceBlocks>> {
-    let (bases, share) = (Bases::find(source, &options.base_paths)?, resources.spare_bytes / 2);
+    let (bases, share) = (Bases::find(source, options)?, resources.spare_bytes / 2);
     let mut blocks = SourceBlocks::new(bases, share.min(MAX_SOURCE_CACHE), source.temp_space(options));
     if reads_all {
+        blocks.bases.are_read_in_order = true;
         blocks.retained = Retained::new(source.reuse_list()?, source.header.block_size, share.min(MAX_RETAINED));
     }
     Ok(Arc::new(blocks))

@@ -9,6 +9,7 @@ use crate::engine::slot::Slot;
 use crate::frames::block::BlockHead;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::Feed;
+use crate::reader::catalog::index::Index;
 use crate::reader::content::sources::SourceBlocks;
 use crate::reader::records::Records;
 use crate::reader::records::record::{Block, Member, Record};
@@ -16,6 +17,7 @@ use crate::reader::select::Selection;
 
 pub(super) struct Producer<'a> {
     pub source: &'a FrameReader<'a>,
+    pub index: Option<&'a Index>,
     pub source_blocks: Option<&'a SourceBlocks>,
     pub selection: &'a mut Selection,
     pub window: Range<u64>,
@@ -54,6 +56,9 @@ impl Producer<'_> {
                 Rereads::SharedOrSelected => shared_files > 0 || is_wanted,
             };
             let head = record.block().and_then(|block| block.head).filter(|_| is_wanted || self.source.is_stream());
+            if let Some((index, block)) = self.index.zip(record.block()).filter(|_| is_wanted) {
+                self.source.will_read(block.place.offset..index.offset_after(block.place));
+            }
             // Members take a slot even without data, since the slots are what bounds memory.
             let needs_slot =
                 is_wanted || head.is_some() || matches!(&record, Record::Group(members, _) if !members.is_empty());

@@ -47,6 +47,10 @@ impl<'a> Records<'a> {
             Some(index) => RecordSource::Index(Box::new(IndexWalk::new(index))),
             None => RecordSource::Scan(Box::new(Scanner::new(source))),
         };
+        Self::from(source, held_text, record_source)
+    }
+
+    fn from(source: &'a FrameReader, held_text: &Arc<HeldText>, record_source: RecordSource<'a>) -> Self {
         let ready = source.header_damage.map(Record::Damage).into_iter().collect();
         Self {
             source,
@@ -68,9 +72,10 @@ impl<'a> Records<'a> {
         file: Member,
         window: &Range<u64>,
     ) -> Self {
-        let mut records = Self::new(source, held_text, None);
-        records.record_source =
-            RecordSource::Index(Box::new(IndexWalk::of_file(index, file, window, &mut records.ready)));
+        let mut opening = VecDeque::new();
+        let walk = IndexWalk::of_file(index, file, window, &mut opening);
+        let mut records = Self::from(source, held_text, RecordSource::Index(Box::new(walk)));
+        records.ready.append(&mut opening);
         records
     }
 
@@ -157,7 +162,7 @@ impl<'a> Records<'a> {
             let (content, holder) = (member.content(), member.holder.clone());
             let origin_entry = || {
                 let path = member.row.entry.path().into();
-                Arc::new(OriginEntry { path, content, uncertainty: member.uncertainty, holder })
+                Arc::new(OriginEntry { path, number: member.number, content, uncertainty: member.uncertainty, holder })
             };
             self.origins.insert(member.number, Arc::clone(member.inode.get_or_insert_with(origin_entry)));
         }

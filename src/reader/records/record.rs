@@ -126,6 +126,11 @@ impl Member {
         fits
     }
 
+    /// The number of the first name of the member's file, as far as `Records` has tied it to its origin.
+    pub fn file_number(&self) -> u64 {
+        self.inode.as_ref().map_or(self.number, |first| first.number)
+    }
+
     pub fn has_own_data(&self) -> bool {
         self.row.data_size() > 0
     }
@@ -148,6 +153,7 @@ pub(crate) struct ContentRef {
 /// What a reader remembers of a shared entry, for the hard links and duplicates that may refer to it.
 pub(crate) struct OriginEntry {
     pub path: Arc<Path>,
+    pub(super) number: u64,
     pub(super) content: ContentRef,
     pub(super) uncertainty: Option<Uncertainty>,
     /// The entry that stores the data, if this entry is itself a duplicate.

@@ -1,5 +1,6 @@
 //! Keeps an archive in several files, `NAME.001`, `NAME.002` and so on.
 
+pub(super) mod objects;
 pub(crate) mod read;
 pub(super) mod write;
 
@@ -10,8 +11,12 @@ use std::path::{Path, PathBuf};
 /// The path of a volume of the archive `name`. Numbers start at 1.
 pub(crate) fn volume_path(name: &Path, number: u64) -> PathBuf {
     let mut path = name.as_os_str().to_owned();
-    path.push(format!(".{number:03}"));
+    path.push(suffix_of(number));
     path.into()
+}
+
+fn suffix_of(number: u64) -> String {
+    format!(".{number:03}")
 }
 
 /// The name of the archive, if `path` is that of a first volume.

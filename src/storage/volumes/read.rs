@@ -1,10 +1,12 @@
 //! Reads a set of volumes as one archive, in which what a volume lacks is unreadable.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::io::Errno;
 
@@ -12,31 +14,56 @@ use super::{archive_name, number_in, volume_numbers, volume_path};
 use crate::api::{IoContext, Notice, NoticeKind, Result, VolumeSize};
 use crate::format::header::{self, SEALED_TRAILER_SIZE};
 use crate::storage::Storage;
+use crate::storage::access::ReadFrom;
+use crate::storage::address::Address;
+use crate::storage::input::Places;
+use crate::storage::object::ObjectStorage;
 use crate::storage::regular_file::RegularFile;
-use crate::sys::file::known_file::KnownFile;
 use crate::sys::file::real_parent;
 
 /// Unless a trailer proves it, a set goes on after at most this many missing volumes. `backup.2024` is no volume.
 const MAX_MISSING: u64 = 100;
 
+/// While a set is read in order, each volume that starts within this distance is told that it will be read.
+const HINT_DISTANCE: u64 = 32 << 20;
+
 #[derive(Clone)]
-struct Volume {
+pub(super) struct Volume {
     number: u64,
-    file: Arc<RegularFile>,
+    storage: Arc<dyn Storage>,
+    places: Places,
 }
 
 impl Volume {
+    fn of_file(number: u64, path: &Path) -> Result<Self> {
+        let file = RegularFile::open(path).or_cannot("read", path)?;
+        Ok(Self { number, places: Places::of_file(file.known.clone()), storage: Arc::new(file) })
+    }
+
+    pub fn of_object(number: u64, object: ObjectStorage) -> Self {
+        Self { number, places: Places::of_object(object.known.clone()), storage: Arc::new(object) }
+    }
+
     fn size(&self) -> u64 {
-        self.file.known.status.size
+        self.storage.size().unwrap_or(0)
+    }
+
+    /// Up to `count` bytes, as far as they can be read.
+    fn bytes_at(&self, offset: u64, count: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        // Whoever needs these bytes meets the error again.
+        let _ = ReadFrom { storage: &self.storage, offset }.take(count as u64).read_to_end(&mut bytes);
+        bytes
     }
 
     fn begins_an_archive(&self) -> bool {
-        self.file.bytes_at(0, header::MAGIC.len()) == header::MAGIC
+        self.bytes_at(0, header::MAGIC.len()) == header::MAGIC
     }
 }
 
 pub(crate) struct VolumeSet {
-    /// The archive's path, without a number.
+    /// Where the archive is and what it is called, without a number.
+    pub address: Address,
     pub name: PathBuf,
     /// The volumes that are there, in order. There is at least one.
     volumes: Vec<Volume>,
@@ -44,11 +71,14 @@ pub(crate) struct VolumeSet {
     volume_size: u64,
     has_trailer: bool,
     gaps: Vec<Range<u64>>,
+    /// How far the volumes have been told that they will be read in order, or `u64::MAX` if they will not be.
+    hinted: AtomicU64,
 }
 
 impl VolumeSet {
-    fn new(name: &Path, volumes: Vec<Volume>, volume_size: u64, has_trailer: bool) -> Self {
-        let mut set = Self { name: name.into(), volumes, volume_size, has_trailer, gaps: Vec::new() };
+    fn new(address: Address, volumes: Vec<Volume>, volume_size: u64, has_trailer: bool) -> Self {
+        let (name, hinted) = (address.name(), u64::MAX.into());
+        let mut set = Self { address, name, volumes, volume_size, has_trailer, gaps: Vec::new(), hinted };
         let extents = set.extents();
         let ends = std::iter::once(0).chain(extents.iter().map(|extent| extent.end));
         set.gaps = ends.zip(&extents).map(|(end, next)| end..next.start).filter(|gap| !gap.is_empty()).collect();
@@ -66,25 +96,26 @@ impl VolumeSet {
         }
     }
 
-    /// Opens the volumes of the archive `name`. This alone decides which files belong to a set.
+    /// Opens the files that are volumes of the archive `name`.
     pub(super) fn named(name: &Path) -> Result<Option<Self>> {
+        let paths = volume_numbers(name).into_iter().map(|number| (number, volume_path(name, number)));
+        // A link to a disk that is not there is a missing volume.
+        let files = paths.filter(|(_, path)| path.is_file()).map(|(number, path)| Volume::of_file(number, &path));
+        Self::of(Address::File(name.into()), files)
+    }
+
+    /// Takes `candidates`, which are in order, as far as they belong to one set. This alone decides which do.
+    pub(super) fn of(address: Address, candidates: impl Iterator<Item = Result<Volume>>) -> Result<Option<Self>> {
         let (mut volumes, mut tail, mut sizes) = (Vec::<Volume>::new(), Vec::new(), UsualSize::default());
-        for number in volume_numbers(name) {
-            let path = volume_path(name, number);
-            // A link to a disk that is not there is a missing volume.
-            if !path.is_file() {
-                continue;
-            }
-            let volume = Volume { number, file: RegularFile::open(&path).or_cannot("read", &path)?.into() };
-            tail.extend(
-                volume.file.bytes_at(volume.size().saturating_sub(SEALED_TRAILER_SIZE as u64), SEALED_TRAILER_SIZE),
-            );
+        for volume in candidates {
+            let volume = volume?;
+            tail.extend(volume.bytes_at(volume.size().saturating_sub(SEALED_TRAILER_SIZE as u64), SEALED_TRAILER_SIZE));
             tail.drain(..tail.len().saturating_sub(SEALED_TRAILER_SIZE));
             let stated = header::size_by_trailer(&tail).and_then(|total| volume_size_of(total, &volume));
             volumes.push(volume.clone());
             // The trailer of an archive inside this one would give a smaller size.
             if let Some(volume_size) = stated.filter(|&size| size >= sizes.size) {
-                return Ok(Some(Self::new(name, volumes, volume_size, true)));
+                return Ok(Some(Self::new(address, volumes, volume_size, true)));
             }
             sizes.count(volume.size());
         }
@@ -97,10 +128,14 @@ impl VolumeSet {
         volumes.truncate(previous.zip(&volumes).take_while(|(previous, volume)| follows(*previous, volume)).count());
         sizes = UsualSize::default();
         volumes.iter().for_each(|volume| sizes.count(volume.size()));
-        Ok((!volumes.is_empty()).then(|| Self::new(name, volumes, sizes.size.max(1), false)))
+        Ok((!volumes.is_empty()).then(|| Self::new(address, volumes, sizes.size.max(1), false)))
     }
 
-    fn is_one_whole_file(&self) -> bool {
+    pub(super) fn is_complete(&self) -> bool {
+        self.has_trailer && self.gaps.is_empty()
+    }
+
+    pub(in crate::storage) fn is_one_whole_file(&self) -> bool {
         self.has_trailer && self.last().number == 1
     }
 
@@ -110,13 +145,17 @@ impl VolumeSet {
     }
 
     pub(super) fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.volumes.iter().map(|volume| volume.file.name())
+        self.volumes.iter().map(|volume| volume.storage.name())
     }
 
     /// Whether a file at `path` would be taken for one of these volumes.
     pub fn has_place_for(&self, path: &Path) -> bool {
         number_in(&self.name, path).is_some_and(|number| number <= self.last().number + u64::from(!self.has_trailer))
-            && real_parent(path) == real_parent(&self.name)
+            && if self.address.is_remote() {
+                path.parent() == self.name.parent()
+            } else {
+                real_parent(path) == real_parent(&self.name)
+            }
     }
 
     /// Whether it is worth calling `find` for a path where no file is. This does not list the directory.
@@ -126,16 +165,20 @@ impl VolumeSet {
 
     /// The same set, if its later volumes have turned out to be of another archive.
     pub fn with_only_first(&self, count: usize) -> Self {
-        Self::new(&self.name, self.volumes[..count].into(), self.volume_size, false)
+        Self::new(self.address.clone(), self.volumes[..count].into(), self.volume_size, false)
     }
 
     /// The path of the first volume that is there.
     pub fn first_path(&self) -> PathBuf {
-        self.volumes[0].file.name()
+        self.volumes[0].storage.name()
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &KnownFile> {
-        self.volumes.iter().map(|volume| &volume.file.known)
+    pub fn count(&self) -> usize {
+        self.volumes.len()
+    }
+
+    pub fn places(&self) -> Places {
+        self.volumes.iter().map(|volume| &volume.places).collect()
     }
 
     /// The size that the volumes were cut to. A single one does not tell, and so sets no limit.
@@ -168,6 +211,23 @@ impl VolumeSet {
     /// The volumes that end after `offset`.
     fn after(&self, offset: u64) -> &[Volume] {
         &self.volumes[self.volumes.partition_point(|volume| self.extent(volume).end <= offset)..]
+    }
+
+    fn hint(&self, range: Range<u64>) {
+        let extents = self.after(range.start).iter().map(|volume| (volume, self.extent(volume)));
+        for (volume, extent) in extents.take_while(|(_, extent)| extent.start < range.end) {
+            volume
+                .storage
+                .will_read(range.start.saturating_sub(extent.start)..range.end.min(extent.end) - extent.start);
+        }
+    }
+
+    fn hint_ahead_of(&self, offset: u64) {
+        let end = offset.saturating_add(HINT_DISTANCE).checked_next_multiple_of(self.volume_size).unwrap_or(u64::MAX);
+        let hinted = self.hinted.fetch_max(end, Relaxed);
+        if hinted < end {
+            self.hint(hinted.max(offset)..end);
+        }
     }
 
     /// The first run of offsets that no volume holds, and that ends after `offset`.
@@ -229,10 +289,20 @@ impl Storage for VolumeSet {
         let Some(volume) = self.after(offset).first() else { return Ok(0) };
         let extent = self.extent(volume);
         let size = (extent.end - offset).min(out.len() as u64) as usize;
-        volume.file.read_at(offset.checked_sub(extent.start).ok_or(Errno::IO)?, &mut out[..size])
+        self.hint_ahead_of(offset);
+        volume.storage.read_at(offset.checked_sub(extent.start).ok_or(Errno::IO)?, &mut out[..size])
     }
 
     fn name(&self) -> PathBuf {
         self.name.clone()
+    }
+
+    fn will_read(&self, range: Range<u64>) {
+        if range.end - range.start > HINT_DISTANCE {
+            self.hinted.store(range.start, Relaxed);
+            self.hint_ahead_of(range.start);
+        } else {
+            self.hint(range);
+        }
     }
 }

@@ -64,7 +64,7 @@ impl Temporary {
         }
     }
 
-    fn create_named(parent: Arc<OwnedFd>, mode: Mode, control: &Control) -> Result<Self, Errno> {
+    pub fn create_named(parent: Arc<OwnedFd>, mode: Mode, control: &Control) -> Result<Self, Errno> {
         let (name, file) = HiddenName::new(&parent, control, |name| create_new(parent.as_fd(), name, mode))?;
         Ok(Self { file, parent, name: Some(name), control: control.clone() })
     }
@@ -73,6 +73,10 @@ impl Temporary {
     pub fn into_hidden_name(mut self) -> Result<HiddenName, Errno> {
         let link = |own: &Self| HiddenName::new(&own.parent, &own.control, |name| own.take_name(name));
         self.name.take().map_or_else(|| link(&self).map(|(name, ())| name), Ok)
+    }
+
+    pub fn hidden_name(&self) -> Option<&str> {
+        self.name.as_ref().map(|hidden| &*hidden.name)
     }
 
     pub fn parent(&self) -> BorrowedFd<'_> {

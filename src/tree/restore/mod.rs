@@ -7,29 +7,28 @@ mod directories;
 mod durability;
 pub(crate) mod fingerprint;
 pub(crate) mod finish;
+mod large_file;
 mod metadata;
 mod navigate;
 pub(crate) mod open_parent;
 pub(crate) mod own_archive;
 
 use std::fs::File;
-use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::api::path::{NameHash, as_path};
 use crate::api::setting::DEVICE_NODE_SKIPPED;
-use crate::api::{Entry, EntryKind, Notice, NoticeKind};
+use crate::api::{Control, Entry, EntryKind, Notice, NoticeKind};
 use crate::sys::file::temporary::{self, Temporary};
-use crate::sys::file::writeback;
 use crate::sys::file::{holes, path_of, stat_in};
-use crate::sys::memory::buffer::HUGE_PAGE;
 use crate::sys::memory::huge_pages::HugePages;
 use destination::{Destination, Restored};
-use directories::{DirectoryNumber, Parent, Pending, TrackedDirectory};
+use directories::{DirectoryNumber, Parent, Pending};
 use fingerprint::Fingerprint;
+pub(crate) use large_file::LargeFile;
 use metadata::Handle;
 use navigate::Navigator;
 use open_parent::{COLLISION, EntryPath, OpenParent};
@@ -146,9 +145,36 @@ impl<'a> Restorer<'a> {
     }
 
     pub fn begin_large_file(&mut self, entry_path: EntryPath) -> Restored<LargeFile> {
+        self.begin_file(entry_path, |parent, control| Temporary::create(parent, PRIVATE, control))
+    }
+
+    /// Begins a large file under a hidden name, by which other machines can [open](Self::open_beside) it.
+    pub fn begin_shared_file(&mut self, entry_path: EntryPath) -> Restored<LargeFile> {
+        self.begin_file(entry_path, |parent, control| {
+            Temporary::create_named(rustix::io::fcntl_dupfd_cloexec(parent, 0)?.into(), PRIVATE, control)
+        })
+    }
+
+    /// Opens the file `name` for writing, in the directory that holds `path`.
+    pub fn open_beside(&mut self, path: &[u8], name: &[u8]) -> Restored<File> {
+        let parent = self.navigator.parent_of(path)?.0.handle;
+        Ok(fs::openat(parent, name, OFlags::WRONLY | crate::sys::file::SAFE_OPEN_FLAGS, Mode::empty())?.into())
+    }
+
+    /// Whether anything but a directory is at `path`.
+    pub fn has_file_at(&mut self, path: &[u8]) -> bool {
+        let found = self.navigator.parent_of(path).ok().and_then(|(parent, name)| stat_in(parent.handle, name).ok());
+        found.is_some_and(|stat| !FileType::from_raw_mode(stat.st_mode).is_dir())
+    }
+
+    fn begin_file(
+        &mut self,
+        entry_path: EntryPath,
+        create: impl FnOnce(BorrowedFd, &Control) -> Result<Temporary, Errno>,
+    ) -> Restored<LargeFile> {
         let open_parent = OpenParent::find(self.destination, &mut self.navigator, entry_path)?;
         open_parent.replaceable_occupant()?;
-        let temporary = Temporary::create(open_parent.parent.handle, PRIVATE, &self.destination.control)?;
+        let temporary = create(open_parent.parent.handle, &self.destination.control)?;
         Ok(LargeFile {
             huge_pages: HugePages::of(&temporary.file, self.destination.threads),
             writes_behind: self.destination.durability.is_some(),
@@ -233,38 +259,5 @@ impl<'a> Restorer<'a> {
             fs::chmod(path_of(&handle), mode).ok().and(file)
         });
         file.map(File::from)
-    }
-}
-
-/// A file that many threads may fill before it has a name. Dropping it unfinished removes it.
-pub(crate) struct LargeFile {
-    temporary: Temporary,
-    directory: TrackedDirectory,
-    huge_pages: Option<HugePages>,
-    /// Whether the file will be synced, so that each part should go to the disk as soon as it is written.
-    writes_behind: bool,
-}
-
-impl LargeFile {
-    pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.write_to_cache(offset, bytes)?;
-        if self.writes_behind {
-            writeback::start(&self.temporary.file, offset..offset + bytes.len() as u64);
-        }
-        Ok(())
-    }
-
-    fn write_to_cache(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let file = &self.temporary.file;
-        let Some(huge_pages) = self.huge_pages.as_ref().filter(|_| offset.is_multiple_of(HUGE_PAGE as u64)) else {
-            return holes::write_sparsely(file, offset, bytes).map(drop);
-        };
-        for (part, offset) in bytes.chunks(HUGE_PAGE).zip((offset..).step_by(HUGE_PAGE)) {
-            let page = (part.len() == HUGE_PAGE && !holes::has_any(part)).then(|| huge_pages.make(file, offset));
-            if !page.flatten().is_some_and(|mut page| page.write(0, part)) {
-                holes::write_sparsely(file, offset, part)?;
-            }
-        }
-        Ok(())
     }
 }

@@ -122,7 +122,12 @@ impl SourceFile {
 
     /// Cuts the file at multiples of `piece_size`, and gives the part of each piece that is worth reading.
     pub fn pieces(&self, piece_size: usize) -> impl Iterator<Item = Range<u64>> {
-        let (size, step, mut reached) = (self.expected.size, piece_size as u64, 0);
+        self.pieces_within(0..self.expected.size, piece_size)
+    }
+
+    /// Like `pieces`, for a range that starts at a cut.
+    pub fn pieces_within(&self, range: Range<u64>, piece_size: usize) -> impl Iterator<Item = Range<u64>> {
+        let (size, step, mut reached) = (range.end, piece_size as u64, range.start);
         std::iter::from_fn(move || {
             let first = Some(self.skip_hole(reached)).filter(|&data| data < size)?;
             let piece = first - first % step..size.min(first - first % step + step);

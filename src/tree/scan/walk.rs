@@ -28,6 +28,26 @@ pub(crate) struct Tree {
     pub(super) has_exclusions: bool,
 }
 
+impl Tree {
+    /// Reads the extended attributes of the items that `may_have_any` picks by their indexes.
+    pub fn add_attributes(&mut self, resources: &JobResources, may_have_any: impl Fn(usize) -> bool) -> Result<()> {
+        let numbers = Vec::from_iter((0..self.items.len()).filter(|&number| may_have_any(number)));
+        let found = resources.map(&numbers, |(opener, last), &number| {
+            if resources.control.is_cancelled() {
+                (None, Ok(()))
+            } else {
+                self.items[number].find_attributes(opener, last)
+            }
+        });
+        for (number, (attributes, outcome)) in numbers.into_iter().zip(found) {
+            let item = &mut self.items[number];
+            item.attributes = attributes;
+            self.notices.extend(outcome.err().map(|error| item.notice(NoticeKind::AttributesLeftOut(error))));
+        }
+        resources.control.check()
+    }
+}
+
 /// A callback that sees the items a level at a time, long before the whole tree is known.
 pub(crate) type OnFound<'a> = &'a mut dyn FnMut(&mut dyn Iterator<Item = &Item>);
 
@@ -89,24 +109,6 @@ impl Walker<'_> {
             }
         }
         Ok((0..root_count).map(|root| flatten(&mut listings, root)).collect())
-    }
-
-    /// Reads the extended attributes of the items that `may_have_any` picks by their indexes.
-    pub fn add_attributes(&self, tree: &mut Tree, may_have_any: impl Fn(usize) -> bool) -> Result<()> {
-        let numbers = Vec::from_iter((0..tree.items.len()).filter(|&number| may_have_any(number)));
-        let found = self.resources.map(&numbers, |(opener, last), &number| {
-            if self.resources.control.is_cancelled() {
-                (None, Ok(()))
-            } else {
-                tree.items[number].find_attributes(opener, last)
-            }
-        });
-        for (number, (attributes, outcome)) in numbers.into_iter().zip(found) {
-            let item = &mut tree.items[number];
-            item.attributes = attributes;
-            tree.notices.extend(outcome.err().map(|error| item.notice(NoticeKind::AttributesLeftOut(error))));
-        }
-        self.resources.control.check()
     }
 
     fn list(&self, visit: &Visit, lister: &mut Lister) -> Listing {

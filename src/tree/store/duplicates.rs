@@ -97,20 +97,9 @@ pub(super) fn find(
 ) -> Result<Relations> {
     let mut relations =
         Relations { relations: items.iter().map(|_| None).collect(), lacks_attributes: vec![false; items.len()] };
-    let (block_size, control) = (block_size_of(options.compression), &resources.control);
-    let hash_file = |opener: &mut FolderOpener, buffer: &mut Vec<u8>, number: usize| {
-        control.check().ok()?;
-        hash(opener, buffer, &items[number], block_size, !options.no_mmap, control)
-    };
-    if options.reproducible.is_none() {
-        let hash_files = |numbers: &[usize]| {
-            let hashes = resources.map(numbers, |(opener, buffer), &number| hash_file(opener, buffer, number));
-            control.check().map(|()| hashes)
-        };
-        for (first, further) in hard_links::find(items, hash_files)? {
-            relations.of(first).is_shared = true;
-            relations.of(further).origin = Some(Origin::Link(first as u64));
-        }
+    for (first, further) in find_hard_links(items, options, resources)? {
+        relations.of(first).is_shared = true;
+        relations.of(further).origin = Some(Origin::Link(first as u64));
     }
     if let Some(base) = base {
         let files = (0..items.len()).filter(|&number| items[number].is_file() && !relations.has_origin(number));
@@ -138,8 +127,8 @@ pub(super) fn find(
     let mut hashes = narrow(samples, resources, |opener, buffer, number| {
         let kept = relations.get(number).and_then(|relation| relation.content.as_deref()).map(blake3::hash);
         let read = || match known_hashes.get(&items[number].status) {
-            Some(known) => *known.get_or_init(|| hash_file(opener, buffer, number)),
-            None => hash_file(opener, buffer, number),
+            Some(known) => *known.get_or_init(|| hash(opener, buffer, &items[number], options, &resources.control)),
+            None => hash(opener, buffer, &items[number], options, &resources.control),
         };
         kept.or_else(read).map(<[u8; 32]>::from)
     })?;
@@ -154,6 +143,21 @@ pub(super) fn find(
         }
     }
     Ok(relations)
+}
+
+/// Returns pairs of the index of a file's first name and that of a further name. A reproducible archive has none.
+pub(crate) fn find_hard_links(
+    items: &[Item],
+    options: &CreateOptions,
+    resources: &JobResources,
+) -> Result<Vec<(usize, usize)>> {
+    let control = &resources.control;
+    let hash_files = |numbers: &[usize]| {
+        let hashes =
+            resources.map(numbers, |(opener, buffer), &number| hash(opener, buffer, &items[number], options, control));
+        control.check().map(|()| hashes)
+    };
+    if options.reproducible.is_some() { Ok(Vec::new()) } else { hard_links::find(items, hash_files) }
 }
 
 /// Gives a finer key to each item that shares its key with another, and drops the rest.
@@ -212,11 +216,11 @@ fn hash(
     opener: &mut FolderOpener,
     buffer: &mut Vec<u8>,
     item: &Item,
-    block_size: usize,
-    may_map: bool,
+    options: &CreateOptions,
     control: &Control,
 ) -> Option<Hash> {
-    let size = item.status.size;
+    control.check().ok()?;
+    let (size, block_size, may_map) = (item.status.size, block_size_of(options.compression), !options.no_mmap);
     let is_large = size > block_size as u64;
     let open = if is_large { SourceFile::open_afresh } else { SourceFile::open };
     let source = open(opener, item, may_map).ok().filter(|source| source.expected.is_same_version(&item.status))?;

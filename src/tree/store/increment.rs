@@ -123,9 +123,13 @@ struct BaseClock {
 impl BaseClock {
     /// `None` if the base's times prove nothing.
     fn of(base: &BaseArchive) -> Option<Self> {
-        let metadata = base.source().name.metadata().ok().filter(|_| !base.source().header.has(Header::NORMALISED))?;
+        let source = Some(base.source()).filter(|source| !source.header.has(Header::NORMALISED))?;
+        let times = match source.places.objects.first() {
+            Some(object) => [object.modified, None],
+            None => source.name.metadata().map(|file| [file.created().ok(), file.modified().ok()]).ok()?,
+        };
         let since_1970 = |time: SystemTime| time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i128);
-        let begun = [metadata.created(), metadata.modified()].into_iter().flatten().map(since_1970).min()?;
+        let begun = times.into_iter().flatten().map(since_1970).min()?;
         let newest = base.files.iter().map(|file| nanoseconds(file.modified)).filter(|&time| time <= begun).max()?;
         Some(Self { begun, newest })
     }

@@ -5,6 +5,7 @@ mod duplicates;
 pub(crate) mod forecast;
 mod hard_links;
 pub(crate) mod increment;
+mod slice;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -29,8 +30,25 @@ use content::SequentialFile;
 use duplicates::Relations;
 use increment::Increment;
 
+pub(crate) use duplicates::find_hard_links;
+pub(crate) use slice::FileSlice;
+
 /// A file with this many bytes in holes gets the format's hollow bit.
 pub(crate) const MIN_HOLLOW_BYTES: u64 = 1 << 30;
+
+/// Walks the paths, and reads no file.
+pub(crate) fn survey(
+    paths: &[&Path],
+    options: &CreateOptions,
+    exclusions: &Exclusions,
+    resources: &JobResources,
+    on_found: OnFound,
+) -> Result<Tree> {
+    let excludes = Patterns::new(&options.walk.exclude)?;
+    let walker = Walker { options: &options.walk, excludes, exclusions: exclusions.clone(), resources };
+    let tree = roots::gather(&walker, paths, on_found)?;
+    exclusions.check_sources(&tree, paths, options).map(|()| tree)
+}
 
 /// All the files that some paths stand for, and which of them are hard links or duplicates of others.
 pub(crate) struct SourceSet {
@@ -46,19 +64,20 @@ impl SourceSet {
         exclusions: &Exclusions,
         resources: &JobResources,
         on_found: OnFound,
+        increment: Option<Increment>,
+    ) -> Result<Self> {
+        Self::of_tree(survey(paths, options, exclusions, resources, on_found)?, options, resources, increment)
+    }
+
+    pub fn of_tree(
+        mut tree: Tree,
+        options: &CreateOptions,
+        resources: &JobResources,
         mut increment: Option<Increment>,
     ) -> Result<Self> {
-        let walker = Walker {
-            options: &options.walk,
-            excludes: Patterns::new(&options.walk.exclude)?,
-            exclusions: exclusions.clone(),
-            resources,
-        };
-        let mut tree = roots::gather(&walker, paths, on_found)?;
-        exclusions.check_sources(&tree, paths, options)?;
         let relations = duplicates::find(&tree.items, increment.as_mut(), options, resources)?;
         if options.reproducible.is_none() {
-            walker.add_attributes(&mut tree, |number| !relations.lacks_attributes[number])?;
+            tree.add_attributes(resources, |number| !relations.lacks_attributes[number])?;
         }
         Ok(Self { tree, relations, increment })
     }
@@ -198,7 +217,7 @@ impl<'a> TreeWriter<'a> {
             let (source, item) = (Arc::new(source), item.clone());
             self.planner.add_large(
                 pending,
-                (&source, Arrival::Source(&item)),
+                (&source, Some(Arrival::Source(&item))),
                 source.pieces(self.planner.block_size),
             )?;
         } else {

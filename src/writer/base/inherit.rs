@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::BaseArchive;
-use crate::api::{FileState, Result};
+use crate::api::Result;
 use crate::format::index::blocks_holding;
 use crate::format::recipe::Recipe;
 use crate::frames::reader::OVERWRITTEN;
@@ -35,34 +35,43 @@ impl BaseArchive {
     pub fn inherit<S: ContentSource>(
         &self,
         planner: &mut BlockPlanner<S>,
-        pending: PendingEntry<S>,
+        mut pending: PendingEntry<S>,
         data: Range<u64>,
     ) -> Result<()> {
         let (blocks, block_size) = (&self.archive.index.blocks, planner.block_size);
-        let runs_of =
-            |data: Range<u64>| self.source().check(0, self.adopt(&self.archive.runs(data)?, false).ok_or(OVERWRITTEN));
         if let [place] = blocks_holding(blocks, &data)
             && place.overlap(&data) == data
             && data.end - data.start <= block_size as u64
-            && let runs = runs_of(data.clone())?
+            && let runs = self.runs_of(data.clone())?
             && Room::default().admit(runs.runs())
         {
             let coming = if place.data_offset == data.start { place.original_size } else { 0 };
             return planner.add_inherited(pending, runs, coming);
         }
 
-        let size = pending.row.entry.size;
+        let (size, state) = (pending.row.entry.size, mem::take(&mut pending.row.entry.state));
         planner.begin_open(pending)?;
-        for (_, part) in stored_parts(blocks, data.clone()) {
+        self.inherit_pieces(planner, data)?;
+        planner.close_unread(size, state)
+    }
+
+    /// Adds `data` of the base, apart from its holes, as pieces of the open file.
+    pub fn inherit_pieces(&self, planner: &mut BlockPlanner<impl ContentSource>, data: Range<u64>) -> Result<()> {
+        let block_size = planner.block_size;
+        for (_, part) in stored_parts(&self.archive.index.blocks, data.clone()) {
             for start in part.clone().step_by(block_size) {
                 let mut offset = start - data.start;
-                for piece in within_limits(runs_of(start..part.end.min(start + block_size as u64))?) {
+                for piece in within_limits(self.runs_of(start..part.end.min(start + block_size as u64))?) {
                     let next = offset + piece.size() as u64;
                     planner.add_inherited_piece(mem::replace(&mut offset, next), piece)?;
                 }
             }
         }
-        planner.close_unread(size, FileState::Whole)
+        Ok(())
+    }
+
+    fn runs_of(&self, data: Range<u64>) -> Result<Recipe> {
+        self.source().check(0, self.adopt(&self.archive.runs(data)?, false).ok_or(OVERWRITTEN))
     }
 }
 

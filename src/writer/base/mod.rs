@@ -21,10 +21,11 @@ use crate::format::recipe::Recipe;
 use crate::format::run::Run;
 use crate::frames::encryption::inherit::check_base;
 use crate::frames::reader::FrameReader;
-use crate::reader::bases::open_base;
+use crate::reader::base_search::open_base;
 use crate::reader::indexed::IndexedArchive;
 use crate::reader::records::record::Member;
 use crate::storage::Sink;
+use crate::storage::address::Address;
 use crate::storage::output::Target;
 
 /// This many of the base's own bases stay listed although it takes nothing from them, since a file may come back.
@@ -77,7 +78,7 @@ impl BaseArchive {
         options: &CreateOptions,
         control: &Control,
     ) -> Result<(Self, Vec<Base>)> {
-        let (identity, source) = open_base(path, control)?;
+        let (identity, source) = open_base(&Address::of(path, &options.remote)?, control)?;
         let reading = options.for_reading();
         check_base(options.encryption.as_ref(), &source)?;
         let archive = IndexedArchive::open(source.unlocked(&reading.keys)?, &reading)?;
@@ -89,12 +90,12 @@ impl BaseArchive {
                 0 => (identity, source),
                 _ => (blocks.bases.entry(source, number, 0)?.identity, blocks.bases.get(source, number, 0)?),
             };
-            target.refuse_inputs(&base.files)?;
-            listed.push(names::listed_as(identity, &names::real_path(base), target.directory.as_deref())?);
+            target.refuse_inputs(&base.places)?;
+            listed.push(names::listed_as(identity, &names::real_address(base), target.directory.as_ref())?);
             numbers.insert(number, listed.len() as u32);
         }
         if listed.len() > MAX_BASES {
-            let path = escaped(path);
+            let path = escaped(&source.name);
             return Err(Error::Usage(format!("{path}: an archive has at most {MAX_BASES} bases; make a full one")));
         }
 
@@ -156,7 +157,7 @@ fn bases_to_keep(
             && blocks
                 .bases
                 .get(source, *number, HEADER_SIZE as u64)
-                .is_ok_and(|base| target.refuse_inputs(&base.files).is_ok())
+                .is_ok_and(|base| target.refuse_inputs(&base.places).is_ok())
     };
     let spare = Vec::from_iter(blocks.bases.numbers().rev().filter(is_spare).take(MAX_UNUSED_BASES));
     kept.extend(spare);
