@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// A layer may use only those before it. `testing` and `fuzzing` exist only in test builds, and `cli` is a crate of
-/// its own.
-const LAYERS: [&str; 18] = [
+/// A layer may use only those before it. `testing` and `fuzzing` exist only in test builds, and `remote` and `cli` are a
+/// crate of their own.
+const LAYERS: [&str; 19] = [
     "api", "testing", "sys", "codec", "format", "patterns", "storage", "frames", "opencl", "engine", "pipeline",
-    "reader", "writer", "tree", "tar", "ops", "fuzzing", "cli",
+    "reader", "writer", "tree", "tar", "ops", "fuzzing", "remote", "cli",
 ];
 
 /// Each file under `src/`, by its path from there, without its comment lines.

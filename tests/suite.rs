@@ -4,6 +4,8 @@
 mod common;
 #[path = "faulty_driver/run.rs"]
 mod faulty_driver;
+#[cfg(feature = "remote")]
+mod servers;
 mod tar_forge;
 
 // The tests build these two libraries themselves. They stand here only for the linters.
@@ -47,11 +49,17 @@ mod load;
 mod long;
 mod media;
 mod memory;
+#[cfg(all(feature = "mount", feature = "remote"))]
+mod mount;
 mod names;
 mod own_input;
 mod parity;
 mod readme;
 mod refused;
+#[cfg(feature = "remote")]
+mod remote;
+#[cfg(feature = "remote")]
+mod remote_faults;
 mod remove_sources;
 mod repeated_names;
 mod round_trip;

@@ -21,7 +21,7 @@ use super::inodes::{InodeTable, MAX_NAME, MountedInode};
 
 const FOREVER: Duration = Duration::from_secs(1 << 30);
 
-type Answer<T> = Result<T, Errno>;
+type FuseResult<T> = Result<T, Errno>;
 
 pub struct ArchiveFileSystem {
     inodes: InodeTable,
@@ -36,7 +36,7 @@ impl ArchiveFileSystem {
         Self { inodes: InodeTable::new(archive), enforces_acls, capabilities: InitFlags::empty(), events }
     }
 
-    fn inode(&self, number: INodeNo) -> Answer<Arc<MountedInode>> {
+    fn inode(&self, number: INodeNo) -> FuseResult<Arc<MountedInode>> {
         self.inodes.get(number).ok_or(Errno::ESTALE)
     }
 
@@ -47,7 +47,7 @@ impl ArchiveFileSystem {
         Errno::EIO
     }
 
-    fn open_file(&self, number: INodeNo) -> Answer<MemberReader<'static>> {
+    fn open_file(&self, number: INodeNo) -> FuseResult<MemberReader<'static>> {
         let entry = &self.inode(number)?.entry;
         if entry.state == FileState::Incomplete {
             return Err(self.fail(Error::io(entry.path(), "read", io::Error::other("it was not archived whole"))));
@@ -55,14 +55,14 @@ impl ArchiveFileSystem {
         self.inodes.archive.open_file(entry.path()).map_err(|error| self.fail(error))
     }
 
-    fn bytes_at(&self, number: INodeNo, offset: u64, size: u32) -> Answer<Vec<u8>> {
+    fn bytes_at(&self, number: INodeNo, offset: u64, size: u32) -> FuseResult<Vec<u8>> {
         let file = self.open_file(number)?;
         let mut bytes = vec![0; file.entry().size.saturating_sub(offset).min(size.into()) as usize];
         // The kernel would take a short answer for the file's end. After an error it asks again, a page at a time.
         file.read_at(offset, &mut bytes).map(|_| bytes).map_err(|error| self.fail(error))
     }
 
-    fn seek(&self, number: INodeNo, offset: i64, whence: i32) -> Answer<u64> {
+    fn seek(&self, number: INodeNo, offset: i64, whence: i32) -> FuseResult<u64> {
         let file = self.open_file(number)?;
         let offset = u64::try_from(offset).ok().filter(|&offset| offset < file.entry().size).ok_or(Errno::ENXIO)?;
         match (whence, file.stored_ranges(offset).next()) {
@@ -72,7 +72,7 @@ impl ArchiveFileSystem {
         }
     }
 
-    fn list(&self, number: INodeNo, offset: u64, reply: &mut ReplyDirectoryPlus) -> Answer<()> {
+    fn list(&self, number: INodeNo, offset: u64, reply: &mut ReplyDirectoryPlus) -> FuseResult<()> {
         let directory = self.inode(number)?;
         let (parent, children) =
             (self.inode(directory.parent)?, self.inodes.children(&directory).map_err(|error| self.fail(error))?);
@@ -99,7 +99,7 @@ impl ArchiveFileSystem {
 }
 
 /// A `size` of 0 asks for the size alone.
-fn reply_with_attribute(bytes: Answer<Vec<u8>>, size: u32, reply: ReplyXattr) {
+fn reply_with_attribute(bytes: FuseResult<Vec<u8>>, size: u32, reply: ReplyXattr) {
     match bytes {
         Ok(bytes) if size == 0 => reply.size(bytes.len() as u32),
         Ok(bytes) if bytes.len() > size as usize => reply.error(Errno::ERANGE),

@@ -20,10 +20,10 @@ use crate::sys::cuda::memory::CudaRange;
 const ACTION: &str = "share memory with CUDA";
 const OPAQUE_DESCRIPTOR: u64 = 0x2060;
 
-type Object = *mut c_void;
-type FindExtension = unsafe extern "system" fn(Object, *const c_char) -> Option<HandOver>;
-type ImportBuffer = unsafe extern "system" fn(Object, *const u64, u64, usize, Object, &mut i32) -> Object;
-type HandOver = unsafe extern "system" fn(Object, u32, &Object, u32, Object, Object) -> i32;
+type ClHandle = *mut c_void;
+type FindExtension = unsafe extern "system" fn(ClHandle, *const c_char) -> Option<HandOver>;
+type ImportBuffer = unsafe extern "system" fn(ClHandle, *const u64, u64, usize, ClHandle, &mut i32) -> ClHandle;
+type HandOver = unsafe extern "system" fn(ClHandle, u32, &ClHandle, u32, ClHandle, ClHandle) -> i32;
 
 pub(crate) struct CudaBridge {
     /// This field comes first, so that OpenCL lets go of the memory before it is freed.

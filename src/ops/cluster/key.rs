@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use super::part::{Occupant, names_for, no_name_left, path_in};
+use super::part::{EarlierPart, names_for, no_name_left, path_in};
 use crate::api::{CreateOptions, Encryption, Error, Identity, KeyProblem, KeySource, Result};
 use crate::engine::Engine;
 use crate::frames::encryption::inherit::encryption_for;
@@ -31,10 +31,10 @@ pub(super) fn find_or_make(engine: &Engine, parts: &Path, options: &CreateOption
         Some(_) => "key".into(),
     };
     for name in names_for(&stem) {
-        match Occupant::of(open(parts, &name, options))? {
-            Occupant::Sound(_) => return Ok(Some(name)),
-            Occupant::Unusable => {}
-            Occupant::Missing => {
+        match EarlierPart::of(open(parts, &name, options))? {
+            EarlierPart::Sound(_) => return Ok(Some(name)),
+            EarlierPart::Unusable => {}
+            EarlierPart::Missing => {
                 let new = CreateOptions { overwrite: false, ..options.clone() };
                 engine.on_cpu().build(Output::path(&path_in(parts, &name)), &new, &mut |_| {}, |_| Ok(()))?;
                 return open(parts, &name, options).map(|_| Some(name));

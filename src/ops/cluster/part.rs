@@ -30,13 +30,13 @@ use crate::writer::job::{WriteJob, traits_for};
 const MAX_NAMES: usize = 10_000;
 
 /// What has a name that a part or a key may take.
-pub(super) enum Occupant<T> {
+pub(super) enum EarlierPart<T> {
     Missing,
     Sound(T),
     Unusable,
 }
 
-impl<T> Occupant<T> {
+impl<T> EarlierPart<T> {
     pub fn of(opened: Result<T>) -> Result<Self> {
         match opened {
             Ok(found) => Ok(Self::Sound(found)),
@@ -91,15 +91,15 @@ impl Engine {
         let stem = stem_of(list, key_identity, &options);
         for name in names_for(&stem) {
             let path = path_in(parts, &name);
-            let mut occupant = Occupant::of(holds(&path, files.len(), &options, &control))?;
-            if let Occupant::Missing = occupant {
-                occupant = match self.write_files(&path, &files, (&options, &control), notify) {
+            let mut earlier = EarlierPart::of(holds(&path, files.len(), &options, &control))?;
+            if let EarlierPart::Missing = earlier {
+                earlier = match self.write_files(&path, &files, (&options, &control), notify) {
                     // A worker that was taken for lost has finished first.
-                    Err(Error::Exists(_)) => Occupant::of(holds(&path, files.len(), &options, &control))?,
+                    Err(Error::Exists(_)) => EarlierPart::of(holds(&path, files.len(), &options, &control))?,
                     written => return written.map(|summary| (name, Some(summary))),
                 };
             }
-            if let Occupant::Sound(true) = occupant {
+            if let EarlierPart::Sound(true) = earlier {
                 return Ok((name, None));
             }
         }
