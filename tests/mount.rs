@@ -65,7 +65,7 @@ fn it_shows_modes_times_links_attributes_and_holes_and_cannot_be_changed() {
     sandbox.set_attribute("tree/Text/700", "system.posix_acl_access", &trees::acl());
     sandbox.write_sparse("sparse", 5 << 30, &extents);
     sandbox.run("create a.wpk tree ./sparse --block-size 4K").passes_silently();
-    let mount = Mount::new(&sandbox, "a.wpk");
+    let mount = Mount::new(&sandbox, "a.wpk --memory 64K");
 
     sandbox.assert_same("tree", "view/tree");
     sandbox.run("compare a.wpk tree -C view").passes_silently();
@@ -163,13 +163,13 @@ fn an_encrypted_increment_on_a_web_server_can_be_mounted() {
 
 #[test]
 fn no_signal_leaves_a_dead_mount_even_one_that_is_in_use() {
-    if lacks_fuse() || lacks_root() {
-        return;
-    }
-    let sandbox = Sandbox::with_sample(100);
-    sandbox.run("create a.wpk t").passes_silently();
+    let Some(online) = crate::servers::Online::new(100).filter(|_| !lacks_fuse() && !lacks_root()) else { return };
+    let (url, sandbox) =
+        (format!("http://127.0.0.1:{}/{}/a.wpk", online.servers.web_port, online.folder), online.sandbox);
+    sandbox.run("create web/a.wpk t").passes_silently();
     for (signal, status) in [(Signal::TERM, Some(0)), (Signal::HUP, Some(0)), (Signal::KILL, None)] {
-        let mount = Mount::new(&sandbox, "a.wpk");
+        let mount = Mount::new(&sandbox, &url);
+        sandbox.assert_same("t", "view/t");
         let _user = File::open(sandbox.path("view/t/e-last")).unwrap();
         assert_eq!(mount.end(Some(signal)), (status, String::new()));
         assert!(sandbox.names("view").is_empty());

@@ -114,6 +114,7 @@ fn volumes_are_written_and_read_as_objects() {
         false => Fault::Status(403),
     });
     online.shell_behind(&refusing, "warpack verify $WEB/a.wpk.001").exits(3).says("403");
+    online.shell("warpack create $S3/a.wpk t").exits(0).says("older volumes");
 }
 
 #[test]
@@ -163,12 +164,15 @@ fn a_wrong_name_or_setting_is_named_and_no_secret_is() {
         ("warpack list $S3//a.wpk", 3, "an empty"),
         ("warpack list s3://me:hunter2@bucket/a.wpk", 3, "not in the URL"),
         ("warpack list http://127.0.0.1:99999/a?hunter2", 3, "not valid"),
-        ("warpack create a.wpk $WEB/a?hunter2", 3, "No such file"),
+        ("warpack create a.wpk $WEB/a?hunter2", 2, "only an archive can be a URL"),
+        ("warpack extract $S3/a.wpk -C $S3/out", 2, "only an archive can be a URL"),
+        ("warpack create a.wpk t --files-from $WEB/a?hunter2", 3, "No such file"),
+        ("warpack list ${WEB/$FOLDER/any}/a.wpk.001", 4, "not a warpack archive"),
         ("warpack info $WEB/a $WEB/b?hunter2", 2, "unexpected argument"),
         ("AWS_SECRET_ACCESS_KEY=hunter2 warpack list $S3/a.wpk", 3, "SignatureDoesNotMatch"),
         ("AWS_SESSION_TOKEN=hunter2 warpack list $S3/a.wpk", 3, "the server says 40"),
         ("AWS_ACCESS_KEY_ID= AWS_SECRET_ACCESS_KEY= warpack list $S3/a.wpk", 3, "unsigned"),
-        ("AWS_ACCESS_KEY_ID= warpack list $S3/a.wpk", 3, "AccessKeyId"),
+        ("AWS_ACCESS_KEY_ID= warpack list $S3/a.wpk", 3, "only one of AWS_ACCESS_KEY_ID"),
         ("AWS_ACCESS_KEY_ID='\"hunter2\"' warpack list $S3/a.wpk", 3, "AWS_ACCESS_KEY_ID holds"),
         ("AWS_ENDPOINT_URL=127.0.0.1:1 warpack list $S3/a.wpk", 3, "AWS_ENDPOINT_URL must be a URL"),
         ("WARPACK_RETRIES=many warpack list $S3/a.wpk", 2, "WARPACK_RETRIES must be"),

@@ -51,6 +51,15 @@ fn reads_and_uploads_outlast_throttling_errors_stalls_and_broken_connections() {
 }
 
 #[test]
+fn a_reply_without_a_length_that_ends_early_is_not_called_damage() {
+    let Some(online) = Online::new(1 << 20) else { return };
+    let script = "warpack verify ${WEB/$FOLDER/no-length/$FOLDER}/a.wpk";
+    online.shell(&format!("warpack create web/a.wpk t; {script}")).passes_silently();
+    let cutting = Proxy::start(online.servers.web_port, |_| Fault::CutAfter(500_000));
+    online.shell_behind(&cutting, script).exits(3).says("states no length");
+}
+
+#[test]
 fn retries_end_at_their_limit_with_status_3() {
     let Some(online) = Online::new(1 << 20) else { return };
     online.shell("warpack create web/a.wpk t").passes_silently();

@@ -8,7 +8,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use warpack::{
-    ClusterTask, Control, CreateOptions, CreatePlan, ExtractOptions, ExtractPlan, Input, ReadOptions, Summary,
+    ClusterTask, Control, CreateOptions, CreatePlan, EngineOptions, ExtractOptions, ExtractPlan, Input, ReadOptions,
+    Summary,
 };
 
 use crate::engine::{engine, locked};
@@ -21,6 +22,7 @@ use crate::watch::Watch;
 pub struct ClusterJob {
     archive: PathBuf,
     kind: JobKind,
+    engine: EngineOptions,
     control: Control,
 }
 
@@ -44,12 +46,16 @@ impl ClusterJob {
         let kind = Keywords::parse(keywords, notices, |keywords| match verb {
             "create" => keywords.creating_with(&[], true).map(JobKind::Create),
             "extract" => keywords.extracting().map(|options| JobKind::Extract(options, directory)),
-            _ => keywords.reading().map(JobKind::Verify),
+            "verify" => keywords.reading().map(JobKind::Verify),
+            _ => Err(PyValueError::new_err(format!("a cluster cannot {verb}"))),
         })?;
-        let (JobKind::Create(CreateOptions { control, .. })
-        | JobKind::Extract(ExtractOptions { read: ReadOptions { control, .. }, .. }, _)
-        | JobKind::Verify(ReadOptions { control, .. })) = &kind;
-        Ok(Self { archive, control: control.clone(), kind })
+        let (control, engine) = match &kind {
+            JobKind::Create(options) => (options.control.clone(), options.engine),
+            JobKind::Extract(ExtractOptions { read, .. }, _) | JobKind::Verify(read) => {
+                (read.control.clone(), read.engine)
+            }
+        };
+        Ok(Self { archive, kind, control, engine })
     }
 
     /// `paths` and `part_size` are for creating, and `count` is for reading.
@@ -60,7 +66,7 @@ impl ClusterJob {
         count: NonZeroUsize,
         notices: &Bound<PyList>,
     ) -> PyResult<Plan> {
-        let (paths, engine, archive) = (path_list(paths)?, self.engine(notices.py()), &self.archive);
+        let (paths, engine, archive) = (path_list(paths)?, engine(notices.py(), self.engine), &self.archive);
         let (tasks, rest) = Watch::new(&self.control, None).run_with_notices(notices, |notify| match &self.kind {
             JobKind::Create(options) => {
                 let plan = engine.plan_create(archive, &paths, part_size, options, notify)?;
@@ -80,7 +86,7 @@ impl ClusterJob {
 
     /// Returns the name of a part, and the devices that have coded blocks.
     fn run(&self, task: &[u8], notices: &Bound<PyList>) -> PyResult<(String, Vec<String>)> {
-        let (engine, input) = (self.engine(notices.py()), || Input::path(&self.archive));
+        let (engine, input) = (engine(notices.py(), self.engine), || Input::path(&self.archive));
         let unnamed = |summary| (String::new(), Some(summary));
         let (name, summary) = Watch::new(&self.control, None).run_with_notices(notices, |notify| match &self.kind {
             JobKind::Create(options) => engine.write_part(task, options, notify),
@@ -94,15 +100,6 @@ impl ClusterJob {
 
     fn cancel(&self) {
         self.control.cancel();
-    }
-}
-
-impl ClusterJob {
-    fn engine(&self, py: Python) -> warpack::Engine {
-        let (JobKind::Create(CreateOptions { engine: options, .. })
-        | JobKind::Extract(ExtractOptions { read: ReadOptions { engine: options, .. }, .. }, _)
-        | JobKind::Verify(ReadOptions { engine: options, .. })) = &self.kind;
-        engine(py, *options)
     }
 }
 

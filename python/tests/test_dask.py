@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import signal
 import stat
 import subprocess
@@ -107,14 +108,18 @@ def test_a_rerun_keeps_the_parts_that_still_hold_and_never_replaces_one(client):
     before = Path("t/5/145").stat()
     Path("t/5/145").write_bytes(b"x" * before.st_size)
     os.utime("t/5/145", ns=(before.st_atime_ns, before.st_mtime_ns))
-    warpack.dask.create(client, "a.wpk", "t", **SMALL)
+    with pytest.warns(warpack.ArchiveWarning, match="does not use: 1$"):
+        warpack.dask.create(client, "a.wpk", "t", **SMALL)
     assert first.items() < parts().items() and len(parts()) == len(first) + 1
     assert [difference.path for difference in warpack.compare("old.wpk")] == ["t/5/145"]
 
     damaged = next(path for path in Path("a.wpk.parts").iterdir() if NOISE[:50] in path.read_bytes())
     flip(damaged, 5000)
-    warpack.dask.create(client, "a.wpk", "t", overwrite=True, **SMALL)
+    with pytest.warns(warpack.ArchiveWarning, match="does not use: 2$"):
+        warpack.dask.create(client, "a.wpk", "t", overwrite=True, **SMALL)
     assert len(parts()) == len(first) + 2 and warpack.compare("a.wpk") == []
+    with pytest.warns(warpack.ArchiveWarning, match=f"does not use: {len(first) + 2}$"):
+        warpack.dask.create(client, "a.wpk", "t", overwrite=True, checksum=True, **SMALL)
 
 
 class Killer(WorkerPlugin):
@@ -160,15 +165,18 @@ def test_files_that_change_after_the_survey_are_stored_anew_or_marked():
     Path("t/4/11").write_text("new")
     os.remove("t/4/18")
     os.chmod("t/lone", 0o600)
-    Path("other").write_text("another file")
+    Path("other").write_bytes(bytes(os.stat("t/0/7").st_size))
+    shutil.copystat("t/0/7", "other")
     os.rename("other", "t/0/7")
     plan.finish([job.run(task, notices)[0] for task, _ in plan.tasks()], notices)
-    assert {path for path, *_ in notices} == {"t/4/18", "t/lone", "t/6/link", "t/z-link"}
+    assert {path for path, *_ in notices} == {"t/4/18", "t/lone"}
     with warpack.open("a.wpk") as archive:
-        assert archive.read("t/4/11") == b"new" and "t/z-link" not in archive
+        assert archive.read("t/4/11") == b"new" and archive.stat("t/z-link").hard_link == "t/6/link"
+        assert archive.read("t/z-link") == Path("t/z-link").read_bytes() != archive.read("t/0/7")
         assert (archive.stat("t/lone").state, archive.stat("t/3/huge").state) == ("changed", "whole")
 
 
+@pytest.mark.filterwarnings("ignore:.*files of earlier runs")
 def test_an_archive_among_its_sources_does_not_hold_itself(client):
     for _ in range(2):
         summary = warpack.dask.create(client, "t/a.wpk", "t", overwrite=True, **SMALL)
@@ -203,6 +211,23 @@ def test_of_entries_with_one_name_the_last_counts(client):
     ]
 
 
+def test_of_names_that_stripping_makes_equal_the_first_stays(client):
+    with warpack.Writer("a.wpk", block_size="16K") as writer:
+        for number, name in enumerate(["a/x", "b/y", "c/x"]):
+            writer.add(name, NOISE[number:][:50_000])
+    with pytest.warns(warpack.ArchiveWarning, match="c/x: .*another entry"):
+        warpack.dask.extract(client, "a.wpk", "out", strip_components=1, overwrite=True)
+    assert Path("out/x").read_bytes() == NOISE[:50_000]
+
+
+def test_verify_finds_damage_to_a_part_that_costs_no_file(client):
+    warpack.dask.create(client, "a.wpk", "t", **SMALL)
+    part = max(Path("a.wpk.parts").iterdir(), key=os.path.getsize)
+    os.truncate(part, part.stat().st_size - 10)
+    with pytest.raises(warpack.DamagedError, match=part.name):
+        warpack.dask.verify(client, "a.wpk")
+
+
 def test_damage_costs_only_its_files_and_is_raised_last(client):
     warpack.create("a.wpk", "t", block_size="16K")
     warpack.create("b.wpk", "t", block_size="16K")
@@ -230,6 +255,7 @@ def test_encrypted_parts_in_s3(client, s3, kind):
         warpack.dask.verify(client, f"{s3}/a.wpk")
 
 
+@pytest.mark.filterwarnings("ignore:.*files of earlier runs")
 def test_a_rerun_keeps_encrypted_parts_only_for_the_same_recipients(client):
     other = subprocess.check_output("age-keygen 2>/dev/null | age-keygen -y", shell=True, text=True).strip()
     counts = []

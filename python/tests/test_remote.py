@@ -41,6 +41,8 @@ def test_trouble_raises_what_it_does_for_a_file_and_shows_no_secret(tree, s3):
     with pytest.raises(PermissionError, match="403") as raised:
         warpack.open(f"{web}/a.wpk?token=hunter2")
     assert "hunter2" not in repr(raised.value)
+    with pytest.raises(ValueError, match="as text"):
+        warpack.verify(Path(f"{s3}/a.wpk"))
     assert warpack._files.shown(f"{web}/a.wpk?token=hunter2") == repr(f"{web}/a.wpk")
 
 

@@ -23,9 +23,16 @@ def is_path(file: object) -> TypeGuard[AnyPath]:
     return isinstance(file, str | bytes | os.PathLike)
 
 
+def name_of(path: AnyPath) -> str:
+    name = os.fsdecode(path)
+    if isinstance(path, os.PathLike) and name.startswith(("s3:/", "http:/", "https:/")) and "://" not in name:
+        raise ValueError("pass a URL as text; a Path drops one of its slashes")
+    return name
+
+
 def absolute(path: AnyPath) -> str:
     """Unlike `os.path.abspath`, this keeps `..`, which may follow a symbolic link. A URL stays as it is."""
-    name = os.fsdecode(path)
+    name = name_of(path)
     return name if not name or os.path.isabs(name) or _native.shown_url(name) else os.path.join(os.getcwd(), name)
 
 
@@ -43,7 +50,7 @@ def shown(archive: object) -> str:
 
 def source_of(archive: AnyPath | Readable) -> _native.Source:
     if is_path(archive):
-        return _native.Source.of_path(os.fsdecode(archive))
+        return _native.Source.of_path(name_of(archive))
     file = _binary(archive, "read")
     name = getattr(file, "name", None)
     name = os.fsdecode(name) if is_path(name) else "input"
@@ -59,7 +66,7 @@ def source_of(archive: AnyPath | Readable) -> _native.Source:
 
 def target_of(archive: AnyPath | Writable) -> _native.Target:
     if is_path(archive):
-        return _native.Target.of_path(os.fsdecode(archive))
+        return _native.Target.of_path(name_of(archive))
     file = _binary(archive, "write")
 
     def write_all(data: bytes) -> None:

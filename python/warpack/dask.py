@@ -64,7 +64,7 @@ def extract(
 def verify(
     client: Client, archive: AnyPath, *, progress: ProgressCallback | None = None, **options: Unpack[ReadOptions]
 ) -> Summary:
-    """Decodes every block and checks every checksum. Any damage raises `DamagedError`, once all has been checked."""
+    """Decodes every block, and checks all frames of the parts or bases. Any damage raises `DamagedError` at the end."""
     return _run(client, _job(client, "verify", archive, "", options), [], None, progress)
 
 

@@ -132,6 +132,8 @@ pub enum NoticeKind {
     UnfinishedVolume,
     /// This new archive has the name of a set of volumes, which is still there.
     HidesVolumes,
+    /// This directory of parts has so many files that the new archive does not use.
+    UnusedParts(u64),
 }
 
 impl Notice {
@@ -174,6 +176,7 @@ impl NoticeKind {
                 | Self::BasesUnchanged
                 | Self::WasNotEncrypted
                 | Self::HidesVolumes
+                | Self::UnusedParts(_)
                 | Self::Left(_)
         )
     }
@@ -247,6 +250,7 @@ impl fmt::Display for Notice {
             MissingVolumes(more) => write!(out, "this volume is missing, and so are the next {more}"),
             WrongVolumeSize(size, right) if size < right => write!(out, "this volume is short: {size} of {right} bytes"),
             WrongVolumeSize(size, right) => write!(out, "this volume is too long: {size} bytes, not {right}"),
+            UnusedParts(count) => write!(out, "files of earlier runs remain here, which this archive does not use: {count}"),
             HidesVolumes => out.write_str("older volumes of this name are still there, but the name now means this file"),
             UnfinishedVolume => out.write_str("this volume is short, or its end is damaged"),
         }

@@ -4,10 +4,11 @@ use std::fmt;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Control, Url};
+use super::{Control, Error, Result, Url};
 
 /// How a job reaches archives, bases and volumes that are named by a [`Url`]. By default it cannot, and takes every
 /// name for a file's.
@@ -22,6 +23,12 @@ impl Remote {
     /// Reaches URLs through `store`.
     pub fn new(store: impl ObjectStore + 'static) -> Self {
         Self(Some(Arc::new(store)))
+    }
+
+    /// Fails if a path that must be on a disk is a URL, which would otherwise make a directory such as `s3:`.
+    pub(crate) fn refuse_url(&self, path: &Path) -> Result<()> {
+        let url = self.0.as_ref().and_then(|_| Url::parse(path));
+        url.map_or(Ok(()), |url| Err(Error::Usage(format!("{url}: only an archive can be a URL"))))
     }
 }
 
@@ -44,6 +51,11 @@ pub trait ObjectStore: Send + Sync {
 pub trait Object: Send + Sync {
     /// The size in bytes, or `None` if the object can only be read in order.
     fn size(&self) -> Option<u64>;
+
+    /// Whether the end of the bytes is surely the object's. Without a stated length, a broken connection looks the same.
+    fn has_sure_end(&self) -> bool {
+        true
+    }
 
     /// Text that changes whenever the object is replaced, such as an entity tag.
     fn version(&self) -> &str;

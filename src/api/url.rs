@@ -32,18 +32,14 @@ impl Url {
         let scheme = SCHEMES.into_iter().find(|known| known.eq_ignore_ascii_case(scheme))?;
         // A script with Windows line ends, or a paste, leaves white space that no URL ends with.
         let rest = rest.trim_end();
-        let (rest, query) = match scheme {
-            "s3" => (rest, ""),
-            _ => rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len())),
-        };
-        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        // A password may hold a `/` that its owner did not know to escape.
+        let ends: &[char] = if scheme == "s3" { &['/'] } else { &['/', '?', '#'] };
+        let authority = &rest[..rest.find(ends).unwrap_or(rest.len())];
+        // A password may hold one of those characters, which its owner did not know to escape.
         let is_port = |text: &str| text.ends_with(']') || text.bytes().all(|byte| byte.is_ascii_digit());
         let is_cut = !authority.contains('@') && authority.rsplit_once(':').is_some_and(|(_, end)| !is_port(end));
-        let login_size = if is_cut { rest } else { authority }.rfind('@').map_or(0, |at| at + 1);
-        let (login, rest) = rest.split_at(login_size);
-        let (host, path) =
-            if login.is_empty() { (authority, path) } else { rest.split_once('/').unwrap_or((rest, "")) };
+        let (login, rest) = rest.split_at(if is_cut { rest } else { authority }.rfind('@').map_or(0, |at| at + 1));
+        let (rest, query) = rest.split_at(rest.find(&ends[1..]).unwrap_or(rest.len()));
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
         Some(Self { scheme, login: login.into(), host: host.into(), path: path.into(), query: query.into() })
     }
 
@@ -131,6 +127,7 @@ mod tests {
             ("https://me:secret@host:8443/a@b.wpk?sig=secret", "https://host:8443/a@b.wpk"),
             ("HTTP://[::1]/a@b#secret", "http://[::1]/a@b"),
             ("http://host?secret/a", "http://host/"),
+            ("http://me:se#cr?et@host/a?secret", "http://host/a"),
             ("s3://id:sec/ret@bucket/a", "s3://bucket/a"),
             ("s3://bucket/what? a@b#c\r", "s3://bucket/what? a@b#c"),
         ] {

@@ -119,7 +119,13 @@ impl<'a> FrameReader<'a> {
 
     /// Turns a flaw in the part at `offset` into an error.
     pub fn check<T>(&self, offset: u64, result: Result<T, Flaw>) -> Result<T> {
-        result.map_err(|Flaw(reason)| Error::Damaged { path: self.name.clone(), damage: Damage { offset, reason } })
+        result.map_err(|Flaw(reason)| {
+            if reason == CUT_SHORT.0 && self.places.objects.iter().any(|object| !object.has_sure_end) {
+                let cause = "the reply has ended early; the server states no length, so the connection may have broken";
+                return Error::io(&self.name, "read", std::io::Error::other(cause));
+            }
+            Error::Damaged { path: self.name.clone(), damage: Damage { offset, reason } }
+        })
     }
 
     /// Fails unless all that was read so far came from one version of the storage.

@@ -54,6 +54,7 @@ pub fn analyze(
     options: &CreateOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Analysis> {
+    paths.iter().try_for_each(|path| options.remote.refuse_url(path.as_ref()))?;
     let (compression, control) = (options.compression, &options.control.begin_job());
     let resources = &JobResources::open(&Engine::new(options.engine).on_cpu(), Workload::Encode(compression), control)?;
     let (excludes, exclusions) = (Patterns::new(&options.walk.exclude)?, Exclusions::default());

@@ -65,7 +65,7 @@ impl Failure {
         Self { is_transient: !is_permanent, ..Self::permanent(ErrorKind::Other, message) }
     }
 
-    pub fn of_store(error: object_store::Error) -> Self {
+    pub fn of_store(error: impl Error + 'static) -> Self {
         if let Some(own) = causes(&error).find_map(|cause| cause.downcast_ref::<Self>()) {
             return own.clone();
         }
@@ -119,7 +119,7 @@ impl Backoff {
     /// Returns when it is time to try again, or gives the failure back.
     pub async fn pause(&mut self, mut failure: Failure) -> Result<(), Failure> {
         if !failure.is_transient || self.failures == self.retries {
-            if failure.is_transient {
+            if failure.is_transient && self.failures > 0 {
                 failure.message += &format!("; tried {} times", u64::from(self.failures) + 1);
             }
             return Err(failure);

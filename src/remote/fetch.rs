@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use http::StatusCode;
-use http::header::{ACCEPT_ENCODING, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, ETAG, LAST_MODIFIED, RANGE, TRANSFER_ENCODING};
 use object_store::{GetOptions, GetRange, ObjectStore};
 use tokio::sync::Notify;
 use warpack::Url;
@@ -33,6 +33,8 @@ pub struct Reply {
     pub modified: Option<SystemTime>,
     /// The offset of the body's first byte.
     pub start: u64,
+    /// Whether the body would give an error if it were cut short.
+    pub is_delimited: bool,
     pub body: BoxStream<'static, Result<Bytes, Failure>>,
 }
 
@@ -60,6 +62,7 @@ impl Fetcher {
                     },
                     modified: Some(got.meta.last_modified.into()),
                     start: got.range.start,
+                    is_delimited: true,
                     body: got.into_stream().map_err(Failure::of_store).boxed(),
                 })
             }
@@ -68,7 +71,13 @@ impl Fetcher {
         match reply {
             Err(failure) if failure.has_status(StatusCode::RANGE_NOT_SATISFIABLE) => {
                 let version = ObjectVersion { size: Some(0), ..ObjectVersion::default() };
-                Ok(Reply { version, modified: None, start: 0, body: futures_util::stream::empty().boxed() })
+                Ok(Reply {
+                    version,
+                    modified: None,
+                    start: 0,
+                    is_delimited: true,
+                    body: futures_util::stream::empty().boxed(),
+                })
             }
             reply => reply,
         }
@@ -83,15 +92,15 @@ impl Fetcher {
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         let (start, size) = match head.status {
             StatusCode::OK => (0, None),
-            StatusCode::PARTIAL_CONTENT => header(CONTENT_RANGE).and_then(start_and_size).ok_or_else(wrong_range)?,
+            StatusCode::PARTIAL_CONTENT => header(CONTENT_RANGE).and_then(start_and_size).ok_or_else(no_size)?,
             status => return Err(Failure::of_status(status, "")),
         };
-        let unwrap = |error| Failure::of_store(object_store::Error::Generic { store: "HTTP", source: Box::new(error) });
         Ok(Reply {
             version: ObjectVersion { tag: header(ETAG).or(header(LAST_MODIFIED)).unwrap_or_default().into(), size },
             modified: header(LAST_MODIFIED).and_then(|text| httpdate::parse_http_date(text).ok()),
             start,
-            body: body.bytes_stream().map_err(unwrap).boxed(),
+            is_delimited: header(CONTENT_LENGTH).or(header(TRANSFER_ENCODING)).is_some(),
+            body: body.bytes_stream().map_err(Failure::of_store).boxed(),
         })
     }
 
@@ -154,6 +163,10 @@ impl Reply {
 fn start_and_size(content_range: &str) -> Option<(u64, Option<u64>)> {
     let (range, size) = content_range.trim().strip_prefix("bytes ")?.split_once('/')?;
     Some((range.split_once('-')?.0.parse().ok()?, Some(size.parse().ok()?)))
+}
+
+fn no_size() -> Failure {
+    Failure::permanent(ErrorKind::Other, "the server gives a range, but not the size of the whole")
 }
 
 fn wrong_range() -> Failure {

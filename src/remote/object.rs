@@ -34,8 +34,9 @@ pub fn open(url: &Url, settings: Arc<ClientSettings>, memory: u64, control: &Con
     })?;
     let (version, modified, control) = (head.version.clone(), head.modified, control.clone());
     let Some(size) = version.size else {
+        let has_sure_end = head.is_delimited;
         let state = Mutex::new(StreamState { reply: Some(head), rest: Bytes::new(), reached: 0 });
-        return Ok(Box::new(StreamedObject { session, fetcher, version, state, control }));
+        return Ok(Box::new(StreamedObject { session, fetcher, version, has_sure_end, state, control }));
     };
     let object =
         RangedObject { number: NEXT_NUMBER.fetch_add(1, Relaxed), fetcher, version, size, modified, memory, control };
@@ -76,7 +77,8 @@ impl RangedObject {
     /// Returns the pieces that cover `range`, and whether any of them had to be asked for.
     fn cover(
         &self,
-        (session, cache): (&'static Session, &mut PieceCache),
+        session: &'static Session,
+        cache: &mut PieceCache,
         mut range: Range<u64>,
         is_ahead: bool,
     ) -> (Vec<Arc<FetchedPiece>>, bool) {
@@ -140,11 +142,11 @@ impl Object for RangedObject {
             return Ok(0);
         }
         let mut cache = locked(&session.cache);
-        let (pieces, is_miss) = self.cover((session, &mut cache), range.clone(), false);
+        let (pieces, is_miss) = self.cover(session, &mut cache, range.clone(), false);
         for ahead in
-            cache.read_ahead.entry(self.number).or_default().read((range.clone(), is_miss), self.size, self.window())
+            cache.read_ahead.entry(self.number).or_default().read(range.clone(), is_miss, self.size, self.window())
         {
-            self.cover((session, &mut cache), ahead, true);
+            self.cover(session, &mut cache, ahead, true);
         }
         drop(cache);
         for piece in pieces {
@@ -164,7 +166,7 @@ impl Object for RangedObject {
         let Ok(session) = Session::get() else { return };
         let (mut cache, range) = (locked(&session.cache), range.start..range.end.min(self.size));
         for ahead in cache.read_ahead.entry(self.number).or_default().promise(range, self.window()) {
-            self.cover((session, &mut cache), ahead, true);
+            self.cover(session, &mut cache, ahead, true);
         }
     }
 }
@@ -179,6 +181,7 @@ struct StreamedObject {
     session: &'static Session,
     fetcher: Arc<Fetcher>,
     version: ObjectVersion,
+    has_sure_end: bool,
     state: Mutex<StreamState>,
     control: Control,
 }
@@ -221,6 +224,10 @@ impl StreamedObject {
 }
 
 impl Object for StreamedObject {
+    fn has_sure_end(&self) -> bool {
+        self.has_sure_end
+    }
+
     fn size(&self) -> Option<u64> {
         None
     }

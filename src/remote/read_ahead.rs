@@ -39,7 +39,7 @@ impl ReadAhead {
     }
 
     /// Like `promise`, for a read in an object of this size. `is_miss` tells that it had not all been fetched.
-    pub fn read(&mut self, (read, is_miss): (Range<u64>, bool), size: u64, window: u64) -> Vec<Range<u64>> {
+    pub fn read(&mut self, read: Range<u64>, is_miss: bool, size: u64, window: u64) -> Vec<Range<u64>> {
         let continues = |sequence: &ReadSequence| {
             let earliest = sequence.range.start.max(sequence.reached.saturating_sub(window.max(MAX_JUMP)));
             let latest = sequence.fetched.saturating_add(sequence.credit.min(MAX_JUMP)).min(sequence.range.end - 1);
@@ -88,7 +88,7 @@ mod tests {
     const MIB: u64 = 1 << 20;
 
     fn fetched_ahead(ahead: &mut ReadAhead, starts: impl Iterator<Item = u64>) -> Vec<Range<u64>> {
-        starts.flat_map(|start| ahead.read((start..start + MIB, false), 1 << 40, 64 * MIB)).collect()
+        starts.flat_map(|start| ahead.read(start..start + MIB, false, 1 << 40, 64 * MIB)).collect()
     }
 
     #[test]
@@ -116,6 +116,6 @@ mod tests {
     fn a_sequence_whose_pieces_are_evicted_fetches_less() {
         let mut ahead = ReadAhead::default();
         ahead.promise(0..1 << 40, 64 * MIB);
-        assert!(ahead.read((0..MIB, true), 1 << 40, 64 * MIB).last().unwrap().end < 26 * MIB);
+        assert!(ahead.read(0..MIB, true, 1 << 40, 64 * MIB).last().unwrap().end < 26 * MIB);
     }
 }

@@ -32,6 +32,10 @@ pub fn bucket(name: &str, settings: &ClientSettings, transport: Transport) -> Re
             builder = builder.with_config(key, value);
         }
     }
+    if settings.aws.contains_key("AWS_ACCESS_KEY_ID") != settings.aws.contains_key("AWS_SECRET_ACCESS_KEY") {
+        let flaw = "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set";
+        return Err(Failure::permanent(ErrorKind::InvalidInput, flaw));
+    }
     if is_unsigned(settings) {
         // Without any credentials, the crate would ask the cloud's metadata address for some.
         let none = AwsCredential { key_id: String::new(), secret_key: String::new(), token: None };

@@ -173,7 +173,11 @@ impl<'a> Opened<'a> {
     fn archive_in_store(address: &ObjectAddress, control: &Control) -> Result<Self> {
         let name = objects::archive_of(address);
         let opened = ObjectStorage::open(address, control);
-        if !opened.as_ref().map_or_else(|error| is_missing(error) || is_denied(error), |_| name.is_some()) {
+        let may_be_volumes = match &opened {
+            Ok(_) => name.is_some(),
+            Err(error) => is_missing(error) || is_denied(error),
+        };
+        if !may_be_volumes {
             return opened.map(Self::Object);
         }
         match objects::find(name.as_ref().unwrap_or(address), control)? {

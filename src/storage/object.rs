@@ -15,6 +15,7 @@ pub(crate) struct KnownObject {
     pub address: ObjectAddress,
     pub version: String,
     pub modified: Option<SystemTime>,
+    pub has_sure_end: bool,
 }
 
 impl KnownObject {
@@ -38,8 +39,12 @@ pub(crate) struct ObjectStorage {
 impl ObjectStorage {
     pub(super) fn open(address: &ObjectAddress, control: &Control) -> Result<Self> {
         let object = address.store.open(&address.url, control).or_cannot("read", &address.url.name())?;
-        let known =
-            KnownObject { address: address.clone(), version: object.version().into(), modified: object.modified() };
+        let known = KnownObject {
+            address: address.clone(),
+            version: object.version().into(),
+            modified: object.modified(),
+            has_sure_end: object.has_sure_end(),
+        };
         Ok(Self { object, known })
     }
 

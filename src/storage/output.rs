@@ -65,6 +65,8 @@ pub(crate) struct Target<S> {
     pub exclusions: Exclusions,
     /// The objects that the output may replace.
     pub replaced: Vec<KnownObject>,
+    /// Whether the output is an object that has the name of a set of volumes.
+    hides_objects: bool,
     /// The directory that the output goes to, with all links resolved, if it is a file or an object.
     pub directory: Option<Address>,
 }
@@ -85,7 +87,7 @@ impl<S: Sink> Target<S> {
                 path.parent().filter(|_| known.status.file_type().is_file()).map(|parent| Address::File(parent.into()));
             exclusions.outputs = [OutputFile::new(known, &path, false)].into();
         }
-        Ok(Self { sink, name: name.into(), exclusions, replaced: Vec::new(), directory })
+        Ok(Self { sink, name: name.into(), exclusions, replaced: Vec::new(), hides_objects: false, directory })
     }
 
     /// Fails if finishing would change or replace one of `inputs`.
@@ -105,7 +107,7 @@ impl<S: Sink> Target<S> {
         let has_volume = |number| volumes::volume_path(&self.name, number).is_file();
         let hides =
             matches!(self.directory, Some(Address::File(_))) && has_volume(1) && has_volume(2) && self.name.is_file();
-        hides.then(|| Notice::new(&self.name, NoticeKind::HidesVolumes))
+        (hides || self.hides_objects).then(|| Notice::new(&self.name, NoticeKind::HidesVolumes))
     }
 
     /// Tells the sink that it has the whole archive.
@@ -131,8 +133,8 @@ impl<'a> Target<Box<dyn Sink + 'a>> {
 
 impl Target<Box<dyn Sink + Send>> {
     pub fn into_any<'a>(self) -> Target<Box<dyn Sink + 'a>> {
-        let Self { sink, name, exclusions, replaced, directory } = self;
-        Target { sink, name, exclusions, replaced, directory }
+        let Self { sink, name, exclusions, replaced, hides_objects, directory } = self;
+        Target { sink, name, exclusions, replaced, hides_objects, directory }
     }
 
     pub fn at(address: &Address, policy: FilePolicy, control: &Control) -> Result<Self> {
@@ -159,16 +161,31 @@ impl Target<Box<dyn Sink + Send>> {
         }
         let replaced = Vec::from_iter(occupant(address, policy.overwrite, control)?);
         let replace = if policy.overwrite { Replace::Anything } else { Replace::Nothing };
-        Ok(Self::of_objects(Box::new(NewObject::begin(address, replace, control)?), address, replaced))
+        let target = Self::of_objects(Box::new(NewObject::begin(address, replace, control)?), address, replaced);
+        Ok(Self { hides_objects: objects::has_first_volume(address, control), ..target })
     }
 
     fn of_objects(sink: Box<dyn Sink + Send>, address: &ObjectAddress, replaced: Vec<KnownObject>) -> Self {
         let directory = Address::Object(address.clone()).parent();
-        Self { sink, name: address.url.name(), exclusions: Exclusions::default(), replaced, directory }
+        Self {
+            sink,
+            name: address.url.name(),
+            exclusions: Exclusions::default(),
+            replaced,
+            hides_objects: false,
+            directory,
+        }
     }
 
     fn of_files(sink: Box<dyn Sink + Send>, path: &Path, exclusions: Exclusions, directory: Option<PathBuf>) -> Self {
-        Self { sink, name: path.into(), exclusions, replaced: Vec::new(), directory: directory.map(Address::File) }
+        Self {
+            sink,
+            name: path.into(),
+            exclusions,
+            replaced: Vec::new(),
+            hides_objects: false,
+            directory: directory.map(Address::File),
+        }
     }
 
     fn at_path(path: &Path, policy: FilePolicy, control: &Control) -> Result<Self> {

@@ -22,6 +22,8 @@ const NGINX_CONFIG: &str = "
             listen 127.0.0.1:PLAIN; listen 127.0.0.1:SECURE ssl; ssl_certificate server.pem; ssl_certificate_key server.key;
             location / { root web; }
             location /no-ranges/ { alias web/; max_ranges 0; }
+            location /any/ { try_files /nginx.conf =404; root .; }
+            location /no-length/ { alias web/; max_ranges 0; ssi on; ssi_types *; chunked_transfer_encoding off; }
             location ~ ^/moved/(.*) { return 302 http://127.0.0.1:PLAIN/$1; }
             location /signed/ { alias web/; if ($arg_token != hunter2) { return 403; } }
         }

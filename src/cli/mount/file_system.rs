@@ -17,7 +17,7 @@ use fuser::{
 use warpack::{Archive, EntryKind, Error, FileState, MemberReader};
 
 use super::MountEvent;
-use super::inodes::{InodeTable, MAX_NAME, MountedInode};
+use super::inodes::{InodeContent, InodeTable, MAX_NAME, MountedInode};
 
 const FOREVER: Duration = Duration::from_secs(1 << 30);
 
@@ -47,23 +47,29 @@ impl ArchiveFileSystem {
         Errno::EIO
     }
 
-    fn open_file(&self, number: INodeNo) -> FuseResult<MemberReader<'static>> {
-        let entry = &self.inode(number)?.entry;
-        if entry.state == FileState::Incomplete {
-            return Err(self.fail(Error::io(entry.path(), "read", io::Error::other("it was not archived whole"))));
+    /// Calls `read` with the content of a regular file.
+    fn with_file<T>(&self, number: INodeNo, read: impl FnOnce(&MemberReader) -> FuseResult<T>) -> FuseResult<T> {
+        let inode = self.inode(number)?;
+        if inode.entry().state == FileState::Incomplete {
+            let cause = io::Error::other("it was not archived whole");
+            return Err(self.fail(Error::io(inode.entry().path(), "read", cause)));
         }
-        self.inodes.archive.open_file(entry.path()).map_err(|error| self.fail(error))
+        match &inode.content {
+            InodeContent::File(file) => read(file),
+            // This tells why the file could not be opened when it was listed.
+            InodeContent::Other(entry) => {
+                read(&self.inodes.archive.open_file(entry.path()).map_err(|error| self.fail(error))?)
+            }
+        }
     }
 
-    fn bytes_at(&self, number: INodeNo, offset: u64, size: u32) -> FuseResult<Vec<u8>> {
-        let file = self.open_file(number)?;
+    fn bytes_at(&self, file: &MemberReader, offset: u64, size: u32) -> FuseResult<Vec<u8>> {
         let mut bytes = vec![0; file.entry().size.saturating_sub(offset).min(size.into()) as usize];
         // The kernel would take a short answer for the file's end. After an error it asks again, a page at a time.
         file.read_at(offset, &mut bytes).map(|_| bytes).map_err(|error| self.fail(error))
     }
 
-    fn seek(&self, number: INodeNo, offset: i64, whence: i32) -> FuseResult<u64> {
-        let file = self.open_file(number)?;
+    fn seek(file: &MemberReader, offset: i64, whence: i32) -> FuseResult<u64> {
         let offset = u64::try_from(offset).ok().filter(|&offset| offset < file.entry().size).ok_or(Errno::ENXIO)?;
         match (whence, file.stored_ranges(offset).next()) {
             (libc::SEEK_DATA, data) => data.map(|data| data.start).ok_or(Errno::ENXIO),
@@ -88,14 +94,6 @@ impl ArchiveFileSystem {
         }
         Ok(())
     }
-
-    /// `ENOSYS` tells a kernel with this capability not to ask again.
-    fn reply_to_open(&self, capability: InitFlags, reply: ReplyOpen) {
-        match self.capabilities.contains(capability) {
-            true => reply.error(Errno::ENOSYS),
-            false => reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE),
-        }
-    }
 }
 
 /// A `size` of 0 asks for the size alone.
@@ -110,10 +108,7 @@ fn reply_with_attribute(bytes: FuseResult<Vec<u8>>, size: u32, reply: ReplyXattr
 
 impl Filesystem for ArchiveFileSystem {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        let wanted = InitFlags::FUSE_PARALLEL_DIROPS
-            | InitFlags::FUSE_CACHE_SYMLINKS
-            | InitFlags::FUSE_NO_OPEN_SUPPORT
-            | InitFlags::FUSE_NO_OPENDIR_SUPPORT;
+        let wanted = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_CACHE_SYMLINKS | InitFlags::FUSE_NO_OPEN_SUPPORT;
         let needed = InitFlags::FUSE_DO_READDIRPLUS
             | if self.enforces_acls { InitFlags::FUSE_POSIX_ACL } else { InitFlags::empty() };
         self.capabilities = config.capabilities() & wanted | needed;
@@ -140,18 +135,23 @@ impl Filesystem for ArchiveFileSystem {
     }
 
     fn readlink(&self, _: &Request, number: INodeNo, reply: ReplyData) {
-        match self.inode(number).as_ref().map(|inode| &inode.entry.kind) {
+        match self.inode(number).as_ref().map(|inode| &inode.entry().kind) {
             Ok(EntryKind::Symlink(target)) => reply.data(target.as_os_str().as_bytes()),
             _ => reply.error(Errno::EINVAL),
         }
     }
 
     fn open(&self, _: &Request, _: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        self.reply_to_open(InitFlags::FUSE_NO_OPEN_SUPPORT, reply);
+        // `ENOSYS` tells a kernel with this capability not to ask again.
+        match self.capabilities.contains(InitFlags::FUSE_NO_OPEN_SUPPORT) {
+            true => reply.error(Errno::ENOSYS),
+            false => reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE),
+        }
     }
 
+    /// The kernel must go on asking this, because FUSE's helper tells a dead mount by failing to open it.
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        self.reply_to_open(InitFlags::FUSE_NO_OPENDIR_SUPPORT, reply);
+        reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_CACHE_DIR);
     }
 
     fn read(
@@ -165,14 +165,14 @@ impl Filesystem for ArchiveFileSystem {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        match self.bytes_at(number, offset, size) {
+        match self.with_file(number, |file| self.bytes_at(file, offset, size)) {
             Ok(bytes) => reply.data(&bytes),
             Err(errno) => reply.error(errno),
         }
     }
 
     fn lseek(&self, _: &Request, number: INodeNo, _: FileHandle, offset: i64, whence: i32, reply: ReplyLseek) {
-        match self.seek(number, offset, whence) {
+        match self.with_file(number, |file| Self::seek(file, offset, whence)) {
             Ok(offset) => reply.offset(offset as i64),
             Err(errno) => reply.error(errno),
         }
@@ -191,7 +191,7 @@ impl Filesystem for ArchiveFileSystem {
 
     fn getxattr(&self, _: &Request, number: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
         let value = self.inode(number).and_then(|inode| {
-            let found = inode.entry.attributes.iter().find(|attribute| attribute.name == name);
+            let found = inode.entry().attributes.iter().find(|attribute| attribute.name == name);
             found.map(|attribute| attribute.value.clone()).ok_or(Errno::ENODATA)
         });
         reply_with_attribute(value, size, reply);
@@ -199,7 +199,7 @@ impl Filesystem for ArchiveFileSystem {
 
     fn listxattr(&self, _: &Request, number: INodeNo, size: u32, reply: ReplyXattr) {
         let names = self.inode(number).map(|inode| {
-            inode.entry.attributes.iter().flat_map(|attribute| [attribute.name.as_bytes(), &[0]].concat()).collect()
+            inode.entry().attributes.iter().flat_map(|attribute| [attribute.name.as_bytes(), &[0]].concat()).collect()
         });
         reply_with_attribute(names, size, reply);
     }

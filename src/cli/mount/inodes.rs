@@ -16,11 +16,32 @@ const MAX_TARGET: usize = 4095;
 const PREFERRED_READ: u32 = 128 << 10;
 
 pub struct MountedInode {
-    pub entry: Entry,
+    pub content: InodeContent,
     pub status: FileAttr,
     pub parent: INodeNo,
     /// A directory's contents, sorted by name.
     children: OnceLock<Vec<(OsString, Arc<MountedInode>)>>,
+}
+
+pub enum InodeContent {
+    /// A file stays open, since looking it up for each read would need all of the index in memory.
+    File(Box<MemberReader<'static>>),
+    Other(Entry),
+}
+
+impl InodeContent {
+    fn entry(&self) -> &Entry {
+        match self {
+            Self::File(file) => file.entry(),
+            Self::Other(entry) => entry,
+        }
+    }
+}
+
+impl MountedInode {
+    pub fn entry(&self) -> &Entry {
+        self.content.entry()
+    }
 }
 
 pub struct InodeTable {
@@ -42,7 +63,9 @@ struct FileFacts {
 impl InodeTable {
     pub fn new(archive: Archive) -> Self {
         let table = Self { archive, inodes: RwLock::default(), linked: Mutex::default() };
-        table.add(Entry::new("", EntryKind::Directory), INodeNo::ROOT, None);
+        let mut root = Entry::new("", EntryKind::Directory);
+        root.modified.seconds = UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as i64);
+        table.add(InodeContent::Other(root), INodeNo::ROOT, None);
         table
     }
 
@@ -54,10 +77,11 @@ impl InodeTable {
         if let Some(children) = directory.children.get() {
             return Ok(children);
         }
-        let entries = self.archive.read_dir(directory.entry.path())?.into_iter().filter(fits_linux);
-        let found = entries.map(|entry| Ok((self.facts_of(&entry)?, entry))).collect::<Result<Vec<_>>>()?;
-        let add =
-            |(facts, entry): (_, Entry)| (name_of(&entry).into(), self.add_once(entry, directory.status.ino, facts));
+        let entries = self.archive.read_dir(directory.entry().path())?.into_iter().filter(fits_linux);
+        let found = entries.map(|entry| self.open(entry)).collect::<Result<Vec<_>>>()?;
+        let add = |(content, facts): (InodeContent, _)| {
+            (name_of(content.entry()).into(), self.add_once(content, directory.status.ino, facts))
+        };
         Ok(directory.children.get_or_init(|| found.into_iter().map(add).collect()))
     }
 
@@ -67,30 +91,32 @@ impl InodeTable {
     }
 
     /// An entry whose origin is damaged is listed all the same, and fails when it is read.
-    fn facts_of(&self, entry: &Entry) -> Result<Option<FileFacts>> {
-        if entry.kind == EntryKind::Directory {
-            return Ok(None);
-        }
-        let facts = |file: MemberReader| {
+    fn open(&self, entry: Entry) -> Result<(InodeContent, Option<FileFacts>)> {
+        let facts = |file: &MemberReader| {
             let stored_size = file.stored_ranges(0).map(|range| range.end - range.start).sum();
-            Ok(FileFacts { number: file.file_number(), link_count: file.link_count()?, stored_size })
+            file.link_count().map(|link_count| FileFacts { number: file.file_number(), link_count, stored_size })
         };
-        match self.archive.member(entry.path()).and_then(|file| file.map(facts).transpose()) {
-            Err(Error::Damaged { .. }) => Ok(None),
-            facts => facts,
-        }
+        let opened = match entry.kind {
+            EntryKind::Directory => Ok((None, None)),
+            EntryKind::File => {
+                self.archive.open_file(entry.path()).and_then(|file| Ok((Some(facts(&file)?), Some(file))))
+            }
+            _ => self.archive.member(entry.path()).and_then(|other| Ok((other.as_ref().map(facts).transpose()?, None))),
+        };
+        let (facts, file) = if let Err(Error::Damaged { .. }) = opened { (None, None) } else { opened? };
+        Ok((file.map_or(InodeContent::Other(entry), |file| InodeContent::File(file.into())), facts))
     }
 
-    fn add_once(&self, entry: Entry, parent: INodeNo, facts: Option<FileFacts>) -> Arc<MountedInode> {
-        let Some(file) = facts.filter(|facts| facts.link_count > 1) else { return self.add(entry, parent, facts) };
+    fn add_once(&self, content: InodeContent, parent: INodeNo, facts: Option<FileFacts>) -> Arc<MountedInode> {
+        let Some(file) = facts.filter(|facts| facts.link_count > 1) else { return self.add(content, parent, facts) };
         let mut linked = self.linked.lock().unwrap_or_else(PoisonError::into_inner);
-        Arc::clone(linked.entry(file.number).or_insert_with(|| self.add(entry, parent, facts)))
+        Arc::clone(linked.entry(file.number).or_insert_with(|| self.add(content, parent, facts)))
     }
 
-    fn add(&self, entry: Entry, parent: INodeNo, facts: Option<FileFacts>) -> Arc<MountedInode> {
+    fn add(&self, content: InodeContent, parent: INodeNo, facts: Option<FileFacts>) -> Arc<MountedInode> {
         let mut inodes = self.inodes.write().unwrap_or_else(PoisonError::into_inner);
-        let status = status_of(&entry, INodeNo(inodes.len() as u64 + 1), facts);
-        let inode = Arc::new(MountedInode { entry, status, parent, children: OnceLock::new() });
+        let status = status_of(content.entry(), INodeNo(inodes.len() as u64 + 1), facts);
+        let inode = Arc::new(MountedInode { content, status, parent, children: OnceLock::new() });
         inodes.push(Arc::clone(&inode));
         inode
     }

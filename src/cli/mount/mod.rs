@@ -45,12 +45,13 @@ pub fn run(
     if directory.read_dir().map_err(failure)?.next().is_some() {
         return Err(failure(io::ErrorKind::DirectoryNotEmpty.into()));
     }
+    // Opening a URL starts threads, which must not get the signals.
+    signals::watch(&options.control);
     let archive = Archive::open_lazily(path, options)?;
     if let Some(memory) = options.engine.memory {
         archive.set_cache_size(memory as usize / 2);
         archive.set_index_cache_size(memory as usize / 2);
     }
-    signals::watch(&options.control);
 
     let (sender, events) = mpsc::channel();
     let name = Url::parse(path).map_or_else(|| escaped(path).to_string(), |url| url.to_string());

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
@@ -81,10 +82,11 @@ impl Engine {
         let links = store::find_hard_links(&items, &options, &resources)?;
         let first_names = HashMap::from_iter(links.into_iter().map(|(first, further)| (further, first)));
 
-        let weigh = |(number, item): (usize, &Item)| Weighed {
-            size: if item.is_file() && !first_names.contains_key(&number) { item.status.size } else { 0 },
-            name_hash: crc32fast::hash(&item.name()).wrapping_mul(0x9e37_79b1),
-            is_sparse: item.is_sparse,
+        let weigh = |(number, item): (usize, &Item)| {
+            let size = if item.is_file() && !first_names.contains_key(&number) { item.status.size } else { 0 };
+            let allocated = item.is_sparse.then(|| item.source().metadata().map_or(0, |found| found.blocks() * 512));
+            let name_hash = crc32fast::hash(&item.name()).wrapping_mul(0x9e37_79b1);
+            Weighed { size, data_size: allocated.unwrap_or(size).min(size), name_hash }
         };
         let (files, block_size) =
             (Vec::from_iter(items.iter().enumerate().map(weigh)), block_size_of(options.compression) as u64);
@@ -111,7 +113,9 @@ fn make_parts_directory(archive: &Path, options: &CreateOptions) -> Result<(Path
         return Ok((object.url.with_suffix(".parts").expose().into(), None));
     }
     let directory = archive.with_added_extension("parts");
-    match fs::create_dir(&directory) {
+    // The parts of an archive that was kept from others are kept from them too.
+    let mode = archive.metadata().map_or(0o777, |old| 0o700 | old.mode() & 0o066 | (old.mode() & 0o044) >> 2);
+    match fs::DirBuilder::new().mode(mode).create(&directory) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && directory.is_dir() => {}
         made => made.or_cannot("create", &directory)?,
     }

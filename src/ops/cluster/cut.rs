@@ -18,67 +18,75 @@ const SLICES_PER_PART: u64 = 4;
 #[derive(Clone, Copy)]
 pub(super) struct Weighed {
     pub size: u64,
+    /// How much of that is not holes.
+    pub data_size: u64,
     pub name_hash: u32,
-    /// A file that is mostly holes is never cut, and weighs little.
-    pub is_sparse: bool,
 }
 
-impl Weighed {
-    fn weight(&self) -> u64 {
-        ENTRY_WEIGHT.saturating_add(if self.is_sparse { self.size.isqrt() } else { self.size })
-    }
-}
-
-/// The index of a file, and the range of it that a part holds.
+/// The index of a file, and the range of it that a part holds. The range is empty unless the file has data of its own.
 pub(super) type Portioned = (usize, Range<u64>);
+
+/// A file, or a slice of a large one. A cut may follow any unit.
+struct CutUnit {
+    number: usize,
+    range: Range<u64>,
+    weight: u64,
+    hash: u32,
+}
 
 /// Without a `wanted` size, both the size and the number of parts grow with the root of the total. That never depends
 /// on the cluster, so neither does the archive.
 pub(super) fn part_size(files: &[Weighed], wanted: Option<u64>, block_size: u64) -> u64 {
-    let total = files.iter().fold(0, |sum: u64, file| sum.saturating_add(file.weight()));
+    let total = files.iter().fold(0, |sum: u64, file| sum.saturating_add(file.data_size + ENTRY_WEIGHT));
     let by_default = (1 << (total.isqrt() << 10).max(1).ilog2()).max(MIN_DEFAULT_SIZE);
-    wanted
-        .unwrap_or(by_default)
-        .max(total.div_ceil(USUAL_MAX_PARTS).next_power_of_two())
-        .max(SLICES_PER_PART * block_size)
+    let least = total.div_ceil(USUAL_MAX_PARTS).next_power_of_two().max(SLICES_PER_PART * block_size);
+    wanted.unwrap_or(by_default).max(least)
 }
 
 pub(super) fn cut(files: &[Weighed], part_size: u64, block_size: u64) -> Vec<Vec<Portioned>> {
-    let slice_size = part_size / SLICES_PER_PART / block_size * block_size;
+    let units = units_of(files, part_size / SLICES_PER_PART / block_size * block_size);
+    let (window, mut rest) = (part_size - part_size / 4..part_size.saturating_add(part_size / 4), &units[..]);
+    let portion = |units: &[CutUnit]| (units[0].number, units[0].range.start..units[units.len() - 1].range.end);
+    std::iter::from_fn(|| {
+        let part = rest.split_off(..first_cut(rest, &window)).filter(|part| !part.is_empty())?;
+        Some(part.chunk_by(|a, b| a.number == b.number).map(portion).collect())
+    })
+    .collect()
+}
+
+fn units_of(files: &[Weighed], slice_size: u64) -> Vec<CutUnit> {
     let mut units = Vec::new();
-    for (number, file) in files.iter().enumerate() {
-        if file.is_sparse || file.size <= 2 * slice_size {
-            units.push(((number, 0..file.size), file.weight(), file.name_hash));
+    for (number, &Weighed { size, data_size, name_hash }) in files.iter().enumerate() {
+        if data_size <= 2 * slice_size {
+            units.push(CutUnit { number, range: 0..size, weight: data_size + ENTRY_WEIGHT, hash: name_hash });
             continue;
         }
-        for start in (0..file.size).step_by(slice_size as usize) {
-            let (end, hash) =
-                (file.size.min(start + slice_size), crc32fast::hash(&start.to_le_bytes()) ^ file.name_hash);
-            units.push(((number, start..end), end - start, hash.wrapping_mul(0x9e37_79b1)));
+        // The data of a sparse file is taken to be spread evenly.
+        let spread = size / data_size;
+        for start in (0..size).step_by((slice_size * spread) as usize) {
+            let end = size.min(start + slice_size * spread);
+            let hash = (crc32fast::hash(&start.to_le_bytes()) ^ name_hash).wrapping_mul(0x9e37_79b1);
+            let weight = (u128::from(end - start) * u128::from(data_size) / u128::from(size)) as u64;
+            units.push(CutUnit { number, range: start..end, weight, hash });
         }
     }
+    units
+}
 
-    let (window, mut rest, mut parts) =
-        (part_size - part_size / 4..=part_size.saturating_add(part_size / 4), &units[..], Vec::new());
-    while !rest.is_empty() {
-        let (mut weight, mut count, mut lowest) = (0u64, rest.len(), None);
-        for (place, &(_, own_weight, hash)) in rest.iter().enumerate() {
-            weight = weight.saturating_add(own_weight);
-            if weight > *window.end() && lowest.is_some() {
-                break;
+/// How many units the first part takes, so that its weight is within `window` if it can be.
+fn first_cut(units: &[CutUnit], window: &Range<u64>) -> usize {
+    let (mut weight, mut best) = (0u64, None::<(u32, usize)>);
+    for (place, unit) in units.iter().enumerate() {
+        weight = weight.saturating_add(unit.weight);
+        match best {
+            Some((_, count)) if weight > window.end => return count,
+            _ if weight >= window.start && best.is_none_or(|(lowest, _)| unit.hash < lowest) => {
+                best = Some((unit.hash, place + 1))
             }
-            if weight >= *window.start() && lowest.is_none_or(|lowest| hash < lowest) {
-                (count, lowest) = (place + 1, Some(hash));
-            }
+            _ => {}
         }
-        let taken;
-        (taken, rest) = rest.split_at(if weight <= *window.end() { rest.len() } else { count });
-        let of_one_file = taken.chunk_by(|a, b| a.0.0 == b.0.0);
-        parts.push(
-            of_one_file.map(|units| (units[0].0.0, units[0].0.1.start..units[units.len() - 1].0.1.end)).collect(),
-        );
     }
-    parts
+    units.len()
 }
 
 #[cfg(test)]
@@ -89,7 +97,7 @@ mod tests {
 
     fn files(sizes: impl Iterator<Item = u64>) -> Vec<Weighed> {
         let hash = |number: u64| crc32fast::hash(blake3::hash(&number.to_le_bytes()).as_bytes());
-        sizes.zip(0..).map(|(size, number)| Weighed { size, name_hash: hash(number), is_sparse: false }).collect()
+        sizes.zip(0..).map(|(size, number)| Weighed { size, data_size: size, name_hash: hash(number) }).collect()
     }
 
     #[test]
@@ -106,6 +114,12 @@ mod tests {
             next = if range.end == files[number].size { (number + 1, 0) } else { (number, range.end) };
         }
         assert_eq!(next, (files.len(), 0));
+    }
+
+    #[test]
+    fn a_sparse_file_counts_by_its_data() {
+        let count = |data_size| cut(&[Weighed { size: 1 << 50, data_size, name_hash: 0 }], 1 << 20, 4096).len();
+        assert!(count(0) == 1 && (80..130).contains(&count(100 << 20)));
     }
 
     #[test]

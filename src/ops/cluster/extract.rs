@@ -14,7 +14,7 @@ use super::ClusterTask;
 use super::share::{Share, ShareTask};
 use super::survey::{Handling, IndexSurvey};
 use super::window::fill_window;
-use crate::api::path::as_path;
+use crate::api::path::{NameHash, as_path};
 use crate::api::{Entry, Existing, ExtractOptions, IoContext, Notice, NoticeKind, Result, Summary};
 use crate::engine::Engine;
 use crate::ops::extract::names::strip;
@@ -26,7 +26,7 @@ use crate::storage::Input;
 use crate::sys::file::temporary;
 use crate::tree::restore::destination::Destination;
 use crate::tree::restore::finish::finish;
-use crate::tree::restore::open_parent::EntryPath;
+use crate::tree::restore::open_parent::{COLLISION, EntryPath};
 use crate::tree::restore::own_archive::OwnArchive;
 use crate::tree::restore::{LargeFile, Restorer};
 
@@ -36,6 +36,8 @@ pub struct ExtractPlan {
     directory: PathBuf,
     /// Each task, and the name of its hidden file.
     tasks: Vec<(ClusterTask, Vec<u8>)>,
+    /// Empty files, one for each share of entries, to which a worker adds when it begins that.
+    markers: Vec<PathBuf>,
     huge_files: Vec<HugeFile>,
     summary: Summary,
 }
@@ -73,6 +75,7 @@ impl Engine {
             destination,
             directory: directory.into(),
             tasks: Vec::new(),
+            markers: Vec::new(),
             huge_files: Vec::new(),
             summary: survey.summary.clone(),
         };
@@ -130,11 +133,16 @@ impl ExtractPlan {
         options: &ExtractOptions,
         notify: &mut dyn FnMut(Notice),
     ) -> Result<()> {
-        let mut restorer = Restorer::new(&self.destination);
+        let (mut restorer, mut taken) = (Restorer::new(&self.destination), HashSet::new());
         let shares = survey.divide(count, |member, can_be_cut| {
             let path = path_of(member, options).filter(|_| !member.entry().is_directory());
             let Some(path) = path else { return Handling::Whole };
             if survey.superseded.contains(&member.number) {
+                return Handling::PassOver;
+            }
+            // Two workers would race for a name that stripping has made equal.
+            if options.strip_components > 0 && !taken.insert(NameHash::of(path)) {
+                notify(Notice::new(member.entry().path(), COLLISION));
                 return Handling::PassOver;
             }
             if may_be_in_the_way && restorer.has_file_at(path) {
@@ -157,6 +165,7 @@ impl ExtractPlan {
                 _ => {
                     let name = temporary::random_name();
                     File::create_new(self.directory.join(&name)).or_cannot("write", &self.directory)?;
+                    self.markers.push(self.directory.join(&name));
                     name.into()
                 }
             };
@@ -191,7 +200,7 @@ impl ExtractPlan {
 
     /// A marker that stays does no harm.
     fn remove_markers(&mut self) {
-        self.tasks.drain(..).for_each(|(_, name)| _ = fs::remove_file(self.directory.join(as_path(&name))));
+        self.markers.drain(..).for_each(|marker| _ = fs::remove_file(marker));
     }
 }
 

@@ -143,11 +143,12 @@ fn stem_of(list: &[u8], key: Option<Identity>, options: &CreateOptions) -> Strin
     format!("{:.32}", hash.to_hex())
 }
 
-/// Whether the part has all its files whole, and all its frames are sound.
+/// Whether the part has all its files whole, and all its frames are sound. With `checksum` no times are trusted,
+/// and so no part.
 fn holds(path: &Path, file_count: usize, options: &CreateOptions, control: &Control) -> Result<bool> {
     let ((_, part), mut whole, mut is_sound) = (open_part(path, options, control)?, 0, true);
     part.members(|member| whole += usize::from(member.entry().state == FileState::Whole))?;
-    if whole != file_count || part.source.header.is_encrypted() != options.encryption.is_some() {
+    if options.checksum || whole != file_count || part.source.header.is_encrypted() != options.encryption.is_some() {
         return Ok(false);
     }
     part.source.check_frames(&mut |_| is_sound = false)?;

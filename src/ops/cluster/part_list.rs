@@ -10,12 +10,13 @@ use crate::format::Flaw;
 use crate::format::fields::{Fields, put_signed_varint, put_string, put_varint};
 use crate::sys::file::status::Status;
 use crate::tree::scan::item::{Folder, Item};
+use crate::tree::scan::same_file::InodeNumbers;
 
 const NEW_FOLDER: u8 = 1;
 const FOLLOWED: u8 = 2;
 const SLICE: u8 = 4;
 
-/// A source as the survey saw it. Device and inode numbers are left out, since they differ between machines.
+/// A source as the survey saw it.
 pub(super) struct ListedFile<'a> {
     pub folder: Arc<Folder>,
     pub leaf: &'a [u8],
@@ -34,7 +35,7 @@ impl ListedFile<'_> {
 }
 
 pub(super) fn encode<'a>(files: impl Iterator<Item = (&'a Item, Option<Range<u64>>)>) -> Vec<u8> {
-    let (mut out, mut folder) = (Vec::new(), None);
+    let (mut out, mut folder, mut inode_numbers) = (Vec::new(), None, InodeNumbers::default());
     for (item, slice) in files {
         let is_new = folder.replace(&item.folder).is_none_or(|last| !Arc::ptr_eq(last, &item.folder));
         let flag = |is_set, flag| if is_set { flag } else { 0 };
@@ -45,6 +46,8 @@ pub(super) fn encode<'a>(files: impl Iterator<Item = (&'a Item, Option<Range<u64
             put_varint(&mut out, item.folder.walked_parts as u64);
         }
         put_string(&mut out, &item.leaf);
+        // Machines may number inodes differently. This only goes into the part's name, to tell swapped files apart.
+        put_varint(&mut out, if inode_numbers.are_true_for(item) { item.status.id.inode } else { 0 });
         put_varint(&mut out, item.status.size);
         for time in [item.status.modified, item.status.changed] {
             put_signed_varint(&mut out, time.seconds);
@@ -66,7 +69,7 @@ pub(super) fn decode(list: &[u8]) -> Result<Vec<ListedFile<'_>>, Flaw> {
                 Arc::new(Folder { walked_parts: fields.varint()? as usize, ..folder })
             }
         };
-        let (leaf, size) = (fields.string()?, fields.varint()?);
+        let (leaf, _inode, size) = (fields.string()?, fields.varint()?, fields.varint()?);
         let mut time =
             || Ok::<_, Flaw>(Timestamp { seconds: fields.signed_varint()?, nanoseconds: fields.varint_u32()? });
         let times = [time()?, time()?];

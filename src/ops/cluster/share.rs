@@ -22,6 +22,8 @@ pub(super) enum Share {
     Window { path: Vec<u8>, range: Range<u64> },
     /// All frames, but no data.
     Frames,
+    /// All frames of the bases with these numbers.
+    Bases(Range<u64>),
 }
 
 /// A share of one version of an archive.
@@ -40,6 +42,7 @@ impl ShareTask {
         let (kind, range, path, passed_over) = match &self.share {
             Share::Entries { numbers, passed_over } => (0, numbers.clone(), &[][..], &passed_over[..]),
             Share::Window { path, range } => (1, range.clone(), &path[..], &[][..]),
+            Share::Bases(numbers) => (3, numbers.clone(), &[][..], &[][..]),
             Share::Frames => (2, 0..0, &[][..], &[][..]),
         };
         put_string(&mut out, path);
@@ -56,7 +59,8 @@ impl ShareTask {
             let share = match kind {
                 0 => Share::Entries { numbers: range, passed_over: rest.collect::<Result<_, Flaw>>()? },
                 1 => Share::Window { path, range },
-                _ => Share::Frames,
+                2 => Share::Frames,
+                _ => Share::Bases(range),
             };
             Ok(Self { archive, share, file_name })
         })
@@ -87,7 +91,7 @@ impl ShareTask {
                 });
                 ReadJob::of(engine, source, options, selection)
             }
-            Share::Frames => {
+            Share::Frames | Share::Bases(_) => {
                 // A job that takes all scans the archive, which also checks the index against the frames.
                 let mut job = ReadJob::of(engine, source, options, selection)?;
                 job.selection.narrow(|_| false);

@@ -23,6 +23,9 @@ use crate::storage::Input;
 
 /// Windows start at multiples of this, so that two machines never write to one page of a file.
 const WINDOW_ALIGNMENT: u64 = 64 << 10;
+/// A large archive gets more shares than were asked for, since workers may join later.
+const USUAL_MAX_SHARE: u64 = 4 << 30;
+const MAX_ADDED_SHARES: u64 = 2048;
 
 pub(super) struct IndexSurvey<'a> {
     pub source: Arc<FrameReader<'a>>,
@@ -97,7 +100,8 @@ impl<'a> IndexSurvey<'a> {
         mut decide: impl FnMut(&Member, bool) -> Handling,
     ) -> Result<Vec<(Share, u64)>> {
         let block_size = self.source.header.block_size as u64;
-        let share_weight = self.weight.div_ceil(count.get() as u64).max(block_size);
+        let least_count = (self.weight / USUAL_MAX_SHARE).min(MAX_ADDED_SHARES);
+        let share_weight = self.weight.div_ceil((count.get() as u64).max(least_count)).max(block_size);
         let (mut selection, mut windows) = (self.selection.clone(), Vec::new());
         let mut runs = vec![EntryRun::default()];
         for_each_member(&self.source, &self.index, self.memory, |member| {
@@ -129,11 +133,14 @@ impl<'a> IndexSurvey<'a> {
                         .div_ceil(weight / share_weight)
                         .next_multiple_of(block_size.next_multiple_of(WINDOW_ALIGNMENT));
                     let window = |range: Range<u64>| {
-                        (range.end - range.start, Share::Window { path: entry.name_bytes().into(), range })
+                        (
+                            Share::Window { path: entry.name_bytes().into(), range: range.clone() },
+                            range.end - range.start,
+                        )
                     };
                     let ranges =
                         (0..entry.size).step_by(step as usize).map(|start| start..entry.size.min(start + step));
-                    windows.extend(ranges.map(window).map(|(size, share)| (share, size)));
+                    windows.extend(ranges.map(window));
                 }
             }
             Ok(())

@@ -1,6 +1,7 @@
 //! Writes the top archive of a cluster's job. It lists all entries in the survey's order, and takes their data from the parts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +21,8 @@ use crate::storage::Output;
 use crate::storage::output::Target;
 use crate::sys::threads::side_by_side;
 use crate::tree::scan::item::{FolderOpener, Item};
+use crate::tree::scan::walk::Tree;
+use crate::tree::store::SourceSet;
 use crate::writer::base::{BaseArchive, names};
 use crate::writer::block_names::BlockNames;
 use crate::writer::job::WriteJob;
@@ -58,10 +61,27 @@ impl CreatePlan {
         job.bases = bases;
         let summary = Builder::run(job, self.traits, notify, |builder| {
             let linked = self.first_names.values().map(|&first| (first, None)).collect();
-            let mut top = TopWriter { plan: self, planner: &mut builder.entries.planner, linked, sliced: None };
-            parts.into_iter().zip(&self.parts).try_for_each(|(part, files)| top.add_part(part, files))
+            let mut top = TopWriter {
+                plan: self,
+                planner: &mut builder.entries.planner,
+                linked,
+                sliced: None,
+                strays: Tree::default(),
+            };
+            parts.into_iter().zip(&self.parts).try_for_each(|(part, files)| top.add_part(part, files))?;
+            let strays = SourceSet::of_tree(top.strays, &options, &builder.entries.resources, None)?;
+            builder.add_sources(strays)
         })?;
+        self.unused_parts(part_names).into_iter().for_each(notify);
         Ok(Summary { archive_size: summary.archive_size + parts_size, ..summary })
+    }
+
+    /// Nothing removes a part, since a copy of an older archive may need it. A store is not listed.
+    fn unused_parts(&self, part_names: &[String]) -> Option<Notice> {
+        let used = HashSet::<&OsStr>::from_iter(part_names.iter().chain(&self.key_name).map(OsStr::new));
+        let names = self.parts_directory.read_dir().ok()?.flatten().map(|child| child.file_name());
+        let count = names.filter(|name| !used.contains(&**name)).count() as u64;
+        (count > 0).then(|| Notice::new(&self.parts_directory, NoticeKind::UnusedParts(count)))
     }
 }
 
@@ -72,13 +92,14 @@ struct TopWriter<'a> {
     linked: HashMap<usize, Option<LinkedFile>>,
     /// The worst state so far of the file whose slices are being added, and how much of it they have covered.
     sliced: Option<(FileState, u64)>,
+    /// Further names whose first one is gone. No part has their data, so this archive stores it.
+    strays: Tree,
 }
 
 #[derive(Clone, Copy)]
 struct LinkedFile {
     label: u64,
     text_size: usize,
-    is_as_surveyed: bool,
 }
 
 impl TopWriter<'_> {
@@ -112,14 +133,10 @@ impl TopWriter<'_> {
     fn new_pending(&mut self, number: usize, mut row: Row) -> PendingEntry<Item> {
         let item = &self.plan.items[number];
         row.entry.hard_link = None;
-        if let Some(linked) = self.linked.get_mut(&number).filter(|_| !row.entry.is_directory()) {
-            let is_as_surveyed =
-                row.entry.modified == item.status.modified && (!item.is_file() || row.entry.size == item.status.size);
-            *linked = Some(LinkedFile {
-                label: self.planner.next_label,
-                text_size: row::text_size(&row.entry),
-                is_as_surveyed,
-            });
+        // The first name may have been given to another file before its part was written.
+        let is_same_file = || refreshed(item).is_ok_and(|now| now.status.id == item.status.id);
+        if let Some(linked) = self.linked.get_mut(&number).filter(|_| !row.entry.is_directory() && is_same_file()) {
+            *linked = Some(LinkedFile { label: self.planner.next_label, text_size: row::text_size(&row.entry) });
             row.is_shared = true;
         }
         let mut pending = self.planner.new_pending(row.entry);
@@ -128,15 +145,12 @@ impl TopWriter<'_> {
     }
 
     fn add_link(&mut self, item: &Item, first: usize) -> Result<()> {
-        let inode_now = |item: &Item| {
-            let mut now = item.clone();
-            now.refresh(&mut FolderOpener::default()).ok().map(|()| now.status.id)
-        };
-        // The first name may have been given to another file since the survey.
-        let is_still_linked = || inode_now(item).is_some_and(|id| Some(id) == inode_now(&self.plan.items[first]));
-        let Some(file) = self.linked[&first].filter(|file| file.is_as_surveyed || is_still_linked()) else {
-            let cause = io::Error::other("the first name of its file could not be read, or was replaced");
-            return self.planner.notify(item.notice(NoticeKind::Unreadable(cause)));
+        let Some(file) = self.linked[&first] else {
+            match refreshed(item) {
+                Ok(now) => self.strays.items.push(now),
+                Err(error) => self.strays.notices.push(item.notice(NoticeKind::Unreadable(error))),
+            }
+            return Ok(());
         };
         let mut pending = self.planner.new_pending(Entry::new(as_path(&item.name()), item.kind()));
         pending.row.origin = Some(Origin::Link(file.label));
@@ -169,4 +183,9 @@ impl TopWriter<'_> {
             None => Ok(()),
         }
     }
+}
+
+fn refreshed(item: &Item) -> io::Result<Item> {
+    let mut now = item.clone();
+    now.refresh(&mut FolderOpener::default()).map(|()| now)
 }

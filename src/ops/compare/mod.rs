@@ -96,6 +96,7 @@ impl Engine {
         notify: &mut dyn FnMut(Notice),
         differs: &mut dyn FnMut(Difference),
     ) -> Result<Summary> {
+        options.remote.refuse_url(directory)?;
         let job = ReadJob::open(self, input, options)?;
         let (selection, resources, archives) = (job.selection.clone(), Arc::clone(&job.resources), job.places().files);
         rustix::fs::stat(directory.join(".")).or_cannot("enter", directory)?;

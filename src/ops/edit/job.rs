@@ -4,7 +4,7 @@ use std::slice;
 
 use super::held_inputs::EditInputs;
 use super::input::OldArchive;
-use crate::api::{Base, BlockSize, Control, CreateOptions, Error, Notice, Result, Summary};
+use crate::api::{Base, BlockSize, Control, CreateOptions, Error, Notice, Result, Summary, escaped};
 use crate::engine::Engine;
 use crate::format::header::{HEADER_SIZE, Header};
 use crate::frames::encryption::inherit::{check_base, encryption_for};
@@ -44,7 +44,12 @@ pub(super) fn open_both<'a>(
                 .objects
                 .first()
                 .filter(|object| is_single && object.address.url.bucket_and_key().is_some());
-            let refusal = || Error::Usage("only a single object in S3 can be replaced; name an output".into());
+            let refusal = || {
+                Error::Usage(format!(
+                    "{}: of URLs, only an s3:// archive without volumes can be changed in place; name an output",
+                    escaped(&source.name)
+                ))
+            };
             let target = Target::in_place_of(object.ok_or_else(refusal)?, control)?;
             Ok((old, target.into_any()))
         }

@@ -76,6 +76,7 @@ pub(super) fn open_destination(
     directory: &Path,
     options: &ExtractOptions,
 ) -> Result<Destination> {
+    options.read.remote.refuse_url(directory)?;
     Destination::open(
         directory,
         (archive, job.bases_and_volumes()),

@@ -59,7 +59,7 @@ impl MemberReader<'_> {
     /// How many names the file has. The first call for a file that may have several reads the whole index.
     pub fn link_count(&self) -> Result<u64> {
         let OpenArchive { source, catalog, link_counts, .. } = &*self.archive.0;
-        link_counts.of((source, catalog), &catalog.first_name(source, self.member.clone())?)
+        link_counts.of(source, catalog, &catalog.first_name(source, self.member.clone())?)
     }
 
     /// The ranges of the file from `offset` on that are not holes, in order. No two of them touch.

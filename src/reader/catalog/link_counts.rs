@@ -18,7 +18,7 @@ pub(crate) struct LinkCounts(Mutex<Option<HashMap<u64, u64>>>);
 
 impl LinkCounts {
     /// How many paths lead to the file whose first entry is `first`.
-    pub fn of(&self, (source, catalog): (&FrameReader, &Catalog), first: &Member) -> Result<u64> {
+    pub fn of(&self, source: &FrameReader, catalog: &Catalog, first: &Member) -> Result<u64> {
         if !first.row.is_shared {
             return Ok(1);
         }

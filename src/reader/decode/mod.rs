@@ -154,6 +154,10 @@ impl<'a> ReadJob<'a> {
         self.places_of_bases().chain([&self.source.places]).collect()
     }
 
+    pub fn bases(&self) -> Option<&Bases> {
+        self.source_blocks.as_ref().map(|blocks| &blocks.bases)
+    }
+
     fn places_of_bases(&self) -> impl Iterator<Item = &Places> {
         self.source_blocks.iter().flat_map(|blocks| blocks.bases.found()).map(|base| &base.places)
     }

@@ -6,9 +6,9 @@ use std::mem;
 use super::read::{Volume, VolumeSet};
 use super::suffix_of;
 use crate::api::{Control, Error, Replace, Result, VolumeSize};
-use crate::storage::Sink;
 use crate::storage::address::{Address, ObjectAddress};
 use crate::storage::object::{KnownObject, NewObject, ObjectStorage, is_denied, is_missing, occupant};
+use crate::storage::{Sink, Storage};
 use crate::sys::threads::side_by_side;
 
 /// A set ends where a whole batch of names is missing. The first batch is small, since most names have no volumes.
@@ -24,20 +24,30 @@ pub(in crate::storage) fn archive_of(address: &ObjectAddress) -> Option<ObjectAd
     address.url.without_suffix(&suffix_of(1)).map(|url| address.at(url))
 }
 
+pub(in crate::storage) fn has_first_volume(name: &ObjectAddress, control: &Control) -> bool {
+    ObjectStorage::open(&volume_at(name, 1), control).is_ok()
+}
+
 /// Opens the volumes of the archive `name`.
 pub(in crate::storage) fn find(name: &ObjectAddress, control: &Control) -> Result<Option<VolumeSet>> {
-    let (mut numbers, mut denial) = (1..1 + FIRST_BATCH, None);
+    // Some web servers answer every name with one page. No volume has the number 0, so that shows the page.
+    let first = u64::from(name.url.bucket_and_key().is_some());
+    let (mut numbers, mut denial, mut stand_in) = (first..1 + FIRST_BATCH, None, None);
     let batches = std::iter::from_fn(|| {
-        let next = numbers.end..numbers.end + LATER_BATCH;
-        let open = |&number: &u64| {
-            Ok(Volume::of_object(number, ObjectStorage::open(&volume_at(name, number), control)?.seekable()?))
-        };
-        let mut found = Vec::new();
-        for opened in side_by_side(&Vec::from_iter(mem::replace(&mut numbers, next)), open) {
+        let (next, mut found) = (numbers.end..numbers.end + LATER_BATCH, Vec::new());
+        let batch = Vec::from_iter(mem::replace(&mut numbers, next));
+        let outline = |object: &ObjectStorage| Some((object.known.version.clone(), object.size()));
+        for (&number, opened) in
+            batch.iter().zip(side_by_side(&batch, |&at| ObjectStorage::open(&volume_at(name, at), control)))
+        {
             match opened {
-                Err(error) if is_missing(&error) => {}
+                Err(error) if is_missing(&error) || number == 0 && is_denied(&error) => {}
                 Err(error) if is_denied(&error) => denial = denial.take().or(Some(error)),
-                opened => found.push(opened),
+                Ok(object) if number == 0 => stand_in = outline(&object),
+                Ok(object) if outline(&object) == stand_in => {}
+                opened => {
+                    found.push(opened.and_then(ObjectStorage::seekable).map(|object| Volume::of_object(number, object)))
+                }
             }
         }
         (!found.is_empty()).then_some(found)

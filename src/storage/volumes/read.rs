@@ -48,16 +48,17 @@ impl Volume {
         self.storage.size().unwrap_or(0)
     }
 
-    /// Up to `count` bytes, as far as they can be read.
-    fn bytes_at(&self, offset: u64, count: usize) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        // Whoever needs these bytes meets the error again.
-        let _ = ReadFrom { storage: &self.storage, offset }.take(count as u64).read_to_end(&mut bytes);
-        bytes
+    /// Up to `count` bytes. Whoever needs what a disk cannot read meets that error again, but a server may recover.
+    fn bytes_at(&self, offset: u64, count: usize) -> Result<Vec<u8>> {
+        let (mut bytes, from) = (Vec::new(), ReadFrom { storage: &self.storage, offset });
+        match from.take(count as u64).read_to_end(&mut bytes) {
+            Err(error) if !self.places.objects.is_empty() => Err(error).or_cannot("read", &self.storage.name()),
+            _ => Ok(bytes),
+        }
     }
 
     fn begins_an_archive(&self) -> bool {
-        self.bytes_at(0, header::MAGIC.len()) == header::MAGIC
+        self.bytes_at(0, header::MAGIC.len()).is_ok_and(|start| start == header::MAGIC)
     }
 }
 
@@ -109,7 +110,9 @@ impl VolumeSet {
         let (mut volumes, mut tail, mut sizes) = (Vec::<Volume>::new(), Vec::new(), UsualSize::default());
         for volume in candidates {
             let volume = volume?;
-            tail.extend(volume.bytes_at(volume.size().saturating_sub(SEALED_TRAILER_SIZE as u64), SEALED_TRAILER_SIZE));
+            tail.extend(
+                volume.bytes_at(volume.size().saturating_sub(SEALED_TRAILER_SIZE as u64), SEALED_TRAILER_SIZE)?,
+            );
             tail.drain(..tail.len().saturating_sub(SEALED_TRAILER_SIZE));
             let stated = header::size_by_trailer(&tail).and_then(|total| volume_size_of(total, &volume));
             volumes.push(volume.clone());

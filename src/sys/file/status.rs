@@ -11,7 +11,7 @@ use crate::api::Timestamp;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FileId {
     pub device: u64,
-    inode: u64,
+    pub inode: u64,
 }
 
 impl FileId {

@@ -12,7 +12,7 @@ use crate::api::{Existing, NoticeKind};
 use crate::sys::file::status::Status;
 use crate::sys::file::{stat_in, temporary};
 
-pub(super) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has taken its name at the destination");
+pub(crate) const COLLISION: NoticeKind = NoticeKind::Refused("another entry has taken its name at the destination");
 const IS_A_DIRECTORY: NoticeKind = NoticeKind::Refused("a directory has its name");
 const IS_A_BASE: NoticeKind =
     NoticeKind::Refused("it would replace a base of the archive that is being read, or a volume");

@@ -44,6 +44,11 @@ pub(crate) fn survey(
     resources: &JobResources,
     on_found: OnFound,
 ) -> Result<Tree> {
+    paths
+        .iter()
+        .copied()
+        .chain(options.walk.directory.as_deref())
+        .try_for_each(|path| options.remote.refuse_url(path))?;
     let excludes = Patterns::new(&options.walk.exclude)?;
     let walker = Walker { options: &options.walk, excludes, exclusions: exclusions.clone(), resources };
     let tree = roots::gather(&walker, paths, on_found)?;
