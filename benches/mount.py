@@ -61,7 +61,8 @@ def compare(bench: Bench, tree: Path, block_size: str) -> None:
     jobs = {"mounting": None, "the whole tree": read_all, f"{READS} random reads": read_at_random(tree, view)}
     for label, job in jobs.items():
         times: dict[str, list[float]] = {name: [] for name in commands}
-        for _ in range(bench.runs):
+        # The peers take minutes over the whole tree.
+        for _ in range(1 if job is read_all else bench.runs):
             for name, command in commands.items():
                 with mounted(command, view) as seconds:
                     if job:

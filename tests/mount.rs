@@ -182,13 +182,13 @@ fn other_users_get_in_only_on_request_and_only_as_the_modes_allow() {
         return;
     }
     let sandbox = Sandbox::with_sample(100);
-    sandbox.shell("chmod 755 .; chmod -R a+rX t; chmod 600 t/e-last; warpack create a.wpk t").passes_silently();
+    sandbox.shell("chmod 755 .; chmod -R a+rX t; chmod 600 t/e-last; setfacl -m u:65534:- t/c-holed; warpack create a.wpk t").passes_silently();
     let can_read = |name| {
         sandbox.shell(&format!("setpriv --reuid 65534 --regid 65534 --clear-groups cat view/t/{name}")).status == 0
     };
-    for (flag, expected) in [("", [false, false]), ("--allow-other", [true, false])] {
+    for (flag, expected) in [("", [false; 3]), ("--allow-other", [true, false, false])] {
         let _mount = Mount::new(&sandbox, &format!("{flag} a.wpk"));
-        assert_eq!(["b-large", "e-last"].map(can_read), expected);
+        assert_eq!(["b-large", "e-last", "c-holed"].map(can_read), expected);
     }
 }
 

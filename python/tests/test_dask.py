@@ -4,6 +4,7 @@ import shutil
 import signal
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 
 import warpack
 import warpack.dask
-from conftest import COMMAND, IDENTITY, RECIPIENT, flip, text
+from conftest import COMMAND, IDENTITY, RECIPIENT, REPOSITORY, flip, text
 
 SMALL = {"block_size": "16K", "part_size": "256K"}
 NOISE = random.Random(2).randbytes(3_000_000)
@@ -281,3 +282,11 @@ def test_a_job_that_fails_leaves_no_archive(client, options, kind, message):
     with pytest.raises(kind, match=message):
         warpack.dask.create(client, "a.wpk", "t", **options)
     assert not Path("a.wpk").exists()
+
+
+def test_the_manuals_example_runs():
+    example = REPOSITORY / "python/examples/cluster.py"
+    assert f"```python\n{example.read_text()}```" in (REPOSITORY / "docs/cluster.md").read_text()
+    os.rename("t", "data")
+    assert subprocess.check_output([sys.executable, example], text=True).startswith("archived 16")
+    assert snapshot("restored/data") == snapshot("data")
