@@ -182,7 +182,11 @@ fn other_users_get_in_only_on_request_and_only_as_the_modes_allow() {
         return;
     }
     let sandbox = Sandbox::with_sample(100);
-    sandbox.shell("chmod 755 .; chmod -R a+rX t; chmod 600 t/e-last; setfacl -m u:65534:- t/c-holed; warpack create a.wpk t").passes_silently();
+    sandbox
+        .shell(
+            "chmod 755 .; chmod -R a+rX t; chmod 600 t/e-last; setfacl -m u:65534:- t/c-holed; warpack create a.wpk t",
+        )
+        .passes_silently();
     let can_read = |name| {
         sandbox.shell(&format!("setpriv --reuid 65534 --regid 65534 --clear-groups cat view/t/{name}")).status == 0
     };
