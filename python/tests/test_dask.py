@@ -285,7 +285,7 @@ def test_a_job_that_fails_leaves_no_archive(client, options, kind, message):
 
 
 def test_the_manuals_example_runs():
-    example = REPOSITORY / "python/examples/cluster.py"
+    example = REPOSITORY / "python/examples/on_dask.py"
     assert f"```python\n{example.read_text()}```" in (REPOSITORY / "docs/cluster.md").read_text()
     os.rename("t", "data")
     assert subprocess.check_output([sys.executable, example], text=True).startswith("archived 16")
