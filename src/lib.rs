@@ -7,6 +7,8 @@
 //! | write one entry by entry | [`Writer`] |
 //! | change one, or merge several | [`add`], [`delete`], [`join`] |
 //! | restore, check or list one | [`extract`], [`verify`], [`compare`], [`list`] |
+//! | tell what has changed between two | [`Engine::diff`] |
+//! | search its files on all threads | [`Engine::search`] |
 //! | mend a damaged one | [`repair`] |
 //! | encrypt one, and open it | [`Encryption`], [`Keys`] |
 //! | stream its entries | [`read`] |
@@ -46,6 +48,8 @@ struct ManualExamples;
 
 mod api;
 mod codec;
+#[cfg(feature = "tar")]
+mod compressed;
 mod engine;
 mod format;
 mod frames;
@@ -64,20 +68,24 @@ mod tar;
 mod testing;
 mod tree;
 mod writer;
+#[cfg(feature = "zip")]
+mod zip;
 
 pub use api::{
     Activity, Attribute, Base, BlockSize, Codec, Compression, Control, CreateOptions, Damage, DeviceChoice,
-    DeviceNumber, DeviceUsage, Encryption, EngineOptions, Entry, EntryKind, Error, Existing, ExtractOptions, FileState,
-    Identity, KeyProblem, Keys, Level, Notice, NoticeKind, Object, ObjectStore, Owner, Parity, Passphrase, Progress,
-    ReadOptions, Recipient, Remote, Replace, Result, Setting, Severity, Summary, Timestamp, Upload, Url, Usage,
-    VolumeSize, WalkOptions, escaped, parse_size, quoted,
+    DeviceNumber, DeviceUsage, Difference, DifferenceKind, Encryption, EngineOptions, Entry, EntryKind, EntryOverrides,
+    Error, Existing, ExtractOptions, FileState, Identity, KeyProblem, Keys, Level, Notice, NoticeKind, Object,
+    ObjectStore, Owner, Parity, Passphrase, Progress, ReadOptions, Recipient, Remote, Replace, Result, Setting,
+    Severity, Summary, Timestamp, Upload, Url, Usage, VolumeSize, WalkOptions, escaped, parse_size, quoted,
 };
 pub use engine::{Engine, PreparedDevice};
 pub use opencl::{DeviceInfo, DeviceKind, devices};
+#[cfg(feature = "zip")]
+pub use ops::from_zip;
 pub use ops::{
-    Analysis, ArchiveInfo, BlockInfo, Builder, ClusterTask, CreatePlan, Difference, DifferenceKind, ExtractPlan,
-    Finished, Measurement, Speeds, Writer, add, analyze, bench, build, cat, compare, create, delete, extract, info,
-    join, list, read, repair, verify,
+    Analysis, ArchiveInfo, BlockInfo, Builder, CatOptions, ClusterTask, CreatePlan, ExtractPlan, Finished, Measurement,
+    Speeds, Writer, add, analyze, bench, build, cat, compare, create, delete, extract, info, join, list, read, repair,
+    verify,
 };
 #[cfg(feature = "tar")]
 pub use ops::{ToTarOptions, from_tar, to_tar};
@@ -85,6 +93,7 @@ pub use reader::archive::destination::Portion;
 pub use reader::archive::load::Loaded;
 pub use reader::archive::{Archive, MemberReader};
 pub use reader::decode::entries::Entries;
+pub use reader::decode::parts::ContentPart;
 #[cfg(feature = "key-files")]
 pub use storage::KeyFile;
 pub use storage::{FileStorage, Input, Output, SharedBytes, Sink, Storage};

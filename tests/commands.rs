@@ -15,13 +15,13 @@ fn wrong_usage_gives_status_2() {
         "create a.wpk f --block-size 4095",
         "create a.wpk f --level 0",
         "create a.wpk f --level 20",
-        "create a.wpk f -j0",
+        "create a.wpk f -j-1",
         "verify a.wpk --device opencl:x",
         "extract a.wpk --overwrite --skip-existing",
         "extract a.wpk --numeric-owner",
         "list a.wpk -l --json",
         "bench f",
-        "t a.wpk",
+        "v a.wpk",
         "create a.wpk -",
         "create a.wpk f --stdin-name x",
         "create a.wpk f - --stdin-name f",
@@ -147,17 +147,8 @@ fn the_device_may_come_from_the_environment() {
 }
 
 #[test]
-fn completions_and_the_manual_page_cover_the_commands() {
+fn the_manual_page_covers_the_commands() {
     let sandbox = Sandbox::new();
-    let script = "source <(warpack completions bash); COMP_WORDS=(warpack extract --kee); COMP_CWORD=2; _warpack warpack --kee extract; echo $COMPREPLY";
-    assert_eq!(sandbox.shell(script).passes_silently().text(), "--keep-damaged\n");
-    assert!(
-        ["zsh", "fish"].iter().all(|shell| sandbox
-            .run(&format!("completions {shell}"))
-            .passes_silently()
-            .text()
-            .contains("from-tar"))
-    );
     let page = sandbox.run("manpage").passes_silently().text();
     assert!(
         [".TH warpack 1", "WARPACK FROM-TAR", r"strip\-components", "WARPACK_DEVICE"]

@@ -6,9 +6,28 @@ use std::path::{Path, PathBuf};
 
 /// A layer may use only those before it. `testing` and `fuzzing` exist only in test builds, and `remote` and `cli` are a
 /// crate of their own.
-const LAYERS: [&str; 19] = [
-    "api", "testing", "sys", "codec", "format", "patterns", "storage", "frames", "opencl", "engine", "pipeline",
-    "reader", "writer", "tree", "tar", "ops", "fuzzing", "remote", "cli",
+const LAYERS: [&str; 21] = [
+    "api",
+    "testing",
+    "sys",
+    "codec",
+    "format",
+    "patterns",
+    "storage",
+    "frames",
+    "opencl",
+    "engine",
+    "pipeline",
+    "reader",
+    "writer",
+    "tree",
+    "compressed",
+    "tar",
+    "zip",
+    "ops",
+    "fuzzing",
+    "remote",
+    "cli",
 ];
 
 /// Each file under `src/`, by its path from there, without its comment lines.

@@ -23,6 +23,8 @@ mod changes;
 mod cold_start;
 mod commands;
 mod compare;
+mod completions;
+mod compress;
 mod cost;
 mod create;
 mod damage;
@@ -38,6 +40,8 @@ mod extract_costs;
 mod extract_mounts;
 mod gitignore;
 mod golden;
+mod grep;
+mod habits;
 mod high_levels;
 mod identity;
 mod increments;
@@ -54,8 +58,10 @@ mod mount;
 mod names;
 mod own_input;
 mod parity;
+mod questions;
 mod readme;
 mod refused;
+mod releases;
 #[cfg(feature = "remote")]
 mod remote;
 #[cfg(feature = "remote")]
@@ -70,6 +76,7 @@ mod stopping;
 mod storage;
 mod tar;
 mod tar_attributes;
+mod tar_compressions;
 mod tar_dialects;
 mod tar_export;
 mod tar_memory;
@@ -78,6 +85,7 @@ mod untrusted;
 mod volumes;
 mod writer;
 mod wrong_results;
+mod zip;
 
 #[test]
 fn no_file_of_tests_is_left_out() {

@@ -42,7 +42,7 @@ fn the_ending_of_the_name_chooses_the_compression() {
 #[test]
 fn an_ending_that_cannot_be_honoured_is_wrong_usage() {
     let sandbox = with_archive();
-    for (name, program) in [("a.tar.xz", "xz"), ("a.tbz2", "bzip2"), ("a.lz4", "lz4"), ("a.taZ", "compress")] {
+    for (name, program) in [("a.tar.lz", "lzip"), ("a.br", "brotli"), ("a.taZ", "compress")] {
         sandbox.run(&format!("to-tar a.wpk {name}")).exits(2).says(&format!("pipe it through `{program}`"));
         assert!(!sandbox.path(name).exists());
     }

@@ -27,7 +27,7 @@ pub struct ClusterJob {
 }
 
 enum JobKind {
-    Create(CreateOptions),
+    Create(Box<CreateOptions>),
     Extract(ExtractOptions, PathBuf),
     Verify(ReadOptions),
 }
@@ -44,7 +44,7 @@ impl ClusterJob {
         notices: &Bound<PyList>,
     ) -> PyResult<Self> {
         let kind = Keywords::parse(keywords, notices, |keywords| match verb {
-            "create" => keywords.creating_with(&[], true).map(JobKind::Create),
+            "create" => keywords.creating_with(&[], true).map(Box::new).map(JobKind::Create),
             "extract" => keywords.extracting().map(|options| JobKind::Extract(options, directory)),
             "verify" => keywords.reading().map(JobKind::Verify),
             _ => Err(PyValueError::new_err(format!("a cluster cannot {verb}"))),

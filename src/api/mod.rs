@@ -1,6 +1,7 @@
 //! The plain types that all layers share, most of which are public.
 
 mod control;
+mod difference;
 mod entry;
 mod error;
 mod escape;
@@ -16,6 +17,7 @@ mod unfinished;
 mod url;
 
 pub use control::{Control, Progress};
+pub use difference::{Difference, DifferenceKind};
 pub use entry::{Attribute, DeviceNumber, Entry, EntryKind, FileState, Owner, Timestamp};
 pub use error::{Damage, Error, KeyProblem, Result};
 pub use escape::{escaped, quoted};
@@ -23,8 +25,8 @@ pub use identity::{Base, Identity};
 pub use keys::{Keys, Passphrase};
 pub use notice::{Notice, NoticeKind, Severity};
 pub use options::{
-    BlockSize, Codec, Compression, CreateOptions, DeviceChoice, Encryption, EngineOptions, Existing, ExtractOptions,
-    Level, Parity, ReadOptions, Recipient, VolumeSize, WalkOptions, parse_size,
+    BlockSize, Codec, Compression, CreateOptions, DeviceChoice, Encryption, EngineOptions, EntryOverrides, Existing,
+    ExtractOptions, Level, Parity, ReadOptions, Recipient, VolumeSize, WalkOptions, parse_size,
 };
 pub use remote::{Object, ObjectStore, Remote, Replace, Upload};
 pub use setting::Setting;

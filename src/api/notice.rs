@@ -134,6 +134,12 @@ pub enum NoticeKind {
     HidesVolumes,
     /// This directory of parts has so many files that the new archive does not use.
     UnusedParts(u64),
+    /// This is the first symbolic link that leads to something which is not stored.
+    LinkLeadsOutside,
+    /// This zip or member has the named part, for which an archive has no place.
+    NotCarriedOver(&'static str),
+    /// This is the first name of a zip that is in an unstated code page, and is read as code page 437.
+    CodePageAssumed,
 }
 
 impl Notice {
@@ -146,7 +152,7 @@ impl Notice {
         use NoticeKind::*;
         match self.kind {
             IsTheArchive | Socket | NotPreserved | Salvaged(_) | Padded | ForeignAttributes => Severity::Remark,
-            Repaired(_) => Severity::Remark,
+            Repaired(_) | LinkLeadsOutside | NotCarriedOver(_) | CodePageAssumed => Severity::Remark,
             _ if self.kind.is_caution() => Severity::Remark,
             WriteFailed(_) => Severity::Failure,
             Damaged(_) | Lost(_) | Repairable(_) | StillDamaged => Severity::Damage,
@@ -252,6 +258,9 @@ impl fmt::Display for Notice {
             WrongVolumeSize(size, right) => write!(out, "this volume is too long: {size} bytes, not {right}"),
             UnusedParts(count) => write!(out, "files of earlier runs remain here, which this archive does not use: {count}"),
             HidesVolumes => out.write_str("older volumes of this name are still there, but the name now means this file"),
+            LinkLeadsOutside => out.write_str("this link, and perhaps later ones, leads to something that is not stored"),
+            NotCarriedOver(part) => write!(out, "not carried over: {part}"),
+            CodePageAssumed => out.write_str("the zip states no encoding for this name, so it and any later ones are read as code page 437"),
             UnfinishedVolume => out.write_str("this volume is short, or its end is damaged"),
         }
     }

@@ -16,7 +16,8 @@ const SUBJECTS: [(Setting, &str); 3] = [
 pub(crate) const SPOOL_DATA: &str = "spool data";
 pub(crate) const START_A_THREAD: &str = "start a thread";
 
-/// The reason of a [`NoticeKind::Skipped`] that a setting bears on.
+/// Reasons of a [`NoticeKind::Skipped`] that a setting bears on.
+pub(crate) const IS_A_LINK: &str = "it is a symbolic link";
 pub(crate) const DEVICE_NODE_SKIPPED: &str = "a device node is restored only when all metadata is preserved";
 
 /// An option that an error or a notice is about. Each variant is named after a field of the options.
@@ -47,6 +48,8 @@ pub enum Setting {
     Passphrase,
     /// An identity in [`ReadOptions::keys`](crate::ReadOptions::keys).
     Identity,
+    /// [`WalkOptions::dereference`](crate::WalkOptions::dereference), or [that of `cat`](crate::CatOptions::dereference).
+    Dereference,
 }
 
 impl Error {
@@ -77,6 +80,7 @@ impl Notice {
     pub fn setting(&self) -> Option<Setting> {
         match self.kind {
             NoticeKind::ArraysNotKept(_) => Some(Setting::TempDir),
+            NoticeKind::LinkLeadsOutside | NoticeKind::Skipped(IS_A_LINK) => Some(Setting::Dereference),
             NoticeKind::Exists => Some(Setting::Existing),
             NoticeKind::NotPreserved | NoticeKind::Skipped(DEVICE_NODE_SKIPPED) => Some(Setting::PreserveAll),
             _ => None,

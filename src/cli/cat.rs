@@ -1,21 +1,9 @@
-//! Runs `cat`, which writes one file of an archive to standard output.
+//! Runs `cat`, which writes files of an archive to standard output.
 
-use std::ops::Range;
-use std::path::Path;
+use warpack::{CatOptions, Engine, Input, Notice, Result};
 
-use warpack::{Error, Input, Notice, ReadOptions, Result};
+use super::output::{stdout, unless_reader_left};
 
-use super::output::{check_printed, stdout};
-
-pub fn print(
-    input: Input,
-    path: &Path,
-    range: Range<u64>,
-    options: &ReadOptions,
-    notify: &mut dyn FnMut(Notice),
-) -> Result<()> {
-    match warpack::cat(input, path, range, &mut stdout(), options, notify) {
-        Err(Error::Io { action: "write", source, .. }) => check_printed(Err(source)),
-        other => other,
-    }
+pub fn print(input: Input, options: &CatOptions, notify: &mut dyn FnMut(Notice)) -> Result<()> {
+    unless_reader_left(Engine::new(options.read.engine).cat_selected(input, &mut stdout(), options, notify))
 }

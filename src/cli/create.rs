@@ -4,10 +4,10 @@ use std::path::Path;
 
 use warpack::{CreateOptions, Error, Result};
 
+use super::arguments::common::SourceArguments;
+use super::arguments::protection::ProtectionArguments;
 use super::in_the_way::{Product, refuse_own_input};
-use super::options::SourceArguments;
 use super::output;
-use super::protection_options::ProtectionArguments;
 use super::report::Reporter;
 
 pub fn run(
@@ -24,7 +24,8 @@ pub fn run(
     let directory = options.walk.directory.unwrap_or_default();
     match &created {
         Err(Error::Io { path, .. }) => {
-            reporter.listed_name = paths.into_iter().skip(typed).find(|listed| directory.join(listed) == *path)
+            reporter.listed_name =
+                paths.into_iter().find(|given| directory.join(given) == *path).filter(|given| !typed.contains(given))
         }
         // A user who names an archive as a source, hoping to add to it, must not be advised to overwrite it.
         Err(Error::Exists(_)) => {

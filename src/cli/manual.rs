@@ -1,4 +1,4 @@
-//! Generates the shell completions and the manual page.
+//! Generates the manual page.
 
 use std::io::{self, Write};
 
@@ -28,12 +28,6 @@ TMPDIR
 The default of \\-\\-temp\\-dir.
 ";
 
-pub fn print_completions(shell: clap_complete::Shell) -> Result<()> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "warpack", &mut script);
-    print_with(|out| out.write_all(&script))
-}
-
 pub fn print_manpage() -> Result<()> {
     print_with(|out| out.write_all(manpage()?.as_bytes()))
 }
@@ -52,7 +46,7 @@ fn manpage() -> io::Result<String> {
     {
         page += &render(&man, section)?;
     }
-    for subcommand in command.get_subcommands() {
+    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
         let name = format!("warpack {}", subcommand.get_name());
         page += &format!(".SH \"{}\"\n", name.to_uppercase());
         let man = Man::new(subcommand.clone().bin_name(name).disable_help_flag(true));

@@ -5,9 +5,12 @@ mod arguments;
 mod bench;
 mod cat;
 mod compare;
+mod completions;
+mod compress;
 mod create;
 mod devices;
 mod driver;
+mod grep;
 mod in_the_way;
 mod info;
 mod json;
@@ -18,31 +21,34 @@ mod manual;
 mod memory;
 #[cfg(feature = "mount")]
 mod mount;
-mod options;
 mod output;
 mod progress;
-mod protection_options;
 mod remedy;
 mod report;
 mod secrets;
-mod sharing_options;
 mod signals;
+mod summary;
 mod verify;
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 
-use warpack::{CreateOptions, DeviceChoice, EngineOptions, Error, Input, Output, ReadOptions, Result, ToTarOptions};
+use warpack::{
+    CatOptions, CreateOptions, DeviceChoice, EngineOptions, Error, Input, Notice, Output, ReadOptions, Result, Summary,
+    ToTarOptions,
+};
 
-use arguments::{Arguments, Command};
-use in_the_way::{Product, refuse_own_input};
-use protection_options::KeyRole;
+use arguments::protection::KeyRole;
+use arguments::{Arguments, Command, ConversionArguments, ListArguments};
+use in_the_way::{Product, refuse_own_input, refuse_shared_output};
+use list::ListStyle;
 use report::Reporter;
 
 pub fn run() -> ! {
     signals::keep_ignored();
     memory::share_one_arena_under_a_tight_limit();
     driver::ask_for_few_queues();
-    let arguments = secrets::parse_arguments();
+    let arguments = arguments::parse();
     let mut reporter = Reporter::new(arguments.quiet, arguments.verbose);
     let result = engine_options(&arguments).and_then(|engine| dispatch(arguments, engine, &mut reporter));
     driver::exit_at_once(reporter.finish(result))
@@ -54,7 +60,8 @@ fn engine_options(arguments: &Arguments) -> Result<EngineOptions> {
         parsed.map_err(|error| Error::Usage(format!("WARPACK_DEVICE: {error}")))
     };
     let mut engine = EngineOptions::default();
-    (engine.device, engine.threads) = (arguments.device.map_or_else(from_variable, Ok)?, arguments.threads);
+    engine.device = arguments.device.map_or_else(from_variable, Ok)?;
+    engine.threads = arguments.threads.and_then(NonZeroUsize::new);
     (engine.memory, engine.device_memory) = (arguments.memory, arguments.device_memory);
     Ok(engine)
 }
@@ -70,7 +77,9 @@ fn dispatch(arguments: Arguments, engine: EngineOptions, reporter: &mut Reporter
     }
     let command = arguments.command;
     if let Command::Cat { archive, .. }
-    | Command::List { archive, .. }
+    | Command::List(ListArguments { archive, .. })
+    | Command::T(ListArguments { archive, .. })
+    | Command::Extract { archive, json: true, .. }
     | Command::Info { archive, .. }
     | Command::Verify { archive, .. }
     | Command::Compare { archive, .. } = &command
@@ -78,7 +87,12 @@ fn dispatch(arguments: Arguments, engine: EngineOptions, reporter: &mut Reporter
         refuse_own_input(&[archive], "-".as_ref())?;
     }
     match command {
-        Command::Create { archive, sources, increment, write, protection } => {
+        Command::Create { archive, sources, increment, write, json, protection, overrides } => {
+            if json {
+                refuse_shared_output(&archive)?;
+            }
+            (reporter.prints_json, creating.overrides) = (json, overrides.into());
+            remedy::on_misleading_name(&archive).into_iter().for_each(report::caution);
             increment.apply(&mut creating);
             let role = if creating.base.is_some() { KeyRole::Both } else { KeyRole::Output };
             protection.apply(role, sources.standard_inputs(), &archive, &mut creating)?;
@@ -117,14 +131,12 @@ fn dispatch(arguments: Arguments, engine: EngineOptions, reporter: &mut Reporter
             rewrite.apply(&mut creating);
             reporter.job("wrote", |notify| warpack::repair(input(&archive), output(&out), &creating, notify))
         }
-        Command::FromTar { tar, archive, write, temp_dir, protection } => {
-            protection.apply(KeyRole::Output, is_dash(&tar).into(), &archive, &mut creating)?;
-            creating.temp_dir = temp_dir;
-            write.apply(&mut creating)?;
-            reporter.job("archived", |notify| warpack::from_tar(input(&tar), output(&archive), &creating, notify))
-        }
-        Command::Extract { archive, select, directory, restore, fetch, keys } => {
-            select.apply(&archive, &keys, &mut reading)?;
+        Command::FromTar { tar, conversion } => convert(warpack::from_tar, &tar, conversion, creating, reporter),
+        Command::FromZip { zip, conversion } => convert(warpack::from_zip, &zip, conversion, creating, reporter),
+        Command::Compress(arguments) => compress::run(arguments, (creating, reading), reporter),
+        Command::Extract { archive, select, directory, restore, json, fetch, keys } => {
+            reporter.prints_json = json;
+            select.apply(&[&archive], &keys, &mut reading)?;
             fetch.apply(&mut reading);
             let options = restore.into_options(reading);
             reporter.job("unpacked", |notify| warpack::extract(input(&archive), &directory, &options, notify))
@@ -132,32 +144,44 @@ fn dispatch(arguments: Arguments, engine: EngineOptions, reporter: &mut Reporter
         Command::ToTar { archive, tar, select, target, fetch, keys } => {
             refuse_own_input(&Vec::from_iter(select.list_files().iter().chain(keys.files())), &tar)?;
             reporter.product = Product::Tar;
-            select.apply(&archive, &keys, &mut reading)?;
+            select.apply(&[&archive], &keys, &mut reading)?;
             fetch.apply(&mut reading);
             let mut options = ToTarOptions::default();
             (options.read, options.overwrite, options.sync) = (reading, target.overwrite, target.sync);
             reporter.job("converted", |notify| warpack::to_tar(input(&archive), output(&tar), &options, notify))
         }
         Command::Verify { archive, select, json, fetch, keys } => {
-            select.apply(&archive, &keys, &mut reading)?;
+            select.apply(&[&archive], &keys, &mut reading)?;
             fetch.apply(&mut reading);
-            reporter.job("verified", |notify| verify::run(input(&archive), &reading, json, notify))
+            verify::run(&archive, reading, json, reporter)
         }
-        Command::Compare { archive, select, directory, fetch, keys } => {
-            select.apply(&archive, &keys, &mut reading)?;
+        Command::Compare { archive, select, directory, json, fetch, keys } => {
+            select.apply(&[&archive], &keys, &mut reading)?;
             fetch.apply(&mut reading);
-            compare::run(input(&archive), &directory, &reading, reporter)
+            compare::with_disk(input(&archive), &directory, &reading, json, reporter)
         }
-        Command::List { archive, select, long, json, keys } => {
-            select.apply(&archive, &keys, &mut reading)?;
-            list::print(input(&archive), &reading, long, json, &mut |notice| reporter.notice(&notice))
-        }
-        Command::Cat { archive, path, offset, length, fetch, keys } => {
-            reading.keys = keys.read(is_dash(&archive).into())?;
+        Command::Diff { old, new, select, json, fetch, keys } => {
+            refuse_own_input(&[&old, &new], "-".as_ref())?;
+            select.apply(&[&old, &new], &keys, &mut reading)?;
             fetch.apply(&mut reading);
-            let range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
-            cat::print(input(&archive), &path, range, &reading, &mut |notice| reporter.notice(&notice))
+            compare::archives((input(&old), input(&new)), &reading, json, reporter)
         }
+        Command::List(list) => print_list(list, &mut reading, reporter),
+        Command::T(mut list) => {
+            let archive = list.archive.clone();
+            list.long |= arguments.verbose;
+            print_list(list, &mut reading, reporter)?;
+            verify::after_listing(&archive, &reading, reporter)
+        }
+        Command::Cat { archive, selectors, dereference, offset, length, fetch, keys } => {
+            (reading.keys, reading.selectors) = (keys.read(is_dash(&archive).into())?, selectors);
+            fetch.apply(&mut reading);
+            let mut options = CatOptions::default();
+            (options.read, options.dereference) = (reading, dereference);
+            options.range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
+            cat::print(input(&archive), &options, &mut |notice| reporter.notice(&notice))
+        }
+        Command::Grep(arguments) => grep::run(arguments, reading, reporter),
         #[cfg(feature = "mount")]
         Command::Mount { archive, directory, allow_other, base, keys } => {
             (reading.keys, reading.base_paths) = (keys.read(0)?, base);
@@ -175,9 +199,29 @@ fn dispatch(arguments: Arguments, engine: EngineOptions, reporter: &mut Reporter
             if prepare { devices::prepare(engine, reporter) } else { Ok(()) }
         }
         Command::Bench { files, compression, json } => bench::print(&files, compression.into(), engine, json),
-        Command::Completions { shell } => manual::print_completions(shell),
+        Command::Completions { shell } => completions::print(shell),
         Command::Manpage => manual::print_manpage(),
     }
+}
+
+fn convert(
+    job: impl FnOnce(Input, Output, &CreateOptions, &mut dyn FnMut(Notice)) -> Result<Summary>,
+    source: &Path,
+    ConversionArguments { archive, write, temp_dir, protection, overrides }: ConversionArguments,
+    mut options: CreateOptions,
+    reporter: &mut Reporter,
+) -> Result<()> {
+    protection.apply(KeyRole::Output, is_dash(source).into(), &archive, &mut options)?;
+    (options.temp_dir, options.overrides) = (temp_dir, overrides.into());
+    write.apply(&mut options)?;
+    reporter.job("archived", |notify| job(input(source), output(&archive), &options, notify))
+}
+
+fn print_list(arguments: ListArguments, options: &mut ReadOptions, reporter: &mut Reporter) -> Result<()> {
+    let ListArguments { archive, select, long, depth, human_readable, json, keys, .. } = arguments;
+    select.apply(&[&archive], &keys, options)?;
+    let style = ListStyle { long, json, human_readable, depth };
+    list::print(input(&archive), options, &style, &mut |notice| reporter.notice(&notice))
 }
 
 /// Reads an environment variable. An empty one counts as unset.

@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use console::style;
-use warpack::{
-    Activity, Blocking, Control, Error, Notice, NoticeKind, Result, Severity, Summary, Usage, escaped, quoted,
-};
+use warpack::{Blocking, Control, Error, Notice, NoticeKind, Result, Severity, Summary, escaped, quoted};
 
 use super::in_the_way::{self, Product};
-use super::output::{decimal_size, ratio};
-use super::remedy::{advice_on, remedy};
+use super::json::to_line;
+use super::output::print_line;
+use super::remedy::{advice_after, advice_on};
 use super::secrets::without_secrets;
-use super::{progress, signals};
+use super::{progress, signals, summary};
+
+/// A summary in JSON repeats at most this many warnings.
+const MAX_KEPT_WARNINGS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum ExitStatus {
@@ -31,12 +33,17 @@ pub struct Reporter {
     pub product: Product,
     /// The path that the job failed on, if it came from a list file.
     pub listed_name: Option<PathBuf>,
+    /// Whether `finish` prints a summary as JSON.
+    pub prints_json: bool,
     quiet: bool,
     verbose: bool,
     start: Instant,
     status: ExitStatus,
     /// How many entries are affected by damage, or `None` if no damage has been reported.
     lost: Option<u64>,
+    last_summary: Option<Summary>,
+    /// The first messages that have raised the exit status, and how many there are in all.
+    warnings: (Vec<String>, u64),
 }
 
 impl Reporter {
@@ -50,6 +57,9 @@ impl Reporter {
             start: Instant::now(),
             status: ExitStatus::Exact,
             lost: None,
+            prints_json: false,
+            last_summary: None,
+            warnings: Default::default(),
         }
     }
 
@@ -61,8 +71,30 @@ impl Reporter {
         }
         let result = run(&mut |notice| self.notice(&notice));
         progress::end();
-        self.summary(verb, &result?);
+        let summary = result?;
+        self.print_summary(verb, &summary);
+        self.last_summary = Some(summary);
         Ok(())
+    }
+
+    /// Runs `work` on each file, and goes on after its errors.
+    pub fn each(&mut self, files: &[PathBuf], mut work: impl FnMut(&mut Self, &Path) -> Result<()>) -> Result<()> {
+        for file in files {
+            (self.start, self.lost) = (Instant::now(), None);
+            match work(self, file) {
+                Err(error) if self.control.is_cancelled() || matches!(error, Error::Cancelled) => return Err(error),
+                outcome => outcome.unwrap_or_else(|error| self.survive(&error)),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn last_summary(&self) -> Option<&Summary> {
+        self.last_summary.as_ref()
+    }
+
+    pub fn warning_count(&self) -> u64 {
+        self.warnings.1
     }
 
     pub fn notice(&mut self, notice: &Notice) {
@@ -76,8 +108,17 @@ impl Reporter {
         if status == ExitStatus::Damaged {
             *self.lost.get_or_insert(0) += u64::from(matches!(notice.kind, NoticeKind::Lost(_)));
         }
+        progress::around(|| self.record(status, format!("{notice}{}", advice_on(notice))));
+    }
+
+    fn record(&mut self, status: ExitStatus, message: String) {
+        tell(status, &message);
         self.status = self.status.max(status);
-        progress::around(|| tell(status, format_args!("{notice}{}", advice_on(notice))));
+        if status > ExitStatus::Exact {
+            let (kept, count) = &mut self.warnings;
+            kept.extend((kept.len() < MAX_KEPT_WARNINGS).then(|| without_secrets(message)));
+            *count += 1;
+        }
     }
 
     pub fn remark(&self, message: impl Display) {
@@ -88,15 +129,12 @@ impl Reporter {
 
     /// Reports that the command has not done all that it was asked to.
     pub fn warn(&mut self, message: impl Display) {
-        self.note_inexact();
-        tell(ExitStatus::Inexact, message);
+        self.record(ExitStatus::Inexact, message.to_string());
     }
 
     /// Reports an error after which the command goes on.
-    #[cfg(feature = "mount")]
     pub fn survive(&mut self, error: &Error) {
-        self.status = self.status.max(status_of(error));
-        tell(status_of(error), format_args!("{error}{}", remedy(error.setting())));
+        self.record(status_of(error), self.explain(error));
     }
 
     pub fn note_inexact(&mut self) {
@@ -104,64 +142,49 @@ impl Reporter {
     }
 
     /// Prints the summary line, on a terminal or under `--verbose`, so that scripts get it only if they ask.
-    fn summary(&self, verb: &str, summary: &Summary) {
-        let Usage { threads, devices, busy, .. } = &summary.usage;
-        for reason in devices.iter().filter_map(|device| device.failure.as_ref()) {
+    fn print_summary(&self, verb: &str, summary: &Summary) {
+        for reason in summary.usage.devices.iter().filter_map(|device| device.failure.as_ref()) {
             self.remark(format_args!("the other engines took over, because {reason}"));
         }
-        if !self.verbose && (self.quiet || !io::stderr().is_terminal()) {
-            return;
+        if self.verbose || !self.quiet && io::stderr().is_terminal() {
+            say(summary::line(verb, summary, self.start.elapsed()));
         }
-        let wall = self.start.elapsed().as_secs_f64();
-        let cpu_coded = devices.is_empty() || busy.iter().any(|(activity, _)| *activity == Activity::CpuCoding);
-        let cpu = cpu_coded.then(|| format!("cpu -j{threads}"));
-        let engine =
-            Vec::from_iter(cpu.into_iter().chain(devices.iter().map(|device| device.name.clone()))).join(" and ");
-        say(format_args!(
-            "{verb} {} {}, {} in an archive of {} (ratio {:.2}), {}/s on {engine}",
-            summary.entries,
-            if summary.entries == 1 { "entry" } else { "entries" },
-            decimal_size(summary.data_size as f64),
-            decimal_size(summary.archive_size as f64),
-            ratio(summary.data_size, summary.archive_size),
-            decimal_size(summary.data_size as f64 / wall),
-        ));
         if self.verbose {
-            say(format_args!("  {:<12}{wall:>8.3} s", "wall"));
-            for (activity, busy) in busy {
-                say(format_args!("  {activity:<12}{:>8.3} s busy", busy.as_secs_f64()));
+            summary::details(&summary.usage, self.start.elapsed()).for_each(say);
+        }
+    }
+
+    fn explain(&self, error: &Error) -> String {
+        match (error, self.lost) {
+            (Error::Damaged { path, .. }, Some(0)) => format!("{}: the archive is damaged", escaped(path)),
+            (Error::Damaged { path, .. }, Some(lost)) => {
+                format!("{}: the archive is damaged; entries affected: {lost}", escaped(path))
             }
-            devices.iter().for_each(|device| say(format_args!("  {} blocks on {}", device.blocks, device.name)));
+            (Error::Exists(path), _) => format!("{error}{}", in_the_way::advice(path, self.product)),
+            // The name is quoted, since a list may hold spaces and byte-order marks that its author cannot see.
+            (Error::Io { action, source, .. }, _) if let Some(name) = &self.listed_name => {
+                format!("{}, from the list: cannot {action}: {source}", quoted(name))
+            }
+            _ => format!("{error}{}", advice_after(error)),
         }
     }
 
     /// Prints the error, if there is one, and returns the exit status.
-    pub fn finish(self, result: Result<()>) -> u8 {
-        if result.is_err() {
+    pub fn finish(mut self, result: Result<()>) -> u8 {
+        let mut message = None;
+        if let Err(error) = &result {
             signals::die_if_received();
+            tell(status_of(error), message.insert(without_secrets(self.explain(error))));
+            self.status = self.status.max(status_of(error));
         }
-        let status = result.as_ref().err().map_or(ExitStatus::Exact, status_of);
-        match (result, self.lost) {
-            (Err(Error::Damaged { path, .. }), Some(0)) => {
-                tell(status, format_args!("{}: the archive is damaged", escaped(&path)))
-            }
-            (Err(Error::Damaged { path, .. }), Some(lost)) => {
-                tell(status, format_args!("{}: the archive is damaged; entries affected: {lost}", escaped(&path)))
-            }
-            (Err(ref error @ Error::Exists(ref path)), _) => {
-                tell(status, format_args!("{error}{}", in_the_way::advice(path, self.product)))
-            }
-            (Err(ref error @ Error::NotAnArchive { ref path, .. }), _) if is_later_volume(path) => {
-                tell(status, format_args!("{error}; if it is a volume, give the first one"))
-            }
-            // The name is quoted, since a list may hold spaces and byte-order marks that its author cannot see.
-            (Err(Error::Io { action, source, .. }), _) if let Some(name) = &self.listed_name => {
-                tell(status, format_args!("{}, from the list: cannot {action}: {source}", quoted(name)))
-            }
-            (Err(error), _) => tell(status, format_args!("{error}{}", remedy(error.setting()))),
-            (Ok(()), _) => {}
+        if self.prints_json {
+            let mut object = summary::to_json(self.last_summary(), self.start.elapsed());
+            (object["ok"], object["status"]) = ((self.status == ExitStatus::Exact).into(), (self.status as u8).into());
+            (object["warnings"], object["warning_count"]) = (self.warnings.0.clone().into(), self.warnings.1.into());
+            object["error"] = message.into();
+            print_line(to_line(&object)).unwrap_or_else(|error| self.survive(&error));
         }
-        self.status.max(status) as u8
+        self.status as u8
     }
 }
 
@@ -171,11 +194,6 @@ fn status_of(error: &Error) -> ExitStatus {
         Error::NotAnArchive { .. } | Error::Unsupported { .. } | Error::Damaged { .. } => ExitStatus::Damaged,
         _ => ExitStatus::Failure,
     }
-}
-
-fn is_later_volume(path: &Path) -> bool {
-    let number = path.extension().and_then(|ending| ending.to_str()?.parse::<u64>().ok());
-    number.is_some_and(|number| number > 1) && path.with_extension("001").is_file()
 }
 
 /// Warns of something that does not change the exit status.

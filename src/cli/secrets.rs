@@ -1,13 +1,8 @@
 //! Keeps the secrets of URLs out of messages. The library does that for archives, but a URL may stand in any argument.
 
 use std::env;
-use std::io::{self, Write};
-use std::process;
 
-use clap::Parser;
 use warpack::{Url, escaped};
-
-use super::arguments::Arguments;
 
 /// Replaces each URL among the arguments with its harmless part.
 pub fn without_secrets(mut message: String) -> String {
@@ -24,16 +19,4 @@ pub fn without_secrets(mut message: String) -> String {
         }
     }
     message
-}
-
-pub fn parse_arguments() -> Arguments {
-    Arguments::try_parse().unwrap_or_else(|error| {
-        let message = without_secrets(error.to_string());
-        if message == error.to_string() {
-            error.exit();
-        }
-        // With standard error closed there is nobody to tell.
-        let _ = io::stderr().write_all(message.as_bytes());
-        process::exit(error.exit_code())
-    })
 }

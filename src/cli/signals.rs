@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, Once, OnceLock};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
@@ -22,8 +22,13 @@ pub fn keep_ignored() {
     mask(libc::SIG_BLOCK, &Vec::from_iter((1..=libc::SIGRTMAX()).filter(|&signal| is_ignored(signal))));
 }
 
-/// Starts the thread that cancels the job on a signal. Call this before any other thread starts.
+/// Starts the thread that cancels the job on a signal. Call this before any other thread starts. Later calls do nothing.
 pub fn watch(control: &Control) {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| start_watching(control));
+}
+
+fn start_watching(control: &Control) {
     let mut stop_signals = vec![libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
     stop_signals.retain(|&signal| !is_ignored(signal));
     // With SIGXFSZ blocked, going past `ulimit -f` is an ordinary write error.

@@ -1,4 +1,4 @@
-//! Feeds whole archives and tars to the commands, with their checksums made valid first.
+//! Feeds whole archives to the commands, with their checksums made valid first.
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
@@ -9,7 +9,7 @@ use super::{Random, Shape};
 use crate::api::{BlockSize, CreateOptions, DeviceChoice, EngineOptions, ExtractOptions, ReadOptions, Result};
 use crate::codec::{Coding, CpuEngine, Layout, SLACK};
 use crate::format::block::{ASSEMBLED_PREFIX_SIZE, BLOCK_HEADER_SIZE, PLAIN_PREFIX_SIZE};
-use crate::format::{frame, header, signature};
+use crate::format::{frame, header};
 use crate::ops::ToTarOptions;
 use crate::reader::archive::Archive;
 use crate::storage::{Input, Output};
@@ -166,45 +166,4 @@ fn fix_original_crc(coded: &mut [u8], body_start: usize) {
         _ => crc32fast::hash(body),
     };
     head[4..8].copy_from_slice(&crc.to_le_bytes());
-}
-
-/// Returns a valid tar. Across seeds, the tars have PAX records and sparse members.
-pub fn valid_tar(seed: u64) -> Vec<u8> {
-    let (mut tar, read) = (Vec::new(), ReadOptions { engine: ENGINE, ..ReadOptions::default() });
-    let archive = tempfile::NamedTempFile::new().expect("a temporary file");
-    std::fs::write(&archive, valid_archive(seed)).expect("a temporary file");
-    let converted = crate::ops::to_tar(
-        Input::path(&archive),
-        Output::writer(&mut tar),
-        &ToTarOptions { read, ..Default::default() },
-        &mut |_| {},
-    );
-    converted.map(|_| tar).expect("a valid archive converts")
-}
-
-/// Converts the input from tar, and checks that any tar which is accepted gives an archive that verifies.
-pub fn read_tar(input: &[u8]) {
-    check_tar(input);
-}
-
-/// Does the work of `read_tar`, and returns whether the tar was accepted.
-pub(super) fn check_tar(input: &[u8]) -> bool {
-    let mut tar = input.to_vec();
-    for header in
-        tar.as_chunks_mut::<{ signature::SAMPLE_SIZE }>().0.iter_mut().filter(|block| block[257..262] == *b"ustar")
-    {
-        header[148..156].fill(b' ');
-        let sum = format!("{:06o}\0", header.iter().map(|&byte| u32::from(byte)).sum::<u32>());
-        header[148..155].copy_from_slice(sum.as_bytes());
-    }
-    let mut archive = Vec::new();
-    let is_accepted =
-        crate::ops::from_tar(Input::reader(&tar[..]), Output::writer(&mut archive), &create_options(), &mut |_| {})
-            .is_ok();
-    if is_accepted {
-        let options = ReadOptions { engine: ENGINE, ..ReadOptions::default() };
-        let verified = crate::ops::verify(Input::reader(&archive[..]), &options, &mut |notice| panic!("{notice}"));
-        verified.expect("an archive made from a tar verifies");
-    }
-    is_accepted
 }

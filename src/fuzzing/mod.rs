@@ -2,6 +2,8 @@
 
 #[cfg(feature = "tar")]
 mod archives;
+#[cfg(feature = "zip")]
+mod conversions;
 mod decoders;
 #[cfg(feature = "tar")]
 mod protected;
@@ -15,7 +17,9 @@ mod sharing_parts;
 mod tables;
 
 #[cfg(feature = "tar")]
-pub use archives::{read_archive, read_tar, valid_archive, valid_tar};
+pub use archives::{read_archive, valid_archive};
+#[cfg(feature = "zip")]
+pub use conversions::{read_tar, read_zip, valid_tar, valid_zip};
 pub use decoders::{decode, valid_body};
 #[cfg(feature = "tar")]
 pub use protected::{read_sealed_archive, repair_archive, valid_parity_archive, valid_sealed_archive};
@@ -88,10 +92,12 @@ mod tests {
         assert!(refused.count() > 200);
     }
 
-    #[cfg(feature = "tar")]
+    #[cfg(feature = "zip")]
     #[test]
-    fn the_archive_and_tar_targets_survive_seeded_mutations() {
+    fn the_archive_tar_and_zip_targets_survive_seeded_mutations() {
         assert_survives_mutations("archives", |input| archives::check_archive(input, &[]), valid_archive);
-        assert_survives_mutations("tars", archives::check_tar, valid_tar);
+        assert_survives_mutations("tars", conversions::check_tar, valid_tar);
+        assert!((0..SEEDS).all(|seed| conversions::check_zip(&valid_zip(seed))));
+        assert_survives_mutations("zips", conversions::check_zip, valid_zip);
     }
 }

@@ -11,15 +11,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::fs::Advice;
 
-use super::DifferenceKind;
 use super::compare::disk::DiskComparer;
 use super::compare::matcher::match_parts;
 use crate::api::path::NameHash;
-use crate::api::{CreateOptions, Error, FileState, Notice, NoticeKind, ReadOptions, Result, Severity, Summary};
+use crate::api::{
+    CreateOptions, DifferenceKind, Error, FileState, Notice, NoticeKind, ReadOptions, Result, Severity, Summary,
+};
 use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
-use crate::reader::decode::matching::FilePart;
+use crate::reader::decode::preview::{FilePart, Preview};
 use crate::reader::records::record::Member;
 use crate::storage::Input;
 use crate::storage::new_file::follow_links;
@@ -46,6 +47,9 @@ pub(super) fn removing_sources(
     };
     if options.reproducible.is_some() {
         return Err(Error::Usage("sources cannot be removed, as a reproducible archive lacks their metadata".into()));
+    }
+    if !options.overrides.is_empty() {
+        return Err(Error::Usage("sources cannot be removed if their entries get other paths, times or owners".into()));
     }
     let (mut items, mut options) = (Vec::new(), CreateOptions { sync: true, ..options.clone() });
     // The job leaves the new archive's key here, and the caller's keys must not gain it.
@@ -103,7 +107,7 @@ fn prove(
     let matcher = |parts: &[FilePart]| match_parts(parts, find);
     let job = ReadJob::open(engine, Input::path(archive), &read)?;
     let (bases, source) = (job.bases_and_volumes(), Arc::clone(&job.source));
-    let proven = job.in_order_with(Some(&matcher), notify, |entries| {
+    let proven = job.in_order_with(Preview::Match(&matcher), notify, |entries| {
         let mut disk = DiskComparer::new(entries.decoded.source.header);
         while let Some(member) = entries.advance()?.cloned() {
             if let Some(source) = source_of(member.entry().name_bytes()) {

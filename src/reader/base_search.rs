@@ -11,10 +11,7 @@ use crate::storage::input::Opened;
 use crate::storage::object::{is_denied, is_missing};
 use crate::storage::volumes::read::VolumeSet;
 use crate::storage::volumes::volume_path;
-use crate::sys::threads::side_by_side;
-
-/// This many remote bases are opened at once.
-const BATCH_SIZE: usize = 32;
+use crate::sys::threads::{CALLS_AT_ONCE, side_by_side};
 
 type OpenBase = (Identity, FrameReader<'static>);
 type FoundBases = HashMap<Identity, FrameReader<'static>>;
@@ -38,7 +35,7 @@ impl<'a> BaseSearch<'a> {
         let mut search = Self { source, wanted, found: HashMap::new(), tried: HashMap::new() };
         let (directories, stranger) = search.try_given(options)?;
         let mut impostors = HashMap::new();
-        for batch in listed.chunks(BATCH_SIZE) {
+        for batch in listed.chunks(CALLS_AT_ONCE) {
             let likeliest = directories.first().filter(|directory| directory.is_remote());
             let missing = batch.iter().filter(|base| !search.found.contains_key(&base.identity));
             let likeliest = Vec::from_iter(missing.filter_map(|base| Some(likeliest?.join(&base.name))));

@@ -56,8 +56,7 @@ impl Selection {
             let (name, number) = (stored_name(given), selectors.len());
             let is_new = *literals.entry(&name).get_or_insert(number) == number;
             if is_new {
-                let is_glob = name.iter().any(|byte| b"*?[{\\".contains(byte));
-                let flaw = if is_glob { globs.add(&name, number).err() } else { None };
+                let flaw = if may_be_glob(&name) { globs.add(&name, number).err() } else { None };
                 selectors.push(Selector::new(given.clone(), flaw));
             }
         }
@@ -178,6 +177,10 @@ impl Selection {
         });
         selectors.chain(self.excludes.iter().flat_map(|excludes| excludes.unused())).filter(|_| self.share.is_none())
     }
+}
+
+pub(crate) fn may_be_glob(selector: &[u8]) -> bool {
+    selector.iter().any(|byte| b"*?[{\\".contains(byte))
 }
 
 /// Whether a selector stands for the whole archive. An empty one does not, as it is more likely an unset variable.

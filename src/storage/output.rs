@@ -87,7 +87,11 @@ impl<S: Sink> Target<S> {
                 path.parent().filter(|_| known.status.file_type().is_file()).map(|parent| Address::File(parent.into()));
             exclusions.outputs = [OutputFile::new(known, &path, false)].into();
         }
-        Ok(Self { sink, name: name.into(), exclusions, replaced: Vec::new(), hides_objects: false, directory })
+        Ok(Self::new(sink, name, exclusions, directory))
+    }
+
+    fn new(sink: S, name: &Path, exclusions: Exclusions, directory: Option<Address>) -> Self {
+        Self { sink, name: name.into(), exclusions, replaced: Vec::new(), hides_objects: false, directory }
     }
 
     /// Fails if finishing would change or replace one of `inputs`.
@@ -167,25 +171,7 @@ impl Target<Box<dyn Sink + Send>> {
 
     fn of_objects(sink: Box<dyn Sink + Send>, address: &ObjectAddress, replaced: Vec<KnownObject>) -> Self {
         let directory = Address::Object(address.clone()).parent();
-        Self {
-            sink,
-            name: address.url.name(),
-            exclusions: Exclusions::default(),
-            replaced,
-            hides_objects: false,
-            directory,
-        }
-    }
-
-    fn of_files(sink: Box<dyn Sink + Send>, path: &Path, exclusions: Exclusions, directory: Option<PathBuf>) -> Self {
-        Self {
-            sink,
-            name: path.into(),
-            exclusions,
-            replaced: Vec::new(),
-            hides_objects: false,
-            directory: directory.map(Address::File),
-        }
+        Self { replaced, ..Self::new(sink, &address.url.name(), Exclusions::default(), directory) }
     }
 
     fn at_path(path: &Path, policy: FilePolicy, control: &Control) -> Result<Self> {
@@ -200,7 +186,7 @@ impl Target<Box<dyn Sink + Send>> {
                 name => name.unwrap_or(path),
             };
             let (volumes, exclusions) = NewVolumes::create(path, size, policy, control)?;
-            return Ok(Self::of_files(Box::new(volumes), path, exclusions, real_parent(path)));
+            return Ok(Self::new(Box::new(volumes), path, exclusions, real_parent(path).map(Address::File)));
         }
         let open_directly = || Self::direct(File::options().write(true).open(path), path);
         let replaces = match fs::metadata(path) {
@@ -214,7 +200,7 @@ impl Target<Box<dyn Sink + Send>> {
             Err(_) => false,
         };
         let (file, exclusions) = NewFile::create(path, policy, replaces, control).or_cannot("write", path)?;
-        Ok(Self::of_files(Box::new(file), path, exclusions, real_parent(&follow_links(path))))
+        Ok(Self::new(Box::new(file), path, exclusions, real_parent(&follow_links(path)).map(Address::File)))
     }
 
     fn direct(file: io::Result<File>, name: &Path) -> Result<Self> {

@@ -4,9 +4,10 @@ pub(crate) mod acl;
 pub(crate) mod cuda;
 pub(crate) mod detached;
 pub(crate) mod file;
+#[cfg(feature = "zip")]
+pub(crate) mod local_time;
 pub(crate) mod memory;
 pub(crate) mod scheduling;
-#[cfg(target_arch = "x86_64")]
 pub(crate) mod simd;
 pub(crate) mod thread_pool;
 pub(crate) mod threads;

@@ -3,6 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{panic, thread};
 
+/// The usual number of items for `side_by_side`.
+pub(crate) const CALLS_AT_ONCE: usize = 32;
+
 /// A panic is passed on where its thread is joined, so a poisoned lock needs no second one.
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -7,8 +7,9 @@ use std::sync::Mutex;
 use super::archive::ArchiveWriter;
 use super::content::{ContentSource, PieceHashes, ReadTrouble};
 use super::task::{EncodeStep, EncodeTask, FileEnd, Group, PendingEntry};
-use crate::api::{CreateOptions, Entry, FileState, Notice};
-use crate::format::row::Origin;
+use crate::api::{CreateOptions, Entry, Error, FileState, Notice, escaped};
+use crate::format::Flaw;
+use crate::format::row::{self, Origin};
 use crate::pipeline::Results;
 use crate::sys::threads::locked;
 
@@ -83,12 +84,12 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
                 locked(self.stale).extend(pending.source);
                 continue;
             }
-            self.finish(&mut pending, self.writer.position().entry + rows.len() as u64);
+            self.finish(&mut pending, self.writer.position().entry + rows.len() as u64)?;
             rows.push(pending.row);
         }
         self.open = open.map(|pending| FileInProgress { pending, hashes: PieceHashes::default(), error: None });
         let mut open_row = self.open.as_ref().map(|open| open.pending.row.clone());
-        open_row.iter_mut().for_each(|row| normalise(&mut row.entry, self.options));
+        open_row.iter_mut().try_for_each(|row| restate(&mut row.entry, self.options))?;
         self.writer.entries(rows, open_row)
     }
 
@@ -111,9 +112,9 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         true
     }
 
-    fn finish(&mut self, pending: &mut PendingEntry<S>, number: u64) {
+    fn finish(&mut self, pending: &mut PendingEntry<S>, number: u64) -> io::Result<()> {
         let entry = &mut pending.row.entry;
-        normalise(entry, self.options);
+        restate(entry, self.options)?;
         if pending.row.is_shared {
             // Content that came from a stream or from another archive cannot have changed.
             let is_as_expected =
@@ -121,6 +122,7 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
             let entry = Entry { name: "".into(), ..entry.clone() };
             self.shared_entries.push(SharedEntry { label: pending.label, number, entry, is_as_expected });
         }
+        Ok(())
     }
 
     fn close(&mut self, FileEnd { size, source, trouble, state }: FileEnd<S>) -> io::Result<()> {
@@ -130,13 +132,19 @@ impl<'a, S: ContentSource> FrameCollector<'a, S> {
         trouble.and_then(|trouble| pending.mark(trouble)).into_iter().for_each(&mut *self.notify);
         pending.row.entry.size = size;
         pending.expected.take_if(|expected| hashes.finish(size) != **expected);
-        self.finish(&mut pending, self.writer.position().entry);
+        self.finish(&mut pending, self.writer.position().entry)?;
         self.writer.close(pending.row)
     }
 }
 
-fn normalise(entry: &mut Entry, options: &CreateOptions) {
+/// Gives an entry the metadata that the options ask for in place of its own.
+fn restate(entry: &mut Entry, options: &CreateOptions) -> Result<(), Error> {
     if let Some(latest) = options.reproducible {
         entry.normalise(latest);
     }
+    if options.overrides.is_empty() {
+        return Ok(());
+    }
+    options.overrides.apply(entry);
+    row::check_limits(entry).map_err(|Flaw(reason)| Error::Usage(format!("{}: {reason}", escaped(entry.path()))))
 }

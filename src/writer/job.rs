@@ -13,6 +13,7 @@ use super::rewrite::whole::Beginning;
 use super::sharer::Sharer;
 use super::sharing::keyed_hash::KeyedHasher;
 use super::task::EncodeWork;
+use crate::api::path::join;
 use crate::api::{ArchiveKey, Base, Control, CreateOptions, IoContext, Notice, Result, Summary};
 use crate::codec::lz::Search;
 use crate::codec::{block_size_of, converts_machine_code};
@@ -70,6 +71,8 @@ impl<K: Sink> WriteJob<K> {
             | if shares_data(&options) { Header::SHARED_DATA } else { 0 };
         let hasher = shares_data(&options).then(KeyedHasher::new).transpose();
         let sharer = hasher.or_cannot("get random bytes", "".as_ref())?.map(|hasher| Sharer::new(hasher, &options));
+        let prefix = join(&options.overrides.stored_prefix(), b"");
+        let traits = if prefix.is_empty() { traits } else { traits & !Header::HOLDS_ITS_ROOT };
         let header = Header { required_features, ..Header::new(block_size_of(options.compression), traits) };
         let protection = Protection::new(header, key, parity)?;
         let work = EncodeWork { options: Arc::clone(&options), cipher: protection.cipher.clone(), source: PhantomData };
@@ -77,6 +80,7 @@ impl<K: Sink> WriteJob<K> {
         target.sink.prepare(resources.threads, resources.spare_bytes);
         let (stale, index) = (Arc::default(), IndexBuilder::new(resources.spare_threads()));
         let mut planner = BlockPlanner::new(feed, header.block_size, Arc::clone(&stale), sharer);
+        planner.prefix_size = prefix.len();
         planner.next_block = beginning.as_ref().map_or(0, Beginning::next_label);
         let entries = EntryWriter::new(planner, Arc::clone(&options), resources);
         Ok((entries, WriteBackEnd { target, pipeline, index, protection, bases, beginning, options, stale }))

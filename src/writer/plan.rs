@@ -25,6 +25,8 @@ pub(crate) struct BlockPlanner<S: ContentSource> {
     pub(super) group: Group<S>,
     data_size: usize,
     text_size: usize,
+    /// The text that the collector will add to each path.
+    pub(super) prefix_size: usize,
     pub next_label: u64,
     scratch: Vec<u8>,
     /// The collector leaves here the sources that had changed when a worker came to read them.
@@ -50,6 +52,7 @@ impl<S: ContentSource> BlockPlanner<S> {
             group: Group::default(),
             data_size: 0,
             text_size: 0,
+            prefix_size: 0,
             next_label: 0,
             scratch: Vec::new(),
             stale,
@@ -111,7 +114,7 @@ impl<S: ContentSource> BlockPlanner<S> {
 
     fn push(&mut self, pending: PendingEntry<S>) -> Result<()> {
         self.data_size += pending.row.data_size() as usize;
-        self.text_size += row::text_size(&pending.row.entry);
+        self.text_size += self.prefix_size + row::text_size(&pending.row.entry);
         self.group.entries.push(pending);
         if entries::table_is_full(self.group.entries.len(), self.text_size) { self.end_group() } else { Ok(()) }
     }

@@ -1,6 +1,7 @@
 //! The options of each job. Start from `default()` and set the fields that matter.
 
 mod coding;
+mod overrides;
 mod protection;
 mod size;
 
@@ -10,6 +11,7 @@ use super::{Control, Keys, Remote};
 
 pub(crate) use coding::BLOCK_SIZES;
 pub use coding::{BlockSize, Codec, Compression, DeviceChoice, EngineOptions, Level};
+pub use overrides::EntryOverrides;
 pub(crate) use protection::KeySource;
 pub use protection::{Encryption, Parity, Recipient, VolumeSize};
 pub use size::parse_size;
@@ -24,6 +26,8 @@ pub struct WalkOptions {
     pub exclude: Vec<String>,
     /// Leaves out `.git`, and what a repository's ignore files name.
     pub gitignore: bool,
+    /// Of a directory that a `CACHEDIR.TAG` marks as a cache, stores only that tag.
+    pub exclude_caches: bool,
     /// Stores a directory without its contents.
     pub no_recursion: bool,
     /// Stores what a symbolic link leads to, instead of the link.
@@ -75,6 +79,8 @@ pub struct CreateOptions {
     /// Drops owners, attributes and link identity, makes modes 644 or 755, and clamps times to this
     /// many seconds since 1970.
     pub reproducible: Option<i64>,
+    /// The prefix, time and owner of all entries. Edits, clusters and `remove_sources` refuse these.
+    pub overrides: EntryOverrides,
     /// Makes [`create`](crate::create) sync the archive, read it back, and then remove each source that is equal to
     /// its entry and still unchanged. The output must be a regular file, and `reproducible` must not be set.
     pub remove_sources: bool,
@@ -163,6 +169,8 @@ pub struct ExtractOptions {
     pub max_size: Option<u64>,
     /// Drops this many leading parts of each path, and leaves out an entry if no part remains.
     pub strip_components: usize,
+    /// Where a directory is due, follows a symbolic link to another directory inside the destination, and keeps it.
+    pub keep_directory_symlink: bool,
     /// Returns only when all that was written is on the disk.
     pub sync: bool,
 }

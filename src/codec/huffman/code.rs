@@ -12,7 +12,7 @@ pub(super) struct Code {
 }
 
 /// A code's symbols in the order of their words, which lets a vector decoder do without a table of slots.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
 pub(super) struct CodeOrder {
     /// For each length, the slot at which its words end.
     pub slot_ends: [usize; MAX_CODE_BITS + 1],
@@ -102,7 +102,7 @@ impl Code {
         std::array::from_fn(|symbol| slots[symbol] >> (MAX_CODE_BITS - usize::from(self.lengths[symbol])))
     }
 
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
     pub fn order(&self) -> CodeOrder {
         let (mut counts, mut next_places) = ([0; MAX_CODE_BITS + 1], [0; MAX_CODE_BITS + 1]);
         self.lengths.iter().for_each(|&length| counts[usize::from(length)] += 1);

@@ -57,6 +57,13 @@ impl Decoder {
                 splits.decode_in_groups(bits, out, |bits, starts, out| code.unpack(bits, starts, out))?;
             }
         }
+        #[cfg(target_arch = "aarch64")]
+        if let Some(neon) =
+            crate::sys::simd::Neon::detect().filter(|_| super::unpack_neon::suits(out.len(), splits.size))
+        {
+            let code = super::unpack_neon::NeonCode::new(neon, code);
+            splits.decode_in_groups(bits, out, |bits, starts, out| code.unpack(bits, starts, out))?;
+        }
         if splits.done * splits.size < out.len() {
             table.fill(code);
             splits.decode_in_groups::<{ unpack::LANES }>(bits, out, |bits, starts, out| {

@@ -7,6 +7,8 @@ mod encode;
 mod pack;
 #[cfg(target_arch = "x86_64")]
 mod pack_avx2;
+#[cfg(target_arch = "aarch64")]
+mod pack_neon;
 #[cfg(test)]
 pub(crate) mod reference;
 #[cfg(test)]
@@ -18,6 +20,8 @@ mod unpack;
 mod unpack_avx2;
 #[cfg(target_arch = "x86_64")]
 mod unpack_avx512;
+#[cfg(target_arch = "aarch64")]
+mod unpack_neon;
 
 use std::ops::{Range, RangeInclusive};
 

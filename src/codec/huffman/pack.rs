@@ -37,6 +37,10 @@ pub(super) fn pack(code: &Code, symbols: &[u8], split_size: usize, split_sizes: 
     if let Some(avx2) = crate::sys::simd::Avx2::detect() {
         return super::pack_avx2::pack(avx2, code, symbols, split_size, split_sizes, bits);
     }
+    #[cfg(target_arch = "aarch64")]
+    if let Some(neon) = crate::sys::simd::Neon::detect() {
+        return super::pack_neon::pack(neon, code, symbols, split_size, split_sizes, bits);
+    }
     pack_portable(code, symbols, split_size, split_sizes, bits);
 }
 

@@ -36,13 +36,13 @@ fn decode_segments(coded: &[u8], segments: &[Segment], geometry: Geometry, out: 
 }
 
 /// Checks that a Huffman-coded segment of `size` bytes goes to the vector decoders, where the build has any.
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 fn assert_takes_the_widest_path(size: usize, geometry: Geometry) {
     expect_simd();
+    assert!(size <= geometry.segment_size());
     #[cfg(target_arch = "x86_64")]
-    for suits in [unpack_avx2::suits, unpack_avx512::suits] {
-        assert!(size <= geometry.segment_size() && suits(size, geometry.split_size()));
-    }
+    assert!(unpack_avx2::suits(size, geometry.split_size()) && unpack_avx512::suits(size, geometry.split_size()));
+    #[cfg(target_arch = "aarch64")]
+    assert!(unpack_neon::suits(size, geometry.split_size()));
 }
 
 #[test]

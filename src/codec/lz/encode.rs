@@ -39,6 +39,10 @@ impl Encoder {
         if let Some(avx2) = crate::sys::simd::Avx2::detect() {
             return self.encode_with(avx2, block, search, watcher);
         }
+        #[cfg(target_arch = "aarch64")]
+        if let Some(neon) = crate::sys::simd::Neon::detect() {
+            return self.encode_with(neon, block, search, watcher);
+        }
         self.encode_with(Portable, block, search, watcher)
     }
 

@@ -28,6 +28,10 @@ pub(crate) fn replay(sizes: Sizes, streams: &[u8], body: &[u8], out: &mut [u8]) 
     } else if let Some(avx2) = crate::sys::simd::Avx2::detect() {
         return replay_with(avx2, sizes, streams, body, out);
     }
+    #[cfg(target_arch = "aarch64")]
+    if let Some(neon) = crate::sys::simd::Neon::detect() {
+        return replay_with(neon, sizes, streams, body, out);
+    }
     replay_with(Portable, sizes, streams, body, out)
 }
 

@@ -5,7 +5,6 @@ use std::array::from_fn;
 use std::hint::select_unpredictable;
 
 use crate::codec::{Corrupt, vectorised};
-#[cfg(target_arch = "x86_64")]
 use crate::sys::simd::top_bits;
 
 /// Each split is converted on its own, and an instruction that crosses its end is left alone.
@@ -87,11 +86,6 @@ impl AddressScratch {
     pub fn new() -> Self {
         Self { marks: [0; _], places: [0; _] }
     }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn top_bits(bytes: [u8; 16]) -> u16 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 1 | u16::from(byte >> 7))
 }
 
 /// Lists the places of those of the first `size` marks whose bits are set, and returns their count.

@@ -56,9 +56,10 @@ impl Engine {
             || options.remove_sources
             || options.volume_size.is_some()
             || options.stdin_name.is_some()
+            || !options.overrides.is_empty()
         {
             return Err(Error::Usage(
-                "a cluster cannot use a base, volumes or standard input, nor remove sources".into(),
+                "a cluster cannot use a base, volumes, overrides or standard input, nor remove sources".into(),
             ));
         }
         let (engine, control) = (self.on_cpu(), options.control.begin_job());
@@ -85,7 +86,7 @@ impl Engine {
         let weigh = |(number, item): (usize, &Item)| {
             let size = if item.is_file() && !first_names.contains_key(&number) { item.status.size } else { 0 };
             let allocated = item.is_sparse.then(|| item.source().metadata().map_or(0, |found| found.blocks() * 512));
-            let name_hash = crc32fast::hash(&item.name()).wrapping_mul(0x9e37_79b1);
+            let name_hash = cut::mixed(crc32fast::hash(&item.name()));
             Weighed { size, data_size: allocated.unwrap_or(size).min(size), name_hash }
         };
         let (files, block_size) =

@@ -65,7 +65,7 @@ fn units_of(files: &[Weighed], slice_size: u64) -> Vec<CutUnit> {
         let spread = size / data_size;
         for start in (0..size).step_by((slice_size * spread) as usize) {
             let end = size.min(start + slice_size * spread);
-            let hash = (crc32fast::hash(&start.to_le_bytes()) ^ name_hash).wrapping_mul(0x9e37_79b1);
+            let hash = mixed(crc32fast::hash(&start.to_le_bytes()) ^ name_hash);
             let weight = (u128::from(end - start) * u128::from(data_size) / u128::from(size)) as u64;
             units.push(CutUnit { number, range: start..end, weight, hash });
         }
@@ -87,6 +87,11 @@ fn first_cut(units: &[CutUnit], window: &Range<u64>) -> usize {
         }
     }
     units.len()
+}
+
+/// Spreads a CRC, which is linear in its input, so that similar names get unrelated hashes.
+pub(super) fn mixed(crc: u32) -> u32 {
+    crc.wrapping_mul(0x9e37_79b1)
 }
 
 #[cfg(test)]

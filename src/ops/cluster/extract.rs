@@ -79,7 +79,7 @@ impl Engine {
             huge_files: Vec::new(),
             summary: survey.summary.clone(),
         };
-        match restore(job, &plan.destination, options, notify)
+        match restore(job, (&plan.destination, None), options, notify)
             .and_then(|_| plan.divide((&survey, count), may_be_in_the_way, options, notify))
         {
             Ok(()) => Ok(plan),
@@ -114,7 +114,7 @@ impl Engine {
         restore_and_finish(
             job,
             own_archive,
-            directory,
+            (directory, None),
             &ExtractOptions { existing, max_size: None, ..options.clone() },
             notify,
         )

@@ -19,7 +19,7 @@ use crate::reader::indexed::IndexedArchive;
 use crate::reader::records::record::Member;
 use crate::storage::Output;
 use crate::storage::output::Target;
-use crate::sys::threads::side_by_side;
+use crate::sys::threads::{CALLS_AT_ONCE, side_by_side};
 use crate::tree::scan::item::{FolderOpener, Item};
 use crate::tree::scan::walk::Tree;
 use crate::tree::store::SourceSet;
@@ -28,9 +28,6 @@ use crate::writer::block_names::BlockNames;
 use crate::writer::job::WriteJob;
 use crate::writer::plan::BlockPlanner;
 use crate::writer::task::PendingEntry;
-
-/// This many parts are opened at once.
-const BATCH_SIZE: usize = 32;
 
 impl CreatePlan {
     /// Writes the archive. `part_names` are what [`Engine::write_part`](crate::Engine::write_part) has returned, in the
@@ -47,7 +44,7 @@ impl CreatePlan {
         let target = Target::open(Output::path(&self.archive), (&options).into(), &options.remote, &control)?;
         let (mut parts, mut bases) = (Vec::new(), Vec::<Base>::new());
         let open = |name: &String| open_part(&path_in(&self.parts_directory, name), &options, &control);
-        for opened in part_names.chunks(BATCH_SIZE).flat_map(|names| side_by_side(names, open)) {
+        for opened in part_names.chunks(CALLS_AT_ONCE).flat_map(|names| side_by_side(names, open)) {
             let ((identity, part), mut block_names) = (opened?, BlockNames::default());
             if !part.index.blocks.is_empty() {
                 bases.push(names::listed_as(identity, &names::real_address(&part.source), target.directory.as_ref())?);

@@ -5,9 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
 
-use super::DifferenceKind;
 use crate::api::path::NameHash;
-use crate::api::{Attribute, Entry, Result, Timestamp};
+use crate::api::{Attribute, DifferenceKind, Entry, Result, Timestamp};
 use crate::format::header::Header;
 use crate::reader::decode::entries::{Chunk, Entries};
 use crate::reader::records::record::Member;
@@ -54,7 +53,7 @@ impl DiskComparer {
         };
         if self.header.has(Header::NORMALISED) {
             found.normalise(0);
-            found.modified = entry.modified;
+            (found.modified, found.owner) = (entry.modified, entry.owner.clone());
         }
         let ids = |entry: &Entry| entry.owner.as_ref().map(|owner| (owner.uid, owner.gid));
         // An attribute of another system is not extracted, and cannot be missing from a file that was archived here.
@@ -68,8 +67,7 @@ impl DiskComparer {
             ("time", self.is_same_time(entry.modified, found.modified) || entry.is_directory()),
             ("attributes", found.attributes.iter().eq(entry.attributes.iter().filter(can_be_there))),
         ];
-        let parts: Vec<_> = parts.into_iter().filter(|&(_, is_same)| !is_same).map(|(part, _)| part).collect();
-        Ok((!parts.is_empty()).then_some(DifferenceKind::Differs { parts }))
+        Ok(DifferenceKind::of_parts(parts))
     }
 
     /// Compares times, loosely if the archive may repeat names. Such an archive was made from a tar or from streams,

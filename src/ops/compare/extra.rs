@@ -6,9 +6,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Difference, DifferenceKind, is_missing};
+use super::is_missing;
 use crate::api::path::{NameHash, as_path, join, parents_of, split, stored_name};
-use crate::api::{Entry, EntryKind, ReadOptions, Result};
+use crate::api::{Difference, DifferenceKind, Entry, EntryKind, ReadOptions, Result};
 use crate::format::header::Header;
 use crate::frames::reader::FrameReader;
 use crate::pipeline::JobResources;

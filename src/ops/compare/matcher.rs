@@ -1,7 +1,7 @@
 //! Compares the content of a block with the disk, on a worker. Only a match counts: whatever differs or fails here is
 //! compared again in order, and reported then.
 
-use crate::reader::decode::matching::{FileMatch, FilePart};
+use crate::reader::decode::preview::{FileMatch, FilePart};
 use crate::reader::records::record::OriginEntry;
 use crate::sys::file::status::Status;
 use crate::tree::scan::item::{FolderOpener, Item};
@@ -84,9 +84,9 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
+    use crate::api::DifferenceKind;
     use crate::api::{BlockSize, CreateOptions, Entry, EntryKind, ReadOptions};
     use crate::engine::Engine;
-    use crate::ops::DifferenceKind;
     use crate::storage::{Input, Output};
     use crate::tree::scan::item::Folder;
     use crate::writer::sharer::Arrival;

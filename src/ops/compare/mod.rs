@@ -5,19 +5,18 @@ mod extra;
 pub(crate) mod matcher;
 
 use std::collections::HashSet;
-use std::fmt;
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 use std::sync::Arc;
 
 use crate::api::path::{NameHash, as_path, check_relative, means_directory, split, stored_name};
-use crate::api::{Entry, IoContext, Notice, NoticeKind, ReadOptions, Result, Summary, escaped};
+use crate::api::{Difference, DifferenceKind, Entry, IoContext, Notice, NoticeKind, ReadOptions, Result, Summary};
 use crate::engine::Engine;
 use crate::format::header::Header;
 use crate::reader::catalog::latest::Latest;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::entries::Entries;
-use crate::reader::decode::matching::{FileMatch, FilePart};
+use crate::reader::decode::preview::{FileMatch, FilePart, Preview};
 use crate::reader::records::record::Member;
 use crate::reader::select::{Selection, is_root};
 use crate::storage::Input;
@@ -26,51 +25,6 @@ use crate::tree::scan::item::{Folder, FolderOpener, Item};
 use disk::DiskComparer;
 use extra::ExtraFiles;
 use matcher::match_parts;
-
-/// A path at which the archive and the disk disagree.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Difference {
-    /// The stored path.
-    pub path: PathBuf,
-    /// How they disagree.
-    pub kind: DifferenceKind,
-}
-
-/// How an archive and the disk disagree.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum DifferenceKind {
-    /// Only the archive has the path.
-    Missing,
-    /// Only the disk has the path, in a directory that is archived or selected.
-    NotArchived,
-    /// Both have the path, but the entry and the file differ.
-    #[non_exhaustive]
-    Differs {
-        /// Some of `type`, `content`, `target`, `hard link`, `mode`, `owner`, `time` and `attributes`. Later releases
-        /// may compare more.
-        parts: Vec<&'static str>,
-    },
-    /// The file cannot be read from the disk.
-    #[non_exhaustive]
-    Unreadable {
-        /// The system's reason.
-        source: io::Error,
-    },
-}
-
-impl fmt::Display for Difference {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}: ", escaped(&self.path))?;
-        match &self.kind {
-            DifferenceKind::Missing => out.write_str("missing from the disk"),
-            DifferenceKind::NotArchived => out.write_str("not in the archive"),
-            DifferenceKind::Differs { parts } => write!(out, "differs in {}", parts.join(", ")),
-            DifferenceKind::Unreadable { source } => write!(out, "cannot compare: {source}"),
-        }
-    }
-}
 
 /// Passes to `differs` each entry that is not the same under `directory`, and then each file there that an archived
 /// or selected directory lacks. The times of directories are not compared.
@@ -115,7 +69,7 @@ impl Engine {
                 finder.find(name, opener, follows_links).ok()
             })
         };
-        let compared = job.in_order_with(Some(&matcher), notify, |entries| {
+        let compared = job.in_order_with(Preview::Match(&matcher), notify, |entries| {
             let (source, held_text) = (entries.decoded.source, entries.decoded.held_text);
             let mut comparison = Comparison::new(directory, source.header, options)?;
             let mut extra_files = ExtraFiles::new(directory, (source, archives), selection, options);

@@ -87,6 +87,9 @@ pub(super) fn open<'a>(
     control: &Control,
 ) -> Result<WriteJob<Box<dyn Sink + 'a>>> {
     refuse_options_of_create(&CreateOptions { remove_sources: false, ..options.clone() })?;
+    if !options.overrides.is_empty() {
+        return Err(Error::Usage("an edit cannot give entries other paths, times or owners".into()));
+    }
     let (mut block_size, mut features) = (options.compression.block_size.map_or(0, BlockSize::get), 0);
     for IndexedArchive { source, blocks, .. } in old.iter().map(|old| &*old.archive) {
         target.refuse_inputs(&blocks.bases.places())?;

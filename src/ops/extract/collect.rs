@@ -73,7 +73,10 @@ impl<'a, 'b, 'c> ExtractCollector<'a, 'b, 'c> {
         Placer { extraction: self.extraction, restorer: &mut self.restorer }
     }
 
-    fn entry_path<'m>(&self, member: &'m Member, history: &NameHistory) -> EntryPath<'m> {
+    fn entry_path<'m>(&self, member: &'m Member, history: &NameHistory) -> EntryPath<'m>
+    where
+        'b: 'm,
+    {
         let supersedes = history.repeats && !self.unwritten.contains(&NameHash::of(member.entry().name_bytes()));
         EntryPath { path: self.extraction.path(member), supersedes, has_case_clash: history.has_case_clash }
     }

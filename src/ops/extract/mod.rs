@@ -15,7 +15,7 @@ mod written;
 use std::path::Path;
 use std::sync::Mutex;
 
-use crate::api::{ExtractOptions, IoContext, Notice, Result, Summary};
+use crate::api::{Error, ExtractOptions, IoContext, Notice, Result, Summary, escaped};
 use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
 use crate::reader::decode::collect::DecodedRecords;
@@ -53,21 +53,27 @@ impl Engine {
         notify: &mut dyn FnMut(Notice),
     ) -> Result<Summary> {
         let archive = OwnArchive::of(&input);
-        restore_and_finish(ReadJob::open(self, input, &options.read)?, archive, directory, options, notify)
+        restore_and_finish(ReadJob::open(self, input, &options.read)?, archive, (directory, None), options, notify)
     }
 }
 
+/// With `only_file`, the archive must hold just one file, which gets that name in `directory`.
 pub(super) fn restore_and_finish(
     job: ReadJob,
     archive: Option<OwnArchive>,
-    directory: &Path,
+    (directory, only_file): (&Path, Option<&[u8]>),
     options: &ExtractOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
     let destination = open_destination(&job, archive, directory, options)?;
-    let restored = restore(job, &destination, options, notify);
+    let restored = restore(job, (&destination, only_file), options, notify);
     let finished = finish(&destination, notify).or_cannot("sync", directory);
     restored.and_then(|summary| finished.map(|()| summary))
+}
+
+/// The error for an archive, or an entry of one, that stands where a single compressed file should.
+pub(super) fn not_one_file(path: &Path) -> Error {
+    Error::Usage(format!("{}: the archive is not that of a single file; extract it instead", escaped(path)))
 }
 
 pub(super) fn open_destination(
@@ -89,18 +95,19 @@ pub(super) fn open_destination(
 /// Restores all but the metadata of directories.
 pub(super) fn restore(
     job: ReadJob,
-    destination: &Destination,
+    (destination, only_file): (&Destination, Option<&[u8]>),
     options: &ExtractOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
     let is_partial = job.selection.is_partial() || options.strip_components > 0;
     let block_size = job.source.header.block_size;
-    let extraction = Extraction { destination, options, is_partial, block_size, written: Mutex::default() };
+    let extraction = Extraction { destination, options, only_file, is_partial, block_size, written: Mutex::default() };
     let preparer = Preparer {
         restorer: Restorer::new(destination),
         names: TakenNames::new(destination.may_fold_case()),
         quota: Quota::new(options.max_size),
         has_stopped: false,
+        has_met_file: false,
         follows_barrier: false,
         open: None,
     };

@@ -76,7 +76,7 @@ impl TakenNames {
     }
 
     fn prefix_of(&mut self, entry: &Entry, path: &[u8]) -> u32 {
-        let (prefix, next) = (&entry.name_bytes()[..entry.name.len() - path.len()], self.prefixes.len() as u32);
+        let (prefix, next) = (entry.name_bytes().strip_suffix(path).unwrap_or_default(), self.prefixes.len() as u32);
         if prefix.is_empty() { 0 } else { *self.prefixes.entry(NameHash::of(prefix)).or_insert(next) }
     }
 

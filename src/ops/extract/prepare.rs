@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::names::{NameHistory, TakenNames, Wait, strip};
+use super::not_one_file;
 use super::place::Placer;
 use super::quota::Quota;
 use super::written::WrittenFiles;
@@ -24,6 +25,8 @@ const MIN_BLOCKS_FOR_BARRIER: u64 = 16;
 pub(super) struct Extraction<'a> {
     pub destination: &'a Destination,
     pub options: &'a ExtractOptions,
+    /// The path of the one file that the archive may hold, in place of its stored path.
+    pub only_file: Option<&'a [u8]>,
     pub block_size: usize,
     /// Whether the options leave some entries out.
     pub is_partial: bool,
@@ -36,6 +39,7 @@ pub(super) struct Preparer<'a> {
     pub names: TakenNames,
     pub quota: Quota,
     pub has_stopped: bool,
+    pub has_met_file: bool,
     /// Whether the last record was a barrier, so that directories that `restorer` has open may have been removed.
     pub follows_barrier: bool,
     pub open: Option<Arc<LargeExtraction>>,
@@ -98,11 +102,21 @@ impl LargeExtraction {
 
 impl<'a> Extraction<'a> {
     /// The member's path in the destination. `strip_components` must have left some of it.
-    pub fn path<'m>(&self, member: &'m Member) -> &'m [u8] {
-        strip(member.entry().name_bytes(), self.options.strip_components).unwrap_or_default()
+    pub fn path<'m>(&self, member: &'m Member) -> &'m [u8]
+    where
+        'a: 'm,
+    {
+        self.only_file.or_else(|| strip(member.entry().name_bytes(), self.options.strip_components)).unwrap_or_default()
+    }
+
+    /// Fails if only one file may be extracted, and the member is not that.
+    fn check_only_file(&self, preparer: &mut Preparer, member: &Member) -> Result<()> {
+        let is_other = mem::replace(&mut preparer.has_met_file, true) || !member.entry().is_file();
+        if self.only_file.is_some() && is_other { Err(not_one_file(member.entry().path())) } else { Ok(()) }
     }
 
     fn prepare_group(&self, preparer: &mut Preparer<'a>, members: &mut Vec<Member>) -> Result<RecordSteps> {
+        members.iter().try_for_each(|member| self.check_only_file(preparer, member))?;
         members.retain(|member| strip(member.entry().name_bytes(), self.options.strip_components).is_some());
         let (mut steps, mut stop) = (Vec::with_capacity(members.len()), None);
         for member in members.iter() {
@@ -160,11 +174,12 @@ impl<'a> Extraction<'a> {
     }
 
     fn prepare_open(&self, preparer: &mut Preparer<'a>, member: &mut Member) -> Result<()> {
-        let path = strip(member.entry().name_bytes(), self.options.strip_components).filter(|_| member.is_selected);
-        let Some(path) = path else {
-            member.is_selected = false;
+        member.is_selected &= strip(member.entry().name_bytes(), self.options.strip_components).is_some();
+        if !member.is_selected {
             return Ok(());
-        };
+        }
+        self.check_only_file(preparer, member)?;
+        let path = self.path(member);
         preparer.quota.open(member.entry(), path)?;
         let history = preparer.names.take(member, path);
         // A file that was stored from a stream has size 0 here, and may be of any length.

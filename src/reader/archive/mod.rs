@@ -123,7 +123,7 @@ impl Archive {
         Self::of(Opened::Storage(Box::new(storage)), "".as_ref(), options)
     }
 
-    fn of(opened: Opened<'static>, name: &Path, options: &ReadOptions) -> Result<Self> {
+    pub(crate) fn of(opened: Opened<'static>, name: &Path, options: &ReadOptions) -> Result<Self> {
         let input = SharedInput::new(opened, name)?;
         let source =
             FrameReader::locked(Opened::Shared(input.clone()), name, &Control::default())?.unlocked(&options.keys)?;

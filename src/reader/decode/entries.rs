@@ -1,12 +1,13 @@
 //! Hands out the selected entries one after another, each with its content.
 
+use std::collections::HashSet;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 
 use super::ReadJob;
 use super::collect::DecodedRecords;
-use super::matching::{BlockMatches, FileMatch, Matcher};
+use super::preview::{BlockFindings, FileMatch, Preview};
 use crate::api::{Entry, Error, IoContext, Notice, Result, Summary};
 use crate::format::index::BlockPlace;
 use crate::reader::content::span::Span;
@@ -18,31 +19,33 @@ use crate::sys::file::status::Status;
 ///
 /// Reading from this gives the content of the entry last returned, and fails where that is lost to damage.
 pub struct Entries<'a, 'b> {
-    pub(crate) decoded: &'a mut DecodedRecords<'b, BlockMatches>,
+    pub(crate) decoded: &'a mut DecodedRecords<'b, BlockFindings>,
     /// The rest of the last group.
     queue: std::vec::IntoIter<Member>,
     /// The block that is in the pipeline's slot, decoded.
     block: Option<BlockPlace>,
-    matches: BlockMatches,
-    current: Option<CurrentEntry>,
+    pub(super) findings: BlockFindings,
+    /// The data of the shared files of which a sieve has kept nothing.
+    pub(super) dropped_files: HashSet<Range<u64>>,
+    pub(super) current: Option<CurrentEntry>,
     /// Whether the data of shared files is kept for the entries that refer to it.
     pub(crate) keeps_shared: bool,
 }
 
 /// The entry that was returned last, and how far it has been read.
-struct CurrentEntry {
-    member: Member,
+pub(super) struct CurrentEntry {
+    pub member: Member,
     /// How many of its bytes have been read.
     offset: u64,
     /// While the file is open, the data offset up to which its pieces have come.
     reached: Option<u64>,
     /// Whether the pipeline has already passed its blocks, so that they must be decoded again.
-    is_reread: bool,
+    pub is_reread: bool,
 }
 
 impl CurrentEntry {
     /// The data offset of the next byte to read.
-    fn position(&self) -> u64 {
+    pub fn position(&self) -> u64 {
         self.member.data_offset.saturating_add(self.offset)
     }
 
@@ -74,22 +77,23 @@ impl ReadJob<'_> {
         notify: &mut dyn FnMut(Notice),
         visit: impl FnOnce(&mut Entries) -> Result<T>,
     ) -> Result<(T, Summary)> {
-        self.in_order_with(None, notify, visit)
+        self.in_order_with(Preview::Nothing, notify, visit)
     }
 
-    /// Like `in_order`, but the workers first pass each decoded block to `matcher`.
+    /// Like `in_order`, but the workers first pass each decoded block to `preview`.
     pub fn in_order_with<T>(
         self,
-        matcher: Option<Matcher>,
+        preview: Preview,
         notify: &mut dyn FnMut(Notice),
         visit: impl FnOnce(&mut Entries) -> Result<T>,
     ) -> Result<(T, Summary)> {
-        self.run((&matcher, None), notify, |decoded| {
+        self.run((&preview, None), notify, |decoded| {
             visit(&mut Entries {
                 decoded,
                 queue: Vec::new().into_iter(),
                 block: None,
-                matches: BlockMatches::default(),
+                findings: BlockFindings::default(),
+                dropped_files: HashSet::new(),
                 current: None,
                 keeps_shared: true,
             })
@@ -128,7 +132,7 @@ impl Entries<'_, '_> {
         if self.keeps_shared && task.shared_files > 0 {
             self.decoded.keep_block()?;
         }
-        self.matches = task.state;
+        self.findings = task.state;
         Ok(Some(task.record))
     }
 
@@ -147,7 +151,7 @@ impl Entries<'_, '_> {
 
     /// The file in which the matcher has found what the last record holds of the current entry.
     pub(crate) fn file_match(&self) -> Option<FileMatch> {
-        self.matches.of(&self.current.as_ref()?.member)
+        self.findings.match_of(&self.current.as_ref()?.member)
     }
 
     /// Passes over the next pieces of an open file, for as long as they were found in `file`, and returns their size.
@@ -165,7 +169,7 @@ impl Entries<'_, '_> {
     }
 
     /// Takes records until the open file's next byte has come, or the file is closed.
-    fn pull_to_position(&mut self) -> Result<()> {
+    pub(super) fn pull_to_position(&mut self) -> Result<()> {
         self.decoded.source.control.check()?;
         let is_ahead = |current: &CurrentEntry| current.reached.is_some_and(|reached| current.position() >= reached);
         while self.current.as_ref().is_some_and(is_ahead) {

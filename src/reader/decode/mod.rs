@@ -3,8 +3,9 @@
 pub(super) mod assembly;
 pub(crate) mod collect;
 pub(crate) mod entries;
-pub(crate) mod matching;
 pub(crate) mod needed_bases;
+pub(crate) mod parts;
+pub(crate) mod preview;
 mod produce;
 pub(crate) mod task;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use super::bases::Bases;
 use super::catalog::index::Index;
+use super::catalog::latest::replaced_entries;
 use super::content::earlier_blocks::EarlierBlocks;
 use super::content::retained::{MAX_RETAINED, Retained};
 use super::content::sources::{MAX_SOURCE_CACHE, SourceBlocks};
@@ -166,6 +168,17 @@ impl<'a> ReadJob<'a> {
         if self.index.is_none() {
             self.index = Index::if_sound(&self.source)?;
             self.index.iter().try_for_each(|index| self.selection.find_literal_matches(&self.source, index))?;
+        }
+        Ok(())
+    }
+
+    /// Leaves out each entry whose path a later one has. A stream, or an archive whose index is damaged, cannot tell which
+    /// those are.
+    pub fn pass_over_replaced(&mut self) -> Result<()> {
+        if !self.source.is_stream()
+            && let Ok(replaced) = catch_damage(replaced_entries(&self.source))?
+        {
+            self.selection.pass_over(replaced);
         }
         Ok(())
     }

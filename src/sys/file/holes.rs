@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use super::small_writes;
 
-const PAGE: usize = 4096;
+/// Zeros are looked for in units of this size. It decides what archives hold, so it does not follow the page size.
+const GRAIN: usize = 4096;
 /// A shorter run of zeros at either end of a piece is kept, since it compresses to almost nothing.
 const MIN_TRIMMED: usize = 64 << 10;
 /// Shorter holes would fragment a file and save little.
@@ -16,41 +17,41 @@ const MIN_HOLE: usize = 16 << 10;
 pub(crate) static ZEROS: [u8; 64 << 10] = [0; _];
 
 pub(crate) fn is_zero(bytes: &[u8]) -> bool {
-    bytes.chunks(PAGE).all(|page| *page == ZEROS[..page.len()])
+    bytes.chunks(GRAIN).all(|grain| *grain == ZEROS[..grain.len()])
 }
 
 /// The range of `piece` that its block must hold, which leaves out long runs of zeros at both ends.
 pub(crate) fn trim(piece: &[u8]) -> Range<usize> {
-    let Some(first) = piece.chunks(PAGE).position(|page| !is_zero(page)) else { return 0..0 };
-    let last = piece.chunks(PAGE).rposition(|page| !is_zero(page)).unwrap_or(first);
+    let Some(first) = piece.chunks(GRAIN).position(|grain| !is_zero(grain)) else { return 0..0 };
+    let last = piece.chunks(GRAIN).rposition(|grain| !is_zero(grain)).unwrap_or(first);
     let worthwhile = |zeros: usize| if zeros >= MIN_TRIMMED { zeros } else { 0 };
-    worthwhile(first * PAGE)..piece.len() - worthwhile(piece.len().saturating_sub((last + 1) * PAGE))
+    worthwhile(first * GRAIN)..piece.len() - worthwhile(piece.len().saturating_sub((last + 1) * GRAIN))
 }
 
 /// The smallest range of `piece` that `trim` must see to give the same result, if all outside `data` is zeros.
 pub(crate) fn around(data: Range<u64>, piece: Range<u64>) -> Range<u64> {
-    let (page, margin) = (PAGE as u64, MIN_TRIMMED as u64);
-    let start = ((data.start - piece.start) / page * page).saturating_sub(margin);
-    let end = (data.end - piece.start).next_multiple_of(page) + margin;
+    let (grain, margin) = (GRAIN as u64, MIN_TRIMMED as u64);
+    let start = ((data.start - piece.start) / grain * grain).saturating_sub(margin);
+    let end = (data.end - piece.start).next_multiple_of(grain) + margin;
     piece.start + start..piece.end.min(piece.start + end)
 }
 
-/// Whether `write_sparsely` would leave any of these page-aligned bytes unwritten.
+/// Whether `write_sparsely` would leave any of these aligned bytes unwritten.
 pub(crate) fn has_any(bytes: &[u8]) -> bool {
-    bytes.windows(MIN_HOLE).step_by(PAGE).any(is_zero)
+    bytes.windows(MIN_HOLE).step_by(GRAIN).any(is_zero)
 }
 
 /// Writes into a part of a file that is still a hole, and skips long runs of zeros. Returns false if the end of `bytes`
 /// was skipped, in which case the file may need extending.
 pub(crate) fn write_sparsely(file: &File, offset: u64, bytes: &[u8]) -> io::Result<bool> {
-    let (mut written, mut place) = (0, (offset.next_multiple_of(PAGE as u64) - offset) as usize);
+    let (mut written, mut place) = (0, (offset.next_multiple_of(GRAIN as u64) - offset) as usize);
     while place + MIN_HOLE <= bytes.len() {
-        let zeros: usize = bytes[place..].chunks(PAGE).take_while(|page| is_zero(page)).map(<[u8]>::len).sum();
+        let zeros: usize = bytes[place..].chunks(GRAIN).take_while(|grain| is_zero(grain)).map(<[u8]>::len).sum();
         if zeros >= MIN_HOLE {
             small_writes::write_at(file, &bytes[written..place], offset + written as u64)?;
             written = place + zeros;
         }
-        place += zeros + PAGE;
+        place += zeros + GRAIN;
     }
     small_writes::write_at(file, &bytes[written..], offset + written as u64)?;
     Ok(written < bytes.len() || bytes.is_empty())

@@ -57,6 +57,10 @@ pub(crate) struct HugePage<'a> {
 impl HugePages {
     /// Returns `None` where huge pages cannot be had, or would not pay in a job with so many threads.
     pub fn of(file: &File, threads: usize) -> Option<Self> {
+        // A huge page spans one page of 8-byte table entries. With pages of 16 or 64 KiB, that is far too much.
+        if rustix::param::page_size().pow(2) / 8 != HUGE_PAGE {
+            return None;
+        }
         let kind = rustix::fs::fstatfs(file).ok()?.f_type;
         let method = if kind == libc::TMPFS_MAGIC as _ {
             PageMethod::Collapse

@@ -11,7 +11,6 @@ use super::buffer::{Buffer, map_aligned};
 
 /// Buffers start at multiples of this, which suits both cache lines and a bus's transfers.
 const ALIGNMENT: usize = 256;
-const PAGE: usize = 4096;
 
 /// The memory of several buffers of one size.
 pub(crate) struct Slab {
@@ -34,7 +33,7 @@ impl Slab {
     pub fn new(count: usize, buffer_size: usize) -> io::Result<Self> {
         let (mut mapping, range) = map_aligned(count * buffer_size.next_multiple_of(ALIGNMENT))?;
         // `MADV_POPULATE_WRITE` would hold a lock of the whole process, which the driver needs too.
-        mapping[range.clone()].iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
+        mapping[range.clone()].iter_mut().step_by(rustix::param::page_size()).for_each(|byte| *byte = 1);
         Ok(Self { kept: None, mapping: mapping.into(), range, buffer_size, count })
     }
 

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::decompress::Decompressed;
-use super::memory::TarMemory;
 use super::seekable::{MemberContent, SeekableTar};
 use crate::api::{Damage, Error, IoContext, Result};
+use crate::compressed::memory::ReaderMemory;
+use crate::compressed::read::Decompressed;
 use crate::storage::Storage;
 use crate::storage::access::ReadFrom;
 use crate::storage::input::fill;
@@ -40,7 +40,7 @@ struct SeekableReader<'a> {
 
 impl<'a> TarBytes<'a> {
     /// Reads the first bytes at once, so that the size of the decompressor's window is known.
-    pub fn new(storage: Box<dyn Storage + 'a>, name: &'a Path, memory: TarMemory) -> Result<Self> {
+    pub fn new(storage: Box<dyn Storage + 'a>, name: &'a Path, memory: ReaderMemory) -> Result<Self> {
         let (size, storage) = (storage.size(), Arc::<dyn Storage>::from(storage));
         let from_start = || ReadFrom { storage: Arc::clone(&storage), offset: 0 };
         let decompressed =

@@ -1,10 +1,8 @@
 //! Finds a tar's members, and where the data of each ends.
 
 pub(crate) mod content;
-mod decompress;
 pub(crate) mod extensions;
 pub(crate) mod fields;
-pub(crate) mod memory;
 pub(crate) mod nfs4_acl;
 pub(crate) mod posix_acl;
 pub(crate) mod seekable;

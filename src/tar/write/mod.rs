@@ -1,6 +1,5 @@
 //! Writes an archive's entries as a PAX tar.
 
-pub(crate) mod compress;
 mod header;
 pub(crate) mod links;
 pub(crate) mod written_paths;
@@ -11,10 +10,10 @@ use std::path::Path;
 use super::sparse::SparseMap;
 use super::{BLOCK, padding};
 use crate::api::{FileState, IoContext, Notice, Result};
+use crate::compressed::write::Compressor;
 use crate::reader::decode::entries::{Entries, copy};
 use crate::reader::records::record::{Inode, Member};
 use crate::sys::file::holes::ZEROS;
-use compress::Compressor;
 use header::{Form, headers};
 use links::Links;
 use written_paths::WrittenPaths;

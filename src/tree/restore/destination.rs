@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use rustix::fs::{self, Access, AtFlags, CWD, Mode, OFlags, Stat};
@@ -14,7 +14,7 @@ use super::durability::Durability;
 use super::metadata::Metadata;
 use super::own_archive::OwnArchive;
 use crate::api::IoContext;
-use crate::api::path::NameHash;
+use crate::api::path::{NameHash, as_path};
 use crate::api::{Control, Existing, ExtractOptions, NoticeKind, Result};
 use crate::sys::file::DIRECTORY_HANDLE;
 use crate::sys::file::file_system::FileSystem;
@@ -23,6 +23,8 @@ use crate::sys::threads::locked;
 
 /// The mode of a directory that has no entry, before the umask.
 pub(super) const IMPLIED_MODE: Mode = Mode::RWXU.union(Mode::RWXG).union(Mode::RWXO);
+
+const LEADS_OUTSIDE: NoticeKind = NoticeKind::Refused("a symbolic link in its path leads out of the destination");
 
 /// The result of restoring one entry. A failure becomes a notice, and does not end the job.
 pub(crate) type Restored<T = ()> = Result<T, NoticeKind>;
@@ -44,6 +46,8 @@ pub(crate) struct Destination {
     /// How many threads restore entries.
     pub(super) threads: usize,
     root: (OwnedFd, TrackedDirectory),
+    /// The root's path without any link, if links to directories are kept.
+    pub(super) real_root: Option<PathBuf>,
     pub(super) archive: Option<OwnArchive>,
     pub(super) bases: Vec<KnownFile>,
     pub(super) existing: Existing,
@@ -81,6 +85,11 @@ impl Destination {
         let destination = Self {
             threads,
             root: (handle, root),
+            real_root: options
+                .keep_directory_symlink
+                .then(|| path.canonicalize())
+                .transpose()
+                .or_cannot("enter", path)?,
             archive,
             bases,
             existing: options.existing,
@@ -151,6 +160,17 @@ impl Destination {
         aliases.insert(parent.directory, name, &stat, directory.number);
         self.tree().add(parent.directory.number, name, directory, state);
         Ok(Some((handle, directory)))
+    }
+
+    /// If `name` is a link to a directory and such links are kept, gives that directory's own path in the destination.
+    ///
+    /// The path is then entered like any other, so a link that changes meanwhile cannot lead outside either.
+    pub(super) fn kept_link_target(&self, parent: DirectoryNumber, name: &[u8]) -> Restored<Option<Vec<u8>>> {
+        let Some(root) = &self.real_root else { return Ok(None) };
+        let link = root.join(as_path(&self.tree().path(DirectoryNumber::ROOT, parent))).join(as_path(name));
+        let Some(target) = link.canonicalize().ok().filter(|target| target.is_dir()) else { return Ok(None) };
+        let inside = target.strip_prefix(root).map_err(|_| LEADS_OUTSIDE)?;
+        Ok(Some(inside.as_os_str().as_encoded_bytes().into()))
     }
 
     /// The number of the directory that has this name and status, if this job has made it.

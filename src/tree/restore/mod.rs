@@ -75,6 +75,9 @@ impl<'a> Restorer<'a> {
         };
         let (_, directory) = match enter()? {
             Some(entered) => entered,
+            None if destination.kept_link_target(open_parent.parent.directory.number, open_parent.name)?.is_some() => {
+                return Ok(());
+            }
             None => {
                 open_parent.replaceable_occupant()?;
                 fs::unlinkat(open_parent.parent.handle, open_parent.name, AtFlags::empty())?;

@@ -42,8 +42,14 @@ impl<'a> Navigator<'a> {
         // The shared parts were checked before. After a failure, only the whole path gives the right reason.
         check_relative(&path[shared + usize::from(shared > 0)..]).or_else(|_| check_relative(path))?;
         if shared != parent.len() || shared != self.last_path.len() {
-            let start = self.destination.tree().ancestor(self.last_number, parts(&self.last_path[shared..]).count());
-            self.last_number = self.resolve(start, &parent[shared..])?;
+            self.last_number = if self.destination.real_root.is_some() {
+                // Behind a link, the parts of a path are not the levels of the tree.
+                self.resolve(DirectoryNumber::ROOT, parent, true)?
+            } else {
+                let levels = parts(&self.last_path[shared..]).count();
+                let start = self.destination.tree().ancestor(self.last_number, levels);
+                self.resolve(start, &parent[shared..], false)?
+            };
             self.last_path.truncate(shared);
             self.last_path.extend(&parent[shared..]);
         }
@@ -51,7 +57,7 @@ impl<'a> Navigator<'a> {
     }
 
     /// Follows `path` from `reached`: in the `DirectoryTree` as far as that knows it, and then on the disk.
-    fn resolve(&mut self, mut reached: DirectoryNumber, path: &[u8]) -> Restored<DirectoryNumber> {
+    fn resolve(&mut self, mut reached: DirectoryNumber, path: &[u8], keeps_links: bool) -> Restored<DirectoryNumber> {
         let destination = self.destination;
         let mut parts = parts(path).peekable();
         let tree = destination.tree();
@@ -64,10 +70,20 @@ impl<'a> Navigator<'a> {
             if destination.control.is_cancelled() {
                 return Err(Errno::CANCELED.into());
             }
-            let entered = destination.enter(self.open(reached)?, part, IMPLIED_MODE)?.ok_or(NOT_A_DIRECTORY)?;
-            reached = self.current.insert(entered).1.number;
+            reached = match destination.enter(self.open(reached)?, part, IMPLIED_MODE)? {
+                Some(entered) => self.current.insert(entered).1.number,
+                None if keeps_links => self.follow_kept_link(reached, part)?,
+                None => return Err(NOT_A_DIRECTORY),
+            };
         }
         Ok(reached)
+    }
+
+    fn follow_kept_link(&mut self, parent: DirectoryNumber, name: &[u8]) -> Restored<DirectoryNumber> {
+        let path = self.destination.kept_link_target(parent, name)?.ok_or(NOT_A_DIRECTORY)?;
+        let target = self.resolve(DirectoryNumber::ROOT, &path, false)?;
+        self.destination.tree().add_name(parent, name, target);
+        Ok(target)
     }
 
     pub fn open(&mut self, target: DirectoryNumber) -> Restored<Parent<'_>> {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use rustix::io::Errno;
 
+use super::cache_tag;
 use super::gitignore::Rules;
 use super::item::{Folder, Item};
 use super::lister::Lister;
@@ -113,7 +114,7 @@ impl Walker<'_> {
 
     fn list(&self, visit: &Visit, lister: &mut Lister) -> Listing {
         let mut listing = Listing::default();
-        let (parent, leaves) = match self.resources.control.check().map(|()| lister.list(&visit.folder)) {
+        let (parent, mut leaves) = match self.resources.control.check().map(|()| lister.list(&visit.folder)) {
             Ok(Ok(read)) => read,
             Ok(Err(error)) => {
                 listing.found.notices.push(Notice::new(&visit.folder.source, NoticeKind::Unlistable(error)));
@@ -121,6 +122,9 @@ impl Walker<'_> {
             }
             Err(_) => return listing,
         };
+        if self.options.exclude_caches {
+            cache_tag::drop_cached(parent.as_fd(), &mut leaves);
+        }
         let mut rules = visit.rules.clone();
         if let Some(rules) = &mut rules {
             rules.read_own(parent.as_fd(), &visit.folder.source, &mut listing.found.notices);

@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 use super::accounts::Accounts;
 use super::scan::item::{FolderOpener, Item};
-use super::scan::roots;
 use super::scan::same_file::InodeNumbers;
 use super::scan::source_file::SourceFile;
 use super::scan::walk::{OnFound, Tree, Walker};
+use super::scan::{outward_links, roots};
 use crate::api::{CreateOptions, NoticeKind, Result};
 use crate::format::row::Origin;
 use crate::patterns::Patterns;
@@ -51,7 +51,8 @@ pub(crate) fn survey(
         .try_for_each(|path| options.remote.refuse_url(path))?;
     let excludes = Patterns::new(&options.walk.exclude)?;
     let walker = Walker { options: &options.walk, excludes, exclusions: exclusions.clone(), resources };
-    let tree = roots::gather(&walker, paths, on_found)?;
+    let mut tree = roots::gather(&walker, paths, on_found)?;
+    tree.notices.extend(outward_links::first_notice(&tree.items));
     exclusions.check_sources(&tree, paths, options).map(|()| tree)
 }
 

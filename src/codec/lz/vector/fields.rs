@@ -11,7 +11,7 @@ pub(in crate::codec::lz) trait FieldVector: Vector {
 }
 
 #[inline(always)]
-fn gather<const N: usize>(bytes: &[u8], places: &[u32; N]) -> [u32; N] {
+pub(super) fn gather<const N: usize>(bytes: &[u8], places: &[u32; N]) -> [u32; N] {
     std::array::from_fn(|at| u32::from_le_bytes(bytes[places[at] as usize..][..4].as_chunks().0[0]))
 }
 
