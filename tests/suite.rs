@@ -51,6 +51,7 @@ mod layers;
 mod library;
 mod load;
 mod long;
+mod manual;
 mod media;
 mod memory;
 #[cfg(all(feature = "mount", feature = "remote"))]
@@ -59,7 +60,6 @@ mod names;
 mod own_input;
 mod parity;
 mod questions;
-mod readme;
 mod refused;
 mod releases;
 #[cfg(feature = "remote")]
