@@ -3,7 +3,6 @@
 //! The crate's encoder wants a whole stripe in memory. Its code is a sum over groups of shards, so this one drives the
 //! crate's transforms itself: a batch at a time, and in columns that fit a core's cache.
 
-use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 
 use reed_solomon_simd::engine::{DefaultEngine, Engine, ShardsRefMut, utils};
@@ -11,6 +10,7 @@ use reed_solomon_simd::rate::{HighRateDecoder, RateDecoder};
 
 use super::threads::ParityThreads;
 use crate::format::parity::StripeLayout;
+use crate::sys::memory::table::HugeTable;
 use crate::sys::threads::locked;
 
 /// The code works on units of this many bytes.
@@ -20,29 +20,11 @@ const COLUMN_SIZE: usize = 1 << 20;
 /// Each thread of the decoder works on about this much at a time.
 const DECODER_MEMORY: usize = 4 << 20;
 
-/// Zeros at first, in which no unit straddles two cache lines.
-struct AlignedBytes(Vec<u8>, std::ops::Range<usize>);
-
-impl AlignedBytes {
-    fn new(size: usize) -> Self {
-        let bytes = vec![0; size + UNIT];
-        let start = bytes.as_ptr().addr().wrapping_neg() % UNIT;
-        Self(bytes, start..start + size)
-    }
-}
-
-impl Deref for AlignedBytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0[self.1.clone()]
-    }
-}
-
-impl DerefMut for AlignedBytes {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0[self.1.clone()]
-    }
+/// Makes `size` zeros, in which no unit straddles two cache lines.
+fn aligned_zeros(size: usize) -> HugeTable<u8> {
+    let mut zeros = HugeTable::default();
+    zeros.reset(size);
+    zeros
 }
 
 /// The parity of the data shards that it has been given so far, in any order and on any thread.
@@ -52,15 +34,15 @@ pub(super) struct StripeEncoder {
     /// How much of each shard a column has.
     width: usize,
     /// The sum of the groups' transforms in each column.
-    columns: Vec<Mutex<AlignedBytes>>,
+    columns: Vec<Mutex<HugeTable<u8>>>,
     /// The buffers for one group's column that are not in use.
-    spares: Mutex<Vec<AlignedBytes>>,
+    spares: Mutex<Vec<HugeTable<u8>>>,
 }
 
 impl StripeEncoder {
     pub fn new(shard_size: usize, group_log: u8) -> Self {
         let (group, width) = (1 << group_log, (COLUMN_SIZE >> group_log).min(shard_size));
-        let column = |start| AlignedBytes::new(group * width.min(shard_size - start));
+        let column = |start| aligned_zeros(group * width.min(shard_size - start));
         let columns = (0..shard_size).step_by(width).map(column).map(Mutex::new).collect();
         Self { shard_size, group, width, columns, spares: Mutex::default() }
     }
@@ -81,8 +63,7 @@ impl StripeEncoder {
                 let end = self.shard_size.min(start + self.width);
                 let rows =
                     Vec::from_iter(shards.iter().map(|shard| &shard[start.min(shard.len())..end.min(shard.len())]));
-                let mut spare =
-                    locked(&self.spares).pop().unwrap_or_else(|| AlignedBytes::new(self.group * self.width));
+                let mut spare = locked(&self.spares).pop().unwrap_or_else(|| aligned_zeros(self.group * self.width));
                 let column = &mut spare[..self.group * (end - start)];
                 #[cfg(target_arch = "x86_64")]
                 if let Some(transform) = &fused {

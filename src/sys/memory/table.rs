@@ -1,4 +1,5 @@
-//! Keeps large hash tables on huge pages. Their accesses are scattered, so on small pages most miss the TLB.
+//! Aligns arrays to cache lines, and keeps large ones on huge pages. The accesses to a hash table are scattered, so on
+//! small pages most miss the TLB.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
