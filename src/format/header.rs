@@ -9,7 +9,7 @@ pub(crate) const MAGIC: [u8; 8] = *b"\x89WPK\r\n\x1a\n";
 pub(crate) const VERSION: u32 = 1;
 pub(crate) const HEADER_SIZE: usize = 28;
 pub(crate) const TRAILER_PAYLOAD_SIZE: usize = 56;
-pub(crate) const TRAILER_SIZE: usize = frame::HEADER_SIZE + TRAILER_PAYLOAD_SIZE;
+pub(super) const TRAILER_SIZE: usize = frame::HEADER_SIZE + TRAILER_PAYLOAD_SIZE;
 pub(crate) const SEALED_TRAILER_SIZE: usize = TRAILER_SIZE + seal::OVERHEAD;
 /// The six bits of the traits from this one up hold the percent of parity.
 const PARITY_SHIFT: u32 = 8;

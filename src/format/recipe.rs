@@ -10,7 +10,7 @@ use crate::api::BLOCK_SIZES;
 
 pub(crate) const MAX_SOURCES: usize = 256;
 pub(crate) const MAX_RUNS: usize = 65_536;
-pub(crate) const MAX_RECIPE_SIZE: usize = 4 << 20;
+pub(super) const MAX_RECIPE_SIZE: usize = 4 << 20;
 pub(crate) const TERM_OUT_OF_RANGE: Flaw = Flaw("a run refers to bytes that its source does not store");
 const WRONG_LENGTH: &str = "a recipe's runs do not add up to its block";
 const UNCHECKED_BIT: u8 = 0x80;

@@ -4,7 +4,7 @@ use super::Flaw;
 use super::fields::Fields;
 
 pub(crate) const NUMBER_SIZE: usize = 8;
-pub(crate) const TAG_SIZE: usize = 16;
+const TAG_SIZE: usize = 16;
 /// A sealed payload has a number in front and a tag behind.
 pub(crate) const OVERHEAD: usize = NUMBER_SIZE + TAG_SIZE;
 

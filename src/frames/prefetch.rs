@@ -12,7 +12,7 @@ const MAX_GAP: u64 = 1 << 20;
 
 /// Bytes that were read ahead of their use. What they do not cover is read from the storage.
 #[derive(Default)]
-pub(crate) struct Prefetched<'a> {
+pub(super) struct Prefetched<'a> {
     pub(super) offset: u64,
     pub(super) bytes: Cow<'a, [u8]>,
 }

@@ -20,7 +20,7 @@ fn has_credentials(settings: &ClientSettings) -> bool {
         || has("AWS_WEB_IDENTITY_TOKEN_FILE") && has("AWS_ROLE_ARN")
 }
 
-pub fn is_unsigned(settings: &ClientSettings) -> bool {
+fn is_unsigned(settings: &ClientSettings) -> bool {
     !has_credentials(settings) && !settings.instance_role
 }
 

@@ -13,7 +13,7 @@ use crate::api::Control;
 use crate::sys::threads::locked;
 
 /// Any reader as storage that is a stream.
-pub(crate) struct Pipe<R> {
+pub(super) struct Pipe<R> {
     reader: Mutex<BufReader<R>>,
     name: PathBuf,
 }

@@ -10,7 +10,7 @@ pub(crate) const HASH_FACTORS: [u32; 2] = [0x9e37_79b1, 0x85eb_ca77];
 /// The most bits in a slot number. `kernels/lz_find.cl` sizes its table for this limit.
 pub(crate) const MAX_SLOT_BITS: u32 = 17;
 /// No level compares more of a candidate's bytes than this.
-pub(crate) const MAX_COMPARED_BYTES: usize = 256;
+pub(super) const MAX_COMPARED_BYTES: usize = 256;
 /// A match's gain is this much for each byte, minus the bits of its offset if the offset is new.
 pub(crate) const GAIN_PER_BYTE: usize = 4;
 /// A match that starts one byte later replaces the current match only if it gains more than this much extra.
