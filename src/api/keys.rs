@@ -115,7 +115,7 @@ impl Keys {
         self.opened.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Parts from the clones, which must not gain what only this value can open.
+    /// Stops sharing opened keys with the clones, which must not gain what only this value can open.
     pub(crate) fn forget_opened(&mut self) {
         self.opened = Arc::default();
     }

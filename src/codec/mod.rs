@@ -29,7 +29,7 @@ pub(crate) const SLACK: usize = 128;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Corrupt;
 
-/// Runs `work`, compiled for the best instruction set that this processor has.
+/// Runs `work`, compiled for AVX2 if the processor has that. On aarch64, all code is compiled for NEON already.
 #[inline(always)]
 fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]

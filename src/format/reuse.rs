@@ -24,7 +24,7 @@ pub(crate) fn slice_size(block_size: usize) -> usize {
     block_size.div_ceil(64)
 }
 
-/// The bits of the slices that `range` touches. It is not empty.
+/// The bits of the slices that `range` touches. The range must not be empty.
 pub(crate) fn slices_of(range: &Range<usize>, slice_size: usize) -> u64 {
     let [first, last] = [range.start, range.end - 1].map(|offset| (offset / slice_size).min(63));
     u64::MAX << first & u64::MAX >> (63 - last)

@@ -41,7 +41,8 @@ impl Drop for FetchedPiece {
 /// An object's number, and an offset in it.
 type PieceKey = (u64, u64);
 
-/// The oldest piece goes first. By last use, one that has just been read would outlast one that is about to be.
+/// The pieces of all objects. The oldest is evicted first: going by last use would keep a piece that has just been read
+/// over one that is about to be.
 pub struct PieceCache {
     /// Each piece and its age. Those of one object do not overlap.
     pieces: BTreeMap<PieceKey, (Arc<FetchedPiece>, u64)>,

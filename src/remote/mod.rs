@@ -23,7 +23,8 @@ pub use upload::abort_uploads;
 /// Read-ahead, and each upload, take at most this much memory by default.
 const MAX_MEMORY: u64 = 256 << 20;
 
-/// `instance_role` allows asking the cloud for credentials. `memory` is the job's limit, of which buffers get half again.
+/// `instance_role` allows asking the cloud for credentials. `memory` is the job's limit. Read-ahead and each upload may
+/// take half as much on top of it.
 pub fn client(instance_role: bool, memory: Option<u64>) -> Remote {
     Remote::new(Client { instance_role, memory: memory.map_or(MAX_MEMORY, |limit| MAX_MEMORY.min(limit / 2)) })
 }

@@ -247,7 +247,7 @@ impl Upload for MultipartUpload {
 
 impl Drop for MultipartUpload {
     fn drop(&mut self) {
-        // The upload is the parent's, and so are the tasks.
+        // In the child of a `fork`, the upload and its tasks belong to the parent.
         if !self.session.is_own() {
             return mem::forget(mem::take(&mut self.sending));
         }

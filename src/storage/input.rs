@@ -190,7 +190,7 @@ impl<'a> Opened<'a> {
         refuse_terminal(&file, name).map(|()| Self::File(file))
     }
 
-    /// A pipe or a socket has none, since writing to one destroys no input.
+    /// The files and objects that are read. A pipe or a socket does not count, since writing to one destroys no input.
     pub fn places(&self) -> Places {
         let holds_data =
             |file: &File| file.metadata().is_ok_and(|found| found.is_file() || found.file_type().is_block_device());

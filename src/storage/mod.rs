@@ -1,5 +1,4 @@
-//! Where the bytes of an archive live. They are read through [`Storage`] and appended through [`Sink`], and the layers
-//! above know nothing else about them.
+//! Where the bytes of an archive live. They are read through [`Storage`] and appended through [`Sink`].
 
 pub(crate) mod access;
 pub(crate) mod address;

@@ -78,7 +78,7 @@ impl<S: Sink> Target<S> {
         Self::in_place(sink, "output".as_ref())
     }
 
-    /// Only a file that the sink tells of can be excluded.
+    /// Wraps a sink that writes in place. A walk can leave its file out only if `Sink::file` gives that file.
     fn in_place(sink: S, name: &Path) -> Result<Self> {
         let (mut exclusions, mut directory) = (Exclusions::default(), None);
         if let Some(known) = sink.file().map(KnownFile::of).transpose().or_cannot("write", name)? {

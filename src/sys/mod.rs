@@ -1,4 +1,4 @@
-//! Wraps what Linux and the processor offer. Apart from OpenCL and the vector codecs, all unsafe calls are here.
+//! Wraps what Linux and the processor offer. Apart from OpenCL and vector code, the library's unsafe calls are here.
 
 pub(crate) mod acl;
 pub(crate) mod cuda;

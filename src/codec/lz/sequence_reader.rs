@@ -32,7 +32,7 @@ impl<'a, const PER_BYTE: u32> FieldStream<'a, PER_BYTE> {
         self.used == self.size
     }
 
-    /// Returns words that start with the next fields. No field has more than 32 bits, or 24 if it can start in a byte.
+    /// Returns words that start with the next fields. No field has more than 32 bits, or 24 if it can start mid-byte.
     #[inline(always)]
     fn take(&mut self, vector: impl FieldVector, sizes: &[u32; BATCH]) -> Result<[u32; BATCH], Corrupt> {
         let (mut places, mut words) = ([0; BATCH], [0; BATCH]);

@@ -142,7 +142,7 @@ macro_rules! elements {
 }
 elements!(u8, u16, u32, u64);
 
-/// Calls a function that is generic over `Element` with the array's type, on the best instruction set.
+/// Calls a function that is generic over `Element` with the array's type, through `vectorised`.
 macro_rules! by_width {
     ($array:expr, $function:ident($($argument:expr),*)) => {
         match $array.width {

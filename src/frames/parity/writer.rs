@@ -44,12 +44,13 @@ impl ParityWriter {
         Self { share, archive_start: Vec::new(), stripe_start: 0, batches: Batches::new(full_group_log(share)) }
     }
 
-    /// The least memory that it takes: for a batch, the sums or a copy of the batch, and the parity that is being written.
+    /// The least memory that a writer takes: for a batch, the sums or a copy of the batch, and the parity that is being
+    /// written.
     pub fn memory(share: Parity) -> u64 {
         (2 * batch_size(full_group_log(share)) + (MAX_SHARD_SIZE << full_group_log(share))) as u64
     }
 
-    /// Lets it use these threads, and this much more memory.
+    /// Lets the writer use these threads, and this much more memory.
     pub fn prepare(&mut self, threads: ParityThreads, memory: usize) {
         self.batches.prepare(threads, memory);
     }

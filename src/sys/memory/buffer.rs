@@ -8,6 +8,7 @@ use memmap2::{Advice, MmapMut};
 
 use super::slab::SlabPart;
 
+/// The size of a huge page where small pages have 4 KiB. With larger pages it is only an alignment, which does no harm.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// A byte buffer. One of at least `HUGE_PAGE` bytes is mapped, and aligned to a huge page.

@@ -10,7 +10,8 @@ pub(crate) const BIT: u32 = 16;
 pub(super) const MAX_PRICE: u32 = MAX_CODE_BITS as u32 * BIT;
 /// Before any trial, each token, extension and offset code is taken to cost this much.
 pub(crate) const FIRST_PRICE: u32 = 5 * BIT;
-/// A byte that extends a run of literals costs this much. Its real price would keep a parse to the runs of the last.
+/// A byte that extends a run of literals costs this much. Its real price would tie each parse to the run lengths that
+/// the previous trial chose.
 pub(crate) const RUN_EXTENSION_PRICE: u32 = 3 * BIT;
 /// Each match costs this much extra. Fewer matches decode faster, and the streams come out no larger.
 pub(crate) const MATCH_PENALTY: u32 = 12;
