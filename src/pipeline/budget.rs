@@ -146,9 +146,9 @@ impl Budget {
     }
 }
 
-fn machine_memory() -> u64 {
+pub(crate) fn machine_memory() -> u64 {
     let machine = rustix::system::sysinfo();
-    machine.totalram * u64::from(machine.mem_unit)
+    machine.totalram.saturating_mul(machine.mem_unit.into())
 }
 
 /// The error for a limit on memory that is below the `least` that a job needs.

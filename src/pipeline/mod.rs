@@ -37,7 +37,7 @@ use lanes::Unconfirmed;
 use pool::BufferPool;
 use worker::Worker;
 
-pub(crate) use budget::Budget;
+pub(crate) use budget::{Budget, machine_memory};
 pub(crate) use feed::Feed;
 pub(crate) use resources::JobResources;
 pub(crate) use results::Results;

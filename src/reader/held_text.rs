@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::api::{Error, Result};
-use crate::pipeline::Budget;
+use crate::pipeline::{Budget, machine_memory};
 
 /// This many bytes of each kept text are part of an entry's ordinary cost, and are not counted.
 const FREE_SIZE: usize = 512;
@@ -21,9 +21,7 @@ pub(crate) struct HeldText {
 impl HeldText {
     /// The limit is half of the job's memory, or of the machine's if that is less.
     pub fn within(cap: Option<u64>) -> Arc<Self> {
-        let system = rustix::system::sysinfo();
-        let of_machine = system.totalram.saturating_mul(system.mem_unit.into());
-        Arc::new(Self { size: 0.into(), limit: Budget::limit(cap).min(of_machine) / 2 })
+        Arc::new(Self { size: 0.into(), limit: Budget::limit(cap).min(machine_memory()) / 2 })
     }
 
     /// Counts `size` bytes, and fails over the limit. Call this before keeping a copy of a text until the job's end.

@@ -87,10 +87,8 @@ impl<'a> Remover<'a> {
             }
             if source.item.is_followed {
                 self.keep(&source.item, NoticeKind::Left("it is a symbolic link that was followed"));
-                if !keeps_contents {
-                    removable.push(source);
-                }
-            } else {
+            }
+            if !(source.item.is_followed && keeps_contents) {
                 removable.push(source);
             }
         }

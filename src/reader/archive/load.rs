@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::destination::{BlockRooms, LoadPlan, LoadRoom, Portion};
 use super::{Archive, OpenArchive};
 use crate::api::{Activity, Control, DeviceChoice, EngineOptions, Result, Usage};
-use crate::codec::{Corrupt, CpuEngine};
+use crate::codec::CpuEngine;
 use crate::engine::Engine;
 use crate::engine::slot::{Delivery, Outcome, Slot, SlotCoder};
 use crate::engine::workload::Workload;
@@ -13,6 +13,7 @@ use crate::frames::block::BlockHead;
 use crate::opencl;
 use crate::pipeline::{self, Feed, JobResources, Results, Work};
 use crate::reader::decode::assembly::PendingAssembly;
+use crate::reader::decode::task::check_decoded;
 use crate::sys::cuda::device::CudaDevice;
 
 /// The result of [`Engine::load`].
@@ -93,12 +94,7 @@ impl LoadWork<'_> {
     /// Checks what the slot holds, and builds the original from it if the block is an assembled one.
     fn finish_block(&self, head: &BlockHead, slot: &mut Slot, coder: &mut SlotCoder) -> Result<()> {
         let (OpenArchive { source, blocks, .. }, place) = (self.archive, head.place);
-        let verdict = match slot.outcome() {
-            Outcome::Corrupt => Err(Corrupt.into()),
-            _ if slot.is_checked() => Ok(()),
-            _ => head.prefix.header.check_original(slot.bytes()),
-        };
-        source.check(place.offset, verdict)?;
+        source.check(place.offset, check_decoded(head, slot))?;
         let Some(header) = head.prefix.assembly else { return Ok(()) };
         // Only the whole original has a checksum, so all of it is built.
         let assembly = PendingAssembly { header, recipe: head.recipe(source)?, body_damage: None };

@@ -6,6 +6,7 @@ use super::assembly::PendingAssembly;
 use crate::api::{Activity, Damage, Result, catch_damage};
 use crate::codec::{Corrupt, CpuEngine};
 use crate::engine::slot::{Outcome, Slot, SlotCoder};
+use crate::format::Flaw;
 use crate::format::index::BlockPlace;
 use crate::format::recipe::Recipe;
 use crate::frames::block::BlockHead;
@@ -89,6 +90,16 @@ impl<TaskState> DecodeTask<TaskState> {
     }
 }
 
+/// Checks the slot's decoded block against the CRC in `head`, unless that has been done already.
+pub(in crate::reader) fn check_decoded(head: &BlockHead, slot: &Slot) -> Result<(), Flaw> {
+    match slot.outcome() {
+        Outcome::Corrupt => Err(Corrupt.into()),
+        Outcome::Verified => Ok(()),
+        _ if slot.is_checked() => Ok(()),
+        _ => head.prefix.header.check_original(slot.bytes()),
+    }
+}
+
 /// The workers' steps in a reading job: read and check a body, then check its original and pass it to the consumer.
 pub(super) struct DecodeWork<'a, C> {
     pub source: &'a FrameReader<'a>,
@@ -135,13 +146,7 @@ impl<C: Consumer> DecodeWork<'_, C> {
     fn finish_block(&self, task: &mut DecodeTask<C::TaskState>, slot: &mut Slot, coder: &mut SlotCoder) -> Result<()> {
         let (Some(place), Some(head)) = (task.decoded_block(), task.head) else { return Ok(()) };
         if task.body_damage().is_none() {
-            let verdict = match slot.outcome() {
-                Outcome::Corrupt => Err(Corrupt.into()),
-                Outcome::Verified => Ok(()),
-                _ if slot.is_checked() => Ok(()),
-                _ => head.prefix.header.check_original(slot.bytes()),
-            };
-            task.judge_body(self.source.check(place.offset, verdict))?;
+            task.judge_body(self.source.check(place.offset, check_decoded(&head, slot)))?;
         }
         let Some(blocks) = self.source_blocks else { return Ok(()) };
         if task.damage.or(task.body_damage()).is_none() && slot.outcome() != Outcome::Verified {
