@@ -10,10 +10,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use super::pax::PaxRecords;
+use super::posix_acl::{self, ParsedAcl};
 use super::read::extensions::Overrides;
-use super::read::nfs4_acl;
-use super::read::posix_acl::{self, ParsedAcl};
-use super::{attribute_names, until_nul};
+use super::{attribute_names, nfs4_acl, until_nul};
 use crate::api::{Attribute, Entry};
 use crate::format::row::check_attributes;
 use crate::sys::acl;

@@ -5,7 +5,9 @@
 
 mod attribute_names;
 mod attributes;
+mod nfs4_acl;
 mod pax;
+mod posix_acl;
 pub(crate) mod read;
 pub(crate) mod sparse;
 pub(crate) mod write;

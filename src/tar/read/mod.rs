@@ -3,8 +3,6 @@
 pub(crate) mod content;
 pub(crate) mod extensions;
 pub(crate) mod fields;
-pub(crate) mod nfs4_acl;
-pub(crate) mod posix_acl;
 pub(crate) mod seekable;
 
 use std::io;

@@ -13,7 +13,7 @@ struct Rights {
 }
 
 /// The mode that is safe without the ACL. If the ACL is malformed, only the owner keeps any rights.
-pub(crate) fn mode_without(mode: u32, text: &[u8]) -> u32 {
+pub(super) fn mode_without(mode: u32, text: &[u8]) -> u32 {
     mode & (!0o077 | group_and_other_bits(text).unwrap_or(0))
 }
 

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
+use super::pax::decimal;
+use super::until_nul;
 use crate::sys::acl::{self, AclRule, MASK, NAMED_GROUP, NAMED_USER, OTHER, OWNER, OWNING_GROUP};
-use crate::tar::pax::decimal;
-use crate::tar::until_nul;
 use crate::tree::accounts::Accounts;
 
 /// Each word that can start a rule, with the rule's tag without a name and its tag with one.
@@ -22,7 +22,7 @@ const NO_ID: u32 = u32::MAX;
 
 /// An ACL that was read from a tar. The default value stands for a malformed ACL.
 #[derive(Default)]
-pub(crate) struct ParsedAcl {
+pub(super) struct ParsedAcl {
     /// The ACL in the form that Linux gives it.
     pub value: Vec<u8>,
     /// A rule names an account that is unknown here, so `value` shows what the ACL denies but cannot be stored.
@@ -30,7 +30,7 @@ pub(crate) struct ParsedAcl {
 }
 
 /// The text of each rule, without comments.
-pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let lines = until_nul(text).split(|byte| b"\n,".contains(byte));
     lines
         .map(|line| line[..memchr::memchr(b'#', line).unwrap_or(line.len())].trim_ascii())
@@ -38,7 +38,7 @@ pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Parses an ACL, and takes missing basic rules from `mode`. Returns `None` for a malformed line or too many rules.
-pub(crate) fn parse<'a>(
+pub(super) fn parse<'a>(
     lines: impl Iterator<Item = &'a [u8]>,
     mode: u32,
     accounts: &mut Accounts,
@@ -107,7 +107,7 @@ fn unescape(mut text: &[u8]) -> OsString {
     }
 }
 
-pub(crate) fn to_text(value: &[u8]) -> Option<String> {
+pub(super) fn to_text(value: &[u8]) -> Option<String> {
     let line = |rule: &AclRule| {
         let &(word, plain_tag, _) = WORDS.iter().find(|known| known.1 == rule.tag || known.2 == Some(rule.tag))?;
         let name = if rule.tag == plain_tag { String::new() } else { rule.id.to_string() };
