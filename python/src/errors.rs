@@ -19,7 +19,7 @@ impl<T> OrRaise<T> for warpack::Result<T> {
     }
 }
 
-pub fn exception(py: Python, error: Error) -> PyErr {
+fn exception(py: Python, error: Error) -> PyErr {
     let message = format!("{error}{}", remedy(error.setting()));
     let class = match error {
         Error::Usage(_) | Error::IsInput(_) => return PyValueError::new_err(message),

@@ -54,7 +54,7 @@ impl<'py> Keywords<'py> {
         })
     }
 
-    pub fn value<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<Option<T>> {
+    fn value<T: FromPyObjectOwned<'py>>(&self, name: &str) -> PyResult<Option<T>> {
         self.take(name, |value| value.extract().map_err(Into::into))
     }
 
@@ -85,7 +85,7 @@ impl<'py> Keywords<'py> {
         Ok(self.take(name, |value| path_list(value)?.into_iter().map(text).collect())?.unwrap_or_default())
     }
 
-    pub fn engine(&self) -> PyResult<EngineOptions> {
+    fn engine(&self) -> PyResult<EngineOptions> {
         let mut options = EngineOptions::default();
         let of_environment = || {
             let parsed = variable("WARPACK_DEVICE").map(|text| text.parse()).transpose();
@@ -182,7 +182,7 @@ pub fn size_of(value: &Bound<PyAny>) -> PyResult<u64> {
 }
 
 /// A `str`, `bytes` or `PathLike`.
-pub fn path_of(value: &Bound<PyAny>) -> PyResult<PathBuf> {
+fn path_of(value: &Bound<PyAny>) -> PyResult<PathBuf> {
     value.py().import("os")?.call_method1("fsdecode", (value,))?.extract()
 }
 

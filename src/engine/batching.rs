@@ -3,7 +3,7 @@
 use crate::opencl::{BlockDemand, DeviceLimits};
 
 /// With three lanes, one can upload while one runs kernels and one downloads.
-pub(crate) const MAX_LANES: usize = 3;
+pub(super) const MAX_LANES: usize = 3;
 
 /// Some kernels give each block one work-group, so a batch is counted in blocks.
 const BATCH_BLOCKS: usize = 32;

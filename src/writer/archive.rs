@@ -22,7 +22,7 @@ use crate::frames::writer::{BodyStamp, FrameWriter};
 use crate::storage::SharedBytes;
 
 /// Writes rows and blocks as frames, and builds the index meanwhile.
-pub(crate) struct ArchiveWriter<'a> {
+pub(super) struct ArchiveWriter<'a> {
     frames: FrameWriter<'a>,
     engine: CpuEngine,
     /// The position after the last closed entry.

@@ -31,7 +31,7 @@ struct FileInProgress<S> {
 }
 
 /// The collector of a writing job.
-pub(crate) struct FrameCollector<'a, S> {
+pub(super) struct FrameCollector<'a, S> {
     pub writer: ArchiveWriter<'a>,
     options: &'a CreateOptions,
     notify: &'a mut dyn FnMut(Notice),

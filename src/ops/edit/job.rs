@@ -156,7 +156,7 @@ pub(super) fn joined_traits(a: u32, b: u32) -> u32 {
 
 impl OldArchive {
     /// Its bases, under the names by which an archive in `target` finds them.
-    pub fn bases_for(&self, target: &AnyTarget) -> Result<Vec<Base>> {
+    fn bases_for(&self, target: &AnyTarget) -> Result<Vec<Base>> {
         let IndexedArchive { source, blocks, .. } = &*self.archive;
         let rename = |(base, number): (Base, u32)| {
             let address = match blocks.bases.get(source, number, HEADER_SIZE as u64) {

@@ -210,7 +210,7 @@ impl Entries<'_, '_> {
 
     /// The ranges of a file that are not holes. All of the file's blocks must be known by now.
     #[cfg(feature = "tar")]
-    pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = std::ops::Range<u64>> {
+    pub(crate) fn extents(&self, member: &Member) -> impl Iterator<Item = Range<u64>> {
         let start = member.data_offset;
         crate::reader::content::span::stored_parts(self.decoded.earlier_blocks.places(), member.data())
             .map(move |(_, part)| part.start - start..part.end - start)
@@ -263,7 +263,7 @@ impl Entries<'_, '_> {
     }
 
     /// Whether the current entry, read to its end, may really be longer.
-    pub(crate) fn lacks_end(&self) -> bool {
+    pub(super) fn lacks_end(&self) -> bool {
         self.current.as_ref().is_some_and(|current| current.member.uncertainty.is_some())
     }
 }

@@ -22,7 +22,7 @@ pub(super) const OUT_OF_ORDER: Flaw = Flaw("a frame is out of order");
 type Out = VecDeque<Record>;
 
 /// Turns an archive's frames into records.
-pub(crate) struct Scanner<'a> {
+pub(super) struct Scanner<'a> {
     frames: FrameCursor<'a>,
     engine: CpuEngine,
     /// The position after the closed entries that have been passed on.
