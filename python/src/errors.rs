@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use rustix::io::Errno;
 use warpack::{Error, Setting};
 
-/// Gives a result of the library its exception.
+/// Turns the error in one of the library's results into an exception.
 pub trait OrRaise<T> {
     fn or_raise(self, py: Python) -> PyResult<T>;
 }

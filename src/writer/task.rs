@@ -163,7 +163,7 @@ impl FinishedBlock {
     }
 }
 
-/// The workers' steps in a writing job: read the content into a block, and checksum its original, and seal and checksum its body.
+/// The workers' steps in a writing job: read a block's content and checksum it, then seal and checksum its body.
 pub(crate) struct EncodeWork<S> {
     pub options: Arc<CreateOptions>,
     pub cipher: Option<Arc<FrameCipher>>,

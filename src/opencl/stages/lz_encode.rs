@@ -1,4 +1,4 @@
-//! Drives the lz stage's encoding kernels: a search chooses the matches, and the last two write them into streams.
+//! Drives the lz stage's encoding kernels: a search chooses the matches, and `lz_emit` writes them into streams.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use crate::format::bases::MAX_BASES;
 /// An entry takes about as long as this many bytes.
 pub(super) const ENTRY_WEIGHT: u64 = 1 << 10;
 const MIN_DEFAULT_SIZE: u64 = 16 << 20;
-/// A part has at least three quarters of its size, so this leaves a third of the bases to later increments.
+/// Parts may be a quarter smaller than planned, so this limit leaves a third of the bases to later increments.
 const USUAL_MAX_PARTS: u64 = MAX_BASES as u64 / 2;
 const SLICES_PER_PART: u64 = 4;
 

@@ -181,7 +181,7 @@ impl ExtractPlan {
     }
 
     /// Names the huge files that are whole, and finishes the directories. Call this even after a failure, once no task is
-    /// running. `succeeded` has the places of the tasks that have.
+    /// running. `succeeded` has the places in [`tasks`](Self::tasks) of those that have ended without an error.
     pub fn finish(mut self, succeeded: &[usize], notify: &mut dyn FnMut(Notice)) -> Result<Summary> {
         let succeeded = HashSet::<_>::from_iter(succeeded);
         let failed = self.tasks.iter().enumerate().filter(|(place, _)| !succeeded.contains(place));

@@ -20,7 +20,7 @@ enum LaterEntry {
 #[derive(Default)]
 pub(super) struct LaterNames {
     names: HashMap<Vec<u8>, LaterEntry>,
-    /// The paths that have replaced anything but a directory by a directory.
+    /// The paths at which an old entry has been replaced, except where a directory has replaced a directory.
     pub replacing: HashSet<Vec<u8>>,
     /// Those of them where a directory and something else have met.
     conflicts: BTreeSet<Vec<u8>>,

@@ -23,7 +23,7 @@ use crate::reader::held_text::HeldText;
 use crate::reader::records::record::Member;
 use crate::sys::threads::locked;
 
-/// A chain of origins that is no longer than this is what every hard link to a duplicate has.
+/// Only a chain of origins that is longer than this gets shortcuts. Every hard link to a duplicate has this length.
 const USUAL_CHAIN: usize = 2;
 
 /// What lies directly under a directory, by name. A directory that has no entry of its own has no member.
@@ -268,7 +268,8 @@ impl Catalog {
     }
 }
 
-/// Other paths imply no children. A caller that joined a name such as `..` to its own path would leave its directory.
+/// Only a path that passes this test implies a child. A caller that joined a name such as `..` to its own path would
+/// leave its directory.
 fn is_relative(path: &[u8]) -> bool {
     check_relative(path).is_ok()
 }

@@ -1,7 +1,7 @@
 //! Lines up the tensors of two safetensors files, which may hold them at different offsets.
 //!
 //! Such a file starts with the size of its header, as a u64. The header is a JSON object that gives each tensor's type,
-//! shape and range in the bytes that follow. It is only a hint here: a wrong one costs size, and never a byte.
+//! shape and range in the bytes that follow. It is only a hint here: a wrong one only makes the archive larger.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
