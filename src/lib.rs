@@ -39,10 +39,6 @@
 compile_error!("warpack runs only on Linux");
 
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct ReadmeExamples;
-
-#[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]
 struct ManualExamples;
 

@@ -92,6 +92,26 @@ fn damage_or_a_tree_gives_no_file() {
 }
 
 #[test]
+fn a_result_is_as_private_as_its_source_and_goes_through_no_link() {
+    let sandbox = with_files();
+    for name in ["small.txt", "large"] {
+        let script = format!("(umask 077; warpack compress < d/{name} > {name}.wpk); warpack compress -d {name}.wpk");
+        sandbox.shell(&script).passes_silently();
+        assert_eq!(sandbox.mode(name), 0o600);
+    }
+    sandbox.shell("ln -sf d/empty large; ln -sf d/empty small.txt.wpk; warpack compress -df large.wpk; warpack compress -f -f -3 -1 small.txt").passes_silently();
+    assert!(sandbox.read("d/empty").is_empty() && sandbox.read("large") == sandbox.read("d/large"));
+    sandbox
+        .shell("warpack compress large -f --volume-size 1M; warpack compress -d --rm large.wpk.001 -o out")
+        .exits(2)
+        .says("--rm");
+    if !crate::common::lacks_root() {
+        let script = "chown 12:13 small.txt; warpack compress -f --rm small.txt; warpack compress -d small.txt.wpk; stat -c %u:%g small*";
+        assert_eq!(sandbox.shell(script).passes_silently().lines(), ["12:13"; 2]);
+    }
+}
+
+#[test]
 fn a_passphrase_protects_a_compressed_file() {
     let sandbox = with_files();
     sandbox.write("secret", "correct horse\n");

@@ -98,6 +98,8 @@ fn selectors_names_and_colours() {
     sandbox.run("grep needle a.wpk gone").exits(1).says("not found");
     sandbox.run("grep ( a.wpk").exits(2).says("-F");
     sandbox.run(r"grep needle\|hay a.wpk").exits(1).says("grep -E");
+    sandbox.run(r"grep -vc needle\|hay a.wpk").exits(0).says("grep -E");
+    sandbox.run("grep needle a.wpk t/symlink").exits(1).says("symbolic link");
     sandbox.run("grep needle").exits(2).says("ARCHIVE");
     sandbox.shell("warpack grep '' a.wpk | head -n 1").passes_silently();
     sandbox.write("typed", "\u{feff}the needle\r\n\r\n");

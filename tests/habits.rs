@@ -99,11 +99,15 @@ fn a_command_line_of_tar_or_zstd_is_answered_with_the_one_that_was_meant() {
         ("--extract --file=a.wpk", "extract a.wpk"),
         ("create -f a.wpk dir", "create a.wpk dir"),
         ("-d a.wpk", "compress -d a.wpk"),
+        ("-df a.wpk", "compress -df a.wpk"),
+        ("-t a.wpk", "compress -t a.wpk"),
         ("-19 -k file", "compress -19 -k file"),
     ] {
         sandbox.run(typed).exits(2).says(&format!("\n  warpack {meant}\n"));
     }
-    sandbox.run("--nonsense").exits(2).says("unexpected argument");
+    for typed in ["--nonsense", "diff -r a.wpk b.wpk", "compress -r p"] {
+        sandbox.run(typed).exits(2).says("unexpected argument");
+    }
     assert!(!sandbox.run("-xf https://host.invalid/a.wpk?token=secret").exits(2).stderr.contains("secret"));
     assert!(sandbox.names(".").is_empty());
 }
@@ -123,6 +127,7 @@ fn verify_takes_several_archives_unless_they_are_entries_of_the_first() {
 
     sandbox.run("create outer.wpk cut.wpk").passes_silently();
     assert_eq!(sandbox.run("verify outer.wpk cut.wpk --json").exits(0).says("the entry of this name").json().len(), 1);
+    sandbox.shell("warpack verify <(cat outer.wpk) cut.wpk").passes_silently();
     sandbox.run("verify a.wpk p/src/main.c").passes_silently();
     sandbox.run("verify a.wpk gone").exits(1).says("not found in the archive");
 }

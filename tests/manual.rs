@@ -31,7 +31,8 @@ fn parts_of(page: &str) -> (String, Vec<(&str, &str)>) {
 }
 
 fn script_of(page: &str) -> String {
-    let blocks = parts_of(page).1.into_iter().filter(|(language, code)| *language == "sh" && !code.starts_with("# Untested"));
+    let blocks =
+        parts_of(page).1.into_iter().filter(|(language, code)| *language == "sh" && !code.starts_with("# Untested"));
     let is_run_here = |line: &&str| match line.split_once("run by ") {
         Some((_, script)) => !Path::new(script).is_file(),
         None => *line != "cargo test",
@@ -67,7 +68,10 @@ fn the_shell_blocks_of_each_page_run() {
     for (path, page) in pages() {
         let (text, blocks) = parts_of(&page);
         assert!(!text.contains("\n\n    "), "{path:?} has a code block without a language");
-        assert!(blocks.iter().all(|(language, _)| ["sh", "text", "rust", "python", "toml"].contains(language)), "{path:?}");
+        assert!(
+            blocks.iter().all(|(language, _)| ["sh", "text", "rust", "python", "toml"].contains(language)),
+            "{path:?}"
+        );
         // With a driver, this would build every kernel; `cold_start.rs` does that.
         let script = script_of(&page).replace("--prepare", "--prepare --device cpu");
         lines += script.lines().count();
@@ -84,7 +88,9 @@ fn each_command_within_the_text_runs() {
     let mut count = 0;
     for (_, page) in pages() {
         let text = parts_of(&page).0.replace(r"\|", "|");
-        for command in text.split('`').skip(1).step_by(2).filter(|span| span.replace("sudo ", "").starts_with("warpack ")) {
+        for command in
+            text.split('`').skip(1).step_by(2).filter(|span| span.replace("sudo ", "").starts_with("warpack "))
+        {
             let words = Vec::from_iter(command.split_whitespace());
             // A command without an archive is only named, and one with other capitals is a pattern to follow.
             let is_example = command.contains(".wpk") && !command.contains("ARCHIVE") || command.contains(" - ");
@@ -96,7 +102,8 @@ fn each_command_within_the_text_runs() {
             }
             let keys = if command.contains("--identity") { "--recipient $KEY" } else { "" };
             let mut script = vec!["age-keygen -o key.txt; KEY=$(age-keygen -y key.txt)".into()];
-            let inputs = ["a", "b", "old", "plain"].into_iter().filter(|name| !command.contains(&format!("create {name}.wpk")));
+            let inputs =
+                ["a", "b", "old", "plain"].into_iter().filter(|name| !command.contains(&format!("create {name}.wpk")));
             script.extend(inputs.map(|name| format!("warpack create {name}.wpk dir file {keys}")));
             script.extend(command.contains("extract a.wpk").then(|| "rm dir/main.c file".into()));
             in_setting(&[script.join("\n"), words.join(" ").replace(" KEY", " $KEY")].join("\n"));
@@ -108,16 +115,22 @@ fn each_command_within_the_text_runs() {
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let anchor = |heading: &str| heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "");
+    let anchor = |heading: &str| {
+        heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
     for (path, page) in pages() {
         let text = parts_of(&page).0;
-        for link in text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()).filter(|link| !link.contains("://")) {
+        for link in
+            text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()).filter(|link| !link.contains("://"))
+        {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.parent().unwrap().join(file) };
             assert!(target.exists(), "{path:?}: {link}");
             let has_heading = || {
                 let text = fs::read_to_string(&target).unwrap();
-                text.lines().filter(|line| line.starts_with('#')).any(|line| anchor(line.trim_start_matches(['#', ' '])) == wanted)
+                text.lines()
+                    .filter(|line| line.starts_with('#'))
+                    .any(|line| anchor(line.trim_start_matches(['#', ' '])) == wanted)
             };
             assert!(wanted.is_empty() || has_heading(), "{path:?}: {link}");
         }

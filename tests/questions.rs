@@ -16,6 +16,7 @@ fn depth_gives_each_directory_its_total_and_the_largest_first() {
     assert_eq!(rows("--depth 0"), "7137 ./\n");
     assert_eq!(rows("--depth 2"), "7137 ./ 7130 p/ 5000 p/b/ 2100 p/a/ 30 p/file 7 q/ 7 q/implied/\n");
     assert_eq!(rows("--depth 1 -h ./p/a/"), "2.1K p/a/ 2.0K p/a/deep/ 100 p/a/x\n");
+    assert_eq!(rows("--depth 1 'p/[ab]'"), "7100 p/ 5000 p/b/ 2100 p/a/\n");
     assert_eq!(rows("--depth 1 --exclude b/"), "2137 ./ 2130 p/ 7 q/\n");
     assert!(rows("--depth 0 -l p/b").starts_with("drwx") && rows("--depth 0 -l p/b").contains(" 5000 "));
     let top = &sandbox.run("list a.wpk p --depth 0 --json").json()[0];

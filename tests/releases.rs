@@ -95,7 +95,7 @@ fn a_link_to_a_directory_is_kept_if_it_stays_in_the_destination() {
             "rm -rf out; mkdir -p out/usr/lib; ln -s {target} out/lib; warpack extract a.wpk -C out {flags}"
         ))
     };
-    extract("usr/lib", "").exits(1);
+    extract("usr/lib", "").exits(1).says("--keep-directory-symlink");
     for (target, flags) in
         [("usr/lib", ""), ("$PWD/out/usr/lib", "--overwrite"), ("../out/usr/lib/", "lib/a lib/deep/b lib/z usr")]
     {

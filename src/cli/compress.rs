@@ -1,12 +1,16 @@
 //! Runs `compress`, which treats single files as zstd does.
 
+use std::collections::HashSet;
 use std::fs::{self, File, FileTimes, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Mode;
 use rustix::process::umask;
-use warpack::{CreateOptions, Engine, Error, Existing, ExtractOptions, Output, ReadOptions, Result, Url, escaped};
+use warpack::{
+    CreateOptions, Engine, Error, Existing, ExtractOptions, Notice, NoticeKind, Output, ReadOptions, Result, Url,
+    escaped,
+};
 
 use super::arguments::compress::CompressArguments;
 use super::arguments::protection::KeyRole;
@@ -73,7 +77,7 @@ fn compress_together(
     mut options: CreateOptions,
     reporter: &mut Reporter,
 ) -> Result<()> {
-    let mut stored = std::collections::HashSet::new();
+    let mut stored = HashSet::new();
     for file in &files {
         if is_dash(file) || !source_status(file)?.is_file() || !stored.insert(file.canonicalize()?) {
             let reason = "only different regular files can go to standard output together; pipe them in with `cat`";
@@ -92,6 +96,9 @@ fn compress_file(
 ) -> Result<()> {
     let status = (!is_dash(file)).then(|| source_status(file)).transpose()?;
     let usual = if is_dash(file) { file.into() } else { file.with_added_extension(ENDING) };
+    if named.is_none() && options.overwrite {
+        remove_if_link(&usual)?;
+    }
     let (archive, leaf) = (named.unwrap_or(&usual), Path::new(file.file_name().unwrap_or_default()));
     let Some(status) = status.filter(Metadata::is_file) else {
         if !is_dash(file) {
@@ -112,11 +119,27 @@ fn compress_file(
     created.inspect(|()| copy_status(&status, archive))
 }
 
-/// Gives the archive its file's group, mode and time, as far as its file system and this user's rights allow.
+/// A name that the user has not typed must not lead a write to some other file.
+fn remove_if_link(result: &Path) -> Result<()> {
+    let removed = if !is_dash(result) && result.is_symlink() { fs::remove_file(result) } else { Ok(()) };
+    removed.map_err(|source| Error::io(result, "replace", source))
+}
+
+fn open_result(path: &Path) -> Option<File> {
+    let is_plain_file = !is_dash(path) && path.symlink_metadata().is_ok_and(|found| found.is_file());
+    is_plain_file.then(|| File::open(path).ok()).flatten()
+}
+
+/// Returns whether the result has the original's group. Only root can also give it the user.
+fn copy_owner(original: &Metadata, result: &File) -> bool {
+    let _ = fchown(result, Some(original.uid()), None);
+    fchown(result, None, Some(original.gid())).is_ok()
+}
+
+/// Gives the archive its file's owner, mode and time, as far as its file system and this user's rights allow.
 fn copy_status(status: &Metadata, archive: &Path) {
-    let is_plain_file = !is_dash(archive) && archive.symlink_metadata().is_ok_and(|found| found.is_file());
-    let Some(archive) = is_plain_file.then(|| File::open(archive).ok()).flatten() else { return };
-    let has_group = std::os::unix::fs::fchown(&archive, None, Some(status.gid())).is_ok();
+    let Some(archive) = open_result(archive) else { return };
+    let has_group = copy_owner(status, &archive);
     let _ = rustix::fs::fchmod(&archive, Mode::from_raw_mode(status.mode() & if has_group { 0o777 } else { 0o707 }));
     let _ = status.modified().and_then(|time| archive.set_times(FileTimes::new().set_modified(time)));
 }
@@ -128,7 +151,12 @@ fn decompress_file(
     options: &ExtractOptions,
     reporter: &mut Reporter,
 ) -> Result<()> {
-    let is_local = Url::parse(archive).is_none();
+    let (is_local, status) = (Url::parse(archive).is_none(), archive.metadata().ok().filter(Metadata::is_file));
+    let status = status.filter(|_| is_local && !is_dash(archive));
+    let is_volume = archive.extension().is_some_and(|ending| ending == "001");
+    if removes && !is_dash(archive) && (is_volume || status.is_none()) {
+        return Err(Error::Usage(format!("{}: --rm takes only an archive in one regular file", escaped(archive))));
+    }
     let file = match named {
         Some(named) => named.into(),
         None if is_dash(archive) => archive.into(),
@@ -138,13 +166,25 @@ fn decompress_file(
             return Err(Error::Usage(format!("{}: {reason}", escaped(archive))));
         }
     };
+    if named.is_none() && options.existing == Existing::Overwrite {
+        remove_if_link(&file)?;
+    }
     let output = if is_dash(&file) { data_output() } else { Output::path(&file) };
     let warnings = reporter.warning_count();
-    let written = reporter.job("decompressed", |notify| engine.decompress(input(archive), output, options, notify));
+    let written = reporter.job("decompressed", |notify| {
+        // The owner is the archive's, as with zstd.
+        let notify = &mut |notice: Notice| {
+            if !matches!(notice.kind, NoticeKind::NotPreserved) {
+                notify(notice);
+            }
+        };
+        engine.decompress(input(archive), output, options, notify)
+    });
     if is_dash(&file) {
         return unless_reader_left(written);
     }
     written?;
+    status.zip(open_result(&file)).inspect(|(status, result)| _ = copy_owner(status, result));
     if !removes || is_dash(archive) {
         Ok(())
     } else if reporter.warning_count() == warnings && file.is_file() {

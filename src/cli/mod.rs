@@ -31,7 +31,7 @@ mod summary;
 mod verify;
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use warpack::{
     CatOptions, CreateOptions, DeviceChoice, EngineOptions, Error, Input, Notice, Output, ReadOptions, Result, Summary,
@@ -135,7 +135,7 @@ fn dispatch(arguments: Arguments, engine: EngineOptions, reporter: &mut Reporter
         Command::FromZip { zip, conversion } => convert(warpack::from_zip, &zip, conversion, creating, reporter),
         Command::Compress(arguments) => compress::run(arguments, (creating, reading), reporter),
         Command::Extract { archive, select, directory, restore, json, fetch, keys } => {
-            reporter.prints_json = json;
+            (reporter.prints_json, reporter.destination) = (json, Some(directory.clone()));
             select.apply(&[&archive], &keys, &mut reading)?;
             fetch.apply(&mut reading);
             let options = restore.into_options(reading);
@@ -227,6 +227,11 @@ fn print_list(arguments: ListArguments, options: &mut ReadOptions, reporter: &mu
 /// Reads an environment variable. An empty one counts as unset.
 fn variable(name: &str) -> Option<String> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into())
+}
+
+/// The path as an archive would store it, if it has no `..`.
+fn plain_path(path: &Path) -> PathBuf {
+    path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
 }
 
 fn is_dash(path: &Path) -> bool {

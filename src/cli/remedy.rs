@@ -1,6 +1,6 @@
 //! Adds the flags that would help to the library's messages, which know nothing of the command line.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use warpack::{Error, Notice, NoticeKind, Setting, escaped};
 
@@ -27,9 +27,13 @@ fn remedy(setting: Option<Setting>) -> &'static str {
     }
 }
 
-/// The advice to append to a notice.
-pub fn advice_on(notice: &Notice) -> String {
+/// The advice to append to a notice. `destination` is the directory of an extraction.
+pub fn advice_on(notice: &Notice, destination: Option<&Path>) -> String {
+    let is_link_to_directory = |path: PathBuf| path.is_symlink() && path.is_dir();
     match notice.kind {
+        NoticeKind::Exists if destination.is_some_and(|root| is_link_to_directory(root.join(&notice.path))) => {
+            "; it links to a directory, which --keep-directory-symlink follows and --overwrite replaces".into()
+        }
         NoticeKind::NeedsRepair(_) | NoticeKind::Repairable(Some(_)) => "; see `warpack repair`".into(),
         NoticeKind::OnlyFramesChecked | NoticeKind::StillDamaged => "; use --passphrase-file or --identity".into(),
         NoticeKind::NoMatch if is_glob_of_a_name(&notice.path) => {
@@ -56,7 +60,8 @@ pub fn advice_after(error: &Error) -> String {
         _ => return String::new(),
     };
     let name = if *path == *"standard input" { "-".into() } else { path.to_string_lossy() };
-    let converted = format!("{}.wpk", stem_of_foreign_name(&name).unwrap_or("new"));
+    let leaf = name.rsplit('/').next().unwrap_or_default();
+    let converted = format!("{}.wpk", stem_of_foreign_name(leaf).unwrap_or("new"));
     let words = shlex::try_join([&*name, &converted]).unwrap_or_default();
     format!("; convert it with `warpack {verb} {}`", escaped(words.as_ref()))
 }

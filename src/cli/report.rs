@@ -33,6 +33,8 @@ pub struct Reporter {
     pub product: Product,
     /// The path that the job failed on, if it came from a list file.
     pub listed_name: Option<PathBuf>,
+    /// The directory that the job extracts into.
+    pub destination: Option<PathBuf>,
     /// Whether `finish` prints a summary as JSON.
     pub prints_json: bool,
     quiet: bool,
@@ -57,6 +59,7 @@ impl Reporter {
             start: Instant::now(),
             status: ExitStatus::Exact,
             lost: None,
+            destination: None,
             prints_json: false,
             last_summary: None,
             warnings: Default::default(),
@@ -108,7 +111,7 @@ impl Reporter {
         if status == ExitStatus::Damaged {
             *self.lost.get_or_insert(0) += u64::from(matches!(notice.kind, NoticeKind::Lost(_)));
         }
-        progress::around(|| self.record(status, format!("{notice}{}", advice_on(notice))));
+        progress::around(|| self.record(status, format!("{notice}{}", advice_on(notice, self.destination.as_deref()))));
     }
 
     fn record(&mut self, status: ExitStatus, message: String) {

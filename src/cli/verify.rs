@@ -31,11 +31,8 @@ pub fn run(first: &Path, mut options: ReadOptions, json: bool, reporter: &mut Re
 fn are_archives(first: &Path, options: &ReadOptions, reporter: &Reporter) -> bool {
     let mut candidates = ReadOptions::clone(options);
     candidates.selectors.retain(|selector| is_archive(selector));
-    if candidates.selectors.is_empty() || is_dash(first) {
+    if candidates.selectors.is_empty() || !can_be_read_twice(first) {
         return false;
-    }
-    if !can_be_read_twice(first) {
-        return true;
     }
     let mut unmatched = Vec::<PathBuf>::new();
     let notify =

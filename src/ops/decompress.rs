@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::io::Errno;
 
 use super::cat::write_file;
-use super::extract::{not_one_file, restore_and_finish};
+use super::extract::{OnlyFile, not_one_file, restore_and_finish};
 use crate::api::{Error, Existing, ExtractOptions, IoContext, Notice, Result, Summary, catch_damage};
 use crate::engine::Engine;
 use crate::reader::decode::ReadJob;
@@ -19,7 +19,8 @@ use crate::tree::restore::own_archive::OwnArchive;
 impl Engine {
     /// Writes the content of an archive's only file to `output`, whatever its stored path.
     ///
-    /// A regular file is made as [`extract`](crate::extract) makes it, with its holes and metadata. Any other output also
+    /// A regular file is made as [`extract`](crate::extract) makes it, with its holes and metadata, but with no rights for
+    /// a group or for others that cannot read the archive. Any other output also
     /// takes several files, one after another. Anything else in the archive is an [`Error::Usage`].
     pub fn decompress(
         &self,
@@ -45,7 +46,10 @@ impl Engine {
         }
         let directory = Path::new(".").join(path.parent().unwrap_or(path));
         let name = path.file_name().filter(|_| directory.is_dir()).ok_or(Errno::NOENT).or_cannot("write", path)?;
-        restore_and_finish(job, own_archive, (&directory, Some(name.as_bytes())), options, notify)
+        let archive_mode = job.source.places.files.first().map_or(0o777, |file| file.status.mode);
+        let denied: u32 = [0o070, 0o007].into_iter().filter(|class| archive_mode & class & 0o444 == 0).sum();
+        let only_file = OnlyFile { name: name.as_bytes(), allowed_mode: !denied };
+        restore_and_finish(job, own_archive, (&directory, Some(only_file)), options, notify)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Declares the groups of arguments that commands share, and turns them into the library's options. The doc comments on
 //! fields are the help text.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use warpack::{
@@ -11,7 +11,7 @@ use warpack::{
 
 use super::protection::KeyArguments;
 use crate::cli::in_the_way::refuse_own_input;
-use crate::cli::{is_dash, list_files, variable};
+use crate::cli::{is_dash, list_files, plain_path, variable};
 
 /// The names that GNU tar's `--exclude-vcs` leaves out.
 const VERSION_CONTROL: &str = "CVS .cvsignore RCS SCCS .git .gitignore .gitattributes .gitmodules .svn .arch-ids {arch} \
@@ -91,8 +91,9 @@ pub struct SourceArguments {
     #[arg(long)]
     exclude_caches: bool,
     /// Store the paths in sorted order, so that the order in which they are given changes no byte
-    #[arg(long)]
-    sort: bool,
+    #[arg(long, value_name = "ORDER", value_parser = ["name"], hide_possible_values = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "name")]
+    sort: Option<String>,
     /// Store directories without their contents
     #[arg(long)]
     no_recursion: bool,
@@ -126,11 +127,9 @@ impl SourceArguments {
         for file in &self.files_from {
             paths.extend(list_files::paths(file, self.null)?);
         }
-        if self.sort {
+        if self.sort.is_some() {
             // Two spellings of one path must come in a fixed order too.
-            let names =
-                |path: &Path| PathBuf::from_iter(path.components().filter(|part| matches!(part, Component::Normal(_))));
-            paths.sort_by_cached_key(|path| (names(path), path.clone().into_os_string()));
+            paths.sort_by_cached_key(|path| (plain_path(path), path.clone().into_os_string()));
         }
         options.walk.exclude_caches = self.exclude_caches;
         (options.stdin_name, options.no_mmap) = (self.stdin_name, self.no_mmap);

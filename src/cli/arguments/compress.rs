@@ -8,6 +8,7 @@ use super::common::WriteArguments;
 use super::protection::ProtectionArguments;
 
 #[derive(Args)]
+#[command(args_override_self = true)]
 pub struct CompressArguments {
     /// The files; without any, or for -, standard input goes to standard output
     #[arg(value_name = "FILE")]

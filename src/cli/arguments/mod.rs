@@ -414,7 +414,7 @@ pub struct ListArguments {
     /// Also show type, mode, owner, size and time (UTC)
     #[arg(short, long)]
     pub long: bool,
-    /// Show only N levels, each entry with the total size of what is in it, and the largest first
+    /// Show only N levels, each entry with the total size of the files in it, and the largest first
     #[arg(long, value_name = "N")]
     pub depth: Option<usize>,
     /// With -l or --depth, show sizes such as 1.5M; -h alone prints help

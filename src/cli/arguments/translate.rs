@@ -55,6 +55,8 @@ impl TarCommand {
                     value.into_iter().for_each(|value| left.push_front(value.into()));
                     letters.chars().try_for_each(|letter| command.take(letter, &mut left))?;
                 }
+                // Any other verb has its own options.
+                None if is_first && !word.starts_with('-') => return None,
                 None => command.rest.push(word.clone()),
             }
             is_first = false;
@@ -77,13 +79,13 @@ impl TarCommand {
         let has = |letter| self.letters.contains(letter);
         let mut modes = self.letters.chars().filter(|&letter| TAR_MODES.contains(letter));
         let (verb, flag) = match modes.next().filter(|_| modes.next().is_none())? {
-            // Without an archive, these two are more likely zstd's.
-            'c' | 'd' if self.archive.is_none() && self.letters.len() == 1 => return None,
+            // zstd has these letters too, and `tar -d` is rare.
+            'd' => return None,
+            'c' | 't' | 'r' if self.archive.is_none() && !self.rest.is_empty() && !has('z') => return None,
             'c' => ("create", has('h').then_some("--dereference")),
             'x' if has('O') => ("cat", None),
             'x' => ("extract", None),
             't' => ("list", has('v').then_some("-l")),
-            'd' => ("compare", None),
             _ => ("add", has('h').then_some("--dereference")),
         };
         let archive = self.archive.as_deref().unwrap_or("-");

@@ -5,8 +5,9 @@ mod print;
 mod sieve;
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io::{self, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder};
@@ -16,7 +17,7 @@ use super::arguments::grep::{GrepArguments, PatternArguments};
 use super::in_the_way::refuse_own_input;
 use super::output::check_printed;
 use super::report::Reporter;
-use super::{input, is_dash, list_files};
+use super::{input, is_dash, list_files, plain_path};
 use kept_lines::{KeptLines, Omissions};
 use print::{FileReport, LinePrinter};
 use sieve::LineSieve;
@@ -62,23 +63,24 @@ pub fn run(arguments: GrepArguments, mut options: ReadOptions, reporter: &mut Re
     let mut search = FileSearch {
         searcher: builder.build(),
         printer: &mut printer,
-        selectors: &options.selectors,
-        cut_short: Vec::new(),
+        selectors: options.selectors.iter().map(|selector| plain_path(selector)).collect(),
+        warnings: Vec::new(),
     };
     let (notify, keep) = (&mut |notice| reporter.notice(&notice), |bytes: &[u8], is_whole| sieve.keep(bytes, is_whole));
     let searched =
         Engine::new(options.engine).search(input(&archive), &options, notify, keep, |entries| search.run(entries));
-    for path in search.cut_short {
-        reporter.warn(format_args!("{}: searched only in part, as a line is too long for the memory", escaped(&path)));
-    }
+    search.warnings.into_iter().for_each(|warning| reporter.warn(warning));
     if !printer.has_selected {
         reporter.note_inexact();
-        let has_basic_syntax =
-            texts.iter().any(|text| [r"\|", r"\(", r"\{", r"\+"].iter().any(|basic| text.contains(basic)));
-        if has_basic_syntax && !patterns.fixed_strings && searched.is_ok() {
-            reporter
-                .remark(r"nothing matches; patterns are as in `grep -E`, where \| \( \{ and \+ are plain characters");
-        }
+    }
+    // A pattern in grep's basic syntax matches too little, which shows as no line or, under -v, as all.
+    let signs: &[&str] = match (printer.has_selected, patterns.invert_match) {
+        (false, _) => &[r"\|", r"\(", r"\{", r"\+"],
+        (true, true) => &[r"\|"],
+        (true, false) => &[],
+    };
+    if !patterns.fixed_strings && texts.iter().any(|text| signs.iter().any(|sign| text.contains(sign))) {
+        reporter.remark(r"patterns are as in `grep -E`, where \| \( \{ and \+ are plain characters");
     }
     searched.and(check_printed(printer.failure.take().map_or_else(|| printer.out.flush(), Err)))
 }
@@ -90,12 +92,12 @@ fn file_filters(include: Vec<String>, exclude_dir: Vec<String>) -> Vec<String> {
     all_files.chain(include.iter().map(|pattern| format!("!{pattern}"))).chain(directories).collect()
 }
 
-/// A blank line in a file is no pattern, though an empty pattern would match everything.
+/// An empty line in a file is no pattern, since it would match everything.
 fn pattern_texts(arguments: &PatternArguments, typed: Option<String>) -> Result<Vec<String>> {
     let mut texts =
         Vec::from_iter(typed.iter().chain(&arguments.regexp).flat_map(|text| text.split('\n')).map(String::from));
     for file in &arguments.file {
-        texts.extend(list_files::patterns(file)?.into_iter().filter(|line| !line.trim().is_empty()));
+        texts.extend(list_files::patterns(file)?.into_iter().filter(|line| !line.is_empty()));
     }
     Ok(texts)
 }
@@ -115,9 +117,8 @@ fn build_matcher(arguments: &PatternArguments, texts: &[String]) -> Result<Regex
 struct FileSearch<'a, 'b> {
     searcher: Searcher,
     printer: &'a mut LinePrinter<'b>,
-    selectors: &'a [PathBuf],
-    /// The files with a line that was too long.
-    cut_short: Vec<PathBuf>,
+    selectors: HashSet<PathBuf>,
+    warnings: Vec<String>,
 }
 
 impl FileSearch<'_, '_> {
@@ -126,6 +127,10 @@ impl FileSearch<'_, '_> {
         while !self.printer.is_done()
             && let Some(entry) = entries.next_entry()?
         {
+            let (name, is_named) = (escaped(entry.path()), self.selectors.contains(entry.path()));
+            if is_named && matches!(entry.kind, EntryKind::Symlink(_)) {
+                self.warnings.push(format!("{name}: skipped, it is a symbolic link"));
+            }
             if entry.kind != EntryKind::File {
                 continue;
             }
@@ -137,7 +142,7 @@ impl FileSearch<'_, '_> {
                 self.printer.needs_numbers(),
                 self.printer.arguments.text,
             );
-            let (matcher, is_only_file) = (self.printer.matcher, is_only_selector(self.selectors, entry.path()));
+            let (matcher, is_only_file) = (self.printer.matcher, self.selectors.len() == 1 && is_named);
             let mut report = FileReport::new(self.printer, entry.path(), is_only_file, &omissions);
             let searched =
                 if lines.refill()? { self.searcher.search_reader(matcher, lines, &mut report) } else { Ok(()) };
@@ -145,14 +150,9 @@ impl FileSearch<'_, '_> {
             match searched.map_err(io::Error::downcast::<Error>) {
                 Ok(()) => {}
                 Err(Ok(error)) => return Err(error),
-                Err(Err(_)) => self.cut_short.push(entry.path().into()),
+                Err(Err(_)) => self.warnings.push(format!("{name}: searched only in part, as a line is too long")),
             }
         }
         Ok(())
     }
-}
-
-fn is_only_selector(selectors: &[PathBuf], path: &Path) -> bool {
-    let [selector] = selectors else { return false };
-    selector.components().filter(|part| matches!(part, Component::Normal(_))).eq(path.components())
 }

@@ -2,9 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use warpack::{Entry, EntryKind};
+
+use crate::cli::plain_path;
 
 /// An entry, with all that is selected in and below it.
 pub struct Total {
@@ -15,21 +18,23 @@ pub struct Total {
 
 pub struct DirectoryTotals {
     depth: usize,
-    /// The selectors as stored paths. As in `du`, the depth counts from the one that an entry lies in.
+    /// The selectors, and what each has before any wildcard. As in `du`, the depth counts from the one that an entry lies in.
     tops: HashSet<PathBuf>,
     totals: HashMap<PathBuf, Total>,
 }
 
 impl DirectoryTotals {
     pub fn new(depth: usize, selectors: &[PathBuf]) -> Self {
-        let stored = |path: &PathBuf| path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
-        Self { depth, tops: selectors.iter().map(stored).collect(), totals: HashMap::new() }
+        let is_plain = |part: &&OsStr| !part.as_encoded_bytes().iter().any(|byte| b"*?[{".contains(byte));
+        let before_glob = |path: &PathBuf| plain_path(path).iter().take_while(is_plain).collect();
+        let tops = selectors.iter().flat_map(|path| [plain_path(path), before_glob(path)]).collect();
+        Self { depth, tops, totals: HashMap::new() }
     }
 
     pub fn add(&mut self, entry: &Entry) {
         let mut from_top = Vec::from_iter(entry.path().ancestors());
         from_top.reverse();
-        let first = from_top.iter().position(|path| self.tops.contains(*path)).unwrap_or(0);
+        let first = from_top.iter().rposition(|path| self.tops.contains(*path)).unwrap_or(0);
         for &path in from_top[first..].iter().take(self.depth.saturating_add(1)) {
             // A directory need not have an entry of its own.
             let name = if path == "" { Path::new(".") } else { path };

@@ -9,6 +9,8 @@ pub(super) fn is_tested(platform: &str, kind: DeviceKind, name: &str, driver_ver
         driver_version.strip_prefix(release).is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()))
     };
     match (platform, kind) {
+        // On another processor, the same release of a driver is another compiler.
+        _ if !cfg!(target_arch = "x86_64") => false,
         ("NVIDIA CUDA", DeviceKind::Gpu) => matches!(name, "NVIDIA H200" | "NVIDIA H100 80GB HBM3"),
         ("Portable Computing Language", DeviceKind::Cpu) => is_release("3.1"),
         ("Intel(R) OpenCL", DeviceKind::Cpu) => is_release("2026.22"),
@@ -36,6 +38,7 @@ mod tests {
             ("Intel(R) OpenCL", Cpu, "AMD EPYC", "2021.12.6.0.19_160000", false),
             ("Oclgrind", Cpu, "Oclgrind Simulator", "Oclgrind 21.10", true),
         ] {
+            let expected = expected && cfg!(target_arch = "x86_64");
             assert_eq!(is_tested(platform, kind, name, driver_version), expected, "{platform} {name} {driver_version}");
         }
     }

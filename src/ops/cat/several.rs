@@ -1,12 +1,12 @@
 //! Writes the files that several paths or globs stand for, and follows symbolic links to them.
 
-use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::{write_file, write_if_found, write_last_entry};
-use crate::api::{Error, Notice, NoticeKind, ReadOptions, Result};
+use crate::api::{Error, FileState, IoContext, Notice, NoticeKind, ReadOptions, Result};
 use crate::engine::Engine;
 use crate::frames::reader::FrameReader;
 use crate::reader::archive::Archive;
@@ -15,6 +15,9 @@ use crate::reader::select::{Selection, may_be_glob};
 use crate::storage::Input;
 use crate::storage::input::{Opened, SharedInput};
 use crate::storage::temp_file::TempSpace;
+
+/// A job decodes a larger file on all threads.
+const MAX_SMALL_SIZE: u64 = 4 << 20;
 
 /// Options of [`Engine::cat_selected`].
 #[derive(Clone, Debug)]
@@ -56,8 +59,21 @@ impl Engine {
         let (name, opened) = input.open_archive(&read.remote, &control)?;
         let files = opened.into_files(&name, &TempSpace::new(read.temp_dir.as_deref(), false), &control)?;
         let input = SharedInput::new(files, &name)?;
-        let mut writer = SelectionWriter { engine: self, input, name, archive: OnceCell::new(), options, out, notify };
-        read.selectors.iter().try_for_each(|selector| writer.write_selector(selector))
+        let archive = match Archive::of(Opened::Shared(input.clone()), &name, read) {
+            Err(Error::Damaged { .. }) if !options.dereference => None,
+            opened => Some(opened?),
+        };
+        // Each job reports the state of the archive again.
+        let mut reported = HashSet::new();
+        let notify = &mut |notice: Notice| {
+            if reported.insert(notice.to_string()) {
+                notify(notice);
+            }
+        };
+        let mut writer = SelectionWriter { engine: self, input, name, archive, options, out, notify };
+        let written = read.selectors.iter().try_for_each(|selector| writer.write_selector(selector));
+        writer.archive.iter().flat_map(Archive::notices).for_each(writer.notify);
+        written
     }
 }
 
@@ -70,8 +86,8 @@ struct SelectionWriter<'a> {
     engine: &'a Engine,
     input: SharedInput,
     name: PathBuf,
-    /// This is opened for the first link that must be followed.
-    archive: OnceCell<Archive>,
+    /// The archive by its index, unless that is damaged.
+    archive: Option<Archive>,
     options: &'a CatOptions,
     out: &'a mut dyn Write,
     notify: &'a mut dyn FnMut(Notice),
@@ -95,17 +111,21 @@ impl SelectionWriter<'_> {
         FrameReader::locked(Opened::Shared(self.input.clone()), &self.name, &control.begin_job())?.unlocked(keys)
     }
 
-    fn archive(&self) -> Result<&Archive> {
-        if let Some(archive) = self.archive.get() {
-            return Ok(archive);
-        }
-        let opened = Archive::of(Opened::Shared(self.input.clone()), &self.name, &self.options.read)?;
-        Ok(self.archive.get_or_init(|| opened))
+    /// Reads through the archive's cache, so that the files of one block decode it once. Any trouble is left to a job, which
+    /// reports it.
+    fn small_content(&self, path: &Path) -> Option<Vec<u8>> {
+        let file = self.archive.as_ref()?.member(path).ok()??;
+        let (entry, Range { start, end }) = (file.entry(), self.options.range.clone());
+        let size = end.min(entry.size).saturating_sub(start);
+        let is_small = entry.is_file() && entry.state == FileState::Whole && size <= MAX_SMALL_SIZE;
+        let mut bytes = is_small.then(|| vec![0; size as usize])?;
+        file.read_at(start.min(entry.size), &mut bytes).ok().map(|_| bytes)
     }
 
     /// Returns false if nothing has that path.
     fn write_path(&mut self, path: &Path) -> Result<bool> {
-        let followed = if self.options.dereference { Some(self.archive()?.canonicalize(path)) } else { None };
+        let followed =
+            self.archive.as_ref().filter(|_| self.options.dereference).map(|archive| archive.canonicalize(path));
         let path = match followed {
             None | Some(Err(Error::NotFound(_))) => path.into(),
             Some(Err(Error::Io { path, action: "follow", source })) => {
@@ -114,6 +134,9 @@ impl SelectionWriter<'_> {
             }
             Some(followed) => followed?,
         };
+        if let Some(bytes) = self.small_content(&path) {
+            return self.out.write_all(&bytes).or_cannot("write", "output".as_ref()).map(|()| true);
+        }
         let file = (path.as_path(), self.options.range.clone());
         let job = ReadJob::of_open_file(self.engine, self.open()?.into(), &self.options.read, file)?;
         write_if_found(job, &path, self.out, self.notify)
@@ -136,7 +159,7 @@ impl SelectionWriter<'_> {
 
     fn write_glob_with_links(&mut self, read: &ReadOptions) -> Result<()> {
         let (mut selection, mut selected) = (Selection::new(read)?, Vec::new());
-        for entry in self.archive()?.entries() {
+        for entry in self.archive.iter().flat_map(Archive::entries) {
             selected.extend(Some(entry?).filter(|entry| selection.takes(entry) && !entry.is_directory()));
         }
         if selected.iter().all(|entry| entry.link_target().is_none()) {

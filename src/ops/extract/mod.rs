@@ -57,11 +57,18 @@ impl Engine {
     }
 }
 
-/// With `only_file`, the archive must hold just one file, which gets that name in `directory`.
+/// Tells that the archive must hold just one file, and what becomes of that.
+#[derive(Clone, Copy)]
+pub(super) struct OnlyFile<'a> {
+    /// The file's name in the destination, in place of its stored path.
+    pub name: &'a [u8],
+    pub allowed_mode: u32,
+}
+
 pub(super) fn restore_and_finish(
     job: ReadJob,
     archive: Option<OwnArchive>,
-    (directory, only_file): (&Path, Option<&[u8]>),
+    (directory, only_file): (&Path, Option<OnlyFile>),
     options: &ExtractOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {
@@ -95,7 +102,7 @@ pub(super) fn open_destination(
 /// Restores all but the metadata of directories.
 pub(super) fn restore(
     job: ReadJob,
-    (destination, only_file): (&Destination, Option<&[u8]>),
+    (destination, only_file): (&Destination, Option<OnlyFile>),
     options: &ExtractOptions,
     notify: &mut dyn FnMut(Notice),
 ) -> Result<Summary> {

@@ -4,10 +4,10 @@ use std::mem;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::names::{NameHistory, TakenNames, Wait, strip};
-use super::not_one_file;
 use super::place::Placer;
 use super::quota::Quota;
 use super::written::WrittenFiles;
+use super::{OnlyFile, not_one_file};
 use crate::api::{Activity, Error, ExtractOptions, FileState, Notice, NoticeKind, Result};
 use crate::format::index::BlockPlace;
 use crate::reader::decode::task::Consumer;
@@ -25,8 +25,7 @@ const MIN_BLOCKS_FOR_BARRIER: u64 = 16;
 pub(super) struct Extraction<'a> {
     pub destination: &'a Destination,
     pub options: &'a ExtractOptions,
-    /// The path of the one file that the archive may hold, in place of its stored path.
-    pub only_file: Option<&'a [u8]>,
+    pub only_file: Option<OnlyFile<'a>>,
     pub block_size: usize,
     /// Whether the options leave some entries out.
     pub is_partial: bool,
@@ -106,17 +105,25 @@ impl<'a> Extraction<'a> {
     where
         'a: 'm,
     {
-        self.only_file.or_else(|| strip(member.entry().name_bytes(), self.options.strip_components)).unwrap_or_default()
+        self.only_file
+            .map(|file| file.name)
+            .or_else(|| strip(member.entry().name_bytes(), self.options.strip_components))
+            .unwrap_or_default()
+    }
+
+    fn limit_mode(&self, member: &mut Member) {
+        member.row.entry.mode &= self.only_file.map_or(u32::MAX, |file| file.allowed_mode);
     }
 
     /// Fails if only one file may be extracted, and the member is not that.
-    fn check_only_file(&self, preparer: &mut Preparer, member: &Member) -> Result<()> {
+    fn check_only_file(&self, preparer: &mut Preparer, member: &mut Member) -> Result<()> {
+        self.limit_mode(member);
         let is_other = mem::replace(&mut preparer.has_met_file, true) || !member.entry().is_file();
         if self.only_file.is_some() && is_other { Err(not_one_file(member.entry().path())) } else { Ok(()) }
     }
 
     fn prepare_group(&self, preparer: &mut Preparer<'a>, members: &mut Vec<Member>) -> Result<RecordSteps> {
-        members.iter().try_for_each(|member| self.check_only_file(preparer, member))?;
+        members.iter_mut().try_for_each(|member| self.check_only_file(preparer, member))?;
         members.retain(|member| strip(member.entry().name_bytes(), self.options.strip_components).is_some());
         let (mut steps, mut stop) = (Vec::with_capacity(members.len()), None);
         for member in members.iter() {
@@ -162,6 +169,7 @@ impl<'a> Extraction<'a> {
                 preparer.quota.check(open.member.entry(), size).map(|()| false)?
             }
             (Record::Closed(member), Some(open)) => {
+                self.limit_mode(member);
                 preparer.quota.close(member.entry())?;
                 preparer.names.close(member, self.path(member));
                 preparer.open = None;
