@@ -18,7 +18,7 @@ const CASES: [(&str, &str); 15] = [
     ("grep word bac\t", "grep|word|backup.wpk"),
     ("create a --base two\t", "create|a|--base|two words.wpk"),
     ("completions fi\t", "completions|fish"),
-    ("--version; cd project; warpack list \t", "list|main.c"),
+    ("--version; cd project\nwarpack list \t", "list|main.c"),
 ];
 
 fn assert_completes(shell: &str, start: &str, setup: &str) {

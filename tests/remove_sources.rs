@@ -18,7 +18,7 @@ fn with_tree() -> Sandbox {
 fn a_whole_tree_goes_and_comes_back() {
     let sandbox = with_tree();
     sandbox.shell("mkdir copy; cp -a t copy/; ln t/d/b elsewhere").exits(0);
-    sandbox.run("create a.wpk t --remove-sources --block-size 4K").passes_silently();
+    sandbox.run("create a.wpk t --remove-sources --block-size 4K").exits(0).says("t/link: this link");
     assert!(!sandbox.path("t").exists());
     assert_eq!((sandbox.read("outside/x"), sandbox.read("elsewhere")), (b"outside/x".into(), b"t/d/b".into()));
     sandbox.run("extract a.wpk").passes_silently();
@@ -113,7 +113,7 @@ fn nothing_goes_before_the_archive_is_synced_and_read_back() {
     let sandbox = with_tree();
     let trace =
         "strace -f -y -o trace -e trace=fsync,linkat,pread64,unlinkat \"$BINARY\" create a.wpk t --remove-sources";
-    sandbox.shell(trace).passes_silently();
+    sandbox.shell(trace).exits(0);
     let trace = String::from_utf8(sandbox.read("trace")).unwrap();
     let calls = trace.lines().filter_map(|line| {
         let call = line.split_whitespace().nth(1)?.split_once('(')?.0;
