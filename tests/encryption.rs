@@ -8,7 +8,7 @@ use crate::common::forge::{fix_crcs, frames_of};
 use crate::common::protected::{OPEN, SEAL};
 use crate::common::series::{drifted, weights};
 use crate::common::shapes::Random;
-use crate::common::{Sandbox, devices, eventually};
+use crate::common::{Sandbox, devices, eventually, lacks_memory_limits};
 use warpack::{Archive, DeviceChoice, Engine, Error, Input, KeyProblem, ReadOptions};
 
 const BLOCK: u8 = 2;
@@ -187,7 +187,9 @@ fn a_wrong_or_missing_key_is_not_called_damage() {
             "{arguments}"
         );
     }
-    sandbox.shell("ulimit -v 200000; warpack list p.wpk --passphrase-file pass").exits(3).says("derive a key");
+    if !lacks_memory_limits() {
+        sandbox.shell("ulimit -v 200000; warpack list p.wpk --passphrase-file pass").exits(3).says("derive a key");
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Limits on the host's memory and cores, and files that live in memory.
 
 use crate::common::shapes::Shape;
-use crate::common::{Sandbox, lacks};
+use crate::common::{Sandbox, lacks, lacks_memory_limits};
 
 #[test]
 fn a_cap_on_memory_holds_and_changes_no_byte() {
@@ -80,6 +80,9 @@ fn large_files_in_tmpfs_keep_their_bytes_and_holes_and_a_full_one_is_an_error() 
 
 #[test]
 fn under_a_limit_on_address_space_a_job_shrinks_or_names_the_limit_that_it_needs() {
+    if lacks_memory_limits() {
+        return;
+    }
     let sandbox = Sandbox::new();
     sandbox.write("tree/f", [Shape::Text, Shape::Wide, Shape::Records].map(|shape| shape.bytes(3 << 20, 1)).concat());
     let prepare = "cp tree/f tree/copy && tar cf a.tar tree && warpack create 3.wpk tree \

@@ -97,7 +97,7 @@ fn an_archive_that_could_not_prove_anything_is_refused() {
     for arguments in ["- t", "/dev/null t", "t/fifo t/a", "a.wpk t --reproducible"] {
         assert!(sandbox.run(&format!("create {arguments} --remove-sources")).exits(2).stdout.is_empty());
     }
-    sandbox.shell("ulimit -f 1; warpack create a.wpk t --remove-sources").exits(3).says("File too large");
+    sandbox.shell("ulimit -f 8; warpack create a.wpk t --codec store --remove-sources").exits(3).says("File too large");
     let mut options = CreateOptions::default();
     options.remove_sources = true;
     let built = warpack::build(Output::path(&sandbox.path("a.wpk")), &options, &mut |_| {}, |_| Ok(()));

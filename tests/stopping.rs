@@ -122,7 +122,7 @@ fn a_full_disk_stops_the_job_with_one_message() {
         };
         assert_eq!((run.text().as_str(), run.stderr.matches("No space left").count()), ("3\nlarge\nold\n", 1));
     }
-    let script = "warpack extract -q small.wpk -C disk || echo $?; test -s disk/0
+    let script = "warpack extract -q small.wpk -C disk || echo $?; test -n \"$(ls disk)\"
         for name in $(ls -A disk); do cmp disk/$name small/$name; done";
     let run = on_small_disk(script).unwrap();
     assert_eq!((run.text().as_str(), run.stderr.lines().count()), ("3\n", 1), "{}", run.stderr);

@@ -71,6 +71,11 @@ pub fn lacks_attributes() -> bool {
     held.inspect_err(|_| skip_without("extended attributes and ACLs")).is_err()
 }
 
+/// An emulator's own memory counts against the limit.
+pub fn lacks_memory_limits() -> bool {
+    lacks("a start under `ulimit -v`", "ulimit -v 40000; warpack --version")
+}
+
 pub fn lacks_root() -> bool {
     lacks("root", "test $(id -u) = 0")
 }
