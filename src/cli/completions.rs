@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use clap::builder::PossibleValuesParser;
-use clap::{Arg, CommandFactory, ValueEnum, ValueHint};
+use clap::{Arg, ValueEnum, ValueHint};
 use clap_complete::Shell;
 use warpack::{Codec, Result};
 
-use super::arguments::Arguments;
+use super::arguments::whole_command;
 use super::output::print_with;
 
 /// Offers options only after a dash. With nothing else to offer, bash completes paths.
@@ -22,7 +22,7 @@ _warpack_or_paths() {
 "#;
 
 pub fn print(shell: Shell) -> Result<()> {
-    let mut command = Arguments::command().mut_args(with_hint).mut_subcommands(|command| command.mut_args(with_hint));
+    let mut command = whole_command().mut_args(with_hint).mut_subcommands(|command| command.mut_args(with_hint));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "warpack", &mut script);
     print_with(|out| out.write_all(amended(shell, &String::from_utf8_lossy(&script)).as_bytes()))

@@ -22,7 +22,7 @@ use common::{
 use compress::CompressArguments;
 use grep::GrepArguments;
 use overrides::OverrideArguments;
-pub use parse::parse;
+pub use parse::{parse, whole_command};
 use protection::{KeyArguments, ProtectionArguments};
 use sharing::{FetchArguments, IncrementArguments, ResultArguments, RewriteArguments};
 
@@ -57,7 +57,9 @@ pub struct Arguments {
     pub verbose: bool,
 }
 
+// Building the arguments of every command would take longer than a small job does.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Archive files and directories
     #[command(

@@ -30,6 +30,13 @@ pub fn parse() -> Arguments {
     .unwrap_or_else(|error| exit(&error, &words))
 }
 
+/// The command line with the arguments of every command, which parsing builds only for the one that is named.
+pub fn whole_command() -> clap::Command {
+    let mut command = Arguments::command();
+    command.build();
+    command
+}
+
 fn try_parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
     let mut command = help::with_groups(Arguments::command());
     let mut matches = command.try_get_matches_from_mut(words)?;
@@ -38,8 +45,7 @@ fn try_parse(words: &[OsString]) -> Result<Arguments, clap::Error> {
 
 /// Rewrites `-19` as `--level=19`, or for `grep` as `--context=19`. Other flags may share the word, as in `-9k`.
 fn with_named_numbers(words: &[OsString]) -> Option<Vec<OsString>> {
-    let mut root = Arguments::command();
-    root.build();
+    let root = whole_command();
     let command = words.iter().skip(1).find_map(|word| root.find_subcommand(word))?;
     let name = command
         .get_arguments()

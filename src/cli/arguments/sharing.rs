@@ -51,7 +51,7 @@ pub struct ResultArguments {
     pub output: Option<PathBuf>,
 }
 
-/// The options of the commands that add no data.
+// The options of the commands that add no data.
 #[derive(Args)]
 pub struct RewriteArguments {
     /// The level for blocks that must be encoded again, because only a part of them remains
