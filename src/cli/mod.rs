@@ -38,6 +38,7 @@ use warpack::{
     ToTarOptions,
 };
 
+use arguments::grep::GrepCommand;
 use arguments::protection::KeyRole;
 use arguments::{Arguments, Command, ConversionArguments, ListArguments};
 use in_the_way::{Product, refuse_own_input, refuse_shared_output};
@@ -181,7 +182,7 @@ fn dispatch(arguments: Arguments, engine: EngineOptions, reporter: &mut Reporter
             options.range = offset..offset.saturating_add(length.unwrap_or(u64::MAX));
             cat::print(input(&archive), &options, &mut |notice| reporter.notice(&notice))
         }
-        Command::Grep(arguments) => grep::run(arguments, reading, reporter),
+        Command::Grep(GrepCommand::Grep(arguments)) => grep::run(arguments, reading, reporter),
         #[cfg(feature = "mount")]
         Command::Mount { archive, directory, allow_other, base, keys } => {
             (reading.keys, reading.base_paths) = (keys.read(0)?, base);

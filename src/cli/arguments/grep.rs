@@ -3,11 +3,24 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{ArgAction, Args, ColorChoice};
+use clap::{ArgAction, Args, ColorChoice, Subcommand};
 
 use super::common::ExcludeArguments;
 use super::protection::KeyArguments;
 use super::sharing::FetchArguments;
+
+// This command is not deferred like the others, since its `-q` and `-v` must exist before the global ones are added.
+#[derive(Subcommand)]
+pub enum GrepCommand {
+    /// Search an archive's files for lines that match a pattern
+    ///
+    /// Patterns are extended regular expressions, as in `grep -E` and ripgrep. The exit status is 1 if no line is selected.
+    #[command(
+        override_usage = "warpack grep [OPTIONS] <PATTERN> <ARCHIVE> [SELECTOR]...",
+        after_help = "Examples:\n  warpack grep -n TODO src.wpk\n  warpack grep -il 'error|fail' logs.wpk logs/2025"
+    )]
+    Grep(GrepArguments),
+}
 
 #[derive(Args)]
 #[command(disable_help_flag = true, args_override_self = true)]

@@ -20,7 +20,7 @@ use common::{
     WriteArguments,
 };
 use compress::CompressArguments;
-use grep::GrepArguments;
+use grep::GrepCommand;
 use overrides::OverrideArguments;
 pub use parse::{parse, whole_command};
 use protection::{KeyArguments, ProtectionArguments};
@@ -212,14 +212,8 @@ Examples:
         #[command(flatten)]
         keys: KeyArguments,
     },
-    /// Search an archive's files for lines that match a pattern
-    ///
-    /// Patterns are extended regular expressions, as in `grep -E` and ripgrep. The exit status is 1 if no line is selected.
-    #[command(
-        override_usage = "warpack grep [OPTIONS] <PATTERN> <ARCHIVE> [SELECTOR]...",
-        after_help = "Examples:\n  warpack grep -n TODO src.wpk\n  warpack grep -il 'error|fail' logs.wpk logs/2025"
-    )]
-    Grep(GrepArguments),
+    #[command(flatten)]
+    Grep(GrepCommand),
     /// Show an archive as a read-only directory
     ///
     /// That lasts until it is unmounted, or this command is stopped.

@@ -16,7 +16,7 @@ use super::{Parameters, SPLIT_SIZE};
 const READ_AHEAD: usize = 2048;
 
 /// What a slot holds: one entry, or two with the newer in the low half.
-pub(super) trait HashSlot: Copy + Default {
+pub(super) trait HashSlot: Copy + Default + bytemuck::Zeroable {
     const WAYS: usize;
     fn with(self, entry: u32) -> Self;
     fn candidate(self, way: usize) -> usize;
@@ -64,14 +64,15 @@ impl HashSlot for u64 {
 pub(super) struct ShallowFinder<S> {
     table: Vec<S>,
     /// The content of each position's slot just before that position was inserted: only earlier positions, or 0.
-    found: [S; SPAN_SIZE],
+    found: Box<[S; SPAN_SIZE]>,
     /// A bit for each position whose slot held an entry with the same tag, followed by a spare word.
     promising: [u8; SPAN_SIZE / 8 + 8],
 }
 
 impl<S: HashSlot> Default for ShallowFinder<S> {
     fn default() -> Self {
-        Self { table: Vec::new(), found: [S::default(); _], promising: [0; _] }
+        // Fresh memory is zero already, so a small job touches only the start of `found`.
+        Self { table: Vec::new(), found: bytemuck::zeroed_box(), promising: [0; _] }
     }
 }
 
