@@ -86,8 +86,9 @@ def add(bench: Bench, tree: Path) -> None:
         return bench.warpack("add", "copy.wpk", *arguments)
 
     bench.race("a new file, against cp", copy, lambda: add_to_a_copy("small"))
-    known = min(path for path in tree.rglob("*") if path.is_file() and path.stat().st_size < 1 << 20).relative_to(tree)
-    bench.race("a file that it has, against cp", copy, lambda: add_to_a_copy("-C", tree, known))
+    if small := [path for path in tree.rglob("*") if path.is_file() and path.stat().st_size < 1 << 20]:
+        known = min(small).relative_to(tree)
+        bench.race("a file that it has, against cp", copy, lambda: add_to_a_copy("-C", tree, known))
 
 
 def memory(bench: Bench, gib: int) -> None:
