@@ -137,6 +137,7 @@ impl<'py> Keywords<'py> {
         options.strip_components = self.value("strip_components")?.unwrap_or(0);
         (options.preserve_all, options.numeric_owner) = (self.flag("preserve_all")?, self.flag("numeric_owner")?);
         (options.keep_damaged, options.sync) = (self.flag("keep_damaged")?, self.flag("sync")?);
+        options.keep_directory_symlink = self.flag("keep_directory_symlink")?;
         Ok(options)
     }
 
@@ -155,6 +156,7 @@ impl<'py> Keywords<'py> {
         (walk.directory, walk.exclude) = (self.path("directory")?, self.patterns("exclude")?);
         (walk.gitignore, walk.no_recursion) = (self.flag("gitignore")?, self.flag("no_recursion")?);
         (walk.dereference, walk.one_file_system) = (self.flag("dereference")?, self.flag("one_file_system")?);
+        walk.exclude_caches = self.flag("exclude_caches")?;
         (options.engine, options.temp_dir) = (self.engine()?, self.path("temp_dir")?);
         (options.overwrite, options.sync) = (self.flag("overwrite")?, self.flag("sync")?);
         (options.verify, options.no_mmap) = (self.flag("verify")?, self.flag("no_mmap")?);

@@ -61,9 +61,24 @@ def test_each_flag_of_the_command_has_its_option_and_each_option_is_taken(packed
     flags = {flag.replace("-", "_") for flag in re.findall(r"^ +(?:-\w, )?--([a-z-]+)", usage, re.MULTILINE)}
     of_terminals = {"encrypt", "help", "json", "no_progress", "progress", "quiet", "stats", "stdin_name", "verbose"}
     assert "base" in flags
-    assert flags - names <= of_terminals | {"directory", "exclude_from", "files_from", "null"}
+    of_the_command_alone = {"exclude_vcs", "group", "mtime", "owner", "prefix", "sort"}
+    assert flags - names - of_the_command_alone <= of_terminals | {"directory", "exclude_from", "files_from", "null"}
     arguments = {"create": ("b.wpk", "data"), "extract": (packed, "out")}.get(verb, (packed,))
     getattr(warpack, verb)(*arguments, **dict.fromkeys(names))
+
+
+def test_caches_are_left_out_and_a_link_to_a_directory_is_kept(tmp_path):
+    (tmp_path / "lib/cache").mkdir(parents=True)
+    (tmp_path / "lib/cache/CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55")
+    (tmp_path / "lib/cache/object").write_text("cached")
+    (tmp_path / "lib/file").write_text("kept")
+    out = tmp_path / "out"
+    (out / "usr").mkdir(parents=True)
+    (out / "lib").symlink_to("usr")
+    warpack.create(tmp_path / "c.wpk", ["lib"], directory=tmp_path, exclude_caches=True)
+    warpack.extract(tmp_path / "c.wpk", out, keep_directory_symlink=True)
+    assert (out / "usr/file").read_text() == "kept"
+    assert not (out / "usr/cache/object").exists()
 
 
 @pytest.mark.parametrize(

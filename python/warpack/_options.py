@@ -72,6 +72,7 @@ class ExtractOptions(ReadOptions, total=False):
     preserve_all: bool
     numeric_owner: bool
     keep_damaged: bool
+    keep_directory_symlink: bool
     max_size: Size | None
     sync: bool
 
@@ -97,6 +98,7 @@ class WriteOptions(HardwareOptions, total=False):
     temp_dir: AnyPath | None
     directory: AnyPath | None
     exclude: Paths | None
+    exclude_caches: bool
     gitignore: bool
     no_recursion: bool
     dereference: bool
