@@ -72,7 +72,8 @@ pub use api::{
     DeviceNumber, DeviceUsage, Difference, DifferenceKind, Encryption, EngineOptions, Entry, EntryKind, EntryOverrides,
     Error, Existing, ExtractOptions, FileState, Identity, KeyProblem, Keys, Level, Notice, NoticeKind, Object,
     ObjectStore, Owner, Parity, Passphrase, Progress, ReadOptions, Recipient, Remote, Replace, Result, Setting,
-    Severity, Summary, Timestamp, Upload, Url, Usage, VolumeSize, WalkOptions, escaped, parse_size, quoted,
+    Severity, Summary, Timestamp, Upload, Url, Usage, VolumeSize, WalkOptions, escaped, parse_group, parse_size,
+    parse_user, quoted, version_control_patterns,
 };
 pub use engine::{Engine, PreparedDevice};
 pub use opencl::{DeviceInfo, DeviceKind, devices};

@@ -44,6 +44,14 @@ fn what_is_not_archived_stays_and_is_named() {
 }
 
 #[test]
+fn the_contents_of_a_cache_stay_and_that_is_no_failure() {
+    let sandbox = with_tree();
+    sandbox.write("t/d/e/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55");
+    sandbox.run("create a.wpk t --exclude-caches --remove-sources").exits(0).says("t/d/e/c");
+    assert_eq!(sandbox.names("t"), ["d", "d/e", "d/e/c"]);
+}
+
+#[test]
 fn a_link_given_with_a_slash_stays_and_its_contents_go() {
     let sandbox = with_tree();
     sandbox.run("create a.wpk t/link/ --remove-sources").exits(0).says("t/link: not removed");

@@ -26,7 +26,8 @@ pub use keys::{Keys, Passphrase};
 pub use notice::{Notice, NoticeKind, Severity};
 pub use options::{
     BlockSize, Codec, Compression, CreateOptions, DeviceChoice, Encryption, EngineOptions, EntryOverrides, Existing,
-    ExtractOptions, Level, Parity, ReadOptions, Recipient, VolumeSize, WalkOptions, parse_size,
+    ExtractOptions, Level, Parity, ReadOptions, Recipient, VolumeSize, WalkOptions, parse_group, parse_size,
+    parse_user, version_control_patterns,
 };
 pub use remote::{Object, ObjectStore, Remote, Replace, Upload};
 pub use setting::Setting;

@@ -176,12 +176,12 @@ impl<'a> Remover<'a> {
     fn report_leftovers(&mut self, folder: Folder) -> bool {
         let folder = Arc::new(folder);
         let Ok((directory, leaves)) = self.lister.list(&folder) else { return false };
-        let walk = &self.options.walk;
-        let may_exclude = !walk.exclude.is_empty() || walk.gitignore || walk.no_recursion || walk.one_file_system;
         for leaf in leaves.iter().filter(|leaf| !self.kept.contains(&NameHash::of(&join(&folder.name, leaf)))) {
             let kind = match Item::find(directory.as_fd(), &folder, leaf, false) {
                 Ok(item) if self.archive.iter().any(|file| item.is(file)) => NoticeKind::Left("it is the archive"),
-                Ok(item) if may_exclude || item.is_socket() => NoticeKind::Left("it is not in the archive"),
+                Ok(item) if self.options.walk.may_leave_out() || item.is_socket() => {
+                    NoticeKind::Left("it is not in the archive")
+                }
                 _ => NoticeKind::NotRemoved(io::Error::other("it is not in the archive")),
             };
             (self.notify)(Notice::new(folder.source_of(leaf), kind));

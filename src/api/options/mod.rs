@@ -11,10 +11,17 @@ use super::{Control, Keys, Remote};
 
 pub(crate) use coding::BLOCK_SIZES;
 pub use coding::{BlockSize, Codec, Compression, DeviceChoice, EngineOptions, Level};
-pub use overrides::EntryOverrides;
+pub use overrides::{EntryOverrides, parse_group, parse_user};
 pub(crate) use protection::KeySource;
 pub use protection::{Encryption, Parity, Recipient, VolumeSize};
 pub use size::parse_size;
+
+/// The exclude patterns for the directories and files of version control, as GNU tar's `--exclude-vcs` has them.
+pub fn version_control_patterns() -> Vec<String> {
+    let names = "CVS .cvsignore RCS SCCS .git .gitignore .gitattributes .gitmodules .svn .arch-ids {arch} =RELEASE-ID \
+        =meta-update =update .bzr .bzrignore .bzrtags .hg .hgignore .hgtags _darcs";
+    names.split(' ').map(String::from).collect()
+}
 
 /// The options that decide which files are found under the given paths.
 #[derive(Clone, Debug, Default)]
@@ -34,9 +41,27 @@ pub struct WalkOptions {
     pub dereference: bool,
     /// Stores a mount point without its contents.
     pub one_file_system: bool,
+    /// Stores the given paths in sorted order, so that the order in which they are given changes no byte.
+    pub sort: bool,
 }
 
 impl WalkOptions {
+    /// Whether a directory may hold more than is stored of it.
+    pub(crate) fn may_leave_out(&self) -> bool {
+        // Every field is named, so that a new one cannot be forgotten here.
+        let Self {
+            exclude,
+            gitignore,
+            exclude_caches,
+            no_recursion,
+            one_file_system,
+            directory: _,
+            dereference: _,
+            sort: _,
+        } = self;
+        !exclude.is_empty() || *gitignore || *exclude_caches || *no_recursion || *one_file_system
+    }
+
     /// Where a given path is on the disk.
     pub(crate) fn source_of(&self, path: &Path) -> PathBuf {
         self.directory.as_ref().map_or_else(|| path.to_owned(), |directory| directory.join(path))

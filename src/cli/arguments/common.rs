@@ -6,16 +6,12 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use warpack::{
     BlockSize, Codec, Compression, CreateOptions, Error, Existing, ExtractOptions, Level, ReadOptions, Result,
-    parse_size,
+    parse_size, version_control_patterns,
 };
 
 use super::protection::KeyArguments;
 use crate::cli::in_the_way::refuse_own_input;
-use crate::cli::{is_dash, list_files, plain_path, variable};
-
-/// The names that GNU tar's `--exclude-vcs` leaves out.
-const VERSION_CONTROL: &str = "CVS .cvsignore RCS SCCS .git .gitignore .gitattributes .gitmodules .svn .arch-ids {arch} \
-    =RELEASE-ID =meta-update =update .bzr .bzrignore .bzrtags .hg .hgignore .hgtags _darcs";
+use crate::cli::{is_dash, list_files, variable};
 
 #[derive(Args)]
 pub struct ExcludeArguments {
@@ -34,7 +30,7 @@ impl ExcludeArguments {
     pub fn patterns(self) -> Result<Vec<String>> {
         let files = self.exclude_from.iter().map(|file| list_files::patterns(file)).collect::<Result<Vec<_>>>()?;
         // The last match decides, so patterns from the command line go after those from files.
-        let of_version_control = VERSION_CONTROL.split(' ').filter(|_| self.exclude_vcs).map(String::from).collect();
+        let of_version_control = if self.exclude_vcs { version_control_patterns() } else { Vec::new() };
         Ok([of_version_control, files.concat(), self.exclude].concat())
     }
 
@@ -127,17 +123,13 @@ impl SourceArguments {
         for file in &self.files_from {
             paths.extend(list_files::paths(file, self.null)?);
         }
-        if self.sort.is_some() {
-            // Two spellings of one path must come in a fixed order too.
-            paths.sort_by_cached_key(|path| (plain_path(path), path.clone().into_os_string()));
-        }
-        options.walk.exclude_caches = self.exclude_caches;
         (options.stdin_name, options.no_mmap) = (self.stdin_name, self.no_mmap);
         options.remove_sources = self.remove_sources;
         let walk = &mut options.walk;
         (walk.directory, walk.exclude, walk.gitignore) = (self.directory, self.exclude.patterns()?, self.gitignore);
         (walk.no_recursion, walk.dereference, walk.one_file_system) =
             (self.no_recursion, self.dereference, self.one_file_system);
+        (walk.exclude_caches, walk.sort) = (self.exclude_caches, self.sort.is_some());
         Ok((paths, typed))
     }
 }

@@ -1,13 +1,13 @@
 //! Declares and parses the arguments that replace the entries' own paths, times and owners.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use clap::Args;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use warpack::{EntryOverrides, Timestamp};
+use warpack::{EntryOverrides, Timestamp, parse_group, parse_user};
 
 type Account = (u32, OsString);
 
@@ -54,23 +54,4 @@ fn parse_time(text: &str) -> Result<Timestamp, String> {
         .map_err(|_| FORMS)?;
     let (nanoseconds, second) = (time.as_nanosecond(), 1_000_000_000);
     Ok(Timestamp { seconds: nanoseconds.div_euclid(second) as i64, nanoseconds: nanoseconds.rem_euclid(second) as u32 })
-}
-
-fn parse_user(text: &str) -> Result<Account, String> {
-    parse_account(text, |name| Some(uzers::get_user_by_name(name)?.uid()))
-}
-
-fn parse_group(text: &str) -> Result<Account, String> {
-    parse_account(text, |name| Some(uzers::get_group_by_name(name)?.gid()))
-}
-
-/// A number alone gets no name, so that the archive is the same on every machine.
-fn parse_account(text: &str, look_up: fn(&OsStr) -> Option<u32>) -> Result<Account, String> {
-    match (text.split_once(':'), text.parse()) {
-        (Some((name, number)), _) => Ok((number.parse().map_err(|_| "a number must follow the colon")?, name.into())),
-        (None, Ok(number)) => Ok((number, OsString::new())),
-        (None, Err(_)) => {
-            Ok((look_up(text.as_ref()).ok_or("this machine has no such name; write NAME:NUMBER")?, text.into()))
-        }
-    }
 }

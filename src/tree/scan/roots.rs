@@ -50,7 +50,12 @@ type RootNames = HashMap<NameHash, (u32, u32)>;
 
 /// Finds everything to store, in order. A missing path is an error, and so is a name that two sources would share.
 pub(crate) fn gather(walker: &Walker, paths: &[&Path], on_found: OnFound) -> Result<Tree> {
-    let mut tree = gather_some(walker, paths, on_found)?;
+    let mut paths = paths.to_vec();
+    if walker.options.sort {
+        // Two spellings of one path must come in a fixed order too.
+        paths.sort_by_cached_key(|path| (as_path(&stored_name(path)).to_owned(), path.as_os_str()));
+    }
+    let mut tree = gather_some(walker, &paths, on_found)?;
     tree.notices.extend(walker.excludes.unused());
     Ok(tree)
 }
