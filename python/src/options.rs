@@ -9,7 +9,8 @@ use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyInt, PyList};
 use warpack::{
-    BlockSize, CreateOptions, EngineOptions, Existing, ExtractOptions, ReadOptions, Remote, VolumeSize, parse_size,
+    BlockSize, CreateOptions, EngineOptions, EntryOverrides, Existing, ExtractOptions, ReadOptions, Remote, Timestamp,
+    VolumeSize, parse_group, parse_size, parse_user, version_control_patterns,
 };
 
 use crate::errors::OrRaise;
@@ -79,10 +80,21 @@ impl<'py> Keywords<'py> {
         self.take(name, path_of)
     }
 
-    fn patterns(&self, name: &str) -> PyResult<Vec<String>> {
+    fn excludes(&self) -> PyResult<Vec<String>> {
         let text =
             |path: PathBuf| path.into_os_string().into_string().map_err(|_| PyValueError::new_err("it is not UTF-8"));
-        Ok(self.take(name, |value| path_list(value)?.into_iter().map(text).collect())?.unwrap_or_default())
+        let given = self.take("exclude", |value| path_list(value)?.into_iter().map(text).collect())?;
+        // The last match decides, so the caller's patterns go last.
+        let of_version_control = self.flag("exclude_vcs")?.then(version_control_patterns);
+        Ok(of_version_control.into_iter().chain(given).flatten().collect())
+    }
+
+    fn overrides(&self) -> PyResult<EntryOverrides> {
+        let mut overrides = EntryOverrides::default();
+        (overrides.prefix, overrides.modified) = (self.path("prefix")?, self.take("mtime", timestamp)?);
+        overrides.user = self.take("owner", |value| parse_with(parse_user, value))?;
+        overrides.group = self.take("group", |value| parse_with(parse_group, value))?;
+        Ok(overrides)
     }
 
     fn engine(&self) -> PyResult<EngineOptions> {
@@ -117,7 +129,7 @@ impl<'py> Keywords<'py> {
         if selectors.as_ref().is_some_and(Vec::is_empty) {
             return Err(PyValueError::new_err("select: the list is empty; pass None to take all entries"));
         }
-        (options.selectors, options.exclude) = (selectors.unwrap_or_default(), self.patterns("exclude")?);
+        (options.selectors, options.exclude) = (selectors.unwrap_or_default(), self.excludes()?);
         Ok(options)
     }
 
@@ -153,10 +165,11 @@ impl<'py> Keywords<'py> {
         compression.codec = self.parsed("codec")?.unwrap_or_default();
         compression.level = self.parsed("level")?.unwrap_or_default();
         compression.block_size = self.size("block_size", BlockSize::new)?;
-        (walk.directory, walk.exclude) = (self.path("directory")?, self.patterns("exclude")?);
+        (walk.directory, walk.exclude) = (self.path("directory")?, self.excludes()?);
         (walk.gitignore, walk.no_recursion) = (self.flag("gitignore")?, self.flag("no_recursion")?);
         (walk.dereference, walk.one_file_system) = (self.flag("dereference")?, self.flag("one_file_system")?);
-        walk.exclude_caches = self.flag("exclude_caches")?;
+        (walk.exclude_caches, walk.sort) = (self.flag("exclude_caches")?, self.flag("sort")?);
+        options.overrides = self.overrides()?;
         (options.engine, options.temp_dir) = (self.engine()?, self.path("temp_dir")?);
         (options.overwrite, options.sync) = (self.flag("overwrite")?, self.flag("sync")?);
         (options.verify, options.no_mmap) = (self.flag("verify")?, self.flag("no_mmap")?);
@@ -174,13 +187,24 @@ impl<'py> Keywords<'py> {
 }
 
 fn parse<T: FromStr<Err = warpack::Error>>(value: &Bound<PyAny>) -> PyResult<T> {
-    value.str()?.to_cow()?.parse().or_raise(value.py())
+    parse_with(str::parse, value)
+}
+
+fn parse_with<T>(parser: fn(&str) -> warpack::Result<T>, value: &Bound<PyAny>) -> PyResult<T> {
+    parser(&value.str()?.to_cow()?).or_raise(value.py())
+}
+
+/// A number of seconds since 1970.
+pub fn timestamp(value: &Bound<PyAny>) -> PyResult<Timestamp> {
+    let (seconds, fraction): (Bound<PyAny>, f64) = value.divmod(1)?.extract()?;
+    let seconds = seconds.py().get_type::<PyInt>().call1((seconds,))?.extract()?;
+    Ok(Timestamp { seconds, nanoseconds: ((fraction * 1e9).round() as u32).min(999_999_999) })
 }
 
 /// The bytes that a number, or text such as `4M`, stands for.
 #[pyfunction]
 pub fn size_of(value: &Bound<PyAny>) -> PyResult<u64> {
-    parse_size(&value.str()?.to_cow()?).or_raise(value.py())
+    parse_with(parse_size, value)
 }
 
 /// A `str`, `bytes` or `PathLike`.

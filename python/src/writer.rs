@@ -14,7 +14,7 @@ use crate::engine::{OfProcess, engine, locked};
 use crate::errors::OrRaise;
 use crate::files::{CalledWriter, Destination, Target};
 use crate::memory::Borrowed;
-use crate::options::Keywords;
+use crate::options::{Keywords, timestamp};
 use crate::rows::{SummaryRow, report, summary_row};
 use crate::watch::Watch;
 
@@ -130,15 +130,15 @@ impl Writer {
     }
 }
 
-/// A name, a mode, and a time in seconds and nanoseconds.
+/// A name, a mode and a time.
 #[derive(FromPyObject)]
-struct NewFile(PathBuf, u32, i64, u32);
+struct NewFile(PathBuf, u32, #[pyo3(from_py_with = timestamp)] Timestamp);
 
 impl NewFile {
     fn into_entry(self) -> Entry {
-        let Self(name, mode, seconds, nanoseconds) = self;
+        let Self(name, mode, modified) = self;
         let mut entry = Entry::new(name, EntryKind::File);
-        (entry.mode, entry.modified) = (mode, Timestamp { seconds, nanoseconds });
+        (entry.mode, entry.modified) = (mode, modified);
         entry
     }
 }

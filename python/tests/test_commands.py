@@ -38,6 +38,11 @@ def test_a_tree_comes_back_and_each_job_says_what_it_handled(tree):
         ),
         ({"long": True, "dereference": True, "parity": "7%"}, "--long --dereference --parity 7"),
         ({"no_recursion": True, "no_dedup": 1, "level": None, "parity": 0}, "--no-recursion --no-dedup"),
+        (
+            {"prefix": Path("v1"), "mtime": -1.25, "owner": "builder:7", "group": 8},
+            "--prefix v1 --mtime 1969-12-31T23:59:58.75Z --owner builder:7 --group 8",
+        ),
+        ({"mtime": 2**53 + 1, "owner": "root"}, f"--mtime @{2**53 + 1} --owner root"),
     ],
 )
 def test_the_options_give_the_bytes_that_the_commands_flags_give(tree, options, flags):
@@ -61,10 +66,26 @@ def test_each_flag_of_the_command_has_its_option_and_each_option_is_taken(packed
     flags = {flag.replace("-", "_") for flag in re.findall(r"^ +(?:-\w, )?--([a-z-]+)", usage, re.MULTILINE)}
     of_terminals = {"encrypt", "help", "json", "no_progress", "progress", "quiet", "stats", "stdin_name", "verbose"}
     assert "base" in flags
-    of_the_command_alone = {"exclude_vcs", "group", "mtime", "owner", "prefix", "sort"}
-    assert flags - names - of_the_command_alone <= of_terminals | {"directory", "exclude_from", "files_from", "null"}
+    assert flags - names <= of_terminals | {"directory", "exclude_from", "files_from", "null"}
     arguments = {"create": ("b.wpk", "data"), "extract": (packed, "out")}.get(verb, (packed,))
     getattr(warpack, verb)(*arguments, **dict.fromkeys(names))
+
+
+def test_with_sort_the_order_of_the_paths_changes_no_byte(tree):
+    def packed(paths, **options):
+        warpack.create(output := io.BytesIO(), paths, directory="data", **options)
+        return output.getvalue()
+
+    names = sorted(os.listdir("data"))
+    assert packed(names[::-1], sort=True) == packed(names) != packed(names[::-1])
+
+
+def test_the_files_of_version_control_are_left_out_unless_a_pattern_keeps_them(tree):
+    for name in (".gitignore", ".hgtags"):
+        Path("data", name).touch()
+    warpack.create("a.wpk", "data", exclude_vcs=True, exclude="!.hgtags")
+    assert [os.fspath(difference.path) for difference in warpack.compare("a.wpk")] == ["data/.gitignore"]
+    assert warpack.compare("a.wpk", exclude_vcs=True) == []
 
 
 def test_caches_are_left_out_and_a_link_to_a_directory_is_kept(tmp_path):
@@ -86,6 +107,12 @@ def test_caches_are_left_out_and_a_link_to_a_directory_is_kept(tmp_path):
     [
         ({"levle": 3}, TypeError, "unexpected keyword argument 'levle'"),
         ({"level": 20}, ValueError, "level: a level is from 1 to 19"),
+        ({"mtime": "2026-01-31"}, TypeError, "mtime"),
+        ({"mtime": float("nan")}, ValueError, "mtime"),
+        ({"mtime": 1e30}, ValueError, "mtime"),
+        ({"owner": "no-such-user"}, ValueError, "owner: this machine has no such name"),
+        ({"group": "a:b"}, ValueError, "group: a number must follow the colon"),
+        ({"prefix": "v1", "remove_sources": True}, ValueError, "remove"),
         ({"level": 2.5}, ValueError, "level"),
         ({"block_size": "1MB"}, ValueError, "block_size: a size is"),
         ({"threads": -1}, ValueError, "threads"),

@@ -125,3 +125,14 @@ def test_decompress_refuses_what_it_should(packed):
     ]:
         with pytest.raises(kind):
             warpack.decompress(data)
+
+
+def test_the_prefix_time_and_owner_of_a_writer_hold_for_all_that_is_added(tree):
+    os.link("data/a.txt", "data/hard")
+    with warpack.Writer("a.wpk", prefix="v1", mtime=7, owner="builder:9") as writer:
+        writer.add("bytes", b"x", mtime=1)
+        writer.add_path("data/a.txt", "data/hard")
+    with warpack.open("a.wpk") as archive:
+        entries = [archive.stat(f"v1/{name}") for name in ("bytes", "data/a.txt", "data/hard")]
+        assert {(entry.mtime, entry.owner.uid) for entry in entries} == {(7, 9)}
+        assert archive.read("v1/data/hard") == Path("data/a.txt").read_bytes()

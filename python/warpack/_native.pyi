@@ -12,7 +12,7 @@ _Notices: TypeAlias = list[tuple[str, str, str, BaseException | None]]
 _Progress: TypeAlias = Callable[[int, int | None, int], object] | None
 _Entry: TypeAlias = tuple[Any, ...]
 _Summary: TypeAlias = tuple[int, int, int, list[str]]
-_NewFile: TypeAlias = tuple[str, int, int, int]
+_NewFile: TypeAlias = tuple[str, int, float]
 
 VERSION: str
 

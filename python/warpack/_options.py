@@ -61,6 +61,7 @@ class ReadOptions(KeyOptions, total=False):
     device: str | None
     select: Paths | None
     exclude: Paths | None
+    exclude_vcs: bool
 
 
 class ExtractOptions(ReadOptions, total=False):
@@ -87,6 +88,10 @@ class WriteOptions(HardwareOptions, total=False):
     long: bool
     no_dedup: bool
     reproducible: bool | int
+    prefix: AnyPath | None
+    mtime: float | None
+    owner: str | int | None
+    group: str | int | None
     verify: bool
     overwrite: bool
     sync: bool
@@ -98,12 +103,14 @@ class WriteOptions(HardwareOptions, total=False):
     temp_dir: AnyPath | None
     directory: AnyPath | None
     exclude: Paths | None
+    exclude_vcs: bool
     exclude_caches: bool
     gitignore: bool
     no_recursion: bool
     dereference: bool
     one_file_system: bool
     no_mmap: bool
+    sort: bool
 
 
 class CreateOptions(WriteOptions, total=False):

@@ -116,16 +116,13 @@ def _is_buffer(data: object) -> bool:
     return True
 
 
-def _new_file(name: AnyPath, mode: int, mtime: float | None) -> tuple[str, int, int, int]:
+def _new_file(name: AnyPath, mode: int, mtime: float | None) -> tuple[str, int, float]:
     name, mode = os.fsdecode(name), mode & ~stat.S_IFREG
     if ".." in name.split("/"):
         raise ValueError(f"{name!r}: a name cannot have `..` in it")
     if not 0 <= mode <= 0o7777:
         raise ValueError("mode must be from 0 to 0o7777, or the st_mode of a regular file")
-    if mtime is None:
-        return name, mode, *divmod(time.time_ns(), 10**9)
-    seconds, fraction = divmod(mtime, 1)
-    return name, mode, int(seconds), min(round(fraction * 10**9), 10**9 - 1)
+    return name, mode, time.time() if mtime is None else mtime
 
 
 def _abandon_unclosed(native: _native.Writer, process: int, name: str) -> None:
