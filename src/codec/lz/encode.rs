@@ -14,8 +14,8 @@ const WATCH_INTERVAL: usize = 16 * SPAN_SIZE;
 /// Working memory that is kept from one block to the next.
 #[derive(Default)]
 pub(crate) struct Encoder {
-    one_way: Option<Box<ShallowFinder<u32>>>,
-    two_way: Option<Box<ShallowFinder<u64>>>,
+    one_way: Option<ShallowFinder<u32>>,
+    two_way: Option<ShallowFinder<u64>>,
     deep: DeepFinder,
     optimal: OptimalEncoder,
     output: StreamOutput,
@@ -63,8 +63,8 @@ impl Encoder {
             }
         };
         match parameters.depth {
-            1 => self.output.fill(vector, &mut **self.one_way.get_or_insert_default(), block, parameters, watcher),
-            2 => self.output.fill(vector, &mut **self.two_way.get_or_insert_default(), block, parameters, watcher),
+            1 => self.output.fill(vector, self.one_way.get_or_insert_default(), block, parameters, watcher),
+            2 => self.output.fill(vector, self.two_way.get_or_insert_default(), block, parameters, watcher),
             _ => self.output.fill(vector, &mut self.deep, block, parameters, watcher),
         }
     }
