@@ -7,7 +7,7 @@ use crate::common::forge::{Forgery, frames_of};
 use crate::common::shapes::{Random, Shape};
 use crate::common::{Sandbox, devices};
 use serde_json::json;
-use warpack::{Error, ExtractOptions, Input, NoticeKind, ReadOptions};
+use warpack::{Engine, Error, ExtractOptions, Input, NoticeKind, ReadOptions};
 
 const BLOCK: u8 = 2;
 const FILES: [&str; 10] =
@@ -51,10 +51,11 @@ fn every_changed_byte_cut_and_addition_is_found() {
         (0..archive.len()).map(|place| flipped(&archive, place)),
         (0..archive.len()).map(|size| archive[..size].to_vec()),
     );
+    let engine = Engine::default();
     for damaged in changes.chain(cuts).chain([[&archive[..], &[0, 1, 0]].concat(), archive.repeat(2)]) {
         sandbox.write("a.wpk", &damaged);
         for input in [Input::path(&sandbox.path("a.wpk")), Input::reader(&damaged[..])] {
-            assert_refused(warpack::verify(input, &ReadOptions::default(), &mut |_| {}));
+            assert_refused(engine.verify(input, &ReadOptions::default(), &mut |_| {}));
         }
     }
 }
@@ -86,12 +87,12 @@ fn ten_thousand_seeded_corruptions_leave_no_wrong_file_and_name_what_they_cost()
         (sandbox.snapshot("tree"), frames_of(&archive).iter().find(|frame| frame.0 == 4).unwrap().1.start);
     let corruptions =
         (0..).map(|seed| (seed, corrupt(&archive, index_offset, seed))).filter(|(_, (bytes, _))| *bytes != archive);
-    let (mut with_index, mut right_files) = (0, 0);
+    let (engine, mut with_index, mut right_files) = (Engine::default(), 0, 0);
     for (seed, (damaged, has_index)) in corruptions.take(10_000) {
         std::fs::write(&path, &damaged).unwrap();
         let (input, mut named) =
             (if seed % 2 == 0 { Input::path(&path) } else { Input::reader(&damaged[..]) }, Vec::new());
-        let result = warpack::extract(input, &out, &ExtractOptions::default(), &mut |notice| match notice.kind {
+        let result = engine.extract(input, &out, &ExtractOptions::default(), &mut |notice| match notice.kind {
             NoticeKind::Lost(_) => named.push(notice.path),
             kind => assert!(matches!(kind, NoticeKind::Damaged(_)), "seed {seed}: {kind:?}"),
         });
