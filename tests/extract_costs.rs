@@ -2,7 +2,7 @@
 
 use crate::common::forge::Member::{Directory, File, HardLink};
 use crate::common::forge::{Member, archive_of};
-use crate::common::{Sandbox, lacks};
+use crate::common::{Sandbox, lacks, peak_mib};
 
 /// The forger takes the lowest and the highest path as the index's keys, which must be short.
 fn archive_between_short_names(members: &[Member]) -> Vec<u8> {
@@ -69,9 +69,9 @@ fn long_names_are_not_kept() {
         }
         drop(tar);
         assert!(converter.wait().unwrap().success());
-        let job = format!("/usr/bin/time -f %M -o peak \"$BINARY\" extract a.wpk -C out -j1 --device cpu {flag}");
-        let peak = sandbox.shell(&format!("{job} && cat peak && rm -r out")).passes_silently().text();
-        // One copy of the names would be 125,000 KiB.
-        assert!(peak.trim().parse::<u32>().unwrap() < 100_000, "{kind:?} {flag}: {peak}");
+        let peak = peak_mib(&sandbox, &format!("extract a.wpk -C out -j1 {flag}"));
+        // One copy of the names would be 122 MiB.
+        assert!(peak < 97, "{kind:?} {flag}: {peak}");
+        sandbox.shell("rm -r out").exits(0);
     }
 }

@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use crate::common::protected::{OPEN, SEAL};
 use crate::common::{Sandbox, binary, eventually, lacks};
 use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{LocalModes, tcgetattr};
 
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -20,7 +19,7 @@ fn sandbox() -> Sandbox {
 /// Runs the command on a terminal, and types each answer at a prompt, once the echo is off. Returns the status, as a shell
 /// gives it, and all that the terminal has shown.
 fn typing(sandbox: &Sandbox, arguments: &str, answers: &[&str]) -> (i32, String) {
-    let mut keyboard = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap());
+    let keyboard = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap());
     pty::unlockpt(&keyboard).unwrap();
     let terminal =
         || pty::ioctl_tiocgptpeer(&keyboard, OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
@@ -33,24 +32,29 @@ fn typing(sandbox: &Sandbox, arguments: &str, answers: &[&str]) -> (i32, String)
         .stderr(terminal())
         .spawn()
         .unwrap();
-    let (screen, mut display) = (Mutex::new(String::new()), keyboard.try_clone().unwrap());
-    let status = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut bytes = [0; 4096];
-            while let Ok(size @ 1..) = display.read(&mut bytes) {
-                screen.lock().unwrap().push_str(&String::from_utf8_lossy(&bytes[..size]));
-            }
-        });
-        for (earlier, answer) in answers.iter().enumerate() {
-            let prompts = || {
-                ["assphrase", "again"].map(|word| screen.lock().unwrap().matches(word).count()).iter().sum::<usize>()
-            };
-            eventually(|| prompts() > earlier && !tcgetattr(&keyboard).unwrap().local_modes.contains(LocalModes::ECHO));
-            keyboard.write_all(answer.as_bytes()).unwrap();
+    let (screen, mut display) = (Arc::new(Mutex::new(String::new())), keyboard.try_clone().unwrap());
+    let shown = Arc::clone(&screen);
+    // A scope would wait for this thread after a failure, and the thread for the command.
+    let watcher = std::thread::spawn(move || {
+        let mut bytes = [0; 4096];
+        while let Ok(size @ 1..) = display.read(&mut bytes) {
+            shown.lock().unwrap().push_str(&String::from_utf8_lossy(&bytes[..size]));
         }
-        child.wait().unwrap().code().unwrap()
     });
-    (status, screen.into_inner().unwrap())
+    let prompts =
+        || ["assphrase", "again"].map(|word| screen.lock().unwrap().matches(word).count()).iter().sum::<usize>();
+    // rustix asks for the settings with a request that qemu-user lacks.
+    let is_echo_off = || {
+        let settings = Command::new("stty").arg("-a").stdin(terminal()).output().unwrap().stdout;
+        String::from_utf8_lossy(&settings).split_whitespace().any(|setting| setting == "-echo")
+    };
+    for (earlier, answer) in answers.iter().enumerate() {
+        eventually(|| prompts() > earlier && is_echo_off());
+        (&keyboard).write_all(answer.as_bytes()).unwrap();
+    }
+    let status = child.wait().unwrap().code().unwrap();
+    watcher.join().unwrap();
+    (status, screen.lock().unwrap().clone())
 }
 
 #[test]

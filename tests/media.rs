@@ -70,9 +70,10 @@ fn a_full_pipe_that_does_not_block_is_waited_for() {
         fcntl_setfl(&writer, OFlags::NONBLOCK).unwrap();
         let filled: usize = std::iter::from_fn(|| writer.write(&[0; 4096]).ok()).sum();
         let mut child = sandbox.command(command).stdout(writer).spawn().unwrap();
+        // Under qemu-user, the kernel shows the call's number on the host, which is 271 on x86-64.
         let is_polling = |task: std::fs::DirEntry| {
-            std::fs::read_to_string(task.path().join("syscall"))
-                .is_ok_and(|call| call.starts_with(&format!("{} ", libc::SYS_ppoll)))
+            let call = std::fs::read_to_string(task.path().join("syscall")).unwrap_or_default();
+            [libc::SYS_ppoll, 271].iter().any(|number| call.starts_with(&format!("{number} ")))
         };
         let tasks = format!("/proc/{}/task", child.id());
         eventually(|| {

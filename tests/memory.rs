@@ -1,19 +1,16 @@
 //! Limits on the host's memory and cores, and files that live in memory.
 
 use crate::common::shapes::Shape;
-use crate::common::{Sandbox, lacks, lacks_memory_limits};
+use crate::common::{Sandbox, lacks, lacks_memory_limits, lacks_memory_peaks, peak_mib};
 
 #[test]
 fn a_cap_on_memory_holds_and_changes_no_byte() {
-    if lacks("GNU time", "type /usr/bin/time") {
+    if lacks_memory_peaks() {
         return;
     }
     let sandbox = Sandbox::new();
     sandbox.write("f", Shape::Text.bytes(3 << 20, 1).repeat(20));
-    let peak_mib = |job: &str| {
-        sandbox.shell(&format!("/usr/bin/time -f %M -o peak \"$BINARY\" -j64 --device cpu {job}")).passes_silently();
-        String::from_utf8(sandbox.read("peak")).unwrap().trim().parse::<u64>().unwrap() >> 10
-    };
+    let peak_mib = |job: &str| peak_mib(&sandbox, &format!("-j64 {job}"));
     // The cap does not count the program itself, whose code is read in only as it runs.
     sandbox.write("tiny", "a");
     let own = peak_mib("create /dev/null tiny --block-size 4K --memory 1M");

@@ -1,15 +1,10 @@
 //! What a tar can make `from-tar` hold counts against the limit on memory.
 
-use crate::common::{Sandbox, lacks};
+use crate::common::{Sandbox, lacks, lacks_memory_peaks, peak_mib};
 use crate::tar_forge::{file, member, padded, pax, tar_of};
 
 fn lacks_tools() -> bool {
-    lacks("zstd", "type zstd") || lacks("GNU time", "type /usr/bin/time")
-}
-
-fn peak_mib(sandbox: &Sandbox, job: &str) -> u64 {
-    sandbox.shell(&format!("/usr/bin/time -f %M -o peak \"$BINARY\" -j16 --device cpu {job}")).passes_silently();
-    String::from_utf8(sandbox.read("peak")).unwrap().trim().parse::<u64>().unwrap() >> 10
+    lacks("zstd", "type zstd") || lacks_memory_peaks()
 }
 
 /// The tar `in` must be refused under a small limit, and must keep to the limit that the message names.
@@ -18,7 +13,7 @@ fn assert_names_a_limit_that_holds(sandbox: &Sandbox, cause: &str) -> u64 {
     let said = sandbox.run("from-tar in a.wpk --memory 20M").exits(2).says(cause).stderr;
     assert!(!said.contains("damaged") && !sandbox.path("a.wpk").exists());
     let limit: u64 = said.rsplit(' ').next().unwrap().trim_end_matches("M\n").parse().unwrap();
-    let peak = peak_mib(sandbox, &format!("from-tar in a.wpk --memory {limit}M"));
+    let peak = peak_mib(sandbox, &format!("-j16 from-tar in a.wpk --memory {limit}M"));
     // The program's code and its fixed buffers are outside the limit.
     assert!(peak <= peak_mib(sandbox, "--version") + limit + 4, "{peak} of {limit}");
     limit

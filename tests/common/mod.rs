@@ -76,6 +76,18 @@ pub fn lacks_memory_limits() -> bool {
     lacks("a start under `ulimit -v`", "ulimit -v 40000; warpack --version")
 }
 
+/// An emulator's own memory counts in a peak too.
+pub fn lacks_memory_peaks() -> bool {
+    lacks("GNU time", "type /usr/bin/time") || lacks_memory_limits()
+}
+
+/// The most memory that a job on the CPU has held.
+#[track_caller]
+pub fn peak_mib(sandbox: &Sandbox, job: &str) -> u64 {
+    sandbox.shell(&format!("/usr/bin/time -f %M -o peak \"$BINARY\" --device cpu {job}")).passes_silently();
+    String::from_utf8(sandbox.read("peak")).unwrap().trim().parse::<u64>().unwrap() >> 10
+}
+
 pub fn lacks_root() -> bool {
     lacks("root", "test $(id -u) = 0")
 }
