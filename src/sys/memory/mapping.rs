@@ -42,4 +42,14 @@ mod tests {
         assert!(super::copy(&file, 1234, &mut out));
         assert_eq!(out, content[1234..][..90_000]);
     }
+
+    #[test]
+    fn a_copy_fails_if_the_file_is_cut_after_it_was_mapped() {
+        let (file, mut out) = (tempfile::tempfile().unwrap(), vec![0; 500_000]);
+        file.set_len(1 << 20).unwrap();
+        let mapping = super::MmapOptions::new().offset(5000).len(out.len()).map_raw_read_only(&file).unwrap();
+        file.set_len(100_000).unwrap();
+        // SAFETY: both ranges have `out.len()` bytes, and the mapping is this thread's own.
+        assert!(!unsafe { super::copy_guarded(mapping.as_ptr(), out.as_mut_ptr(), out.len(), mapping.as_ptr()) });
+    }
 }
