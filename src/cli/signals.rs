@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Once, OnceLock};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
@@ -53,15 +53,15 @@ fn start_watching(control: &Control) {
 
 /// If a signal was received, ends the process by that signal, so that a shell's loop ends too.
 pub fn die_if_received() {
-    static DYING: Mutex<()> = Mutex::new(());
+    static SAID: Once = Once::new();
     let Some(&signal) = RECEIVED.get() else { return };
-    let _only_once = DYING.lock();
     let name = match signal {
         libc::SIGINT => "SIGINT",
         libc::SIGHUP => "SIGHUP",
         _ => "SIGTERM",
     };
-    super::report::say_last(format_args!("interrupted by {name}; nothing unfinished is left"));
+    // A second thread must get past this too, since under qemu-user the watcher may take the signal that is raised below.
+    SAID.call_once(|| super::report::say_last(format_args!("interrupted by {name}; nothing unfinished is left")));
     mask(libc::SIG_UNBLOCK, &[signal]);
     // SAFETY: these calls have no preconditions.
     unsafe {
