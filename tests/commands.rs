@@ -165,7 +165,9 @@ fn a_terminal_gets_progress_and_a_closing_line_in_colour_unless_told_not_to() {
     let sandbox = Sandbox::new();
     let on_terminal = |settings: &str, flag: &str| {
         // The input ends only once the terminal has shown something, or after a while if it should not.
-        let input = "seq 999999; for wait in $(seq 100); do grep -q entries log && break; sleep 0.02; done";
+        let waits = if flag == "-q" { 100 } else { 6000 };
+        let input =
+            format!("seq 999999; for wait in $(seq {waits}); do grep -q entries log && break; sleep 0.02; done");
         let job = format!("({input}) | {settings} \"$BINARY\" create a.wpk - --stdin-name f --overwrite {flag}");
         sandbox
             .shell(&format!(

@@ -66,7 +66,12 @@ fn files_whose_numbers_change_are_stored_in_order() {
     let sandbox = Sandbox::new();
     sandbox.write("tree/a-large", Shape::Random.bytes(8 << 20, 1));
     ["tree/d/1", "tree/d/e/2", "tree/z"].iter().for_each(|name| sandbox.write(name, name));
-    let create = create_during(&format!("old=$(stat -c %i t/d); {forget}; test $(stat -c %i t/d) != $old || exit 9"));
+    // A busy server may hear of the next look-up before it is told to forget, and then the number stays.
+    let renumber = format!(
+        "old=$(stat -c %i t/d); until {forget}; test $(stat -c %i t/d) != $old; do \
+        test $SECONDS -lt 120 || {{ echo 't/d keeps its number' >&2; exit 9; }}; sleep 0.05; done"
+    );
+    let create = create_during(&renumber);
     let script =
         format!("{mount} && cp -r tree/* t && {forget} && {create} && warpack compare a.wpk && warpack list a.wpk");
     let listed = sandbox.shell(&script).passes_silently().lines();
