@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::process::{Child, Stdio};
+use std::time::Duration;
 
 use rustix::fs::SeekFrom;
 use rustix::process::{Pid, Signal, kill_process};
@@ -162,18 +163,39 @@ fn an_encrypted_increment_on_a_web_server_can_be_mounted() {
 }
 
 #[test]
-fn no_signal_leaves_a_dead_mount_even_one_that_is_in_use() {
+fn a_signal_to_stop_removes_the_mount_even_if_it_is_in_use() {
     let Some(online) = crate::servers::Online::new(100).filter(|_| !lacks_fuse() && !lacks_root()) else { return };
     let (url, sandbox) =
         (format!("http://127.0.0.1:{}/{}/a.wpk", online.servers.web_port, online.folder), online.sandbox);
     sandbox.run("create web/a.wpk t").passes_silently();
-    for (signal, status) in [(Signal::TERM, Some(0)), (Signal::HUP, Some(0)), (Signal::KILL, None)] {
+    for signal in [Signal::TERM, Signal::HUP] {
         let mount = Mount::new(&sandbox, &url);
         sandbox.assert_same("t", "view/t");
         let _user = File::open(sandbox.path("view/t/e-last")).unwrap();
-        assert_eq!(mount.end(Some(signal)), (status, String::new()));
+        assert_eq!(mount.end(Some(signal)), (Some(0), String::new()));
         assert!(sandbox.names("view").is_empty());
     }
+}
+
+#[test]
+fn after_sigkill_the_helper_removes_the_mount() {
+    if lacks_fuse() || lacks_root() {
+        return;
+    }
+    let sandbox = Sandbox::with_sample(100);
+    sandbox.run("create a.wpk t").passes_silently();
+    let is_removed = || {
+        let mut mount = Mount::new(&sandbox, "a.wpk");
+        let _user = File::open(sandbox.path("view/t/e-last")).unwrap();
+        mount.1.kill().unwrap();
+        (0..1000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            mount_line(&sandbox).is_none()
+        })
+    };
+    // The helper looks only once, and gives up if the connection is still closing or another mount point vanishes.
+    assert!((0..5).any(|_| is_removed()));
+    assert!(sandbox.names("view").is_empty());
 }
 
 #[test]

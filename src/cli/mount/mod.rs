@@ -92,7 +92,7 @@ fn config(name: String, allow_other: bool, threads: Option<NonZeroUsize>) -> Con
     config
 }
 
-/// Where FUSE's helper can do so, it removes the mount even after SIGKILL.
+/// Asks FUSE's helper, where it can do so, to remove the mount after SIGKILL.
 fn start(
     archive: &Archive,
     directory: &Path,
