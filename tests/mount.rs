@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::process::{Child, Stdio};
-use std::time::Duration;
 
 use rustix::fs::SeekFrom;
 use rustix::process::{Pid, Signal, kill_process};
@@ -12,7 +11,7 @@ use crate::common::forge::Member::{Directory, File as Text, HardLink, Link};
 use crate::common::forge::{archive_of, frames_of};
 use crate::common::protected::{OPEN, SEAL};
 use crate::common::series::noise;
-use crate::common::{Sandbox, eventually, lacks, lacks_attributes, lacks_root, trees};
+use crate::common::{Sandbox, eventually, happens_within, lacks, lacks_attributes, lacks_root, trees};
 
 /// An archive on the directory `view`.
 struct Mount<'a>(&'a Sandbox, Child);
@@ -37,14 +36,20 @@ impl<'a> Mount<'a> {
     }
 
     /// Sends the signal, or else unmounts. Returns the status and the messages.
-    fn end(mut self, signal: Option<Signal>) -> (Option<i32>, String) {
+    fn stop(&mut self, signal: Option<Signal>) -> (Option<i32>, String) {
         match signal {
             Some(signal) => kill_process(Pid::from_child(&self.1), signal).unwrap(),
             None => _ = self.0.shell("fusermount3 -uz view").exits(0),
         }
         let status = self.1.wait().unwrap().code();
-        eventually(|| mount_line(self.0).is_none());
         (status, std::io::read_to_string(self.1.stderr.take().unwrap()).unwrap())
+    }
+
+    /// Like `stop`, but the mount must then go.
+    fn end(mut self, signal: Option<Signal>) -> (Option<i32>, String) {
+        let outcome = self.stop(signal);
+        eventually(|| mount_line(self.0).is_none());
+        outcome
     }
 }
 
@@ -163,38 +168,28 @@ fn an_encrypted_increment_on_a_web_server_can_be_mounted() {
 }
 
 #[test]
-fn a_signal_to_stop_removes_the_mount_even_if_it_is_in_use() {
+fn a_signal_removes_the_mount_even_if_it_is_in_use() {
     let Some(online) = crate::servers::Online::new(100).filter(|_| !lacks_fuse() && !lacks_root()) else { return };
     let (url, sandbox) =
         (format!("http://127.0.0.1:{}/{}/a.wpk", online.servers.web_port, online.folder), online.sandbox);
     sandbox.run("create web/a.wpk t").passes_silently();
-    for signal in [Signal::TERM, Signal::HUP] {
+    let mount_in_use = || {
         let mount = Mount::new(&sandbox, &url);
         sandbox.assert_same("t", "view/t");
-        let _user = File::open(sandbox.path("view/t/e-last")).unwrap();
+        (mount, File::open(sandbox.path("view/t/e-last")).unwrap())
+    };
+    for signal in [Signal::TERM, Signal::HUP] {
+        let (mount, _user) = mount_in_use();
         assert_eq!(mount.end(Some(signal)), (Some(0), String::new()));
         assert!(sandbox.names("view").is_empty());
     }
-}
-
-#[test]
-fn after_sigkill_the_helper_removes_the_mount() {
-    if lacks_fuse() || lacks_root() {
-        return;
-    }
-    let sandbox = Sandbox::with_sample(100);
-    sandbox.run("create a.wpk t").passes_silently();
-    let is_removed = || {
-        let mut mount = Mount::new(&sandbox, "a.wpk");
-        let _user = File::open(sandbox.path("view/t/e-last")).unwrap();
-        mount.1.kill().unwrap();
-        (0..1000).any(|_| {
-            std::thread::sleep(Duration::from_millis(10));
-            mount_line(&sandbox).is_none()
-        })
+    let is_removed_after_sigkill = || {
+        let (mut mount, _user) = mount_in_use();
+        assert_eq!(mount.stop(Some(Signal::KILL)), (None, String::new()));
+        happens_within(10, || mount_line(&sandbox).is_none())
     };
-    // The helper looks only once, and gives up if the connection is still closing or another mount point vanishes.
-    assert!((0..5).any(|_| is_removed()));
+    // FUSE's helper looks only once, and gives up if the connection is still closing or another mount point vanishes.
+    assert!((0..5).any(|_| is_removed_after_sigkill()));
     assert!(sandbox.names("view").is_empty());
 }
 

@@ -92,12 +92,14 @@ pub fn lacks_root() -> bool {
     lacks("root", "test $(id -u) = 0")
 }
 
+pub fn happens_within(seconds: u32, mut has_happened: impl FnMut() -> bool) -> bool {
+    (0..seconds * 100).any(|_| has_happened() || (std::thread::sleep(std::time::Duration::from_millis(10)), false).1)
+}
+
 /// Waits for something that another process is about to do.
 #[track_caller]
-pub fn eventually(mut has_happened: impl FnMut() -> bool) {
-    let happened =
-        (0..12_000).any(|_| has_happened() || (std::thread::sleep(std::time::Duration::from_millis(10)), false).1);
-    assert!(happened, "it never happened");
+pub fn eventually(has_happened: impl FnMut() -> bool) {
+    assert!(happens_within(120, has_happened), "it never happened");
 }
 
 pub struct Run {
