@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, process, thread};
 
 use object_store::aws::AmazonS3;
+use once_cell::race::OnceBox;
 use tokio::runtime::{Builder, Runtime};
 use warpack::Control;
 
@@ -21,12 +22,12 @@ const MAX_THREADS: usize = 8;
 /// A waiting thread asks this often whether its job is cancelled.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-static FIRST: OnceLock<&Session> = OnceLock::new();
+static FIRST: OnceBox<Session> = OnceBox::new();
 
 pub struct Session {
     process: u32,
     /// The session of a child, in that child.
-    next: OnceLock<&'static Session>,
+    next: OnceBox<Session>,
     pub runtime: Runtime,
     transports: Mutex<HashMap<Arc<ClientSettings>, Transport>>,
     buckets: Mutex<HashMap<(Arc<ClientSettings>, String), AmazonS3>>,
@@ -37,7 +38,7 @@ pub struct Session {
 impl Session {
     /// This process's session, if it has needed one.
     pub fn existing() -> Option<&'static Self> {
-        Self::own_cell().get().copied()
+        Self::own_cell().get()
     }
 
     pub fn get() -> io::Result<&'static Self> {
@@ -48,10 +49,10 @@ impl Session {
         let runtime = Builder::new_multi_thread().worker_threads(threads).thread_name("remote").enable_all().build()?;
         let (next, transports, buckets, cache, uploads) = Default::default();
         let session = Self { process: process::id(), next, runtime, transports, buckets, cache, uploads };
-        Ok(Self::own_cell().get_or_init(|| Box::leak(Box::new(session))))
+        Ok(Self::own_cell().get_or_init(|| Box::new(session)))
     }
 
-    fn own_cell() -> &'static OnceLock<&'static Self> {
+    fn own_cell() -> &'static OnceBox<Self> {
         let (mut cell, process) = (&FIRST, process::id());
         while let Some(ancestor) = cell.get().filter(|session| session.process != process) {
             cell = &ancestor.next;

@@ -6,38 +6,36 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::process;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex};
 use std::thread;
 
+use super::per_process::PerProcess;
 use super::threads::locked;
 
-/// The number of running tasks, and the process that started them. The child of a `fork` has none of its parent's.
+#[derive(Default)]
 struct RunningTasks {
-    count: usize,
-    process: u32,
+    count: Mutex<usize>,
+    has_ended: Condvar,
 }
 
-static RUNNING: Mutex<RunningTasks> = Mutex::new(RunningTasks { count: 0, process: 0 });
-static HAS_ENDED: Condvar = Condvar::new();
+static RUNNING: PerProcess<RunningTasks> = PerProcess::new();
 
 /// Counts one task as running until it is dropped.
-struct RunningTask;
+struct RunningTask(&'static RunningTasks);
 
 impl RunningTask {
     fn begin() -> Self {
-        let (mut running, process) = (locked(&RUNNING), process::id());
-        let count = if running.process == process { running.count + 1 } else { 1 };
-        *running = RunningTasks { count, process };
-        Self
+        let running = RUNNING.get();
+        *locked(&running.count) += 1;
+        Self(running)
     }
 }
 
 impl Drop for RunningTask {
     fn drop(&mut self) {
-        locked(&RUNNING).count -= 1;
-        HAS_ENDED.notify_all();
+        *locked(&self.0.count) -= 1;
+        self.0.has_ended.notify_all();
     }
 }
 
@@ -54,8 +52,8 @@ pub(crate) fn spawn(task: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 extern "C" fn wait_for_all() {
-    let is_busy = |running: &mut RunningTasks| running.count > 0 && running.process == process::id();
-    drop(HAS_ENDED.wait_while(locked(&RUNNING), is_busy));
+    let running = RUNNING.get();
+    drop(running.has_ended.wait_while(locked(&running.count), |count| *count > 0));
 }
 
 /// Makes `exit` wait for all tasks. Handlers run last to first, so call this again once a driver has been loaded.

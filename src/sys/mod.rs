@@ -7,6 +7,7 @@ pub(crate) mod file;
 #[cfg(feature = "zip")]
 pub(crate) mod local_time;
 pub(crate) mod memory;
+pub(crate) mod per_process;
 pub(crate) mod scheduling;
 pub(crate) mod simd;
 pub(crate) mod thread_pool;

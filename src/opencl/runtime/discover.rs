@@ -15,6 +15,7 @@ use crate::api::{DeviceChoice, Error, Result};
 use crate::opencl::Device;
 use crate::sys::cuda::context::Uuid;
 use crate::sys::memory::address_space::{AddressSpace, driver_bytes};
+use crate::sys::per_process::PerProcess;
 
 /// What kind of processor a device is, from least to most preferred.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,15 +83,16 @@ const UUID_QUERY: u32 = 0x106a;
 ///
 /// The first call runs a small kernel on each device that is not [`tested`](DeviceInfo::tested).
 pub fn devices() -> &'static [DeviceInfo] {
-    static PROBED: OnceLock<Vec<DeviceInfo>> = OnceLock::new();
-    if PROBED.get().is_none() && AddressSpace::of_process().is_some_and(|space| space.free() < driver_bytes()) {
+    static PROBED: PerProcess<OnceLock<Vec<DeviceInfo>>> = PerProcess::new();
+    let probed = PROBED.get();
+    if probed.get().is_none() && AddressSpace::of_process().is_some_and(|space| space.free() < driver_bytes()) {
         return &[];
     }
     let with_probe = |info: &'static DeviceInfo| {
         let fails = !info.tested && info.unusable.is_none() && Device::open_if_sound(info).is_err();
         DeviceInfo { unusable: info.defect().or(fails.then_some("it failed to run a small kernel")), ..info.clone() }
     };
-    PROBED.get_or_init(|| discovered().iter().map(with_probe).collect())
+    probed.get_or_init(|| discovered().iter().map(with_probe).collect())
 }
 
 /// Returns the devices without probing them. A device is probed when it is opened, so a job starts only those it uses.

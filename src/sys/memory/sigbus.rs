@@ -10,12 +10,14 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
 use std::sync::atomic::{Ordering, compiler_fence};
-use std::sync::{Mutex, OnceLock};
 use std::{mem, ptr};
 
 use libc::{SIGBUS, sigaction, siginfo_t};
+use once_cell::race::OnceBox;
 
+use crate::sys::per_process::PerProcess;
 use crate::sys::threads::locked;
 
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
@@ -24,9 +26,9 @@ const MAX_ACTIONS: usize = 8;
 static ENTRY_POINTS: [Handler; MAX_ACTIONS] =
     [enter::<0>, enter::<1>, enter::<2>, enter::<3>, enter::<4>, enter::<5>, enter::<6>, enter::<7>];
 /// The action that each entry point stands in for.
-static DISPLACED: [OnceLock<sigaction>; MAX_ACTIONS] = [const { OnceLock::new() }; _];
+static DISPLACED: [OnceBox<sigaction>; MAX_ACTIONS] = [const { OnceBox::new() }; _];
 /// How many guards exist.
-static GUARDS: Mutex<usize> = Mutex::new(0);
+static GUARDS: PerProcess<Mutex<usize>> = PerProcess::new();
 
 thread_local! {
     /// The address and size of the pages that this thread is copying from or to. A fault clears it.
@@ -43,7 +45,7 @@ impl Guard {
         if is_blocked() {
             return None;
         }
-        let mut guards = locked(&GUARDS);
+        let mut guards = locked(GUARDS.get());
         install()?;
         *guards += 1;
         Some(Self(()))
@@ -66,7 +68,7 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        let mut guards = locked(&GUARDS);
+        let mut guards = locked(GUARDS.get());
         *guards -= 1;
         if *guards == 0
             && let Some(displaced) = displaced_by(&exchange(None))
@@ -84,7 +86,8 @@ impl Drop for Guard {
 fn install() -> Option<()> {
     let (mut action, mut expected) = (exchange(None), None);
     while displaced_by(&action).is_none() && expected.is_none_or(|expected| !is_same(&expected, &action)) {
-        let Some(slot) = DISPLACED.iter().position(|slot| is_same(slot.get_or_init(|| action), &action)) else {
+        let Some(slot) = DISPLACED.iter().position(|slot| is_same(slot.get_or_init(|| Box::new(action)), &action))
+        else {
             expected.inspect(|_| _ = exchange(Some(&action)));
             return None;
         };

@@ -5,8 +5,9 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
+use once_cell::race::OnceBool;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -166,8 +167,9 @@ impl Item {
     ) -> (Option<Attributes>, io::Result<()>) {
         let path = self.source().into_os_string().into_vec();
         // A long path resolves faster from its folder's handle, but the xattr calls can use that only through `/proc`.
-        static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/self/fd").exists());
-        let (attributes, outcome) = if path.len() <= if *HAS_PROC { ANCHOR_STEP } else { MAX_PATH } {
+        static HAS_PROC: OnceBool = OnceBool::new();
+        let has_proc = HAS_PROC.get_or_init(|| Path::new("/proc/self/fd").exists());
+        let (attributes, outcome) = if path.len() <= if has_proc { ANCHOR_STEP } else { MAX_PATH } {
             attributes::read(&path, self.is_followed)
         } else {
             match opener.enter(&self.folder) {
