@@ -165,7 +165,8 @@ pub struct Member {
 #[pymethods]
 impl Member {
     fn read(&self, py: Python, offset: u64, most: u64) -> PyResult<Py<PyBytes>> {
-        NewBytes::new(py, self.size.saturating_sub(offset).min(most))?.filled_by(|out| self.fill(py, offset, out))
+        let bytes = NewBytes::new(py, self.size.saturating_sub(offset).min(most))?;
+        Ok(bytes.filled_by(|out| self.fill(py, offset, out))?.into_inner())
     }
 
     fn read_into(&self, py: Python, offset: u64, buffer: &Bound<PyAny>) -> PyResult<usize> {

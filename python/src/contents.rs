@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 use warpack::{Archive, Control, Engine, Entries, Entry, EntryKind, Error, FileState, Notice, ReadOptions};
 
-use crate::calls::{in_python, wait_for_job};
+use crate::calls::{Held, in_python, wait_for_job};
 use crate::engine::{OfProcess, locked};
 use crate::errors::OrRaise;
 use crate::memory::NewBytes;
@@ -31,7 +31,7 @@ struct Batch {
 
 enum Message {
     Small(Batch),
-    Large(Entry, Py<PyBytes>),
+    Large(Entry, Held<Py<PyBytes>>),
     Notice(Notice),
     End(warpack::Result<()>),
 }
@@ -118,7 +118,7 @@ impl Contents {
                 };
                 entries.iter().map(file).collect::<PyResult<_>>()?
             }
-            Message::Large(entry, content) => vec![(entry_row(py, &entry)?, content.into_bound(py))],
+            Message::Large(entry, content) => vec![(entry_row(py, &entry)?, content.into_inner().into_bound(py))],
             Message::Notice(notice) => report(notice, notices).map(|()| Vec::new())?,
             Message::End(outcome) => return outcome.or_raise(py).map(|()| None),
         }))

@@ -8,6 +8,8 @@ use pyo3::prelude::*;
 use rustix::io::Errno;
 use warpack::{Error, Setting};
 
+use crate::calls::Raised;
+
 /// Turns the error in one of the library's results into an exception.
 pub trait OrRaise<T> {
     fn or_raise(self, py: Python) -> PyResult<T>;
@@ -47,8 +49,8 @@ pub fn own_exception<'py>(py: Python<'py>, class: &str, arguments: impl pyo3::ca
 
 /// An exception that a file object has raised comes back as it was. Python picks the subclass for an error number.
 pub fn os_error(path: &Path, source: io::Error, message: String) -> PyErr {
-    let source = match source.downcast::<PyErr>() {
-        Ok(raised) => return raised,
+    let source = match source.downcast::<Raised>() {
+        Ok(raised) => return raised.exception.into_inner(),
         Err(source) => source,
     };
     let Some(number) = source.raw_os_error() else { return io::Error::new(source.kind(), message).into() };

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use warpack::{FileStorage, Input, Output, Sink, Storage, Url};
 
-use crate::calls::in_python;
+use crate::calls::{Held, in_python};
 use crate::errors::OrRaise;
 use crate::memory::Borrowed;
 
@@ -48,7 +48,7 @@ impl Source {
 
     #[staticmethod]
     fn of_calls(read_at: Py<PyAny>, size: Option<u64>, name: PathBuf) -> Self {
-        Self(Place::Storage(Arc::new(CalledStorage { read_at, size, name })))
+        Self(Place::Storage(Arc::new(CalledStorage { read_at: Held::new(read_at), size, name })))
     }
 }
 
@@ -78,7 +78,7 @@ impl Storage for Borrowed {
 }
 
 struct CalledStorage {
-    read_at: Py<PyAny>,
+    read_at: Held<Py<PyAny>>,
     size: Option<u64>,
     name: PathBuf,
 }
@@ -118,7 +118,7 @@ impl Target {
     #[staticmethod]
     fn of_calls(write_all: Py<PyAny>, descriptor: Option<RawFd>) -> PyResult<Self> {
         let file = descriptor.map(duplicate).transpose()?.map(Arc::new);
-        Ok(Self(Destination::Calls(CalledWriter { write_all: Arc::new(write_all), file })))
+        Ok(Self(Destination::Calls(CalledWriter { write_all: Arc::new(Held::new(write_all)), file })))
     }
 }
 
@@ -133,7 +133,7 @@ impl Target {
 
 #[derive(Clone)]
 pub struct CalledWriter {
-    write_all: Arc<Py<PyAny>>,
+    write_all: Arc<Held<Py<PyAny>>>,
     file: Option<Arc<File>>,
 }
 

@@ -11,6 +11,7 @@ mod contents;
 mod engine;
 mod errors;
 mod files;
+mod fork;
 mod keys;
 mod memory;
 mod options;
@@ -41,4 +42,9 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::fork::register_hooks(module.py())
+    }
 }

@@ -9,14 +9,19 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use crate::calls::Held;
+
 /// The memory of an object with the buffer protocol, which can be neither freed nor resized meanwhile. As with
 /// `file.write`, it is for the program not to change it from another thread.
-pub struct Borrowed(PyUntypedBuffer);
+pub struct Borrowed(Held<PyUntypedBuffer>);
 
 impl Borrowed {
     pub fn of(object: &Bound<PyAny>) -> PyResult<Self> {
         let buffer = PyUntypedBuffer::get(object)?;
-        if buffer.is_c_contiguous() { Ok(Self(buffer)) } else { Err(PyBufferError::new_err("it is not contiguous")) }
+        if !buffer.is_c_contiguous() {
+            return Err(PyBufferError::new_err("it is not contiguous"));
+        }
+        Ok(Self(Held::new(buffer)))
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -41,7 +46,7 @@ pub fn at_address(address: usize, size: usize) -> *mut [u8] {
 /// A `bytes` object that no Python code has seen yet. It is not cleared first, which for a large one would hold the GIL
 /// for long and leave all page faults to one thread.
 pub struct NewBytes {
-    object: Py<PyBytes>,
+    object: Held<Py<PyBytes>>,
     start: usize,
     size: usize,
 }
@@ -53,12 +58,12 @@ impl NewBytes {
         unsafe {
             let object = Bound::from_owned_ptr_or_err(py, ffi::PyBytes_FromStringAndSize(ptr::null(), length))?;
             let start = ffi::PyBytes_AsString(object.as_ptr()) as usize;
-            Ok(Self { object: object.cast_into_unchecked().unbind(), start, size: length as usize })
+            Ok(Self { object: Held::new(object.cast_into_unchecked().unbind()), start, size: length as usize })
         }
     }
 
     /// Gives the object only if `fill` succeeds, which must mean that it has written every byte.
-    pub fn filled_by<E>(self, fill: impl FnOnce(&mut [u8]) -> Result<(), E>) -> Result<Py<PyBytes>, E> {
+    pub fn filled_by<E>(self, fill: impl FnOnce(&mut [u8]) -> Result<(), E>) -> Result<Held<Py<PyBytes>>, E> {
         // SAFETY: the object has that size, and nothing else refers to it.
         fill(unsafe { slice::from_raw_parts_mut(self.start as *mut u8, self.size) }).map(|()| self.object)
     }

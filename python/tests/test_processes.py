@@ -106,6 +106,52 @@ def test_an_archive_survives_a_fork_while_other_threads_use_it(packed, in_memory
     assert [reader.result() for reader in readers] == [None] * 2 and len(list(begun)) == len(FILES) - 1
 
 
+def test_a_fork_never_catches_a_jobs_thread_on_its_way_into_python():
+    # Each read of a few bytes is one more chance. A child that is caught hangs before `fork` returns.
+    result = run_python("""
+        import io, multiprocessing.connection, os, threading, warpack
+        packed, stop = warpack.compress(os.urandom(1 << 16)), threading.Event()
+        class File(io.BytesIO):
+            def read(self, size):
+                return super().read(min(size, 64))
+        def work():
+            while not stop.is_set():
+                warpack.verify(File(packed))
+        workers = [threading.Thread(target=work) for _ in range(3)]
+        for worker in workers:
+            worker.start()
+        ended = 0
+        while ended < 400:
+            output, held = os.pipe()
+            child = os.fork() or os._exit(0)
+            os.close(held)
+            has_ended = multiprocessing.connection.wait([output], 30)
+            os.kill(child, 9), os.wait(), os.close(output)
+            if not has_ended:
+                break
+            ended += 1
+        stop.set()
+        print(ended)
+    """)
+    assert result.stdout == "400\n" and "Traceback" not in result.stderr, result.stderr
+
+
+def test_another_hook_of_a_fork_may_run_a_job():
+    # The hooks before a fork run last to first, so this one comes after warpack's.
+    result = run_python("""
+        import io, os
+        class File(io.BytesIO):
+            def read(self, size):
+                return super().read(size)
+        verify = lambda: print(warpack.verify(File(warpack.compress(b"abc"))).data_size, flush=True)
+        os.register_at_fork(before=verify)
+        import warpack
+        os.fork() and os.wait()
+        verify()
+    """)
+    assert result.stdout == "3\n" * 3, result.stderr
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_file_objects_position_is_never_shared_with_a_forked_child(packed):
     Path("a.gz").write_bytes(gzip.compress(packed.read_bytes(), 1))
