@@ -6,9 +6,9 @@ use once_cell::race::OnceBox;
 
 /// For a static with a lock in it. A lock that another thread holds during a `fork` stays locked in the child, so the
 /// child starts anew with the default value. Getting there takes no lock.
-pub(crate) struct PerProcess<T>(OnceBox<Link<T>>);
+pub(crate) struct PerProcess<T>(OnceBox<ProcessValue<T>>);
 
-struct Link<T> {
+struct ProcessValue<T> {
     process: u32,
     value: T,
     /// The value of a child, in that child.
@@ -25,8 +25,8 @@ impl<T: Default> PerProcess<T> {
     }
 
     fn of(&self, process: u32) -> &T {
-        let link = self.0.get_or_init(|| Box::new(Link { process, value: T::default(), next: Self::new() }));
-        if link.process == process { &link.value } else { link.next.of(process) }
+        let kept = self.0.get_or_init(|| Box::new(ProcessValue { process, value: T::default(), next: Self::new() }));
+        if kept.process == process { &kept.value } else { kept.next.of(process) }
     }
 }
 
