@@ -6,7 +6,7 @@ use std::{io, thread};
 
 use pyo3::prelude::*;
 
-use crate::fork::Entering;
+use crate::gate;
 
 thread_local! {
     static IS_CALLING: Cell<bool> = const { Cell::new(false) };
@@ -15,7 +15,7 @@ thread_local! {
 /// Runs `call` with the GIL, on any thread. An exception travels through the library inside the error.
 pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
     let was_calling = IS_CALLING.replace(true);
-    let entering = Entering::begin();
+    let (entering, _calling) = gate::pass().map(|pass| (pass.entering, pass.calling)).unzip();
     let outcome = Python::try_attach(|py| {
         drop(entering);
         call(py).map_err(|exception| Raised { message: exception.to_string(), exception: Held::new(exception) })
@@ -32,8 +32,8 @@ pub struct Raised {
     pub exception: Held<PyErr>,
 }
 
-/// A value of Python's that a job's thread may drop. Left to itself, PyO3 would then enter Python past the gate in
-/// `fork.rs`, or take a lock of its own, which a `fork` would leave locked.
+/// A value of Python's that a job's thread may drop. Left to itself, PyO3 would then enter Python around the gate,
+/// or take a lock of its own, which a `fork` would leave locked.
 #[derive(Debug)]
 pub struct Held<T>(Option<T>);
 

@@ -11,7 +11,7 @@ mod contents;
 mod engine;
 mod errors;
 mod files;
-mod fork;
+mod gate;
 mod keys;
 mod memory;
 mod options;
@@ -45,6 +45,6 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        crate::fork::register_hooks(module.py())
+        crate::gate::register_hooks(module.py())
     }
 }

@@ -136,18 +136,18 @@ def test_a_fork_never_catches_a_jobs_thread_on_its_way_into_python():
     assert result.stdout == "400\n" and "Traceback" not in result.stderr, result.stderr
 
 
-def test_another_hook_of_a_fork_may_run_a_job():
-    # The hooks before a fork run last to first, so this one comes after warpack's.
+def test_other_hooks_of_a_fork_or_the_exit_may_run_a_job():
+    # Hooks run last to first, so these come after warpack's.
     result = run_python("""
-        import io, os
+        import atexit, io, os
         class File(io.BytesIO):
             def read(self, size):
                 return super().read(size)
         verify = lambda: print(warpack.verify(File(warpack.compress(b"abc"))).data_size, flush=True)
         os.register_at_fork(before=verify)
+        atexit.register(verify)
         import warpack
         os.fork() and os.wait()
-        verify()
     """)
     assert result.stdout == "3\n" * 3, result.stderr
 
@@ -278,6 +278,30 @@ def test_python_exits_in_the_middle_of_any_work(packed):
     """)
     assert (result.returncode, result.stderr.count("RuntimeWarning: ")) == (0, 2), result.stderr
     assert sorted(os.listdir()) == ["a.wpk", "data"]
+
+
+def test_python_exits_between_two_calls_to_a_file_object():
+    # Python would end the job's thread when it wakes, which the slow finalizer gives it time for.
+    result = run_python("""
+        import io, os, sys, threading, time, warpack
+        is_reading = threading.Event()
+        class File(io.BytesIO):
+            def read(self, size):
+                if threading.current_thread() is not caller:
+                    os.write(1, b"(")
+                    is_reading.set()
+                    time.sleep(0.05)
+                    os.write(1, b")")
+                return super().read(1)
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+        sys.modules["slow"] = Slow()
+        caller = threading.Thread(target=warpack.verify, args=[File(warpack.compress(b"abc"))], daemon=True)
+        caller.start()
+        is_reading.wait(60)
+    """)
+    assert (result.returncode, result.stdout[-2:], result.stderr) == (0, "()", "")
 
 
 def test_release_ends_the_threads_and_later_calls_work():
