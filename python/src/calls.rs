@@ -15,9 +15,7 @@ thread_local! {
 /// Runs `call` with the GIL, on any thread. An exception travels through the library inside the error.
 pub fn in_python<T>(call: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
     let was_calling = IS_CALLING.replace(true);
-    let (entering, _calling) = gate::pass().map(|pass| (pass.entering, pass.calling)).unzip();
-    let outcome = Python::try_attach(|py| {
-        drop(entering);
+    let outcome = gate::try_attach(|py| {
         call(py).map_err(|exception| Raised { message: exception.to_string(), exception: Held::new(exception) })
     });
     IS_CALLING.set(was_calling);
@@ -32,8 +30,8 @@ pub struct Raised {
     pub exception: Held<PyErr>,
 }
 
-/// A value of Python's that a job's thread may drop. Left to itself, PyO3 would then enter Python around the gate,
-/// or take a lock of its own, which a `fork` would leave locked.
+/// A value of Python's that a job's thread may drop. Left to itself, PyO3 would then enter Python without passing
+/// the gate, or take a lock of its own, which a `fork` would leave locked.
 #[derive(Debug)]
 pub struct Held<T>(Option<T>);
 

@@ -1,8 +1,8 @@
 //! Keeps a job's threads out of Python while it forks or exits.
 //!
 //! A thread that Python does not know makes its state under a lock, before it has the GIL. If another thread forks just
-//! then, the child of Python 3.11 waits for that lock for ever (CPython's issue 112275). And before 3.14, an exiting
-//! Python ends any thread that wants the GIL by unwinding it, which Rust's frames do not survive.
+//! then, the child of Python 3.11 waits for that lock for ever. And before 3.14, an exiting Python ends
+//! any thread that wants the GIL by unwinding it, which Rust's frames do not survive.
 //!
 //! The gate is only counters, since a child could find a lock of ours taken too.
 
@@ -26,25 +26,34 @@ static CLOSERS: AtomicUsize = AtomicUsize::new(0);
 static ENTERING: AtomicUsize = AtomicUsize::new(0);
 static CALLING: AtomicUsize = AtomicUsize::new(0);
 
-pub struct Pass {
-    /// Holds off forks. Drop it as soon as the thread has the GIL.
-    pub entering: Counted,
-    /// Holds off the exit. Drop it once the thread has left Python.
-    pub calling: Counted,
-}
-
-/// Waits until the gate is open. Returns `None` at once on a thread that Python knows.
+/// Like `Python::try_attach`, but a thread that Python does not know goes through the gate.
 #[allow(unsafe_code)]
-pub fn pass() -> Option<Pass> {
+pub fn try_attach<T>(call: impl FnOnce(Python) -> T) -> Option<T> {
     // SAFETY: this reads a thread-local value, and needs no GIL.
     if !unsafe { ffi::PyGILState_GetThisThreadState() }.is_null() {
-        return None;
+        return Python::try_attach(call);
     }
+    let Pass { entering, calling: _calling } = pass();
+    Python::try_attach(|py| {
+        drop(entering);
+        call(py)
+    })
+}
+
+struct Pass {
+    /// Holds off forks until the thread has the GIL.
+    entering: Counted,
+    /// Holds off the exit until the thread has left Python.
+    calling: Counted,
+}
+
+/// Waits until the gate is open.
+fn pass() -> Pass {
     loop {
         // Each side counts itself before it looks at the other, so at least one of them sees the other.
         let pass = Pass { entering: Counted::among(&ENTERING), calling: Counted::among(&CALLING) };
         if CLOSERS.load(SeqCst) == 0 {
-            return Some(pass);
+            return pass;
         }
         drop(pass);
         if !falls_to_zero(&CLOSERS, MAX_CLOSED) {
@@ -53,7 +62,7 @@ pub fn pass() -> Option<Pass> {
     }
 }
 
-pub struct Counted(&'static AtomicUsize);
+struct Counted(&'static AtomicUsize);
 
 impl Counted {
     fn among(count: &'static AtomicUsize) -> Self {
